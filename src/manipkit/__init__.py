@@ -1,0 +1,35 @@
+"""From a simulated manipulation task to a dataset that you can prove, on a plain CPU.
+
+Importing this registers the Gymnasium envs. Everything else loads on first use.
+"""
+
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+from manipkit.core.errors import IntegrityError, ManipkitError, UsageError
+from manipkit.envs.registration import register_envs
+
+if TYPE_CHECKING:
+    from manipkit.evaluation.evaluate import evaluate as eval  # noqa: F401
+    from manipkit.policies.pusht.expert import PushTExpert
+    from manipkit.recording.collect import collect
+    from manipkit.tasks.catalog import list_tasks as list  # noqa: F401
+
+# `eval` and `list` are left out, so that a star import does not hide the builtins.
+__all__ = ["IntegrityError", "ManipkitError", "PushTExpert", "UsageError", "collect"]
+
+_LAZY = {
+    "PushTExpert": "manipkit.policies.pusht.expert:PushTExpert",
+    "collect": "manipkit.recording.collect:collect",
+    "eval": "manipkit.evaluation.evaluate:evaluate",
+    "list": "manipkit.tasks.catalog:list_tasks",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'manipkit' has no attribute {name!r}")
+    return pkgutil.resolve_name(_LAZY[name])
+
+
+register_envs()

@@ -1,0 +1,1 @@
+"""Geometry, seeding, errors and the plumbing that every layer shares."""

@@ -1,0 +1,17 @@
+"""Checks of the paths that users give."""
+
+import os
+from pathlib import Path
+
+from manipkit.core.errors import UsageError
+
+
+def output_file(given: str | os.PathLike[str]) -> Path:
+    """Refuse now, and not after the work, a file that could not be written."""
+    path = Path(given).expanduser()
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder. Give the name of a file to write.")
+    nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
+    if (nearest != path and not nearest.is_dir()) or not os.access(nearest, os.W_OK):
+        raise UsageError(f"Cannot write {path}, because {nearest} is read-only or is not a folder.")
+    return path

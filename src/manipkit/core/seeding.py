@@ -1,0 +1,39 @@
+"""Which seeds a dataset uses, and the random streams of one episode."""
+
+import itertools
+import random
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+
+EVALUATION_SEEDS = 100_000  # No dataset uses a seed below this.
+_SPAN = 900_000
+_DRAWN = 500_000  # Past this, too many draws would be repeats.
+
+
+def seed_sequence(text: str) -> Iterator[int]:
+    """The endless sequence of distinct seeds that `text` names."""
+    generator, seen, drawn = random.Random(text), bytearray(_SPAN), 0
+    while drawn < _DRAWN:
+        value = generator.randrange(_SPAN)
+        if not seen[value]:
+            seen[value] = True
+            drawn += 1
+            yield EVALUATION_SEEDS + value
+    yield from itertools.count(EVALUATION_SEEDS + _SPAN)
+
+
+class Streams:
+    """One stream a purpose, so that drawing more for one never changes another.
+
+    All follow from the generator's state when the episode starts. `layout` is that generator
+    itself, which is how seeds, and unseeded resets after them, agree with gym-pusht's.
+    """
+
+    def __init__(self, generator: np.random.Generator) -> None:
+        self.layout = generator
+        self._start = generator.bit_generator.state["state"]
+
+    def of(self, purpose: str) -> np.random.Generator:
+        return np.random.default_rng([zlib.crc32(purpose.encode()), *self._start.values()])

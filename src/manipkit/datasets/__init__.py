@@ -1,0 +1,1 @@
+"""File formats. Nothing here knows of tasks or simulators."""

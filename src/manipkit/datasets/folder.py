@@ -1,0 +1,116 @@
+"""An output folder that has one writer, and that changes only in whole commits.
+
+A commit's files are written under `.manipkit/staging`. Renaming that to `.manipkit/ready` commits
+them. They are then moved into place, and whoever next opens the folder completes a move that was
+cut short.
+"""
+
+import contextlib
+import os
+import shutil
+import zlib
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import filelock
+
+from manipkit.core.errors import UsageError
+from manipkit.datasets.manifest import MANIFEST_PATH
+
+_WORK, _LOCK = ".manipkit", ".manipkit.lock"
+_LITTER = {_WORK, _LOCK, ".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
+
+
+def fingerprint(path: Path) -> str:
+    """Cheap, and enough to notice that a file was edited, replaced or cut short."""
+    with path.open("rb") as file:
+        return f"{path.stat().st_size}:{zlib.crc32(file.read(1 << 16)):08x}"
+
+
+class Stage:
+    """The files of one commit."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def path(self, name: str) -> Path:
+        """Where to write the file that will be called `name` in the dataset."""
+        (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+        return self._folder / name
+
+    def names(self) -> list[str]:
+        return sorted(
+            path.relative_to(self._folder).as_posix() for path in self._folder.rglob("*") if path.is_file()
+        )
+
+    def fingerprints(self) -> dict[str, str]:
+        return {name: fingerprint(self._folder / name) for name in self.names()}
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._staging, self._ready = root / _WORK / "staging", root / _WORK / "ready"
+
+    @contextlib.contextmanager
+    def commit(self, replacing: Collection[str]) -> Iterator[Stage]:
+        """Add all the files written to the stage, or none. Only those in `replacing` may exist."""
+        self._staging.mkdir(parents=True)
+        try:
+            stage = Stage(self._staging)
+            yield stage
+            for name in stage.names():
+                if name not in replacing and os.path.lexists(self.root / name):
+                    raise UsageError(
+                        f"{self.root / name} is in the way, and manipkit did not write it. Move it."
+                    )
+                with stage.path(name).open("rb+") as file:
+                    os.fsync(file.fileno())
+            self._staging.rename(self._ready)
+        finally:
+            shutil.rmtree(self._staging, ignore_errors=True)
+        self.recover()
+
+    def recover(self) -> None:
+        """Drop what was never committed, and put in place what was. The manifest goes last."""
+        shutil.rmtree(self._staging, ignore_errors=True)
+        for name in sorted(Stage(self._ready).names(), key=lambda name: name == MANIFEST_PATH):
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(self._ready / name, self.root / name)
+        shutil.rmtree(self.root / _WORK, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def claim(root: Path) -> Iterator[Folder]:
+    """Become the only writer of a folder that is new, empty or ours."""
+    existed = root.exists()
+    if existed and not root.is_dir():
+        raise UsageError(f"{root} is a file. Give a new or empty folder.")
+    if existed and not (root / MANIFEST_PATH).exists() and not (root / _WORK / "ready").exists():
+        theirs = sorted(entry.name for entry in root.iterdir() if entry.name not in _LITTER)
+        if theirs:
+            raise UsageError(
+                f"{root} holds files that manipkit did not write, such as {theirs[0]}. Give a new or empty folder."
+            )
+    # The wait covers the workers of a killed run, which take a moment to notice.
+    lock = filelock.FileLock(root / _LOCK, timeout=1)
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise UsageError(
+            f"Another manipkit is writing to {root}. Wait for it, or give another folder."
+        ) from None
+    except OSError as error:
+        raise UsageError(f"Cannot write to {root}: {error.strerror}. Give another folder.") from None
+    try:
+        folder = Folder(root)
+        folder.recover()
+        yield folder
+    finally:
+        with contextlib.suppress(OSError):
+            (root / _WORK).rmdir()
+        lock.release()
+        with contextlib.suppress(OSError):
+            if not existed:
+                root.rmdir()

@@ -1,0 +1,103 @@
+"""The fixed parts of the LeRobot v3.0 format."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from manipkit.core.signals import Signal
+from manipkit.core.sizes import Size
+from manipkit.datasets import video
+
+INFO_PATH = "meta/info.json"
+STATS_PATH = "meta/stats.json"
+TASKS_PATH = "meta/tasks.parquet"
+# The official merge tool assumes these templates, whatever `info.json` says.
+_CHUNK_AND_FILE = "chunk-{chunk_index:03d}/file-{file_index:03d}"
+DATA_PATH = f"data/{_CHUNK_AND_FILE}.parquet"
+EPISODES_PATH = f"meta/episodes/{_CHUNK_AND_FILE}.parquet"
+VIDEO_PATH = f"videos/{{video_key}}/{_CHUNK_AND_FILE}.mp4"
+FILES_PER_CHUNK = 1000
+
+INDEX_COLUMNS = ("frame_index", "episode_index", "index", "task_index")
+
+
+def file_position(number: int) -> dict[str, int]:
+    return {"chunk_index": number // FILES_PER_CHUNK, "file_index": number % FILES_PER_CHUNK}
+
+
+def scalar_feature(dtype: str) -> dict[str, Any]:
+    return {"dtype": dtype, "shape": [1], "names": None}
+
+
+def vector_feature(signal: Signal) -> dict[str, Any]:
+    return {"dtype": "float32", "shape": list(signal.shape), "names": signal.names}
+
+
+def video_feature(size: Size, fps: int) -> dict[str, Any]:
+    return {
+        "dtype": "video",
+        "shape": [size.height, size.width, 3],
+        "names": ["height", "width", "channels"],
+        "info": {
+            "video.height": size.height,
+            "video.width": size.width,
+            "video.codec": "h264",
+            "video.pix_fmt": "yuv420p",
+            "video.fps": fps,
+            "video.channels": 3,
+            "has_audio": False,
+            "video.g": video.KEYFRAME_INTERVAL,
+            "video.crf": None,
+            "video.preset": video.PRESET,
+            "video.fast_decode": 0,
+            "video.video_backend": "pyav",
+            "video.extra_options": {"qp": video.QUANTISER},
+            "is_depth_map": False,
+        },
+    }
+
+
+def info(features: dict[str, Any], robot: str, fps: int, episodes: int, frames: int) -> dict[str, Any]:
+    """For a dataset of one task. The loader warns of any further key, so ours live elsewhere."""
+    return {
+        "codebase_version": "v3.0",
+        "robot_type": robot,
+        "fps": fps,
+        "total_episodes": episodes,
+        "total_frames": frames,
+        "total_tasks": 1,
+        "splits": {"train": f"0:{episodes}"},
+        "chunks_size": FILES_PER_CHUNK,
+        "data_files_size_in_mb": 100,
+        "video_files_size_in_mb": 200,
+        "data_path": DATA_PATH,
+        "video_path": VIDEO_PATH,
+        "features": features,
+    }
+
+
+def write_tasks(path: Path, texts: Sequence[str]) -> None:
+    """The text must be the pandas index, or the loader hands out each task as a number."""
+
+    def column(name: str, pandas_type: str, numpy_type: str) -> dict[str, Any]:
+        return {
+            "name": name,
+            "field_name": name,
+            "pandas_type": pandas_type,
+            "numpy_type": numpy_type,
+            "metadata": None,
+        }
+
+    pandas = {
+        "index_columns": ["task"],
+        "column_indexes": [],
+        "columns": [column("task_index", "int64", "int64"), column("task", "unicode", "object")],
+    }
+    table = pa.table(
+        {"task_index": range(len(texts)), "task": texts}, metadata={"pandas": json.dumps(pandas)}
+    )
+    pq.write_table(table, path)

@@ -1,0 +1,1 @@
+"""Gymnasium adapters for any task."""

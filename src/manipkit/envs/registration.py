@@ -1,0 +1,17 @@
+"""Tells Gymnasium about every task."""
+
+import gymnasium as gym
+
+from manipkit.tasks.catalog import TASKS
+
+
+def register_envs() -> None:
+    for entry in TASKS:
+        for env_id in entry.envs:
+            gym.register(
+                env_id,
+                entry_point="manipkit.envs.single:TaskEnv",
+                vector_entry_point="manipkit.envs.vector:TaskVectorEnv",
+                max_episode_steps=entry.max_episode_steps,
+                kwargs={"env_id": env_id},
+            )

@@ -1,0 +1,22 @@
+"""What both adapters declare about a task."""
+
+import numpy as np
+from gymnasium import spaces
+
+from manipkit.core.errors import unknown
+from manipkit.core.signals import Signal
+
+RENDER_MODES = ["rgb_array"]
+
+
+def space_of(signal: Signal | dict[str, Signal]) -> spaces.Space:
+    if isinstance(signal, dict):
+        return spaces.Dict({name: space_of(part) for name, part in signal.items()})
+    low, high = (np.full(signal.shape, bound, signal.dtype) for bound in (signal.low, signal.high))
+    return spaces.Box(low, high, dtype=low.dtype.type)
+
+
+def checked_render_mode(mode: str | None) -> str | None:
+    if mode is not None and mode not in RENDER_MODES:
+        raise unknown("render_mode", mode, RENDER_MODES)
+    return mode

@@ -1,0 +1,1 @@
+"""Measures how often a policy solves a task."""

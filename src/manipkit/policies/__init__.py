@@ -1,0 +1,1 @@
+"""Experts, and policies that users bring."""

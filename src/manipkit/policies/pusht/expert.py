@@ -1,0 +1,67 @@
+"""The Push-T expert as a policy."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from manipkit.core import tee
+from manipkit.core.errors import UsageError
+from manipkit.policies.pusht.pilot import Pilot
+from manipkit.tasks.pusht import PlanarSettings, PlanarTask
+from manipkit.world.policy import Policy
+from manipkit.world.task import Arrays
+
+_KEYS = ("pos_agent", "vel_agent", "block_pose", "goal_pose")
+
+
+class PushTExpert(Policy):
+    """Acts on the `info` of a single or a vector Push-T env, gym-pusht's included.
+
+    Its keywords are the env's: `contact_friction`, `block_cog` and `success_threshold`.
+    """
+
+    privileged = True
+    revision = "two-bout-search-1"
+    """Changes whenever the actions do, so that one dataset never mixes two experts."""
+
+    def __init__(self, **settings: Any) -> None:
+        self._settings = PlanarSettings.read(settings)
+        self._pilots: dict[int, Pilot] = {}
+        self._phases: list[str] = []
+
+    @classmethod
+    def for_task(cls, task: PlanarTask) -> Self:
+        return cls(**task.settings.model_dump(include=set(PlanarSettings.model_fields)))
+
+    def reset(self, mask: np.ndarray | None = None) -> None:
+        """Forget the episodes where `mask` is true, or all of them."""
+        for world in list(self._pilots):
+            if mask is None or world >= len(mask) or mask[world]:
+                del self._pilots[world]
+
+    def act(self, observation: Mapping[str, np.ndarray]) -> np.ndarray:
+        if not isinstance(observation, Mapping) or not all(key in observation for key in _KEYS):
+            raise UsageError(f"The expert acts on the env's info, which has {', '.join(_KEYS)}.")
+        batched = observation["pos_agent"].ndim == 2
+        columns = (observation[key].tolist() if batched else [observation[key].tolist()] for key in _KEYS)
+        self._phases, targets = [], []
+        for world, (pusher, velocity, block, goal) in enumerate(zip(*columns, strict=True)):
+            pilot = self._pilots.get(world) or self._new_pilot(world)
+            phase, target = pilot.act(complex(*pusher), complex(*velocity), block, goal)
+            self._phases.append(phase)
+            targets.append((target.real, target.imag))
+        return np.array(targets if batched else targets[0], np.float32)
+
+    def notes(self) -> Arrays:
+        plan_indices = [self._pilots[world].plan_index for world in range(len(self._phases))]
+        return {"phase": np.array(self._phases), "plan_index": np.array(plan_indices)}
+
+    def plans(self, world: int, observation: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:
+        return self._pilots[world].plans(observation["block_pose"][world].tolist())
+
+    def _new_pilot(self, world: int) -> Pilot:
+        settings = self._settings
+        cog = complex(*settings.block_cog) if settings.block_cog else tee.CENTRE
+        self._pilots[world] = Pilot(settings.contact_friction, cog, settings.success_threshold)
+        return self._pilots[world]

@@ -1,0 +1,55 @@
+"""The README of a dataset."""
+
+import json
+import shlex
+import textwrap
+
+from manipkit.datasets.manifest import MANIFEST_PATH, Manifest
+from manipkit.recording.layouts.base import Layout
+
+CARD_PATH = "README.md"
+
+_TEXT = """\
+---
+{header}---
+
+# {recipe.task}: {manifest.episodes:,} episodes
+
+{instruction} {manifest.solved:,} of the episodes are solved, and there are {manifest.frames:,} frames.
+
+{layout_text}
+## Making it again
+
+{command}
+
+It was made with manipkit {versions[manipkit]}, commit `{versions[commit]}`. `{manifest_path}` holds
+the settings, and `meta/manipkit/` each episode's seed, exact actions and states, from which it replays.
+"""
+
+
+def card_text(manifest: Manifest, layout: Layout) -> str:
+    header, layout_text = layout.card(manifest)
+    return _TEXT.format(
+        header=header,
+        layout_text=layout_text,
+        manifest=manifest,
+        recipe=manifest.recipe,
+        versions=manifest.versions,
+        instruction=layout.task.instruction,
+        # Indented, since no seed text can end such a block as it could a fenced one.
+        command=textwrap.indent(_command(manifest, layout), "    "),
+        manifest_path=MANIFEST_PATH,
+    )
+
+
+def _command(manifest: Manifest, layout: Layout) -> str:
+    recipe = manifest.recipe
+    words = ["manipkit", "collect", recipe.task, "OUT", f"--episodes={manifest.episodes}"]
+    words += [f"--{name}={getattr(recipe, name)}" for name in ("format", "size", "until", "seed", "policy")]
+    words += ["--solved-only"] if recipe.solved_only else []
+    settings = layout.task.settings.model_dump(mode="json", exclude_defaults=True)
+    if recipe.max_episode_steps != layout.task.horizon:
+        settings["max_episode_steps"] = recipe.max_episode_steps
+    for key, value in settings.items():
+        words += ["--set", f"{key}={json.dumps(value)}"]
+    return shlex.join(words)

@@ -1,0 +1,68 @@
+"""`manipkit collect`."""
+
+import operator
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+from manipkit.core.errors import UsageError, check_count, unknown
+from manipkit.core.progress import Progress, silent
+from manipkit.core.seeding import seed_sequence
+from manipkit.core.workers import worker_count
+from manipkit.datasets.manifest import Recipe
+from manipkit.policies.player import Player, PolicySpec
+from manipkit.recording.layouts import layout_type
+from manipkit.recording.layouts.base import SizeSpec
+from manipkit.recording.recorder import Recorded, record
+from manipkit.world.episode import Episode
+from manipkit.world.jobs import Job
+from manipkit.world.rollout import Until
+
+MOST_EPISODES = 10_000_000
+
+
+def collect(
+    task: str,
+    out: str | os.PathLike[str],
+    *,
+    episodes: int = 100,
+    format: str = "lerobot",
+    seed: str | int | None = None,
+    size: SizeSpec = None,
+    until: Until | None = None,
+    policy: PolicySpec = "expert",
+    solved_only: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    progress: Progress = silent,
+) -> Recorded:
+    """Record episodes as a dataset in the folder `out`, or resume or extend the one that is there.
+
+    `settings` are the task's `gym.make` keywords. The rest are the options of `manipkit collect`.
+    """
+    check_count("episodes", episodes, 1, MOST_EPISODES)
+    if until is not None and until not in get_args(Until):
+        raise unknown("until", until, get_args(Until))
+    if not os.fspath(out):
+        raise UsageError("The output folder's name is empty. Give a new or empty folder.")
+    player = Player(task, policy, settings)
+    layout = layout_type(format)(player.task, size)
+    recipe = Recipe(
+        task=task,
+        settings=player.task.settings.model_dump(mode="json"),
+        max_episode_steps=player.horizon,
+        policy=player.policy_name,
+        planner=player.planner,
+        seed=task if seed is None else str(seed),
+        until=until or layout.default_until,
+        solved_only=solved_only,
+        format=format,
+        size=layout.size,
+    )
+
+    def source(held: int, last: Episode | None) -> Iterable[Job]:
+        start = operator.indexOf(seed_sequence(recipe.seed), last.seed) + 1 if last else 0
+        return player.jobs(seed_sequence(recipe.seed), recipe.until, start, None if solved_only else episodes)
+
+    return record(Path(out).expanduser(), recipe, layout, source, episodes, worker_count(workers), progress)

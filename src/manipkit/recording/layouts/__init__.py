@@ -1,0 +1,14 @@
+"""The dataset layouts, by name."""
+
+import pkgutil
+
+from manipkit.core.errors import unknown
+from manipkit.recording.layouts.base import Layout
+
+_LAYOUTS = {"lerobot": "manipkit.recording.layouts.lerobot:LeRobotLayout"}
+
+
+def layout_type(name: str) -> type[Layout]:
+    if name not in _LAYOUTS:
+        raise unknown("format", name, _LAYOUTS)
+    return pkgutil.resolve_name(_LAYOUTS[name])

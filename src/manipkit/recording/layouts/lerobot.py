@@ -1,0 +1,146 @@
+"""LeRobot v3.0: a data file, a video and an episode table for each shard."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from manipkit.core.progress import Progress
+from manipkit.datasets import lerobot
+from manipkit.datasets.arrow import from_column, to_column
+from manipkit.datasets.folder import Stage
+from manipkit.datasets.manifest import Manifest, read_record, write_json
+from manipkit.datasets.stats import Stats, array_stats, picture_stats, streamed_stats
+from manipkit.datasets.video import Clip, VideoWriter, encode_clip
+from manipkit.recording.layouts.base import Entry, Layout, frames
+from manipkit.world.episode import Episode, summarise
+from manipkit.world.task import Arrays
+
+CAMERA = "observation.image"
+
+_CARD_HEADER = """\
+task_categories: [robotics]
+tags: [LeRobot, manipkit]
+configs:
+  - config_name: default
+    data_files: data/*/*.parquet
+"""
+
+_CARD_TEXT = """\
+## Loading it
+
+    from lerobot.datasets.lerobot_dataset import LeRobotDataset
+
+    dataset = LeRobotDataset("local/{task}", root="path/to/this/folder")
+
+The format is LeRobot v3.0, at {fps} frames a second, with {size} H.264 video. A row pairs an
+action with the observation that it was chosen from, and `next.*` are that action's results.
+`meta/episodes` gives each episode's `seed` and whether it was `solved`. The statistics are exact,
+quantiles included.
+"""
+
+
+class LeRobotLayout(Layout):
+    default_until = "solved"
+
+    def encode(self, episode: Episode) -> Clip:
+        return encode_clip(
+            frames(self.task.pictures, episode.states[:-1], self.size), self.size, self.task.fps
+        )
+
+    def write_shard(self, stage: Stage, shard: int, entries: Iterable[Entry]) -> dict[str, Any]:
+        position = lerobot.file_position(shard)
+        rows, episodes, stats, histogram = [], [], [], np.zeros((3, 256), np.int64)
+        video_path = stage.path(lerobot.VIDEO_PATH.format(video_key=CAMERA, **position))
+        with VideoWriter(video_path, self.size, self.task.fps) as video:
+            for entry in entries:
+                rows.append(self._rows(entry))
+                episodes.append(self._episode_row(entry, position, video.frames))
+                stats.append({name: array_stats(values) for name, values in rows[-1].items()})
+                stats[-1][CAMERA] = picture_stats(entry.encoded.histogram, len(entry.episode))
+                histogram += entry.encoded.histogram
+                video.append(entry.encoded)
+
+        data = {name: to_column(np.concatenate([each[name] for each in rows])) for name in rows[0]}
+        pq.write_table(pa.table(data), stage.path(lerobot.DATA_PATH.format(**position)))
+        pq.write_table(_episode_table(episodes, stats), stage.path(lerobot.EPISODES_PATH.format(**position)))
+        return {"histogram": histogram.tolist()}
+
+    def describe(self, stage: Stage, root: Path, manifest: Manifest, progress: Progress) -> None:
+        def batches() -> Iterator[Arrays]:
+            for shard in manifest.shards:
+                with pq.ParquetFile(root / lerobot.DATA_PATH.format(**lerobot.file_position(shard))) as file:
+                    table = file.read(use_threads=False)
+                yield {name: from_column(table[name]) for name in table.column_names}
+
+        stats = streamed_stats(batches)
+        histograms = (np.array(read_record(root, shard).totals["histogram"]) for shard in manifest.shards)
+        stats[CAMERA] = picture_stats(sum(histograms, np.zeros((3, 256), np.int64)), manifest.frames)
+        listed = {name: {key: value.tolist() for key, value in each.items()} for name, each in stats.items()}
+        write_json(stage.path(lerobot.STATS_PATH), listed)
+
+        task = self.task
+        lerobot.write_tasks(stage.path(lerobot.TASKS_PATH), [task.instruction])
+        info = lerobot.info(self._features(), task.robot, task.fps, manifest.episodes, manifest.frames)
+        write_json(stage.path(lerobot.INFO_PATH), info)
+
+    def card(self, manifest: Manifest) -> tuple[str, str]:
+        return _CARD_HEADER, _CARD_TEXT.format(task=manifest.recipe.task, fps=self.task.fps, size=self.size)
+
+    def _features(self) -> dict[str, Any]:
+        """Training takes every `observation*` as an input and every `action*` as an action."""
+        return {
+            CAMERA: lerobot.video_feature(self.size, self.task.fps),
+            "observation.state": lerobot.vector_feature(self.task.proprioception),
+            "action": lerobot.vector_feature(self.task.action),
+            "next.reward": lerobot.scalar_feature("float32"),
+            "next.done": lerobot.scalar_feature("bool"),
+            "next.success": lerobot.scalar_feature("bool"),
+            "timestamp": lerobot.scalar_feature("float32"),
+            **{name: lerobot.scalar_feature("int64") for name in lerobot.INDEX_COLUMNS},
+        }
+
+    def _rows(self, entry: Entry) -> Arrays:
+        episode, frame = entry.episode, np.arange(len(entry.episode), dtype=np.int64)
+        return {
+            "observation.state": self.task.proprioceive(episode.states[:-1]).astype(np.float32),
+            "action": episode.actions,
+            "next.reward": self.task.reward(episode.states[1:]).astype(np.float32),
+            "next.done": frame == frame[-1],
+            "next.success": self.task.success(episode.states[1:]),
+            "timestamp": (frame / self.task.fps).astype(np.float32),
+            "frame_index": frame,
+            "episode_index": np.full_like(frame, entry.index),
+            "index": entry.first_frame + frame,
+            "task_index": np.zeros_like(frame),
+        }
+
+    def _episode_row(self, entry: Entry, position: dict[str, int], video_frame: int) -> dict[str, Any]:
+        summary, length = summarise(self.task, entry.episode), len(entry.episode)
+        return {
+            "episode_index": entry.index,
+            "tasks": [self.task.instruction],
+            "length": length,
+            "dataset_from_index": entry.first_frame,
+            "dataset_to_index": entry.first_frame + length,
+            **{
+                f"{kind}/{name}": value
+                for kind in ("data", f"videos/{CAMERA}", "meta/episodes")
+                for name, value in position.items()
+            },
+            f"videos/{CAMERA}/from_timestamp": video_frame / self.task.fps,
+            f"videos/{CAMERA}/to_timestamp": (video_frame + length) / self.task.fps,
+            "seed": summary["seed"],
+            "solved": summary["solved"],
+        }
+
+
+def _episode_table(episodes: list[dict[str, Any]], stats: list[dict[str, Stats]]) -> pa.Table:
+    columns = {name: [row[name] for row in episodes] for name in episodes[0]}
+    for feature, first in stats[0].items():
+        for name in first:
+            columns[f"stats/{feature}/{name}"] = [each[feature][name].tolist() for each in stats]
+    return pa.table(columns)

@@ -1,0 +1,46 @@
+"""Decides whether a folder's dataset may be continued."""
+
+from pathlib import Path
+
+from manipkit.core.errors import UsageError
+from manipkit.datasets.folder import fingerprint
+from manipkit.datasets.manifest import MANIFEST_PATH, Manifest, Recipe, read_manifest, read_record
+from manipkit.recording.card import CARD_PATH
+
+
+def committed_so_far(root: Path, recipe: Recipe) -> Manifest:
+    """The folder's manifest, or an empty one. Refuses another recipe, and files that were changed."""
+    if not (root / MANIFEST_PATH).exists():
+        return Manifest(recipe=recipe)
+    manifest = read_manifest(root)
+    if differences := _differences(manifest.recipe, recipe):
+        raise UsageError(
+            f"{root} was made with {'; '.join(differences)}. Repeat its settings, or give another folder."
+        )
+    for shard in manifest.shards:
+        for name, expected in read_record(root, shard).files.items():
+            if not (root / name).is_file() or fingerprint(root / name) != expected:
+                raise UsageError(
+                    f"{root / name} is missing, or was changed after manipkit wrote it. "
+                    "Restore it, or give another folder."
+                )
+    for name, expected in manifest.files.items():
+        if not (root / name).exists():
+            manifest.finished = False
+        elif name != CARD_PATH and fingerprint(root / name) != expected:
+            raise UsageError(
+                f"{root / name} was changed after manipkit wrote it, and going on would overwrite that. "
+                "Move the file away to have it written again, or give another folder."
+            )
+    return manifest
+
+
+def _differences(stored: Recipe, asked: Recipe) -> list[str]:
+    def flat(recipe: Recipe) -> dict[str, object]:
+        values = recipe.model_dump(mode="json") | {"size": str(recipe.size)}
+        return values.pop("settings") | values
+
+    old, new = flat(stored), flat(asked)
+    if old["policy"] != new["policy"]:
+        del old["planner"]
+    return [f"{key}={old[key]}, not {new.get(key)}" for key in old if old[key] != new.get(key)]

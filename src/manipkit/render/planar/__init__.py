@@ -1,0 +1,1 @@
+"""Push-T pictures that match gym-pusht's, pixel for pixel."""

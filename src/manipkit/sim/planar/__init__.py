@@ -1,0 +1,1 @@
+"""Push-T physics: one kinematic disc, one rigid T and four walls."""

@@ -1,0 +1,54 @@
+"""Plays episodes with a policy."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from manipkit.core.provenance import commit
+from manipkit.world.episode import Episode
+from manipkit.world.policy import Policy
+from manipkit.world.task import Arrays, Task
+from manipkit.world.world import World
+
+Until = Literal["solved", "horizon"]
+
+
+def rollout(task: Task, policy: Policy, seeds: Sequence[int], horizon: int, until: Until) -> list[Episode]:
+    """One episode a seed, as one batch. A task's own termination stops none of them."""
+    world = World(task, len(seeds))
+    setups = world.reset(range(len(seeds)), [np.random.default_rng(seed) for seed in seeds])
+    policy.reset(np.ones(len(seeds), bool))
+    see = task.info if policy.privileged else task.observe
+
+    states = np.empty((horizon + 1, len(seeds)), world.state.dtype)
+    actions = np.empty((horizon, len(seeds), *task.action.shape), task.action.dtype)
+    notes: list[Arrays] = []
+    endings: dict[int, tuple[int, list[dict[str, Any]]]] = {}
+    states[0], observation = world.state, see(world.state)
+    for step in range(horizon):
+        # Rounded to the action space's type first, so that what is stored is what was obeyed.
+        actions[step] = world.checked(policy.act(observation))
+        notes.append(policy.notes())
+        world.step(actions[step])
+        states[step + 1], observation = world.state, see(world.state)
+        if step + 1 == horizon or until == "solved":
+            ended = task.solved(world.state) | (step + 1 == horizon)
+            for index in set(np.flatnonzero(ended).tolist()) - endings.keys():
+                endings[index] = step + 1, policy.plans(index, observation)
+            if len(endings) == len(seeds):
+                break
+
+    labels = {name: np.array([row[name] for row in notes]) for name in notes[0]}
+    return [
+        Episode(
+            seed=seeds[index],
+            setup=setups[index],
+            states=states[: length + 1, index].copy(),
+            actions=actions[:length, index].copy(),
+            notes={name: values[:length, index].copy() for name, values in labels.items()},
+            plans=plans,
+            commit=commit(),
+        )
+        for index, (length, plans) in sorted(endings.items())
+    ]
