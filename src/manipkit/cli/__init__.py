@@ -1,38 +1,37 @@
-"""The command line: parse, call, print."""
+"""The command line: parse, call, print.
+
+It exits with 0 if all is well, 1 if the thing checked has errors, and 2 for a wrong call or
+unusable input.
+"""
 
 import errno
 import os
 import sys
-
-from cyclopts import CycloptsError
+from typing import NoReturn
 
 from manipkit.cli.commands import app
 from manipkit.core.errors import IntegrityError, ManipkitError
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
-
-
-def run(arguments: list[str]) -> int:
-    """0 if all is well, 1 if the thing checked has errors, 2 for a wrong call or unusable input."""
     try:
-        return app(arguments, exit_on_error=False, print_error=False, result_action="return_value") or 0
+        app(prog_name="manipkit")
     except IntegrityError as error:
-        return _fail(str(error), 1)
-    except (ManipkitError, CycloptsError) as error:
-        return _fail(str(error), 2)
+        _fail(str(error), 1)
+    except ManipkitError as error:
+        _fail(str(error), 2)
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
-        place = f": {error.filename}" if error.filename and not full else ""
-        return _fail(
-            f"{cause}{place}. {'Free some space' if full else 'Mend that'}, then run the same command.", 2
-        )
-    except KeyboardInterrupt:
-        return _fail("Interrupted. A dataset resumes when you run the same command again.", 130)
+        _fail(_explain(error), 2)
 
 
-def _fail(message: str, status: int) -> int:
+def _explain(error: OSError) -> str:
+    # pyarrow and FFmpeg wrap the system's reason in words of their own.
+    cause = os.strerror(error.errno) if error.errno in errno.errorcode else str(error)
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"{cause}. Free some space, then run the same command to resume."
+    return f"{cause}{f': {error.filename}' if error.filename else ''}. Mend that, then run the same command."
+
+
+def _fail(message: str, status: int) -> NoReturn:
     print(f"manipkit: {message}", file=sys.stderr)
-    return status
+    sys.exit(status)

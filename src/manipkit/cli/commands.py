@@ -1,58 +1,69 @@
 """Each command is a thin call of the function of the same name in `manipkit`."""
 
 import time
-from typing import Literal
+from typing import Annotated, Literal
 
-from cyclopts import App, Parameter
+from typer import Exit, Option, Typer
 
 import manipkit
-from manipkit.cli import display
-from manipkit.cli.options import Assignments, PolicyName, TaskName, Workers, read_assignments
+from manipkit.cli import display, options
 
-app = App(
-    name="manipkit",
-    help="From a simulated manipulation task to a dataset that you can prove, on a plain CPU.",
-    default_parameter=Parameter(negative=()),
-    suppress_keyboard_interrupt=False,
+# Plain help, because loading rich to draw it would double the wait.
+app = Typer(
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    add_completion=False,
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
 
-@app.command(name="list")
+def _print_version(asked: bool) -> None:
+    if asked:
+        from manipkit.core.provenance import versions
+
+        print("manipkit {manipkit}, commit {commit}".format(**versions()))
+        raise Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """From a simulated manipulation task to a dataset that you can prove, on a plain CPU."""
+
+
+@app.command("list")
 def list_tasks() -> None:
     """Show the tasks and their Gymnasium ids."""
     for entry in manipkit.list():
         print(f"{entry.name}: {entry.summary}", *entry.envs, sep="\n  ")
 
 
-@app.command
+@app.command()
 def collect(
-    task: TaskName,
-    out: str,
-    /,
-    *,
-    episodes: int = 100,
-    format: Literal["lerobot"] = "lerobot",
-    seed: str | None = None,
-    size: str | None = None,
-    until: Literal["solved", "horizon"] | None = None,
-    policy: PolicyName = "expert",
-    solved_only: bool = False,
-    assignments: Assignments = None,
-    workers: Workers = None,
+    task: options.TaskName,
+    out: options.OutFolder,
+    episodes: Annotated[int, Option(help="How many the dataset should hold.")] = 100,
+    format: Annotated[str, Option(help="The layout: lerobot.")] = "lerobot",
+    seed: Annotated[
+        str | None, Option(help="Any text. It names the episodes, and defaults to the task's name.")
+    ] = None,
+    size: options.PictureSize = None,
+    until: Annotated[
+        Literal["solved", "horizon"] | None, Option(help="When an episode ends. The default is the format's.")
+    ] = None,
+    policy: options.PolicyName = "expert",
+    solved_only: Annotated[bool, Option("--solved-only", help="Skip seeds that are not solved.")] = False,
+    assignments: options.Assignments = None,
+    workers: options.Workers = None,
 ) -> None:
-    """Record demonstrations as a dataset. Run it again to resume, or with more episodes to extend.
+    """Record demonstrations as a dataset.
 
-    Args:
-        out: A new or empty folder, or a dataset that this command began.
-        episodes: How many the dataset should hold.
-        format: The dataset's layout.
-        seed: Any text. It names the sequence of episodes, and defaults to the task's name.
-        size: Of the pictures, as N or WxH. The default is the task's.
-        until: When an episode ends. The default is the format's.
-        solved_only: Skip the seeds that the policy does not solve.
+    Run it again to resume, or with more episodes to extend.
     """
     started = time.monotonic()
-    with display.progress_bar() as progress:
+    with display.progress_bar(if_interrupted=display.RESUME) as progress:
         result = manipkit.collect(
             task,
             out,
@@ -63,39 +74,31 @@ def collect(
             until=until,
             policy=policy,
             solved_only=solved_only,
-            settings=read_assignments(assignments),
+            settings=options.read_assignments(assignments),
             workers=workers,
             progress=progress,
         )
     display.print_recorded(result, time.monotonic() - started)
 
 
-@app.command(name="eval")
+@app.command("eval")
 def evaluate(
-    task: TaskName,
-    /,
-    *,
-    policy: PolicyName = "expert",
-    episodes: int = 100,
-    first_seed: int = 0,
-    assignments: Assignments = None,
-    report: str | None = None,
-    workers: Workers = None,
+    task: options.TaskName,
+    policy: options.PolicyName = "expert",
+    episodes: Annotated[int, Option(help="How many to play, one a seed.")] = 100,
+    first_seed: Annotated[int, Option(help="Seeds under 100,000 appear in no dataset.")] = 0,
+    assignments: options.Assignments = None,
+    report: Annotated[str | None, Option(metavar="FILE", help="Write the result there as JSON.")] = None,
+    workers: options.Workers = None,
 ) -> None:
-    """Measure how often a policy solves a task.
-
-    Args:
-        episodes: How many to play, one a seed.
-        first_seed: Seeds under 100,000 appear in no dataset.
-        report: A file for the result as JSON, with a row for each episode.
-    """
+    """Measure how often a policy solves a task."""
     with display.progress_bar() as progress:
         result = manipkit.eval(
             task,
             policy=policy,
             episodes=episodes,
             first_seed=first_seed,
-            settings=read_assignments(assignments),
+            settings=options.read_assignments(assignments),
             report=report,
             workers=workers,
             progress=progress,

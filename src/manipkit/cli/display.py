@@ -12,9 +12,11 @@ from manipkit.core.progress import Progress
 if TYPE_CHECKING:
     from manipkit.recording.recorder import Recorded
 
+RESUME = "Run the same command to resume."
+
 
 @contextlib.contextmanager
-def progress_bar() -> Iterator[Progress]:
+def progress_bar(if_interrupted: str = "") -> Iterator[Progress]:
     from rich import progress
     from rich.console import Console
 
@@ -44,6 +46,9 @@ def progress_bar() -> Iterator[Progress]:
 
     try:
         yield show
+    except KeyboardInterrupt:
+        bar.console.print(f"manipkit: interrupted. {if_interrupted}", highlight=False, soft_wrap=True)
+        raise
     finally:
         if rows:
             bar.stop()

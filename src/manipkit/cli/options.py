@@ -3,23 +3,21 @@
 import json
 from typing import Annotated, Any
 
-from cyclopts import Parameter
+from typer import Argument, Option
 
 from manipkit.core.errors import UsageError
 
-TaskName = Annotated[str, Parameter(help="A name from `manipkit list`.")]
+TaskName = Annotated[str, Argument(help="A name from `manipkit list`.")]
+OutFolder = Annotated[str, Argument(help="A new or empty folder, or a dataset that this command began.")]
+PictureSize = Annotated[str | None, Option(metavar="N|WxH", help="Of the pictures. The default is the task's.")]
 PolicyName = Annotated[
-    str, Parameter(help="`expert`, or `module:callable` from a batch of observations to a batch of actions.")
+    str, Option(help="expert, or module:callable from a batch of observations to a batch of actions.")
 ]
 Assignments = Annotated[
     list[str] | None,
-    Parameter(
-        name="--set",
-        json_list=False,
-        help="KEY=VALUE, one of the task's `gym.make` keywords. Repeat it for more.",
-    ),
+    Option("--set", metavar="KEY=VALUE", help="One of the task's gym.make keywords. Repeat it for more."),
 ]
-Workers = Annotated[int | None, Parameter(help="Processes to use. The default is one a core.")]
+Workers = Annotated[int | None, Option(help="Processes to use. The default is one a core.")]
 
 
 def read_assignments(assignments: list[str] | None) -> dict[str, Any]:

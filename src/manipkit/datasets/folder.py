@@ -110,6 +110,8 @@ def claim(root: Path) -> Iterator[Folder]:
     finally:
         with contextlib.suppress(OSError):
             (root / _WORK).rmdir()
+        with contextlib.suppress(OSError):
+            (root / _LOCK).unlink()  # Safe while held: filelock checks that it locked the file that is there.
         lock.release()
         with contextlib.suppress(OSError):
             if not existed:

@@ -4,7 +4,8 @@ import numpy as np
 
 from manipkit.core import tee
 from manipkit.core.jit import inline, subroutine
-from manipkit.core.plane import box_distance, corners, cross, dot, scaled
+from manipkit.core.plane import box_distance, clamp, corners, cross, dot, length, scaled
+from manipkit.core.tee import Box
 from manipkit.sim.planar.bodies import MEMORY_TICKS, Record, wall_slot
 
 # Overlap up to the slop is left alone, and a tenth of the rest is undone every 1/60 s. Chipmunk
@@ -49,34 +50,63 @@ def touch_walls(bodies: Record, contacts: np.ndarray) -> bool:
 
 @subroutine
 def _touch_wall(bodies: Record, contacts: np.ndarray, piece: int, wall: int) -> bool:
-    """The two ends of the edge that faces a wall can touch it."""
-    points = corners(tee.PIECES[piece], bodies.origin, bodies.turn)
-    normal = _INWARD[wall]
-    on_wall = _MIDDLE - scaled(normal, _HALF_SIDE)
-    from_wall = scaled(points[0] + points[2], 0.5) - on_wall
-    if abs(cross(normal, from_wall)) > _HALF_SIDE + tee.PUSHER_RADIUS:
+    """Up to two contacts, where the ends of the wall and of the edge that faces it overlap."""
+    inward, back = _INWARD[wall], bodies.turn.conjugate()
+    start, end = _MIDDLE - _HALF_SIDE * (1 + 1j) * inward, _MIDDLE - _HALF_SIDE * (1 - 1j) * inward
+    box = tee.PIECES[piece]
+    distance, normal_body = _separation(box, (start - bodies.origin) * back, (end - bodies.origin) * back)
+    if distance > tee.WALL_RADIUS:
         return False
-    # The pusher is unstoppable, so it can force a piece halfway through. The wall then expels it.
-    outside = dot(normal, from_wall) < 0
+    normal = normal_body * bodies.turn
+    # The pusher is unstoppable, so it can force a piece through. The wall then acts from outside.
+    outside = dot(normal, inward) <= 0
     if outside:
-        normal = -normal
+        start, end = end, start
 
-    normal_body = normal * bodies.turn.conjugate()
     if abs(normal_body.imag) > abs(normal_body.real):
         edge = 0 if normal_body.imag > 0 else 2
     else:
         edge = 3 if normal_body.real > 0 else 1
+    points = corners(box, bodies.origin, bodies.turn)
 
     slot = wall_slot(piece, wall)
-    last_touch = max(contacts[slot].tick, contacts[slot + 1].tick)
-    touched = False
-    for end in range(2):
-        corner = (edge + 1 - end) % 4
-        gap = dot(points[corner] - on_wall, normal) - tee.WALL_RADIUS
+    last_touch, touched = max(contacts[slot].tick, contacts[slot + 1].tick), False
+    for side in range(2):
+        corner = (edge + 1 - side) % 4
+        point = _level_with(points[edge], points[(edge + 1) % 4], end if side else start, normal)
+        gap = dot(point - _level_with(start, end, points[corner], normal), normal) - tee.WALL_RADIUS
         if gap <= 0:
-            _open(bodies, contacts[slot + end], points[corner], normal, gap, corner + 4 * outside, last_touch)
+            _open(bodies, contacts[slot + side], point, normal, gap, corner + 4 * outside, last_touch)
             touched = True
     return touched
+
+
+@inline
+def _separation(box: Box, start: complex, end: complex) -> tuple[float, complex]:
+    """From a segment to a box: the distance, negative in overlap, and the direction to part them."""
+    middle = complex(box.left + box.right, box.top + box.bottom) / 2
+    half_width, half_height = (box.right - box.left) / 2, (box.bottom - box.top) / 2
+    across = scaled((end - start) * 1j, 1 / (2 * _HALF_SIDE))
+    distance, normal = -np.inf, 0j
+    for axis in (across, -across, 1 + 0j, -1 + 0j, 1j, -1j):
+        extent = abs(axis.real) * half_width + abs(axis.imag) * half_height
+        clear = min(dot(axis, middle - start), dot(axis, middle - end)) - extent
+        if clear > distance:
+            distance, normal = clear, axis
+    if 0 < distance <= tee.WALL_RADIUS:
+        # No edge's normal gives the true distance between a corner and the segment's end.
+        tip, other = (start, end) if length(start - middle) < length(end - middle) else (end, start)
+        to_tip, outward = box_distance(box, tip)
+        if dot(outward, other - tip) > 0:
+            return to_tip, -outward
+    return distance, normal
+
+
+@inline
+def _level_with(start: complex, end: complex, point: complex, normal: complex) -> complex:
+    """The point of a segment that lies along the normal from `point`, or else its nearer end."""
+    share = cross(point - start, normal) / (cross(end - start, normal) + 1e-300)
+    return start + scaled(end - start, clamp(share, 0.0, 1.0))
 
 
 @inline

@@ -1,0 +1,47 @@
+PYTHON ?= python3
+# LeRobot needs 3.12. The variable lets a pyenv shim find it, and is harmless without pyenv.
+PYTHON312 ?= PYENV_VERSION=3.12 python3.12
+OUT ?= out/pusht
+
+BIN := .venv/bin
+PEERS := .venv-interop/bin
+
+.PHONY: demo test lint format interop
+
+demo: .venv/.installed
+	$(BIN)/manipkit collect pusht "$(OUT)" --episodes 100
+
+test: .venv/.installed-test
+	$(BIN)/pytest
+
+lint: .venv/.installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/.installed-lint
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+interop: .venv-interop/.installed
+	$(PEERS)/pytest interop
+
+bench-%: .venv-interop/.installed
+	$(PEERS)/python -m benchmarks.$*
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.installed-%: .venv/.installed
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@
+
+# The peers come to 6 GB, which uv installs far faster than pip.
+.venv-interop/.installed: pyproject.toml interop/requirements.txt
+	$(PYTHON312) -m venv .venv-interop
+	$(PEERS)/pip install --quiet uv
+	$(PEERS)/uv pip install --quiet --python $(PEERS)/python --editable ".[test]" -r interop/requirements.txt
+	touch $@
