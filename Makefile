@@ -43,5 +43,6 @@ bench-%: .venv-interop/.installed
 .venv-interop/.installed: pyproject.toml interop/requirements.txt
 	$(PYTHON312) -m venv .venv-interop
 	$(PEERS)/pip install --quiet uv
-	$(PEERS)/uv pip install --quiet --python $(PEERS)/python --editable ".[test]" -r interop/requirements.txt
+	$(PEERS)/uv pip install --quiet --compile-bytecode --python $(PEERS)/python \
+		--editable ".[test]" -r interop/requirements.txt
 	touch $@

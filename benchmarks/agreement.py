@@ -46,7 +46,12 @@ def compare_runs(seeds, friction, herd, **settings):
     runs = []
     for seed in seeds:
         ours.reset(seed=seed)
-        seen, rng, errors, wall_step = reset_peer(theirs, seed, friction)[0], np.random.default_rng(seed), [], None
+        seen, rng, errors, wall_step = (
+            reset_peer(theirs, seed, friction)[0],
+            np.random.default_rng(seed),
+            [],
+            None,
+        )
         corners, travel = seen["environment_state"].reshape(8, 2), 0.0
         for step in range(STEPS):
             action = shove(rng, corners, seen["agent_pos"], step, herd)

@@ -43,7 +43,12 @@ def peer_records(root, episodes, size, preset):
         for action in actions:
             state = seen["agent_pos"].astype(np.float32)
             dataset.add_frame(
-                {"observation.image": seen["pixels"], "observation.state": state, "action": action, "task": "push"}
+                {
+                    "observation.image": seen["pixels"],
+                    "observation.state": state,
+                    "action": action,
+                    "task": "push",
+                }
             )
             seen = env.step(action)[0]
         dataset.save_episode()

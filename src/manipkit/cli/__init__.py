@@ -26,7 +26,7 @@ def main() -> None:
 
 def _explain(error: OSError) -> str:
     # pyarrow and FFmpeg wrap the system's reason in words of their own.
-    cause = os.strerror(error.errno) if error.errno in errno.errorcode else str(error)
+    cause = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return f"{cause}. Free some space, then run the same command to resume."
     return f"{cause}{f': {error.filename}' if error.filename else ''}. Mend that, then run the same command."

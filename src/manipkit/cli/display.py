@@ -64,9 +64,9 @@ def print_recorded(result: Recorded, seconds: float) -> None:
     _print_pairs(
         Solved=f"{result.solved:,} of {result.episodes:,} ({result.solved / result.episodes:.1%})",
         Size=f"{result.frames:,} frames, {decimal(result.bytes)}",
-        Dataset=f"{result.path.absolute()} ({result.format})",
-        Videos=str(result.path.absolute() / "videos"),
-        Card=str(result.path.absolute() / "README.md"),
+        Dataset=f"{result.path} ({result.format})",
+        Videos=str(result.path / "videos"),
+        Card=str(result.path / "README.md"),
     )
 
 

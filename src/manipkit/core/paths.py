@@ -6,12 +6,19 @@ from pathlib import Path
 from manipkit.core.errors import UsageError
 
 
+def user_path(given: str | os.PathLike[str]) -> Path:
+    """Absolute, because pyarrow and FFmpeg both read a relative `name:more` as a URL."""
+    if not os.fspath(given):
+        raise UsageError("A path is empty. Give the name of a file or folder.")
+    return Path(os.path.expanduser(given)).absolute()  # noqa: PTH111 (pathlib's raises on ~unknown)
+
+
 def output_file(given: str | os.PathLike[str]) -> Path:
     """Refuse now, and not after the work, a file that could not be written."""
-    path = Path(given).expanduser()
+    path = user_path(given)
     if path.is_dir():
         raise UsageError(f"{path} is a folder. Give the name of a file to write.")
-    nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
+    nearest = next(each for each in (path, *path.parents) if each.exists())
     if (nearest != path and not nearest.is_dir()) or not os.access(nearest, os.W_OK):
         raise UsageError(f"Cannot write {path}, because {nearest} is read-only or is not a folder.")
     return path

@@ -45,8 +45,7 @@ def map_rows(kernel: Callable[..., None], *arrays: np.ndarray, grain: int) -> No
         return
     parts = min(rows // grain, usable_cores())
     first, *others = (
-        [array[rows * part // parts : rows * (part + 1) // parts] for array in arrays]
-        for part in range(parts)
+        [array[rows * part // parts : rows * (part + 1) // parts] for array in arrays] for part in range(parts)
     )
     futures = [_pool(os.getpid()).submit(kernel, *part) for part in others]
     try:

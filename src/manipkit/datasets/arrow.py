@@ -9,9 +9,7 @@ import pyarrow as pa
 def to_column(values: np.ndarray) -> pa.Array:
     """Further axes become fixed-size lists, and named fields become a struct."""
     if values.ndim > 1:
-        return pa.FixedSizeListArray.from_arrays(
-            to_column(values.reshape(-1, *values.shape[2:])), values.shape[1]
-        )
+        return pa.FixedSizeListArray.from_arrays(to_column(values.reshape(-1, *values.shape[2:])), values.shape[1])
     if names := values.dtype.names:
         return pa.StructArray.from_arrays([to_column(values[name]) for name in names], names)
     return pa.array(np.ascontiguousarray(values))
@@ -29,9 +27,7 @@ def from_column(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
         inner = from_column(column.flatten())
         return inner.reshape(len(column), column.type.list_size, *inner.shape[1:])
     if pa.types.is_struct(column.type):
-        fields = {
-            field.name: from_column(part) for field, part in zip(column.type, column.flatten(), strict=True)
-        }
+        fields = {field.name: from_column(part) for field, part in zip(column.type, column.flatten(), strict=True)}
         records = np.empty(len(column), [(name, part.dtype, part.shape[1:]) for name, part in fields.items()])
         for name, part in fields.items():
             records[name] = part

@@ -39,9 +39,7 @@ class Stage:
         return self._folder / name
 
     def names(self) -> list[str]:
-        return sorted(
-            path.relative_to(self._folder).as_posix() for path in self._folder.rglob("*") if path.is_file()
-        )
+        return sorted(path.relative_to(self._folder).as_posix() for path in self._folder.rglob("*") if path.is_file())
 
     def fingerprints(self) -> dict[str, str]:
         return {name: fingerprint(self._folder / name) for name in self.names()}
@@ -61,9 +59,7 @@ class Folder:
             yield stage
             for name in stage.names():
                 if name not in replacing and os.path.lexists(self.root / name):
-                    raise UsageError(
-                        f"{self.root / name} is in the way, and manipkit did not write it. Move it."
-                    )
+                    raise UsageError(f"{self.root / name} is in the way, and manipkit did not write it. Move it.")
                 with stage.path(name).open("rb+") as file:
                     os.fsync(file.fileno())
             self._staging.rename(self._ready)
@@ -98,9 +94,7 @@ def claim(root: Path) -> Iterator[Folder]:
         root.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except filelock.Timeout:
-        raise UsageError(
-            f"Another manipkit is writing to {root}. Wait for it, or give another folder."
-        ) from None
+        raise UsageError(f"Another manipkit is writing to {root}. Wait for it, or give another folder.") from None
     except OSError as error:
         raise UsageError(f"Cannot write to {root}: {error.strerror}. Give another folder.") from None
     try:

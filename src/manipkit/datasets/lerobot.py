@@ -97,7 +97,5 @@ def write_tasks(path: Path, texts: Sequence[str]) -> None:
         "column_indexes": [],
         "columns": [column("task_index", "int64", "int64"), column("task", "unicode", "object")],
     }
-    table = pa.table(
-        {"task_index": range(len(texts)), "task": texts}, metadata={"pandas": json.dumps(pandas)}
-    )
+    table = pa.table({"task_index": range(len(texts)), "task": texts}, metadata={"pandas": json.dumps(pandas)})
     pq.write_table(table, path)

@@ -73,9 +73,7 @@ def read_manifest(root: Path) -> Manifest:
         format_version: int
 
     if (version := _read(path, Versioned).format_version) != FORMAT_VERSION:
-        raise UsageError(
-            f"{root} has format version {version}, which is newer than this manipkit. Upgrade it."
-        )
+        raise UsageError(f"{root} has format version {version}, which is newer than this manipkit. Upgrade it.")
     return _read(path, Manifest)
 
 

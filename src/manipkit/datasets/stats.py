@@ -23,14 +23,9 @@ def picture_stats(histogram: np.ndarray, frames: int) -> Stats:
     levels, pixels = np.arange(256) / 255, int(histogram[0].sum())
     mean = (histogram * levels).sum(axis=1) / pixels
     std = np.sqrt((histogram * (levels - mean[:, None]) ** 2).sum(axis=1) / pixels)
-    ranked = np.array(
-        [np.searchsorted(counts, _ranks(pixels), "right") for counts in histogram.cumsum(axis=1)]
-    )
+    ranked = np.array([np.searchsorted(counts, _ranks(pixels), "right") for counts in histogram.cumsum(axis=1)])
     stats = _assemble(pixels, mean, std, ranked.T / 255)
-    return {
-        name: value.reshape(3, 1, 1) if name != "count" else np.array([frames])
-        for name, value in stats.items()
-    }
+    return {name: value.reshape(3, 1, 1) if name != "count" else np.array([frames]) for name, value in stats.items()}
 
 
 def streamed_stats(batches: Batches) -> dict[str, Stats]:
@@ -43,9 +38,7 @@ def streamed_stats(batches: Batches) -> dict[str, Stats]:
             for dimension, column in zip(dimensions, columns, strict=True):
                 dimension.measure(column)
 
-    while searching := [
-        (name, i) for name in features for i, each in enumerate(features[name]) if each.narrow()
-    ]:
+    while searching := [(name, i) for name in features for i, each in enumerate(features[name]) if each.narrow()]:
         for batch in batches():
             for name, index in searching:
                 features[name][index].probe(_as_rows(batch[name])[:, index])

@@ -50,8 +50,7 @@ class VideoWriter:
     def __init__(self, path: Path, size: Size, fps: int) -> None:
         self.frames = 0
         self._tick = Fraction(1, fps)
-        # An absolute path, or FFmpeg would read a folder named like "tcp:..." as a protocol.
-        self._container = av.open(str(path.absolute()), "w", format="mp4", options={"movflags": "faststart"})
+        self._container = av.open(str(path), "w", format="mp4", options={"movflags": "faststart"})
         # This encoder is given no frame. It supplies the headers, which equal those of every clip.
         self._stream = self._container.add_stream("libx264", rate=fps)
         _configure(self._stream.codec_context, size, fps)

@@ -28,9 +28,7 @@ class YuvConverter:
 
 
 @kernel
-def _update(
-    new: np.ndarray, old: np.ndarray, luma: np.ndarray, chroma: np.ndarray, counts: np.ndarray
-) -> None:
+def _update(new: np.ndarray, old: np.ndarray, luma: np.ndarray, chroma: np.ndarray, counts: np.ndarray) -> None:
     height, width = luma.shape
     new_rows, old_rows = new.reshape(height, width * 3), old.reshape(height, width * 3)
     for y in range(0, height, 2):

@@ -110,8 +110,7 @@ class TaskVectorEnv(VectorEnv):
         batch = self.task.observe(self.world.state[ended])
         observations = np.full(self.num_envs, None, object)
         for row, world in enumerate(np.flatnonzero(ended)):
-            is_dict = isinstance(batch, dict)
-            observations[world] = {name: batch[name][row] for name in batch} if is_dict else batch[row]
+            observations[world] = {key: batch[key][row] for key in batch} if isinstance(batch, dict) else batch[row]
         return observations
 
     def _require_reset(self) -> None:
@@ -121,9 +120,7 @@ class TaskVectorEnv(VectorEnv):
     def _read_mask(self, given: Any) -> np.ndarray:
         mask = np.ones(self.num_envs, bool) if given is None else np.array(given)
         if mask.dtype != bool or mask.shape != (self.num_envs,):
-            raise UsageError(
-                f"reset_mask must be {self.num_envs} booleans, not {mask.dtype} of {mask.shape}."
-            )
+            raise UsageError(f"reset_mask must be {self.num_envs} booleans, not {mask.dtype} of {mask.shape}.")
         if not mask.all():
             self._require_reset()
         return mask
@@ -134,9 +131,7 @@ class TaskVectorEnv(VectorEnv):
         if np.ndim(seed) == 0:
             seed = range(seed, seed + self.num_envs)
         if len(seed) != self.num_envs:
-            raise UsageError(
-                f"Give one seed, or one for each of the {self.num_envs} worlds, not {len(seed)}."
-            )
+            raise UsageError(f"Give one seed, or one for each of the {self.num_envs} worlds, not {len(seed)}.")
         return [each.item() if isinstance(each, np.integer) else each for each in seed]
 
     def _split_options(self, options: dict[str, Any], worlds: list[int]) -> list[dict[str, Any]]:
@@ -144,9 +139,7 @@ class TaskVectorEnv(VectorEnv):
         for key in options.keys() & self.task.reset_options:
             if (values := as_numbers(options[key], f"The reset option {key}")).ndim == 2:
                 if len(values) != self.num_envs:
-                    raise UsageError(
-                        f"The reset option {key} has {len(values)} rows for {self.num_envs} worlds."
-                    )
+                    raise UsageError(f"The reset option {key} has {len(values)} rows for {self.num_envs} worlds.")
                 per_world[key] = values
         return [options | {key: values[world] for key, values in per_world.items()} for world in worlds]
 

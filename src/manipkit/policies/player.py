@@ -45,9 +45,7 @@ class Player:
         else:
             raise UsageError(f"Unknown policy {policy!r}. Give expert, or a function as module:callable.")
 
-    def jobs(
-        self, seeds: Iterable[int], until: Until, start: int = 0, stop: int | None = None
-    ) -> Iterator[Job]:
+    def jobs(self, seeds: Iterable[int], until: Until, start: int = 0, stop: int | None = None) -> Iterator[Job]:
         """Jobs that give the episodes of `seeds[start:stop]`, in order."""
         if self._function:
             return as_jobs(list, self._play_here(self._function, seeds, until, start, stop))
@@ -64,9 +62,7 @@ class Player:
         """
         skipped = start % _FUNCTION_BATCH
         batches = batched(itertools.islice(seeds, start - skipped, None), _FUNCTION_BATCH)
-        episodes = (
-            each for batch in batches for each in rollout(self.task, policy, batch, self.horizon, until)
-        )
+        episodes = (each for batch in batches for each in rollout(self.task, policy, batch, self.horizon, until))
         return itertools.islice(episodes, skipped, None if stop is None else skipped + stop - start)
 
 

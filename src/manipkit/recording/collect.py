@@ -3,10 +3,10 @@
 import operator
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any, get_args
 
-from manipkit.core.errors import UsageError, check_count, unknown
+from manipkit.core.errors import check_count, unknown
+from manipkit.core.paths import user_path
 from manipkit.core.progress import Progress, silent
 from manipkit.core.seeding import seed_sequence
 from manipkit.core.workers import worker_count
@@ -44,8 +44,6 @@ def collect(
     check_count("episodes", episodes, 1, MOST_EPISODES)
     if until is not None and until not in get_args(Until):
         raise unknown("until", until, get_args(Until))
-    if not os.fspath(out):
-        raise UsageError("The output folder's name is empty. Give a new or empty folder.")
     player = Player(task, policy, settings)
     layout = layout_type(format)(player.task, size)
     recipe = Recipe(
@@ -65,4 +63,4 @@ def collect(
         start = operator.indexOf(seed_sequence(recipe.seed), last.seed) + 1 if last else 0
         return player.jobs(seed_sequence(recipe.seed), recipe.until, start, None if solved_only else episodes)
 
-    return record(Path(out).expanduser(), recipe, layout, source, episodes, worker_count(workers), progress)
+    return record(user_path(out), recipe, layout, source, episodes, worker_count(workers), progress)

@@ -82,9 +82,7 @@ class _Recorder:
     def extend(self, source: Source, total: int, workers: int) -> None:
         root, manifest = self._folder.root, self.manifest
         held = manifest.episodes
-        last_shard = (
-            list(stored_episodes(root, manifest, manifest.shards[-1] * SHARD_EPISODES)) if held else []
-        )
+        last_shard = list(stored_episodes(root, manifest, manifest.shards[-1] * SHARD_EPISODES)) if held else []
         # A shard that is not full is written again, from its stored episodes and the new ones.
         reopened = last_shard[: held % SHARD_EPISODES]
         manifest.episodes -= len(reopened)

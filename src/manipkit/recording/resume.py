@@ -1,6 +1,7 @@
 """Decides whether a folder's dataset may be continued."""
 
 from pathlib import Path
+from typing import Any
 
 from manipkit.core.errors import UsageError
 from manipkit.datasets.folder import fingerprint
@@ -14,9 +15,7 @@ def committed_so_far(root: Path, recipe: Recipe) -> Manifest:
         return Manifest(recipe=recipe)
     manifest = read_manifest(root)
     if differences := _differences(manifest.recipe, recipe):
-        raise UsageError(
-            f"{root} was made with {'; '.join(differences)}. Repeat its settings, or give another folder."
-        )
+        raise UsageError(f"{root} was made with {'; '.join(differences)}. Repeat its settings, or give another folder.")
     for shard in manifest.shards:
         for name, expected in read_record(root, shard).files.items():
             if not (root / name).is_file() or fingerprint(root / name) != expected:
@@ -37,10 +36,10 @@ def committed_so_far(root: Path, recipe: Recipe) -> Manifest:
 
 def _differences(stored: Recipe, asked: Recipe) -> list[str]:
     def flat(recipe: Recipe) -> dict[str, object]:
-        values = recipe.model_dump(mode="json") | {"size": str(recipe.size)}
+        values: dict[str, Any] = recipe.model_dump(mode="json") | {"size": str(recipe.size)}
         return values.pop("settings") | values
 
     old, new = flat(stored), flat(asked)
     if old["policy"] != new["policy"]:
-        del old["planner"]
-    return [f"{key}={old[key]}, not {new.get(key)}" for key in old if old[key] != new.get(key)]
+        del old["planner"], new["planner"]
+    return [f"{key}={old.get(key)}, not {new.get(key)}" for key in old | new if old.get(key) != new.get(key)]

@@ -96,9 +96,7 @@ class PlanarTask(Task):
         """The pusher is unstoppable, and can force the T through a wall."""
         x, y, angle = state["block_pose"].T
         centre = x + 1j * y + tee.CENTRE * np.exp(1j * angle)
-        return (np.minimum(centre.real, centre.imag) >= 0) & (
-            np.maximum(centre.real, centre.imag) <= tee.ARENA
-        )
+        return (np.minimum(centre.real, centre.imag) >= 0) & (np.maximum(centre.real, centre.imag) <= tee.ARENA)
 
     def info(self, state: np.ndarray) -> Arrays:
         return {

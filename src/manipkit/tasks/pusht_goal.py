@@ -36,12 +36,8 @@ class PushTGoal(PlanarTask):
         low = np.array([0, 0, 0, 0, 0, -_TOP_SPEED, -_TOP_SPEED])
         high = np.array([*[tee.ARENA] * 4, math.tau, _TOP_SPEED, _TOP_SPEED])
         self.observation = {
-            "state": Signal(
-                (7,), "float64", tuple(low), tuple(high), "px, rad, px/s", "encoders and a tracker"
-            ),
-            "proprio": Signal(
-                (4,), "float64", tuple(low[PROPRIO]), tuple(high[PROPRIO]), "px, px/s", "encoders"
-            ),
+            "state": Signal((7,), "float64", tuple(low), tuple(high), "px, rad, px/s", "encoders and a tracker"),
+            "proprio": Signal((4,), "float64", tuple(low[PROPRIO]), tuple(high[PROPRIO]), "px, px/s", "encoders"),
         }
 
     def sample(self, streams: Streams, options: Mapping[str, Any]) -> np.ndarray:

@@ -27,9 +27,7 @@ def write_archive(path: Path, episodes: Sequence[Episode]) -> None:
     }
     for name in episodes[0].notes:
         columns[_NOTE + name] = to_ragged_column([episode.notes[name] for episode in episodes])
-    pq.write_table(
-        pa.table(columns), path, compression="zstd", use_dictionary=False, write_page_checksum=True
-    )
+    pq.write_table(pa.table(columns), path, compression="zstd", use_dictionary=False, write_page_checksum=True)
 
 
 def read_archive(path: Path) -> list[Episode]:
@@ -38,9 +36,7 @@ def read_archive(path: Path) -> list[Episode]:
             table = file.read(use_threads=False)
         setups = from_column(table["setup"])
         actions, states = from_ragged_column(table["actions"]), from_ragged_column(table["states"])
-        notes = {
-            name: from_ragged_column(table[name]) for name in table.column_names if name.startswith(_NOTE)
-        }
+        notes = {name: from_ragged_column(table[name]) for name in table.column_names if name.startswith(_NOTE)}
         return [
             Episode(
                 seed=row["seed"],
@@ -54,9 +50,7 @@ def read_archive(path: Path) -> list[Episode]:
             for index, row in enumerate(table.select(["seed", "commit", "plans"]).to_pylist())
         ]
     except (OSError, KeyError, ValueError, pa.ArrowException) as error:
-        raise UsageError(
-            f"Cannot read the episodes in {path}: {error}. Restore the file from a copy."
-        ) from None
+        raise UsageError(f"Cannot read the episodes in {path}: {error}. Restore the file from a copy.") from None
 
 
 def stored_episodes(root: Path, manifest: Manifest, start: int = 0) -> Iterator[Episode]:
@@ -65,7 +59,5 @@ def stored_episodes(root: Path, manifest: Manifest, start: int = 0) -> Iterator[
         first, path = shard * SHARD_EPISODES, root / archive_path(shard)
         episodes, expected = read_archive(path), min(SHARD_EPISODES, manifest.episodes - first)
         if len(episodes) < expected:
-            raise UsageError(
-                f"{path} holds {len(episodes)} episodes, not {expected}. Restore it from a copy."
-            )
+            raise UsageError(f"{path} holds {len(episodes)} episodes, not {expected}. Restore it from a copy.")
         yield from episodes[max(start - first, 0) : expected]

@@ -39,9 +39,7 @@ class World:
         for key in options[0].keys() - self.task.reset_options:
             # Not an error, because wrappers and trainers pass options of their own through.
             warnings.warn(f"Ignored: {unknown('reset option', key, self.task.reset_options)}", stacklevel=2)
-        drawn = [
-            self.task.sample(Streams(rng), given) for rng, given in zip(generators, options, strict=True)
-        ]
+        drawn = [self.task.sample(Streams(rng), given) for rng, given in zip(generators, options, strict=True)]
         setups = np.array(drawn, drawn[0].dtype)
         self.start(worlds, setups)
         return setups
@@ -60,9 +58,7 @@ class World:
         """Actions as a new float64 array, or an error that says what is wrong with them."""
         array = as_numbers(actions, "An action")
         if array.shape != self._action_shape:
-            raise UsageError(
-                f"The actions have shape {array.shape}, not {self._action_shape}: a row for each world."
-            )
+            raise UsageError(f"The actions have shape {array.shape}, not {self._action_shape}: a row for each world.")
         if not np.abs(array).max() <= ACTION_LIMIT:
             world = int(np.argmin((np.abs(array) <= ACTION_LIMIT).all(axis=1)))
             action, where = array[world], f" of world {world}" if self.size > 1 else ""

@@ -32,9 +32,7 @@ def _ring() -> list[tuple[complex, complex]]:
         end, after = tee.OUTLINE[(index + 1) % 8], tee.OUTLINE[(index + 2) % 8]
         outward = -1j * (end - start) / abs(end - start)
         count = round(abs(end - start) / _SPACING_PX)
-        ring += [
-            (start + (end - start) * (i + 0.5) / count + reach * outward, -outward) for i in range(count)
-        ]
+        ring += [(start + (end - start) * (i + 0.5) / count + reach * outward, -outward) for i in range(count)]
         if cross(end - start, after - end) > 0:
             around = [outward * rotor(math.radians(degrees)) for degrees in (15, 45, 75)]
             ring += [(end + reach * direction, -direction) for direction in around]
@@ -78,9 +76,7 @@ def _is_clear(start: complex, end: complex, least_gap: float) -> bool:
 
 
 @kernel
-def shortest_routes(
-    hops: np.ndarray, usable: np.ndarray, distances: np.ndarray, previous: np.ndarray
-) -> None:
+def shortest_routes(hops: np.ndarray, usable: np.ndarray, distances: np.ndarray, previous: np.ndarray) -> None:
     """Lower the sight lines in `distances` to the shortest routes by way of usable stations."""
     for station in range(len(usable)):
         previous[station] = -1

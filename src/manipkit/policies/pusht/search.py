@@ -60,9 +60,7 @@ class Search:
         spent += (10 if greedy else _LAST_RESORT / 2) * ~reachable[RAYS["station"]]
 
         effects = self._effects_at(block)
-        wanted = Wanted(
-            block.to_body(goal.centre) - tee.CENTRE, wrapped(goal.angle - block.angle), tolerance_px
-        )
+        wanted = Wanted(block.to_body(goal.centre) - tee.CENTRE, wrapped(goal.angle - block.angle), tolerance_px)
         stroke, index = divmod(self._cheapest(wanted, effects, spent.ravel(), greedy), len(RAYS))
 
         ray, route = RAYS[index], list[complex]()

@@ -57,8 +57,7 @@ def glide(path: Sequence[complex], speed: float, top_speed: float) -> Iterator[c
     while sum(speeds) < marks[-1] - 1e-6:
         steps = len(speeds) + 1
         speeds = [
-            min(top_speed, speed + _ACCELERATION * (step + 1), _ACCELERATION * (steps - step))
-            for step in range(steps)
+            min(top_speed, speed + _ACCELERATION * (step + 1), _ACCELERATION * (steps - step)) for step in range(steps)
         ]
     leg = 1
     for covered in itertools.accumulate(speeds):

@@ -57,9 +57,7 @@ class Layout(ABC):
         """The YAML header of the dataset card, and the part of its text that is this layout's."""
 
 
-def frames(
-    draw: Callable[[np.ndarray, Size], np.ndarray], states: np.ndarray, size: Size
-) -> Iterator[np.ndarray]:
+def frames(draw: Callable[[np.ndarray, Size], np.ndarray], states: np.ndarray, size: Size) -> Iterator[np.ndarray]:
     """The picture of each state, drawn a few at a time."""
     step = max(_BYTES_AT_ONCE // (size.width * size.height * 3), 1)
     for start in range(0, len(states), step):

@@ -47,9 +47,7 @@ class LeRobotLayout(Layout):
     default_until = "solved"
 
     def encode(self, episode: Episode) -> Clip:
-        return encode_clip(
-            frames(self.task.pictures, episode.states[:-1], self.size), self.size, self.task.fps
-        )
+        return encode_clip(frames(self.task.pictures, episode.states[:-1], self.size), self.size, self.task.fps)
 
     def write_shard(self, stage: Stage, shard: int, entries: Iterable[Entry]) -> dict[str, Any]:
         position = lerobot.file_position(shard)

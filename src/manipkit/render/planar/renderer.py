@@ -98,14 +98,14 @@ def _draw(
             affected(scene.tee_region(state.goal_pose), columns, rows) if with_goal else (0, 0, 0, 0),
         )
         for part in parts:
-            _restore(scratch, backdrop, part, np.bool_(False))
+            _restore(scratch, backdrop, part, False)
         if with_goal:
             scene.draw_goal(canvas, state.goal_pose)
         scene.draw_block(canvas, state.block_pose)
         scene.draw_pusher(canvas, state.pusher_pos)
         _copy(empty_picture, picture)
         for part in parts:
-            _restore(scratch, backdrop, part, np.bool_(True))
+            _restore(scratch, backdrop, part, True)
             resample(scratch, picture, part, columns, rows)
 
 
@@ -116,11 +116,7 @@ def _restore(scratch: np.ndarray, backdrop: _Backdrop, part: Region, walls_only:
         return
     left, right = backdrop.columns[part[0], 0].line, backdrop.columns[part[2] - 1, -1].line + 1
     top, bottom = backdrop.rows[part[1], 0].line, backdrop.rows[part[3] - 1, -1].line + 1
-    if (
-        walls_only
-        and min(left, top) > WALL_NEAR + WALL_RADIUS
-        and max(right, bottom) < WALL_FAR - WALL_RADIUS
-    ):
+    if walls_only and min(left, top) > WALL_NEAR + WALL_RADIUS and max(right, bottom) < WALL_FAR - WALL_RADIUS:
         return
     for y in range(top, bottom):
         if backdrop.sampled[y]:

@@ -48,9 +48,7 @@ def _affected_lines(start: int, stop: int, taps: np.ndarray) -> tuple[int, int]:
 
 
 @subroutine
-def resample(
-    canvas: np.ndarray, picture: np.ndarray, part: Region, columns: np.ndarray, rows: np.ndarray
-) -> None:
+def resample(canvas: np.ndarray, picture: np.ndarray, part: Region, columns: np.ndarray, rows: np.ndarray) -> None:
     left, top, right, bottom = part
     for y in range(top, bottom):
         line = picture[y, left:right]

@@ -37,29 +37,29 @@ def draw_backdrop(pixels: np.ndarray, every_row: np.ndarray, goal_poses: np.ndar
         ((far, near), (far, far)),
         ((near, far), (far, far)),
     ):
-        stroke(canvas, start, end, np.int64(WALL))
+        stroke(canvas, start, end, WALL)
 
 
 @subroutine
 def draw_goal(canvas: Canvas, pose: np.ndarray) -> None:
     for piece in range(2):
-        fill_quad(canvas, _quad(piece, pose), np.int64(GOAL))
+        fill_quad(canvas, _quad(piece, pose), GOAL)
 
 
 @inline
 def draw_block(canvas: Canvas, pose: np.ndarray) -> None:
     for piece in range(2):
         quad = _quad(piece, pose)
-        fill_quad(canvas, quad, np.int64(BLOCK))
+        fill_quad(canvas, quad, BLOCK)
         for corner in range(4):
-            stroke(canvas, quad[corner], quad[(corner + 1) % 4], np.int64(BLOCK_EDGE))
+            stroke(canvas, quad[corner], quad[(corner + 1) % 4], BLOCK_EDGE)
 
 
 @inline
 def draw_pusher(canvas: Canvas, position: np.ndarray) -> None:
     centre = nearest_pixel(complex(position[0], position[1]))
-    fill_disc(canvas, centre, np.int64(tee.PUSHER_RADIUS), np.int64(PUSHER_EDGE))
-    fill_disc(canvas, centre, np.int64(tee.PUSHER_RADIUS - 4), np.int64(PUSHER))
+    fill_disc(canvas, centre, tee.PUSHER_RADIUS, PUSHER_EDGE)
+    fill_disc(canvas, centre, tee.PUSHER_RADIUS - 4, PUSHER)
 
 
 @subroutine

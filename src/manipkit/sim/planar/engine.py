@@ -104,9 +104,7 @@ def _publish(state: Record, bodies: Record, block_moved: bool) -> None:
     if block_moved:
         _store(state.block_pose, bodies.origin)
         state.block_pose[2] = bodies.angle
-        state.coverage = coverage(
-            bodies.origin, bodies.turn, _point(state.goal_pose), rotor(state.goal_pose[2])
-        )
+        state.coverage = coverage(bodies.origin, bodies.turn, _point(state.goal_pose), rotor(state.goal_pose[2]))
 
 
 @inline

@@ -1,0 +1,106 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from lerobot.datasets.dataset_tools import delete_episodes, merge_datasets
+from lerobot.datasets.lerobot_dataset import LeRobotDataset
+
+import manipkit
+from benchmarks.peers import OURS
+from tests.helpers import psnr
+
+TASK = "Push the T-shaped block onto the green goal."
+
+
+def load(root, **options):
+    return LeRobotDataset("local/pusht", root=root, **options)
+
+
+def assert_episodes_follow_from(dataset, seeds):
+    """Reads every row, and checks it against an env that is given the same actions."""
+    env, seeds, previous = gym.make(OURS, obs_type="pixels_agent_pos"), iter(seeds), None
+    for index in range(len(dataset)):
+        row = dataset[index]
+        if row["frame_index"] == 0:
+            (seen, _), previous = env.reset(seed=next(seeds)), None
+        picture = row["observation.image"].permute(1, 2, 0).numpy() * 255
+        assert psnr(picture, seen["pixels"]) > 33
+        # A picture that is one row late would be nearer to the one before.
+        if previous is not None and psnr(previous, seen["pixels"]) < 35:
+            assert psnr(picture, seen["pixels"]) > psnr(picture, previous)
+        assert np.array_equal(row["observation.state"], seen["agent_pos"].astype("f4"))
+        assert row["task"] == TASK
+        previous, (seen, reward, *_) = seen["pixels"], env.step(row["action"].numpy())
+        assert row["next.reward"] == np.float32(reward)
+    assert next(seeds, None) is None
+
+
+def test_the_loader_reads_every_frame(recorded):
+    dataset = load(recorded, video_backend="torchcodec")
+    assert dataset.num_episodes == 104
+    assert_episodes_follow_from(dataset, dataset.meta.episodes["seed"])
+
+
+def test_the_other_decoder_and_time_windows_work_across_shards(recorded):
+    dataset = load(recorded, video_backend="pyav", episodes=[99, 100])
+    assert_episodes_follow_from(dataset, dataset.meta.episodes["seed"][99:101])
+    windows = load(recorded, delta_timestamps={"observation.image": [-0.1, 0], "action": [0, 0.1, 0.2]})
+    last = windows[len(windows) - 1]
+    assert last["observation.image"].shape == (2, 3, 96, 96)
+    assert last["action_is_pad"].tolist() == [False, True, True]
+
+
+def test_the_merge_and_delete_tools_work(recorded, tmp_path):
+    manipkit.collect("pusht", tmp_path / "more", episodes=3, seed="more")
+    first, second = load(recorded), load(tmp_path / "more")
+    seeds = [*first.meta.episodes["seed"], *second.meta.episodes["seed"]]
+    merged = merge_datasets([first, second], "local/merged", tmp_path / "merged")
+    assert_episodes_follow_from(load(tmp_path / "merged", episodes=range(98, 107)), seeds[98:])
+
+    kept = [1, 99, 101, 105]
+    edited = delete_episodes(merged, sorted(set(range(107)) - set(kept)), tmp_path / "edited")
+    assert_episodes_follow_from(edited, [seeds[index] for index in kept])
+    assert_episodes_follow_from(delete_episodes(second, [1], tmp_path / "direct"), [seeds[104], seeds[106]])
+
+
+def test_the_statistics_normalise_what_the_loader_gives(recorded):
+    dataset = load(recorded)
+    actions, stats = torch.stack(list(dataset.hf_dataset["action"])).numpy(), dataset.meta.stats
+    assert stats["action"]["q01"] == pytest.approx(np.quantile(actions, 0.01, axis=0))
+    pictures = torch.stack([dataset[index]["observation.image"] for index in range(0, len(dataset), 50)])
+    assert stats["observation.image"]["mean"].ravel() == pytest.approx(pictures.mean((0, 2, 3)).numpy(), abs=0.01)
+
+
+def test_lerobot_train_runs_a_tiny_act(recorded, tmp_path):
+    options = {
+        "dataset.repo_id": "local/pusht",
+        "dataset.root": recorded,
+        "output_dir": tmp_path / "run",
+        "policy.type": "act",
+        "policy.device": "cpu",
+        "policy.push_to_hub": "false",
+        "policy.pretrained_backbone_weights": "null",
+        "policy.dim_model": 32,
+        "policy.dim_feedforward": 64,
+        "policy.n_encoder_layers": 1,
+        "policy.n_vae_encoder_layers": 1,
+        "policy.chunk_size": 8,
+        "policy.n_action_steps": 8,
+        "trackio.enable": "false",
+        "steps": 4,
+        "log_freq": 1,
+        "batch_size": 4,
+        "num_workers": 0,
+    }
+    command = [Path(sys.executable).with_name("lerobot-train"), *(f"--{k}={v}" for k, v in options.items())]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, timeout=600)
+    assert result.returncode == 0, result.stderr
+    losses = [float(loss) for loss in re.findall(r"\sloss:(\S+)", result.stdout + result.stderr)]
+    assert len(losses) == 4
+    assert np.isfinite(losses).all()
+    assert list((tmp_path / "run/checkpoints").rglob("model.safetensors"))

@@ -1,0 +1,22 @@
+import shutil
+
+import pytest
+from hypothesis import settings
+
+import manipkit
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def dataset(tmp_path_factory):
+    """A LeRobot dataset of two shards, made in one run. Do not change it."""
+    root = tmp_path_factory.mktemp("shared") / "pusht"
+    manipkit.collect("pusht", root, episodes=130, size=32, workers=1)
+    return root
+
+
+@pytest.fixture
+def dataset_copy(dataset, tmp_path):
+    return shutil.copytree(dataset, tmp_path / "copy")

@@ -1,0 +1,67 @@
+"""Reads datasets without manipkit, and runs its command."""
+
+import json
+import subprocess
+import sys
+
+import av
+import numpy as np
+import pyarrow.parquet as pq
+
+COMMAND = [sys.executable, "-m", "manipkit"]
+
+T_CORNERS = np.array([-60, 60, 60 + 30j, 15 + 30j, 15 + 120j, -15 + 120j, -15 + 30j, -60 + 30j])
+
+
+def cli(*arguments, **options):
+    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+
+
+def snapshot(root):
+    """Every file's bytes."""
+    return {path.relative_to(root).as_posix(): path.read_bytes() for path in root.rglob("*") if path.is_file()}
+
+
+def content(root):
+    """A snapshot, less the planning times and the fingerprints of the files that hold them."""
+    files = snapshot(root)
+    for name in files:
+        if name.startswith("meta/manipkit/episodes-"):
+            rows = pq.read_table(root / name).to_pylist()
+            for row in rows:
+                row["plans"] = [plan | {"latency_s": 0} for plan in json.loads(row["plans"])]
+            files[name] = repr(rows)
+        elif name.startswith("meta/manipkit"):
+            record = json.loads(files[name])
+            files[name] = record | {"files": sorted(record["files"])}
+    return files
+
+
+def assert_same_content(root, other):
+    mine, theirs = content(root), content(other)
+    assert sorted(mine) == sorted(theirs)
+    assert [name for name in mine if mine[name] != theirs[name]] == []
+
+
+def columns(path):
+    table = pq.read_table(path)
+    return {name: np.array(table[name].to_pylist()) for name in table.column_names}
+
+
+def decode(path):
+    with av.open(str(path)) as video:
+        return [(frame.time, frame.to_ndarray(format="rgb24")) for frame in video.decode(video=0)]
+
+
+def psnr(picture, other):
+    return 10 * np.log10(255**2 / max(np.mean((picture.astype(float) - other) ** 2), 1e-9))
+
+
+def outline(pose):
+    return complex(pose[0], pose[1]) + T_CORNERS * np.exp(1j * pose[2])
+
+
+def inside_tee(points, pose):
+    body = (points - complex(pose[0], pose[1])) * np.exp(-1j * pose[2])
+    x, y = np.abs(body.real), body.imag
+    return (y >= 0) & (((x <= 60) & (y <= 30)) | ((x <= 15) & (y <= 120)))
