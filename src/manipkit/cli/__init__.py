@@ -4,7 +4,9 @@ It exits with 0 if all is well, 1 if the thing checked has errors, and 2 for a w
 unusable input.
 """
 
+import atexit
 import errno
+import gc
 import os
 import sys
 from typing import NoReturn
@@ -14,6 +16,7 @@ from manipkit.core.errors import IntegrityError, ManipkitError
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Spares the exit a sweep of numba's objects, which takes a third of a second.
     try:
         app(prog_name="manipkit")
     except IntegrityError as error:

@@ -1,9 +1,17 @@
 """NumPy arrays to Arrow columns and back, without pandas."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
+
+
+def read_table(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
+    """One file, without the threads and the imports of `pq.read_table`."""
+    with pq.ParquetFile(path, page_checksum_verification=True) as file:
+        return file.read(columns, use_threads=False)
 
 
 def to_column(values: np.ndarray) -> pa.Array:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from manipkit.core.errors import UsageError
-from manipkit.datasets.arrow import from_column, from_ragged_column, to_column, to_ragged_column
+from manipkit.datasets.arrow import from_column, from_ragged_column, read_table, to_column, to_ragged_column
 from manipkit.datasets.manifest import SHARD_EPISODES, Manifest, archive_path
 from manipkit.world.episode import Episode
 
@@ -32,8 +32,7 @@ def write_archive(path: Path, episodes: Sequence[Episode]) -> None:
 
 def read_archive(path: Path) -> list[Episode]:
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
-            table = file.read(use_threads=False)
+        table = read_table(path)
         setups = from_column(table["setup"])
         actions, states = from_ragged_column(table["actions"]), from_ragged_column(table["states"])
         notes = {name: from_ragged_column(table[name]) for name in table.column_names if name.startswith(_NOTE)}

@@ -1,4 +1,4 @@
-"""LeRobot v3.0: a data file, a video and an episode table for each shard."""
+"""LeRobot v3.0: a data file and a video for each shard."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,9 +10,10 @@ import pyarrow.parquet as pq
 
 from manipkit.core.progress import Progress
 from manipkit.datasets import lerobot
-from manipkit.datasets.arrow import from_column, to_column
+from manipkit.datasets.arrow import from_column, read_table, to_column
 from manipkit.datasets.folder import Stage
 from manipkit.datasets.manifest import Manifest, read_record, write_json
+from manipkit.datasets.parts import join_parts, write_part
 from manipkit.datasets.stats import Stats, array_stats, picture_stats, streamed_stats
 from manipkit.datasets.video import Clip, VideoWriter, encode_clip
 from manipkit.recording.layouts.base import Entry, Layout, frames
@@ -20,6 +21,8 @@ from manipkit.world.episode import Episode, summarise
 from manipkit.world.task import Arrays
 
 CAMERA = "observation.image"
+# The official merge tool joins several episode tables without updating their references to themselves.
+_EPISODES_FILE = lerobot.file_position(0)
 
 _CARD_HEADER = """\
 task_categories: [robotics]
@@ -64,14 +67,13 @@ class LeRobotLayout(Layout):
 
         data = {name: to_column(np.concatenate([each[name] for each in rows])) for name in rows[0]}
         pq.write_table(pa.table(data), stage.path(lerobot.DATA_PATH.format(**position)))
-        pq.write_table(_episode_table(episodes, stats), stage.path(lerobot.EPISODES_PATH.format(**position)))
+        write_part(stage, "episode", shard, _episode_table(episodes, stats))
         return {"histogram": histogram.tolist()}
 
     def describe(self, stage: Stage, root: Path, manifest: Manifest, progress: Progress) -> None:
         def batches() -> Iterator[Arrays]:
             for shard in manifest.shards:
-                with pq.ParquetFile(root / lerobot.DATA_PATH.format(**lerobot.file_position(shard))) as file:
-                    table = file.read(use_threads=False)
+                table = read_table(root / lerobot.DATA_PATH.format(**lerobot.file_position(shard)))
                 yield {name: from_column(table[name]) for name in table.column_names}
 
         stats = streamed_stats(batches)
@@ -81,6 +83,7 @@ class LeRobotLayout(Layout):
         write_json(stage.path(lerobot.STATS_PATH), listed)
 
         task = self.task
+        join_parts(root, "episode", manifest.shards, stage.path(lerobot.EPISODES_PATH.format(**_EPISODES_FILE)))
         lerobot.write_tasks(stage.path(lerobot.TASKS_PATH), [task.instruction])
         info = lerobot.info(self._features(), task.robot, task.fps, manifest.episodes, manifest.frames)
         write_json(stage.path(lerobot.INFO_PATH), info)
@@ -126,8 +129,12 @@ class LeRobotLayout(Layout):
             "dataset_to_index": entry.first_frame + length,
             **{
                 f"{kind}/{name}": value
-                for kind in ("data", f"videos/{CAMERA}", "meta/episodes")
-                for name, value in position.items()
+                for kind, file in (
+                    ("data", position),
+                    (f"videos/{CAMERA}", position),
+                    ("meta/episodes", _EPISODES_FILE),
+                )
+                for name, value in file.items()
             },
             f"videos/{CAMERA}/from_timestamp": video_frame / self.task.fps,
             f"videos/{CAMERA}/to_timestamp": (video_frame + length) / self.task.fps,

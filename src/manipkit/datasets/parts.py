@@ -1,0 +1,26 @@
+"""Tables that span a dataset. Each shard commits its part, and the parts are joined at the end."""
+
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from manipkit.core.batches import batched
+from manipkit.datasets.arrow import read_table
+from manipkit.datasets.folder import Stage
+
+_SHARDS_PER_ROW_GROUP = 10
+
+
+def write_part(stage: Stage, name: str, shard: int, table: pa.Table) -> None:
+    pq.write_table(table, stage.path(_part_path(name, shard)), compression="zstd")
+
+
+def join_parts(root: Path, name: str, shards: range, destination: Path) -> None:
+    with pq.ParquetWriter(destination, pq.read_schema(root / _part_path(name, 0))) as writer:
+        for group in batched(shards, _SHARDS_PER_ROW_GROUP):
+            writer.write_table(pa.concat_tables(read_table(root / _part_path(name, shard)) for shard in group))
+
+
+def _part_path(name: str, shard: int) -> str:
+    return f"meta/manipkit/{name}-rows-{shard:05d}.parquet"
