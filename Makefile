@@ -28,7 +28,7 @@ interop: .venv-interop/.installed
 	$(PEERS)/pytest interop
 
 bench-%: .venv-interop/.installed
-	$(PEERS)/python -m benchmarks.$*
+	$(PEERS)/python -m benchmarks.$* $(ARGS)
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

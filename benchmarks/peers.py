@@ -18,3 +18,7 @@ def reset_peer(env, seed, friction=0.0):
 
 def make_pair(friction=0.0, **settings):
     return gym.make(OURS, contact_friction=friction, **settings), gym.make(THEIRS, **settings)
+
+
+def picture_env(size):
+    return gym.make(THEIRS, obs_type="pixels_agent_pos", observation_width=size, observation_height=size)

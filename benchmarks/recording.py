@@ -9,24 +9,19 @@ import tempfile
 from pathlib import Path
 
 import av
-import gymnasium as gym
 import numpy as np
 from lerobot.configs.video import RGBEncoderConfig
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
 
 from benchmarks.expert import recorded_actions
 from benchmarks.measure import bytes_in, cpu_seconds, run_manipkit
-from benchmarks.peers import THEIRS
+from benchmarks.peers import picture_env
 
 OUR_EPISODES, PEER_EPISODES = 100, 8
 
 
-def peer_env(size):
-    return gym.make(THEIRS, obs_type="pixels_agent_pos", observation_width=size, observation_height=size)
-
-
 def peer_records(root, episodes, size, preset):
-    env, vector = peer_env(size), {"dtype": "float32", "shape": (2,), "names": None}
+    env, vector = picture_env(size), {"dtype": "float32", "shape": (2,), "names": None}
     picture = {"dtype": "video", "shape": (size, size, 3), "names": ["height", "width", "channels"]}
     dataset = LeRobotDataset.create(
         "local/peer",
@@ -57,7 +52,7 @@ def peer_records(root, episodes, size, preset):
 
 def psnr_db(root, episodes, size):
     """Of a dataset's first episodes, decoded to RGB, against gym-pusht's own pictures."""
-    env, errors = peer_env(size), []
+    env, errors = picture_env(size), []
     with av.open(str(min(root.rglob("*.mp4")))) as video:
         decoded = video.decode(video=0)
         for seed, actions in episodes:

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 import manipkit
+from tests.helpers import LEWM_RECIPE
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -14,6 +15,14 @@ def dataset(tmp_path_factory):
     """A LeRobot dataset of two shards, made in one run. Do not change it."""
     root = tmp_path_factory.mktemp("shared") / "pusht"
     manipkit.collect("pusht", root, episodes=130, size=32, workers=1)
+    return root
+
+
+@pytest.fixture(scope="session")
+def lewm(tmp_path_factory):
+    """Three episodes in the lewm layout, as the docs make them. Do not change it."""
+    root = tmp_path_factory.mktemp("shared") / "lewm"
+    manipkit.collect("pusht", root, episodes=3, format="lewm", **LEWM_RECIPE)
     return root
 
 

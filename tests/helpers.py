@@ -1,6 +1,5 @@
 """Reads datasets without manipkit, and runs its command."""
 
-import json
 import subprocess
 import sys
 
@@ -9,6 +8,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 COMMAND = [sys.executable, "-m", "manipkit"]
+LEWM_RECIPE = {"seed": "pusht-wall05-contact2", "settings": {"contact_friction": 0.5}}
 
 T_CORNERS = np.array([-60, 60, 60 + 30j, 15 + 30j, 15 + 120j, -15 + 120j, -15 + 30j, -60 + 30j])
 
@@ -23,17 +23,11 @@ def snapshot(root):
 
 
 def content(root):
-    """A snapshot, less the planning times and the fingerprints of the files that hold them."""
+    """A snapshot, less the planning times."""
     files = snapshot(root)
     for name in files:
-        if name.startswith("meta/manipkit/episodes-"):
-            rows = pq.read_table(root / name).to_pylist()
-            for row in rows:
-                row["plans"] = [plan | {"latency_s": 0} for plan in json.loads(row["plans"])]
-            files[name] = repr(rows)
-        elif name.startswith("meta/manipkit"):
-            record = json.loads(files[name])
-            files[name] = record | {"files": sorted(record["files"])}
+        if "plans" in name:
+            files[name] = [plan | {"latency_s": 0} for plan in pq.read_table(root / name).to_pylist()]
     return files
 
 

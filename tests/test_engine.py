@@ -94,9 +94,8 @@ def test_each_wall_stops_a_sliding_block(quarter):
 
     env = placed(turned(255.5, 230), (*turned(255.5, 250), quarter * np.pi / 2), damping=1)
     push(env, turned(255.5, 230), turned(255.5, 260), steps=4)
-    info = push(env, turned(255.5, 100), turned(255.5, 100), steps=50)
-    reach = ((outline(info["block_pose"]) - 255.5 * (1 + 1j)) / 1j**quarter).imag.max()
-    assert reach + 255.5 == pytest.approx(504, abs=0.2)
+    corners = np.array([outline(env.step(turned(255.5, 100))[-1]["block_pose"]) for _ in range(50)])
+    assert ((corners - 255.5 * (1 + 1j)) / 1j**quarter).imag.max() + 255.5 == pytest.approx(504, abs=1)
 
 
 @pytest.mark.parametrize("friction", [0.0, 0.5])

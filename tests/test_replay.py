@@ -1,5 +1,4 @@
 import dataclasses
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ from manipkit.datasets.manifest import FORMAT_VERSION, read_manifest
 from manipkit.tasks.catalog import make_task
 from manipkit.world.archive import stored_episodes
 from manipkit.world.replay import proved, replay
+from tests.helpers import columns
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -33,10 +33,17 @@ def test_a_changed_action_is_found(dataset):
         proved(task, [episodes[0], dataclasses.replace(episodes[1], actions=actions)])
 
 
+@pytest.mark.parametrize("layout", ["lerobot", "lewm"])
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_datasets_of_every_released_format_replay_and_extend(version, tmp_path):
-    root = shutil.copytree(SAMPLES / f"v{version}-lerobot", tmp_path / "sample")
-    task, episodes = load(root)
-    assert len(proved(task, episodes)) == 2
-    manipkit.collect("pusht", root, episodes=3, size=16, settings={"contact_friction": 0.5})
-    assert [each.plans for each in load(root)[1][:2]] == [each.plans for each in episodes]
+def test_datasets_of_every_released_format_open_whole(version, layout, tmp_path):
+    sample = SAMPLES / f"v{version}-{layout}"
+    manipkit.export(sample, tmp_path)
+    tables = [path.relative_to(sample) for path in sample.rglob("*.parquet") if "manipkit" not in path.parent.name]
+    assert len(tables) >= 3
+    for name in tables:
+        stored, again = columns(sample / name), columns(tmp_path / name)
+        for column, values in stored.items():
+            if values.dtype.kind == "f":
+                np.testing.assert_allclose(again[column], values, atol=1e-3)
+            elif column != "pixels":  # The bytes of a PNG depend on the processor.
+                assert again[column].tolist() == values.tolist()

@@ -3,7 +3,7 @@
 import time
 from typing import Annotated, Literal
 
-from typer import Exit, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 import manipkit
 from manipkit.cli import display, options
@@ -45,7 +45,7 @@ def collect(
     task: options.TaskName,
     out: options.OutFolder,
     episodes: Annotated[int, Option(help="How many the dataset should hold.")] = 100,
-    format: Annotated[str, Option(help="The layout: lerobot.")] = "lerobot",
+    format: Annotated[str, Option(help="The layout: lerobot or lewm.")] = "lerobot",
     seed: Annotated[
         str | None, Option(help="Any text. It names the episodes, and defaults to the task's name.")
     ] = None,
@@ -77,6 +77,24 @@ def collect(
             settings=options.read_assignments(assignments),
             workers=workers,
             progress=progress,
+        )
+    display.print_recorded(result, time.monotonic() - started)
+
+
+@app.command()
+def export(
+    dataset: Annotated[str, Argument(help="A dataset that manipkit wrote.")],
+    out: options.OutFolder,
+    format: Annotated[str | None, Option(help="lerobot or lewm. The default is the dataset's.")] = None,
+    size: options.PictureSize = None,
+    assignments: options.Assignments = None,
+    workers: options.Workers = None,
+) -> None:
+    """Replay a dataset, and write it in another layout or size."""
+    started, settings = time.monotonic(), options.read_assignments(assignments)
+    with display.progress_bar(if_interrupted=display.RESUME) as progress:
+        result = manipkit.export(
+            dataset, out, format=format, size=size, settings=settings, workers=workers, progress=progress
         )
     display.print_recorded(result, time.monotonic() - started)
 

@@ -9,7 +9,7 @@ from manipkit.core.errors import UsageError
 
 TaskName = Annotated[str, Argument(help="A name from `manipkit list`.")]
 OutFolder = Annotated[str, Argument(help="A new or empty folder, or a dataset that this command began.")]
-PictureSize = Annotated[str | None, Option(metavar="N|WxH", help="Of the pictures. The default is the task's.")]
+PictureSize = Annotated[str | None, Option(metavar="N|WxH", help="Of the pictures.")]
 PolicyName = Annotated[
     str, Option(help="expert, or module:callable from a batch of observations to a batch of actions.")
 ]

@@ -13,6 +13,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import filelock
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from manipkit.core.errors import UsageError
 from manipkit.datasets.manifest import MANIFEST_PATH
@@ -23,6 +25,10 @@ _LITTER = {_WORK, _LOCK, ".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 def fingerprint(path: Path) -> str:
     """Cheap, and enough to notice that a file was edited, replaced or cut short."""
+    if "plans" in path.name and path.suffix == ".parquet":
+        # Their bytes hold planning times, and would make the manifests of equal datasets differ.
+        with contextlib.suppress(OSError, pa.ArrowException), pq.ParquetFile(path) as table:
+            return f"{table.metadata.num_rows}x{table.metadata.num_columns}"
     with path.open("rb") as file:
         return f"{path.stat().st_size}:{zlib.crc32(file.read(1 << 16)):08x}"
 

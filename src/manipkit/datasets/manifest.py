@@ -60,6 +60,10 @@ def archive_path(shard: int) -> str:
     return f"meta/manipkit/episodes-{shard:05d}.parquet"
 
 
+def plans_path(shard: int) -> str:
+    return f"meta/manipkit/plans-{shard:05d}.parquet"
+
+
 def record_path(shard: int) -> str:
     return f"meta/manipkit/shard-{shard:05d}.json"
 

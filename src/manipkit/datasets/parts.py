@@ -23,4 +23,4 @@ def join_parts(root: Path, name: str, shards: range, destination: Path) -> None:
 
 
 def _part_path(name: str, shard: int) -> str:
-    return f"meta/manipkit/{name}-rows-{shard:05d}.parquet"
+    return f"meta/manipkit/rows-{name}-{shard:05d}.parquet"

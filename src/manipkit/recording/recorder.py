@@ -19,7 +19,6 @@ from manipkit.datasets.manifest import (
     Manifest,
     Recipe,
     ShardRecord,
-    archive_path,
     read_record,
     record_path,
     write_json,
@@ -127,8 +126,8 @@ class _Recorder:
         if (root / record_path(shard)).exists():
             replacing.update(read_record(root, shard).files)
         with self._folder.commit(replacing) as stage:
-            totals = self._layout.write_shard(stage, shard, entries())
-            write_archive(stage.path(archive_path(shard)), episodes)
+            totals = self._layout.write_shard(stage, shard, entries(), manifest.recipe)
+            write_archive(stage, shard, episodes)
             shard_record = ShardRecord(files=stage.fingerprints(), versions=versions(), totals=totals)
             write_json(stage.path(record_path(shard)), shard_record)
             manifest.finished, manifest.versions = False, versions()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from manipkit.core.errors import unknown
 
 if TYPE_CHECKING:
+    from manipkit.datasets.manifest import Recipe
     from manipkit.world.task import Task
 
 
@@ -57,3 +58,8 @@ def find(name: str) -> Entry:
 def make_task(env_id: str, keywords: Mapping[str, Any]) -> Task:
     task_type = pkgutil.resolve_name(next(entry.envs[env_id] for entry in TASKS if env_id in entry.envs))
     return task_type(task_type.settings_type.read(keywords))
+
+
+def task_of(recipe: Recipe) -> Task:
+    """The task that a dataset was recorded in."""
+    return make_task(find(recipe.task).env_id, recipe.settings)

@@ -131,6 +131,7 @@ class PlanarTask(Task):
 
 class PushT(PlanarTask):
     settings_type = PushTSettings
+    looks = tuple(key for key in PushTSettings.model_fields if key not in PlanarSettings.model_fields)
     action = Signal((2,), "float32", 0, tee.ARENA, "px", "the pusher's target", ("x", "y"))
 
     settings: PushTSettings

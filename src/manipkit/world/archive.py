@@ -1,6 +1,6 @@
 """Episodes as they are stored in every dataset of ours, at full precision."""
 
-import json
+import collections
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,29 +10,35 @@ import pyarrow.parquet as pq
 
 from manipkit.core.errors import UsageError
 from manipkit.datasets.arrow import from_column, from_ragged_column, read_table, to_column, to_ragged_column
-from manipkit.datasets.manifest import SHARD_EPISODES, Manifest, archive_path
-from manipkit.world.episode import Episode
+from manipkit.datasets.folder import Stage
+from manipkit.datasets.manifest import SHARD_EPISODES, Manifest, archive_path, plans_path
+from manipkit.world.episode import Episode, plan_rows
 
 _NOTE = "notes."
 
 
-def write_archive(path: Path, episodes: Sequence[Episode]) -> None:
+def write_archive(stage: Stage, shard: int, episodes: Sequence[Episode]) -> None:
     columns = {
         "seed": [episode.seed for episode in episodes],
         "commit": [episode.commit for episode in episodes],
         "setup": to_column(np.array([episode.setup for episode in episodes])),
         "actions": to_ragged_column([episode.actions for episode in episodes]),
         "states": to_ragged_column([episode.states for episode in episodes]),
-        "plans": [json.dumps(episode.plans) for episode in episodes],
     }
     for name in episodes[0].notes:
         columns[_NOTE + name] = to_ragged_column([episode.notes[name] for episode in episodes])
-    pq.write_table(pa.table(columns), path, compression="zstd", use_dictionary=False, write_page_checksum=True)
+    plans = [row for index, each in enumerate(episodes, shard * SHARD_EPISODES) for row in plan_rows(index, each)]
+    for name, table in ((archive_path(shard), pa.table(columns)), (plans_path(shard), pa.Table.from_pylist(plans))):
+        pq.write_table(table, stage.path(name), compression="zstd", use_dictionary=False, write_page_checksum=True)
 
 
-def read_archive(path: Path) -> list[Episode]:
+def read_archive(root: Path, shard: int) -> list[Episode]:
+    path, plans = root / plans_path(shard), collections.defaultdict(list)
     try:
-        table = read_table(path)
+        for plan in read_table(path).to_pylist():
+            del plan["plan_index"]
+            plans[plan.pop("episode_index") % SHARD_EPISODES].append(plan)
+        table = read_table(path := root / archive_path(shard))
         setups = from_column(table["setup"])
         actions, states = from_ragged_column(table["actions"]), from_ragged_column(table["states"])
         notes = {name: from_ragged_column(table[name]) for name in table.column_names if name.startswith(_NOTE)}
@@ -43,20 +49,20 @@ def read_archive(path: Path) -> list[Episode]:
                 states=states[index],
                 actions=actions[index],
                 notes={name.removeprefix(_NOTE): rows[index] for name, rows in notes.items()},
-                plans=json.loads(row["plans"]),
+                plans=plans[index],
                 commit=row["commit"],
             )
-            for index, row in enumerate(table.select(["seed", "commit", "plans"]).to_pylist())
+            for index, row in enumerate(table.select(["seed", "commit"]).to_pylist())
         ]
     except (OSError, KeyError, ValueError, pa.ArrowException) as error:
-        raise UsageError(f"Cannot read the episodes in {path}: {error}. Restore the file from a copy.") from None
+        raise UsageError(f"Cannot read {path}: {error}. Restore the file from a copy.") from None
 
 
 def stored_episodes(root: Path, manifest: Manifest, start: int = 0) -> Iterator[Episode]:
     """A dataset's episodes from `start` on, read a shard at a time."""
     for shard in manifest.shards[start // SHARD_EPISODES :]:
         first, path = shard * SHARD_EPISODES, root / archive_path(shard)
-        episodes, expected = read_archive(path), min(SHARD_EPISODES, manifest.episodes - first)
+        episodes, expected = read_archive(root, shard), min(SHARD_EPISODES, manifest.episodes - first)
         if len(episodes) < expected:
             raise UsageError(f"{path} holds {len(episodes)} episodes, not {expected}. Restore it from a copy.")
         yield from episodes[max(start - first, 0) : expected]

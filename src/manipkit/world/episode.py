@@ -48,3 +48,7 @@ def summarise(task: Task, episode: Episode) -> dict[str, Any]:
 
 def is_solved(task: Task, episode: Episode) -> bool:
     return bool(task.solved(episode.states[1:]).any())
+
+
+def plan_rows(episode_index: int, episode: Episode) -> list[dict[str, Any]]:
+    return [{"episode_index": episode_index, "plan_index": index, **plan} for index, plan in enumerate(episode.plans)]

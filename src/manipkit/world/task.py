@@ -53,6 +53,8 @@ class Task(ABC):
 
     settings_type: ClassVar[type[Settings]]
     reset_options: ClassVar[tuple[str, ...]]
+    looks: ClassVar[tuple[str, ...]] = ()
+    """The settings that change what is seen, and never what happens."""
     instruction: ClassVar[str]
     robot: ClassVar[str]
     fps: ClassVar[int]

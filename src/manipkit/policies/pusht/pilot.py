@@ -14,8 +14,6 @@ from manipkit.policies.pusht.pose import Pose
 from manipkit.policies.pusht.search import ORBIT_SPEED, PUSH_SPEED, search_for
 from manipkit.tasks.pusht import SOLVED_GAP_PX
 
-PHASES = ("orbit", "approach", "push", "release", "hold")
-
 _TRIM_SPEED = 7.0  # px a step
 _MOVED_PX = 2.0  # A T that shifts this far with no push spoils the plan,
 _OFF_COURSE_PX = 10.0  # and so does a pusher this far from where it was sent.

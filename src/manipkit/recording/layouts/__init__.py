@@ -5,7 +5,10 @@ import pkgutil
 from manipkit.core.errors import unknown
 from manipkit.recording.layouts.base import Layout
 
-_LAYOUTS = {"lerobot": "manipkit.recording.layouts.lerobot:LeRobotLayout"}
+_LAYOUTS = {
+    "lerobot": "manipkit.recording.layouts.lerobot:LeRobotLayout",
+    "lewm": "manipkit.recording.layouts.lewm.layout:LeWMLayout",
+}
 
 
 def layout_type(name: str) -> type[Layout]:

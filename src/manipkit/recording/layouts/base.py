@@ -11,7 +11,7 @@ import numpy as np
 from manipkit.core.progress import Progress
 from manipkit.core.sizes import Size, video_size
 from manipkit.datasets.folder import Stage
-from manipkit.datasets.manifest import Manifest
+from manipkit.datasets.manifest import Manifest, Recipe
 from manipkit.world.episode import Episode
 from manipkit.world.rollout import Until
 from manipkit.world.task import Task
@@ -45,7 +45,7 @@ class Layout(ABC):
         """The heavy work, done in a worker, which cannot know the episode's place."""
 
     @abstractmethod
-    def write_shard(self, stage: Stage, shard: int, entries: Iterable[Entry]) -> dict[str, Any]:
+    def write_shard(self, stage: Stage, shard: int, entries: Iterable[Entry], recipe: Recipe) -> dict[str, Any]:
         """Write a shard's files as its entries arrive. Returns totals to keep for `describe`."""
 
     @abstractmethod

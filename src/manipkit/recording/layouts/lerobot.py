@@ -12,7 +12,7 @@ from manipkit.core.progress import Progress
 from manipkit.datasets import lerobot
 from manipkit.datasets.arrow import from_column, read_table, to_column
 from manipkit.datasets.folder import Stage
-from manipkit.datasets.manifest import Manifest, read_record, write_json
+from manipkit.datasets.manifest import Manifest, Recipe, read_record, write_json
 from manipkit.datasets.parts import join_parts, write_part
 from manipkit.datasets.stats import Stats, array_stats, picture_stats, streamed_stats
 from manipkit.datasets.video import Clip, VideoWriter, encode_clip
@@ -52,7 +52,7 @@ class LeRobotLayout(Layout):
     def encode(self, episode: Episode) -> Clip:
         return encode_clip(frames(self.task.pictures, episode.states[:-1], self.size), self.size, self.task.fps)
 
-    def write_shard(self, stage: Stage, shard: int, entries: Iterable[Entry]) -> dict[str, Any]:
+    def write_shard(self, stage: Stage, shard: int, entries: Iterable[Entry], recipe: Recipe) -> dict[str, Any]:
         position = lerobot.file_position(shard)
         rows, episodes, stats, histogram = [], [], [], np.zeros((3, 256), np.int64)
         video_path = stage.path(lerobot.VIDEO_PATH.format(video_key=CAMERA, **position))
@@ -67,7 +67,7 @@ class LeRobotLayout(Layout):
 
         data = {name: to_column(np.concatenate([each[name] for each in rows])) for name in rows[0]}
         pq.write_table(pa.table(data), stage.path(lerobot.DATA_PATH.format(**position)))
-        write_part(stage, "episode", shard, _episode_table(episodes, stats))
+        write_part(stage, "episodes", shard, _episode_table(episodes, stats))
         return {"histogram": histogram.tolist()}
 
     def describe(self, stage: Stage, root: Path, manifest: Manifest, progress: Progress) -> None:
@@ -83,7 +83,7 @@ class LeRobotLayout(Layout):
         write_json(stage.path(lerobot.STATS_PATH), listed)
 
         task = self.task
-        join_parts(root, "episode", manifest.shards, stage.path(lerobot.EPISODES_PATH.format(**_EPISODES_FILE)))
+        join_parts(root, "episodes", manifest.shards, stage.path(lerobot.EPISODES_PATH.format(**_EPISODES_FILE)))
         lerobot.write_tasks(stage.path(lerobot.TASKS_PATH), [task.instruction])
         info = lerobot.info(self._features(), task.robot, task.fps, manifest.episodes, manifest.frames)
         write_json(stage.path(lerobot.INFO_PATH), info)

@@ -42,6 +42,12 @@ def render(state: np.ndarray, size: Size, *, area: bool = False) -> np.ndarray:
     return pictures
 
 
+def changes(states: np.ndarray) -> np.ndarray:
+    """For each state of a sequence, whether its picture can differ from the one before."""
+    drawn = np.hstack([np.rint(states["pusher_pos"]), states["block_pose"], states["goal_pose"]])
+    return np.r_[True, (drawn[1:] != drawn[:-1]).any(axis=1)]
+
+
 def mark_target(picture: np.ndarray, target: np.ndarray) -> None:
     """Draw gym-pusht's red cross at a target given in arena pixels."""
     height, width = picture.shape[:2]

@@ -1,0 +1,1 @@
+"""The fixed parts of the `lewm` format: Push-T for world models."""

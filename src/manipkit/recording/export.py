@@ -1,0 +1,71 @@
+"""`manipkit export`."""
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from manipkit.core.errors import UsageError
+from manipkit.core.paths import user_path
+from manipkit.core.progress import Progress, silent
+from manipkit.core.workers import worker_count
+from manipkit.datasets.manifest import Recipe, read_manifest
+from manipkit.recording.layouts import layout_type
+from manipkit.recording.layouts.base import SizeSpec
+from manipkit.recording.recorder import Recorded, record
+from manipkit.tasks import catalog
+from manipkit.world.archive import stored_episodes
+from manipkit.world.episode import Episode
+from manipkit.world.jobs import Job, as_jobs
+from manipkit.world.replay import proved
+from manipkit.world.task import Task
+
+
+def export(
+    dataset: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    format: str | None = None,
+    size: SizeSpec = None,
+    settings: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    progress: Progress = silent,
+) -> Recorded:
+    """Replay a dataset of ours, with no new planning, and write it in another layout or size.
+
+    `settings` may change only how things look. Like `collect`, it resumes and extends `out`.
+    """
+    source_root, out_root = user_path(dataset), user_path(out)
+    manifest = read_manifest(source_root)
+    if out_root.resolve().is_relative_to(source_root.resolve()):
+        raise UsageError(f"{out_root} is the dataset itself, or lies inside it. Give a folder elsewhere.")
+    original = manifest.recipe
+    task = _restyled_task(original, settings or {})
+    format = format or original.format
+    if size is None and format == original.format and task.picture_size == catalog.task_of(original).picture_size:
+        size = original.size
+    layout = layout_type(format)(task, size)
+    changes = {"format": format, "size": layout.size, "settings": task.settings.model_dump(mode="json")}
+
+    def source(held: int, last: Episode | None) -> Iterable[Job]:
+        episodes = stored_episodes(source_root, manifest, max(held - 1, 0))
+        if last and not np.array_equal(next(episodes).actions, last.actions):
+            raise UsageError(f"{out_root} holds other episodes than {source_root}. Give another folder.")
+        return as_jobs(partial(proved, task), episodes)
+
+    recipe = original.model_copy(update=changes)
+    return record(out_root, recipe, layout, source, manifest.episodes, worker_count(workers), progress)
+
+
+def _restyled_task(recipe: Recipe, settings: Mapping[str, Any]) -> Task:
+    before = catalog.task_of(recipe)
+    after = catalog.make_task(catalog.find(recipe.task).env_id, {**recipe.settings, **settings})
+    for key in settings.keys() - set(after.looks):
+        if getattr(before.settings, key) != getattr(after.settings, key):
+            raise UsageError(
+                f"Another {key} would change the episodes, which export only replays. Use collect for that. "
+                f"Export can set: {', '.join(after.looks)}."
+            )
+    return after

@@ -1,0 +1,133 @@
+"""Push-T for world models: PNG frame tables at two sizes, videos, goals, stories and an HDF5 file."""
+
+import contextlib
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from manipkit.core.errors import IntegrityError, UsageError
+from manipkit.core.progress import Progress
+from manipkit.core.sizes import Size
+from manipkit.datasets.arrow import to_column
+from manipkit.datasets.folder import Stage
+from manipkit.datasets.lewm import schema
+from manipkit.datasets.lewm.h5 import assemble_h5
+from manipkit.datasets.lewm.pd_replay import first_pd_error
+from manipkit.datasets.manifest import Manifest, Recipe, write_json
+from manipkit.datasets.parts import join_parts, write_part
+from manipkit.datasets.png import encode_png
+from manipkit.datasets.video import Clip, VideoWriter, encode_clip
+from manipkit.recording.layouts.base import Entry, Layout, SizeSpec, frames
+from manipkit.recording.layouts.lewm import description
+from manipkit.recording.layouts.lewm.narrative import narrate
+from manipkit.recording.layouts.lewm.rows import episode_row, frame_columns, goal_of
+from manipkit.render.planar.renderer import changes, render
+from manipkit.tasks.pusht import PushT
+from manipkit.tasks.pusht_goal import goal_scene
+from manipkit.world.episode import Episode, plan_rows
+from manipkit.world.task import Arrays, Task
+
+_VIDEO_SIZE = schema.CONFIGS[schema.VIDEO_CONFIG]
+
+
+@dataclass(frozen=True)
+class _Encoded:
+    clip: Clip
+    pictures: dict[str, list[bytes]]
+    """For each config, a PNG for each state."""
+    goals: dict[str, bytes]
+
+
+class LeWMLayout(Layout):
+    default_until = "horizon"
+
+    task: PushT
+
+    def __init__(self, task: Task, size: SizeSpec) -> None:
+        super().__init__(task, _VIDEO_SIZE if size is None else size)
+        if not isinstance(task, PushT):
+            raise UsageError("The lewm format holds Push-T only. Use the lerobot format.")
+        if self.size != _VIDEO_SIZE:
+            raise UsageError(f"The lewm format always has 512 and 224 px pictures, not {self.size}. Give no size.")
+
+    def encode(self, episode: Episode) -> _Encoded:
+        # Most of an episode is the expert holding still, so each picture is made once.
+        starts = np.flatnonzero(changes(episode.states))
+        repeats = np.diff(starts, append=len(episode.states)).tolist()
+        pictures: dict[str, list[bytes]] = {config: [] for config in schema.CONFIGS}
+
+        def every_frame(config: str) -> Iterator[np.ndarray]:
+            distinct = frames(_draw, episode.states[starts], schema.CONFIGS[config])
+            for picture, count in zip(distinct, repeats, strict=True):
+                pictures[config] += [encode_png(picture)] * count
+                yield from itertools.repeat(picture, count)
+
+        clip = encode_clip(every_frame(schema.VIDEO_CONFIG), self.size, self.task.fps)
+        for _ in every_frame(schema.H5_CONFIG):
+            pass
+        goal = goal_scene(goal_of(self.task, episode)[None])
+        return _Encoded(
+            clip, pictures, {name: encode_png(_draw(goal, size)[0]) for name, size in schema.CONFIGS.items()}
+        )
+
+    def write_shard(self, stage: Stage, shard: int, entries: Iterable[Entry], recipe: Recipe) -> dict[str, Any]:
+        tables: dict[str, list[dict[str, Any]]] = {name: [] for name in schema.TABLE_SCHEMAS}
+        with contextlib.ExitStack() as open_files:
+            path_of = partial(schema.FRAMES_PATH.format, shard=shard)
+            writers = {
+                config: open_files.enter_context(
+                    pq.ParquetWriter(stage.path(path_of(config=config)), schema.FRAME_SCHEMA)
+                )
+                for config in schema.CONFIGS
+            }
+            for entry in entries:
+                self._write_episode(stage, writers, entry)
+                row = episode_row(self.task, entry, recipe.planner)
+                tables["episodes"].append(row)
+                tables["plans"] += plan_rows(entry.index, entry.episode)
+                story = narrate(row, entry.episode.plans)
+                tables["narratives"].append({"episode_index": entry.index, "kind": "auto", "text": story})
+        for name, rows in tables.items():
+            write_part(stage, name, shard, pa.Table.from_pylist(rows, schema.TABLE_SCHEMAS[name]))
+        return {}
+
+    def describe(self, stage: Stage, root: Path, manifest: Manifest, progress: Progress) -> None:
+        for name in schema.TABLE_SCHEMAS:
+            join_parts(root, name, manifest.shards, stage.path(schema.TABLE_PATH.format(table=name)))
+        write_json(stage.path(schema.INFO_PATH), description.info(manifest))
+        assemble_h5(stage.path(schema.H5_PATH), root, manifest, progress)
+
+    def card(self, manifest: Manifest) -> tuple[str, str]:
+        return description.CARD_HEADER, description.card_text(manifest)
+
+    def _write_episode(self, stage: Stage, writers: dict[str, pq.ParquetWriter], entry: Entry) -> None:
+        values = frame_columns(self.task, entry)
+        _check_pd_law(entry, values)
+        columns, length = {name: to_column(column) for name, column in values.items()}, len(entry.episode)
+        for config, size in schema.CONFIGS.items():
+            pngs = pa.array(entry.encoded.pictures[config][:length], pa.binary())
+            pixels = pa.StructArray.from_arrays([pngs, pa.nulls(length, pa.string())], ["bytes", "path"])
+            writers[config].write_table(pa.table(columns | {"pixels": pixels}, schema.FRAME_SCHEMA))
+            goal_path = schema.GOAL_PATH.format(episode=entry.index, side=size.width)
+            stage.path(goal_path).write_bytes(entry.encoded.goals[config])
+        with VideoWriter(stage.path(schema.VIDEO_PATH.format(episode=entry.index)), self.size, self.task.fps) as video:
+            video.append(entry.encoded.clip)
+
+
+def _draw(states: np.ndarray, size: Size) -> np.ndarray:
+    return render(states, size, area=size != _VIDEO_SIZE)
+
+
+def _check_pd_law(entry: Entry, columns: Arrays) -> None:
+    if error := first_pd_error(columns["pos_agent"], columns["action_abs"]):
+        raise IntegrityError(
+            f"The PD replay of episode {entry.index} (seed {entry.episode.seed}) is {error[1]:.3g} px off at frame "
+            f"{error[0]}: its positions do not follow from its actions. Its shard was not written."
+        )

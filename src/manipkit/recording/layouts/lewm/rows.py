@@ -1,0 +1,98 @@
+"""An episode's rows in the frame and episode tables."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from manipkit.core import tee
+from manipkit.core.plane import pusher_gap, rotor
+from manipkit.datasets.lewm import schema
+from manipkit.recording.layouts.base import Entry
+from manipkit.tasks import pusht_goal
+from manipkit.tasks.pusht import PushT
+from manipkit.world.episode import Episode, is_solved, summarise
+from manipkit.world.task import Arrays
+
+
+def goal_of(task: PushT, episode: Episode) -> np.ndarray:
+    """The 7-D goal. Its pusher is where this one ended, if the episode was solved."""
+    goal = pusht_goal.goal_state(episode.states[:1])[0]
+    if is_solved(task, episode):
+        goal[:2] = episode.states["pusher_pos"][-1]
+    return goal
+
+
+def frame_columns(task: PushT, entry: Entry) -> Arrays:
+    """All but the pictures."""
+    episode, frame = entry.episode, np.arange(len(entry.episode))
+    before, after = episode.states[:-1], episode.states[1:]
+    state, goal = pusht_goal.full_state(episode.states), goal_of(task, episode)
+    gap = episode.states["gap_px"].astype(np.float32)
+    columns = {
+        "episode_index": np.full_like(frame, entry.index),
+        "frame_index": frame,
+        "timestamp": frame / task.fps,
+        "index": entry.first_frame + frame,
+        "state": state[:-1],
+        "proprio": state[:-1, pusht_goal.PROPRIO],
+        "observation.state": np.hstack([before["pusher_pos"], before["block_pose"]]),
+        "pos_agent": before["pusher_pos"],
+        "vel_agent": before["pusher_vel"],
+        "block_pose": before["block_pose"],
+        "action": ((episode.actions - before["pusher_pos"]) / pusht_goal.ACTION_SCALE_PX).clip(-1, 1),
+        "action_abs": episode.actions,
+        "reward_lewm": pusht_goal.goal_reward(state[1:], goal),
+        "reward_coverage": task.reward(after),
+        "next.coverage": after["coverage"],
+        "next.gap_px": gap[1:],
+        "terminated_lewm": pusht_goal.near_goal(state[1:], goal),
+        "terminated_ours": task.solved(after),
+        "truncated": frame == frame[-1],
+        "n_contacts": gap[1:] <= schema.CONTACT_GAP_PX,
+        "phase": _phases(episode),
+        "plan_index": episode.notes.get("plan_index", np.full_like(frame, -1)),
+        "contact": gap[:-1] <= schema.CONTACT_GAP_PX,
+        "gap_px": gap[:-1],
+    }
+    return {
+        name: values if name == "phase" else values.astype(schema.FRAMES[name].dtype)
+        for name, values in columns.items()
+    }
+
+
+def episode_row(task: PushT, entry: Entry, planner: str) -> dict[str, Any]:
+    episode, summary, goal = entry.episode, summarise(task, entry.episode), goal_of(task, entry.episode)
+    goal_pusher_body = (complex(*goal[:2]) - complex(*goal[2:4])) * rotor(-goal[4])
+    return summary | {
+        "episode_index": entry.index,
+        "video": schema.VIDEO_PATH.format(episode=entry.index),
+        "situation_distance": _label(schema.DISTANCES_PX, summary["start_position_error"]),
+        "situation_turn": _label(schema.TURNS_DEG, math.degrees(summary["start_angle_error"])),
+        "situation_wall": _label(schema.WALL_GAPS_PX, _wall_gap(*episode.states["block_pose"][0])),
+        **{f"share_{phase}": float((_phases(episode) == phase).mean()) for phase in schema.PHASES},
+        "planner": planner,
+        "git_commit": episode.commit,
+        "render_style": "gym-pusht",
+        "contact_friction": task.settings.contact_friction,
+        "sim_hz": tee.CONTROL_HZ * tee.SUBSTEPS,
+        "control_hz": tee.CONTROL_HZ,
+        "goal_state": goal.tolist(),
+        "goal_proprio": goal[pusht_goal.PROPRIO].tolist(),
+        "goal_pose": episode.states["goal_pose"][0].tolist(),
+        "goal_agent_convention": "final_agent_position" if summary["solved"] else "goal_cog_front",
+        "goal_agent_gap_px": round(pusher_gap(goal_pusher_body), 9),
+    }
+
+
+def _phases(episode: Episode) -> np.ndarray:
+    return episode.notes.get("phase", np.full(len(episode), schema.NO_PHASE))
+
+
+def _label(bounds: dict[str, float], value: float) -> str:
+    return next(label for label, bound in bounds.items() if value < bound)
+
+
+def _wall_gap(x: float, y: float, angle: float) -> float:
+    corners = (complex(x, y) + np.array(tee.OUTLINE) * rotor(angle)).view(np.float64)
+    return min(corners.min() - tee.WALL_NEAR, tee.WALL_FAR - corners.max()) - tee.WALL_RADIUS
