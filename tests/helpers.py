@@ -2,12 +2,14 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import av
 import numpy as np
 import pyarrow.parquet as pq
 
 COMMAND = [sys.executable, "-m", "manipkit"]
+OFFICIAL = Path(__file__).parent / "samples/official"
 LEWM_RECIPE = {"seed": "pusht-wall05-contact2", "settings": {"contact_friction": 0.5}}
 
 T_CORNERS = np.array([-60, 60, 60 + 30j, 15 + 30j, 15 + 120j, -15 + 120j, -15 + 30j, -60 + 30j])

@@ -99,6 +99,21 @@ def export(
     display.print_recorded(result, time.monotonic() - started)
 
 
+@app.command()
+def report(
+    dataset: options.Dataset,
+    out: Annotated[str, Option(metavar="FILE.html", help="The page to write.")],
+    against: Annotated[
+        str | None, Option(metavar="EVAL.json|DATASET", help="Test whether the dataset behaves like this.")
+    ] = None,
+) -> None:
+    """Write an HTML page about a dataset, and accept or reject a sample."""
+    with display.progress_bar() as progress:
+        result = manipkit.report(dataset, out, against=against, progress=progress)
+    display.print_acceptance(result)
+    raise Exit(not result["ok"])
+
+
 @app.command("eval")
 def evaluate(
     task: options.TaskName,

@@ -86,6 +86,22 @@ def print_evaluation(result: dict[str, Any]) -> None:
     )
 
 
+def print_acceptance(result: dict[str, Any]) -> None:
+    rows = result["comparisons"]
+    shifted = [row for row in rows if row["shifted"]]
+    if rows:
+        print(f"{'Rejected' if shifted else 'Accepted'}: {len(shifted) or 'none'} of {len(rows)} measures shifted.")
+    for row in shifted:
+        here, there = ("none" if row[key] is None else f"{row[key]:.4g}" for key in ("mean", "reference_mean"))
+        print(printable(f"  {row['measure']}: a mean of {here} against {there} (p = {row['p_value']:.2g})"))
+    print(f"Wrote {result['path']}")
+
+
+def printable(text: str) -> str:
+    """A dataset's text must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
 def _print_pairs(**pairs: str) -> None:
     for label, text in pairs.items():
         print(f"  {label:<10}{text}")

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from manipkit.core.errors import UsageError
 
 TaskName = Annotated[str, Argument(help="A name from `manipkit list`.")]
+Dataset = Annotated[str, Argument(help="The folder of a LeRobot or lewm dataset.")]
 OutFolder = Annotated[str, Argument(help="A new or empty folder, or a dataset that this command began.")]
 PictureSize = Annotated[str | None, Option(metavar="N|WxH", help="Of the pictures.")]
 PolicyName = Annotated[

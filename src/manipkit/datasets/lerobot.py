@@ -1,4 +1,4 @@
-"""The fixed parts of the LeRobot v3.0 format."""
+"""The fixed parts of the LeRobot formats. We write v3.0, and read v2 too."""
 
 import json
 from collections.abc import Sequence
@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 
 from manipkit.core.signals import Signal
 from manipkit.core.sizes import Size
-from manipkit.datasets import video
 
 INFO_PATH = "meta/info.json"
 STATS_PATH = "meta/stats.json"
@@ -21,12 +20,24 @@ DATA_PATH = f"data/{_CHUNK_AND_FILE}.parquet"
 EPISODES_PATH = f"meta/episodes/{_CHUNK_AND_FILE}.parquet"
 VIDEO_PATH = f"videos/{{video_key}}/{_CHUNK_AND_FILE}.mp4"
 FILES_PER_CHUNK = 1000
+# The loader reads whatever these match, in sorted order.
+DATA_GLOB, EPISODES_GLOB = "data/*/*.parquet", "meta/episodes/*/*.parquet"
+
+V2_EPISODES_PATH = "meta/episodes.jsonl"
+V2_TASKS_PATH = "meta/tasks.jsonl"
+V2_STATS_PATH = "meta/episodes_stats.jsonl"
+V2_DATA_PATH = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
+V2_VIDEO_PATH = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
 
 INDEX_COLUMNS = ("frame_index", "episode_index", "index", "task_index")
 
 
 def file_position(number: int) -> dict[str, int]:
     return {"chunk_index": number // FILES_PER_CHUNK, "file_index": number % FILES_PER_CHUNK}
+
+
+def v2_path(template: str, episode: int, chunk_size: int, **fields: str) -> str:
+    return template.format(episode_chunk=episode // chunk_size, episode_index=episode, **fields)
 
 
 def scalar_feature(dtype: str) -> dict[str, Any]:
@@ -37,7 +48,7 @@ def vector_feature(signal: Signal) -> dict[str, Any]:
     return {"dtype": "float32", "shape": list(signal.shape), "names": signal.names}
 
 
-def video_feature(size: Size, fps: int) -> dict[str, Any]:
+def video_feature(size: Size, fps: int, encoding: dict[str, Any]) -> dict[str, Any]:
     return {
         "dtype": "video",
         "shape": [size.height, size.width, 3],
@@ -45,18 +56,10 @@ def video_feature(size: Size, fps: int) -> dict[str, Any]:
         "info": {
             "video.height": size.height,
             "video.width": size.width,
-            "video.codec": "h264",
-            "video.pix_fmt": "yuv420p",
             "video.fps": fps,
             "video.channels": 3,
             "has_audio": False,
-            "video.g": video.KEYFRAME_INTERVAL,
-            "video.crf": None,
-            "video.preset": video.PRESET,
-            "video.fast_decode": 0,
-            "video.video_backend": "pyav",
-            "video.extra_options": {"qp": video.QUANTISER},
-            "is_depth_map": False,
+            **encoding,
         },
     }
 

@@ -76,13 +76,13 @@ def read_manifest(root: Path) -> Manifest:
     class Versioned(pydantic.BaseModel):
         format_version: int
 
-    if (version := _read(path, Versioned).format_version) != FORMAT_VERSION:
+    if (version := read_model(path, Versioned).format_version) != FORMAT_VERSION:
         raise UsageError(f"{root} has format version {version}, which is newer than this manipkit. Upgrade it.")
-    return _read(path, Manifest)
+    return read_model(path, Manifest)
 
 
 def read_record(root: Path, shard: int) -> ShardRecord:
-    return _read(root / record_path(shard), ShardRecord)
+    return read_model(root / record_path(shard), ShardRecord)
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -91,7 +91,7 @@ def write_json(path: Path, content: Any) -> None:
     path.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", newline="\n")
 
 
-def _read(path: Path, model: type[Model]) -> Model:
+def read_model(path: Path, model: type[Model], mend: str = "Restore it from a copy, or make it again.") -> Model:
     try:
         return model.model_validate_json(path.read_text(encoding="utf-8-sig"))
     except (FileNotFoundError, UnicodeError) as error:
@@ -99,4 +99,4 @@ def _read(path: Path, model: type[Model]) -> Model:
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         fault = f"{'.'.join(map(str, first['loc']))}: {first['msg']}".lstrip(": ")
-    raise UsageError(f"Cannot read {path}: {fault}. Restore it from a copy, or make the dataset again.")
+    raise UsageError(f"Cannot read {path}: {fault}. {mend}")

@@ -22,6 +22,18 @@ _OPTIONS = {
     "g": str(KEYFRAME_INTERVAL),
     "x264-params": "stitchable=1",
 }
+# The same, as LeRobot's `info.json` states it.
+ENCODING = {
+    "video.codec": "h264",
+    "video.pix_fmt": "yuv420p",
+    "video.g": KEYFRAME_INTERVAL,
+    "video.crf": None,
+    "video.preset": PRESET,
+    "video.fast_decode": 0,
+    "video.video_backend": "pyav",
+    "video.extra_options": {"qp": QUANTISER},
+    "is_depth_map": False,
+}
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,11 @@ class PlanarTask(Task):
     def measures(self, states: np.ndarray) -> dict[str, float]:
         error = states["block_pose"][[0, -1]] - states["goal_pose"][0]
         speed = np.hypot(*states["pusher_vel"][:-1].T)
+        x, y, angle = states["block_pose"][0].tolist()
         return {
+            "start_x": x,
+            "start_y": y,
+            "start_angle": wrapped(angle),
             "start_position_error": math.hypot(*error[0, :2]),
             "start_angle_error": abs(wrapped(float(error[0, 2]))),
             "final_position_error": math.hypot(*error[1, :2]),

@@ -1,6 +1,6 @@
 """One finished episode."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -42,8 +42,18 @@ def summarise(task: Task, episode: Episode) -> dict[str, Any]:
         "solved_step": solved_step,
         "first_success_step": first_step(task.success(episode.states)),
         "bouts": len(episode.plans),
+        "releases": [plan["outcome.release_reason"] for plan in episode.plans],
         **task.measures(episode.states),
     }
+
+
+def until_solved(task: Task, episode: Episode) -> Episode:
+    """As it would be had it ended once solved, which is how an evaluation plays it."""
+    length = first_step(task.solved(episode.states)) or len(episode)
+    notes = {name: values[:length] for name, values in episode.notes.items()}
+    plans = episode.plans[: notes["plan_index"].max() + 1] if "plan_index" in notes else episode.plans
+    states, actions = episode.states[: length + 1], episode.actions[:length]
+    return replace(episode, states=states, actions=actions, notes=notes, plans=plans)
 
 
 def is_solved(task: Task, episode: Episode) -> bool:

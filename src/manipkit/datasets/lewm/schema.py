@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from manipkit.core.sizes import Size
+from manipkit.datasets.manifest import SHARD_EPISODES
 
 CONFIGS = {"native512": Size(512, 512), "lewm224": Size(224, 224)}
 VIDEO_CONFIG, H5_CONFIG = "native512", "lewm224"
@@ -17,6 +18,16 @@ FRAMES_PATH = "data/{config}/frames-{shard:05d}.parquet"
 VIDEO_PATH = "videos/episode_{episode:06d}.mp4"
 GOAL_PATH = "meta/goals/episode_{episode:06d}_{side}.png"
 TABLE_PATH = "meta/{table}.parquet"
+
+# The per-step datasets of the HDF5 file, and the frame columns that they repeat.
+H5_COLUMNS = {
+    "action": "action",
+    "proprio": "proprio",
+    "state": "state",
+    "episode_idx": "episode_index",
+    "step_idx": "frame_index",
+}
+H5_PICTURE_SHAPE = (*reversed(CONFIGS[H5_CONFIG]), 3)
 
 CONTACT_GAP_PX = 1.0
 NO_PHASE = "policy"  # The phase of every row, when the policy is not our expert.
@@ -46,6 +57,14 @@ class Column:
     def describe(self) -> dict[str, Any]:
         shape = [*reversed(CONFIGS[VIDEO_CONFIG]), 3] if self.dtype == "image" else [self.length or 1]
         return {"dtype": self.dtype, "shape": shape, "units": self.units, "notes": self.notes}
+
+
+def frames_path(config: str, episode: int) -> str:
+    return FRAMES_PATH.format(config=config, shard=episode // SHARD_EPISODES)
+
+
+def label(bounds: dict[str, float], value: float) -> str:
+    return next(label for label, bound in bounds.items() if value < bound)
 
 
 def _labels(bounds: dict[str, float], unit: str) -> str:

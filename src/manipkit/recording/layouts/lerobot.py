@@ -15,7 +15,7 @@ from manipkit.datasets.folder import Stage
 from manipkit.datasets.manifest import Manifest, Recipe, read_record, write_json
 from manipkit.datasets.parts import join_parts, write_part
 from manipkit.datasets.stats import Stats, array_stats, picture_stats, streamed_stats
-from manipkit.datasets.video import Clip, VideoWriter, encode_clip
+from manipkit.datasets.video import ENCODING, Clip, VideoWriter, encode_clip
 from manipkit.recording.layouts.base import Entry, Layout, frames
 from manipkit.world.episode import Episode, summarise
 from manipkit.world.task import Arrays
@@ -94,7 +94,7 @@ class LeRobotLayout(Layout):
     def _features(self) -> dict[str, Any]:
         """Training takes every `observation*` as an input and every `action*` as an action."""
         return {
-            CAMERA: lerobot.video_feature(self.size, self.task.fps),
+            CAMERA: lerobot.video_feature(self.size, self.task.fps, ENCODING),
             "observation.state": lerobot.vector_feature(self.task.proprioception),
             "action": lerobot.vector_feature(self.task.action),
             "next.reward": lerobot.scalar_feature("float32"),

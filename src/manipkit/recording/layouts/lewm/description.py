@@ -34,7 +34,7 @@ stable-worldmodel finds the file only if `hdf5plugin` and `imageio` are installe
 |---|---|
 | `data/` | The frame table twice, with 512 px and with 224 px pictures |
 | `videos/` | Each episode at 512 px, with a last frame for the result of its last action |
-| `meta/episodes.parquet`, `plans.parquet`, `narratives.parquet` | A row for each episode, each push, and each episode's story |
+| `meta/{{episodes,plans,narratives}}.parquet` | A row for each episode, each push, and each episode's story |
 | `meta/goals/` | Each episode's goal picture, at both sizes |
 | `meta/info.json` | Every column's meaning and units |
 | `pusht.h5` | What stable-worldmodel reads |
@@ -43,8 +43,9 @@ stable-worldmodel finds the file only if `hdf5plugin` and `imageio` are installe
 
 - {frame_convention}
 - {render_note}
-- `contact_friction` is {contact_friction:g}: the Coulomb coefficient that acts between pusher and T. pymunk multiplies
-  two shapes' values, so it takes {root:.4g} on each shape to get the same there, and {contact_friction:g} on each acts as {square:.4g}.
+- `contact_friction` is {contact_friction:g}: the Coulomb coefficient that acts between pusher and T.
+  pymunk multiplies two shapes' values, so it takes {root:.4g} on each shape to get the same there, and
+  {contact_friction:g} on each acts as {square:.4g}.
 - Solved means: {success_criterion}
 - {goal_convention}
 - {brain}

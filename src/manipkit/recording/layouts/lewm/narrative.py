@@ -27,8 +27,8 @@ _ENDINGS = {
 def narrate(episode: dict[str, Any], plans: list[dict[str, Any]]) -> str:
     """From its row in the episode table, and its plans."""
     sentences = [
-        f"The T began {episode['start_position_error']:.0f} px and {math.degrees(episode['start_angle_error']):.0f} "
-        f"degrees from the goal, {_WALLS[episode['situation_wall']]}, covering {episode['start_coverage']:.0%} of it."
+        f"The T began {episode['start_position_error']:.0f} px and {_degrees(episode['start_angle_error'])} "
+        f"from the goal, {_WALLS[episode['situation_wall']]}, covering {episode['start_coverage']:.0%} of it."
     ]
     for number, plan in enumerate(plans[:-1], start=1):
         sentences.append(f"Push {number}, {_push(plan)}.")
@@ -45,12 +45,17 @@ def narrate(episode: dict[str, Any], plans: list[dict[str, Any]]) -> str:
     return " ".join(sentences)
 
 
+def _degrees(angle: float) -> str:
+    whole = round(abs(math.degrees(angle)))
+    return "1 degree" if whole == 1 else f"{whole} degrees"
+
+
 def _push(plan: dict[str, Any]) -> str:
     aim = f"on {_EDGES[plan['edge']]} to {plan['intent']}"
     if not plan["outcome.touched"]:
         return f"{aim}, never moved the T"
-    turn = math.degrees(plan["outcome.contact_turn"])
+    turn = plan["outcome.contact_turn"]
     return (
-        f"{aim}, moved the T {plan['outcome.contact_travel']:.0f} px and turned it {abs(turn):.0f} degrees "
+        f"{aim}, moved the T {plan['outcome.contact_travel']:.0f} px and turned it {_degrees(turn)} "
         f"{'clockwise' if turn > 0 else 'counterclockwise'}, leaving {plan['outcome.coverage_after']:.0%} coverage"
     )

@@ -67,9 +67,9 @@ def episode_row(task: PushT, entry: Entry, planner: str) -> dict[str, Any]:
     return summary | {
         "episode_index": entry.index,
         "video": schema.VIDEO_PATH.format(episode=entry.index),
-        "situation_distance": _label(schema.DISTANCES_PX, summary["start_position_error"]),
-        "situation_turn": _label(schema.TURNS_DEG, math.degrees(summary["start_angle_error"])),
-        "situation_wall": _label(schema.WALL_GAPS_PX, _wall_gap(*episode.states["block_pose"][0])),
+        "situation_distance": schema.label(schema.DISTANCES_PX, summary["start_position_error"]),
+        "situation_turn": schema.label(schema.TURNS_DEG, math.degrees(summary["start_angle_error"])),
+        "situation_wall": schema.label(schema.WALL_GAPS_PX, _wall_gap(*episode.states["block_pose"][0])),
         **{f"share_{phase}": float((_phases(episode) == phase).mean()) for phase in schema.PHASES},
         "planner": planner,
         "git_commit": episode.commit,
@@ -87,10 +87,6 @@ def episode_row(task: PushT, entry: Entry, planner: str) -> dict[str, Any]:
 
 def _phases(episode: Episode) -> np.ndarray:
     return episode.notes.get("phase", np.full(len(episode), schema.NO_PHASE))
-
-
-def _label(bounds: dict[str, float], value: float) -> str:
-    return next(label for label, bound in bounds.items() if value < bound)
 
 
 def _wall_gap(x: float, y: float, angle: float) -> float:

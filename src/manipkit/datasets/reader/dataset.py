@@ -1,0 +1,82 @@
+"""What a dataset's metadata says, in one form for every layout."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from manipkit.datasets.reader.info import NUMERIC, Feature, Info
+
+BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
+
+
+@dataclass
+class Windows:
+    """Where each episode lies in one camera's videos."""
+
+    files: list[str]
+    start_s: np.ndarray
+    stop_s: np.ndarray | None = None
+    """Only where episodes share files."""
+
+
+@dataclass
+class Episodes:
+    """The episode table, sorted by `index`."""
+
+    file: str
+    index: np.ndarray
+    length: np.ndarray
+    stored_row: np.ndarray
+    """The row of `records` that each came from."""
+    records: pa.Table | list[dict[str, Any]]
+    """As stored, for the columns that are not read here."""
+    tasks: list[Any] | None = None
+    data_file: list[str] | None = None
+    ranges: np.ndarray | None = None
+    """(episodes, 2): the first row, and one past the last."""
+    videos: dict[str, Windows] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+
+@dataclass
+class Dataset:
+    root: Path
+    layout: str
+    """`v2.0`, `v2.1`, `v3.0` or `lewm`, by the files that are there."""
+    stated: dict[str, Any]
+    """`meta/info.json` as stored."""
+    info: Info
+    episodes: Episodes
+    data_files: list[str]
+    """Those that a loader would read, in its order."""
+
+    @property
+    def fps(self) -> float:
+        return self.info.fps
+
+    @property
+    def numeric(self) -> dict[str, Feature]:
+        return {name: feature for name, feature in self.info.features.items() if feature.dtype in NUMERIC}
+
+    def cameras(self, *dtypes: str) -> dict[str, Feature]:
+        return {name: feature for name, feature in self.info.features.items() if feature.dtype in dtypes}
+
+    @property
+    def state(self) -> str | None:
+        """The feature that holds the robot's state, under any of its usual names."""
+        return self._first_of("observation.state", "state", "observation.qpos", "observation.state.")
+
+    @property
+    def action(self) -> str | None:
+        return self._first_of("action_abs", "action", "actions", "action.")
+
+    def _first_of(self, *names: str) -> str | None:
+        *exact, prefix = names
+        numeric = self.numeric
+        candidates = [*exact, *(name for name in numeric if name.startswith(prefix))]
+        return next((name for name in candidates if name in numeric), None)

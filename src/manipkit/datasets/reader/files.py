@@ -1,0 +1,93 @@
+"""Opens a dataset's files by name. Whatever is wrong with one is raised as a `Fault` that names the cause."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from manipkit.core.findings import Fault
+
+LARGEST_JSON = 2**30
+_LFS_POINTER = b"version https://git-lfs"
+_PARQUET_MAGIC = b"PAR1"
+
+
+def locate(root: Path, name: str) -> Path:
+    """A regular file with content. Only its name must stay inside, since the Hub's cache is made of links."""
+    windows = PureWindowsPath(name)  # It knows both kinds of slash.
+    if windows.anchor or ".." in windows.parts or "\0" in name:
+        raise Fault("path-unsafe", repr(name), "a path inside the dataset")
+    path = root / name
+    try:
+        if not path.is_file():
+            found = "a broken link" if path.is_symlink() else "no regular file" if path.exists() else "nothing"
+            raise Fault("file-missing", found, "a file", name)
+        with path.open("rb") as file:
+            head = file.read(len(_LFS_POINTER))
+    except (OSError, ValueError) as error:
+        raise Fault("file-unreadable", getattr(error, "strerror", error), "a readable file", name) from None
+    if head == _LFS_POINTER:
+        raise Fault("file-lfs-pointer", "a Git LFS pointer", "the file's content", name)
+    if not head:
+        raise Fault("file-cut-short", "an empty file", "content", name)
+    return path
+
+
+def matching(root: Path, pattern: str) -> list[str]:
+    """In the order of the loader's own glob."""
+    return [path.relative_to(root).as_posix() for path in sorted(root.glob(pattern))]
+
+
+def read_text(root: Path, name: str) -> str:
+    path = locate(root, name)
+    if path.stat().st_size > LARGEST_JSON:
+        raise Fault("file-unreadable", f"{path.stat().st_size:,} bytes", f"at most {LARGEST_JSON:,}", name)
+    try:
+        return path.read_text("utf-8")
+    except UnicodeError as error:
+        raise Fault("json-invalid", error, "UTF-8", name) from None
+
+
+def parse_object(text: str, name: str, where: str = "") -> dict[str, Any]:
+    try:
+        content = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise Fault("json-invalid", f"{where}{error}", "JSON", name) from None
+    if not isinstance(content, dict):
+        raise Fault("json-invalid", f"{where}a {type(content).__name__}", "a JSON object", name)
+    return content
+
+
+def read_lines(root: Path, name: str) -> Iterator[dict[str, Any]]:
+    """JSON Lines, as the `jsonlines` package reads them: a byte order mark is fine, and a blank line is not."""
+    lines = read_text(root, name).removeprefix("\ufeff").removesuffix("\n").split("\n")
+    return (parse_object(line, name, f"line {number}: ") for number, line in enumerate(lines, 1))
+
+
+@contextlib.contextmanager
+def parquet(root: Path, name: str) -> Iterator[pq.ParquetFile]:
+    """Errors from reading it inside the block become faults too."""
+    path = locate(root, name)
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False, buffer_size=1 << 20) as file:
+            yield file
+    except (OSError, UnicodeError, pa.ArrowException) as error:
+        with path.open("rb") as raw:
+            head = raw.read(len(_PARQUET_MAGIC))
+            raw.seek(max(path.stat().st_size - len(_PARQUET_MAGIC), 0))
+            if head == _PARQUET_MAGIC and raw.read() != _PARQUET_MAGIC:
+                raise Fault("parquet-unclosed", "no footer", "a closed parquet file", name) from None
+        raise Fault("file-unreadable", str(error).strip(), "a parquet file", name) from None
+
+
+def read_parquet(root: Path, name: str) -> pa.Table:
+    with parquet(root, name) as file:
+        table = file.read(use_threads=False)
+        table.validate(full=True)
+        if len(set(table.column_names)) < table.num_columns:
+            raise Fault("file-unreadable", "two columns of one name", "distinct names", name)
+        return table

@@ -1,0 +1,1 @@
+"""One HTML page about a dataset, and the acceptance of a sample."""
