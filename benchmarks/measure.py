@@ -25,8 +25,12 @@ class Cost:
 
 
 def run_manipkit(*arguments):
+    return run(sys.executable, "-m", "manipkit", *arguments)
+
+
+def run(*arguments):
     """The cost of a whole command, start-up and workers included."""
-    command = [sys.executable, "-c", _LAUNCHER, sys.executable, "-m", "manipkit", *map(str, arguments)]
+    command = [sys.executable, "-c", _LAUNCHER, *map(str, arguments)]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
         raise RuntimeError(result.stderr)

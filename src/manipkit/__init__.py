@@ -11,22 +11,36 @@ from manipkit.envs.registration import register_envs
 
 if TYPE_CHECKING:
     from manipkit.evaluation.evaluate import evaluate as eval  # noqa: F401
+    from manipkit.mending.repair import repair
     from manipkit.policies.pusht.expert import PushTExpert
     from manipkit.recording.collect import collect
     from manipkit.recording.export import export
     from manipkit.reports.report import report
     from manipkit.tasks.catalog import list_tasks as list  # noqa: F401
+    from manipkit.validation.validate import validate
 
 # `eval` and `list` are left out, so that a star import does not hide the builtins.
-__all__ = ["IntegrityError", "ManipkitError", "PushTExpert", "UsageError", "collect", "export", "report"]
+__all__ = [
+    "IntegrityError",
+    "ManipkitError",
+    "PushTExpert",
+    "UsageError",
+    "collect",
+    "export",
+    "repair",
+    "report",
+    "validate",
+]
 
 _LAZY = {
     "PushTExpert": "manipkit.policies.pusht.expert:PushTExpert",
     "collect": "manipkit.recording.collect:collect",
     "eval": "manipkit.evaluation.evaluate:evaluate",
     "export": "manipkit.recording.export:export",
-    "report": "manipkit.reports.report:report",
     "list": "manipkit.tasks.catalog:list_tasks",
+    "repair": "manipkit.mending.repair:repair",
+    "report": "manipkit.reports.report:report",
+    "validate": "manipkit.validation.validate:validate",
 }
 
 

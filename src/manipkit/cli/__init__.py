@@ -17,6 +17,7 @@ from manipkit.core.errors import IntegrityError, ManipkitError
 
 def main() -> None:
     atexit.register(gc.freeze)  # Spares the exit a sweep of numba's objects, which takes a third of a second.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="manipkit")
     except IntegrityError as error:

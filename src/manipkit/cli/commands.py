@@ -100,6 +100,50 @@ def export(
 
 
 @app.command()
+def validate(
+    dataset: options.Dataset,
+    report: options.ReportFile = None,
+    contract: Annotated[str | None, Option(metavar="FILE", help="Your own features' shapes, ranges and masks.")] = None,
+    partial: Annotated[bool, Option("--partial", help="A snapshot: no tasks, statistics or videos.")] = False,
+    replay: Annotated[bool, Option("--replay", help="Simulate a dataset of manipkit's again.")] = False,
+    strict: Annotated[bool, Option("--strict", help="Fail on warnings too.")] = False,
+    tolerance: Annotated[float, Option(metavar="SECONDS", help="Of timestamps.")] = 1e-4,
+    decode_all: Annotated[bool, Option("--decode-all", help="Decode every frame, not a sample.")] = False,
+    workers: options.Workers = None,
+) -> None:
+    """Check anyone's LeRobot dataset, or a lewm one."""
+    with display.progress_bar() as progress:
+        result = manipkit.validate(
+            dataset,
+            report=report,
+            contract=contract,
+            partial=partial,
+            replay=replay,
+            strict=strict,
+            tolerance=tolerance,
+            decode_all=decode_all,
+            workers=workers,
+            progress=progress,
+        )
+    display.print_validation(result)
+    raise Exit(not result["ok"])
+
+
+@app.command()
+def repair(
+    dataset: options.Dataset,
+    out: Annotated[str, Argument(help="A new or empty folder.")],
+    drop_episodes: Annotated[bool, Option("--drop-episodes", help="Leave out those that cannot be saved.")] = False,
+    workers: options.Workers = None,
+) -> None:
+    """Write a mended copy of a LeRobot dataset."""
+    with display.progress_bar() as progress:
+        result = manipkit.repair(dataset, out, drop_episodes=drop_episodes, workers=workers, progress=progress)
+    display.print_repair(result)
+    raise Exit(not result["ok"])
+
+
+@app.command()
 def report(
     dataset: options.Dataset,
     out: Annotated[str, Option(metavar="FILE.html", help="The page to write.")],
@@ -121,7 +165,7 @@ def evaluate(
     episodes: Annotated[int, Option(help="How many to play, one a seed.")] = 100,
     first_seed: Annotated[int, Option(help="Seeds under 100,000 appear in no dataset.")] = 0,
     assignments: options.Assignments = None,
-    report: Annotated[str | None, Option(metavar="FILE", help="Write the result there as JSON.")] = None,
+    report: options.ReportFile = None,
     workers: options.Workers = None,
 ) -> None:
     """Measure how often a policy solves a task."""

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from manipkit.recording.recorder import Recorded
 
 RESUME = "Run the same command to resume."
+_COLOURS = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
 
 
 @contextlib.contextmanager
@@ -37,6 +38,8 @@ def progress_bar(if_interrupted: str = "") -> Iterator[Progress]:
     def show(activity: str, done: int, total: int) -> None:
         nonlocal drawn
         if activity not in rows:
+            if done >= total:
+                return  # It was over at once.
             bar.start()
             rows[activity] = bar.add_task(activity, total=total, completed=done)
         due = time.monotonic() - drawn > 0.1
@@ -67,7 +70,10 @@ def print_recorded(result: Recorded, seconds: float) -> None:
         Dataset=f"{result.path} ({result.format})",
         Videos=str(result.path / "videos"),
         Card=str(result.path / "README.md"),
+        Validated=f"no errors{', but:' if result.findings else ' and no warnings'}",
     )
+    for finding in result.findings:
+        print(printable(f"    {finding['severity']}: {finding['message']}"))
 
 
 def print_evaluation(result: dict[str, Any]) -> None:
@@ -83,6 +89,42 @@ def print_evaluation(result: dict[str, Any]) -> None:
         Median="none solved" if median is None else f"{median:g} steps",
         Benchmark=f"{result['benchmark_success_rate']:.1%} by the env's own is_success",
         Invalid=f"{result['invalid_episodes']} episodes",
+    )
+
+
+def print_validation(result: dict[str, Any]) -> None:
+    if result["frames"] is None:
+        print(printable(result["dataset"]))
+    else:
+        size = f"{result['episodes']:,} episodes, {result['frames']:,} frames"
+        print(printable(f"{result['dataset']}: {result['layout']}, {size}"))
+    print_findings(result)
+
+
+def print_repair(result: dict[str, Any]) -> None:
+    for change in result["changes"] or ["Nothing was mended."]:
+        print(printable(change))
+    print()
+    print_validation(result)
+
+
+def print_findings(result: dict[str, Any]) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    console, findings = Console(soft_wrap=True, highlight=False), result["findings"]
+    for finding in findings:
+        times = f" ({finding['count']:,} times)" if finding["count"] > 1 else ""
+        console.print(Text(f"\n{finding['severity']}: {finding['code']}{times}", _COLOURS[finding["severity"]]))
+        print(f"  {printable(finding['message'])}\n  {finding['mend']}")
+    print(f"\nChecked: {', '.join(result['checked']) or 'nothing more'}.")
+    for each in result["skipped"]:
+        print(printable(f"Skipped {each['check']}: {each['reason']}."))
+    counts = {severity: sum(finding["severity"] == severity for finding in findings) for severity in _COLOURS}
+    counts |= {"unknown value": result["unknown_values"]} if result.get("unknown_values") else {}
+    tally = ", ".join(f"{count:,} {name}{'s' * (count != 1)}" for name, count in counts.items())
+    console.print(
+        Text(f"{'Passed' if result['ok'] else 'Failed'}: {tally}.", "bold green" if result["ok"] else "bold red")
     )
 
 

@@ -13,6 +13,12 @@ def user_path(given: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(given)).absolute()  # noqa: PTH111 (pathlib's raises on ~unknown)
 
 
+def refuse_inside(path: Path, dataset: Path) -> None:
+    """Also where the name lies inside and is a link, as all of a dataset's files are in the Hub's cache."""
+    if any(each.is_relative_to(dataset.resolve()) for each in (path.resolve(), path.parent.resolve())):
+        raise UsageError(f"{path} is the dataset itself, or lies inside it. Give a place elsewhere.")
+
+
 def output_file(given: str | os.PathLike[str]) -> Path:
     """Refuse now, and not after the work, a file that could not be written."""
     path = user_path(given)

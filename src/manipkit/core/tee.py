@@ -30,6 +30,7 @@ MOMENT = 3000.0  # The mass is 1.
 
 GOAL_POSE = (256.0, 256.0, math.pi / 4)
 PARKING_SPOT = -25j  # In the body frame: where a goal has the pusher, 10 px clear of the bar.
+SOLVED_GAP_PX = 10.0  # How clear of the T the pusher must be, for an episode to count as solved.
 
 # The pusher's PD law, `v += (STIFFNESS (target - x) - DAMPING v) dt`, runs every substep.
 STIFFNESS, DAMPING = 100.0, 20.0

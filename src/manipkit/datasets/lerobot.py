@@ -32,8 +32,8 @@ V2_VIDEO_PATH = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_i
 INDEX_COLUMNS = ("frame_index", "episode_index", "index", "task_index")
 
 
-def file_position(number: int) -> dict[str, int]:
-    return {"chunk_index": number // FILES_PER_CHUNK, "file_index": number % FILES_PER_CHUNK}
+def file_position(number: int, per_chunk: int = FILES_PER_CHUNK) -> dict[str, int]:
+    return {"chunk_index": number // per_chunk, "file_index": number % per_chunk}
 
 
 def v2_path(template: str, episode: int, chunk_size: int, **fields: str) -> str:

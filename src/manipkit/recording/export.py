@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from manipkit.core.errors import UsageError
-from manipkit.core.paths import user_path
+from manipkit.core.paths import refuse_inside, user_path
 from manipkit.core.progress import Progress, silent
 from manipkit.core.workers import worker_count
 from manipkit.datasets.manifest import Recipe, read_manifest
@@ -39,8 +39,7 @@ def export(
     """
     source_root, out_root = user_path(dataset), user_path(out)
     manifest = read_manifest(source_root)
-    if out_root.resolve().is_relative_to(source_root.resolve()):
-        raise UsageError(f"{out_root} is the dataset itself, or lies inside it. Give a folder elsewhere.")
+    refuse_inside(out_root, source_root)
     original = manifest.recipe
     task = _restyled_task(original, settings or {})
     format = format or original.format

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from manipkit.core.errors import UsageError
+from manipkit.core.errors import IntegrityError, UsageError
 from manipkit.core.progress import Progress
 from manipkit.core.provenance import versions
 from manipkit.core.workers import run_jobs
@@ -26,6 +26,7 @@ from manipkit.datasets.manifest import (
 from manipkit.recording.card import CARD_PATH, card_text
 from manipkit.recording.layouts.base import Entry, Layout
 from manipkit.recording.resume import committed_so_far
+from manipkit.validation.validate import validate
 from manipkit.world.archive import stored_episodes, write_archive
 from manipkit.world.episode import Episode, is_solved
 from manipkit.world.jobs import Job, as_jobs
@@ -47,6 +48,8 @@ class Recorded:
     solved: int
     frames: int
     bytes: int
+    findings: list[dict[str, Any]]
+    """The validator's warnings and notes. An error is raised."""
 
 
 def record(
@@ -60,6 +63,7 @@ def record(
             recorder.extend(source, episodes, workers)
         if not recorder.manifest.finished:
             recorder.finish()
+        findings = _validated(out, workers, progress)
     manifest = recorder.manifest
     size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file())
     return Recorded(
@@ -70,7 +74,16 @@ def record(
         manifest.solved,
         manifest.frames,
         size,
+        findings,
     )
+
+
+def _validated(root: Path, workers: int, progress: Progress) -> list[dict[str, Any]]:
+    report = validate(root, workers=workers, progress=progress)
+    if not report["ok"]:
+        message = report["findings"][0]["message"]
+        raise IntegrityError(f"{root} was written, but is not valid. {message} `manipkit validate` tells more.")
+    return report["findings"]
 
 
 class _Recorder:

@@ -66,8 +66,7 @@ def _read_archive(digest: Digest, manifest: Manifest) -> None:
 
 def _read_rows(digest: Digest, progress: Progress) -> None:
     dataset = digest.dataset
-    state = "pos_agent" if dataset.layout == "lewm" else dataset.state
-    roles = {"state": state, "action": dataset.action, "reward": "next.reward", "success": "next.success"}
+    roles = {"state": dataset.state, "action": dataset.action, "reward": "next.reward", "success": "next.success"}
     names = {role: name for role, name in roles.items() if name is not None and name in dataset.numeric}
     row_stride = -(-int(dataset.episodes.length.sum()) // _MOST_ROWS)
     curve_stride = -(-len(dataset.episodes) // _MOST_CURVES)

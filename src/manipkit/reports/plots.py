@@ -66,7 +66,8 @@ def _figures(digest: Digest, pairing: Pairing | None) -> Iterator[tuple[str, Fig
         yield "Start poses", _start_poses(own)
     elif len(starts := [name for name in own if name.startswith("start ")]) >= 2:
         figure, axes = _figure(*starts[:2])
-        axes.scatter(*(_finite_or_nan(own[name][:_MOST_POINTS]) for name in starts[:2]), s=12, color=_OWN)
+        x, y = (_finite_or_nan(own[name][:_MOST_POINTS]) for name in starts[:2])
+        axes.scatter(x, y, s=12, color=_OWN)
         yield "Start states", figure
     if digest.phases:
         yield "Phase shares", _shares(digest.phases, "share of frames")
@@ -78,8 +79,8 @@ def _figures(digest: Digest, pairing: Pairing | None) -> Iterator[tuple[str, Fig
         _histogram(axes, digest.samples["speed"][0])
         axes.set_yscale("log")  # Most frames of many datasets are at rest.
         yield "Speed", figure
-    if name := digest.dataset.action:
-        yield "Actions", _actions(digest.samples["action"], dimension_names(digest.dataset, name))
+    if action := digest.dataset.action:
+        yield "Actions", _actions(digest.samples["action"], dimension_names(digest.dataset, action))
 
 
 def _figure(x_label: str, y_label: str) -> tuple[Figure, Axes]:

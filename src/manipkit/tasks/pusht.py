@@ -18,8 +18,6 @@ from manipkit.sim.planar.engine import SETUP, PlanarSim
 from manipkit.world.task import Arrays, Count, Number, Observation, Settings, Task
 from manipkit.world.world import ACTION_LIMIT, as_numbers
 
-SOLVED_GAP_PX = 10.0
-
 _KEYPOINTS = np.array([corner for piece in tee.PIECES for corner in corners(piece, 0j, 1 + 0j)])
 
 Side = Annotated[Count, Field(le=LARGEST, description=f"a whole number of pixels from 1 to {LARGEST}")]
@@ -90,7 +88,7 @@ class PlanarTask(Task):
         return np.array([*pusher, origin.real, origin.imag, angle])
 
     def solved(self, state: np.ndarray) -> np.ndarray:
-        return (state["coverage"] >= self.settings.success_threshold) & (state["gap_px"] >= SOLVED_GAP_PX)
+        return (state["coverage"] >= self.settings.success_threshold) & (state["gap_px"] >= tee.SOLVED_GAP_PX)
 
     def valid(self, state: np.ndarray) -> np.ndarray:
         """The pusher is unstoppable, and can force the T through a wall."""

@@ -69,11 +69,13 @@ class Dataset:
     @property
     def state(self) -> str | None:
         """The feature that holds the robot's state, under any of its usual names."""
+        if self.layout == "lewm":
+            return "pos_agent"
         return self._first_of("observation.state", "state", "observation.qpos", "observation.state.")
 
     @property
     def action(self) -> str | None:
-        return self._first_of("action_abs", "action", "actions", "action.")
+        return "action_abs" if self.layout == "lewm" else self._first_of("action", "actions", "action.")
 
     def _first_of(self, *names: str) -> str | None:
         *exact, prefix = names

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +11,11 @@ from manipkit.core.findings import Fault, Findings
 from manipkit.datasets import lerobot
 from manipkit.datasets.lewm import schema
 from manipkit.datasets.reader.dataset import Episodes, Windows
-from manipkit.datasets.reader.files import matching, read_lines, read_parquet
+from manipkit.datasets.reader.files import inside, matching, read_lines, read_parquet
 from manipkit.datasets.reader.info import Info, check_template
 
 LEWM_VIDEO = "video"
-Records = pa.Table | list[dict[str, Any]]
+Records: TypeAlias = pa.Table | list[dict[str, Any]]
 
 
 def read_v3(root: Path, info: Info, findings: Findings, partial: bool) -> Episodes:
@@ -35,7 +35,9 @@ def read_v3(root: Path, info: Info, findings: Findings, partial: bool) -> Episod
         check_template(template, key, {"chunk_index", "file_index", *fields}, lerobot.INFO_PATH)
         chunks, numbers = (numbers_of(episodes, f"{kind}/{part}_index").tolist() for part in ("chunk", "file"))
         pairs = list(zip(chunks, numbers, strict=True))
-        paths = {pair: template.format(chunk_index=pair[0], file_index=pair[1], **fields) for pair in set(pairs)}
+        paths = {
+            pair: inside(template.format(chunk_index=pair[0], file_index=pair[1], **fields)) for pair in set(pairs)
+        }
         return [paths[pair] for pair in pairs]
 
     # A snapshot need not have these columns. A fault in one leaves the others to be checked.
@@ -58,7 +60,7 @@ def read_v2(root: Path, info: Info, findings: Findings, partial: bool) -> Episod
 
     def files(key: str, template: str, **fields: str) -> list[str]:
         check_template(template, key, {"episode_chunk", "episode_index", *fields}, lerobot.INFO_PATH)
-        return [lerobot.v2_path(template, index, info.chunks_size, **fields) for index in episodes.index.tolist()]
+        return [inside(lerobot.v2_path(template, i, info.chunks_size, **fields)) for i in episodes.index.tolist()]
 
     with findings.catching():
         episodes.data_file = files("data_path", info.data_path or lerobot.V2_DATA_PATH)

@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections.abc import Iterator
-from pathlib import Path, PureWindowsPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 import pyarrow as pa
@@ -16,12 +16,17 @@ _LFS_POINTER = b"version https://git-lfs"
 _PARQUET_MAGIC = b"PAR1"
 
 
-def locate(root: Path, name: str) -> Path:
-    """A regular file with content. Only its name must stay inside, since the Hub's cache is made of links."""
+def inside(name: str) -> str:
+    """Only the name must stay inside the dataset, since the Hub's cache is made of links."""
     windows = PureWindowsPath(name)  # It knows both kinds of slash.
     if windows.anchor or ".." in windows.parts or "\0" in name:
         raise Fault("path-unsafe", repr(name), "a path inside the dataset")
-    path = root / name
+    return PurePosixPath(name).as_posix()
+
+
+def locate(root: Path, name: str) -> Path:
+    """A regular file with content."""
+    path = root / inside(name)
     try:
         if not path.is_file():
             found = "a broken link" if path.is_symlink() else "no regular file" if path.exists() else "nothing"

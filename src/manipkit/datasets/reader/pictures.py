@@ -47,7 +47,8 @@ class Video:
 
     def frames_at(self, times: Iterable[float], fps: float, size: Size | None = None) -> Iterator[np.ndarray]:
         """As RGB. Scaling picks pixels and does not blend them, which keeps their statistics."""
-        decoded, latest = iter(()), -np.inf
+        decoded: Iterator[Any] = iter(())
+        latest = -np.inf
         for time in times:
             if not 0 < (time - latest) * fps <= _DECODE_THROUGH + 0.5:
                 self._container.seek(max(round(time / self._stream.time_base), 0), stream=self._stream)
@@ -57,7 +58,7 @@ class Video:
                 raise Fault("video-undecodable", f"no sound frame at {time:.3f} s", "one", self._file)
             latest = frame.time
             width, height = size or (frame.width, frame.height)
-            yield self._scaler.reformat(frame, width, height, "rgb24", interpolation="POINT", threads=1).to_ndarray()
+            yield self._scaler.reformat(frame, width, height, "rgb24", interpolation="POINT").to_ndarray()
 
 
 @contextlib.contextmanager
@@ -114,15 +115,16 @@ def decode_image(data: bytes | None, expected: Size) -> Image.Image:
     return image
 
 
-def pictures(dataset: Dataset, camera: str, episode: int, frames: list[int]) -> list[np.ndarray]:
+def pictures(dataset: Dataset, camera: str, episode: int, frames: list[int]) -> Iterator[np.ndarray]:
     """Rising frames of the episode in that row of the table, as RGB. A damaged file is refused."""
     episodes = dataset.episodes
     with Refusal(dataset.root).catching(feature=camera):
         if windows := episodes.videos.get(camera):
             with open_video(dataset.root, windows.files[episode]) as video:
-                return list(video.frames_at(windows.start_s[episode] + np.array(frames) / dataset.fps, dataset.fps))
+                yield from video.frames_at(windows.start_s[episode] + np.array(frames) / dataset.fps, dataset.fps)
+            return
         files = np.array(episodes.data_file)
         first = int(episodes.length[:episode][files[:episode] == files[episode]].sum())
         cells = itertools.islice(image_cells(dataset.root, str(files[episode]), camera), first, first + frames[-1] + 1)
         size, wanted = dataset.info.features[camera].picture_size, set(frames)
-        return [np.asarray(decode_image(cell, size).convert("RGB")) for i, cell in enumerate(cells) if i in wanted]
+        yield from (np.asarray(decode_image(cell, size).convert("RGB")) for i, cell in enumerate(cells) if i in wanted)

@@ -12,7 +12,6 @@ from manipkit.policies.pusht.bout import Bout
 from manipkit.policies.pusht.lane import CLEARANCE_PX
 from manipkit.policies.pusht.pose import Pose
 from manipkit.policies.pusht.search import ORBIT_SPEED, PUSH_SPEED, search_for
-from manipkit.tasks.pusht import SOLVED_GAP_PX
 
 _TRIM_SPEED = 7.0  # px a step
 _MOVED_PX = 2.0  # A T that shifts this far with no push spoils the plan,
@@ -126,7 +125,7 @@ class Pilot:
     def _release(self) -> Iterator[Move]:
         """Back away until the lane is reached, or the arena's edge prevents it."""
         for _ in range(_RELEASE_STEPS):
-            if self._gap >= SOLVED_GAP_PX:
+            if self._gap >= tee.SOLVED_GAP_PX:
                 return
             clear = self._block.to_body(self._anchor)
             for piece in tee.PIECES * 2:
@@ -140,7 +139,7 @@ class Pilot:
         while True:
             yield "hold", target
             displaced = abs(target - self._pusher) > _OFF_COURSE_PX
-            if self._coverage < self._threshold or self._gap < SOLVED_GAP_PX or displaced:
+            if self._coverage < self._threshold or self._gap < tee.SOLVED_GAP_PX or displaced:
                 return
 
     @property

@@ -1,15 +1,13 @@
 """What a dataset layout defines."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
-
 from manipkit.core.progress import Progress
-from manipkit.core.sizes import Size, video_size
+from manipkit.core.sizes import video_size
 from manipkit.datasets.folder import Stage
 from manipkit.datasets.manifest import Manifest, Recipe
 from manipkit.world.episode import Episode
@@ -17,8 +15,6 @@ from manipkit.world.rollout import Until
 from manipkit.world.task import Task
 
 SizeSpec = int | str | tuple[int, int] | None
-
-_BYTES_AT_ONCE = 1 << 20  # Of pictures, so that they are still in the CPU's cache when they are read.
 
 
 @dataclass(frozen=True)
@@ -55,10 +51,3 @@ class Layout(ABC):
     @abstractmethod
     def card(self, manifest: Manifest) -> tuple[str, str]:
         """The YAML header of the dataset card, and the part of its text that is this layout's."""
-
-
-def frames(draw: Callable[[np.ndarray, Size], np.ndarray], states: np.ndarray, size: Size) -> Iterator[np.ndarray]:
-    """The picture of each state, drawn a few at a time."""
-    step = max(_BYTES_AT_ONCE // (size.width * size.height * 3), 1)
-    for start in range(0, len(states), step):
-        yield from draw(states[start : start + step], size)

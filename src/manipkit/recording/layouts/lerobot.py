@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from manipkit.columns.lerobot import CAMERA, frame_columns
+from manipkit.columns.pictures import frames
 from manipkit.core.progress import Progress
 from manipkit.datasets import lerobot
 from manipkit.datasets.arrow import from_column, read_table, to_column
@@ -16,11 +18,10 @@ from manipkit.datasets.manifest import Manifest, Recipe, read_record, write_json
 from manipkit.datasets.parts import join_parts, write_part
 from manipkit.datasets.stats import Stats, array_stats, picture_stats, streamed_stats
 from manipkit.datasets.video import ENCODING, Clip, VideoWriter, encode_clip
-from manipkit.recording.layouts.base import Entry, Layout, frames
+from manipkit.recording.layouts.base import Entry, Layout
 from manipkit.world.episode import Episode, summarise
 from manipkit.world.task import Arrays
 
-CAMERA = "observation.image"
 # The official merge tool joins several episode tables without updating their references to themselves.
 _EPISODES_FILE = lerobot.file_position(0)
 
@@ -58,7 +59,7 @@ class LeRobotLayout(Layout):
         video_path = stage.path(lerobot.VIDEO_PATH.format(video_key=CAMERA, **position))
         with VideoWriter(video_path, self.size, self.task.fps) as video:
             for entry in entries:
-                rows.append(self._rows(entry))
+                rows.append(frame_columns(self.task, entry.episode, entry.index, entry.first_frame))
                 episodes.append(self._episode_row(entry, position, video.frames))
                 stats.append({name: array_stats(values) for name, values in rows[-1].items()})
                 stats[-1][CAMERA] = picture_stats(entry.encoded.histogram, len(entry.episode))
@@ -102,21 +103,6 @@ class LeRobotLayout(Layout):
             "next.success": lerobot.scalar_feature("bool"),
             "timestamp": lerobot.scalar_feature("float32"),
             **{name: lerobot.scalar_feature("int64") for name in lerobot.INDEX_COLUMNS},
-        }
-
-    def _rows(self, entry: Entry) -> Arrays:
-        episode, frame = entry.episode, np.arange(len(entry.episode), dtype=np.int64)
-        return {
-            "observation.state": self.task.proprioceive(episode.states[:-1]).astype(np.float32),
-            "action": episode.actions,
-            "next.reward": self.task.reward(episode.states[1:]).astype(np.float32),
-            "next.done": frame == frame[-1],
-            "next.success": self.task.success(episode.states[1:]),
-            "timestamp": (frame / self.task.fps).astype(np.float32),
-            "frame_index": frame,
-            "episode_index": np.full_like(frame, entry.index),
-            "index": entry.first_frame + frame,
-            "task_index": np.zeros_like(frame),
         }
 
     def _episode_row(self, entry: Entry, position: dict[str, int], video_frame: int) -> dict[str, Any]:

@@ -6,7 +6,6 @@ from manipkit.core import tee
 from manipkit.datasets.lewm import pd_replay, schema
 from manipkit.datasets.manifest import SHARD_EPISODES, Manifest
 from manipkit.tasks import pusht_goal
-from manipkit.tasks.pusht import SOLVED_GAP_PX
 
 CARD_HEADER = """\
 task_categories: [robotics]
@@ -89,7 +88,7 @@ def info(manifest: Manifest) -> dict[str, Any]:
         ),
         "success_criterion": (
             f"Coverage is at least {settings['success_threshold']:g}, "
-            f"with the pusher's rim at least {SOLVED_GAP_PX:g} px from the T."
+            f"with the pusher's rim at least {tee.SOLVED_GAP_PX:g} px from the T."
         ),
         "lewm_success_criterion": (
             f"The first four values of state are within {pusht_goal.NEAR_PX:g} px of the goal's (Euclidean), "

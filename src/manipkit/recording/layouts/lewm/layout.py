@@ -12,9 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from manipkit.columns.lewm import draw, episode_row, frame_columns, goal_picture
+from manipkit.columns.pictures import frames
 from manipkit.core.errors import IntegrityError, UsageError
 from manipkit.core.progress import Progress
-from manipkit.core.sizes import Size
 from manipkit.datasets.arrow import to_column
 from manipkit.datasets.folder import Stage
 from manipkit.datasets.lewm import schema
@@ -24,13 +25,11 @@ from manipkit.datasets.manifest import Manifest, Recipe, write_json
 from manipkit.datasets.parts import join_parts, write_part
 from manipkit.datasets.png import encode_png
 from manipkit.datasets.video import Clip, VideoWriter, encode_clip
-from manipkit.recording.layouts.base import Entry, Layout, SizeSpec, frames
+from manipkit.recording.layouts.base import Entry, Layout, SizeSpec
 from manipkit.recording.layouts.lewm import description
 from manipkit.recording.layouts.lewm.narrative import narrate
-from manipkit.recording.layouts.lewm.rows import episode_row, frame_columns, goal_of
-from manipkit.render.planar.renderer import changes, render
+from manipkit.render.planar.renderer import changes
 from manipkit.tasks.pusht import PushT
-from manipkit.tasks.pusht_goal import goal_scene
 from manipkit.world.episode import Episode, plan_rows
 from manipkit.world.task import Arrays, Task
 
@@ -64,7 +63,7 @@ class LeWMLayout(Layout):
         pictures: dict[str, list[bytes]] = {config: [] for config in schema.CONFIGS}
 
         def every_frame(config: str) -> Iterator[np.ndarray]:
-            distinct = frames(_draw, episode.states[starts], schema.CONFIGS[config])
+            distinct = frames(draw, episode.states[starts], schema.CONFIGS[config])
             for picture, count in zip(distinct, repeats, strict=True):
                 pictures[config] += [encode_png(picture)] * count
                 yield from itertools.repeat(picture, count)
@@ -72,10 +71,8 @@ class LeWMLayout(Layout):
         clip = encode_clip(every_frame(schema.VIDEO_CONFIG), self.size, self.task.fps)
         for _ in every_frame(schema.H5_CONFIG):
             pass
-        goal = goal_scene(goal_of(self.task, episode)[None])
-        return _Encoded(
-            clip, pictures, {name: encode_png(_draw(goal, size)[0]) for name, size in schema.CONFIGS.items()}
-        )
+        goals = {name: encode_png(goal_picture(self.task, episode, size)) for name, size in schema.CONFIGS.items()}
+        return _Encoded(clip, pictures, goals)
 
     def write_shard(self, stage: Stage, shard: int, entries: Iterable[Entry], recipe: Recipe) -> dict[str, Any]:
         tables: dict[str, list[dict[str, Any]]] = {name: [] for name in schema.TABLE_SCHEMAS}
@@ -89,7 +86,7 @@ class LeWMLayout(Layout):
             }
             for entry in entries:
                 self._write_episode(stage, writers, entry)
-                row = episode_row(self.task, entry, recipe.planner)
+                row = episode_row(self.task, entry.episode, entry.index, recipe.planner)
                 tables["episodes"].append(row)
                 tables["plans"] += plan_rows(entry.index, entry.episode)
                 story = narrate(row, entry.episode.plans)
@@ -108,7 +105,7 @@ class LeWMLayout(Layout):
         return description.CARD_HEADER, description.card_text(manifest)
 
     def _write_episode(self, stage: Stage, writers: dict[str, pq.ParquetWriter], entry: Entry) -> None:
-        values = frame_columns(self.task, entry)
+        values = frame_columns(self.task, entry.episode, entry.index, entry.first_frame)
         _check_pd_law(entry, values)
         columns, length = {name: to_column(column) for name, column in values.items()}, len(entry.episode)
         for config, size in schema.CONFIGS.items():
@@ -119,10 +116,6 @@ class LeWMLayout(Layout):
             stage.path(goal_path).write_bytes(entry.encoded.goals[config])
         with VideoWriter(stage.path(schema.VIDEO_PATH.format(episode=entry.index)), self.size, self.task.fps) as video:
             video.append(entry.encoded.clip)
-
-
-def _draw(states: np.ndarray, size: Size) -> np.ndarray:
-    return render(states, size, area=size != _VIDEO_SIZE)
 
 
 def _check_pd_law(entry: Entry, columns: Arrays) -> None:

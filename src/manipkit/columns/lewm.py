@@ -1,4 +1,4 @@
-"""An episode's rows in the frame and episode tables."""
+"""An episode's rows and pictures in a lewm dataset."""
 
 import math
 from typing import Any
@@ -7,8 +7,9 @@ import numpy as np
 
 from manipkit.core import tee
 from manipkit.core.plane import pusher_gap, rotor
+from manipkit.core.sizes import Size
 from manipkit.datasets.lewm import schema
-from manipkit.recording.layouts.base import Entry
+from manipkit.render.planar.renderer import render
 from manipkit.tasks import pusht_goal
 from manipkit.tasks.pusht import PushT
 from manipkit.world.episode import Episode, is_solved, summarise
@@ -23,17 +24,25 @@ def goal_of(task: PushT, episode: Episode) -> np.ndarray:
     return goal
 
 
-def frame_columns(task: PushT, entry: Entry) -> Arrays:
+def draw(states: np.ndarray, size: Size) -> np.ndarray:
+    return render(states, size, area=size != schema.CONFIGS[schema.VIDEO_CONFIG])
+
+
+def goal_picture(task: PushT, episode: Episode, size: Size) -> np.ndarray:
+    return draw(pusht_goal.goal_scene(goal_of(task, episode)[None]), size)[0]
+
+
+def frame_columns(task: PushT, episode: Episode, index: int, first_frame: int) -> Arrays:
     """All but the pictures."""
-    episode, frame = entry.episode, np.arange(len(entry.episode))
+    frame = np.arange(len(episode))
     before, after = episode.states[:-1], episode.states[1:]
     state, goal = pusht_goal.full_state(episode.states), goal_of(task, episode)
     gap = episode.states["gap_px"].astype(np.float32)
     columns = {
-        "episode_index": np.full_like(frame, entry.index),
+        "episode_index": np.full_like(frame, index),
         "frame_index": frame,
         "timestamp": frame / task.fps,
-        "index": entry.first_frame + frame,
+        "index": first_frame + frame,
         "state": state[:-1],
         "proprio": state[:-1, pusht_goal.PROPRIO],
         "observation.state": np.hstack([before["pusher_pos"], before["block_pose"]]),
@@ -61,12 +70,12 @@ def frame_columns(task: PushT, entry: Entry) -> Arrays:
     }
 
 
-def episode_row(task: PushT, entry: Entry, planner: str) -> dict[str, Any]:
-    episode, summary, goal = entry.episode, summarise(task, entry.episode), goal_of(task, entry.episode)
+def episode_row(task: PushT, episode: Episode, index: int, planner: str) -> dict[str, Any]:
+    summary, goal = summarise(task, episode), goal_of(task, episode)
     goal_pusher_body = (complex(*goal[:2]) - complex(*goal[2:4])) * rotor(-goal[4])
     return summary | {
-        "episode_index": entry.index,
-        "video": schema.VIDEO_PATH.format(episode=entry.index),
+        "episode_index": index,
+        "video": schema.VIDEO_PATH.format(episode=index),
         "situation_distance": schema.label(schema.DISTANCES_PX, summary["start_position_error"]),
         "situation_turn": schema.label(schema.TURNS_DEG, math.degrees(summary["start_angle_error"])),
         "situation_wall": schema.label(schema.WALL_GAPS_PX, _wall_gap(*episode.states["block_pose"][0])),

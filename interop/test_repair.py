@@ -1,0 +1,73 @@
+"""What the validator says of a fault, against what the official loader does with it."""
+
+import os
+
+import numpy as np
+import pytest
+import torch
+from lerobot.datasets.dataset_tools import delete_episodes
+from lerobot.datasets.lerobot_dataset import LeRobotDataset
+from lerobot.scripts.convert_dataset_v21_to_v30 import convert_dataset
+
+import manipkit
+from tests.validation.editor import CAMERA, LAYOUTS, STATE, Editor, clone
+from tests.validation.faults import FAULTS
+from tests.validation.test_faults import is_mendable
+
+os.environ["SVT_LOG"] = "1"
+MENDABLE = [
+    pytest.param(fault, layout, id=f"{fault.name}, {layout}")
+    for fault in FAULTS
+    for layout in fault.layouts
+    if is_mendable(fault) and (layout != LAYOUTS[0] or LAYOUTS[1] not in fault.layouts)
+]
+
+
+def load(root, layout):
+    """Today's loader reads v2.1 only through the official converter."""
+    if layout == "v2.1":
+        convert_dataset("local/set", root=root, push_to_hub=False)
+    return LeRobotDataset("local/set", root=root, delta_timestamps={"action": [-0.1, 0, 0.2]})
+
+
+def read(dataset):
+    return dataset.__getitems__(list(range(len(dataset)))), dataset.meta.stats
+
+
+def assert_same(read, expected):
+    (rows, stats), (expected_rows, expected_stats) = read, expected
+    assert len(rows) == len(expected_rows)
+    for row, other in zip(rows, expected_rows, strict=True):
+        assert row.keys() == other.keys()
+        for key, value in row.items():
+            assert value == other[key] if key == "task" else torch.equal(value, other[key]), key
+    for name, tolerance in (STATE, 1e-5), ("action", 1e-5), (CAMERA, 0.015):
+        for key in "mean", "std":
+            np.testing.assert_allclose(stats[name][key], expected_stats[name][key], atol=tolerance)
+
+
+@pytest.fixture(scope="module")
+def originals(tmp_path_factory):
+    editors = {layout: Editor(layout, tmp_path_factory.mktemp("original") / "set") for layout in LAYOUTS}
+    copies = {layout: clone(editor, tmp_path_factory.mktemp("read") / "set") for layout, editor in editors.items()}
+    return {layout: (editors[layout], read(load(copies[layout].root, layout))) for layout in LAYOUTS}
+
+
+@pytest.mark.parametrize(("fault", "layout"), MENDABLE)
+def test_the_loader_reads_a_mended_copy_as_it_reads_the_undamaged_set(fault, layout, originals, tmp_path):
+    original, expected = originals[layout]
+    fault.plant(editor := clone(original, tmp_path / "set"))
+    assert manipkit.repair(editor.root, tmp_path / "out", workers=1)["ok"]
+    assert_same(read(load(tmp_path / "out", layout)), expected)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_copy_without_an_episode_loads_and_can_be_edited(layout, originals, tmp_path):
+    original, (rows, _) = originals[layout]
+    next(fault for fault in FAULTS if fault.name == "lost_row").plant(editor := clone(original, tmp_path / "set"))
+    manipkit.repair(editor.root, tmp_path / "out", drop_episodes=True, workers=1)
+    dataset, kept = load(tmp_path / "out", layout), [row for row in rows if row["episode_index"] != 1]
+    for row, other in zip(read(dataset)[0], kept, strict=True):
+        assert all(torch.equal(row[key], other[key]) for key in (STATE, CAMERA, "action"))
+        assert row["task"] == other["task"]
+    assert len(delete_episodes(dataset, [0], tmp_path / "edited")) == len(kept) - 30

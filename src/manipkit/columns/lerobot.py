@@ -1,0 +1,24 @@
+"""An episode's rows and pictures in a LeRobot dataset."""
+
+import numpy as np
+
+from manipkit.world.episode import Episode
+from manipkit.world.task import Arrays, Task
+
+CAMERA = "observation.image"
+
+
+def frame_columns(task: Task, episode: Episode, index: int, first_frame: int) -> Arrays:
+    frame = np.arange(len(episode), dtype=np.int64)
+    return {
+        "observation.state": task.proprioceive(episode.states[:-1]).astype(np.float32),
+        "action": episode.actions,
+        "next.reward": task.reward(episode.states[1:]).astype(np.float32),
+        "next.done": frame == frame[-1],
+        "next.success": task.success(episode.states[1:]),
+        "timestamp": (frame / task.fps).astype(np.float32),
+        "frame_index": frame,
+        "episode_index": np.full_like(frame, index),
+        "index": first_frame + frame,
+        "task_index": np.zeros_like(frame),
+    }

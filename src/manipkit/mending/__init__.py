@@ -1,0 +1,1 @@
+"""Writes a mended copy of a LeRobot dataset."""

@@ -1,0 +1,101 @@
+"""Decides, from an inspection, what a mended copy will hold."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from manipkit.core.errors import IntegrityError, UsageError
+from manipkit.core.findings import Finding
+from manipkit.datasets import lerobot
+from manipkit.datasets.reader.dataset import Dataset, Windows
+from manipkit.datasets.reader.texts import Tasks, read_tasks
+from manipkit.validation.codes import CODES, REPAIR
+from manipkit.validation.inspection import Inspection
+from manipkit.validation.placement import Placement
+from manipkit.validation.videos import Videos
+
+_STATS_FILES = (lerobot.STATS_PATH, lerobot.V2_STATS_PATH)
+# Nothing can be indexed while episodes with these remain.
+_HOLES = ("episode-missing", "episode-unlisted", "row-missing", "row-extra")
+
+
+@dataclass
+class Plan:
+    dataset: Dataset
+    placement: Placement
+    videos: Videos
+    tasks: Tasks
+    kept: np.ndarray
+    """The stored episodes of the copy, in its order."""
+    dropped: dict[int, str]
+    """Episodes, each with the code of what is wrong with it."""
+    mended: list[Finding]
+    unsure: set[int]
+    """Episodes whose frame_index is wrong in a way that their timestamps confirm. It is left."""
+    discoloured: set[str | None]
+    """Cameras whose pictures are in doubt, so that their statistics are the better witness."""
+
+    @cached_property
+    def listed(self) -> np.ndarray:
+        return self.placement.listed[self.kept]
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return self.placement.counts[self.kept]
+
+    @property
+    def windows(self) -> dict[str, Windows]:
+        return self.videos.windows
+
+
+def make_plan(inspection: Inspection, drop_episodes: bool) -> Plan:
+    dataset, placement, videos, findings = (
+        inspection.dataset,
+        inspection.placement,
+        inspection.videos,
+        inspection.findings,
+    )
+    if dataset and dataset.layout == "lewm":
+        raise UsageError("A lewm dataset is mended by replaying it: run `manipkit export DATASET OUT`.")
+    errors = [finding for finding in findings if CODES[finding.code].severity == "error"]
+    if dataset is None or placement is None or videos is None:
+        raise _beyond_repair(errors[-1])
+    mended = [finding for finding in findings if _has_one_answer(finding, dataset, videos)]
+    left = [finding for finding in errors if finding not in mended]
+    for finding in left:
+        in_task_table = finding.examples[0].file in (lerobot.TASKS_PATH, lerobot.V2_TASKS_PATH)
+        if finding.code in ("episode-table", "info-invalid", "path-unsafe") or (
+            in_task_table and finding.code != "task-number"
+        ):
+            raise _beyond_repair(finding)
+
+    spoilt = {index: finding.code for finding in reversed(left) for index in finding.episodes}
+    if not drop_episodes:
+        present = set(placement.index.tolist())
+        for finding in left:
+            unreadable = finding.code.startswith(("file-", "parquet-")) and finding.examples[0].feature is None
+            if finding.code in _HOLES or unreadable or not finding.episodes <= present:
+                raise _beyond_repair(finding, f" --drop-episodes leaves out the {len(spoilt)} that cannot be saved.")
+    dropped = dict(sorted(spoilt.items())) if drop_episodes else {}
+    kept = np.flatnonzero(placement.whole & ~np.isin(placement.index, list(dropped)))
+    if not len(kept):
+        raise _beyond_repair(left[0], " It touches every episode.")
+    unsure = {index for finding in left if finding.code == "frame-gap" for index in finding.episodes}
+    discoloured = {finding.examples[0].feature for finding in findings if finding.code == "camera-colours"}
+    kept = kept[np.argsort(placement.listed[kept])]
+    return Plan(dataset, placement, videos, read_tasks(dataset), kept, dropped, mended, unsure, discoloured)
+
+
+def _has_one_answer(finding: Finding, dataset: Dataset, videos: Videos) -> bool:
+    first = finding.examples[0]
+    if finding.code == "video-window":
+        return bool(videos.sound[str(first.feature)][np.isin(dataset.episodes.index, list(finding.episodes))].all())
+    if finding.code == "value-null":
+        return first.feature in ("index", "episode_index", "frame_index")
+    stats_are_lost = finding.code.startswith(("file-", "json-")) and first.file in _STATS_FILES
+    return CODES[finding.code].mend == REPAIR or (stats_are_lost and finding.count == 1)
+
+
+def _beyond_repair(finding: Finding, hint: str = "") -> IntegrityError:
+    return IntegrityError(f"Nothing was written. {CODES[finding.code].meaning} {finding.examples[0]}{hint}")

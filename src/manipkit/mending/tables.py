@@ -1,0 +1,99 @@
+"""Writes the copy's `meta/`: its episodes, tasks, totals and statistics."""
+
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from manipkit.datasets import lerobot
+from manipkit.mending.plan import Plan
+from manipkit.mending.statistics import Computed, stated_lines, stated_whole
+from manipkit.validation.metadata import read_split
+from manipkit.validation.stated_stats import MOMENTS
+
+
+def write_info(plan: Plan, out: Path) -> None:
+    dataset, episodes = plan.dataset, len(plan.kept)
+    totals = {"total_episodes": episodes, "total_frames": int(plan.lengths.sum()), "total_tasks": len(plan.tasks.texts)}
+    optional = {"total_videos": episodes * len(plan.windows), "total_chunks": -(-episodes // dataset.info.chunks_size)}
+    info = dataset.stated | totals | {key: count for key, count in optional.items() if key in dataset.stated}
+    if any(finding.code == "version-mismatch" for finding in plan.mended):
+        info["codebase_version"] = dataset.layout
+    if info.get("splits"):
+        info["splits"] = _splits(plan, info["splits"])
+    _write_text(out / lerobot.INFO_PATH, json.dumps(info, indent=4))
+
+
+def write_tasks(plan: Plan, out: Path) -> None:
+    texts = [text for _, text in sorted(zip(plan.tasks.indices, plan.tasks.texts, strict=True))]
+    if plan.dataset.layout == "v3.0":
+        lerobot.write_tasks(out / lerobot.TASKS_PATH, texts)
+    else:
+        _write_lines(out / lerobot.V2_TASKS_PATH, ({"task_index": i, "task": text} for i, text in enumerate(texts)))
+
+
+def write_episodes(plan: Plan, out: Path, files: list[int], computed: Computed) -> None:
+    """Columns that were not mended are kept as they were."""
+    dataset, stops = plan.dataset, plan.lengths.cumsum()
+    records, rows = dataset.episodes.records, dataset.episodes.stored_row[plan.listed]
+    columns: dict[str, Any] = {"episode_index": np.arange(len(rows)), "length": plan.lengths}
+    if isinstance(records, list):
+        lines = (records[row] | {name: int(each[i]) for name, each in columns.items()} for i, row in enumerate(rows))
+        _write_lines(out / lerobot.V2_EPISODES_PATH, lines)
+        return
+
+    columns |= {"dataset_from_index": stops - plan.lengths, "dataset_to_index": stops}
+    columns["data/chunk_index"], columns["data/file_index"] = np.divmod(files, dataset.info.chunks_size)
+    columns["meta/episodes/chunk_index"] = columns["meta/episodes/file_index"] = np.zeros_like(stops)
+    for camera, windows in plan.windows.items():
+        assert windows.stop_s is not None
+        columns[f"videos/{camera}/from_timestamp"] = windows.start_s[plan.listed]
+        columns[f"videos/{camera}/to_timestamp"] = windows.stop_s[plan.listed]
+        if windows.files != dataset.episodes.videos[camera].files:
+            numbers = np.array(
+                [re.findall(r"\d+", Path(windows.files[row]).with_suffix("").as_posix())[-2:] for row in plan.listed]
+            )
+            columns[f"videos/{camera}/chunk_index"], columns[f"videos/{camera}/file_index"] = numbers.astype(int).T
+    for name, stats in computed.whole.items():
+        columns |= {f"stats/{name}/{key}": [each[name][key] for each in computed.each] for key in stats}
+    table = records.take(rows)
+    path = out / lerobot.EPISODES_PATH.format(**lerobot.file_position(0))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table({name: table[name] for name in table.column_names} | columns), path)
+
+
+def write_stats(plan: Plan, out: Path, computed: Computed) -> None:
+    if plan.dataset.layout != "v2.1":
+        _write_text(out / lerobot.STATS_PATH, json.dumps(stated_whole(plan) | computed.whole, indent=4))
+        return
+    stated, lines = stated_lines(plan), []
+    for episode, (index, own) in enumerate(zip(plan.placement.index[plan.kept].tolist(), computed.each, strict=True)):
+        # v2.1 has no quantiles, and the converter needs the same keys in every line.
+        fresh = {name: {key: stats[key] for key in (*MOMENTS, "count")} for name, stats in own.items()}
+        lines.append({"episode_index": episode, "stats": stated.get(str(index), {}) | fresh})
+    _write_lines(out / lerobot.V2_STATS_PATH, lines)
+
+
+def _splits(plan: Plan, splits: Any) -> Any:
+    """One split holds everything. Several keep their episodes, and are left alone if they cannot be read."""
+    if not isinstance(splits, dict) or len(splits) == 1:
+        return {next(iter(splits)) if isinstance(splits, dict) else "train": f"0:{len(plan.kept)}"}
+    ranges, kept = {name: read_split(text) for name, text in splits.items()}, plan.placement.index[plan.kept]
+    return {
+        name: splits[name] if span is None else f"{(kept < span.start).sum()}:{(kept < span.stop).sum()}"
+        for name, span in ranges.items()
+    }
+
+
+def _write_lines(path: Path, lines: Iterable[dict[str, Any]]) -> None:
+    _write_text(path, "\n".join(map(json.dumps, lines)))
+
+
+def _write_text(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"{text}\n", newline="\n")

@@ -1,0 +1,1 @@
+"""Checks of a dataset: small units over one streaming reader."""

@@ -1,0 +1,165 @@
+"""Runs the checks in order. Each stage hands on what it could establish, and says what it left out."""
+
+import collections
+import contextlib
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from manipkit.core.errors import UsageError
+from manipkit.core.findings import Findings
+from manipkit.core.progress import Progress, silent
+from manipkit.datasets.manifest import MANIFEST_PATH, read_manifest
+from manipkit.datasets.reader.dataset import Dataset
+from manipkit.datasets.reader.episodes import LEWM_VIDEO
+from manipkit.datasets.reader.info import PICTURES
+from manipkit.datasets.reader.opening import read_metadata
+from manipkit.datasets.reader.rows import into_blocks
+from manipkit.validation import metadata, motion, tasks
+from manipkit.validation.cameras import Cameras
+from manipkit.validation.census import take_census
+from manipkit.validation.codes import CODES
+from manipkit.validation.contract import Contract, binding_terms
+from manipkit.validation.placement import Placement
+from manipkit.validation.rows import RowCheck, Rows
+from manipkit.validation.stated_stats import Stated, read_stated
+from manipkit.validation.statistics import Statistics
+from manipkit.validation.timestamps import check_timestamps
+from manipkit.validation.values import Values
+from manipkit.validation.videos import Videos
+
+_NOT_IN_A_SNAPSHOT = ("tasks", "statistics", "videos", "pictures")
+
+
+@dataclass(frozen=True)
+class Options:
+    contract: Contract = field(default_factory=dict)
+    partial: bool = False
+    replay: bool = False
+    decode_all: bool = False
+    tolerance_s: float = 1e-4
+    workers: int = 1
+    progress: Progress = silent
+
+
+class Inspection:
+    dataset: Dataset | None = None
+    placement: Placement | None = None
+    videos: Videos | None = None
+
+    def __init__(self, root: Path, options: Options) -> None:
+        self.findings, self.unknown = Findings(CODES), collections.Counter[str]()
+        self._options, findings = options, self.findings
+        if self._is_unfinished(root):
+            findings.add("run-unfinished", "shards that its metadata does not cover", "an end", file=MANIFEST_PATH)
+        else:
+            # NaN stands for invalid values, and damaged numbers may overflow.
+            with findings.catching(), np.errstate(all="ignore"):
+                self.dataset = read_metadata(root, findings, options.partial)
+                self.placement = take_census(self.dataset, findings)
+                self._check(self.dataset, self.placement)
+                return
+        findings.skipped["all further checks"] = "the metadata must be mended first"
+
+    def _is_unfinished(self, root: Path) -> bool:
+        with contextlib.suppress(UsageError, OSError):
+            return not read_manifest(root).finished
+        return False
+
+    def _check(self, dataset: Dataset, placement: Placement) -> None:
+        findings, options, is_lerobot = self.findings, self._options, dataset.layout != "lewm"
+        findings.checked += ["files", "metadata", "episode ranges and order", "values"]
+        metadata.check_totals(dataset, placement, findings, options.partial)
+        metadata.check_splits(dataset, findings)
+        checks: dict[str, RowCheck] = {
+            "timestamps": partial(check_timestamps, dataset.fps, options.tolerance_s),
+            "duplicate episodes": motion.Duplicates(dataset),
+            "done flags": motion.check_done_flags,
+            "motion": partial(motion.check_motion, dataset),
+        }
+        if not dataset.state or not dataset.action:
+            findings.skipped["actions against states"] = "the dataset does not have both, under any usual name"
+        if options.partial:
+            findings.skipped |= dict.fromkeys(_NOT_IN_A_SNAPSHOT, "--partial leaves them out")
+            self._check_rows(dataset, placement, checks)
+            return
+
+        stated = read_stated(dataset, findings) if is_lerobot else Stated()
+        statistics, cameras = (
+            Statistics(dataset, stated),
+            Cameras(dataset, placement, stated, findings, options.decode_all),
+        )
+        if dataset.cameras(*PICTURES):
+            checks["pictures"] = cameras
+        if is_lerobot:
+            checks["statistics"] = statistics
+            with findings.catching():
+                checks["tasks"] = tasks.task_check(dataset, findings)
+        self._check_rows(dataset, placement, checks)
+        rows_are_sound = not findings.has(
+            *(code for code in CODES if CODES[code].severity == "error" and "stats" not in code)
+        )
+        if "tasks" in checks:
+            tasks.check_task_total(dataset, findings)
+        statistics.finish(placement, findings)
+        videos = self._check_cameras(dataset, placement, cameras)
+        stated.report(findings)
+        self._check_ours(dataset, videos, rows_are_sound)
+
+    def _check_rows(self, dataset: Dataset, placement: Placement, checks: dict[str, RowCheck]) -> None:
+        findings, options = self.findings, self._options
+        values = Values(
+            dataset, placement, binding_terms(options.contract, dataset, findings), findings, options.partial
+        )
+        self.unknown = values.unknown
+        findings.checked += ["the contract"] * bool(options.contract)
+        if placement.order is None:
+            for block in into_blocks(values.pieces(), placement.bounds):
+                rows = Rows(block.first, block.bounds, block.values, placement, findings)
+                for check in checks.values():
+                    check(rows)
+                options.progress("Checking rows", block.first + len(block.starts), len(placement.index))
+            findings.checked += checks
+        else:
+            collections.deque(values.pieces(), 0)
+            findings.skipped |= dict.fromkeys(checks.keys() - {"pictures"}, "the rows are out of order")
+        metadata.check_features(dataset, findings)
+
+    def _check_cameras(self, dataset: Dataset, placement: Placement, cameras: Cameras) -> Videos:
+        findings, options = self.findings, self._options
+        self.videos = Videos(dataset, placement.lengths, findings, options.tolerance_s, options.workers)
+        for camera in dataset.episodes.videos:
+            self.videos.check(camera)
+            cameras.check(camera, self.videos, options.workers, options.progress)
+        findings.checked += ["videos"] * bool(dataset.episodes.videos)
+        for camera in dataset.cameras("image") if dataset.layout != "lewm" else ():
+            if not findings.has("column-missing", feature=camera):
+                cameras.check(camera, self.videos, options.workers, options.progress)
+        return self.videos
+
+    def _check_ours(self, dataset: Dataset, videos: Videos, rows_are_sound: bool) -> None:
+        """Imported here, since they load HDF5 and the simulator."""
+        findings, options = self.findings, self._options
+        wanted = ["the lewm layout"] * (dataset.layout == "lewm") + ["replay"] * options.replay
+        if not options.replay and (dataset.root / MANIFEST_PATH).exists():
+            findings.skipped["replay"] = "--replay asks for it"
+        if not rows_are_sound:
+            findings.skipped |= dict.fromkeys(wanted, "the errors in the rows and metadata must be mended first")
+            return
+        findings.checked += wanted
+        if dataset.layout == "lewm":
+            from manipkit.validation.lewm.dataset import check_lewm
+
+            with findings.catching():
+                every_frame = options.decode_all or options.replay
+                check_lewm(dataset, videos.sound[LEWM_VIDEO], findings, every_frame, options.workers, options.progress)
+        if options.replay:
+            from manipkit.validation.replay import check_replay
+
+            with findings.catching():
+                sound = {camera: each for camera, each in videos.windows.items() if videos.sound[camera].all()}
+                for camera in videos.windows.keys() - sound.keys():
+                    findings.skipped[f"the replay of {camera}"] = "its videos must be mended first"
+                check_replay(dataset, sound, findings, options.workers, options.progress)

@@ -1,0 +1,86 @@
+"""What `meta/info.json` declares, against itself and the census."""
+
+import itertools
+import re
+from typing import Any
+
+import pyarrow as pa
+
+from manipkit.core.findings import Findings
+from manipkit.datasets import lerobot
+from manipkit.datasets.reader.dataset import Dataset
+from manipkit.datasets.reader.info import NUMERIC, PICTURES
+from manipkit.validation.placement import Placement
+
+TEXT = ("string", "large_string")
+
+
+def check_features(dataset: Dataset, findings: Findings) -> None:
+    for name, feature in dataset.info.features.items():
+        place: dict[str, Any] = {"file": lerobot.INFO_PATH, "feature": name}
+        if "/" in name:
+            findings.add("info-invalid", "a / in its name", "none, since the loader splits names there", **place)
+        if feature.dtype not in (*NUMERIC, *PICTURES, *TEXT):
+            known = feature.dtype == "language" or _is_arrow_type(feature.dtype)
+            code = "feature-unchecked" if known else "info-invalid"
+            findings.add(code, f"the dtype {feature.dtype!r}", "numbers, text or pictures", **place)
+            findings.skipped[f"the values of {name}"] = f"its dtype {feature.dtype!r} cannot be checked"
+        names = len(feature.labels or ()) if name in dataset.numeric and len(feature.shape) == 1 else 0
+        # A lone name is taken for the whole vector's.
+        if names not in (0, 1, feature.width) and not findings.has("shape-mismatch", feature=name):
+            findings.add("feature-names", f"{names} names", feature.width, **place)
+
+
+def check_totals(dataset: Dataset, placement: Placement, findings: Findings, partial: bool) -> None:
+    """A total that fits either the table or the rows is not the cause of their disagreeing."""
+    episodes, lengths = dataset.episodes, placement.lengths.tolist()
+    frames = sum(lengths), int(placement.bounds[-1]), sum(episodes.length.tolist())
+    for key, counts in (("total_episodes", (len(episodes), len(placement.index))), ("total_frames", frames)):
+        if not partial or key in dataset.stated:
+            check_total(dataset, key, counts, findings)
+    if dataset.layout.startswith("v2") and placement.complete and not findings.has("episode-numbering"):
+        videos, chunks = len(episodes) * len(dataset.cameras("video")), -(-len(episodes) // dataset.info.chunks_size)
+        for key, count in (("total_videos", videos), ("total_chunks", chunks)):
+            if key in dataset.stated and not partial:
+                check_total(dataset, key, (count,), findings, "total-stale")
+
+
+def check_total(
+    dataset: Dataset, key: str, counts: tuple[int, ...], findings: Findings, code: str = "total-wrong"
+) -> None:
+    stated = dataset.stated.get(key)
+    if type(stated) is not int or stated not in counts:
+        found = repr(stated) if key in dataset.stated else "nothing"
+        findings.add(code, found, counts[0], file=lerobot.INFO_PATH, feature=key)
+
+
+def read_split(text: Any) -> range | None:
+    match = re.fullmatch(r"\s*(\d{1,15})\s*:\s*(\d{1,15})\s*", text) if isinstance(text, str) else None
+    return range(int(match[1]), int(match[2])) if match and int(match[1]) <= int(match[2]) else None
+
+
+def check_splits(dataset: Dataset, findings: Findings) -> None:
+    splits, total = dataset.stated.get("splits") or {}, len(dataset.episodes)
+    place: dict[str, Any] = {"file": lerobot.INFO_PATH, "feature": "splits"}
+    if not isinstance(splits, dict):
+        findings.add("split-invalid", repr(splits), f'such as {{"train": "0:{total}"}}', **place)
+        return
+    ranges = {name: read_split(text) for name, text in splits.items()}
+    spans = sorted((span.start, span.stop) for span in ranges.values() if span)
+    miscounted = findings.has("episode-unlisted", "episode-numbering", "total-wrong")
+    if miscounted and spans and spans[-1][1] == dataset.stated.get("total_episodes") != total:
+        return  # They were counted with the total, which has been reported.
+    for name, span in ranges.items():
+        if span is None or span.stop > total:
+            findings.add("split-invalid", f"{name}: {splits[name]!r}", f"a range within 0:{total}", **place)
+    edges = itertools.pairwise([(0, 0), *spans, (total, total)])
+    if splits and not findings.has("split-invalid") and any(before[1] != after[0] for before, after in edges):
+        findings.add("split-coverage", splits, f"each of {total} episodes in one split", **place)
+
+
+def _is_arrow_type(dtype: str) -> bool:
+    try:
+        pa.type_for_alias(dtype)
+    except (ValueError, UnicodeError):
+        return dtype.startswith(("timestamp[", "decimal"))
+    return True

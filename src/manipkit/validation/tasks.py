@@ -1,0 +1,71 @@
+"""The task table against itself, the rows and the episode table."""
+
+import collections
+import re
+from functools import partial
+
+import numpy as np
+
+from manipkit.core.findings import Fault, Findings
+from manipkit.datasets.reader.dataset import Dataset
+from manipkit.datasets.reader.texts import Tasks, read_tasks
+from manipkit.validation.metadata import check_total
+from manipkit.validation.rows import RowCheck, Rows
+
+_NUMBER = re.compile(r"\s*([-+]?\d+(\.\d*)?|nan|None|tensor\(\d+\))\s*")
+
+
+def task_check(dataset: Dataset, findings: Findings) -> RowCheck:
+    """Checks the table, and returns the check of the rows."""
+    tasks = read_tasks(dataset)
+    _check_indices(dataset, tasks, findings)
+    _check_texts(tasks, findings)
+    return partial(_check_rows, dataset, dict(zip(tasks.indices, tasks.texts, strict=True)))
+
+
+def check_task_total(dataset: Dataset, findings: Findings) -> None:
+    """After the rows, since a task lost from the table leaves the total right."""
+    if not findings.has("task-unknown"):
+        check_total(dataset, "total_tasks", (len(read_tasks(dataset).texts),), findings)
+
+
+def _check_indices(dataset: Dataset, tasks: Tasks, findings: Findings) -> None:
+    for index, count in collections.Counter(tasks.indices).most_common(1):
+        if count > 1:
+            raise Fault("task-table", f"task_index {index} {count} times", "each once", tasks.file)
+    indices = tasks.indices
+    if dataset.layout != "v3.0" and indices != (indices := sorted(indices)):
+        findings.add("lines-unsorted", "tasks out of order", "them by task_index", file=tasks.file)
+    if wrong := [row for row, index in enumerate(indices) if index != row]:
+        found = f"task_index {indices[wrong[0]]} in row {wrong[0]}"
+        findings.add("task-order", found, wrong[0], file=tasks.file, count=len(wrong))
+
+
+def _check_texts(tasks: Tasks, findings: Findings) -> None:
+    seen = set()
+    for index, text in zip(tasks.indices, tasks.texts, strict=True):
+        if not isinstance(text, str) or _NUMBER.fullmatch(text):
+            findings.add("task-number", f"{text!r} for task {index}", "an instruction", file=tasks.file)
+            continue
+        if not text.strip() or text in seen:
+            findings.add("task-text", f"{text!r} for task {index}", "an instruction of its own", file=tasks.file)
+        seen.add(text)
+    if not tasks.text_is_index and not findings.has("task-number"):
+        findings.add("task-not-index", "the text in a plain column", "it as the index", file=tasks.file)
+
+
+def _check_rows(dataset: Dataset, texts: dict[int, str], rows: Rows) -> None:
+    if "task_index" not in rows.values:
+        return
+    indices = rows.values["task_index"][0]
+    unknown = ~np.isin(indices, np.array([index for index in texts if abs(index) < 2**53])) & (indices == indices)
+    expected = f"one of {len(texts)} tasks"
+    rows.flag("task-unknown", np.flatnonzero(unknown), lambda row: (f"{indices[row]:g}", expected), "task_index")
+    changes = np.union1d(rows.starts, np.flatnonzero(np.diff(indices)) + 1)
+    listed, known = dataset.episodes.tasks, set(map(str, texts.values()))
+    for row, index, episode in zip(changes.tolist(), indices[changes].tolist(), rows.episode_of(changes), strict=True):
+        if index in texts and listed and rows.listed[episode] >= 0 and not rows.findings.has("task-number"):
+            own = listed[rows.listed[episode]]
+            own = list(map(str, own)) if isinstance(own, list) else [str(own)]
+            if texts[index] not in own or not known.issuperset(own):
+                rows.add("task-mismatch", row, f"{texts[index]!r} by its rows", f"the episode table's {own}")

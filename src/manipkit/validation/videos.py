@@ -1,0 +1,203 @@
+"""Videos against rows, from the packets' timestamps: nothing is decoded, and every episode is checked."""
+
+import collections
+import contextlib
+import dataclasses
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from manipkit.core.batches import batched
+from manipkit.core.findings import Fault, Findings
+from manipkit.core.sizes import Size
+from manipkit.core.workers import run_jobs
+from manipkit.datasets import lerobot
+from manipkit.datasets.reader.dataset import Dataset, Windows
+from manipkit.datasets.reader.files import matching, parse_object, read_text
+from manipkit.datasets.reader.pictures import open_video
+
+REPAIR_LOG_PATH = "meta/repair.json"
+"""Among other things, it tells how many frames of each video belong to episodes that were dropped."""
+
+
+@dataclass
+class _Timing:
+    size: Size
+    codec: str
+    frames: int
+    first_s: float
+    fault: Fault | None = None
+    """If the frames do not lie on one unbroken grid."""
+    gaps_s: tuple[float, ...] = ()
+
+
+class Videos:
+    def __init__(self, dataset: Dataset, lengths: np.ndarray, findings: Findings, tolerance_s: float, workers: int):
+        self._dataset, self._findings, self._tolerance_s, self._workers = dataset, findings, tolerance_s, workers
+        # A lewm video ends with the result of the last action.
+        self._lengths = lengths + (dataset.layout == "lewm")
+        self.spare: dict[str, int] = _spare_frames(dataset.root)
+        self.frames: dict[str, int] = {}
+        self.windows: dict[str, Windows] = {}
+        """As they should be, wherever that has one answer."""
+        self.sound: dict[str, np.ndarray] = {}
+        """For each row of the episode table: whether its frames can be found."""
+
+    def check(self, camera: str) -> None:
+        dataset, stated = self._dataset, self._dataset.episodes.videos[camera]
+        folder = {"v3.0": f"videos/{camera}/", "lewm": "videos/"}.get(dataset.layout, f"/{camera}/")
+        present = [name for name in matching(dataset.root, "videos/**/*.mp4") if folder in name]
+        names = list(dict.fromkeys([*stated.files, *(present if stated.stop_s is not None else ())]))
+        jobs = (partial(_time_all, dataset.root, batch, dataset.fps, self._tolerance_s) for batch in batched(names, 16))
+        with contextlib.closing(run_jobs(jobs, self._workers)) as results:
+            timings = dict(zip(names, (timing for batch in results for timing in batch), strict=True))
+
+        self.frames |= {name: timing.frames for name, timing in timings.items() if isinstance(timing, _Timing)}
+        windows = self.windows[camera] = dataclasses.replace(stated, start_s=stated.start_s.copy())
+        if stated.stop_s is not None:
+            windows.stop_s, windows.files = stated.stop_s.copy(), self._relinked(camera, present)
+        self.sound[camera] = np.zeros(len(windows.files), bool)
+        users = collections.defaultdict(list)
+        for row in np.flatnonzero(self._lengths > 0).tolist():
+            users[windows.files[row]].append(row)
+        for name, rows in users.items():
+            self._check_file(camera, name, timings[name], np.array(rows))
+        for name in (
+            name for name in sorted(set(present) - set(windows.files)) if not self._findings.has("episode-unlisted")
+        ):
+            # The converter to v3.0 joins whatever it finds.
+            code = "file-stray" if dataset.layout.startswith("v2") else "file-unused"
+            self._findings.add(code, "a video that no episode refers to", "no such file", file=name)
+
+    def _relinked(self, camera: str, present: list[str]) -> list[str]:
+        """A new file begins wherever the windows start again. If the files' lengths bear that out, it is so."""
+        stated, episodes = self._dataset.episodes.videos[camera], self._dataset.episodes
+        numbers = np.cumsum(np.diff(stated.start_s, prepend=np.inf) <= 0) - 1
+        frames = [self.frames.get(name) for name in present]
+        if frames != np.bincount(numbers, self._lengths).tolist():
+            return stated.files
+        files, used = [present[number] for number in numbers], collections.Counter[str]()
+        for name, length in zip(stated.files, self._lengths.tolist(), strict=True):
+            used[name] += length
+        if used == dict(zip(present, frames, strict=True)):
+            return stated.files
+        for index, found, expected in zip(episodes.index, stated.files, files, strict=True):
+            if found != expected:
+                self._findings.add("video-file", found, expected, file=episodes.file, episode=index, feature=camera)
+        return files
+
+    def _check_file(self, camera: str, name: str, timing: _Timing | Fault, rows: np.ndarray) -> None:
+        dataset, windows, feature = self._dataset, self.windows[camera], self._dataset.info.features[camera]
+
+        def add(code: str, found: object, expected: object, touched: np.ndarray = rows) -> None:
+            indices = dataset.episodes.index[touched]
+            episode = indices[0] if len(indices) else None
+            self._findings.add(code, found, expected, file=name, feature=camera, episode=episode, episodes=indices)
+
+        if isinstance(timing, Fault):
+            return add(timing.code, timing.found, timing.expected)
+        if timing.size != feature.picture_size:
+            return add("picture-size", timing.size, feature.picture_size)
+        if timing.fault:
+            stops = windows.start_s[rows] + self._lengths[rows] / dataset.fps
+            hit = np.searchsorted(timing.gaps_s, windows.start_s[rows] - 1e-3) < np.searchsorted(
+                timing.gaps_s, stops - 1e-3
+            )
+            if timing.fault.code != "video-rate" or not self._findings.has("fps-mismatch"):
+                add(timing.fault.code, timing.fault.found, timing.fault.expected, rows[hit] if hit.any() else rows)
+            return None
+        actual = {"width": timing.size.width, "height": timing.size.height, "fps": dataset.fps, "codec": timing.codec}
+        for key, value in actual.items():
+            said = (feature.info or {}).get(f"video.{key}", value)
+            if _ALIASES.get(str(said), said) != value and not (
+                isinstance(said, float) and abs(said / dataset.fps - 1) < 1e-3
+            ):
+                self._findings.add("video-info", f"video.{key} {said!r}", value, file=lerobot.INFO_PATH, feature=camera)
+        for fault in self._window_faults(camera, name, timing, rows):
+            add(*fault)
+        return None
+
+    def _window_faults(self, camera: str, name: str, timing: _Timing, rows: np.ndarray) -> list[tuple[Any, ...]]:
+        windows, fps, lengths = self.windows[camera], self._dataset.fps, self._lengths[rows]
+        # In frames from the video's first.
+        starts, slack = (windows.start_s[rows] - timing.first_s) * fps, self._tolerance_s * fps
+        spans = lengths if windows.stop_s is None else (windows.stop_s[rows] - windows.start_s[rows]) * fps
+        order = np.argsort(starts, kind="stable")
+        overlaps = np.zeros(len(rows), bool)
+        overlaps[order[1:]] = starts[order[1:]] < (starts + lengths)[order[:-1]] - 0.5
+        troubles = {
+            "is off the frame grid": np.abs(starts - starts.round()) > slack,
+            "is not as long as the episode": np.abs(spans - lengths) > 0.5,
+            "overlaps another": overlaps,
+            "overruns the video": (starts < -0.5) | (starts + lengths > timing.frames + 0.5),
+        }
+        wrong = np.any(list(troubles.values()), axis=0)
+        needed, frames = sum(lengths.tolist()), timing.frames - self.spare.get(name, 0)
+        if frames < needed or (frames > needed and not self._findings.has("episode-unlisted")):
+            code = "video-short" if frames < needed else "video-leftover"
+            # Where no window shows it, the frames could be missing or left over anywhere.
+            self.sound[camera][rows] = ~wrong & wrong.any()
+            return [(code, f"{frames} frames", f"the {needed} of its episodes", rows[wrong] if wrong.any() else rows)]
+
+        faults: list[tuple[Any, ...]] = []
+        for place in np.flatnonzero(wrong).tolist():
+            trouble = next(text for text, each in troubles.items() if each[place])
+            start_s = windows.start_s[rows[place]]
+            found = f"a window from {start_s:.7g} to {start_s + spans[place] / fps:.7g} s, which {trouble}"
+            expected = f"{lengths[place]} of the {timing.frames} frames from {timing.first_s:.7g} s"
+            faults.append(("video-window", found, expected, rows[[place]]))
+        if faults and windows.stop_s is not None and timing.frames == needed:
+            edges = timing.first_s + np.cumsum([0, *lengths]) / fps
+            windows.start_s[rows], windows.stop_s[rows], wrong = edges[:-1], edges[1:], np.zeros_like(wrong)
+        elif not faults and (moved := rows[order != np.arange(len(rows))]).size:
+            faults.append(("video-order", "its window after a later episode's", "the episodes' order", moved))
+        self.sound[camera][rows] = ~wrong
+        return faults
+
+
+_ALIASES = {
+    "libsvtav1": "av1",
+    "libaom-av1": "av1",
+    "libx264": "h264",
+    "avc1": "h264",
+    "libx265": "hevc",
+    "mp4v": "mpeg4",
+}
+
+
+def _spare_frames(root: Path) -> dict[str, int]:
+    try:
+        spare = parse_object(read_text(root, REPAIR_LOG_PATH), REPAIR_LOG_PATH).get("spare_frames")
+    except Fault:
+        return {}
+    return {name: count for name, count in spare.items() if type(count) is int} if isinstance(spare, dict) else {}
+
+
+def _time_all(root: Path, names: list[str], fps: float, tolerance_s: float) -> list[_Timing | Fault]:
+    timings: list[_Timing | Fault] = []
+    for name in names:
+        try:
+            with open_video(root, name) as video:
+                times = video.frame_times()
+                timings.append(_Timing(video.size, video.codec, len(times), times[0], *_grid(times, fps, tolerance_s)))
+        except Fault as fault:
+            timings.append(fault)
+    return timings
+
+
+def _grid(times: np.ndarray, fps: float, tolerance_s: float) -> tuple[Fault | None, tuple[float, ...]]:
+    places, steps = (times - times[0]) * fps, np.diff(times)
+    off = np.abs(places - np.arange(len(times))) > tolerance_s * fps
+    if not off.any():
+        return None, ()
+    usual = float(np.median(steps))
+    if abs(usual * fps - 1) > 5e-4 and np.ptp(steps) < 0.1 * usual:
+        return Fault("video-rate", f"{1 / steps.mean():.5g} frames a second", f"{fps:g}"), ()
+    if abs(usual * fps - 1) < 0.1 and (gaps := times[:-1][steps * fps > 1.5] + 1 / fps).size:
+        lost = round(places[-1]) + 1 - len(times)
+        return Fault("video-dropped", f"{lost} missing, the first at {gaps[0]:.7g} s", "none"), tuple(gaps.tolist())
+    frame = int(off.argmax())
+    return Fault("video-rate", f"frame {frame} at {times[frame]:.7g} s", f"{times[0] + frame / fps:.7g} s"), ()

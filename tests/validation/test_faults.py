@@ -1,0 +1,88 @@
+"""Every planted fault is reported under its own cause, and is mended or left as the docs say."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import manipkit
+from manipkit.validation.codes import CODES, REPAIR
+from tests.helpers import snapshot
+from tests.validation.editor import STATE, codes
+from tests.validation.faults import FAULTS
+
+CASES = [pytest.param(fault, layout, id=f"{fault.name}, {layout}") for fault in FAULTS for layout in fault.layouts]
+ALSO_MENDED = ("null_index", "no_stats", "empty_stats", "cut_stats")
+
+
+def is_mendable(fault):
+    return CODES[fault.code].mend == REPAIR or fault.name in ALSO_MENDED
+
+
+def rows_of(root):
+    tables = map(pq.read_table, sorted(root.glob("data/*/*.parquet")))
+    return [row for table in tables for row in table.to_pylist()]
+
+
+def episodes_of(root):
+    if (root / "meta/episodes.jsonl").exists():
+        return (root / "meta/episodes.jsonl").read_text()
+    table = pq.read_table(root / "meta/episodes", partitioning=None)
+    return [
+        {
+            name: round(value, 9) if isinstance(value, float) else value
+            for name, value in row.items()
+            if "stats/" not in name
+        }
+        for row in table.to_pylist()
+    ]
+
+
+@pytest.mark.parametrize(("fault", "layout"), CASES)
+def test_a_fault_has_one_finding_and_repair_mends_it_or_invents_nothing(fault, layout, editor, originals, tmp_path):
+    fault.plant(editor)
+    before, out = snapshot(editor.root), tmp_path / "out"
+    result = manipkit.validate(editor.root, workers=1)
+    assert codes(result) == [fault.code], [finding["message"] for finding in result["findings"]]
+    assert result["ok"] == (CODES[fault.code].severity == "warning")
+
+    try:
+        repaired = manipkit.repair(editor.root, out, workers=1)
+    except manipkit.IntegrityError:
+        assert not is_mendable(fault)
+        assert sorted(path.name for path in tmp_path.iterdir()) == ["set"]
+    else:
+        assert codes(repaired) == ([] if is_mendable(fault) else [fault.code]), repaired["findings"]
+        assert repaired["dropped_episodes"] == []
+    if is_mendable(fault):
+        assert any(fault.code in change for change in repaired["changes"])
+        assert rows_of(out) == rows_of(originals[layout].root)
+        assert episodes_of(out) == episodes_of(originals[layout].root)
+    assert snapshot(editor.root) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "layout", "dropped"),
+    [
+        *(("nan_action", layout, [1]) for layout in ("v3.0", "v2.1")),
+        ("lost_row", "v3.0", [1]),
+        ("lost_episode", "v3.0", [1]),
+        ("middle_unlisted", "v3.0", [1]),
+        ("middle_unlisted", "v2.1", [1]),
+        ("unknown_task", "v3.0", [1]),
+        ("unclosed_data", "v3.0 in two files", [2, 3]),
+        ("unclosed_data", "v2.1", [3]),
+        ("no_video", "v3.0 in two files", [2, 3]),
+        ("too_few_frames", "v3.0", [3]),
+        ("dropped_frame", "v2.1", [3]),
+        ("cut_image", "v3.0", [1]),
+    ],
+)
+def test_episodes_are_dropped_only_when_asked(name, layout, dropped, editor, originals, tmp_path):
+    next(fault for fault in FAULTS if fault.name == name).plant(editor)
+    result = manipkit.repair(editor.root, tmp_path / "out", drop_episodes=True, workers=1)
+    assert (codes(result), result["dropped_episodes"]) == ([], dropped), result["findings"]
+    kept = [row for row in rows_of(originals[layout].root) if row["episode_index"] not in dropped]
+    rows = pa.Table.from_pylist(rows_of(tmp_path / "out"))
+    assert rows[STATE].to_pylist() == [row[STATE] for row in kept]
+    assert rows["index"].to_pylist() == list(range(len(kept)))
+    assert manipkit.repair(tmp_path / "out", tmp_path / "again", workers=1)["ok"]

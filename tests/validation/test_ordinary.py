@@ -1,0 +1,188 @@
+"""Forms that real datasets have, and that must pass with no warning."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import manipkit
+from benchmarks.synthetic import write_dataset
+from manipkit.validation.codes import CODES
+from tests.helpers import OFFICIAL, cli
+from tests.validation.editor import CAMERA, LAYOUTS, STATE, codes
+from tests.validation.faults import put
+
+
+def change(part, edit, **options):
+    def apply(editor):
+        with getattr(editor, part)(**options) as content:
+            edit(content)
+
+    return apply
+
+
+def feature(name, **keys):
+    return change("info", lambda info: info["features"][name].update(keys))
+
+
+def rename_everywhere(editor, old, new):
+    for path in editor.root.glob("meta/*.json*"):
+        path.write_text(path.read_text().replace(f'"{old}"', f'"{new}"'))
+    for path in editor.root.rglob("*.parquet"):
+        table = pq.read_table(path, partitioning=None)
+        names = ["/".join(new if part == old else part for part in name.split("/")) for name in table.column_names]
+        metadata = {
+            key: value.replace(old.encode(), new.encode()) for key, value in (table.schema.metadata or {}).items()
+        }
+        pq.write_table(table.rename_columns(names).replace_schema_metadata(metadata), path)
+
+
+def unnamed_task_index(editor):
+    if editor.v3:
+        table = pq.read_table(editor.task_file)
+        pandas = json.loads(table.schema.metadata[b"pandas"]) | {"index_columns": ["__index_level_0__"]}
+        renamed = table.rename_columns(["task_index", "__index_level_0__"])
+        pq.write_table(renamed.replace_schema_metadata({"pandas": json.dumps(pandas)}), editor.task_file)
+
+
+def as_in_the_hub_cache(editor):
+    (blobs := editor.root.parent / "blobs").mkdir()
+    (editor.root.parent / "snapshots").mkdir()
+    (editor.root / "README.md").write_text("A card")
+    editor.root = editor.root.rename(editor.root.parent / "snapshots/main")
+    for number, path in enumerate([path for path in editor.root.rglob("*") if path.is_file()]):
+        path.symlink_to(path.rename(blobs / str(number)))
+
+
+def saved_on_other_systems(editor):
+    for path in editor.root.glob("meta/*.json*"):
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    for folder in [editor.root, *(path for path in editor.root.rglob("*") if path.is_dir())]:
+        (folder / ".DS_Store").write_bytes(b"\0\0\0\1Bud1")
+    editor.root = editor.root.rename(editor.root.with_name("données [v2] à moi"))
+
+
+def holding_still(editor):
+    with editor.rows() as rows, editor.frames() as episodes:
+        put(rows[44:62], "action", rows[46][STATE]), put(rows[46:62], STATE, rows[46][STATE])
+        episodes[1][16:] = [episodes[1][16]] * 16
+    editor.restat()
+
+
+FORMS = {
+    "stale index statistics": change("stats", lambda s: [s[k].update(max=[999], count=[7]) for k in s if "index" in k]),
+    "no quantiles": change("stats", lambda s: [own.pop(k) for own in s.values() for k in list(own) if k[0] == "q"]),
+    "plain lists": change("rows", lambda rows: None),
+    "large lists": change("rows", lambda rows: None, types={"action": pa.large_list(pa.float32())}),
+    "float64 timestamps": change("rows", lambda rows: None, types={"timestamp": "float64"}),
+    "fps as a float": change("info", lambda info: info.update(fps=10.0)),
+    "extra keys": change("info", lambda info: [info.update(lab="A"), info["features"]["action"].update(fps=10)]),
+    "extra episode columns": change("episodes", lambda rows: put(rows, "operator", {"shift": 2})),
+    "video_info": change("info", lambda i: i["features"][CAMERA].update(video_info=i["features"][CAMERA].pop("info"))),
+    "null names": feature("action", names=None),
+    "names in a list": feature("action", names=[["a", "b", "c"]]),
+    "names in a dict": feature("action", names={"arm": ["a", "b"], "hand": ["c"]}),
+    "channels first": feature(CAMERA, shape=[3, 64, 64], names=["channels", "height", "width"]),
+    "images": lambda editor: editor.use_images(),
+    "actions": lambda editor: rename_everywhere(editor, "action", "actions"),
+    "unnamed task index": unnamed_task_index,
+    "hub cache": as_in_the_hub_cache,
+    "other systems": saved_on_other_systems,
+    "holding still": holding_still,
+}
+
+
+@pytest.mark.parametrize("sample", sorted(OFFICIAL.iterdir()), ids=lambda path: path.name)
+def test_the_official_samples_pass(sample):
+    result = manipkit.validate(sample, strict=True)
+    assert (result["ok"], result["findings"], result["skipped"]) == (True, [], [])
+
+
+@pytest.mark.parametrize("layout", LAYOUTS[1:])
+@pytest.mark.parametrize("form", FORMS)
+def test_an_ordinary_form_passes_and_survives_repair(form, editor, tmp_path):
+    FORMS[form](editor)
+    result = manipkit.validate(editor.root, workers=1)
+    assert codes(result) == [], result["findings"]
+    repaired = manipkit.repair(editor.root, tmp_path / "out", workers=1)
+    assert (codes(repaired), repaired["changes"]) == ([], [])
+
+
+@pytest.mark.parametrize("layout", ["v2.1"])
+def test_v2_0_has_statistics_of_the_whole(editor):
+    editor.stats_file.unlink()
+    shutil.copy(OFFICIAL / "lerobot-v3-converted/meta/stats.json", editor.root / "meta")
+    with editor.info() as info:
+        info["codebase_version"] = "v2.0"
+    assert codes(manipkit.validate(editor.root)) == []
+    with editor.rows() as rows:
+        put(rows, STATE, lambda state: [value + 0.02 for value in state])
+    assert codes(manipkit.validate(editor.root)) == ["stats-stale"]
+
+
+@pytest.mark.parametrize("motion", ["smooth", "walk", "noise"])
+@pytest.mark.parametrize("width", [2, 7])
+def test_no_heuristic_fires_on_many_episodes_of_plain_motion(motion, width, tmp_path):
+    write_dataset(tmp_path, episodes=600, frames=100, width=width, motion=motion)
+    assert codes(manipkit.validate(tmp_path)) == []
+
+
+def test_hour_long_episodes_pass_despite_float32(tmp_path):
+    write_dataset(tmp_path, episodes=2, frames=30 * 4000, width=2)
+    times = pq.read_table(tmp_path / "data", partitioning=None)["timestamp"].to_numpy()[: 30 * 4000]
+    assert np.abs(times - np.arange(len(times)) / 30).max() > 1e-4
+    assert codes(manipkit.validate(tmp_path)) == []
+
+
+@pytest.mark.parametrize("layout", ["v3.0"])
+def test_options_and_wrong_calls(editor, tmp_path):
+    with editor.rows() as rows, editor.info() as info:
+        rows[40]["timestamp"] += 0.001
+        info["features"]["action"]["names"] = ["a", "\x1b[31m"]
+        info["features"]["\x1b[2J"] = {"dtype": "language", "shape": [1]}
+    assert "\x1b" not in cli("validate", editor.root).stdout
+    with editor.info() as info:
+        del info["features"]["\x1b[2J"]
+    for options, status in ([], 1), (["--tolerance", 0.01], 0), (["--tolerance", 0.01, "--strict"], 1):
+        assert cli("validate", editor.root, *options).returncode == status
+    (tmp_path / "link").symlink_to(editor.root)
+    for call, message in [
+        (lambda: manipkit.validate(editor.root, report=tmp_path / "link/meta/report.json"), "lies inside"),
+        (lambda: manipkit.validate(editor.root, replay=True), "Only what manipkit recorded"),
+        (lambda: manipkit.validate(tmp_path), "Did you mean"),
+        (lambda: manipkit.repair(editor.root, editor.root / "mended"), "lies inside"),
+        (lambda: manipkit.repair(editor.root, tmp_path), "in use"),
+    ]:
+        with pytest.raises(manipkit.UsageError, match=message):
+            call()
+
+
+@pytest.mark.parametrize("layout", ["v3.0"])
+def test_repair_keeps_a_users_files_but_follows_no_link_out(editor, tmp_path):
+    (tmp_path / "secret").write_text("key")
+    (editor.root / "notes.txt").symlink_to(tmp_path / "secret")
+    (editor.root / "meta/calibration.json").write_text("{}")
+    assert manipkit.repair(editor.root, tmp_path / "out")["changes"] == ["Left out notes.txt."]
+    assert (tmp_path / "out/meta/calibration.json").read_text() == "{}"
+    assert not (tmp_path / "out/notes.txt").exists()
+
+
+def test_no_simulator_is_loaded(lewm):
+    check = f"manipkit.validate({str(lewm)!r})['ok'] and manipkit.validate({str(OFFICIAL / 'lerobot-v3')!r})['ok']"
+    script = f"import manipkit, sys; assert {check}; assert not {{'numba', 'mujoco'}} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_docs_list_every_code():
+    page = (Path(__file__).parents[2] / "docs/findings.md").read_text()
+    listed = {
+        name: tuple(rest) for name, *rest in re.findall(r"^\| `([\w-]+)` \| (\w+) \| (.*) \| (.*) \|$", page, re.M)
+    }
+    assert listed == {name: tuple(code) for name, code in CODES.items()}
