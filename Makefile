@@ -12,7 +12,7 @@ demo: .venv/.installed
 	$(BIN)/manipkit collect pusht "$(OUT)" --episodes 100
 
 test: .venv/.installed-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.installed-lint
 	$(BIN)/ruff check .

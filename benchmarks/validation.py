@@ -35,9 +35,8 @@ def main():
     print(f"manipkit: {ours:.2f} s and {rounds[0][2].peak_mb:.0f} MB")
     print(f"robovet: {peer.cpu_s:.1f} s and {peer.peak_mb:.0f} MB, which is {peer.cpu_s / ours:.1f}x ours")
     print(f"A bare read: {bare:.2f} s. Ours is {ours / bare:.1f}x that.")
-    print(
-        f"A tenth: {tenth:.2f} s. Less {start_up:.2f} s of start-up, the whole takes {(ours - start_up) / (tenth - start_up):.1f}x that."
-    )
+    growth = (ours - start_up) / (tenth - start_up)
+    print(f"A tenth: {tenth:.2f} s. Less {start_up:.2f} s of start-up, the whole takes {growth:.1f}x that.")
 
 
 if __name__ == "__main__":

@@ -81,3 +81,10 @@ def test_the_goal_flavours_pictures_are_opencvs_area_average():
 
 def test_recorded_actions_solve_gym_pusht_open_loop(recorded):
     assert (open_loop_coverage(recorded) >= 0.95).mean() >= 0.99
+
+
+@pytest.mark.parametrize("obs_type", ["state", "environment_state_agent_pos"])
+def test_the_reviewer_raises_no_false_alarm_on_the_peer(obs_type):
+    result = manipkit.review("gym_pusht/PushT-v0", settings={"obs_type": obs_type})
+    assert result["checked"] == ["api", "copies", "time-limit", "replay", "clean-reset"]
+    assert {finding["code"] for finding in result["findings"]} <= {"api-out-of-space"}

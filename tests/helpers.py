@@ -39,8 +39,8 @@ def assert_same_content(root, other):
     assert [name for name in mine if mine[name] != theirs[name]] == []
 
 
-def columns(path):
-    table = pq.read_table(path)
+def columns(path, names=None):
+    table = pq.read_table(path, columns=names)
     return {name: np.array(table[name].to_pylist()) for name in table.column_names}
 
 

@@ -202,9 +202,9 @@ def test_an_unsolved_episode_has_the_goal_in_front_of_the_bar(tmp_path):
 
 
 def test_the_pd_replay_aborts_on_a_planted_error(tmp_path, monkeypatch):
-    def planted(task, entry):
-        values = frame_columns(task, entry)
-        values["pos_agent"][50, 0] += 0.0012 * entry.index
+    def planted(task, episode, index, first_frame):
+        values = frame_columns(task, episode, index, first_frame)
+        values["pos_agent"][50, 0] += 0.0012 * index
         return values
 
     frame_columns = layout.frame_columns

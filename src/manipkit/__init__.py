@@ -12,10 +12,12 @@ from manipkit.envs.registration import register_envs
 if TYPE_CHECKING:
     from manipkit.evaluation.evaluate import evaluate as eval  # noqa: F401
     from manipkit.mending.repair import repair
+    from manipkit.policies.for_env import expert_for
     from manipkit.policies.pusht.expert import PushTExpert
     from manipkit.recording.collect import collect
     from manipkit.recording.export import export
     from manipkit.reports.report import report
+    from manipkit.reviewer.review import review
     from manipkit.tasks.catalog import list_tasks as list  # noqa: F401
     from manipkit.validation.validate import validate
 
@@ -26,9 +28,11 @@ __all__ = [
     "PushTExpert",
     "UsageError",
     "collect",
+    "expert_for",
     "export",
     "repair",
     "report",
+    "review",
     "validate",
 ]
 
@@ -36,10 +40,12 @@ _LAZY = {
     "PushTExpert": "manipkit.policies.pusht.expert:PushTExpert",
     "collect": "manipkit.recording.collect:collect",
     "eval": "manipkit.evaluation.evaluate:evaluate",
+    "expert_for": "manipkit.policies.for_env:expert_for",
     "export": "manipkit.recording.export:export",
     "list": "manipkit.tasks.catalog:list_tasks",
     "repair": "manipkit.mending.repair:repair",
     "report": "manipkit.reports.report:report",
+    "review": "manipkit.reviewer.review:review",
     "validate": "manipkit.validation.validate:validate",
 }
 

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import io
+import itertools
 import json
 import shutil
 
@@ -92,9 +93,7 @@ class Editor:
         files = self.video_files
         every = [(path, rgb) for path in files for _, rgb in decode(path)]
         homes = [every[start][0] for start in STARTS[:-1]]
-        yield (
-            episodes := [[rgb for _, rgb in every[start:stop]] for start, stop in zip(STARTS, STARTS[1:], strict=False)]
-        )
+        yield (episodes := [[rgb for _, rgb in every[start:stop]] for start, stop in itertools.pairwise(STARTS)])
         for path in files:
             encode(path, [rgb for home, own in zip(homes, episodes, strict=True) if home == path for rgb in own], rate)
 
@@ -103,7 +102,7 @@ class Editor:
         table = pa.concat_tables(map(pq.read_table, self.data_files))
         names = [name for name in table.column_names if name.startswith(("action", STATE, "observation.tactile"))]
         values = {name: np.array(table[name].to_pylist(), float) for name in names}
-        each = [{name: moments(values[name][a:b]) for name in names} for a, b in zip(STARTS, STARTS[1:], strict=False)]
+        each = [{name: moments(values[name][a:b]) for name in names} for a, b in itertools.pairwise(STARTS)]
         with self.table(self.episode_file if self.v3 else self.stats_file) as rows:
             for row, own in zip(rows, each, strict=True):
                 if self.v3:

@@ -158,6 +158,18 @@ def report(
     raise Exit(not result["ok"])
 
 
+@app.command()
+def review(
+    env: Annotated[str, Argument(help="A Gymnasium id, or a module:callable that makes the env.")],
+    assignments: options.Assignments = None,
+    report: options.ReportFile = None,
+) -> None:
+    """Check anyone's Gymnasium env for the faults that spoil training."""
+    result = manipkit.review(env, settings=options.read_assignments(assignments), report=report)
+    display.print_review(result)
+    raise Exit(not result["ok"])
+
+
 @app.command("eval")
 def evaluate(
     task: options.TaskName,

@@ -68,7 +68,7 @@ def print_recorded(result: Recorded, seconds: float) -> None:
         Solved=f"{result.solved:,} of {result.episodes:,} ({result.solved / result.episodes:.1%})",
         Size=f"{result.frames:,} frames, {decimal(result.bytes)}",
         Dataset=f"{result.path} ({result.format})",
-        Videos=str(result.path / "videos"),
+        **({"Videos": str(result.path / "videos")} if (result.path / "videos").exists() else {}),
         Card=str(result.path / "README.md"),
         Validated=f"no errors{', but:' if result.findings else ' and no warnings'}",
     )
@@ -106,6 +106,13 @@ def print_repair(result: dict[str, Any]) -> None:
         print(printable(change))
     print()
     print_validation(result)
+
+
+def print_review(result: dict[str, Any]) -> None:
+    print(printable(result["env"]))
+    for check, status in result["checks"].items():
+        print(f"  {check:<13}{status}")
+    print_findings(result)
 
 
 def print_findings(result: dict[str, Any]) -> None:

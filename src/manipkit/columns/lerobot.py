@@ -1,17 +1,18 @@
-"""An episode's rows and pictures in a LeRobot dataset."""
+"""An episode's rows in a LeRobot dataset."""
 
 import numpy as np
 
 from manipkit.world.episode import Episode
 from manipkit.world.task import Arrays, Task
 
-CAMERA = "observation.image"
-
 
 def frame_columns(task: Task, episode: Episode, index: int, first_frame: int) -> Arrays:
     frame = np.arange(len(episode), dtype=np.int64)
     return {
-        "observation.state": task.proprioceive(episode.states[:-1]).astype(np.float32),
+        **{
+            name: values.astype(np.float32)
+            for name, values in task.record(episode.states[:-1], episode.states[1:]).items()
+        },
         "action": episode.actions,
         "next.reward": task.reward(episode.states[1:]).astype(np.float32),
         "next.done": frame == frame[-1],

@@ -1,6 +1,7 @@
 """An episode's rows and pictures in a lewm dataset."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from manipkit.render.planar.renderer import render
 from manipkit.tasks import pusht_goal
 from manipkit.tasks.pusht import PushT
 from manipkit.world.episode import Episode, is_solved, summarise
-from manipkit.world.task import Arrays
+from manipkit.world.task import Arrays, Feed
 
 
 def goal_of(task: PushT, episode: Episode) -> np.ndarray:
@@ -24,12 +25,12 @@ def goal_of(task: PushT, episode: Episode) -> np.ndarray:
     return goal
 
 
-def draw(states: np.ndarray, size: Size) -> np.ndarray:
-    return render(states, size, area=size != schema.CONFIGS[schema.VIDEO_CONFIG])
+def feed(size: Size) -> Feed:
+    return Feed(size, partial(render, size=size, area=size != schema.CONFIGS[schema.VIDEO_CONFIG]))
 
 
 def goal_picture(task: PushT, episode: Episode, size: Size) -> np.ndarray:
-    return draw(pusht_goal.goal_scene(goal_of(task, episode)[None]), size)[0]
+    return feed(size).draw(pusht_goal.goal_scene(goal_of(task, episode)[None]))[0]
 
 
 def frame_columns(task: PushT, episode: Episode, index: int, first_frame: int) -> Arrays:

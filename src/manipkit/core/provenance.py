@@ -27,7 +27,7 @@ def versions() -> dict[str, str]:
     """All that a bit-exact replay or an identical file depends on."""
     return {
         "commit": commit(),
-        **{name: metadata.version(name) for name in ("manipkit", "numpy", "numba", "av", "pyarrow")},
+        **{name: metadata.version(name) for name in ("manipkit", "numpy", "numba", "mujoco-core", "av", "pyarrow")},
         "python": platform.python_version(),
         "platform": f"{platform.system()}-{platform.machine()}",
     }

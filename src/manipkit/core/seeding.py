@@ -24,6 +24,15 @@ def seed_sequence(text: str) -> Iterator[int]:
     yield from itertools.count(EVALUATION_SEEDS + _SPAN)
 
 
+def uniform_noise(seeds: np.ndarray, steps: np.ndarray, purpose: str, width: int) -> np.ndarray:
+    """(worlds, width) values in [-1, 1), each a hash of its arguments (SplitMix64), so that no state is kept."""
+    counters = (steps[:, None] * width + np.arange(width) + (zlib.crc32(purpose.encode()) << 30)).astype(np.uint64)
+    bits = seeds[:, None].astype(np.uint64) + counters * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return (bits >> np.uint64(11)) / 2**52 - 1
+
+
 class Streams:
     """One stream a purpose, so that drawing more for one never changes another.
 

@@ -1,6 +1,7 @@
 """Describes the quantities that tasks observe and command."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,6 +20,26 @@ class Signal:
     source: str
     """Where a real robot would get it, or `privileged:` and why it could not."""
     names: tuple[str, ...] | None = None
+    noise: float = 0.0
+    """The bound of its uniform noise, when `observation_noise` is 1."""
+
+    @property
+    def privileged(self) -> bool:
+        return self.source.startswith("privileged:")
+
+    @classmethod
+    def vector(cls, names: tuple[str, ...], unit: str, source: str, noise: float = 0.0) -> Self:
+        return cls((len(names),), "float64", -math.inf, math.inf, unit, source, names, noise)
+
+    @classmethod
+    def joined(cls, parts: Mapping[str, "Signal"]) -> Self:
+        """Vectors laid end to end. It is privileged if any of them is."""
+        names = tuple(f"{part}.{name}" for part, signal in parts.items() for name in signal.names or ())
+        units = ", ".join(dict.fromkeys(signal.unit for signal in parts.values()))
+        sources = dict.fromkeys(
+            signal.source for signal in sorted(parts.values(), key=lambda each: not each.privileged)
+        )
+        return cls.vector(names, units, "; ".join(sources))
 
     @classmethod
     def picture(cls, size: Size, source: str) -> Self:

@@ -27,6 +27,11 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def thread_count() -> int:
+    """How many threads a batch may use here."""
+    return usable_cores() if _threaded.get() else 1
+
+
 @contextlib.contextmanager
 def single_threaded() -> Iterator[None]:
     """For callers that already keep every core busy."""

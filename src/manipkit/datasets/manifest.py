@@ -28,7 +28,7 @@ class Recipe(pydantic.BaseModel):
     until: Literal["solved", "horizon"]
     solved_only: bool
     format: str
-    size: Size
+    size: Size | None
 
 
 class Manifest(pydantic.BaseModel):

@@ -10,7 +10,7 @@ def register_envs() -> None:
         for env_id in entry.envs:
             gym.register(
                 env_id,
-                entry_point="manipkit.envs.single:TaskEnv",
+                entry_point=entry.env_class,
                 vector_entry_point="manipkit.envs.vector:TaskVectorEnv",
                 max_episode_steps=entry.max_episode_steps,
                 kwargs={"env_id": env_id},

@@ -16,6 +16,14 @@ def space_of(signal: Signal | dict[str, Signal]) -> spaces.Space:
     return spaces.Box(low, high, dtype=low.dtype.type)
 
 
+def sources_of(signal: Signal | dict[str, Signal], key: str = "") -> dict[str, str]:
+    """Nested keys are joined by `/`, and a bare Box has the key `observation`."""
+    if not isinstance(signal, dict):
+        return {key or "observation": signal.source}
+    parts = (sources_of(part, f"{key}/{name}" if key else name) for name, part in signal.items())
+    return {name: source for part in parts for name, source in part.items()}
+
+
 def checked_render_mode(mode: str | None) -> str | None:
     if mode is not None and mode not in RENDER_MODES:
         raise unknown("render_mode", mode, RENDER_MODES)

@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from manipkit.core.errors import UsageError, check_count, unknown
-from manipkit.envs.spaces import RENDER_MODES, checked_render_mode, space_of
+from manipkit.envs.spaces import RENDER_MODES, checked_render_mode, sources_of, space_of
 from manipkit.tasks.catalog import make_task
 from manipkit.world.task import Arrays, Observation
 from manipkit.world.world import World, as_numbers
@@ -36,7 +36,8 @@ class TaskVectorEnv(VectorEnv):
         if self.max_episode_steps is not None:
             check_count("max_episode_steps", self.max_episode_steps, 1, 2**62)
         self.num_envs = num_envs
-        self.task = make_task(env_id, settings)
+        self.env_id, self.task = env_id, make_task(env_id, settings)
+        self.observation_sources = sources_of(self.task.observation)
         self.world = World(self.task, num_envs)
         self.render_mode = checked_render_mode(render_mode)
         self.autoreset_mode = _read_mode(autoreset_mode)
@@ -80,7 +81,7 @@ class TaskVectorEnv(VectorEnv):
         stepped = ~self._ended
         self._restart(self._ended)
         reward, terminated = np.where(stepped, task.reward(state), 0.0), task.success(state) & stepped
-        truncated = self.world.steps >= (self.max_episode_steps or np.inf)
+        truncated = (self.world.steps >= (self.max_episode_steps or np.inf)) | task.aborted(state)
         ended = terminated | truncated
 
         final: dict[str, Any] = {}

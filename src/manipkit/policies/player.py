@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any
 
 from manipkit.core.batches import batched
+from manipkit.core.callables import load_callable, name_of
 from manipkit.core.errors import UsageError, check_count
-from manipkit.policies.function import FunctionPolicy, load_callable, name_of
+from manipkit.policies.function import FunctionPolicy
 from manipkit.tasks import catalog
 from manipkit.world.episode import Episode
 from manipkit.world.jobs import Job, as_jobs

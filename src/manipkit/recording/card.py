@@ -6,8 +6,10 @@ import textwrap
 
 from manipkit.datasets.manifest import MANIFEST_PATH, Manifest
 from manipkit.recording.layouts.base import Layout
+from manipkit.tasks.catalog import FILES_FOLDER
 
 CARD_PATH = "README.md"
+_OPTIONS = ("format", "size", "until", "seed", "policy")
 
 _TEXT = """\
 ---
@@ -45,9 +47,10 @@ def card_text(manifest: Manifest, layout: Layout) -> str:
 def _command(manifest: Manifest, layout: Layout) -> str:
     recipe = manifest.recipe
     words = ["manipkit", "collect", recipe.task, "OUT", f"--episodes={manifest.episodes}"]
-    words += [f"--{name}={getattr(recipe, name)}" for name in ("format", "size", "until", "seed", "policy")]
+    words += [f"--{name}={getattr(recipe, name)}" for name in _OPTIONS if getattr(recipe, name) is not None]
     words += ["--solved-only"] if recipe.solved_only else []
     settings = layout.task.settings.model_dump(mode="json", exclude_defaults=True)
+    settings |= {key: f"{FILES_FOLDER}/{recipe.settings[key]}" for key in layout.task.files()}
     if recipe.max_episode_steps != layout.task.horizon:
         settings["max_episode_steps"] = recipe.max_episode_steps
     for key, value in settings.items():

@@ -12,6 +12,7 @@ from manipkit.core.seeding import seed_sequence
 from manipkit.core.workers import worker_count
 from manipkit.datasets.manifest import Recipe
 from manipkit.policies.player import Player, PolicySpec
+from manipkit.recording.carried import stored_settings
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
 from manipkit.recording.recorder import Recorded, record
@@ -48,7 +49,7 @@ def collect(
     layout = layout_type(format)(player.task, size)
     recipe = Recipe(
         task=task,
-        settings=player.task.settings.model_dump(mode="json"),
+        settings=stored_settings(player.task),
         max_episode_steps=player.horizon,
         policy=player.policy_name,
         planner=player.planner,

@@ -11,7 +11,8 @@ from manipkit.core.errors import UsageError
 from manipkit.core.paths import refuse_inside, user_path
 from manipkit.core.progress import Progress, silent
 from manipkit.core.workers import worker_count
-from manipkit.datasets.manifest import Recipe, read_manifest
+from manipkit.datasets.manifest import read_manifest
+from manipkit.recording.carried import stored_settings
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
 from manipkit.recording.recorder import Recorded, record
@@ -41,12 +42,13 @@ def export(
     manifest = read_manifest(source_root)
     refuse_inside(out_root, source_root)
     original = manifest.recipe
-    task = _restyled_task(original, settings or {})
+    before = catalog.task_of(original, source_root)
+    task = _restyled(before, catalog.task_of(original, source_root, settings), settings or {})
     format = format or original.format
-    if size is None and format == original.format and task.picture_size == catalog.task_of(original).picture_size:
+    if size is None and format == original.format and task.picture_size == before.picture_size:
         size = original.size
     layout = layout_type(format)(task, size)
-    changes = {"format": format, "size": layout.size, "settings": task.settings.model_dump(mode="json")}
+    changes = {"format": format, "size": layout.size, "settings": stored_settings(task)}
 
     def source(held: int, last: Episode | None) -> Iterable[Job]:
         episodes = stored_episodes(source_root, manifest, max(held - 1, 0))
@@ -58,9 +60,7 @@ def export(
     return record(out_root, recipe, layout, source, manifest.episodes, worker_count(workers), progress)
 
 
-def _restyled_task(recipe: Recipe, settings: Mapping[str, Any]) -> Task:
-    before = catalog.task_of(recipe)
-    after = catalog.make_task(catalog.find(recipe.task).env_id, {**recipe.settings, **settings})
+def _restyled(before: Task, after: Task, settings: Mapping[str, Any]) -> Task:
     for key in settings.keys() - set(after.looks):
         if getattr(before.settings, key) != getattr(after.settings, key):
             raise UsageError(

@@ -24,8 +24,10 @@ from manipkit.datasets.manifest import (
     write_json,
 )
 from manipkit.recording.card import CARD_PATH, card_text
+from manipkit.recording.carried import carried_files
 from manipkit.recording.layouts.base import Entry, Layout
 from manipkit.recording.resume import committed_so_far
+from manipkit.tasks.catalog import FILES_FOLDER
 from manipkit.validation.validate import validate
 from manipkit.world.archive import stored_episodes, write_archive
 from manipkit.world.episode import Episode, is_solved
@@ -141,6 +143,8 @@ class _Recorder:
         with self._folder.commit(replacing) as stage:
             totals = self._layout.write_shard(stage, shard, entries(), manifest.recipe)
             write_archive(stage, shard, episodes)
+            for name, content in carried_files(self._layout.task).values() if shard == 0 else ():
+                stage.path(f"{FILES_FOLDER}/{name}").write_bytes(content)
             shard_record = ShardRecord(files=stage.fingerprints(), versions=versions(), totals=totals)
             write_json(stage.path(record_path(shard)), shard_record)
             manifest.finished, manifest.versions = False, versions()

@@ -55,7 +55,7 @@ def _read_archive(digest: Digest, manifest: Manifest) -> None:
     from manipkit.world.archive import stored_episodes
     from manipkit.world.episode import summarise, until_solved
 
-    task, stride = task_of(manifest.recipe), -(-manifest.episodes // _MOST_CURVES)
+    task, stride = task_of(manifest.recipe, digest.dataset.root), -(-manifest.episodes // _MOST_CURVES)
     for index, episode in enumerate(stored_episodes(digest.dataset.root, manifest)):
         digest.outcomes.append(summarise(task, until_solved(task, episode)))
         digest.phases.update(episode.notes["phase"].tolist() if "phase" in episode.notes else ())

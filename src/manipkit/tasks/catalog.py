@@ -5,6 +5,7 @@ from __future__ import annotations
 import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from manipkit.core.errors import unknown
@@ -12,6 +13,8 @@ from manipkit.core.errors import unknown
 if TYPE_CHECKING:
     from manipkit.datasets.manifest import Recipe
     from manipkit.world.task import Task
+
+FILES_FOLDER = "meta/manipkit"  # Where a dataset keeps the files that its settings name.
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Entry:
     max_episode_steps: int
     expert: str
     """A policy class with `for_task` and `revision`."""
+    env_class: str = "manipkit.envs.arm:ArmEnv"
 
     @property
     def env_id(self) -> str:
@@ -39,6 +43,14 @@ TASKS = (
         },
         max_episode_steps=300,
         expert="manipkit.policies.pusht.expert:PushTExpert",
+        env_class="manipkit.envs.single:TaskEnv",
+    ),
+    Entry(
+        name="push-puck",
+        summary="Push a puck to a goal on the table with a UR5e arm.",
+        envs={"manipkit/PushPuck-v0": "manipkit.tasks.push_puck:PushPuck"},
+        max_episode_steps=200,
+        expert="manipkit.policies.arm.push_puck:PushPuckExpert",
     ),
 )
 
@@ -55,11 +67,26 @@ def find(name: str) -> Entry:
     raise unknown("task", name, (entry.name for entry in TASKS))
 
 
+def entry_of(env_id: str) -> Entry:
+    for entry in TASKS:
+        if env_id in entry.envs:
+            return entry
+    raise unknown("env", env_id, (env_id for entry in TASKS for env_id in entry.envs))
+
+
+def task_type(env_id: str) -> type[Task]:
+    return pkgutil.resolve_name(entry_of(env_id).envs[env_id])
+
+
 def make_task(env_id: str, keywords: Mapping[str, Any]) -> Task:
-    task_type = pkgutil.resolve_name(next(entry.envs[env_id] for entry in TASKS if env_id in entry.envs))
-    return task_type(task_type.settings_type.read(keywords))
+    kind = task_type(env_id)
+    return kind(kind.settings_type.read(keywords))
 
 
-def task_of(recipe: Recipe) -> Task:
-    """The task that a dataset was recorded in."""
-    return make_task(find(recipe.task).env_id, recipe.settings)
+def task_of(recipe: Recipe, root: Path, changes: Mapping[str, Any] | None = None) -> Task:
+    """The task that the dataset in `root` was recorded in."""
+    env_id, settings = find(recipe.task).env_id, dict(recipe.settings)
+    for key in task_type(env_id).file_settings:
+        if settings.get(key) is not None:
+            settings[key] = str(root / FILES_FOLDER / Path(str(settings[key])).name)
+    return make_task(env_id, {**settings, **(changes or {})})

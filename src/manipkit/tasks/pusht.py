@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -15,9 +16,10 @@ from manipkit.core.signals import Signal
 from manipkit.core.sizes import LARGEST, Size
 from manipkit.render.planar.renderer import mark_target, render
 from manipkit.sim.planar.engine import SETUP, PlanarSim
-from manipkit.world.task import Arrays, Count, Number, Observation, Settings, Task
+from manipkit.world.task import Arrays, Count, Feed, Number, Observation, Settings, Task
 from manipkit.world.world import ACTION_LIMIT, as_numbers
 
+_PUSHER = Signal((2,), "float64", 0, tee.ARENA, "px", "encoders", ("x", "y"))
 _KEYPOINTS = np.array([corner for piece in tee.PIECES for corner in corners(piece, 0j, 1 + 0j)])
 
 Side = Annotated[Count, Field(le=LARGEST, description=f"a whole number of pixels from 1 to {LARGEST}")]
@@ -53,7 +55,7 @@ class PlanarTask(Task):
     robot = "pusht"
     fps = tee.CONTROL_HZ
     horizon = 200
-    proprioception = Signal((2,), "float64", 0, tee.ARENA, "px", "encoders", ("x", "y"))
+    recorded = {"observation.state": _PUSHER}  # noqa: RUF012
 
     settings: PlanarSettings
 
@@ -127,8 +129,8 @@ class PlanarTask(Task):
             "peak_speed": float(speed.max()),
         }
 
-    def proprioceive(self, state: np.ndarray) -> np.ndarray:
-        return state["pusher_pos"].copy()
+    def record(self, before: np.ndarray, after: np.ndarray) -> Arrays:
+        return {"observation.state": before["pusher_pos"].copy()}
 
 
 class PushT(PlanarTask):
@@ -137,6 +139,7 @@ class PushT(PlanarTask):
     action = Signal((2,), "float32", 0, tee.ARENA, "px", "the pusher's target", ("x", "y"))
 
     settings: PushTSettings
+    picture_size: Size
 
     def __init__(self, settings: PushTSettings) -> None:
         self.settings = settings
@@ -149,13 +152,13 @@ class PushT(PlanarTask):
             self.observation = Signal((len(high),), "float64", 0, high, "px, rad", "encoders and a tracker")
         elif settings.obs_type == "environment_state_agent_pos":
             keypoints = Signal((16,), "float64", 0, tee.ARENA, "px", "tracker")
-            self.observation = {"environment_state": keypoints, "agent_pos": self.proprioception}
+            self.observation = {"environment_state": keypoints, "agent_pos": _PUSHER}
             if self._shows_goal:
                 self.observation["goal_pose"] = Signal((3,), "float64", 0, pose, "px, rad", "task command")
         elif settings.obs_type == "pixels":
             self.observation = pixels
         else:
-            self.observation = {"pixels": pixels, "agent_pos": self.proprioception}
+            self.observation = {"pixels": pixels, "agent_pos": _PUSHER}
 
     def observe(self, state: np.ndarray) -> Observation:
         obs_type = self.settings.obs_type
@@ -165,12 +168,12 @@ class PushT(PlanarTask):
             values[:, 4] %= math.tau
             return values
         if obs_type == "pixels":
-            return self.pictures(state, self.picture_size)
+            return render(state, self.picture_size)
         if obs_type == "pixels_agent_pos":
-            return {"pixels": self.pictures(state, self.picture_size), "agent_pos": self.proprioceive(state)}
+            return {"pixels": render(state, self.picture_size), "agent_pos": state["pusher_pos"].copy()}
         x, y, angle = state["block_pose"].T[:, :, None]
         keypoints = (x + 1j * y + _KEYPOINTS * np.exp(1j * angle)).view(np.float64)
-        observation = {"environment_state": keypoints, "agent_pos": self.proprioceive(state)}
+        observation = {"environment_state": keypoints, "agent_pos": state["pusher_pos"].copy()}
         return observation | {"goal_pose": state["goal_pose"].copy()} if self._shows_goal else observation
 
     def rewards(self, state: np.ndarray) -> Arrays:
@@ -179,8 +182,9 @@ class PushT(PlanarTask):
     def success(self, state: np.ndarray) -> np.ndarray:
         return state["coverage"] > self.settings.success_threshold
 
-    def pictures(self, state: np.ndarray, size: Size) -> np.ndarray:
-        return render(state, size)
+    def feeds(self, size: Size | None) -> dict[str, Feed]:
+        size = size or self.picture_size
+        return {"observation.image": Feed(size, partial(render, size=size))}
 
     def render(self, state: np.ndarray) -> np.ndarray:
         pictures = render(state, Size(self.settings.visualization_width, self.settings.visualization_height))

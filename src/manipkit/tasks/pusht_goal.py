@@ -29,7 +29,6 @@ class PushTGoal(PlanarTask):
     settings_type = PlanarSettings
     reset_options = ("reset_to_state", "state", "goal_state")
     action = Signal((2,), "float32", -1, 1, "100 px", "the pusher's target, from the pusher", ("dx", "dy"))
-    picture_size = PICTURE_SIZE
 
     def __init__(self, settings: PlanarSettings) -> None:
         self.settings = settings
@@ -71,11 +70,8 @@ class PushTGoal(PlanarTask):
             "goal": _shared_goal_pictures(goals.tobytes()),
         }
 
-    def pictures(self, state: np.ndarray, size: Size) -> np.ndarray:
-        return render(state, size, area=size == PICTURE_SIZE)
-
     def render(self, state: np.ndarray) -> np.ndarray:
-        return self.pictures(state, PICTURE_SIZE)
+        return render(state, PICTURE_SIZE, area=True)
 
 
 def full_state(state: np.ndarray) -> np.ndarray:

@@ -35,7 +35,7 @@ def check_replay(
         manifest = read_manifest(dataset.root)
         if manifest.episodes != len(dataset.episodes):
             raise Fault("replay-archive", f"{manifest.episodes} episodes", len(dataset.episodes), MANIFEST_PATH)
-        task = task_of(manifest.recipe)
+        task = task_of(manifest.recipe, dataset.root)
         stored = zip(stored_episodes(dataset.root, manifest), _rows_of_each(dataset), strict=True)
         jobs = (
             partial(_check_episode, _Context(task, dataset, videos, index), episode, rows)
@@ -91,11 +91,14 @@ def _check_episode(context: _Context, episode: Episode, rows: Arrays) -> Fault |
 
 def _check_pictures(context: _Context, episode: Episode) -> None:
     """The other pictures of a lewm dataset have been compared with its videos."""
-    draw, states = (lewm.draw, episode.states) if context.is_lewm else (context.task.pictures, episode.states[:-1])
+    states = episode.states if context.is_lewm else episode.states[:-1]
     for camera, (file, start_s) in context.videos.items():
         with open_video(context.root, file) as video:
             decoded = video.frames_at(start_s + np.arange(len(states)) / context.task.fps, context.task.fps)
-            _compare(decoded, frames(draw, states, video.size), file, camera)
+            feed = lewm.feed(video.size) if context.is_lewm else context.task.feeds(video.size).get(camera)
+            if feed is None:
+                raise Fault("replay-picture", "a camera that the task does not have", "none", file, feature=camera)
+            _compare(decoded, frames(feed, states), file, camera)
     if context.is_lewm:
         for size in schema.CONFIGS.values():
             file = schema.GOAL_PATH.format(episode=context.index, side=size.width)

@@ -58,7 +58,7 @@ def _check_rows(dataset: Dataset, texts: dict[int, str], rows: Rows) -> None:
     if "task_index" not in rows.values:
         return
     indices = rows.values["task_index"][0]
-    unknown = ~np.isin(indices, np.array([index for index in texts if abs(index) < 2**53])) & (indices == indices)
+    unknown = ~np.isin(indices, list(texts)) & (indices == indices)
     expected = f"one of {len(texts)} tasks"
     rows.flag("task-unknown", np.flatnonzero(unknown), lambda row: (f"{indices[row]:g}", expected), "task_index")
     changes = np.union1d(rows.starts, np.flatnonzero(np.diff(indices)) + 1)

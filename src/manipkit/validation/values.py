@@ -108,7 +108,7 @@ class Values:
                 null = null & ~unknown
             values = np.where(unknown, np.nan, values)
         if null is not None:
-            whole = null.all(axis=1)
+            whole = np.asarray(null.all(axis=1))
             self._flag("value-null", name, whole, lambda _: ("null", "a value"))
             self._flag_cells("value-null", name, null & ~whole[:, None], None, "a number")
         if finite is not None and not finite.all():

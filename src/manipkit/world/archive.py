@@ -54,7 +54,7 @@ def read_archive(root: Path, shard: int) -> list[Episode]:
             )
             for index, row in enumerate(table.select(["seed", "commit"]).to_pylist())
         ]
-    except (OSError, KeyError, ValueError, pa.ArrowException) as error:
+    except (OSError, LookupError, ValueError, TypeError, AttributeError, pa.ArrowException) as error:
         raise UsageError(f"Cannot read {path}: {error}. Restore the file from a copy.") from None
 
 

@@ -12,7 +12,7 @@ class Policy(ABC):
     """Batched: observations and actions have a row for each world."""
 
     privileged: ClassVar[bool] = False
-    """Whether it is shown the task's `info` in place of its observation."""
+    """Whether it is shown the task's `expert_view` in place of its observation."""
 
     def reset(self, mask: np.ndarray) -> None:  # noqa: B027
         """New episodes start in the worlds where `mask` is true."""

@@ -19,7 +19,7 @@ def rollout(task: Task, policy: Policy, seeds: Sequence[int], horizon: int, unti
     world = World(task, len(seeds))
     setups = world.reset(range(len(seeds)), [np.random.default_rng(seed) for seed in seeds])
     policy.reset(np.ones(len(seeds), bool))
-    see = task.info if policy.privileged else task.observe
+    see = task.expert_view if policy.privileged else task.observe
 
     states = np.empty((horizon + 1, len(seeds)), world.state.dtype)
     actions = np.empty((horizon, len(seeds), *task.action.shape), task.action.dtype)
@@ -32,12 +32,11 @@ def rollout(task: Task, policy: Policy, seeds: Sequence[int], horizon: int, unti
         notes.append(policy.notes())
         world.step(actions[step])
         states[step + 1], observation = world.state, see(world.state)
-        if step + 1 == horizon or until == "solved":
-            ended = task.solved(world.state) | (step + 1 == horizon)
-            for index in set(np.flatnonzero(ended).tolist()) - endings.keys():
-                endings[index] = step + 1, policy.plans(index, observation)
-            if len(endings) == len(seeds):
-                break
+        ended = task.aborted(world.state) | (step + 1 == horizon) | (until == "solved" and task.solved(world.state))
+        for index in set(np.flatnonzero(ended).tolist()) - endings.keys():
+            endings[index] = step + 1, policy.plans(index, observation)
+        if len(endings) == len(seeds):
+            break
 
     labels = {name: np.array([row[name] for row in notes]) for name in notes[0]}
     return [

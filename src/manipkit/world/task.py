@@ -1,8 +1,8 @@
 """What a task defines."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Self
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pydantic
@@ -24,6 +24,7 @@ def _not_boolean(value: Any) -> Any:
 
 
 Number = Annotated[float, pydantic.BeforeValidator(_not_boolean)]
+Whole = Annotated[int, pydantic.BeforeValidator(_not_boolean), pydantic.Field(ge=0)]
 Count = Annotated[int, pydantic.BeforeValidator(_not_boolean), pydantic.Field(ge=1)]
 
 
@@ -45,6 +46,14 @@ class Settings(pydantic.BaseModel):
             raise UsageError(f"The setting {key} cannot be {keywords[key]!r}. Give {expected}.") from None
 
 
+class Feed(NamedTuple):
+    """One stream of pictures that datasets store."""
+
+    size: Size
+    draw: Callable[[np.ndarray], np.ndarray]
+    """From a batch of states."""
+
+
 class Task(ABC):
     """Stateless and batched. Its methods map a batch of sim states to arrays, and never step.
 
@@ -55,8 +64,10 @@ class Task(ABC):
     reset_options: ClassVar[tuple[str, ...]]
     looks: ClassVar[tuple[str, ...]] = ()
     """The settings that change what is seen, and never what happens."""
-    instruction: ClassVar[str]
-    robot: ClassVar[str]
+    file_settings: ClassVar[tuple[str, ...]] = ()
+    """The settings that name a file. A dataset carries a copy."""
+    instruction: str
+    robot: str
     fps: ClassVar[int]
     horizon: ClassVar[int]
     """The steps that an evaluated or recorded episode may take."""
@@ -64,9 +75,13 @@ class Task(ABC):
     settings: Settings
     action: Signal
     observation: Signal | dict[str, Signal]
-    proprioception: Signal
-    picture_size: Size
-    """The default for datasets."""
+    recorded: dict[str, Signal]
+    """The columns that datasets store beside actions, rewards and pictures."""
+    picture_size: Size | None = None
+    """The default for datasets, unless each camera has its own."""
+
+    @abstractmethod
+    def __init__(self, settings: Any) -> None: ...
 
     @abstractmethod
     def make_sim(self, worlds: int) -> Sim: ...
@@ -94,6 +109,10 @@ class Task(ABC):
     def success(self, state: np.ndarray) -> np.ndarray:
         """`info["is_success"]`, which also terminates an env's episode."""
 
+    def aborted(self, state: np.ndarray) -> np.ndarray:
+        """Where the sim cannot go on. The episode is truncated, and is not valid."""
+        return np.zeros(len(state), bool)
+
     @abstractmethod
     def solved(self, state: np.ndarray) -> np.ndarray:
         """The stricter standard that evaluation and recording hold an episode to."""
@@ -104,7 +123,11 @@ class Task(ABC):
 
     @abstractmethod
     def info(self, state: np.ndarray) -> Arrays:
-        """Reported after resets and steps. Experts act on it."""
+        """Reported after resets and steps."""
+
+    def expert_view(self, state: np.ndarray) -> Any:
+        """What a privileged policy acts on."""
+        return self.info(state)
 
     @abstractmethod
     def metrics(self, state: np.ndarray) -> Arrays:
@@ -115,12 +138,16 @@ class Task(ABC):
         """The figures that sum up one episode, from all of its states."""
 
     @abstractmethod
-    def proprioceive(self, state: np.ndarray) -> np.ndarray:
-        """What the robot knows of itself, which datasets store beside the pictures."""
+    def record(self, before: np.ndarray, after: np.ndarray) -> Arrays:
+        """The values of `recorded`, for steps between these states."""
 
-    @abstractmethod
-    def pictures(self, state: np.ndarray, size: Size) -> np.ndarray:
-        """What a policy's camera sees."""
+    def feeds(self, size: Size | None) -> dict[str, Feed]:
+        """The pictures that datasets store, by feature name, at this size or at their own."""
+        return {}
+
+    def files(self) -> dict[str, tuple[str, bytes]]:
+        """For each of `file_settings` that is set, the suffix and content of a file that can take its place."""
+        return {}
 
     @abstractmethod
     def render(self, state: np.ndarray) -> np.ndarray:

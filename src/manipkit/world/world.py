@@ -8,6 +8,7 @@ import numpy as np
 
 from manipkit.core.errors import UsageError, unknown
 from manipkit.core.seeding import Streams
+from manipkit.sim.base import Sim
 from manipkit.world.task import Task
 
 # Actions outside their space are obeyed, as in gym-pusht, up to this size.
@@ -17,10 +18,10 @@ ACTION_LIMIT = 1e6
 class World:
     """A batch of one task's episodes. It owns all mutable state, and never resets by itself."""
 
-    def __init__(self, task: Task, size: int) -> None:
+    def __init__(self, task: Task, size: int, sim: Sim | None = None) -> None:
         self.task = task
         self.size = size
-        self.sim = task.make_sim(size)
+        self.sim = sim or task.make_sim(size)
         self.steps = np.zeros(size, np.int64)
         self._action_shape = (size, *task.action.shape)
 

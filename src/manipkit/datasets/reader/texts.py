@@ -33,7 +33,7 @@ def read_tasks(dataset: Dataset) -> Tasks:
         indices: list[Any] = [row.get("task_index") for row in rows]
         tasks = Tasks(lerobot.V2_TASKS_PATH, indices, [row.get("task") for row in rows])
     for row, index in enumerate(tasks.indices):
-        if type(index) is not int:
+        if type(index) is not int or abs(index) > 2**53:
             raise Fault("task-table", f"task_index {index!r} in row {row}", "a whole number", tasks.file)
     return tasks
 

@@ -34,7 +34,8 @@ class Layout(ABC):
 
     def __init__(self, task: Task, size: SizeSpec) -> None:
         self.task = task
-        self.size = video_size(task.picture_size if size is None else size)
+        size = task.picture_size if size is None else size
+        self.size = None if size is None else video_size(size)
 
     @abstractmethod
     def encode(self, episode: Episode) -> Any:

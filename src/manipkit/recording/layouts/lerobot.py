@@ -1,5 +1,6 @@
 """LeRobot v3.0: a data file and a video for each shard."""
 
+import contextlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from manipkit.columns.lerobot import CAMERA, frame_columns
+from manipkit.columns.lerobot import frame_columns
 from manipkit.columns.pictures import frames
 from manipkit.core.progress import Progress
 from manipkit.datasets import lerobot
@@ -20,7 +21,7 @@ from manipkit.datasets.stats import Stats, array_stats, picture_stats, streamed_
 from manipkit.datasets.video import ENCODING, Clip, VideoWriter, encode_clip
 from manipkit.recording.layouts.base import Entry, Layout
 from manipkit.world.episode import Episode, summarise
-from manipkit.world.task import Arrays
+from manipkit.world.task import Arrays, Feed
 
 # The official merge tool joins several episode tables without updating their references to themselves.
 _EPISODES_FILE = lerobot.file_position(0)
@@ -40,7 +41,7 @@ _CARD_TEXT = """\
 
     dataset = LeRobotDataset("local/{task}", root="path/to/this/folder")
 
-The format is LeRobot v3.0, at {fps} frames a second, with {size} H.264 video. A row pairs an
+The format is LeRobot v3.0, at {fps} frames a second. A row pairs an
 action with the observation that it was chosen from, and `next.*` are that action's results.
 `meta/episodes` gives each episode's `seed` and whether it was `solved`. The statistics are exact,
 quantiles included.
@@ -50,26 +51,35 @@ quantiles included.
 class LeRobotLayout(Layout):
     default_until = "solved"
 
-    def encode(self, episode: Episode) -> Clip:
-        return encode_clip(frames(self.task.pictures, episode.states[:-1], self.size), self.size, self.task.fps)
+    @property
+    def _feeds(self) -> dict[str, Feed]:
+        return self.task.feeds(self.size)
+
+    def encode(self, episode: Episode) -> dict[str, Clip]:
+        states, fps = episode.states[:-1], self.task.fps
+        return {name: encode_clip(frames(feed, states), feed.size, fps) for name, feed in self._feeds.items()}
 
     def write_shard(self, stage: Stage, shard: int, entries: Iterable[Entry], recipe: Recipe) -> dict[str, Any]:
-        position = lerobot.file_position(shard)
-        rows, episodes, stats, histogram = [], [], [], np.zeros((3, 256), np.int64)
-        video_path = stage.path(lerobot.VIDEO_PATH.format(video_key=CAMERA, **position))
-        with VideoWriter(video_path, self.size, self.task.fps) as video:
+        position, videos = lerobot.file_position(shard), {}
+        rows, episodes, stats, histograms, written = [], [], [], dict[str, Any](), 0
+        with contextlib.ExitStack() as open_files:
+            for name, feed in self._feeds.items():
+                path = stage.path(lerobot.VIDEO_PATH.format(video_key=name, **position))
+                videos[name] = open_files.enter_context(VideoWriter(path, feed.size, self.task.fps))
             for entry in entries:
                 rows.append(frame_columns(self.task, entry.episode, entry.index, entry.first_frame))
-                episodes.append(self._episode_row(entry, position, video.frames))
+                episodes.append(self._episode_row(entry, position, written))
                 stats.append({name: array_stats(values) for name, values in rows[-1].items()})
-                stats[-1][CAMERA] = picture_stats(entry.encoded.histogram, len(entry.episode))
-                histogram += entry.encoded.histogram
-                video.append(entry.encoded)
+                for name, clip in entry.encoded.items():
+                    stats[-1][name] = picture_stats(clip.histogram, len(entry.episode))
+                    histograms[name] = histograms.get(name, 0) + clip.histogram
+                    videos[name].append(clip)
+                written += len(entry.episode)
 
         data = {name: to_column(np.concatenate([each[name] for each in rows])) for name in rows[0]}
         pq.write_table(pa.table(data), stage.path(lerobot.DATA_PATH.format(**position)))
         write_part(stage, "episodes", shard, _episode_table(episodes, stats))
-        return {"histogram": histogram.tolist()}
+        return {name: histogram.tolist() for name, histogram in histograms.items()}
 
     def describe(self, stage: Stage, root: Path, manifest: Manifest, progress: Progress) -> None:
         def batches() -> Iterator[Arrays]:
@@ -78,8 +88,9 @@ class LeRobotLayout(Layout):
                 yield {name: from_column(table[name]) for name in table.column_names}
 
         stats = streamed_stats(batches)
-        histograms = (np.array(read_record(root, shard).totals["histogram"]) for shard in manifest.shards)
-        stats[CAMERA] = picture_stats(sum(histograms, np.zeros((3, 256), np.int64)), manifest.frames)
+        for name in self._feeds:
+            histogram = sum(np.array(read_record(root, shard).totals[name]) for shard in manifest.shards)
+            stats[name] = picture_stats(np.asarray(histogram), manifest.frames)
         listed = {name: {key: value.tolist() for key, value in each.items()} for name, each in stats.items()}
         write_json(stage.path(lerobot.STATS_PATH), listed)
 
@@ -90,13 +101,13 @@ class LeRobotLayout(Layout):
         write_json(stage.path(lerobot.INFO_PATH), info)
 
     def card(self, manifest: Manifest) -> tuple[str, str]:
-        return _CARD_HEADER, _CARD_TEXT.format(task=manifest.recipe.task, fps=self.task.fps, size=self.size)
+        return _CARD_HEADER, _CARD_TEXT.format(task=manifest.recipe.task, fps=self.task.fps)
 
     def _features(self) -> dict[str, Any]:
         """Training takes every `observation*` as an input and every `action*` as an action."""
         return {
-            CAMERA: lerobot.video_feature(self.size, self.task.fps, ENCODING),
-            "observation.state": lerobot.vector_feature(self.task.proprioception),
+            **{name: lerobot.video_feature(feed.size, self.task.fps, ENCODING) for name, feed in self._feeds.items()},
+            **{name: lerobot.vector_feature(signal) for name, signal in self.task.recorded.items()},
             "action": lerobot.vector_feature(self.task.action),
             "next.reward": lerobot.scalar_feature("float32"),
             "next.done": lerobot.scalar_feature("bool"),
@@ -107,23 +118,17 @@ class LeRobotLayout(Layout):
 
     def _episode_row(self, entry: Entry, position: dict[str, int], video_frame: int) -> dict[str, Any]:
         summary, length = summarise(self.task, entry.episode), len(entry.episode)
+        videos = [f"videos/{name}" for name in entry.encoded]
+        files = dict.fromkeys(["data", *videos], position) | {"meta/episodes": _EPISODES_FILE}
+        window = {"from": video_frame / self.task.fps, "to": (video_frame + length) / self.task.fps}
         return {
             "episode_index": entry.index,
             "tasks": [self.task.instruction],
             "length": length,
             "dataset_from_index": entry.first_frame,
             "dataset_to_index": entry.first_frame + length,
-            **{
-                f"{kind}/{name}": value
-                for kind, file in (
-                    ("data", position),
-                    (f"videos/{CAMERA}", position),
-                    ("meta/episodes", _EPISODES_FILE),
-                )
-                for name, value in file.items()
-            },
-            f"videos/{CAMERA}/from_timestamp": video_frame / self.task.fps,
-            f"videos/{CAMERA}/to_timestamp": (video_frame + length) / self.task.fps,
+            **{f"{kind}/{name}": value for kind, file in files.items() for name, value in file.items()},
+            **{f"{video}/{end}_timestamp": time for video in videos for end, time in window.items()},
             "seed": summary["seed"],
             "solved": summary["solved"],
         }

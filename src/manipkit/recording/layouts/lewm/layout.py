@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from manipkit.columns.lewm import draw, episode_row, frame_columns, goal_picture
+from manipkit.columns.lewm import episode_row, feed, frame_columns, goal_picture
 from manipkit.columns.pictures import frames
 from manipkit.core.errors import IntegrityError, UsageError
 from manipkit.core.progress import Progress
@@ -63,12 +63,12 @@ class LeWMLayout(Layout):
         pictures: dict[str, list[bytes]] = {config: [] for config in schema.CONFIGS}
 
         def every_frame(config: str) -> Iterator[np.ndarray]:
-            distinct = frames(draw, episode.states[starts], schema.CONFIGS[config])
+            distinct = frames(feed(schema.CONFIGS[config]), episode.states[starts])
             for picture, count in zip(distinct, repeats, strict=True):
                 pictures[config] += [encode_png(picture)] * count
                 yield from itertools.repeat(picture, count)
 
-        clip = encode_clip(every_frame(schema.VIDEO_CONFIG), self.size, self.task.fps)
+        clip = encode_clip(every_frame(schema.VIDEO_CONFIG), _VIDEO_SIZE, self.task.fps)
         for _ in every_frame(schema.H5_CONFIG):
             pass
         goals = {name: encode_png(goal_picture(self.task, episode, size)) for name, size in schema.CONFIGS.items()}
@@ -114,7 +114,9 @@ class LeWMLayout(Layout):
             writers[config].write_table(pa.table(columns | {"pixels": pixels}, schema.FRAME_SCHEMA))
             goal_path = schema.GOAL_PATH.format(episode=entry.index, side=size.width)
             stage.path(goal_path).write_bytes(entry.encoded.goals[config])
-        with VideoWriter(stage.path(schema.VIDEO_PATH.format(episode=entry.index)), self.size, self.task.fps) as video:
+        with VideoWriter(
+            stage.path(schema.VIDEO_PATH.format(episode=entry.index)), _VIDEO_SIZE, self.task.fps
+        ) as video:
             video.append(entry.encoded.clip)
 
 

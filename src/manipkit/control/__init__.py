@@ -1,0 +1,1 @@
+"""Action spaces: from a policy's action to what the motors are told."""

@@ -1,0 +1,69 @@
+"""What the arm experts share."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from manipkit.core import poses
+from manipkit.world.arm.task import ArmTask
+from manipkit.world.policy import Policy
+from manipkit.world.task import Arrays
+
+OwnTask = TypeVar("OwnTask", bound=ArmTask)
+
+
+class Move(NamedTuple):
+    """One rule of an expert. Of several, the first that applies to a world is taken."""
+
+    phase: str
+    when: np.ndarray | bool
+    position: np.ndarray
+    """Of the tool, in the world."""
+
+
+class ArmExpert(Policy, Generic[OwnTask]):
+    """A feedback law from any state to a tool pose. It has no memory, so it recovers, and can label any state."""
+
+    privileged = True
+    revision: ClassVar[str]
+
+    def __init__(self, task: OwnTask) -> None:
+        self.task = task
+        self._phases = np.empty(0, str)
+
+    @classmethod
+    def for_task(cls, task: OwnTask) -> Self:
+        return cls(task)
+
+    @abstractmethod
+    def moves(self, state: np.ndarray) -> list[Move]: ...
+
+    def orientation(self, state: np.ndarray) -> np.ndarray:
+        """Of the tool, in the world. By default it stays as it started."""
+        return poses.compose(self.task.base_pose(state)[:, 3:], self.task.rig.home_pose_base[3:])
+
+    def act(self, observation: Any) -> np.ndarray:
+        moves, worlds = self.moves(observation), np.arange(len(observation))
+        chosen = np.argmax([np.broadcast_to(move.when, len(worlds)) for move in moves], axis=0)
+        self._phases = np.array([move.phase for move in moves])[chosen]
+        positions = np.array([move.position for move in moves])[chosen, worlds]
+        return self.task.action_towards(observation, poses.pose(positions, self.orientation(observation))).astype(
+            np.float32
+        )
+
+    def notes(self) -> Arrays:
+        return {"phase": self._phases}
+
+
+def at_height(points: np.ndarray, height: float | np.ndarray) -> np.ndarray:
+    return np.column_stack([points[:, :2], np.broadcast_to(height, len(points))])
+
+
+def length(vectors: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(vectors, axis=1)
+
+
+def ramp(values: np.ndarray, start: float, end: float) -> np.ndarray:
+    """0 at `start`, 1 at `end`, and level beyond both."""
+    return ((values - start) / (end - start)).clip(0, 1)

@@ -1,0 +1,22 @@
+"""A task's expert, for those who step a Gymnasium env themselves."""
+
+import pkgutil
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from manipkit.core.errors import UsageError
+from manipkit.tasks.catalog import entry_of
+from manipkit.world.arm.task import ArmTask
+
+
+def expert_for(env: gym.Env | gym.vector.VectorEnv) -> Callable[[], np.ndarray]:
+    """A function that gives the expert's action in the present state of one of our arm envs, single or vector."""
+    own: Any = env.unwrapped
+    if not isinstance(getattr(own, "task", None), ArmTask):
+        raise UsageError(f"{env} is not an arm env of manipkit's. For Push-T, use manipkit.PushTExpert.")
+    entry = entry_of(own.env_id)
+    expert, rows = pkgutil.resolve_name(entry.expert).for_task(own.task), 0 if isinstance(own, gym.Env) else slice(None)
+    return lambda: expert.act(own.world.state)[rows]

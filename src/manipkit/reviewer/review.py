@@ -1,0 +1,99 @@
+"""`manipkit review`."""
+
+import contextlib
+import importlib.util
+import os
+import re
+import warnings
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+
+from manipkit.core.callables import describe_exception, load_callable, name_of
+from manipkit.core.errors import UsageError
+from manipkit.core.findings import Findings
+from manipkit.core.paths import output_file
+from manipkit.datasets.manifest import write_json
+from manipkit.reviewer import api, probes, repeatability, sources, time_limit, vector
+from manipkit.reviewer.codes import CODES
+from manipkit.reviewer.subject import Skip, Subject, global_generators
+
+CHECKS = {
+    "api": api.check_api,
+    "copies": api.check_copies,
+    "time-limit": time_limit.check_time_limit,
+    "replay": repeatability.check_replay,
+    "clean-reset": repeatability.check_clean_reset,
+    "freshness": probes.check_freshness,
+    "sources": sources.check_sources,
+    "leaks": probes.check_leaks,
+    "vector": vector.check_vector,
+}
+
+
+def review(
+    env: str | Callable[..., gym.Env],
+    *,
+    settings: Mapping[str, Any] | None = None,
+    report: str | os.PathLike[str] | None = None,
+) -> dict[str, Any]:
+    """Review an env, given as an id, as `module:callable`, or as a function that makes it.
+
+    `settings` are its keywords. Returns the report, and writes it as JSON to the file `report` if one is given.
+    """
+    report_path = None if report is None else output_file(report)
+    name, findings = env if isinstance(env, str) else name_of(env), Findings(CODES)
+    subject, skipped = Subject(partial(_maker(env), **(settings or {})), findings), {}
+    # Gymnasium's own warnings would repeat the findings, and a caller's filter could turn them into errors.
+    with global_generators(), warnings.catch_warnings(action="ignore"), contextlib.closing(_first(subject, name)):
+        for check, function in CHECKS.items():
+            try:
+                function(subject)
+            except Skip as reason:
+                skipped[check] = str(reason)
+            except Exception as error:
+                findings.add("raised", describe_exception(error).rstrip("."), "none")
+                skipped[check] = f"the env raised {type(error).__name__}"
+
+    result = findings.report()
+    for finding in result["findings"]:
+        finding["check"] = next((check for check in CHECKS if finding["code"].startswith(check)), "api")
+    failed = {finding["check"] for finding in result["findings"] if finding["severity"] == "error"}
+    statuses = {check: "failed" if check in failed else "skipped" if check in skipped else "passed" for check in CHECKS}
+    result["checked"] = [check for check in CHECKS if statuses[check] != "skipped"]
+    result["skipped"][:0] = [
+        {"check": check, "reason": skipped[check]} for check in CHECKS if statuses[check] == "skipped"
+    ]
+    result |= {"env": name, "checks": statuses}
+    if report_path:
+        report_path.parent.mkdir(parents=True, exist_ok=True)
+        write_json(report_path, result)
+    return result
+
+
+def _maker(env: str | Callable[..., gym.Env]) -> Callable[..., gym.Env]:
+    if callable(env):
+        return env
+    if not isinstance(env, str):
+        raise UsageError("Give an id or a function that makes the env, since a review needs several of it.")
+    if re.fullmatch(r"[\w.]+:[\w.]+", env):
+        return load_callable(env)
+    # A package such as gym_pusht registers its ids when it is imported.
+    package = env.partition("/")[0]
+    if env not in gym.registry and package != env and package.isidentifier() and importlib.util.find_spec(package):
+        env = f"{package}:{env}"
+    return partial(gym.make, env, disable_env_checker=True)
+
+
+def _first(subject: Subject, name: str) -> gym.Env:
+    try:
+        env = subject.env
+    except UsageError:
+        raise
+    except Exception as error:
+        raise UsageError(f"Could not make {name}: {describe_exception(error)}") from error
+    if not isinstance(env, gym.Env):
+        raise UsageError(f"{name} made a {type(env).__name__}, and not a single gymnasium.Env.")
+    return env

@@ -1,0 +1,62 @@
+"""Whether a real robot could have each observation, going by what the env says of it."""
+
+import re
+from collections.abc import Mapping
+from typing import Literal
+
+import gymnasium as gym
+
+from manipkit.reviewer.subject import Skip, Subject
+from manipkit.reviewer.values import leaves
+
+Kind = Literal["missing", "privileged", "unreal", "force", "real", "unfamiliar"]
+
+_NO_SENSOR = re.compile(
+    r"\b(sim(ulat\w+)?|engine|mujoco|physics|true|internal)('s)? (internal )?state|ground truth|oracle"
+)
+_SIMULATOR = re.compile(r"simulat|\bsim\b|mujoco|\bmj ?(data|model)|physics|engine|privileged|cheat")
+_FORCE = re.compile(r"(force|torque|pressure|touch|contact)\b.{0,12}(sens|transducer)|\bf/?t sensor|tactile|load cell")
+_REAL = re.compile(
+    r"encoder|kinematic|\bfk\b|camera|vision|lidar|track|motion capture|mocap|marker|fiducial"
+    r"|\bimu\b|gyro|accelerometer|propriocept|tachometer|resolver"
+    r"|command|task (goal|spec)|controller|(last|previous|own) action|calibrat|clock|timer"
+)
+
+
+def kinds_of(env: gym.Env) -> dict[str, tuple[Kind, str]] | None:
+    """Each observation key's kind of source, and the env's words for it. A parent key speaks for those under it."""
+    try:
+        declared = env.get_wrapper_attr("observation_sources")
+    except AttributeError:
+        return None
+    sources = dict(leaves(declared)) if isinstance(declared, Mapping) else {}
+    kinds = {}
+    for key, _ in leaves(env.observation_space):
+        names = [key.rsplit("/", depth)[0] for depth in range(key.count("/") + 1)]
+        text = next((str(sources[name]) for name in names if sources.get(name)), "")
+        kinds[key] = _kind(text), text
+    return kinds
+
+
+def check_sources(subject: Subject) -> None:
+    kinds = kinds_of(subject.env)
+    if kinds is None:
+        raise Skip("the env has no observation_sources")
+    for key, (kind, text) in kinds.items():
+        if kind not in ("real", "force"):
+            expected = "encoders, forward kinematics, a camera, a tracker, a force sensor or the task command"
+            subject.findings.add(f"sources-{kind}", repr(text) if text else "none", expected, feature=key)
+
+
+def _kind(source: str) -> Kind:
+    words = re.sub(r"[-_\s]+", " ", source.lower()).strip()
+    if not words:
+        return "missing"
+    if words.startswith("privileged:"):
+        return "privileged"
+    if _NO_SENSOR.search(words):
+        return "unreal"
+    if _FORCE.search(words):
+        return "force"
+    # A "simulated camera" is still a camera.
+    return "real" if _REAL.search(words) else "unreal" if _SIMULATOR.search(words) else "unfamiliar"

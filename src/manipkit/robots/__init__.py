@@ -1,0 +1,1 @@
+"""Arm and tool models, and the cell that they stand in."""

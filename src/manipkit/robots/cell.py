@@ -1,0 +1,45 @@
+"""Puts an arm, its tool and a task's objects together on the table."""
+
+from dataclasses import dataclass
+from xml.etree import ElementTree
+
+import mujoco
+import numpy as np
+
+from manipkit.core.errors import UsageError
+from manipkit.robots.arms import MODELS, Arm
+
+BASE, TABLE, TOOL_SITE = "mount", "table", "tool/tip"
+TABLE_HEIGHT = 0.72
+ARM_PREFIX, TOOL_PREFIX = "arm/", "tool/"
+
+
+@dataclass(frozen=True)
+class Cell:
+    model: mujoco.MjModel
+    joints: np.ndarray
+    actuators: np.ndarray
+    """One for each of the arm's joints. They are motors until a controller makes them servos."""
+
+
+def build_cell(arm: Arm, tool: str, objects: str, timestep: float) -> Cell:
+    """`tool` is the name of one of our models, and `objects` is MJCF."""
+    scene = ElementTree.parse(MODELS / "cell.xml").getroot()
+    scene.extend(ElementTree.fromstring(objects))
+    cell, prefix = mujoco.MjSpec.from_string(ElementTree.tostring(scene, "unicode")), ARM_PREFIX
+    cell.option.timestep = timestep
+    try:
+        cell.attach(arm.spec, prefix=prefix, frame=cell.body(BASE).add_frame())
+        cell.attach(mujoco.MjSpec.from_file(str(MODELS / f"{tool}.xml")), prefix=TOOL_PREFIX, site=prefix + arm.site)
+        for body in cell.body(BASE).find_all("body"):
+            body.gravcomp = 1
+        for name, limit in zip(arm.joints, arm.torque_limits, strict=True):
+            joint = cell.joint(prefix + name)
+            joint.actgravcomp, joint.actfrclimited, joint.actfrcrange = True, True, (-limit, limit)
+            transmission, bias = mujoco.mjtTrn.mjTRN_JOINT, mujoco.mjtBias.mjBIAS_AFFINE
+            cell.add_actuator(name=f"drive/{name}", target=joint.name, trntype=transmission, biastype=bias)
+        model = cell.compile()
+    except ValueError as error:
+        raise UsageError(f"Cannot put the arm {arm.name} in the scene: {' '.join(str(error).split())}") from None
+    joints = [model.joint(prefix + name).id for name in arm.joints]
+    return Cell(model, np.array(joints), np.array([model.actuator(f"drive/{name}").id for name in arm.joints]))

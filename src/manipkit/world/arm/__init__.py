@@ -1,0 +1,1 @@
+"""What all arm tasks share."""

@@ -1,0 +1,47 @@
+"""The `gym.make` keywords of every arm task."""
+
+import os
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from manipkit.world.task import Count, Settings, Whole
+
+LONGEST_DELAY = 20
+
+
+def _as_range(given: Any) -> Any:
+    return given if isinstance(given, list | tuple) else (given, given)
+
+
+def _ordered(bounds: tuple[int, int]) -> tuple[int, int]:
+    if bounds[0] > bounds[1]:
+        raise ValueError("the least comes first")
+    return bounds
+
+
+def _as_text(given: Any) -> Any:
+    return os.fspath(given) if isinstance(given, os.PathLike) else given
+
+
+def _as_names(given: Any) -> Any:
+    return [name.strip() for name in given.split(",")] if isinstance(given, str) else given
+
+
+Delay = Annotated[Whole, Field(le=LONGEST_DELAY)]
+FileName = Annotated[str | None, BeforeValidator(_as_text)]
+Names = Annotated[tuple[str, ...] | None, BeforeValidator(_as_names)]
+
+
+class ArmSettings(Settings):
+    action_mode: Literal["torque", "joint_target", "ee_delta"] = Field(
+        "ee_delta", description="one of torque, joint_target and ee_delta"
+    )
+    frame_skip: Count = Field(10, ge=5, le=1000, description="the substeps in each 50 ms, from 5 to 1,000")
+    action_delay: Annotated[tuple[Delay, Delay], BeforeValidator(_as_range), AfterValidator(_ordered)] = Field(
+        (0, 0), description=f"steps from 0 to {LONGEST_DELAY}, or [least, most] to draw them for each episode"
+    )
+    observation_noise: float = Field(0.0, ge=0, le=100, description="a factor from 0 to 100 on the standard noise")
+    arm_mjcf: FileName = Field(None, description="the path of an MJCF file")
+    arm_joints: Names = Field(None, description="a list of joint names")
+    arm_tool_site: str | None = Field(None, description="the name of a site")

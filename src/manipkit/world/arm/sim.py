@@ -1,0 +1,72 @@
+"""Physics, controller and action delay as one `Sim`. Its commands are a policy's actions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from manipkit.core import poses
+from manipkit.sim.mujoco.physics import Physics
+
+if TYPE_CHECKING:
+    from manipkit.world.arm.task import ArmTask
+
+
+class ArmSim:
+    def __init__(self, task: ArmTask, physics: Physics) -> None:
+        self.physics, self._task = physics, task
+        self.state = np.zeros(len(physics.qpos), task.state_type)
+        self._worlds = np.arange(len(self.state))
+
+    def reset(self, worlds: np.ndarray, setups: np.ndarray) -> None:
+        physics = self.physics
+        fresh: np.ndarray = np.zeros(len(worlds), self.state.dtype)
+        for name in setups.dtype.names or ():
+            fresh[name] = setups[name]
+        physics.clear(worlds, self._task.parameters(setups))
+        physics.qpos[worlds] = setups["qpos"]
+        physics.mocap_pos[worlds], physics.mocap_quat[worlds] = setups["mocap"][..., :3], setups["mocap"][..., 3:]
+        self._read(fresh, worlds)
+        fresh["joint_target"], fresh["tool_target"] = fresh["joint_pos"], fresh["tool_pose_base"]
+        physics.ctrl[worlds] = self._controls(fresh, fresh["actions"][:, 0])
+        physics.forward(worlds)
+        self.state[worlds] = fresh
+
+    def step(self, commands: np.ndarray) -> None:
+        state, actions = self.state, self.state["actions"]
+        actions[:, 1:] = actions[:, :-1]
+        actions[:, 0] = commands.clip(-1, 1)
+        self.physics.ctrl[:] = self._controls(state, actions[self._worlds, state["delay"]])
+        state["unstable"] |= self.physics.step(self._task.settings.frame_skip)
+        state["step"] += 1
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Read the physics again. A world that became unstable keeps its last sound state."""
+        if not self.state["unstable"].any():
+            self._read(self.state, slice(None))
+        else:
+            sound = ~self.state["unstable"]
+            self._read(rows := self.state[sound], sound)
+            self.state[sound] = rows
+
+    def snapshot(self) -> Any:
+        return self.state.copy(), self.physics.snapshot()
+
+    def restore(self, snapshot: Any) -> None:
+        self.state[:] = snapshot[0]
+        self.physics.restore(snapshot[1])
+
+    def _controls(self, state: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        controls = np.zeros((len(state), self._task.rig.model.nu))
+        controls[:, self._task.rig.actuators] = self._task.rig.controller.command(state, actions)
+        return controls
+
+    def _read(self, state: np.ndarray, worlds: Any) -> None:
+        physics, rig = self.physics, self._task.rig
+        state["qpos"], state["qvel"] = physics.qpos[worlds], physics.qvel[worlds]
+        state["mocap"][..., :3], state["mocap"][..., 3:] = physics.mocap_pos[worlds], physics.mocap_quat[worlds]
+        state["joint_pos"], state["joint_vel"] = state["qpos"][:, rig.arm_qpos], state["qvel"][:, rig.arm_dofs]
+        state["tool_pose_base"] = rig.chain.tool_pose(state["joint_pos"])
+        state["tool_pose"] = poses.from_frame(state["mocap"][:, rig.base], state["tool_pose_base"])

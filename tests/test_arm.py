@@ -1,0 +1,268 @@
+import copy
+import math
+import pickle
+import shutil
+from pathlib import Path
+
+import gymnasium as gym
+import mujoco
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import manipkit
+from manipkit.core import poses
+from manipkit.envs.arm import ArmEnv
+from manipkit.tasks.catalog import make_task
+from manipkit.world.world import World
+from tests.helpers import assert_same_content, cli, columns
+
+PUCK = "manipkit/PushPuck-v0"
+MODES = ("torque", "joint_target", "ee_delta")
+OWN_ARM = {"arm_mjcf": str(Path(__file__).parent / "samples/arm/seven.xml"), "arm_tool_site": "plate"}
+ROUGH = {"action_delay": [0, 3], "observation_noise": 1}
+
+
+def dh_tip(joints, tool=0.12):
+    """The maker's table, as 4 x 4 matrices, in the world."""
+    a, d = [0, -0.425, -0.3922, 0, 0, 0], [0.1625, 0, 0, 0.1333, 0.0997, 0.0996]
+    frame = np.eye(4)
+    for theta, length, offset, alpha in zip(joints, a, d, np.radians([90, 0, 0, 90, -90, 0]), strict=True):
+        ct, s, ca, sa = math.cos(theta), math.sin(theta), math.cos(alpha), math.sin(alpha)
+        frame = frame @ [
+            [ct, -s * ca, s * sa, length * ct],
+            [s, ct * ca, -ct * sa, length * s],
+            [0, sa, ca, offset],
+            [0, 0, 0, 1],
+        ]
+    return frame[:3] @ [0, 0, tool, 1] + [-0.508274, -0.032741, 0.722606], frame[:3, :3]
+
+
+def run(env, actions, key):
+    start = env.reset(seed=0)[0][key]
+    return np.array([env.step(action)[0][key] - start for action in actions])
+
+
+@pytest.fixture(scope="module")
+def env():
+    return gym.make(PUCK).unwrapped
+
+
+@pytest.mark.parametrize("settings", [{}, {"frame_skip": 50}, OWN_ARM], ids=["default", "1 ms", "own arm"])
+def test_the_action_table(settings):
+    env = gym.make(PUCK, action_mode="torque", **settings)
+    joints = env.action_space.shape[0]
+    assert np.abs(run(env, np.zeros((20, joints)), "joint_pos")).max() < 1e-6
+
+    env = gym.make(PUCK, action_mode="joint_target", **settings)
+    turned = run(env, np.outer(np.arange(30) < 5, np.eye(joints)[0]), "joint_pos")[:, 0]
+    assert turned[4] >= 0.17
+    assert turned.max() <= 0.25 + 1e-9
+    assert turned[-1] == pytest.approx(0.25, abs=1e-6)
+
+    gone = run(gym.make(PUCK, **settings), [[1, 0, 0]] * 10, "tool_pos")
+    assert 0.08 <= gone[-1, 0] <= 0.1
+    assert np.abs(gone[:, 1:]).max() < (2e-3 if settings is OWN_ARM else 1e-3)
+
+
+def test_a_unit_torque_is_a_fifth_of_the_limit_on_top_of_gravity():
+    env = gym.make(PUCK, action_mode="torque").unwrapped
+    env.reset(seed=0)
+    env.step(np.ones(6))
+    assert env.data.qfrc_actuator[:6] - env.data.qfrc_gravcomp[:6] == pytest.approx([30, 30, 30, 5.6, 5.6, 5.6])
+
+
+def test_the_makers_figures(env):
+    links = [env.model.body(env.model.jnt_bodyid[joint]).mass[0] for joint in range(6)]
+    assert links == pytest.approx([3.761, 8.058, 2.846, 1.37, 1.3, 0.365])
+    assert np.degrees(env.model.jnt_range[:6, 1]) == pytest.approx([360, 360, 180, 360, 360, 360])
+
+
+@given(st.lists(st.floats(-3.1, 3.1), min_size=6, max_size=6))
+def test_mujoco_and_our_kinematics_both_follow_the_dh_table(env, joints):
+    env.reset(seed=0)
+    env.data.qpos[:6] = joints
+    mujoco.mj_kinematics(env.model, env.data)
+    tip, axes = dh_tip(joints)
+    assert env.data.site("tool/tip").xpos == pytest.approx(tip, abs=1e-9)
+    assert env._get_obs()["tool_pos"] == pytest.approx(tip, abs=1e-9)
+    assert pytest.approx(axes, abs=1e-9) == poses.rotate(env.world.state["tool_pose"][0, 3:], np.eye(3)).T
+
+
+def test_inverse_kinematics_finds_poses_that_can_be_reached_and_no_others(env):
+    chain, home = env.task.rig.chain, np.tile(env.task.rig.home, (200, 1))
+    targets = chain.tool_pose(home + np.random.default_rng(0).uniform(-0.4, 0.4, home.shape))
+    targets[0, 0] = 2.0
+    joints, reached = chain.solve(home, targets, 30)
+    assert reached.tolist() == [False] + [True] * 199
+    assert np.array([dh_tip(own)[0] for own in joints[1:]]) - env.model.body("mount").pos == pytest.approx(
+        targets[1:, :3], abs=1e-6
+    )
+
+
+def test_the_tool_stops_at_the_edge_of_its_reach_and_comes_straight_back():
+    gone = run(gym.make(PUCK), [[1, 0, 0]] * 90 + [[-1, 0, 0]] * 10, "tool_pos")
+    assert gone[89, 0] - gone[-1, 0] > 0.08
+    assert np.abs(gone[:, 1:]).max() < 0.005
+
+
+def test_noise_is_bounded_and_tool_pos_follows_the_noisy_joints():
+    clean, noisy = gym.make(PUCK), gym.make(PUCK, observation_noise=True)
+    clean.reset(seed=3), noisy.reset(seed=3)
+    pairs = [(clean.step([0, 1, 0])[0], noisy.step([0, 1, 0])[0]) for _ in range(100)]
+    for key, bound in {"joint_pos": 0.01, "joint_vel": 0.05, "puck_pos": 0.002, "goal_pos": 0}.items():
+        errors = np.array([seen[key] - true[key] for true, seen in pairs])
+        assert np.abs(errors).max() <= bound
+        assert errors.std() == pytest.approx(bound / math.sqrt(3), rel=0.1)
+    assert all(seen["tool_pos"] == pytest.approx(dh_tip(seen["joint_pos"])[0], abs=1e-9) for _, seen in pairs)
+
+
+def test_a_delayed_action_arrives_that_many_steps_late():
+    actions = np.random.default_rng(0).uniform(-1, 1, (12, 3))
+    prompt, late = (run(gym.make(PUCK, action_delay=delay), actions, "joint_pos") for delay in (0, 3))
+    assert late[3:] == pytest.approx(prompt[:-3], abs=1e-9)
+    assert np.abs(late[:3]).max() < 1e-9
+    envs = gym.make_vec(PUCK, 40, action_delay=[1, 3])
+    envs.reset(seed=0)
+    assert set(envs.world.state["delay"]) == {1, 2, 3}
+
+
+def test_model_and_data_are_live():
+    env = gym.make(PUCK)
+    goal, own = env.reset(seed=0)[0]["goal_pos"], env.unwrapped
+    assert not env.step([0, 0, 0])[2]
+    own.data.joint("puck").qpos[:3] = goal
+    assert own._get_obs()["puck_pos"] == pytest.approx(goal)
+    assert env.step([0, 0, 0])[2:4] == (True, False)
+    own.model.opt.gravity[2] = 5
+    assert env.step([0, 0, 0])[0]["puck_pos"][2] > goal[2] + 0.004
+    assert gym.make(PUCK).unwrapped.model.opt.gravity[2] == -9.81
+
+
+def test_the_time_limit_has_one_owner():
+    def length(env):
+        env.reset(seed=0)
+        return next(step for step in range(1, 400) if env.step([0, 0, 0])[2:4] == (False, True))
+
+    assert [length(env) for env in (gym.make(PUCK), gym.make(PUCK, max_episode_steps=230))] == [200, 230]
+    assert [length(env) for env in (ArmEnv(PUCK), ArmEnv(PUCK, max_episode_steps=7))] == [200, 7]
+
+
+def test_an_unstable_world_ends_as_invalid_and_leaves_the_others_alone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # MuJoCo writes a log.
+    envs = gym.make_vec(PUCK, 3)
+    before, _ = envs.reset(seed=0)
+    envs.world.sim.physics.qvel[1, 6] = 1e12
+    seen, _, terminated, truncated, info = envs.step(np.zeros((3, 3)))
+    assert (truncated.tolist(), info["invalid"].tolist(), terminated.any()) == ([False, True, False],) * 2 + (False,)
+    assert seen["puck_pos"][1].tolist() == before["puck_pos"][1].tolist()
+    assert not any(envs.step(np.zeros((3, 3)))[4]["invalid"].any() for _ in range(2))
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_world_is_bit_identical_alone_and_in_any_slot(mode):
+    single, envs = gym.make(PUCK, action_mode=mode, **ROUGH), gym.make_vec(PUCK, 9, action_mode=mode, **ROUGH)
+    single.reset(seed=5), envs.reset(seed=[5, 1, 2, 3, 5, 4, 6, 7, 5])
+    envs.action_space.seed(0)
+    expert, start = manipkit.expert_for(single), single.unwrapped._get_obs()["puck_pos"]
+    for _ in range(70):
+        actions = envs.action_space.sample()
+        actions[::4] = expert()
+        seen, reward, terminated, *_ = single.step(actions[0])
+        batch, rewards, *_ = envs.step(actions)
+        assert all((batch[key][::4] == seen[key]).all() for key in seen)
+        assert (rewards[::4] == reward).all()
+        if terminated:
+            break
+    assert np.linalg.norm(seen["puck_pos"] - start) > 0.01
+
+
+def test_snapshots_copies_and_pickles_go_on_alike():
+    actions = np.random.default_rng(0).uniform(-1, 1, (10, 2, 3))
+    world = World(make_task(PUCK, ROUGH), 2)
+    world.reset([1, 0], [np.random.default_rng(seed) for seed in range(2)])
+    snapshot, endings = world.sim.snapshot(), []
+    for _ in range(2):
+        world.sim.restore(snapshot)
+        for action in actions:
+            world.step(action)
+        endings.append(world.state["qpos"].tolist())
+    assert endings[0] == endings[1]
+
+    (env := gym.make(PUCK)).reset(seed=0)
+    env.step([1, 1, 0])
+    twins = [copy.deepcopy(env), pickle.loads(pickle.dumps(env)), env]
+    assert len({twin.step([0, 1, 0])[0]["joint_pos"].tobytes() for twin in twins}) == 1
+
+
+def test_async_vector_env_over_spawned_processes():
+    spawned = gym.make_vec(f"manipkit:{PUCK}", 16, "async", vector_kwargs={"context": "spawn"})
+    native = gym.make_vec(PUCK, 16)
+    try:
+        spawned.reset(seed=0), native.reset(seed=0)
+        actions = np.random.default_rng(0).uniform(-1, 1, (16, 3)).astype("f4")
+        assert spawned.step(actions)[0]["tool_pos"].tolist() == native.step(actions)[0]["tool_pos"].tolist()
+    finally:
+        spawned.close()
+
+
+@pytest.mark.parametrize("settings", [*({"action_mode": mode} for mode in MODES), ROUGH, OWN_ARM], ids=str)
+def test_the_expert_solves(settings):
+    result = manipkit.eval("push-puck", episodes=24, settings=settings)
+    assert (result["success_rate"], result["invalid_episodes"]) == (1, 0)
+
+
+def test_a_dataset_holds_what_the_env_showed(tmp_path):
+    recorded = manipkit.collect("push-puck", tmp_path, episodes=6, settings=ROUGH)
+    assert (recorded.solved, recorded.findings) == (6, [])
+    rows, env = columns(tmp_path / "data/chunk-000/file-000.parquet"), gym.make(PUCK, **ROUGH)
+    seen, _ = env.reset(seed=int(columns(tmp_path / "meta/manipkit/episodes-00000.parquet", ["seed"])["seed"][0]))
+    for row in np.flatnonzero(rows["episode_index"] == 0):
+        assert rows["observation.state"][row] == pytest.approx(
+            np.r_[seen["joint_pos"], seen["joint_vel"], seen["tool_pos"]], abs=1e-6
+        )
+        assert rows["observation.environment_state"][row] == pytest.approx(
+            np.r_[seen["puck_pos"], seen["goal_pos"]], abs=1e-6
+        )
+        seen, reward, terminated, *_ = env.step(rows["action"][row])
+        assert (rows["next.reward"][row], rows["next.success"][row]) == (np.float32(reward), terminated)
+    assert terminated
+
+
+def test_a_dataset_carries_a_users_arm(tmp_path):
+    own = shutil.copytree(Path(OWN_ARM["arm_mjcf"]).parent, tmp_path / "arm")
+    for episodes in 1, 2:
+        manipkit.collect(
+            "push-puck", tmp_path / "set", episodes=episodes, settings=OWN_ARM | {"arm_mjcf": own / "seven.xml"}
+        )
+    shutil.rmtree(own)
+    assert manipkit.validate(tmp_path / "set", replay=True, strict=True)["ok"]
+    manipkit.export(tmp_path / "set", tmp_path / "again")
+    assert_same_content(tmp_path / "set", tmp_path / "again")
+    assert not any(str(own).encode() in path.read_bytes() for path in (tmp_path / "set").rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"action_mode": "velocity"}, "action_mode cannot be 'velocity'.*ee_delta"),
+        ({"action_delay": [3, 1]}, "action_delay"),
+        ({"arm_mjcf": "none.xml"}, "none.xml is not a file"),
+        ({"arm_mjcf": __file__}, "Cannot load the arm"),
+        (OWN_ARM | {"arm_tool_site": "plat"}, "Did you mean 'plate'"),
+        (OWN_ARM | {"arm_tool_site": None}, "Give arm_tool_site.*elbow_mark, plate"),
+        (OWN_ARM | {"arm_joints": ["j1", "knee"]}, "Unknown joint 'knee'"),
+        (OWN_ARM | {"arm_joints": "j1, j2"}, "in order: j1, j2, j3"),
+        (OWN_ARM | {"arm_tool_site": "elbow_mark"}, "cannot point its tool down"),
+    ],
+)
+def test_wrong_settings_are_named(settings, message):
+    with pytest.raises(manipkit.UsageError, match=message):
+        gym.make(PUCK, **settings)
+
+
+def test_a_bad_mjcf_is_explained_without_a_traceback(tmp_path):
+    (tmp_path / "bad.xml").write_text('<mujoco><worldbody><body><geom type="cube"/></body></worldbody></mujoco>')
+    result = cli("eval", "push-puck", "--set", f"arm_mjcf={tmp_path / 'bad.xml'}")
+    assert (result.returncode, "cube" in result.stderr, "Traceback" in result.stderr) == (2, True, False)
