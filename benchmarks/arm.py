@@ -20,6 +20,11 @@ def timed(work):
     return time.process_time() - cpu, time.perf_counter() - wall
 
 
+def step_through(envs, all_actions):
+    for actions in all_actions:
+        envs.step(actions)
+
+
 def make(env_id, threads, **settings):
     os.environ["MANIPKIT_THREADS"] = str(threads)
     return gym.make_vec(env_id, WORLDS, **settings)
@@ -44,7 +49,7 @@ class Motion:
 
     def on_env(self, envs):
         envs.reset(seed=0)
-        return timed(lambda: [envs.step(actions) for actions in self.actions])
+        return timed(lambda: step_through(envs, self.actions))
 
     def on_batch(self):
         seconds = 0
@@ -57,7 +62,7 @@ class Motion:
 def wall_rate(envs, worlds):
     actions = np.zeros(envs.action_space.shape, np.float32)
     envs.reset(seed=0)
-    rate = worlds * 150 / timed(lambda: [envs.step(actions) for _ in range(150)])[1]
+    rate = worlds * 150 / timed(lambda: step_through(envs, [actions] * 150))[1]
     envs.close()
     return rate
 

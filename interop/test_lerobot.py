@@ -104,3 +104,24 @@ def test_lerobot_train_runs_a_tiny_act(recorded, tmp_path):
     assert len(losses) == 4
     assert np.isfinite(losses).all()
     assert list((tmp_path / "run/checkpoints").rglob("model.safetensors"))
+
+
+def test_the_loader_reads_colour_and_depth_of_an_arm_task(tmp_path):
+    settings = {"obs_mode": "rgbd", "camera_cfgs": {"width": 96, "height": 64}}
+    manipkit.collect("open-cabinet", tmp_path / "set", episodes=3, settings=settings)
+    assert manipkit.validate(tmp_path / "set", replay=True, strict=True)["ok"]
+    seed = load(tmp_path / "set").meta.episodes["seed"][2]
+    dataset, env = (
+        delete_episodes(load(tmp_path / "set"), [0, 1], tmp_path / "edited"),
+        gym.make("manipkit/OpenCabinet-v0", **settings),
+    )
+    seen, _ = env.reset(seed=seed)
+    for row, edited in zip(load(tmp_path / "set", episodes=[2]), dataset, strict=True):
+        for camera, image in seen["image"].items():
+            name = f"observation.images.{camera}"
+            assert psnr(row[name].permute(1, 2, 0).numpy() * 255, image["rgb"]) > 25
+            np.testing.assert_allclose(row[f"{name}_depth"][0] / 1000, image["depth"][..., 0], rtol=5e-4, atol=8e-4)
+            assert torch.equal(edited[f"{name}_depth"], row[f"{name}_depth"])
+        seen, *_ = env.step(row["action"].numpy())
+    stats = dataset.meta.stats["observation.images.hand_camera_depth"]
+    assert stats["mean"].shape == (1, 1, 1)

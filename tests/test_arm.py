@@ -214,7 +214,7 @@ def test_the_expert_solves(settings):
 
 
 def test_a_dataset_holds_what_the_env_showed(tmp_path):
-    recorded = manipkit.collect("push-puck", tmp_path, episodes=6, settings=ROUGH)
+    recorded = manipkit.collect("push-puck", tmp_path, episodes=6, size=32, settings=ROUGH)
     assert (recorded.solved, recorded.findings) == (6, [])
     rows, env = columns(tmp_path / "data/chunk-000/file-000.parquet"), gym.make(PUCK, **ROUGH)
     seen, _ = env.reset(seed=int(columns(tmp_path / "meta/manipkit/episodes-00000.parquet", ["seed"])["seed"][0]))
@@ -254,7 +254,7 @@ def test_a_dataset_carries_a_users_arm(tmp_path):
         (OWN_ARM | {"arm_tool_site": None}, "Give arm_tool_site.*elbow_mark, plate"),
         (OWN_ARM | {"arm_joints": ["j1", "knee"]}, "Unknown joint 'knee'"),
         (OWN_ARM | {"arm_joints": "j1, j2"}, "in order: j1, j2, j3"),
-        (OWN_ARM | {"arm_tool_site": "elbow_mark"}, "cannot point its tool down"),
+        (OWN_ARM | {"arm_tool_site": "elbow_mark"}, "cannot point its tool"),
     ],
 )
 def test_wrong_settings_are_named(settings, message):

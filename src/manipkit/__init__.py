@@ -16,16 +16,20 @@ if TYPE_CHECKING:
     from manipkit.policies.pusht.expert import PushTExpert
     from manipkit.recording.collect import collect
     from manipkit.recording.export import export
+    from manipkit.render.spatial.renderer import Renderer
     from manipkit.reports.report import report
     from manipkit.reviewer.review import review
     from manipkit.tasks.catalog import list_tasks as list  # noqa: F401
     from manipkit.validation.validate import validate
+    from manipkit.world.curriculum import Curriculum
 
 # `eval` and `list` are left out, so that a star import does not hide the builtins.
 __all__ = [
+    "Curriculum",
     "IntegrityError",
     "ManipkitError",
     "PushTExpert",
+    "Renderer",
     "UsageError",
     "collect",
     "expert_for",
@@ -37,7 +41,9 @@ __all__ = [
 ]
 
 _LAZY = {
+    "Curriculum": "manipkit.world.curriculum:Curriculum",
     "PushTExpert": "manipkit.policies.pusht.expert:PushTExpert",
+    "Renderer": "manipkit.render.spatial.renderer:Renderer",
     "collect": "manipkit.recording.collect:collect",
     "eval": "manipkit.evaluation.evaluate:evaluate",
     "expert_for": "manipkit.policies.for_env:expert_for",

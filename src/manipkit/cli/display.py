@@ -90,6 +90,8 @@ def print_evaluation(result: dict[str, Any]) -> None:
         Benchmark=f"{result['benchmark_success_rate']:.1%} by the env's own is_success",
         Invalid=f"{result['invalid_episodes']} episodes",
     )
+    if rates := result["milestone_rates"]:
+        _print_pairs(Stages=", ".join(f"{name.replace('_', ' ')} {rate:.1%}" for name, rate in rates.items()))
 
 
 def print_validation(result: dict[str, Any]) -> None:

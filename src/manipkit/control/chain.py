@@ -23,9 +23,8 @@ class Chain:
     def __init__(self, model: mujoco.MjModel, base: str, joints: np.ndarray, site: str) -> None:
         data = mujoco.MjData(model)
         mujoco.mj_kinematics(model, data)
-        frame, tool_quat = poses.pose(data.body(base).xpos, data.body(base).xquat), np.empty(4)
-        mujoco.mju_mat2Quat(tool_quat, data.site(site).xmat)
-        self._tool = poses.to_frame(frame, poses.pose(data.site(site).xpos, tool_quat))
+        frame = poses.pose(data.body(base).xpos, data.body(base).xquat)
+        self._tool = poses.to_frame(frame, poses.pose(data.site(site).xpos, poses.from_matrix(data.site(site).xmat)))
         self._joints = np.zeros(len(joints), _JOINT)
         self._joints["anchor"] = poses.to_frame(frame, data.xanchor[joints])
         self._joints["axis"] = poses.rotate(poses.inverse(frame[3:]), data.xaxis[joints])

@@ -20,7 +20,7 @@ _FASTEST_STEP_RAD = math.pi / CONTROL_HZ
 
 # Every servo trails a moving target by the same time, so that the tool keeps to its line.
 _SERVO_LAG_S = 0.06
-_FULL_TORQUE_ERROR_RAD = 0.03
+_FULL_TORQUE_ERROR_RAD = 0.05
 # How far a target may run ahead of a blocked arm.
 _JOINT_LEASH_RAD, _TOOL_LEASH_M = 0.3, 0.05
 
@@ -60,6 +60,8 @@ class Plant:
 class Controller(ABC):
     names: tuple[str, ...]
     unit: str
+    targets: tuple[str, ...] = ()
+    """The fields of the state that it acts on."""
 
     def __init__(self, plant: Plant) -> None:
         """Sets up the model's actuators."""
@@ -102,7 +104,7 @@ class _Servo(Controller):
         super().__init__(plant)
         # Stiff enough for its torque, and for the joint's inertia to be overdamped.
         inertia = plant.inertias(plant.home[None])[0].diagonal()
-        stiffness = np.maximum(self._limits / _FULL_TORQUE_ERROR_RAD, 5 * inertia / _SERVO_LAG_S**2)
+        stiffness = np.maximum(self._limits / _FULL_TORQUE_ERROR_RAD, 4 * inertia / _SERVO_LAG_S**2)
         damping = np.maximum(stiffness * _SERVO_LAG_S - plant.model.dof_damping[plant.dofs], 0)
         plant.model.actuator_gainprm[plant.actuators, 0] = stiffness
         plant.model.actuator_biasprm[plant.actuators, 1:3] = -np.stack([stiffness, damping], axis=1)
@@ -110,6 +112,7 @@ class _Servo(Controller):
 
 class JointTarget(_Servo):
     unit = f"{JOINT_STEP_RAD:g} rad, added to each joint's target"
+    targets = ("joint_target",)
 
     def command(self, state: np.ndarray, actions: np.ndarray) -> np.ndarray:
         targets = state["joint_target"] + JOINT_STEP_RAD * actions
@@ -124,6 +127,8 @@ class JointTarget(_Servo):
 
 
 class ToolDelta(_Servo):
+    targets = ("tool_target",)
+
     def __init__(self, plant: Plant) -> None:
         super().__init__(plant)
         self.names = ("dx", "dy", "dz", "rx", "ry", "rz")[: 6 if plant.rotates else 3]

@@ -11,8 +11,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
-from numba.core import event
-from numba.extending import register_jitable
+from numba.core import cgutils, event
+from numba.extending import intrinsic, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -38,6 +38,27 @@ def kernel(function: F) -> F:
 def inline(function: F) -> F:
     """A small function that kernels inline. It remains an ordinary Python function too."""
     return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def vectorised(function: F) -> F:
+    """Like `inline`, where speed matters more than the last bit. NaN and infinity keep their meaning."""
+    return cast(
+        F, register_jitable(forceinline=True, fastmath={"contract", "arcp", "nsz", "afn"}, **_OPTIONS)(function)
+    )
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def copy_bytes(context: Any, destination: Any, source: Any, count: Any) -> Any:
+    """`memcpy` between contiguous arrays. A loop would test on every call whether they overlap."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        to, origin = (
+            context.make_array(kind)(context, builder, value).data
+            for kind, value in zip(signature.args, arguments[:2], strict=False)
+        )
+        cgutils.raw_memcpy(builder, to, origin, arguments[2], 1)
+
+    return numba.void(destination, source, numba.intp), emit
 
 
 def subroutine(function: F) -> F:

@@ -47,6 +47,33 @@ def from_yaw(angles: Any) -> np.ndarray:
     return from_turn(np.multiply.outer(angles, [0.0, 0.0, 1.0]))
 
 
+def to_matrix(quats: np.ndarray) -> np.ndarray:
+    return np.stack([rotate(quats, axis) for axis in np.eye(3)], axis=-1)
+
+
+def from_matrix(matrix: np.ndarray) -> np.ndarray:
+    """Of one rotation. Each row below is the quaternion times one of its parts, and the longest is the most exact."""
+    (a, b, c), (d, e, f), (g, h, i) = np.reshape(matrix, (3, 3))
+    rows = np.array(
+        [
+            [1 + a + e + i, h - f, c - g, d - b],
+            [h - f, 1 + a - e - i, b + d, c + g],
+            [c - g, b + d, 1 - a + e - i, f + h],
+            [d - b, c + g, f + h, 1 - a - e + i],
+        ]
+    )
+    best = rows[rows.diagonal().argmax()]
+    return best / np.linalg.norm(best)
+
+
+def looking_at(eye: Any, target: Any, up: Any = (0, 0, 1)) -> np.ndarray:
+    """The pose of one camera, which looks along its -z with its y up. Looking straight along `up`, it has +x up."""
+    back = np.subtract(eye, target, dtype=float)
+    right = np.cross(up, back) if np.linalg.norm(np.cross(up, back)) > 1e-9 else np.cross((1, 0, 0), back)
+    axes = np.array([right, np.cross(back, right), back])
+    return pose(eye, from_matrix(axes.T / np.linalg.norm(axes, axis=1)))
+
+
 def pose(positions: Any, quats: Any) -> np.ndarray:
     """Either may be one for all."""
     poses = np.empty((*max(np.shape(positions)[:-1], np.shape(quats)[:-1], key=len), 7))

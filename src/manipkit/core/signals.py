@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from manipkit.core.sizes import Size
@@ -26,6 +26,9 @@ class Signal:
     @property
     def privileged(self) -> bool:
         return self.source.startswith("privileged:")
+
+    def single_precision(self) -> Self:
+        return replace(self, dtype="float32")
 
     @classmethod
     def vector(cls, names: tuple[str, ...], unit: str, source: str, noise: float = 0.0) -> Self:

@@ -71,6 +71,17 @@ def compose(a: Quaternion, b: Quaternion) -> Quaternion:
 
 
 @inline
+def inverse(q: Quaternion) -> Quaternion:
+    return q[0], -q[1], -q[2], -q[3]
+
+
+@inline
+def unit(values: Any) -> Quaternion:
+    factor = 1 / math.sqrt(values[0] ** 2 + values[1] ** 2 + values[2] ** 2 + values[3] ** 2)
+    return values[0] * factor, values[1] * factor, values[2] * factor, values[3] * factor
+
+
+@inline
 def about(axis: Vector, angle: float) -> Quaternion:
     x, y, z = scale(axis, math.sin(angle / 2))
     return math.cos(angle / 2), x, y, z
@@ -79,6 +90,6 @@ def about(axis: Vector, angle: float) -> Quaternion:
 @inline
 def turn_between(start: Quaternion, end: Quaternion) -> Vector:
     """The shorter way round, as an axis scaled by the angle."""
-    w, x, y, z = compose(end, (start[0], -start[1], -start[2], -start[3]))
+    w, x, y, z = compose(end, inverse(start))
     sine = norm((x, y, z))
     return scale((x, y, z), math.copysign(2.0, w) * (math.atan2(sine, abs(w)) / sine if sine > 1e-12 else 1.0))

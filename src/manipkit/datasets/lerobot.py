@@ -51,13 +51,12 @@ def vector_feature(signal: Signal) -> dict[str, Any]:
 def video_feature(size: Size, fps: int, encoding: dict[str, Any]) -> dict[str, Any]:
     return {
         "dtype": "video",
-        "shape": [size.height, size.width, 3],
+        "shape": [size.height, size.width, encoding["video.channels"]],
         "names": ["height", "width", "channels"],
         "info": {
             "video.height": size.height,
             "video.width": size.width,
             "video.fps": fps,
-            "video.channels": 3,
             "has_audio": False,
             **encoding,
         },

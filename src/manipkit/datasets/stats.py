@@ -7,6 +7,7 @@ import numpy as np
 QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
 _LEVELS = np.array(list(QUANTILES.values()))
 _PROBES = 2048
+_BYTE_LEVELS = np.arange(256) / 255
 
 Stats = dict[str, np.ndarray]
 Batches = Callable[[], Iterable[Mapping[str, np.ndarray]]]
@@ -18,14 +19,14 @@ def array_stats(values: np.ndarray) -> Stats:
     return _assemble(len(rows), rows.mean(axis=0), rows.std(axis=0), rows[_ranks(len(rows))])
 
 
-def picture_stats(histogram: np.ndarray, frames: int) -> Stats:
-    """Per channel, on a scale of 0 to 1, from counts of each 8-bit value. `count` is in frames."""
-    levels, pixels = np.arange(256) / 255, int(histogram[0].sum())
+def picture_stats(histogram: np.ndarray, frames: int, levels: np.ndarray = _BYTE_LEVELS) -> Stats:
+    """Per channel, from counts of each level. `count` is in frames."""
+    pixels = int(histogram[0].sum())
     mean = (histogram * levels).sum(axis=1) / pixels
     std = np.sqrt((histogram * (levels - mean[:, None]) ** 2).sum(axis=1) / pixels)
     ranked = np.array([np.searchsorted(counts, _ranks(pixels), "right") for counts in histogram.cumsum(axis=1)])
-    stats = _assemble(pixels, mean, std, ranked.T / 255)
-    return {name: value.reshape(3, 1, 1) if name != "count" else np.array([frames]) for name, value in stats.items()}
+    stats = _assemble(pixels, mean, std, levels[ranked.T])
+    return {name: value.reshape(-1, 1, 1) if name != "count" else np.array([frames]) for name, value in stats.items()}
 
 
 def streamed_stats(batches: Batches) -> dict[str, Stats]:

@@ -1,6 +1,9 @@
-"""H.264 in MP4. Episodes are encoded apart, and joined without being encoded again."""
+"""Videos in MP4: H.264 for colour, and lossless HEVC for depth.
 
-from collections.abc import Iterable
+Episodes are encoded apart, and joined without being encoded again.
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -10,30 +13,13 @@ import av
 import numpy as np
 
 from manipkit.core.sizes import Size
+from manipkit.datasets.depth import CODES, DepthScale
 from manipkit.datasets.yuv import YuvConverter
 
 # Training reads frames at random, and each read decodes from the keyframe before.
 KEYFRAME_INTERVAL = 4
 # Measured on Push-T at 512 px: superfast takes twice the time, and rate control a quarter more.
 PRESET, QUANTISER = "ultrafast", 22
-_OPTIONS = {
-    "preset": PRESET,
-    "qp": str(QUANTISER),
-    "g": str(KEYFRAME_INTERVAL),
-    "x264-params": "stitchable=1",
-}
-# The same, as LeRobot's `info.json` states it.
-ENCODING = {
-    "video.codec": "h264",
-    "video.pix_fmt": "yuv420p",
-    "video.g": KEYFRAME_INTERVAL,
-    "video.crf": None,
-    "video.preset": PRESET,
-    "video.fast_decode": 0,
-    "video.video_backend": "pyav",
-    "video.extra_options": {"qp": QUANTISER},
-    "is_depth_map": False,
-}
 
 
 @dataclass(frozen=True)
@@ -41,31 +27,92 @@ class Clip:
     packets: list[tuple[bytes, bool]]
     """One a frame, each with whether it is a keyframe. The first always is."""
     histogram: np.ndarray
-    """(3, 256) counts of the RGB values that went in."""
+    """For each channel, counts of the `levels` that went in."""
 
 
-def encode_clip(frames: Iterable[np.ndarray], size: Size, fps: int) -> Clip:
-    encoder = av.CodecContext.create("libx264", "w")
-    _configure(encoder, size, fps)
+@dataclass(frozen=True)
+class Encoding:
+    size: Size
+    fps: int
+    depth: DepthScale | None = None
+
+    @property
+    def codec(self) -> str:
+        return "libx265" if self.depth else "libx264"
+
+    @property
+    def levels(self) -> np.ndarray:
+        return self.depth.levels() if self.depth else np.arange(256) / 255
+
+    def info(self) -> dict[str, Any]:
+        """As LeRobot's `info.json` states it."""
+        return {
+            "video.codec": "hevc" if self.depth else "h264",
+            "video.pix_fmt": "gray12le" if self.depth else "yuv420p",
+            "video.channels": 1 if self.depth else 3,
+            "video.g": KEYFRAME_INTERVAL,
+            "video.crf": None,
+            "video.preset": PRESET,
+            "video.fast_decode": 0,
+            "video.video_backend": "pyav",
+            "video.extra_options": {"x265-params": "lossless=1"} if self.depth else {"qp": QUANTISER},
+            **(self.depth.info() if self.depth else {"is_depth_map": False}),
+        }
+
+    def configure(self, encoder: Any) -> None:
+        encoder.width, encoder.height, encoder.pix_fmt = *self.size, self.info()["video.pix_fmt"]
+        encoder.time_base, encoder.framerate = Fraction(1, self.fps), Fraction(self.fps)
+        encoder.flags |= av.codec.context.Flags.global_header
+        # One thread also makes the bytes the same on any machine.
+        own = (
+            {"x265-params": "lossless=1:bframes=0:open-gop=0:pools=none:frame-threads=1:info=0:log-level=none"}
+            if self.depth
+            else {"qp": str(QUANTISER), "x264-params": "stitchable=1"}
+        )
+        encoder.thread_count, encoder.options = 1, {"preset": PRESET, "g": str(KEYFRAME_INTERVAL), **own}
+
+    def encode(self, pictures: Iterable[np.ndarray]) -> Clip:
+        encoder: Any = av.CodecContext.create(self.codec, "w")
+        self.configure(encoder)
+        histogram = np.zeros((1 if self.depth else 3, len(self.levels)), np.int64)
+        frames = (
+            _depth_frames(pictures, self.depth, histogram)
+            if self.depth
+            else _colour_frames(pictures, self.size, histogram)
+        )
+        packets = []
+        for number, frame in enumerate(frames):
+            frame.pts = number
+            packets += encoder.encode(frame)
+        packets += encoder.encode(None)
+        return Clip([(bytes(packet), packet.is_keyframe) for packet in packets], histogram)
+
+
+def _colour_frames(pictures: Iterable[np.ndarray], size: Size, histogram: np.ndarray) -> Iterator[av.VideoFrame]:
     converter = YuvConverter(size)
     # The frame is a view of the converter's planes, which x264 copies before `encode` returns.
     frame = av.VideoFrame.from_numpy_buffer(converter.planes, format="yuv420p")
-    packets = []
-    for frame.pts, rgb in enumerate(frames):
+    for rgb in pictures:
         converter.update(rgb)
-        packets += encoder.encode(frame)
-    packets += encoder.encode(None)
-    return Clip([(bytes(packet), packet.is_keyframe) for packet in packets], converter.histogram)
+        yield frame
+    histogram += converter.histogram
+
+
+def _depth_frames(pictures: Iterable[np.ndarray], scale: DepthScale, histogram: np.ndarray) -> Iterator[av.VideoFrame]:
+    for depth in pictures:
+        codes = scale.codes(depth)
+        histogram += np.bincount(codes.ravel(), minlength=CODES)
+        yield av.VideoFrame.from_ndarray(codes, format="gray12le")
 
 
 class VideoWriter:
-    def __init__(self, path: Path, size: Size, fps: int) -> None:
+    def __init__(self, path: Path, encoding: Encoding) -> None:
         self.frames = 0
-        self._tick = Fraction(1, fps)
+        self._tick = Fraction(1, encoding.fps)
         self._container = av.open(str(path), "w", format="mp4", options={"movflags": "faststart"})
         # This encoder is given no frame. It supplies the headers, which equal those of every clip.
-        self._stream = self._container.add_stream("libx264", rate=fps)
-        _configure(self._stream.codec_context, size, fps)
+        self._stream = self._container.add_stream(encoding.codec, rate=encoding.fps)
+        encoding.configure(self._stream.codec_context)
 
     def append(self, clip: Clip) -> None:
         for data, is_keyframe in clip.packets:
@@ -80,11 +127,3 @@ class VideoWriter:
 
     def __exit__(self, *exception: object) -> None:
         self._container.close()
-
-
-def _configure(encoder: Any, size: Size, fps: int) -> None:
-    encoder.width, encoder.height, encoder.pix_fmt = size.width, size.height, "yuv420p"
-    encoder.time_base, encoder.framerate = Fraction(1, fps), Fraction(fps)
-    encoder.flags |= av.codec.context.Flags.global_header
-    # One thread also makes the bytes the same on any machine.
-    encoder.thread_count, encoder.options = 1, dict(_OPTIONS)

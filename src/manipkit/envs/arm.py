@@ -1,10 +1,16 @@
-"""A single arm env, whose MuJoCo model and data are there to be read and changed."""
+"""The envs of the arm tasks."""
 
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import mujoco
+import numpy as np
 
 from manipkit.envs.single import TaskEnv
+from manipkit.envs.vector import TaskVectorEnv
+from manipkit.sense.parts import Articulation, Link, Parts
 from manipkit.sim.mujoco.physics import LivePhysics
 from manipkit.world.arm.sim import ArmSim
 from manipkit.world.arm.task import ArmTask
@@ -12,7 +18,47 @@ from manipkit.world.task import Observation
 from manipkit.world.world import World
 
 
-class ArmEnv(TaskEnv):
+class _ArmAccess:
+    """What both envs have. Each articulation is also an attribute, such as `cabinet`."""
+
+    task: Any
+
+    @cached_property
+    def _parts(self) -> Parts:
+        return Parts(self.task.rig.model, self.task.rig.is_robot)
+
+    @property
+    def agent(self) -> SimpleNamespace:
+        return SimpleNamespace(robot=self._parts.robot)
+
+    def get_actors(self) -> list[Link]:
+        return list(self._parts.actors)
+
+    def get_articulations(self) -> list[Articulation]:
+        return list(self._parts.articulations)
+
+    def group_segmentation(self, segmentation: np.ndarray, groups: Mapping[str, str | Sequence[str]]) -> np.ndarray:
+        """For each pixel or point, the number of the first group whose names or patterns match it, or 0."""
+        return self._parts.group(segmentation, groups)
+
+    def tune(self, **changes: Any) -> None:
+        """Change settings such as `dr_scale`. Episodes that are under way keep their scene."""
+        self.task.tune(**changes)
+
+    def __getattr__(self, name: str) -> Articulation:
+        for articulation in self._parts.articulations if "task" in vars(self) and not name.startswith("_") else ():
+            if articulation.name == name:
+                return articulation
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+
+class ArmVectorEnv(_ArmAccess, TaskVectorEnv):
+    task: ArmTask
+
+
+class ArmEnv(_ArmAccess, TaskEnv):
+    """Its MuJoCo model and data are there to be read and changed."""
+
     task: ArmTask
 
     @property
@@ -27,8 +73,13 @@ class ArmEnv(TaskEnv):
         self._notice_changes()
         return super().step(action)
 
+    def render(self) -> Any:
+        self._notice_changes()
+        return super().render()
+
     def _make_world(self) -> World:
         self._physics = LivePhysics(self.task.rig.model)
+        self.task.live_model = self._physics.model
         self._sim = ArmSim(self.task, self._physics)
         return World(self.task, 1, self._sim)
 

@@ -10,8 +10,8 @@ def register_envs() -> None:
         for env_id in entry.envs:
             gym.register(
                 env_id,
-                entry_point=entry.env_class,
-                vector_entry_point="manipkit.envs.vector:TaskVectorEnv",
+                entry_point=entry.adapters[0],
+                vector_entry_point=entry.adapters[1],
                 max_episode_steps=entry.max_episode_steps,
                 kwargs={"env_id": env_id},
             )

@@ -6,9 +6,10 @@ import gymnasium as gym
 import numpy as np
 
 from manipkit.core.errors import UsageError, check_count
+from manipkit.core.trees import map_leaves
 from manipkit.envs.spaces import RENDER_MODES, checked_render_mode, sources_of, space_of
 from manipkit.tasks.catalog import entry_of, make_task
-from manipkit.world.task import Arrays, Observation
+from manipkit.world.task import Observation
 from manipkit.world.world import World, as_numbers
 
 
@@ -45,17 +46,23 @@ class TaskEnv(gym.Env):
     ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
         self.world.reset([0], [self.np_random], [options or {}])
-        return self._get_obs(), _only_row(self.task.info(self.world.state)) | {"is_success": False}
+        return self._get_obs(), map_leaves(_only_row, self.task.info(self.world.state)) | {"is_success": False}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         task, state, action = self.task, self.world.state, as_numbers(action, "An action")
         if action.shape != task.action.shape:
             raise UsageError(f"The action has shape {action.shape}, not {task.action.shape}.")
         self.world.step(action[None])
-        info = _only_row(task.info(state) | task.metrics(state))
+        info = map_leaves(_only_row, task.info(state) | task.metrics(state))
         success = info["is_success"] = task.success(state).item()
         timed_out = (self.spec is None or self._own_limit is not None) and self.world.steps[0] >= self.max_episode_steps
-        return self._get_obs(), task.reward(state).item(), success, bool(timed_out or task.aborted(state)[0]), info
+        return (
+            self._get_obs(),
+            task.reward(state).item(),
+            success and task.ends_on_success,
+            bool(timed_out or task.aborted(state)[0]),
+            info,
+        )
 
     def render(self) -> Any:
         return self.task.render(self.world.state)[0] if self.render_mode else None
@@ -64,16 +71,11 @@ class TaskEnv(gym.Env):
         return World(self.task, 1)
 
     def _get_obs(self) -> Observation:
-        observation = self.task.observe(self.world.state)
-        return _only_row(observation) if isinstance(observation, dict) else observation[0]
+        return map_leaves(_only_row, self.task.observe(self.world.state))
 
 
-def _only_row(arrays: Arrays) -> dict[str, Any]:
+def _only_row(values: np.ndarray) -> Any:
     """Scalars become Python's own, and arrays that a batch would share become copies."""
-    row: dict[str, np.ndarray] = {}
-    for name, values in arrays.items():
-        if values.ndim == 1:
-            row[name] = values.item()
-        else:
-            row[name] = values[0] if values.base is None else values[0].copy()
-    return row
+    if values.ndim == 1:
+        return values.item()
+    return values[0] if values.flags.writeable else values[0].copy()

@@ -1,27 +1,38 @@
 """What both adapters declare about a task."""
 
+import copy
+from typing import Any
+
 import numpy as np
 from gymnasium import spaces
 
 from manipkit.core.errors import unknown
-from manipkit.core.signals import Signal
+from manipkit.core.trees import named_leaves
 
 RENDER_MODES = ["rgb_array"]
 
 
-def space_of(signal: Signal | dict[str, Signal]) -> spaces.Space:
+def space_of(signal: Any) -> spaces.Space:
+    """Keys keep their order."""
     if isinstance(signal, dict):
-        return spaces.Dict({name: space_of(part) for name, part in signal.items()})
+        return spaces.Dict([(name, space_of(part)) for name, part in signal.items()])
     low, high = (np.full(signal.shape, bound, signal.dtype) for bound in (signal.low, signal.high))
     return spaces.Box(low, high, dtype=low.dtype.type)
 
 
-def sources_of(signal: Signal | dict[str, Signal], key: str = "") -> dict[str, str]:
-    """Nested keys are joined by `/`, and a bare Box has the key `observation`."""
-    if not isinstance(signal, dict):
-        return {key or "observation": signal.source}
-    parts = (sources_of(part, f"{key}/{name}" if key else name) for name, part in signal.items())
-    return {name: source for part in parts for name, source in part.items()}
+def batched(space: Any, worlds: int) -> spaces.Space:
+    """As Gymnasium's `batch_space`, whose bounds for a batch of pictures would take more memory than the pictures."""
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(name, batched(part, worlds)) for name, part in space.items()])
+    batch = copy.copy(space)
+    batch._shape = (worlds, *space.shape)
+    for name in ("low", "high", "bounded_below", "bounded_above"):
+        setattr(batch, name, np.broadcast_to(getattr(space, name), batch.shape))
+    return batch
+
+
+def sources_of(signals: Any) -> dict[str, str]:
+    return {key: signal.source for key, signal in named_leaves(signals)}
 
 
 def checked_render_mode(mode: str | None) -> str | None:

@@ -1,16 +1,17 @@
 """A task as a natively batched Gymnasium vector env."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_space
 
 from manipkit.core.errors import UsageError, check_count, unknown
-from manipkit.envs.spaces import RENDER_MODES, checked_render_mode, sources_of, space_of
+from manipkit.core.trees import map_leaves
+from manipkit.envs.spaces import RENDER_MODES, batched, checked_render_mode, sources_of, space_of
 from manipkit.tasks.catalog import make_task
 from manipkit.world.task import Arrays, Observation
 from manipkit.world.world import World, as_numbers
@@ -48,8 +49,8 @@ class TaskVectorEnv(VectorEnv):
         }
         self.single_observation_space = space_of(self.task.observation)
         self.single_action_space = space_of(self.task.action)
-        self.observation_space = batch_space(self.single_observation_space, num_envs)
-        self.action_space = batch_space(self.single_action_space, num_envs)
+        self.observation_space = batched(self.single_observation_space, num_envs)
+        self.action_space = batched(self.single_action_space, num_envs)
         self._generators: dict[int, np.random.Generator] = {}
         self._ended = np.zeros(num_envs, bool)
 
@@ -80,7 +81,8 @@ class TaskVectorEnv(VectorEnv):
         # A world that ended last time starts again now, and its step does not count.
         stepped = ~self._ended
         self._restart(self._ended)
-        reward, terminated = np.where(stepped, task.reward(state), 0.0), task.success(state) & stepped
+        reward, success = np.where(stepped, task.reward(state), 0.0), task.success(state) & stepped
+        terminated = success & task.ends_on_success
         truncated = (self.world.steps >= (self.max_episode_steps or np.inf)) | task.aborted(state)
         ended = terminated | truncated
 
@@ -88,11 +90,11 @@ class TaskVectorEnv(VectorEnv):
         if self.autoreset_mode == AutoresetMode.NEXT_STEP:
             self._ended = ended
         elif self.autoreset_mode == AutoresetMode.SAME_STEP and ended.any():
-            final_info = self._info(terminated, ended, ended)
+            final_info = self._info(success, ended, ended)
             final = _masked({"final_obs": self._final_observations(ended), "final_info": final_info}, ended)
             self._restart(ended)
             stepped = ~ended
-        info = self._info(terminated & stepped, np.ones(self.num_envs, bool), stepped)
+        info = self._info(success & stepped, np.ones(self.num_envs, bool), stepped)
         return task.observe(state), reward, terminated, truncated, info | final
 
     def render(self) -> Any:
@@ -111,7 +113,7 @@ class TaskVectorEnv(VectorEnv):
         batch = self.task.observe(self.world.state[ended])
         observations = np.full(self.num_envs, None, object)
         for row, world in enumerate(np.flatnonzero(ended)):
-            observations[world] = {key: batch[key][row] for key in batch} if isinstance(batch, dict) else batch[row]
+            observations[world] = map_leaves(itemgetter(row), batch)
         return observations
 
     def _require_reset(self) -> None:

@@ -16,7 +16,7 @@ from manipkit.core.seeding import EVALUATION_SEEDS
 from manipkit.core.workers import run_jobs, worker_count
 from manipkit.datasets.manifest import write_json
 from manipkit.policies.player import Player, PolicySpec
-from manipkit.world.episode import summarise
+from manipkit.world.episode import outcome
 from manipkit.world.jobs import Job
 from manipkit.world.task import Task
 
@@ -42,7 +42,7 @@ def evaluate(
     player = Player(task, policy, settings)
 
     rows: list[dict[str, Any]] = []
-    jobs = player.jobs(range(first_seed, first_seed + episodes), "solved")
+    jobs = player.jobs(range(first_seed, first_seed + episodes), "solved" if player.task.ends_on_success else "horizon")
     summaries = (partial(_summarise, player.task, job) for job in jobs)
     progress("Evaluating", 0, episodes)
     with contextlib.closing(run_jobs(summaries, worker_count(workers))) as results:
@@ -64,6 +64,8 @@ def evaluate(
         "median_solved_step": statistics.median(steps) if steps else None,
         "benchmark_success_rate": statistics.fmean(row["first_success_step"] is not None for row in rows),
         "invalid_episodes": sum(not row["valid"] for row in rows),
+        "milestone_rates": {name: statistics.fmean(row[name] for row in rows) for name in player.task.milestones},
+        **{f"{name}_rate": statistics.fmean(row[name] for row in rows) for name in player.task.counted},
         "versions": dict(versions()),
         "per_episode": rows,
     }
@@ -82,4 +84,4 @@ def wilson_interval(successes: int, trials: int) -> list[float]:
 
 
 def _summarise(task: Task, job: Job) -> list[dict[str, Any]]:
-    return [summarise(task, episode) for episode in job()]
+    return [outcome(task, episode) for episode in job()]

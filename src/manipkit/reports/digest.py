@@ -53,11 +53,11 @@ def dimension_names(dataset: Dataset, name: str) -> list[str]:
 def _read_archive(digest: Digest, manifest: Manifest) -> None:
     from manipkit.tasks.catalog import task_of
     from manipkit.world.archive import stored_episodes
-    from manipkit.world.episode import summarise, until_solved
+    from manipkit.world.episode import outcome
 
     task, stride = task_of(manifest.recipe, digest.dataset.root), -(-manifest.episodes // _MOST_CURVES)
     for index, episode in enumerate(stored_episodes(digest.dataset.root, manifest)):
-        digest.outcomes.append(summarise(task, until_solved(task, episode)))
+        digest.outcomes.append(outcome(task, episode))
         digest.phases.update(episode.notes["phase"].tolist() if "phase" in episode.notes else ())
         if index % stride == 0:
             for name, values in task.metrics(episode.states).items():

@@ -63,7 +63,8 @@ def _strip(digest: Digest, row: int, stories: dict[int, str]) -> Strip:
     frames = np.unique(np.linspace(0, shown - 1, _FRAMES).round().astype(int)).tolist()
     tasks = dataset.episodes.tasks[row] if dataset.episodes.tasks else ""
     text = stories.get(index) or (" ".join(map(str, tasks)) if isinstance(tasks, list) else str(tasks or ""))
-    names = list(dataset.episodes.videos if dataset.layout == "lewm" else dataset.cameras(*PICTURES))[:_CAMERAS]
+    colour = [name for name, feature in dataset.cameras(*PICTURES).items() if not feature.is_depth]
+    names = list(dataset.episodes.videos if dataset.layout == "lewm" else colour)[:_CAMERAS]
     return Strip(
         title, text, frames, {name: list(map(_data_url, pictures(dataset, name, row, frames))) for name in names}
     )

@@ -8,14 +8,16 @@ import numpy as np
 
 from manipkit.core.errors import UsageError
 from manipkit.robots.arms import MODELS, Arm
+from manipkit.robots.finishes import SIDE, finishes
 
 BASE, TABLE, TOOL_SITE = "mount", "table", "tool/tip"
-TABLE_HEIGHT = 0.72
+TABLE_HEIGHT, TABLE_HALF_SIZE = 0.72, (0.35, 0.45)
 ARM_PREFIX, TOOL_PREFIX = "arm/", "tool/"
 
 
 @dataclass(frozen=True)
 class Cell:
+    spec: mujoco.MjSpec
     model: mujoco.MjModel
     joints: np.ndarray
     actuators: np.ndarray
@@ -28,6 +30,8 @@ def build_cell(arm: Arm, tool: str, objects: str, timestep: float) -> Cell:
     scene.extend(ElementTree.fromstring(objects))
     cell, prefix = mujoco.MjSpec.from_string(ElementTree.tostring(scene, "unicode")), ARM_PREFIX
     cell.option.timestep = timestep
+    for name, rgb in finishes().items():
+        cell.add_texture(name=name, type=mujoco.mjtTexture.mjTEXTURE_2D, width=SIDE, height=SIDE, nchannel=3).data = rgb
     try:
         cell.attach(arm.spec, prefix=prefix, frame=cell.body(BASE).add_frame())
         cell.attach(mujoco.MjSpec.from_file(str(MODELS / f"{tool}.xml")), prefix=TOOL_PREFIX, site=prefix + arm.site)
@@ -42,4 +46,4 @@ def build_cell(arm: Arm, tool: str, objects: str, timestep: float) -> Cell:
     except ValueError as error:
         raise UsageError(f"Cannot put the arm {arm.name} in the scene: {' '.join(str(error).split())}") from None
     joints = [model.joint(prefix + name).id for name in arm.joints]
-    return Cell(model, np.array(joints), np.array([model.actuator(f"drive/{name}").id for name in arm.joints]))
+    return Cell(cell, model, np.array(joints), np.array([model.actuator(f"drive/{name}").id for name in arm.joints]))

@@ -26,7 +26,8 @@ class Entry:
     max_episode_steps: int
     expert: str
     """A policy class with `for_task` and `revision`."""
-    env_class: str = "manipkit.envs.arm:ArmEnv"
+    adapters: tuple[str, str] = ("manipkit.envs.arm:ArmEnv", "manipkit.envs.arm:ArmVectorEnv")
+    """The single and the vector env."""
 
     @property
     def env_id(self) -> str:
@@ -43,7 +44,7 @@ TASKS = (
         },
         max_episode_steps=300,
         expert="manipkit.policies.pusht.expert:PushTExpert",
-        env_class="manipkit.envs.single:TaskEnv",
+        adapters=("manipkit.envs.single:TaskEnv", "manipkit.envs.vector:TaskVectorEnv"),
     ),
     Entry(
         name="push-puck",
@@ -51,6 +52,23 @@ TASKS = (
         envs={"manipkit/PushPuck-v0": "manipkit.tasks.push_puck:PushPuck"},
         max_episode_steps=200,
         expert="manipkit.policies.arm.push_puck:PushPuckExpert",
+    ),
+    Entry(
+        name="open-cabinet",
+        summary="Open a cabinet's door or drawer by its handle.",
+        envs={"manipkit/OpenCabinet-v0": "manipkit.tasks.open_cabinet:OpenCabinet"},
+        max_episode_steps=300,
+        expert="manipkit.policies.arm.open_cabinet:OpenCabinetExpert",
+    ),
+    Entry(
+        name="lift-bottle",
+        summary="Grasp a bottle and hold it at a goal, in a randomised cell.",
+        envs={
+            "manipkit/LiftBottle-v0": "manipkit.tasks.lift.task:LiftBottle",
+            "manipkit/LiftBottleState-v0": "manipkit.tasks.lift.task:LiftBottleState",
+        },
+        max_episode_steps=300,
+        expert="manipkit.policies.arm.lift_bottle:LiftBottleExpert",
     ),
 )
 

@@ -7,7 +7,8 @@ import numpy as np
 from manipkit.core.seeding import Streams
 from manipkit.core.signals import Signal
 from manipkit.robots.cell import TABLE_HEIGHT
-from manipkit.world.arm.task import TRACKER_NOISE_M, XYZ, ArmTask
+from manipkit.world.arm.observer import COMMAND, TRACKER, TRACKER_NOISE_M, XYZ
+from manipkit.world.arm.task import ArmTask
 from manipkit.world.task import Arrays
 
 PUCK_RADIUS, PUCK_HALF_HEIGHT, GOAL_RADIUS = 0.035, 0.015, 0.025
@@ -37,8 +38,9 @@ class PushPuck(ArmTask):
     tool = "pusher"
     home_base = (0.48, 0.0, 0.1)
     signals = {  # noqa: RUF012
-        "puck_pos": Signal.vector(XYZ, "m", "an object tracker", noise=TRACKER_NOISE_M),
-        "goal_pos": Signal.vector(XYZ, "m", "the task command"),
+        "puck_pos": Signal.vector(XYZ, "m", TRACKER, noise=TRACKER_NOISE_M),
+        "goal_pos": Signal.vector(XYZ, "m", COMMAND),
+        "puck_vel": Signal.vector(XYZ, "m/s", "privileged: the puck's velocity"),
     }
 
     def objects(self) -> str:
@@ -54,6 +56,7 @@ class PushPuck(ArmTask):
         return {
             "puck_pos": state["qpos"][:, self.rig.qpos("puck")][:, :3],
             "goal_pos": state["mocap"][:, self.rig.mocap("goal"), :3],
+            "puck_vel": state["qvel"][:, self.rig.qvel("puck")][:, :3],
         }
 
     def rewards(self, state: np.ndarray) -> Arrays:
@@ -76,5 +79,5 @@ class PushPuck(ArmTask):
         return {"start_x": x, "start_y": y, "start_distance": distance[0], "final_distance": distance[-1]}
 
     def _distance(self, state: np.ndarray) -> np.ndarray:
-        puck, goal = self.sense(state).values()
+        puck, goal, _ = self.sense(state).values()
         return np.linalg.norm(puck - goal, axis=1)

@@ -159,6 +159,8 @@ class PushT(PlanarTask):
             self.observation = pixels
         else:
             self.observation = {"pixels": pixels, "agent_pos": _PUSHER}
+        if isinstance(self.observation, dict):
+            self.observation = dict(sorted(self.observation.items()))  # As gym-pusht's space has them.
 
     def observe(self, state: np.ndarray) -> Observation:
         obs_type = self.settings.obs_type

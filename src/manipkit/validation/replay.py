@@ -13,6 +13,7 @@ from manipkit.core.errors import ManipkitError
 from manipkit.core.findings import Fault, Findings
 from manipkit.core.progress import Progress
 from manipkit.core.workers import run_jobs
+from manipkit.datasets.depth import DepthScale
 from manipkit.datasets.lewm import schema
 from manipkit.datasets.manifest import MANIFEST_PATH, SHARD_EPISODES, archive_path, read_manifest
 from manipkit.datasets.reader.dataset import Dataset, Windows
@@ -94,16 +95,28 @@ def _check_pictures(context: _Context, episode: Episode) -> None:
     states = episode.states if context.is_lewm else episode.states[:-1]
     for camera, (file, start_s) in context.videos.items():
         with open_video(context.root, file) as video:
-            decoded = video.frames_at(start_s + np.arange(len(states)) / context.task.fps, context.task.fps)
             feed = lewm.feed(video.size) if context.is_lewm else context.task.feeds(video.size).get(camera)
             if feed is None:
                 raise Fault("replay-picture", "a camera that the task does not have", "none", file, feature=camera)
-            _compare(decoded, frames(feed, states), file, camera)
+            fps, drawn = context.task.fps, frames(feed, states)
+            times = start_s + np.arange(len(states)) / fps
+            if feed.farthest_m:
+                codes = map(DepthScale(feed.farthest_m).codes, drawn)
+                _compare_depths(video.frames_at(times, fps, format="gray12le"), codes, file, camera)
+            else:
+                _compare(video.frames_at(times, fps), drawn, file, camera)
     if context.is_lewm:
         for size in schema.CONFIGS.values():
             file = schema.GOAL_PATH.format(episode=context.index, side=size.width)
             stored = np.asarray(decode_image(locate(context.root, file).read_bytes(), size).convert("RGB"))
             _compare([stored], [lewm.goal_picture(context.task, episode, size)], file, "goal")  # type: ignore[arg-type]
+
+
+def _compare_depths(stored: Iterable[np.ndarray], drawn: Iterable[np.ndarray], file: str, camera: str) -> None:
+    """They are stored without loss. Another processor's rounding may move a code by one, or an edge by a pixel."""
+    for frame, codes, expected in zip(itertools.count(), stored, drawn):
+        if (share := (np.abs(codes.astype(np.int16) - expected) > 1).mean()) > 0.001:
+            raise Fault("replay-picture", f"{share:.1%} of its depths off", "none", file, frame=frame, feature=camera)
 
 
 def _compare(stored: Iterable[np.ndarray], drawn: Iterable[np.ndarray], file: str, camera: str) -> None:

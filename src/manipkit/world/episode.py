@@ -33,7 +33,7 @@ def first_step(reached: np.ndarray) -> int | None:
 
 def summarise(task: Task, episode: Episode) -> dict[str, Any]:
     """The episode's row in an evaluation report or an episode table."""
-    solved_step = first_step(task.solved(episode.states))
+    solved_step = first_step(task.solved(episode.states)) if is_solved(task, episode) else None
     return {
         "seed": episode.seed,
         "length": len(episode),
@@ -47,17 +47,17 @@ def summarise(task: Task, episode: Episode) -> dict[str, Any]:
     }
 
 
-def until_solved(task: Task, episode: Episode) -> Episode:
-    """As it would be had it ended once solved, which is how an evaluation plays it."""
-    length = first_step(task.solved(episode.states)) or len(episode)
+def outcome(task: Task, episode: Episode) -> dict[str, Any]:
+    """Its summary up to the step at which it was solved, which is the same however long it then went on."""
+    length = (is_solved(task, episode) and first_step(task.solved(episode.states))) or len(episode)
     notes = {name: values[:length] for name, values in episode.notes.items()}
     plans = episode.plans[: notes["plan_index"].max() + 1] if "plan_index" in notes else episode.plans
     states, actions = episode.states[: length + 1], episode.actions[:length]
-    return replace(episode, states=states, actions=actions, notes=notes, plans=plans)
+    return summarise(task, replace(episode, states=states, actions=actions, notes=notes, plans=plans))
 
 
 def is_solved(task: Task, episode: Episode) -> bool:
-    return bool(task.solved(episode.states[1:]).any())
+    return bool(task.solved(episode.states[1 if task.ends_on_success else -1 :]).any())
 
 
 def plan_rows(episode_index: int, episode: Episode) -> list[dict[str, Any]]:

@@ -1,5 +1,7 @@
 """Proves episodes by simulating them again from their seeds and actions."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from manipkit.core.errors import IntegrityError
@@ -28,13 +30,18 @@ def replay(task: Task, episodes: list[Episode]) -> list[np.ndarray]:
 def proved(task: Task, episodes: list[Episode]) -> list[Episode]:
     """The same episodes, once their stored states have been shown to follow from their actions."""
     for episode, states in zip(episodes, replay(task, episodes), strict=True):
-        for field in states.dtype.names or ():
-            close = np.isclose(states[field], episode.states[field], rtol=0, atol=TOLERANCE, equal_nan=True)
+        for (field, replayed), (_, stored) in zip(_fields(states), _fields(episode.states), strict=True):
+            close = np.isclose(replayed, stored, rtol=0, atol=TOLERANCE, equal_nan=True)
             if not close.all():
                 step = int(np.argwhere(~close)[0, 0])
                 raise IntegrityError(
                     f"The episode with seed {episode.seed} does not replay: after {step} steps, {field} is "
-                    f"{states[field][step]}, but {episode.states[field][step]} is stored. The dataset is "
+                    f"{replayed[step]}, but {stored[step]} is stored. The dataset is "
                     f"damaged, or needs the manipkit that made it (commit {episode.commit})."
                 )
     return episodes
+
+
+def _fields(records: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    for name in records.dtype.names or ():
+        yield from _fields(records[name]) if records[name].dtype.names else [(name, records[name])]

@@ -14,7 +14,7 @@ from manipkit.core.sizes import Size
 from manipkit.sim.base import Sim
 
 Arrays = dict[str, np.ndarray]
-Observation = np.ndarray | Arrays
+Observation = np.ndarray | dict[str, Any]
 
 
 def _not_boolean(value: Any) -> Any:
@@ -41,6 +41,8 @@ class Settings(pydantic.BaseModel):
         try:
             return cls(**keywords)
         except pydantic.ValidationError as error:
+            if isinstance(cause := error.errors()[0].get("ctx", {}).get("error"), UsageError):
+                raise cause from None
             key = str(error.errors()[0]["loc"][0])
             expected = cls.model_fields[key].description
             raise UsageError(f"The setting {key} cannot be {keywords[key]!r}. Give {expected}.") from None
@@ -52,6 +54,8 @@ class Feed(NamedTuple):
     size: Size
     draw: Callable[[np.ndarray], np.ndarray]
     """From a batch of states."""
+    farthest_m: float | None = None
+    """If it is depth, and not colour."""
 
 
 class Task(ABC):
@@ -71,10 +75,18 @@ class Task(ABC):
     fps: ClassVar[int]
     horizon: ClassVar[int]
     """The steps that an evaluated or recorded episode may take."""
+    ends_on_success: ClassVar[bool] = True
+    """If not, an episode runs to its limit, and is judged by its last state."""
+    milestones: ClassVar[tuple[str, ...]] = ()
+    """Those of `measures` that say how far an episode got, as 0 or 1."""
+    counted: ClassVar[tuple[str, ...]] = ()
+    """Others of 0 or 1, whose rate an evaluation reports."""
+    tunable: ClassVar[tuple[str, ...]] = ()
+    """The settings that `tune` can change."""
 
     settings: Settings
     action: Signal
-    observation: Signal | dict[str, Signal]
+    observation: Signal | dict[str, Any]
     recorded: dict[str, Signal]
     """The columns that datasets store beside actions, rewards and pictures."""
     picture_size: Size | None = None
@@ -82,6 +94,12 @@ class Task(ABC):
 
     @abstractmethod
     def __init__(self, settings: Any) -> None: ...
+
+    def tune(self, **changes: Any) -> None:
+        """Change settings between episodes, as a curriculum does."""
+        for key in changes.keys() - set(self.tunable):
+            raise unknown("tunable setting", key, self.tunable)
+        self.settings = self.settings_type.read({**dict(self.settings), **changes})
 
     @abstractmethod
     def make_sim(self, worlds: int) -> Sim: ...
@@ -107,7 +125,7 @@ class Task(ABC):
 
     @abstractmethod
     def success(self, state: np.ndarray) -> np.ndarray:
-        """`info["is_success"]`, which also terminates an env's episode."""
+        """`info["is_success"]`."""
 
     def aborted(self, state: np.ndarray) -> np.ndarray:
         """Where the sim cannot go on. The episode is truncated, and is not valid."""

@@ -45,8 +45,10 @@ class Video:
             raise Fault("file-cut-short", f"{len(read)} frames", f"the {self._stream.frames} of its header", self._file)
         return np.sort([pts for pts, discarded in read if not discarded]) * float(self._stream.time_base)
 
-    def frames_at(self, times: Iterable[float], fps: float, size: Size | None = None) -> Iterator[np.ndarray]:
-        """As RGB. Scaling picks pixels and does not blend them, which keeps their statistics."""
+    def frames_at(
+        self, times: Iterable[float], fps: float, size: Size | None = None, format: str = "rgb24"
+    ) -> Iterator[np.ndarray]:
+        """Scaling picks pixels and does not blend them, which keeps their statistics."""
         decoded: Iterator[Any] = iter(())
         latest = -np.inf
         for time in times:
@@ -58,7 +60,7 @@ class Video:
                 raise Fault("video-undecodable", f"no sound frame at {time:.3f} s", "one", self._file)
             latest = frame.time
             width, height = size or (frame.width, frame.height)
-            yield self._scaler.reformat(frame, width, height, "rgb24", interpolation="POINT").to_ndarray()
+            yield self._scaler.reformat(frame, width, height, format, interpolation="POINT").to_ndarray()
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from manipkit.world.policy import Policy
 from manipkit.world.task import Arrays
 
 OwnTask = TypeVar("OwnTask", bound=ArmTask)
+OPEN, CLOSE = -1.0, 1.0
 
 
 class Move(NamedTuple):
@@ -20,6 +21,7 @@ class Move(NamedTuple):
     when: np.ndarray | bool
     position: np.ndarray
     """Of the tool, in the world."""
+    grip: float = OPEN
 
 
 class ArmExpert(Policy, Generic[OwnTask]):
@@ -48,9 +50,11 @@ class ArmExpert(Policy, Generic[OwnTask]):
         chosen = np.argmax([np.broadcast_to(move.when, len(worlds)) for move in moves], axis=0)
         self._phases = np.array([move.phase for move in moves])[chosen]
         positions = np.array([move.position for move in moves])[chosen, worlds]
-        return self.task.action_towards(observation, poses.pose(positions, self.orientation(observation))).astype(
-            np.float32
+        wanted, grip = (
+            poses.pose(positions, self.orientation(observation)),
+            np.array([move.grip for move in moves])[chosen],
         )
+        return self.task.action_towards(observation, wanted, grip).astype(np.float32)
 
     def notes(self) -> Arrays:
         return {"phase": self._phases}

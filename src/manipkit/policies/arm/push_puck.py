@@ -15,7 +15,7 @@ class PushPuckExpert(ArmExpert[PushPuck]):
     revision = "behind-and-push-1"
 
     def moves(self, state: np.ndarray) -> list[Move]:
-        tool, (puck, goal) = state["tool_pose"][:, :3], self.task.sense(state).values()
+        tool, (puck, goal, _) = state["tool_pose"][:, :3], self.task.sense(state).values()
         left = length((goal - puck)[:, :2])
         ahead = at_height(goal - puck, 0) / np.maximum(left, 1e-9)[:, None]
         offset = at_height(tool - puck, 0)

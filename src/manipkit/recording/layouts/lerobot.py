@@ -12,16 +12,18 @@ import pyarrow.parquet as pq
 from manipkit.columns.lerobot import frame_columns
 from manipkit.columns.pictures import frames
 from manipkit.core.progress import Progress
+from manipkit.core.sizes import video_size
 from manipkit.datasets import lerobot
 from manipkit.datasets.arrow import from_column, read_table, to_column
+from manipkit.datasets.depth import DepthScale
 from manipkit.datasets.folder import Stage
 from manipkit.datasets.manifest import Manifest, Recipe, read_record, write_json
 from manipkit.datasets.parts import join_parts, write_part
 from manipkit.datasets.stats import Stats, array_stats, picture_stats, streamed_stats
-from manipkit.datasets.video import ENCODING, Clip, VideoWriter, encode_clip
-from manipkit.recording.layouts.base import Entry, Layout
+from manipkit.datasets.video import Clip, Encoding, VideoWriter
+from manipkit.recording.layouts.base import Entry, Layout, SizeSpec
 from manipkit.world.episode import Episode, summarise
-from manipkit.world.task import Arrays, Feed
+from manipkit.world.task import Arrays, Task
 
 # The official merge tool joins several episode tables without updating their references to themselves.
 _EPISODES_FILE = lerobot.file_position(0)
@@ -51,27 +53,33 @@ quantiles included.
 class LeRobotLayout(Layout):
     default_until = "solved"
 
-    @property
-    def _feeds(self) -> dict[str, Feed]:
-        return self.task.feeds(self.size)
+    def __init__(self, task: Task, size: SizeSpec) -> None:
+        super().__init__(task, size)
+        self._encodings = {
+            name: Encoding(video_size(feed.size), task.fps, DepthScale(feed.farthest_m) if feed.farthest_m else None)
+            for name, feed in task.feeds(self.size).items()
+        }
 
     def encode(self, episode: Episode) -> dict[str, Clip]:
-        states, fps = episode.states[:-1], self.task.fps
-        return {name: encode_clip(frames(feed, states), feed.size, fps) for name, feed in self._feeds.items()}
+        feeds = self.task.feeds(self.size)
+        return {
+            name: encoding.encode(frames(feeds[name], episode.states[:-1]))
+            for name, encoding in self._encodings.items()
+        }
 
     def write_shard(self, stage: Stage, shard: int, entries: Iterable[Entry], recipe: Recipe) -> dict[str, Any]:
         position, videos = lerobot.file_position(shard), {}
         rows, episodes, stats, histograms, written = [], [], [], dict[str, Any](), 0
         with contextlib.ExitStack() as open_files:
-            for name, feed in self._feeds.items():
+            for name, encoding in self._encodings.items():
                 path = stage.path(lerobot.VIDEO_PATH.format(video_key=name, **position))
-                videos[name] = open_files.enter_context(VideoWriter(path, feed.size, self.task.fps))
+                videos[name] = open_files.enter_context(VideoWriter(path, encoding))
             for entry in entries:
                 rows.append(frame_columns(self.task, entry.episode, entry.index, entry.first_frame))
                 episodes.append(self._episode_row(entry, position, written))
                 stats.append({name: array_stats(values) for name, values in rows[-1].items()})
                 for name, clip in entry.encoded.items():
-                    stats[-1][name] = picture_stats(clip.histogram, len(entry.episode))
+                    stats[-1][name] = picture_stats(clip.histogram, len(entry.episode), self._encodings[name].levels)
                     histograms[name] = histograms.get(name, 0) + clip.histogram
                     videos[name].append(clip)
                 written += len(entry.episode)
@@ -88,9 +96,9 @@ class LeRobotLayout(Layout):
                 yield {name: from_column(table[name]) for name in table.column_names}
 
         stats = streamed_stats(batches)
-        for name in self._feeds:
+        for name, encoding in self._encodings.items():
             histogram = sum(np.array(read_record(root, shard).totals[name]) for shard in manifest.shards)
-            stats[name] = picture_stats(np.asarray(histogram), manifest.frames)
+            stats[name] = picture_stats(np.asarray(histogram), manifest.frames, encoding.levels)
         listed = {name: {key: value.tolist() for key, value in each.items()} for name, each in stats.items()}
         write_json(stage.path(lerobot.STATS_PATH), listed)
 
@@ -106,7 +114,7 @@ class LeRobotLayout(Layout):
     def _features(self) -> dict[str, Any]:
         """Training takes every `observation*` as an input and every `action*` as an action."""
         return {
-            **{name: lerobot.video_feature(feed.size, self.task.fps, ENCODING) for name, feed in self._feeds.items()},
+            **{name: lerobot.video_feature(each.size, each.fps, each.info()) for name, each in self._encodings.items()},
             **{name: lerobot.vector_feature(signal) for name, signal in self.task.recorded.items()},
             "action": lerobot.vector_feature(self.task.action),
             "next.reward": lerobot.scalar_feature("float32"),

@@ -1,10 +1,12 @@
 """The `gym.make` keywords of every arm task."""
 
 import os
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
+import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from manipkit.core.trees import map_leaves
 from manipkit.world.task import Count, Settings, Whole
 
 LONGEST_DELAY = 20
@@ -28,6 +30,17 @@ def _as_names(given: Any) -> Any:
     return [name.strip() for name in given.split(",")] if isinstance(given, str) else given
 
 
+def _as_plain(given: Any) -> Any:
+    """Arrays become lists, so that a dataset can store it as JSON."""
+    return map_leaves(
+        lambda leaf: np.asarray(leaf).tolist() if isinstance(leaf, np.ndarray | np.generic | tuple) else leaf,
+        given or {},
+    )
+
+
+ObsMode = Literal[
+    "default", "state_dict", "state", "image", "rgbd", "pointcloud", "rgbd+robot_seg", "pointcloud+robot_seg"
+]
 Delay = Annotated[Whole, Field(le=LONGEST_DELAY)]
 FileName = Annotated[str | None, BeforeValidator(_as_text)]
 Names = Annotated[tuple[str, ...] | None, BeforeValidator(_as_names)]
@@ -42,6 +55,11 @@ class ArmSettings(Settings):
         (0, 0), description=f"steps from 0 to {LONGEST_DELAY}, or [least, most] to draw them for each episode"
     )
     observation_noise: float = Field(0.0, ge=0, le=100, description="a factor from 0 to 100 on the standard noise")
+    obs_mode: ObsMode = Field("default", description=f"one of {', '.join(get_args(ObsMode))}")
+    camera_cfgs: Annotated[dict[str, Any], BeforeValidator(_as_plain)] = Field(
+        {}, description="a dict of camera settings"
+    )
+    cameras: Names = Field(None, description="a list of camera names")
     arm_mjcf: FileName = Field(None, description="the path of an MJCF file")
     arm_joints: Names = Field(None, description="a list of joint names")
     arm_tool_site: str | None = Field(None, description="the name of a site")

@@ -29,7 +29,7 @@ class ArmSim:
         physics.mocap_pos[worlds], physics.mocap_quat[worlds] = setups["mocap"][..., :3], setups["mocap"][..., 3:]
         self._read(fresh, worlds)
         fresh["joint_target"], fresh["tool_target"] = fresh["joint_pos"], fresh["tool_pose_base"]
-        physics.ctrl[worlds] = self._controls(fresh, fresh["actions"][:, 0])
+        physics.ctrl[worlds] = self._task.rig.controls(fresh, fresh["actions"][:, 0])
         physics.forward(worlds)
         self.state[worlds] = fresh
 
@@ -37,10 +37,12 @@ class ArmSim:
         state, actions = self.state, self.state["actions"]
         actions[:, 1:] = actions[:, :-1]
         actions[:, 0] = commands.clip(-1, 1)
-        self.physics.ctrl[:] = self._controls(state, actions[self._worlds, state["delay"]])
+        self.physics.ctrl[:] = self._task.rig.controls(state, actions[self._worlds, state["delay"]])
         state["unstable"] |= self.physics.step(self._task.settings.frame_skip)
         state["step"] += 1
+        state["sensors"][:, : self.physics.sensordata.shape[1]] = self.physics.sensordata
         self.refresh()
+        self._task.track(state)
 
     def refresh(self) -> None:
         """Read the physics again. A world that became unstable keeps its last sound state."""
@@ -57,11 +59,6 @@ class ArmSim:
     def restore(self, snapshot: Any) -> None:
         self.state[:] = snapshot[0]
         self.physics.restore(snapshot[1])
-
-    def _controls(self, state: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        controls = np.zeros((len(state), self._task.rig.model.nu))
-        controls[:, self._task.rig.actuators] = self._task.rig.controller.command(state, actions)
-        return controls
 
     def _read(self, state: np.ndarray, worlds: Any) -> None:
         physics, rig = self.physics, self._task.rig

@@ -5,20 +5,24 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+import mujoco
 import numpy as np
 
 from manipkit.control.controllers import CONTROL_HZ
 from manipkit.core import poses
-from manipkit.core.seeding import Streams, uniform_noise
+from manipkit.core.seeding import Streams
 from manipkit.core.signals import Signal
+from manipkit.core.sizes import Size
+from manipkit.robots import gripper
+from manipkit.sense.vision import Scene
 from manipkit.sim.mujoco.physics import BatchPhysics, Parameters
+from manipkit.world.arm.observer import Observer
 from manipkit.world.arm.rig import Fields, Rig
 from manipkit.world.arm.settings import ArmSettings
 from manipkit.world.arm.sim import ArmSim
-from manipkit.world.task import Arrays, Observation, Task
+from manipkit.world.task import Arrays, Feed, Observation, Task
 
-JOINT_NOISE_RAD, SPEED_NOISE_RAD_S, TRACKER_NOISE_M = 0.01, 0.05, 0.002
-XYZ = ("x", "y", "z")
+POINTING_DOWN = np.array([0.0, 1.0, 0.0, 0.0])
 
 
 class ArmTask(Task):
@@ -26,43 +30,48 @@ class ArmTask(Task):
 
     tool: ClassVar[str]
     home_base: ClassVar[tuple[float, float, float]]
-    """Where the tool starts, pointing down, in the base frame."""
+    home_axes: ClassVar[np.ndarray] = POINTING_DOWN
+    """The tool's position and orientation at the start, in the base frame."""
     rotates: ClassVar[bool] = False
     """Whether `ee_delta` also turns the tool."""
-    episode_fields: ClassVar[Fields] = []
-    """What an episode draws, other than joint positions and mocap poses. Its states carry them too."""
+    observer_type: ClassVar[type[Observer]] = Observer
     signals: ClassVar[dict[str, Signal]]
     """What is known of the scene, beside the arm."""
+    cameras: ClassVar[dict[str, dict[str, Any]]] = {}
+    """Changes to the standard cameras."""
 
     settings_type: ClassVar[type[ArmSettings]] = ArmSettings
     reset_options = ()
+    looks: ClassVar[tuple[str, ...]] = ("obs_mode", "camera_cfgs", "cameras")
     file_settings = ("arm_mjcf",)
     fps = CONTROL_HZ
 
     settings: ArmSettings
+    live_model: mujoco.MjModel | None = None
+    """A single env's own model, which its pictures follow."""
 
     def __init__(self, settings: ArmSettings) -> None:
         self.settings = settings
-        self.rig = Rig(settings, self.tool, self.objects(), self.home_base, self.rotates)
-        self.robot, self.state_type = self.rig.arm.name, self.rig.state_type(self.episode_fields)
-        self._nominal = self.rig.nominal_setup(self.episode_fields)
-        names, joints = self.rig.action_names, self.rig.joint_names
-        self.action = Signal((len(names),), "float32", -1, 1, self.rig.controller.unit, "the policy", names)
-        self._arm_signals = {
-            "joint_pos": Signal.vector(joints, "rad", "joint encoders"),
-            "joint_vel": Signal.vector(joints, "rad/s", "joint encoders, differentiated"),
-            "tool_pos": Signal.vector(XYZ, "m", "forward kinematics of joint_pos"),
-        }
-        self._measurable = {name: signal for name, signal in self.signals.items() if not signal.privileged}
-        self.observation = self._arm_signals | self._measurable
-        self.recorded = {
-            "observation.state": Signal.joined(self._arm_signals),
-            "observation.environment_state": Signal.joined(self._measurable),
-        }
+        self.rig = Rig(settings, self.tool, self.objects(), poses.pose(self.home_base, self.home_axes), self.rotates)
+        self.robot, self.state_type = self.rig.arm.name, self.rig.state_type(self.episode_fields())
+        self._nominal = self.rig.nominal_setup(self.episode_fields())
+        names, unit = self.rig.action_names, self.rig.controller.unit
+        self.action = Signal((len(names),), "float32", -1, 1, unit, "the policy", names)
+        self.observer: Any = self.observer_type(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker compiles the scene once, and is not sent it with every job."""
+        if self.live_model is not None:
+            return type(self), (self.settings,), {"live_model": self.live_model}
         return _shared, (type(self), self.settings.model_dump_json())
+
+    @functools.cached_property
+    def observation(self) -> Any:  # type: ignore[override]
+        return self.observer.signals()
+
+    @functools.cached_property
+    def recorded(self) -> dict[str, Signal]:  # type: ignore[override]
+        return self.observer.recorded()
 
     @abstractmethod
     def objects(self) -> str:
@@ -76,9 +85,22 @@ class ArmTask(Task):
     def sense(self, state: np.ndarray) -> Arrays:
         """The value of each of `signals`, free of noise."""
 
+    def episode_fields(self) -> Fields:
+        """What its set-ups and states hold, other than joint positions and mocap poses."""
+        return []
+
+    def track(self, state: np.ndarray) -> None:
+        """After each step, bring up to date those fields that depend on the episode's past."""
+
     def parameters(self, setups: np.ndarray) -> Parameters:
         """The fields of the model that differ from episode to episode."""
         return {}
+
+    def dress(self, state: np.ndarray, scene: Scene) -> None:
+        """Change how each world looks."""
+
+    def annotate(self, scene: Scene) -> None:
+        """Show what people should see in `render`, and cameras should not."""
 
     def make_sim(self, worlds: int) -> ArmSim:
         return ArmSim(self, BatchPhysics(self.rig.model, worlds))
@@ -91,42 +113,31 @@ class ArmTask(Task):
         return setup
 
     def observe(self, state: np.ndarray) -> Observation:
-        measured = self.measure(state)
-        return {name: measured[name] for name in self._arm_signals | self._measurable}
-
-    def measure(self, state: np.ndarray) -> Arrays:
-        """The arm's signals and the task's. Their noise follows from the state, so asking twice changes nothing."""
-        values = {
-            "joint_pos": state["joint_pos"],
-            "joint_vel": state["joint_vel"],
-            "tool_pos": state["tool_pose"][:, :3],
-        }
-        values = {name: each.copy() for name, each in (values | self.sense(state)).items()}
-        if scale := self.settings.observation_noise:
-            sizes = {"joint_pos": JOINT_NOISE_RAD, "joint_vel": SPEED_NOISE_RAD_S}
-            sizes |= {name: signal.noise for name, signal in self.signals.items() if signal.noise}
-            for name, size in sizes.items():
-                values[name] += (
-                    scale * size * uniform_noise(state["noise_seed"], state["step"], name, values[name].shape[1])
-                )
-            tool = self.rig.chain.tool_pose(values["joint_pos"])[:, :3]
-            values["tool_pos"] = poses.from_frame(self.base_pose(state), tool)
-        return values
+        return self.observer.observe(state)
 
     def record(self, before: np.ndarray, after: np.ndarray) -> Arrays:
-        measured = self.measure(before)
-        groups = zip(self.recorded, (self._arm_signals, self._measurable), strict=True)
-        return {column: np.hstack([measured[name] for name in names]) for column, names in groups}
+        return self.observer.record(before, after)
+
+    def feeds(self, size: Size | None) -> dict[str, Feed]:
+        return self.observer.feeds(size)
+
+    def opening(self, state: np.ndarray) -> np.ndarray:
+        """Of the gripper, in metres."""
+        return gripper.opening(state["qpos"][:, self.rig.qpos(gripper.DRIVER)][:, 0])
 
     def base_pose(self, state: np.ndarray) -> np.ndarray:
         return state["mocap"][..., self.rig.base, :]
 
-    def action_towards(self, state: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    def action_towards(self, state: np.ndarray, wanted: np.ndarray, grip: np.ndarray) -> np.ndarray:
         """The action, in this task's mode, that moves the tool towards poses in the world."""
         queued = (state["actions"] * (np.arange(state["actions"].shape[1]) < state["delay"][:, None])[..., None]).sum(
             axis=1
         )
-        return self.rig.controller.towards(state, poses.to_frame(self.base_pose(state), wanted), queued)
+        controller = self.rig.controller
+        actions = controller.towards(
+            state, poses.to_frame(self.base_pose(state), wanted), queued[:, : len(controller.names)]
+        )
+        return np.column_stack([actions, grip]) if self.rig.has_gripper else actions
 
     def expert_view(self, state: np.ndarray) -> np.ndarray:
         return state
@@ -147,7 +158,7 @@ class ArmTask(Task):
         return {"arm_mjcf": (".mjz", self.rig.arm.bundle)} if self.rig.arm.bundle else {}
 
     def render(self, state: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
+        return self.observer.render(state)
 
 
 @functools.lru_cache(4)

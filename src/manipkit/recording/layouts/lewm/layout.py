@@ -24,7 +24,7 @@ from manipkit.datasets.lewm.pd_replay import first_pd_error
 from manipkit.datasets.manifest import Manifest, Recipe, write_json
 from manipkit.datasets.parts import join_parts, write_part
 from manipkit.datasets.png import encode_png
-from manipkit.datasets.video import Clip, VideoWriter, encode_clip
+from manipkit.datasets.video import Clip, Encoding, VideoWriter
 from manipkit.recording.layouts.base import Entry, Layout, SizeSpec
 from manipkit.recording.layouts.lewm import description
 from manipkit.recording.layouts.lewm.narrative import narrate
@@ -34,6 +34,7 @@ from manipkit.world.episode import Episode, plan_rows
 from manipkit.world.task import Arrays, Task
 
 _VIDEO_SIZE = schema.CONFIGS[schema.VIDEO_CONFIG]
+_ENCODING = Encoding(_VIDEO_SIZE, PushT.fps)
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class LeWMLayout(Layout):
                 pictures[config] += [encode_png(picture)] * count
                 yield from itertools.repeat(picture, count)
 
-        clip = encode_clip(every_frame(schema.VIDEO_CONFIG), _VIDEO_SIZE, self.task.fps)
+        clip = _ENCODING.encode(every_frame(schema.VIDEO_CONFIG))
         for _ in every_frame(schema.H5_CONFIG):
             pass
         goals = {name: encode_png(goal_picture(self.task, episode, size)) for name, size in schema.CONFIGS.items()}
@@ -114,9 +115,7 @@ class LeWMLayout(Layout):
             writers[config].write_table(pa.table(columns | {"pixels": pixels}, schema.FRAME_SCHEMA))
             goal_path = schema.GOAL_PATH.format(episode=entry.index, side=size.width)
             stage.path(goal_path).write_bytes(entry.encoded.goals[config])
-        with VideoWriter(
-            stage.path(schema.VIDEO_PATH.format(episode=entry.index)), _VIDEO_SIZE, self.task.fps
-        ) as video:
+        with VideoWriter(stage.path(schema.VIDEO_PATH.format(episode=entry.index)), _ENCODING) as video:
             video.append(entry.encoded.clip)
 
 

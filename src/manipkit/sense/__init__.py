@@ -1,0 +1,1 @@
+"""Cameras, and the observation modes that are made from them."""

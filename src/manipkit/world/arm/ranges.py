@@ -1,0 +1,100 @@
+"""Ranges of randomisation, as a settings file gives them."""
+
+import json
+import os
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import pydantic
+from pydantic import AfterValidator, Field
+
+from manipkit.core.errors import UsageError, unknown
+from manipkit.core.paths import user_path
+from manipkit.core.trees import named_leaves
+from manipkit.world.task import Number
+
+LARGEST_FILE = 2**20
+
+
+Width = Annotated[Number, Field(ge=0)]
+"""The nominal value is varied by up to this much either way."""
+Pair = tuple[Number, Number]
+"""[low, high], whose middle is the nominal value."""
+
+
+def within(least: float, most: float) -> AfterValidator:
+    def check(bounds: tuple[float, float]) -> tuple[float, float]:
+        if bounds[0] > bounds[1]:
+            raise ValueError("a range is [low, high], and its low is above its high")
+        if bounds[0] < least or bounds[1] > most:
+            raise ValueError(f"it must lie within [{least}, {most}]")
+        return bounds
+
+    return AfterValidator(check)
+
+
+class Ranges(pydantic.BaseModel):
+    """A section of the file, or the whole of it."""
+
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def read(cls, defaults: Path, given: Any) -> Self:
+        """`given` overrides `defaults` key by key. It is a dict, or the path of a TOML or JSON file."""
+        if isinstance(given, cls):
+            return given
+        source = "randomisation" if given is None or isinstance(given, Mapping) else str(given)
+        merged = _merged(_load(defaults), _load(given) if isinstance(given, str | os.PathLike) else given or {}, source)
+        try:
+            return cls.model_validate(merged)
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+            key, fault = (
+                ".".join(part for part in first["loc"] if isinstance(part, str)),
+                first["msg"].removeprefix("Value error, "),
+            )
+            value = dict(named_leaves(merged)).get(key.replace(".", "/"), first["input"])
+            raise UsageError(f"In {source}, {key} cannot be {value!r:.80}: {fault[0].lower()}{fault[1:]}.") from None
+
+    def beyond(self, other: Self, prefix: str = "") -> Iterator[str]:
+        """The keys whose range is not within `other`'s."""
+        for name, own in self:
+            theirs = getattr(other, name)
+            if isinstance(own, Ranges):
+                yield from own.beyond(theirs, f"{prefix}{name}.")
+            elif not _is_within(own, theirs):
+                yield f"{prefix}{name} is {own}, against {theirs}"
+
+
+def _is_within(own: Any, theirs: Any) -> bool:
+    if isinstance(own, tuple):
+        return theirs[0] <= own[0] and own[1] <= theirs[1]
+    if isinstance(own, list):
+        return len(own) == len(theirs) and all(map(_is_within, own, theirs))
+    return own <= theirs
+
+
+def _load(given: str | os.PathLike[str]) -> Any:
+    path = user_path(given)
+    if not path.is_file() or path.stat().st_size > LARGEST_FILE:
+        raise UsageError(f"randomisation: {path} is not a file of at most 1 MB. Give a TOML or JSON file of ranges.")
+    kind, parse = ("JSON", json.loads) if path.suffix.lower() == ".json" else ("TOML", tomllib.loads)
+    try:
+        return parse(path.read_text("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"Cannot read {path} as {kind} in UTF-8: {error}.") from None
+
+
+def _merged(defaults: dict[str, Any], given: Any, source: str, prefix: str = "") -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise UsageError(f"In {source}, {prefix[:-1] or 'the whole'} must hold keys such as {next(iter(defaults))}.")
+    for key in given.keys() - defaults.keys():
+        raise UsageError(f"In {source}: {unknown('key', f'{prefix}{key}', (prefix + name for name in defaults))}")
+    return {
+        key: _merged(value, given.get(key, {}), source, f"{prefix}{key}.")
+        if isinstance(value, dict)
+        else given.get(key, value)
+        for key, value in defaults.items()
+    }
