@@ -192,6 +192,10 @@ def test_what_cannot_be_drawn_is_refused_by_name(worldbody, assets, message):
         from_above(worldbody, assets)
 
 
+def test_an_empty_and_unlit_scene_is_black():
+    assert not any(channel.any() for channel in from_above("", headlight='active="0"', shadows=True))
+
+
 def test_a_finish_that_cannot_be_drawn_is_named():
     with pytest.warns(UserWarning, match="'mirror' is drawn without its reflectance"):
         from_above('<geom size=".1" material="mirror"/>', '<material name="mirror" reflectance=".3"/>')

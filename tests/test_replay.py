@@ -33,10 +33,11 @@ def test_a_changed_action_is_found(dataset):
         proved(task, [episodes[0], dataclasses.replace(episodes[1], actions=actions)])
 
 
-@pytest.mark.parametrize("layout", ["lerobot", "lewm"])
+@pytest.mark.parametrize("layout", ["lerobot", "lewm", "push-puck", "open-cabinet", "lift-bottle"])
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_datasets_of_every_released_format_open_whole(version, layout, tmp_path):
     sample = SAMPLES / f"v{version}-{layout}"
+    assert manipkit.validate(sample, replay=True)["ok"]
     manipkit.export(sample, tmp_path)
     tables = [path.relative_to(sample) for path in sample.rglob("*.parquet") if "manipkit" not in path.parent.name]
     assert len(tables) >= 3

@@ -196,6 +196,43 @@ def test_what_is_allowed_passes(make, codes):
     assert [check for check, status in result["checks"].items() if status != "passed"] == ["vector"]
 
 
+class Theirs(gym.Env):
+    """Not built on manipkit: a hand welded to a mocap body pushes a block on planar slides."""
+
+    max_episode_steps = 30
+    action_space = gym.spaces.Box(-1, 1, (2,))
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (4,), np.float64)
+
+    def __init__(self, shows):
+        self.model = mujoco.MjModel.from_xml_string("""<mujoco><option gravity="0 0 0"/><worldbody>
+        <body name="lead" mocap="true"/><body name="hand"><freejoint/><geom size=".02"/></body>
+        <body pos=".2 0 0"><joint type="slide" axis="1 0 0"/><joint type="slide" axis="0 1 0"/><geom size=".02"/></body>
+        </worldbody><equality><weld body1="lead" body2="hand"/></equality></mujoco>""")
+        self.data, self.shows = mujoco.MjData(self.model), shows
+        self.observation_sources = {"observation": "encoders and a camera"}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        mujoco.mj_resetData(self.model, self.data)
+        self.data.qpos[7:], self.steps = self.np_random.uniform(-0.1, 0.1, 2), 0
+        return self._get_obs(), {}
+
+    def step(self, action):
+        self.data.mocap_pos[0, :2] += 0.01 * action
+        mujoco.mj_step(self.model, self.data, 5)
+        self.steps += 1
+        return self._get_obs(), 0.0, False, self.steps >= self.max_episode_steps, {}
+
+    def _get_obs(self):
+        return np.r_[self.data.qvel[:2], getattr(self.data, self.shows)[-2:]]
+
+
+@pytest.mark.parametrize(("shows", "codes"), [("qpos", []), ("qvel", ["leaks"])])
+def test_another_persons_mujoco_env(shows, codes):
+    result = manipkit.review(Theirs, settings={"shows": shows})
+    assert ([finding["code"] for finding in result["findings"]], len(result["checked"])) == (codes, 8)
+
+
 class Crosstalk(TaskVectorEnv):
     def step(self, actions):
         return super().step(actions + 1e-3 * np.roll(actions, 1, axis=0) * (self.num_envs > 1))

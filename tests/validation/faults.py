@@ -308,6 +308,7 @@ each(
     "stats-image",
     "stats",
     image_stats_in_bytes=lambda s: put([s[CAMERA]], "mean", lambda mean: (np.array(mean) * 255).tolist()),
+    image_max_in_bytes=lambda s: s[CAMERA].update(max=[[[230]]] * 3),
     imagenet_stats=lambda s: s[CAMERA].update(mean=[[[0.485]], [[0.456]], [[0.406]]]),
     zero_image_std=lambda s: s[CAMERA].update(std=[[[0]]] * 3),
 )

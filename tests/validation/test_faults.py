@@ -12,6 +12,7 @@ from tests.validation.faults import FAULTS
 
 CASES = [pytest.param(fault, layout, id=f"{fault.name}, {layout}") for fault in FAULTS for layout in fault.layouts]
 ALSO_MENDED = ("null_index", "no_stats", "empty_stats", "cut_stats")
+ALSO_MENDED += ("no_tasks", "cut_tasks", "repeated_task_index", "numeric_tasks", "lost_task")
 
 
 def is_mendable(fault):

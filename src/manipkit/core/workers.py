@@ -29,11 +29,13 @@ def worker_count(requested: int | None) -> int:
     return requested
 
 
-def run_jobs(jobs: Iterable[Callable[[], T]], workers: int) -> Generator[T, None, None]:
-    """Yield each job's result. Close the generator to stop early."""
+def run_jobs(jobs: Iterable[Callable[[], T]], workers: int, warm_up: bool = True) -> Generator[T, None, None]:
+    """Yield each job's result. Close the generator to stop early.
+
+    To `warm_up` is to run the first job here, so that kernels compile once and not in every worker.
+    """
     jobs = iter(jobs)
-    # The first job always runs here, so that kernels compile once and not in every worker.
-    for job in itertools.islice(jobs, None if workers == 1 else 1):
+    for job in itertools.islice(jobs, None if workers == 1 else warm_up):
         yield _run(job)
     queued = list(itertools.islice(jobs, 3 * workers))
     if len(queued) < 2:

@@ -65,7 +65,7 @@ def _renumbered(plan: Plan, table: pa.Table, episodes: list[int], starts: np.nda
         columns["frame_index"] = pc.if_else(unsure, table["frame_index"], columns["frame_index"])
     if "task_index" in table.column_names and pa.types.is_integer(table["task_index"].type):
         # An unknown task stays unknown: it is given the number after the last.
-        known = pa.array(sorted(plan.tasks.indices), pa.int64())
+        known = pa.array(list(plan.tasks), pa.int64())
         ranks = pc.index_in(table["task_index"].cast(pa.int64()), known).cast(pa.int64())
         stays = pc.or_kleene(pc.less(table["task_index"], 0), pc.greater_equal(table["task_index"], len(known)))
         columns["task_index"] = pc.coalesce(ranks, pc.if_else(stays, table["task_index"].cast(pa.int64()), len(known)))

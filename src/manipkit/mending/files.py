@@ -51,11 +51,9 @@ def copy_the_rest(plan: Plan, out: Path) -> list[str]:
                 continue
             # The seeds and actions that replay needs are numbered as the episodes were.
             outdated = bool(plan.dropped) and (name.startswith("meta/manipkit") or name == lerobot.STATS_PATH)
-            if (
-                outdated
-                or (name.startswith("videos/") and name.endswith(".mp4") and plan.dataset.layout != "v3.0")
-                or not _is_own(path, root)
-            ):
+            # The videos of v2 are numbered again, so one that no episode uses could be taken for an episode's.
+            stray = plan.dataset.layout != "v3.0" and name.startswith("videos/") and name.endswith(".mp4")
+            if outdated or stray or not _is_own(path, root):
                 left_out.append(name)
             else:
                 _copy(path, out / name)

@@ -9,13 +9,14 @@ from manipkit.core.errors import IntegrityError, UsageError
 from manipkit.core.findings import Finding
 from manipkit.datasets import lerobot
 from manipkit.datasets.reader.dataset import Dataset, Windows
-from manipkit.datasets.reader.texts import Tasks, read_tasks
+from manipkit.mending.tasks import task_table
 from manipkit.validation.codes import CODES, REPAIR
 from manipkit.validation.inspection import Inspection
 from manipkit.validation.placement import Placement
 from manipkit.validation.videos import Videos
 
 _STATS_FILES = (lerobot.STATS_PATH, lerobot.V2_STATS_PATH)
+_FATAL = ("episode-table", "info-invalid", "path-unsafe")
 # Nothing can be indexed while episodes with these remain.
 _HOLES = ("episode-missing", "episode-unlisted", "row-missing", "row-extra")
 
@@ -25,7 +26,7 @@ class Plan:
     dataset: Dataset
     placement: Placement
     videos: Videos
-    tasks: Tasks
+    tasks: dict[int, str]
     kept: np.ndarray
     """The stored episodes of the copy, in its order."""
     dropped: dict[int, str]
@@ -50,24 +51,22 @@ class Plan:
 
 
 def make_plan(inspection: Inspection, drop_episodes: bool) -> Plan:
-    dataset, placement, videos, findings = (
-        inspection.dataset,
-        inspection.placement,
-        inspection.videos,
-        inspection.findings,
-    )
+    dataset, placement, videos = inspection.dataset, inspection.placement, inspection.videos
+    findings = inspection.findings
     if dataset and dataset.layout == "lewm":
         raise UsageError("A lewm dataset is mended by replaying it: run `manipkit export DATASET OUT`.")
     errors = [finding for finding in findings if CODES[finding.code].severity == "error"]
     if dataset is None or placement is None or videos is None:
         raise _beyond_repair(errors[-1])
-    mended = [finding for finding in findings if _has_one_answer(finding, dataset, videos)]
+    tasks, tasks_are_whole = task_table(dataset, placement, findings)
+    mended = [
+        finding
+        for finding in findings
+        if _has_one_answer(finding, dataset, videos) or (tasks_are_whole and _is_of_task_table(finding))
+    ]
     left = [finding for finding in errors if finding not in mended]
     for finding in left:
-        in_task_table = finding.examples[0].file in (lerobot.TASKS_PATH, lerobot.V2_TASKS_PATH)
-        if finding.code in ("episode-table", "info-invalid", "path-unsafe") or (
-            in_task_table and finding.code != "task-number"
-        ):
+        if finding.code in _FATAL or (not tasks and _is_of_task_table(finding)):
             raise _beyond_repair(finding)
 
     spoilt = {index: finding.code for finding in reversed(left) for index in finding.episodes}
@@ -84,7 +83,7 @@ def make_plan(inspection: Inspection, drop_episodes: bool) -> Plan:
     unsure = {index for finding in left if finding.code == "frame-gap" for index in finding.episodes}
     discoloured = {finding.examples[0].feature for finding in findings if finding.code == "camera-colours"}
     kept = kept[np.argsort(placement.listed[kept])]
-    return Plan(dataset, placement, videos, read_tasks(dataset), kept, dropped, mended, unsure, discoloured)
+    return Plan(dataset, placement, videos, tasks, kept, dropped, mended, unsure, discoloured)
 
 
 def _has_one_answer(finding: Finding, dataset: Dataset, videos: Videos) -> bool:
@@ -95,6 +94,11 @@ def _has_one_answer(finding: Finding, dataset: Dataset, videos: Videos) -> bool:
         return first.feature in ("index", "episode_index", "frame_index")
     stats_are_lost = finding.code.startswith(("file-", "json-")) and first.file in _STATS_FILES
     return CODES[finding.code].mend == REPAIR or (stats_are_lost and finding.count == 1)
+
+
+def _is_of_task_table(finding: Finding) -> bool:
+    in_table = finding.examples[0].file in (lerobot.TASKS_PATH, lerobot.V2_TASKS_PATH)
+    return CODES[finding.code].severity == "error" and (in_table or finding.code == "task-unknown")
 
 
 def _beyond_repair(finding: Finding, hint: str = "") -> IntegrityError:

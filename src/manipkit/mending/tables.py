@@ -19,7 +19,7 @@ from manipkit.validation.stated_stats import MOMENTS
 
 def write_info(plan: Plan, out: Path) -> None:
     dataset, episodes = plan.dataset, len(plan.kept)
-    totals = {"total_episodes": episodes, "total_frames": int(plan.lengths.sum()), "total_tasks": len(plan.tasks.texts)}
+    totals = {"total_episodes": episodes, "total_frames": int(plan.lengths.sum()), "total_tasks": len(plan.tasks)}
     optional = {"total_videos": episodes * len(plan.windows), "total_chunks": -(-episodes // dataset.info.chunks_size)}
     info = dataset.stated | totals | {key: count for key, count in optional.items() if key in dataset.stated}
     if any(finding.code == "version-mismatch" for finding in plan.mended):
@@ -30,7 +30,7 @@ def write_info(plan: Plan, out: Path) -> None:
 
 
 def write_tasks(plan: Plan, out: Path) -> None:
-    texts = [text for _, text in sorted(zip(plan.tasks.indices, plan.tasks.texts, strict=True))]
+    texts = list(plan.tasks.values())
     if plan.dataset.layout == "v3.0":
         lerobot.write_tasks(out / lerobot.TASKS_PATH, texts)
     else:

@@ -113,6 +113,8 @@ def check_leaks(subject: Subject) -> None:
     for _ in (step for step in probe.moments(seeds=1, steps=12) if step in (0, 12)):
         for body in _free_objects(probe.model):
             _perturb(subject, probe, body, others, "")
+            if probe.model.body_jntnum[body] > 1:
+                continue
             with probe.undone():
                 # A force sensor may feel a body, but not one that touches nothing.
                 probe.data.qpos[probe.model.jnt_qposadr[probe.model.body_jntadr[body]] + 2] += 50
@@ -133,12 +135,17 @@ def _perturb(subject: Subject, probe: _Probe, body: int, keys: set[str], remark:
 
 
 def _free_objects(model: mujoco.MjModel) -> list[int]:
-    """A robot on a free base is no object: it can feel its own motion."""
-    driven = model.actuator_trnid[model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT), 0]
-    robots = model.body_rootid[model.jnt_bodyid[driven]]
-    return [
-        int(body) for body in model.jnt_bodyid[model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)] if body not in robots
+    """Bodies on a free joint or on planar slides. Those that are driven are robots, which can feel their own motion."""
+    roots, targets, kinds = model.body_rootid, model.actuator_trnid[:, 0], model.actuator_trntype
+    driven = [
+        model.jnt_bodyid[targets[kinds == int(mujoco.mjtTrn.mjTRN_JOINT)]],
+        model.site_bodyid[targets[kinds == int(mujoco.mjtTrn.mjTRN_SITE)]],
     ]
+    welds = np.stack([model.eq_obj1id, model.eq_obj2id], axis=1)[model.eq_objtype == int(mujoco.mjtObj.mjOBJ_BODY)]
+    driven.append(welds[(model.body_mocapid[welds] >= 0).any(axis=1)].ravel())
+    slides = np.bincount(model.jnt_bodyid[model.jnt_type == int(mujoco.mjtJoint.mjJNT_SLIDE)], minlength=model.nbody)
+    loose = (roots == np.arange(model.nbody)) & ((model.body_dofnum == 6) | (slides >= 2))
+    return np.setdiff1d(np.flatnonzero(loose), roots[np.concatenate(driven)]).tolist()
 
 
 def _geoms(model: mujoco.MjModel, body: int) -> tuple[np.ndarray, np.ndarray]:
@@ -154,13 +161,15 @@ def _heavier(model: Any, data: Any, body: int) -> None:
 
 
 def _faster(model: Any, data: Any, body: int) -> None:
-    data.qvel[model.body_dofadr[body] :][:6] += [0.3, -0.2, 0.1, 0.5, -0.4, 0.6]
+    data.qvel[model.body_dofadr[body] :][: model.body_dofnum[body]] += np.resize(
+        [0.3, -0.2, 0.1, 0.5, -0.4, 0.6], model.body_dofnum[body]
+    )
 
 
 def _rougher(model: Any, data: Any, body: int) -> None:
     for field, chosen in zip((model.geom_friction, model.pair_friction), _geoms(model, body), strict=True):
         field[chosen] = 2 * field[chosen] + 1
-    model.dof_frictionloss[model.body_dofadr[body] :][:6] *= 2
+    model.dof_frictionloss[model.body_dofadr[body] :][: model.body_dofnum[body]] *= 2
 
 
 def _softer(model: Any, data: Any, body: int) -> None:

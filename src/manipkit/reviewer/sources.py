@@ -15,7 +15,9 @@ _NO_SENSOR = re.compile(
     r"\b(sim(ulat\w+)?|engine|mujoco|physics|true|internal)('s)? (internal )?state|ground truth|oracle"
 )
 _SIMULATOR = re.compile(r"simulat|\bsim\b|mujoco|\bmj ?(data|model)|physics|engine|privileged|cheat")
-_FORCE = re.compile(r"(force|torque|pressure|touch|contact)\b.{0,12}(sens|transducer)|\bf/?t sensor|tactile|load cell")
+_FORCE = re.compile(
+    r"(force|torque|pressure|touch|contact)\b.{0,12}(sens|transducer)|\bf/?t\b|force.torque|tactile|load cell"
+)
 _REAL = re.compile(
     r"encoder|kinematic|\bfk\b|camera|vision|lidar|track|motion capture|mocap|marker|fiducial"
     r"|\bimu\b|gyro|accelerometer|propriocept|tachometer|resolver"

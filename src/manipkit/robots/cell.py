@@ -17,11 +17,17 @@ ARM_PREFIX, TOOL_PREFIX = "arm/", "tool/"
 
 @dataclass(frozen=True)
 class Cell:
+    arm: Arm
     spec: mujoco.MjSpec
     model: mujoco.MjModel
     joints: np.ndarray
     actuators: np.ndarray
     """One for each of the arm's joints. They are motors until a controller makes them servos."""
+
+    @property
+    def is_robot(self) -> np.ndarray:
+        """Of each body."""
+        return (self.model.body_rootid == self.model.body(BASE).id) & (self.model.body_mocapid < 0)
 
 
 def build_cell(arm: Arm, tool: str, objects: str, timestep: float) -> Cell:
@@ -46,4 +52,6 @@ def build_cell(arm: Arm, tool: str, objects: str, timestep: float) -> Cell:
     except ValueError as error:
         raise UsageError(f"Cannot put the arm {arm.name} in the scene: {' '.join(str(error).split())}") from None
     joints = [model.joint(prefix + name).id for name in arm.joints]
-    return Cell(cell, model, np.array(joints), np.array([model.actuator(f"drive/{name}").id for name in arm.joints]))
+    return Cell(
+        arm, cell, model, np.array(joints), np.array([model.actuator(f"drive/{name}").id for name in arm.joints])
+    )

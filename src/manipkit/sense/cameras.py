@@ -80,9 +80,8 @@ def read_cameras(
     for name, own in named.items():
         is_new = isinstance(own, Mapping) and own.keys() & _PLACING
         if name not in known and not is_new:
-            raise UsageError(
-                f"{unknown('camera or camera setting', name, [*known, *Camera.model_fields])} A new camera needs a pose."
-            )
+            error = unknown("camera or camera setting", name, [*known, *Camera.model_fields])
+            raise UsageError(f"{error} A new camera needs a pose.")
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) or not isinstance(own, Mapping | bool | None):
             raise UsageError(
                 f"camera_cfgs[{name!r}] must be a dict of settings, or None, under a name of letters, digits, _ and -."

@@ -59,7 +59,7 @@ class Cameras:
         jobs = self._video_jobs(camera, videos) if camera in videos.windows else self._image_jobs(camera)
         colours: dict[int, Colours] = {}
         previous: tuple[int, Look] | None = None
-        with contextlib.closing(run_jobs(jobs, workers)) as results:
+        with contextlib.closing(run_jobs(jobs, workers, warm_up=False)) as results:
             for row, look in (item for looks in results for item in looks.items()):
                 file = videos.windows[camera].files[row] if camera in videos.windows else None
                 place = {"feature": camera, "episode": self._dataset.episodes.index[row]}
@@ -92,7 +92,10 @@ class Cameras:
             for file, rows in by_file.items()
             for batch in batched(rows, _EPISODES_PER_JOB)
         )
-        return (partial(_in_turn, batch) for batch in batched(jobs, max(8 * len(by_file) // len(windows.files), 1)))
+        return (
+            partial(_in_turn, batch)
+            for batch in batched(jobs, max(_EPISODES_PER_JOB * len(by_file) // len(windows.files), 1))
+        )
 
     def _image_jobs(self, camera: str) -> Iterator[Job]:
         placement, size = self._placement, self._dataset.info.features[camera].picture_size

@@ -87,6 +87,8 @@ def _entries(
             stats = {key: _numbers(given[key], feature, key) for key in (*MOMENTS, "count", *QUANTILES) if key in given}
             if len({len(values) for key, values in stats.items() if key != "count"}) > 1:
                 raise Fault("stats-shape", "statistics of several shapes", list(feature.shape))
+            if feature.dtype in PICTURES and not feature.is_depth:
+                _check_levels(stats)
             if episode is not None and "count" not in stats:
                 raise Fault("stats-missing", "nothing", "a count, by which episodes are weighted")
             if name not in BOOKKEEPING:
@@ -95,6 +97,14 @@ def _entries(
             fault.file, fault.feature, fault.episode = file, name, episode
             faults.append(fault)
     return entries
+
+
+def _check_levels(stats: Stats) -> None:
+    """Those of a picture rise from 0 to 1. Decoding tells of the mean and the deviation only."""
+    for keys in ("min", "mean", "max"), ("min", *filter(stats.__contains__, QUANTILES), "max"):
+        ladder = np.array([stats[key] for key in keys])
+        if (np.diff(ladder, axis=0, prepend=0, append=1) < -0.01).any():
+            raise Fault("stats-image", f"{', '.join(keys)} of {ladder.round(3).tolist()}", "them in order, from 0 to 1")
 
 
 def _numbers(given: Any, feature: Feature, key: str) -> np.ndarray:

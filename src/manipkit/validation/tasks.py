@@ -15,6 +15,10 @@ from manipkit.validation.rows import RowCheck, Rows
 _NUMBER = re.compile(r"\s*([-+]?\d+(\.\d*)?|nan|None|tensor\(\d+\))\s*")
 
 
+def is_instruction(text: object) -> bool:
+    return isinstance(text, str) and not _NUMBER.fullmatch(text)
+
+
 def task_check(dataset: Dataset, findings: Findings) -> RowCheck:
     """Checks the table, and returns the check of the rows."""
     tasks = read_tasks(dataset)
@@ -44,7 +48,7 @@ def _check_indices(dataset: Dataset, tasks: Tasks, findings: Findings) -> None:
 def _check_texts(tasks: Tasks, findings: Findings) -> None:
     seen = set()
     for index, text in zip(tasks.indices, tasks.texts, strict=True):
-        if not isinstance(text, str) or _NUMBER.fullmatch(text):
+        if not is_instruction(text):
             findings.add("task-number", f"{text!r} for task {index}", "an instruction", file=tasks.file)
             continue
         if not text.strip() or text in seen:

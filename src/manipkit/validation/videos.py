@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import dataclasses
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,26 +11,24 @@ import numpy as np
 
 from manipkit.core.batches import batched
 from manipkit.core.findings import Fault, Findings
-from manipkit.core.sizes import Size
 from manipkit.core.workers import run_jobs
 from manipkit.datasets import lerobot
 from manipkit.datasets.reader.dataset import Dataset, Windows
 from manipkit.datasets.reader.files import matching, parse_object, read_text
-from manipkit.datasets.reader.pictures import open_video
+from manipkit.validation.video_timing import Timing, time_videos
 
 REPAIR_LOG_PATH = "meta/repair.json"
 """Among other things, it tells how many frames of each video belong to episodes that were dropped."""
 
-
-@dataclass
-class _Timing:
-    size: Size
-    codec: str
-    frames: int
-    first_s: float
-    fault: Fault | None = None
-    """If the frames do not lie on one unbroken grid."""
-    gaps_s: tuple[float, ...] = ()
+_EPISODES_PER_JOB = 50
+_ALIASES = {
+    "libsvtav1": "av1",
+    "libaom-av1": "av1",
+    "libx264": "h264",
+    "avc1": "h264",
+    "libx265": "hevc",
+    "mp4v": "mpeg4",
+}
 
 
 class Videos:
@@ -51,11 +48,12 @@ class Videos:
         folder = {"v3.0": f"videos/{camera}/", "lewm": "videos/"}.get(dataset.layout, f"/{camera}/")
         present = [name for name in matching(dataset.root, "videos/**/*.mp4") if folder in name]
         names = list(dict.fromkeys([*stated.files, *(present if stated.stop_s is not None else ())]))
-        jobs = (partial(_time_all, dataset.root, batch, dataset.fps, self._tolerance_s) for batch in batched(names, 16))
-        with contextlib.closing(run_jobs(jobs, self._workers)) as results:
+        groups = batched(names, max(_EPISODES_PER_JOB * len(names) // len(stated.files), 1))
+        jobs = (partial(time_videos, dataset.root, group, dataset.fps, self._tolerance_s) for group in groups)
+        with contextlib.closing(run_jobs(jobs, self._workers, warm_up=False)) as results:
             timings = dict(zip(names, (timing for batch in results for timing in batch), strict=True))
 
-        self.frames |= {name: timing.frames for name, timing in timings.items() if isinstance(timing, _Timing)}
+        self.frames |= {name: timing.frames for name, timing in timings.items() if isinstance(timing, Timing)}
         windows = self.windows[camera] = dataclasses.replace(stated, start_s=stated.start_s.copy())
         if stated.stop_s is not None:
             windows.stop_s, windows.files = stated.stop_s.copy(), self._relinked(camera, present)
@@ -65,9 +63,8 @@ class Videos:
             users[windows.files[row]].append(row)
         for name, rows in users.items():
             self._check_file(camera, name, timings[name], np.array(rows))
-        for name in (
-            name for name in sorted(set(present) - set(windows.files)) if not self._findings.has("episode-unlisted")
-        ):
+        unused = [] if self._findings.has("episode-unlisted") else sorted(set(present) - set(windows.files))
+        for name in unused:
             # The converter to v3.0 joins whatever it finds.
             code = "file-stray" if dataset.layout.startswith("v2") else "file-unused"
             self._findings.add(code, "a video that no episode refers to", "no such file", file=name)
@@ -89,7 +86,7 @@ class Videos:
                 self._findings.add("video-file", found, expected, file=episodes.file, episode=index, feature=camera)
         return files
 
-    def _check_file(self, camera: str, name: str, timing: _Timing | Fault, rows: np.ndarray) -> None:
+    def _check_file(self, camera: str, name: str, timing: Timing | Fault, rows: np.ndarray) -> None:
         dataset, windows, feature = self._dataset, self.windows[camera], self._dataset.info.features[camera]
 
         def add(code: str, found: object, expected: object, touched: np.ndarray = rows) -> None:
@@ -98,29 +95,30 @@ class Videos:
             self._findings.add(code, found, expected, file=name, feature=camera, episode=episode, episodes=indices)
 
         if isinstance(timing, Fault):
-            return add(timing.code, timing.found, timing.expected)
-        if timing.size != feature.picture_size:
-            return add("picture-size", timing.size, feature.picture_size)
-        if timing.fault:
-            stops = windows.start_s[rows] + self._lengths[rows] / dataset.fps
-            hit = np.searchsorted(timing.gaps_s, windows.start_s[rows] - 1e-3) < np.searchsorted(
-                timing.gaps_s, stops - 1e-3
+            add(timing.code, timing.found, timing.expected)
+        elif timing.size != feature.picture_size:
+            add("picture-size", timing.size, feature.picture_size)
+        elif not timing.fault:
+            self._check_info(camera, timing)
+            for fault in self._window_faults(camera, name, timing, rows):
+                add(*fault)
+        elif timing.fault.code != "video-rate" or not self._findings.has("fps-mismatch"):
+            starts = windows.start_s[rows] - 0.5 / dataset.fps
+            gaps_before, gaps_by_end = np.searchsorted(
+                timing.gaps_s, [starts, starts + self._lengths[rows] / dataset.fps]
             )
-            if timing.fault.code != "video-rate" or not self._findings.has("fps-mismatch"):
-                add(timing.fault.code, timing.fault.found, timing.fault.expected, rows[hit] if hit.any() else rows)
-            return None
-        actual = {"width": timing.size.width, "height": timing.size.height, "fps": dataset.fps, "codec": timing.codec}
-        for key, value in actual.items():
-            said = (feature.info or {}).get(f"video.{key}", value)
-            if _ALIASES.get(str(said), said) != value and not (
-                isinstance(said, float) and abs(said / dataset.fps - 1) < 1e-3
-            ):
-                self._findings.add("video-info", f"video.{key} {said!r}", value, file=lerobot.INFO_PATH, feature=camera)
-        for fault in self._window_faults(camera, name, timing, rows):
-            add(*fault)
-        return None
+            hit = gaps_before < gaps_by_end
+            add(timing.fault.code, timing.fault.found, timing.fault.expected, rows[hit] if hit.any() else rows)
 
-    def _window_faults(self, camera: str, name: str, timing: _Timing, rows: np.ndarray) -> list[tuple[Any, ...]]:
+    def _check_info(self, camera: str, timing: Timing) -> None:
+        fps, info = self._dataset.fps, self._dataset.info.features[camera].info or {}
+        for key, value in {**timing.size._asdict(), "fps": fps, "codec": timing.codec}.items():
+            said = info.get(f"video.{key}", value)
+            is_rounded = key == "fps" and isinstance(said, float) and abs(said / fps - 1) < 1e-3
+            if _ALIASES.get(str(said), said) != value and not is_rounded:
+                self._findings.add("video-info", f"video.{key} {said!r}", value, file=lerobot.INFO_PATH, feature=camera)
+
+    def _window_faults(self, camera: str, name: str, timing: Timing, rows: np.ndarray) -> list[tuple[Any, ...]]:
         windows, fps, lengths = self.windows[camera], self._dataset.fps, self._lengths[rows]
         # In frames from the video's first.
         starts, slack = (windows.start_s[rows] - timing.first_s) * fps, self._tolerance_s * fps
@@ -158,46 +156,9 @@ class Videos:
         return faults
 
 
-_ALIASES = {
-    "libsvtav1": "av1",
-    "libaom-av1": "av1",
-    "libx264": "h264",
-    "avc1": "h264",
-    "libx265": "hevc",
-    "mp4v": "mpeg4",
-}
-
-
 def _spare_frames(root: Path) -> dict[str, int]:
     try:
         spare = parse_object(read_text(root, REPAIR_LOG_PATH), REPAIR_LOG_PATH).get("spare_frames")
     except Fault:
         return {}
     return {name: count for name, count in spare.items() if type(count) is int} if isinstance(spare, dict) else {}
-
-
-def _time_all(root: Path, names: list[str], fps: float, tolerance_s: float) -> list[_Timing | Fault]:
-    timings: list[_Timing | Fault] = []
-    for name in names:
-        try:
-            with open_video(root, name) as video:
-                times = video.frame_times()
-                timings.append(_Timing(video.size, video.codec, len(times), times[0], *_grid(times, fps, tolerance_s)))
-        except Fault as fault:
-            timings.append(fault)
-    return timings
-
-
-def _grid(times: np.ndarray, fps: float, tolerance_s: float) -> tuple[Fault | None, tuple[float, ...]]:
-    places, steps = (times - times[0]) * fps, np.diff(times)
-    off = np.abs(places - np.arange(len(times))) > tolerance_s * fps
-    if not off.any():
-        return None, ()
-    usual = float(np.median(steps))
-    if abs(usual * fps - 1) > 5e-4 and np.ptp(steps) < 0.1 * usual:
-        return Fault("video-rate", f"{1 / steps.mean():.5g} frames a second", f"{fps:g}"), ()
-    if abs(usual * fps - 1) < 0.1 and (gaps := times[:-1][steps * fps > 1.5] + 1 / fps).size:
-        lost = round(places[-1]) + 1 - len(times)
-        return Fault("video-dropped", f"{lost} missing, the first at {gaps[0]:.7g} s", "none"), tuple(gaps.tolist())
-    frame = int(off.argmax())
-    return Fault("video-rate", f"frame {frame} at {times[frame]:.7g} s", f"{times[0] + frame / fps:.7g} s"), ()

@@ -35,7 +35,8 @@ def read_metadata(root: Path, findings: Findings, partial: bool) -> Dataset:
     elif layout == "v3.0":
         files = matching(root, lerobot.DATA_GLOB)
     else:
-        files = matching(root, "data/**/*.parquet")
+        # `**` does not enter a chunk folder that is a link.
+        files = sorted({*matching(root, "data/**/*.parquet"), *matching(root, lerobot.DATA_GLOB)})
     return Dataset(root, layout, stated, info, table, files)
 
 

@@ -45,7 +45,7 @@ def check_lewm(
         with_h5 = True
     shards = zip(batched(episodes, SHARD_EPISODES), batched(sound_videos.tolist(), SHARD_EPISODES), strict=True)
     jobs = [ShardCheck(dataset.root, rows, threshold, with_h5, videos, every_frame) for rows, videos in shards]
-    with contextlib.closing(run_jobs(jobs, workers)) as results:
+    with contextlib.closing(run_jobs(jobs, workers, warm_up=False)) as results:
         for done, faults in enumerate(results, 1):
             for fault in faults:
                 findings.take(fault)

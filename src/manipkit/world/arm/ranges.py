@@ -3,7 +3,7 @@
 import json
 import os
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -57,23 +57,6 @@ class Ranges(pydantic.BaseModel):
             )
             value = dict(named_leaves(merged)).get(key.replace(".", "/"), first["input"])
             raise UsageError(f"In {source}, {key} cannot be {value!r:.80}: {fault[0].lower()}{fault[1:]}.") from None
-
-    def beyond(self, other: Self, prefix: str = "") -> Iterator[str]:
-        """The keys whose range is not within `other`'s."""
-        for name, own in self:
-            theirs = getattr(other, name)
-            if isinstance(own, Ranges):
-                yield from own.beyond(theirs, f"{prefix}{name}.")
-            elif not _is_within(own, theirs):
-                yield f"{prefix}{name} is {own}, against {theirs}"
-
-
-def _is_within(own: Any, theirs: Any) -> bool:
-    if isinstance(own, tuple):
-        return theirs[0] <= own[0] and own[1] <= theirs[1]
-    if isinstance(own, list):
-        return len(own) == len(theirs) and all(map(_is_within, own, theirs))
-    return own <= theirs
 
 
 def _load(given: str | os.PathLike[str]) -> Any:
