@@ -28,7 +28,7 @@ from manipkit.recording.carried import carried_files
 from manipkit.recording.layouts.base import Entry, Layout
 from manipkit.recording.resume import committed_so_far
 from manipkit.tasks.catalog import FILES_FOLDER
-from manipkit.validation.validate import validate
+from manipkit.validation.inspection import Inspection, Options
 from manipkit.world.archive import stored_episodes, write_archive
 from manipkit.world.episode import Episode, is_solved
 from manipkit.world.jobs import Job, as_jobs
@@ -81,7 +81,8 @@ def record(
 
 
 def _validated(root: Path, workers: int, progress: Progress) -> list[dict[str, Any]]:
-    report = validate(root, workers=workers, progress=progress)
+    # All were drawn and encoded alike, so decoding from more of them would show nothing new.
+    report = Inspection(root, Options(sampled_episodes=100, workers=workers, progress=progress)).findings.report()
     if not report["ok"]:
         message = report["findings"][0]["message"]
         raise IntegrityError(f"{root} was written, but is not valid. {message} `manipkit validate` tells more.")

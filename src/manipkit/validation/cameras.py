@@ -32,12 +32,14 @@ Job = Callable[[], dict[int, Look | Fault]]
 class Cameras:
     """As a check of the rows, it only notes the state at the frames that it will decode."""
 
-    def __init__(self, dataset: Dataset, placement: Placement, stated: Stated, findings: Findings, everything: bool):
+    def __init__(
+        self, dataset: Dataset, placement: Placement, stated: Stated, findings: Findings, most_episodes: int | None
+    ):
         self._dataset, self._placement, self._stated, self._findings = dataset, placement, stated, findings
         pixels = sum(np.prod(feature.picture_size, dtype=float) for feature in dataset.cameras(*PICTURES).values())
         counts = np.zeros(len(dataset.episodes), np.int64)
         counts[placement.listed[placement.whole]] = placement.counts[placement.whole]
-        self._frames = choose_frames(counts, int(pixels), everything)
+        self._frames = choose_frames(counts, int(pixels), most_episodes)
         self._states: dict[int, np.ndarray] = {}
         if (chosen := sum(map(len, self._frames.values()))) < counts.sum():
             findings.skipped["decoding every frame"] = (

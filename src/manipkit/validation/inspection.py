@@ -30,6 +30,7 @@ from manipkit.validation.timestamps import check_timestamps
 from manipkit.validation.values import Values
 from manipkit.validation.videos import Videos
 
+SAMPLED_EPISODES = 1000
 _NOT_IN_A_SNAPSHOT = ("tasks", "statistics", "videos", "pictures")
 
 
@@ -38,7 +39,8 @@ class Options:
     contract: Contract = field(default_factory=dict)
     partial: bool = False
     replay: bool = False
-    decode_all: bool = False
+    sampled_episodes: int | None = SAMPLED_EPISODES
+    """In how many some frames are decoded. None means every frame of all."""
     tolerance_s: float = 1e-4
     workers: int = 1
     progress: Progress = silent
@@ -89,7 +91,7 @@ class Inspection:
         stated = read_stated(dataset, findings) if is_lerobot else Stated()
         statistics, cameras = (
             Statistics(dataset, stated),
-            Cameras(dataset, placement, stated, findings, options.decode_all),
+            Cameras(dataset, placement, stated, findings, options.sampled_episodes),
         )
         if dataset.cameras(*PICTURES):
             checks["pictures"] = cameras
@@ -153,7 +155,7 @@ class Inspection:
             from manipkit.validation.lewm.dataset import check_lewm
 
             with findings.catching():
-                every_frame = options.decode_all or options.replay
+                every_frame = options.sampled_episodes is None or options.replay
                 check_lewm(dataset, videos.sound[LEWM_VIDEO], findings, every_frame, options.workers, options.progress)
         if options.replay:
             from manipkit.validation.replay import check_replay

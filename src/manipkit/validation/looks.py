@@ -12,7 +12,6 @@ from manipkit.core.findings import Fault
 from manipkit.core.sizes import Size
 from manipkit.datasets.reader.pictures import decode_image, image_cells, open_video
 
-MOST_EPISODES = 1000
 SAME_PICTURE = 15  # Of `coarse_difference`. Our compression has been seen to reach 9.
 _ALL_FRAMES_UP_TO, _ALL_PIXELS_UP_TO = 3000, 300_000_000
 _SPREAD_FRAMES = 5
@@ -37,13 +36,13 @@ class Look:
     last: np.ndarray
 
 
-def choose_frames(lengths: np.ndarray, pixels: int, everything: bool) -> dict[int, np.ndarray]:
-    """For rows of the episode table. A small dataset is decoded whole."""
+def choose_frames(lengths: np.ndarray, pixels: int, most_episodes: int | None) -> dict[int, np.ndarray]:
+    """For rows of the episode table. A small dataset is decoded whole, as is any if there is no limit."""
     rows, total = np.flatnonzero(lengths > 0), sum(lengths.tolist())
-    if everything or (total <= _ALL_FRAMES_UP_TO and total * pixels <= _ALL_PIXELS_UP_TO):
+    if most_episodes is None or (total <= _ALL_FRAMES_UP_TO and total * pixels <= _ALL_PIXELS_UP_TO):
         return {row: np.arange(lengths[row]) for row in rows.tolist()}
     # In runs of ten, so that most can be compared with the episode before.
-    rows = rows[np.arange(len(rows)) // 10 % -(-len(rows) // MOST_EPISODES) == 0]
+    rows = rows[np.arange(len(rows)) // 10 % -(-len(rows) // most_episodes) == 0]
     spread = np.linspace(0, 1, _SPREAD_FRAMES + 1)
     return {
         row: np.union1d(np.arange(min(3, length)), (spread * (length - 1)).astype(int))

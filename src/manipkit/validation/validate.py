@@ -10,7 +10,7 @@ from manipkit.core.progress import Progress, silent
 from manipkit.core.workers import worker_count
 from manipkit.datasets.manifest import MANIFEST_PATH, write_json
 from manipkit.validation.contract import read_contract
-from manipkit.validation.inspection import Inspection, Options
+from manipkit.validation.inspection import SAMPLED_EPISODES, Inspection, Options
 
 PathLike = str | os.PathLike[str]
 
@@ -46,7 +46,9 @@ def validate(
         raise UsageError(f"Only what manipkit recorded can be replayed, and {root} has no {MANIFEST_PATH}.")
 
     terms = read_contract(contract_path) if contract_path else {}
-    options = Options(terms, partial, replay, decode_all, tolerance, worker_count(workers), progress)
+    options = Options(
+        terms, partial, replay, None if decode_all else SAMPLED_EPISODES, tolerance, worker_count(workers), progress
+    )
     result = report_of(root, Inspection(root, options), strict)
     if report_path:
         report_path.parent.mkdir(parents=True, exist_ok=True)
