@@ -22,7 +22,8 @@ def load(root):
 def test_every_stored_episode_replays_bit_for_bit(dataset):
     task, episodes = load(dataset)
     assert len(episodes) == 130
-    for episode, states in zip(episodes, replay(task, episodes), strict=True):
+    for episode, again in zip(episodes, replay(task, episodes), strict=True):
+        states = again.states
         assert states.tobytes() == episode.states.tobytes()
 
 

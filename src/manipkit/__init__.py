@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from manipkit.evaluation.evaluate import evaluate as eval  # noqa: F401
     from manipkit.mending.repair import repair
     from manipkit.policies.for_env import expert_for
+    from manipkit.policies.learned.loading import load_policy
     from manipkit.policies.pusht.expert import PushTExpert
     from manipkit.recording.collect import collect
     from manipkit.recording.export import export
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from manipkit.reports.report import report
     from manipkit.reviewer.review import review
     from manipkit.tasks.catalog import list_tasks as list  # noqa: F401
+    from manipkit.training.train import train
     from manipkit.validation.validate import validate
     from manipkit.world.curriculum import Curriculum
 
@@ -34,9 +36,11 @@ __all__ = [
     "collect",
     "expert_for",
     "export",
+    "load_policy",
     "repair",
     "report",
     "review",
+    "train",
     "validate",
 ]
 
@@ -49,9 +53,11 @@ _LAZY = {
     "expert_for": "manipkit.policies.for_env:expert_for",
     "export": "manipkit.recording.export:export",
     "list": "manipkit.tasks.catalog:list_tasks",
+    "load_policy": "manipkit.policies.learned.loading:load_policy",
     "repair": "manipkit.mending.repair:repair",
     "report": "manipkit.reports.report:report",
     "review": "manipkit.reviewer.review:review",
+    "train": "manipkit.training.train:train",
     "validate": "manipkit.validation.validate:validate",
 }
 

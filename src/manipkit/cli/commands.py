@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option, Typer
 
 import manipkit
-from manipkit.cli import display, options
+from manipkit.cli import display, options, training
 
 # Plain help, because loading rich to draw it would double the wait.
 app = Typer(
@@ -16,6 +16,9 @@ app = Typer(
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+
+
+app.add_typer(training.app, name="train")
 
 
 def _print_version(asked: bool) -> None:
@@ -177,6 +180,7 @@ def evaluate(
     episodes: Annotated[int, Option(help="How many to play, one a seed.")] = 100,
     first_seed: Annotated[int, Option(help="Seeds under 100,000 appear in no dataset.")] = 0,
     assignments: options.Assignments = None,
+    blank_cameras: Annotated[bool, Option("--blank-cameras", help="Show a checkpoint black pictures.")] = False,
     report: options.ReportFile = None,
     workers: options.Workers = None,
 ) -> None:
@@ -188,6 +192,7 @@ def evaluate(
             episodes=episodes,
             first_seed=first_seed,
             settings=options.read_assignments(assignments),
+            blank_cameras=blank_cameras,
             report=report,
             workers=workers,
             progress=progress,

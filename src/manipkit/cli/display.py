@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import shlex
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -29,21 +30,23 @@ def progress_bar(if_interrupted: str = "") -> Iterator[Progress]:
         progress.TimeElapsedColumn(),
         progress.TimeRemainingColumn(),
         console=Console(stderr=True),
+        speed_estimate_period=600,
         auto_refresh=False,
         redirect_stdout=False,
     )
     rows: dict[str, progress.TaskID] = {}
     drawn = 0.0
 
-    def show(activity: str, done: int, total: int) -> None:
+    def show(description: str, done: int, total: int) -> None:
         nonlocal drawn
+        activity = description.partition(": ")[0]
         if activity not in rows:
             if done >= total:
                 return  # It was over at once.
             bar.start()
             rows[activity] = bar.add_task(activity, total=total, completed=done)
         due = time.monotonic() - drawn > 0.1
-        bar.update(rows[activity], completed=done, refresh=due)
+        bar.update(rows[activity], completed=done, description=description, refresh=due)
         if due:
             drawn = time.monotonic()
 
@@ -92,6 +95,17 @@ def print_evaluation(result: dict[str, Any]) -> None:
     )
     if rates := result["milestone_rates"]:
         _print_pairs(Stages=", ".join(f"{name.replace('_', ' ')} {rate:.1%}" for name, rate in rates.items()))
+
+
+def print_training(result: dict[str, Any]) -> None:
+    kept, path = result["kept"], result["path"]
+    print(f"Trained a policy for {result['task']} in {result['seconds'] / 60:.1f} minutes on {result['device']}.")
+    _print_pairs(
+        Solved=f"{kept['success_rate']:.0%} in validation, after {kept['frames']:,} frames of {kept['stage']}",
+        Video=f"{path}/policy.mp4",
+        Curves=shlex.join(["tensorboard", "--logdir", f"{path}/logs"]),
+        Next=shlex.join(["manipkit", "eval", result["task"], "--policy", path]),
+    )
 
 
 def print_validation(result: dict[str, Any]) -> None:

@@ -11,9 +11,7 @@ TaskName = Annotated[str, Argument(help="A name from `manipkit list`.")]
 Dataset = Annotated[str, Argument(help="The folder of a LeRobot or lewm dataset.")]
 OutFolder = Annotated[str, Argument(help="A new or empty folder, or a dataset that this command began.")]
 PictureSize = Annotated[str | None, Option(metavar="N|WxH", help="Of the pictures.")]
-PolicyName = Annotated[
-    str, Option(help="expert, or module:callable from a batch of observations to a batch of actions.")
-]
+PolicyName = Annotated[str, Option(help="expert, a shipped policy, a checkpoint's folder, or module:callable.")]
 Assignments = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="One of the task's gym.make keywords. Repeat it for more."),

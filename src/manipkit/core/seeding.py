@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 EVALUATION_SEEDS = 100_000  # No dataset uses a seed below this.
+VALIDATION_SEEDS = range(2**40 - 1000, 2**40)  # Training chooses its checkpoint on these, and plays those above.
 _SPAN = 900_000
 _DRAWN = 500_000  # Past this, too many draws would be repeats.
 
@@ -22,6 +23,10 @@ def seed_sequence(text: str) -> Iterator[int]:
             drawn += 1
             yield EVALUATION_SEEDS + value
     yield from itertools.count(EVALUATION_SEEDS + _SPAN)
+
+
+def training_seeds(rng: np.random.Generator, count: int) -> list[int]:
+    return rng.integers(VALIDATION_SEEDS.stop, 2**62, count).tolist()
 
 
 def uniform_noise(seeds: np.ndarray, steps: np.ndarray, purpose: str, width: int) -> np.ndarray:

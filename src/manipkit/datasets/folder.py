@@ -52,8 +52,8 @@ class Stage:
 
 
 class Folder:
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, manifest: str) -> None:
+        self.root, self._manifest = root, manifest
         self._staging, self._ready = root / _WORK / "staging", root / _WORK / "ready"
 
     @contextlib.contextmanager
@@ -76,19 +76,19 @@ class Folder:
     def recover(self) -> None:
         """Drop what was never committed, and put in place what was. The manifest goes last."""
         shutil.rmtree(self._staging, ignore_errors=True)
-        for name in sorted(Stage(self._ready).names(), key=lambda name: name == MANIFEST_PATH):
+        for name in sorted(Stage(self._ready).names(), key=lambda name: name == self._manifest):
             (self.root / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(self._ready / name, self.root / name)
         shutil.rmtree(self.root / _WORK, ignore_errors=True)
 
 
 @contextlib.contextmanager
-def claim(root: Path) -> Iterator[Folder]:
-    """Become the only writer of a folder that is new, empty or ours."""
+def claim(root: Path, manifest: str = MANIFEST_PATH) -> Iterator[Folder]:
+    """Become the only writer of a folder that is new, empty or ours, as its `manifest` shows."""
     existed = root.exists()
     if existed and not root.is_dir():
         raise UsageError(f"{root} is a file. Give a new or empty folder.")
-    if existed and not (root / MANIFEST_PATH).exists() and not (root / _WORK / "ready").exists():
+    if existed and not (root / manifest).exists() and not (root / _WORK / "ready").exists():
         theirs = sorted(entry.name for entry in root.iterdir() if entry.name not in _LITTER)
         if theirs:
             raise UsageError(
@@ -104,7 +104,7 @@ def claim(root: Path) -> Iterator[Folder]:
     except OSError as error:
         raise UsageError(f"Cannot write to {root}: {error.strerror}. Give another folder.") from None
     try:
-        folder = Folder(root)
+        folder = Folder(root, manifest)
         folder.recover()
         yield folder
     finally:

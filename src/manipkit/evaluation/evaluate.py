@@ -28,6 +28,7 @@ def evaluate(
     episodes: int = 100,
     first_seed: int = 0,
     settings: Mapping[str, Any] | None = None,
+    blank_cameras: bool = False,
     report: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     progress: Progress = silent,
@@ -39,10 +40,10 @@ def evaluate(
     check_count("episodes", episodes, 1, EVALUATION_SEEDS)
     check_count("first_seed", first_seed, 0, 2**62)
     report_path = None if report is None else output_file(report)
-    player = Player(task, policy, settings)
+    player = Player(task, policy, settings, blank_cameras)
 
     rows: list[dict[str, Any]] = []
-    jobs = player.jobs(range(first_seed, first_seed + episodes), "solved" if player.task.ends_on_success else "horizon")
+    jobs = player.jobs(range(first_seed, first_seed + episodes), player.task.judged_until)
     summaries = (partial(_summarise, player.task, job) for job in jobs)
     progress("Evaluating", 0, episodes)
     with contextlib.closing(run_jobs(summaries, worker_count(workers))) as results:
@@ -57,6 +58,7 @@ def evaluate(
         "max_episode_steps": player.horizon,
         "policy": player.policy_name,
         "planner": player.planner,
+        "blank_cameras": blank_cameras,
         "first_seed": int(first_seed),
         "episodes": len(rows),
         "success_rate": len(steps) / len(rows),

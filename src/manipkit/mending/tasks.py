@@ -41,9 +41,8 @@ def _witnessed(dataset: Dataset, placement: Placement) -> dict[int, set[str]]:
     for file, rows in zip(placement.files, np.diff(placement.file_bounds), strict=True):
         column = np.full(rows, np.nan)
         with contextlib.suppress(Fault, ValueError):
-            column[:] = np.vstack(
-                [read_cells(each[0], (1,)).values for each in batches(dataset.root, file, ["task_index"])]
-            )[:, 0]
+            cells = (read_cells(each[0], (1,)).values for each in batches(dataset.root, file, ["task_index"]))
+            column[:] = np.vstack([each for each in cells if each is not None])[:, 0]
         parts.append(column)
     indices = np.concatenate(parts)
     for stored, row in enumerate(placement.listed.tolist()):

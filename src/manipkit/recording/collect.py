@@ -12,13 +12,13 @@ from manipkit.core.seeding import seed_sequence
 from manipkit.core.workers import worker_count
 from manipkit.datasets.manifest import Recipe
 from manipkit.policies.player import Player, PolicySpec
-from manipkit.recording.carried import stored_settings
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
 from manipkit.recording.recorder import Recorded, record
+from manipkit.tasks.carried import stored_settings
 from manipkit.world.episode import Episode
 from manipkit.world.jobs import Job
-from manipkit.world.rollout import Until
+from manipkit.world.task import Until
 
 MOST_EPISODES = 10_000_000
 

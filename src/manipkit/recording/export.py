@@ -12,16 +12,15 @@ from manipkit.core.paths import refuse_inside, user_path
 from manipkit.core.progress import Progress, silent
 from manipkit.core.workers import worker_count
 from manipkit.datasets.manifest import read_manifest
-from manipkit.recording.carried import stored_settings
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
 from manipkit.recording.recorder import Recorded, record
 from manipkit.tasks import catalog
+from manipkit.tasks.carried import stored_settings
 from manipkit.world.archive import stored_episodes
 from manipkit.world.episode import Episode
 from manipkit.world.jobs import Job, as_jobs
 from manipkit.world.replay import proved
-from manipkit.world.task import Task
 
 
 def export(
@@ -43,7 +42,8 @@ def export(
     refuse_inside(out_root, source_root)
     original = manifest.recipe
     before = catalog.task_of(original, source_root)
-    task = _restyled(before, catalog.task_of(original, source_root, settings), settings or {})
+    task = catalog.task_of(original, source_root, settings)
+    catalog.refuse_other_episodes(before, task, settings or {})
     format = format or original.format
     if size is None and format == original.format and task.picture_size == before.picture_size:
         size = original.size
@@ -58,13 +58,3 @@ def export(
 
     recipe = original.model_copy(update=changes)
     return record(out_root, recipe, layout, source, manifest.episodes, worker_count(workers), progress)
-
-
-def _restyled(before: Task, after: Task, settings: Mapping[str, Any]) -> Task:
-    for key in settings.keys() - set(after.looks):
-        if getattr(before.settings, key) != getattr(after.settings, key):
-            raise UsageError(
-                f"Another {key} would change the episodes, which export only replays. Use collect for that. "
-                f"Export can set: {', '.join(after.looks)}."
-            )
-    return after

@@ -24,9 +24,9 @@ from manipkit.datasets.manifest import (
     write_json,
 )
 from manipkit.recording.card import CARD_PATH, card_text
-from manipkit.recording.carried import carried_files
 from manipkit.recording.layouts.base import Entry, Layout
 from manipkit.recording.resume import committed_so_far
+from manipkit.tasks.carried import carried_files
 from manipkit.tasks.catalog import FILES_FOLDER
 from manipkit.validation.inspection import Inspection, Options
 from manipkit.world.archive import stored_episodes, write_archive

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from manipkit.core.errors import unknown
+from manipkit.core.errors import UsageError, unknown
+from manipkit.tasks.carried import with_carried_files
 
 if TYPE_CHECKING:
     from manipkit.datasets.manifest import Recipe
@@ -28,6 +29,8 @@ class Entry:
     """A policy class with `for_task` and `revision`."""
     adapters: tuple[str, str] = ("manipkit.envs.arm:ArmEnv", "manipkit.envs.arm:ArmVectorEnv")
     """The single and the vector env."""
+    codec: str = "manipkit.policies.learned.codec:Codec"
+    """How networks see it."""
 
     @property
     def env_id(self) -> str:
@@ -45,6 +48,7 @@ TASKS = (
         max_episode_steps=300,
         expert="manipkit.policies.pusht.expert:PushTExpert",
         adapters=("manipkit.envs.single:TaskEnv", "manipkit.envs.vector:TaskVectorEnv"),
+        codec="manipkit.policies.pusht.codec:PushTCodec",
     ),
     Entry(
         name="push-puck",
@@ -103,8 +107,15 @@ def make_task(env_id: str, keywords: Mapping[str, Any]) -> Task:
 
 def task_of(recipe: Recipe, root: Path, changes: Mapping[str, Any] | None = None) -> Task:
     """The task that the dataset in `root` was recorded in."""
-    env_id, settings = find(recipe.task).env_id, dict(recipe.settings)
-    for key in task_type(env_id).file_settings:
-        if settings.get(key) is not None:
-            settings[key] = str(root / FILES_FOLDER / Path(str(settings[key])).name)
+    env_id = find(recipe.task).env_id
+    settings = with_carried_files(task_type(env_id), recipe.settings, root / FILES_FOLDER)
     return make_task(env_id, {**settings, **(changes or {})})
+
+
+def refuse_other_episodes(recorded: Task, changed: Task, changes: Mapping[str, Any]) -> None:
+    for key in changes.keys() - set(changed.looks):
+        if getattr(recorded.settings, key) != getattr(changed.settings, key):
+            raise UsageError(
+                f"Another {key} would change the episodes, which are only replayed. Use collect for that. "
+                f"These can be set: {', '.join(changed.looks)}."
+            )

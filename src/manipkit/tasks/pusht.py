@@ -20,7 +20,7 @@ from manipkit.world.task import Arrays, Count, Feed, Number, Observation, Settin
 from manipkit.world.world import ACTION_LIMIT, as_numbers
 
 _PUSHER = Signal((2,), "float64", 0, tee.ARENA, "px", "encoders", ("x", "y"))
-_KEYPOINTS = np.array([corner for piece in tee.PIECES for corner in corners(piece, 0j, 1 + 0j)])
+KEYPOINTS = np.array([corner for piece in tee.PIECES for corner in corners(piece, 0j, 1 + 0j)])
 
 Side = Annotated[Count, Field(le=LARGEST, description=f"a whole number of pixels from 1 to {LARGEST}")]
 InArena = Annotated[Number, Field(ge=0, le=tee.ARENA)]
@@ -55,9 +55,14 @@ class PlanarTask(Task):
     robot = "pusht"
     fps = tee.CONTROL_HZ
     horizon = 200
+    state_keywords: ClassVar[dict[str, Any]] = {"obs_type": "environment_state_agent_pos"}
     recorded = {"observation.state": _PUSHER}  # noqa: RUF012
 
     settings: PlanarSettings
+
+    @classmethod
+    def camera_keywords(cls, size: Size) -> dict[str, Any]:
+        return {"obs_type": "pixels_agent_pos", "observation_width": size.width, "observation_height": size.height}
 
     @property
     def block_cog(self) -> complex:
@@ -174,7 +179,7 @@ class PushT(PlanarTask):
         if obs_type == "pixels_agent_pos":
             return {"pixels": render(state, self.picture_size), "agent_pos": state["pusher_pos"].copy()}
         x, y, angle = state["block_pose"].T[:, :, None]
-        keypoints = (x + 1j * y + _KEYPOINTS * np.exp(1j * angle)).view(np.float64)
+        keypoints = (x + 1j * y + KEYPOINTS * np.exp(1j * angle)).view(np.float64)
         observation = {"environment_state": keypoints, "agent_pos": state["pusher_pos"].copy()}
         return observation | {"goal_pose": state["goal_pose"].copy()} if self._shows_goal else observation
 

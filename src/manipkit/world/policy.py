@@ -1,24 +1,28 @@
 """Anything that chooses actions."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from manipkit.world.task import Arrays
+from manipkit.world.task import Arrays, Task
 
 
 class Policy(ABC):
     """Batched: observations and actions have a row for each world."""
 
-    privileged: ClassVar[bool] = False
-    """Whether it is shown the task's `expert_view` in place of its observation."""
+    def see(self, task: Task, state: np.ndarray) -> Any:
+        """What it acts on. A privileged policy takes more than the task's observation."""
+        return task.observe(state)
 
     def reset(self, mask: np.ndarray) -> None:  # noqa: B027
         """New episodes start in the worlds where `mask` is true."""
 
     @abstractmethod
     def act(self, observation: Any) -> np.ndarray: ...
+
+    def overruled(self, observation: Any, actions: np.ndarray) -> None:  # noqa: B027
+        """Other actions were taken than those that it just chose."""
 
     def notes(self) -> Arrays:
         """Labels for the actions just chosen, which are recorded beside them."""

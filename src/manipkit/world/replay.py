@@ -1,6 +1,7 @@
 """Proves episodes by simulating them again from their seeds and actions."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,10 +14,10 @@ from manipkit.world.world import World
 TOLERANCE = 1e-3
 
 
-def replay(task: Task, episodes: list[Episode]) -> list[np.ndarray]:
-    """The states that each episode's seed and actions lead to."""
+def replay(task: Task, episodes: list[Episode]) -> list[Episode]:
+    """With the set-ups and states that their seeds and actions lead to."""
     world, longest = World(task, len(episodes)), max(map(len, episodes))
-    world.reset(range(len(episodes)), [np.random.default_rng(episode.seed) for episode in episodes])
+    setups = world.reset(range(len(episodes)), [np.random.default_rng(episode.seed) for episode in episodes])
     # Shorter episodes repeat their last action, and those states are dropped.
     actions = np.stack([each.actions[np.minimum(np.arange(longest), len(each) - 1)] for each in episodes], 1)
     states = np.empty((longest + 1, len(episodes)), world.state.dtype)
@@ -24,13 +25,20 @@ def replay(task: Task, episodes: list[Episode]) -> list[np.ndarray]:
     for step in range(longest):
         world.step(actions[step])
         states[step + 1] = world.state
-    return [states[: len(episode) + 1, index] for index, episode in enumerate(episodes)]
+    return [
+        replace(episode, setup=setups[index], states=states[: len(episode) + 1, index].copy())
+        for index, episode in enumerate(episodes)
+    ]
 
 
 def proved(task: Task, episodes: list[Episode]) -> list[Episode]:
-    """The same episodes, once their stored states have been shown to follow from their actions."""
-    for episode, states in zip(episodes, replay(task, episodes), strict=True):
-        for (field, replayed), (_, stored) in zip(_fields(states), _fields(episode.states), strict=True):
+    """The same episodes, once their stored states have been shown to follow from their actions.
+
+    If the task's states hold more or less than was stored, such as a random look, the replayed ones are returned.
+    """
+    replays = replay(task, episodes)
+    for episode, again in zip(episodes, replays, strict=True):
+        for field, replayed, stored in _shared_fields(again.states, episode.states):
             close = np.isclose(replayed, stored, rtol=0, atol=TOLERANCE, equal_nan=True)
             if not close.all():
                 step = int(np.argwhere(~close)[0, 0])
@@ -39,9 +47,11 @@ def proved(task: Task, episodes: list[Episode]) -> list[Episode]:
                     f"{replayed[step]}, but {stored[step]} is stored. The dataset is "
                     f"damaged, or needs the manipkit that made it (commit {episode.commit})."
                 )
-    return episodes
+    return episodes if replays[0].states.dtype.names == episodes[0].states.dtype.names else replays
 
 
-def _fields(records: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    for name in records.dtype.names or ():
-        yield from _fields(records[name]) if records[name].dtype.names else [(name, records[name])]
+def _shared_fields(first: np.ndarray, second: np.ndarray) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    for name in first.dtype.names or ():
+        if name in (second.dtype.names or ()):
+            parts = first[name], second[name]
+            yield from _shared_fields(*parts) if first[name].dtype.names else [(name, *parts)]

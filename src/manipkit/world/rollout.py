@@ -1,17 +1,16 @@
 """Plays episodes with a policy."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from manipkit.core.provenance import commit
 from manipkit.world.episode import Episode
 from manipkit.world.policy import Policy
-from manipkit.world.task import Arrays, Task
+from manipkit.world.task import Arrays, Task, Until
 from manipkit.world.world import World
-
-Until = Literal["solved", "horizon"]
 
 
 def rollout(task: Task, policy: Policy, seeds: Sequence[int], horizon: int, until: Until) -> list[Episode]:
@@ -19,7 +18,7 @@ def rollout(task: Task, policy: Policy, seeds: Sequence[int], horizon: int, unti
     world = World(task, len(seeds))
     setups = world.reset(range(len(seeds)), [np.random.default_rng(seed) for seed in seeds])
     policy.reset(np.ones(len(seeds), bool))
-    see = task.expert_view if policy.privileged else task.observe
+    see = partial(policy.see, task)
 
     states = np.empty((horizon + 1, len(seeds)), world.state.dtype)
     actions = np.empty((horizon, len(seeds), *task.action.shape), task.action.dtype)

@@ -1,8 +1,9 @@
 """What a task defines."""
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable, Iterator, Mapping
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import pydantic
@@ -14,6 +15,7 @@ from manipkit.core.sizes import Size
 from manipkit.sim.base import Sim
 
 Arrays = dict[str, np.ndarray]
+Until = Literal["solved", "horizon"]
 Observation = np.ndarray | dict[str, Any]
 
 
@@ -21,6 +23,10 @@ def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("a number is needed")
     return value
+
+
+def as_text(given: Any) -> Any:
+    return os.fspath(given) if isinstance(given, os.PathLike) else given
 
 
 Number = Annotated[float, pydantic.BeforeValidator(_not_boolean)]
@@ -32,12 +38,13 @@ class Settings(pydantic.BaseModel):
     """A task's `gym.make` keywords."""
 
     model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    noun: ClassVar[str] = "setting"
 
     @classmethod
     def read(cls, keywords: Mapping[str, Any]) -> Self:
         for key in keywords:
             if key not in cls.model_fields:
-                raise unknown("setting", key, cls.model_fields)
+                raise unknown(cls.noun, key, cls.model_fields)
         try:
             return cls(**keywords)
         except pydantic.ValidationError as error:
@@ -45,7 +52,7 @@ class Settings(pydantic.BaseModel):
                 raise cause from None
             key = str(error.errors()[0]["loc"][0])
             expected = cls.model_fields[key].description
-            raise UsageError(f"The setting {key} cannot be {keywords[key]!r}. Give {expected}.") from None
+            raise UsageError(f"The {cls.noun} {key} cannot be {keywords[key]!r}. Give {expected}.") from None
 
 
 class Feed(NamedTuple):
@@ -83,6 +90,10 @@ class Task(ABC):
     """Others of 0 or 1, whose rate an evaluation reports."""
     tunable: ClassVar[tuple[str, ...]] = ()
     """The settings that `tune` can change."""
+    annealed: ClassVar[dict[str, tuple[float, ...]]] = {}
+    """The values that some of those take, in turn, as reinforcement learning goes on."""
+    state_keywords: ClassVar[dict[str, Any]]
+    """The settings under which a teacher sees it."""
 
     settings: Settings
     action: Signal
@@ -94,6 +105,22 @@ class Task(ABC):
 
     @abstractmethod
     def __init__(self, settings: Any) -> None: ...
+
+    @property
+    def judged_until(self) -> Until:
+        """How long an evaluation plays an episode."""
+        return "solved" if self.ends_on_success else "horizon"
+
+    @classmethod
+    @abstractmethod
+    def camera_keywords(cls, size: Size) -> dict[str, Any]:
+        """The settings under which a student sees it."""
+
+    def beyond(self, other: Any) -> Iterator[str]:
+        """The settings by which its episodes can lie outside those of another task of its kind."""
+        for key, value in self.settings:
+            if key not in (*self.looks, "observation_noise") and value != (theirs := getattr(other.settings, key)):
+                yield f"{key} is {value!r}, against {theirs!r}"
 
     def tune(self, **changes: Any) -> None:
         """Change settings between episodes, as a curriculum does."""
@@ -142,10 +169,6 @@ class Task(ABC):
     @abstractmethod
     def info(self, state: np.ndarray) -> Arrays:
         """Reported after resets and steps."""
-
-    def expert_view(self, state: np.ndarray) -> Any:
-        """What a privileged policy acts on."""
-        return self.info(state)
 
     @abstractmethod
     def metrics(self, state: np.ndarray) -> Arrays:

@@ -8,7 +8,7 @@ import numpy as np
 from manipkit.core import poses
 from manipkit.world.arm.task import ArmTask
 from manipkit.world.policy import Policy
-from manipkit.world.task import Arrays
+from manipkit.world.task import Arrays, Task
 
 OwnTask = TypeVar("OwnTask", bound=ArmTask)
 OPEN, CLOSE = -1.0, 1.0
@@ -27,7 +27,6 @@ class Move(NamedTuple):
 class ArmExpert(Policy, Generic[OwnTask]):
     """A feedback law from any state to a tool pose. It has no memory, so it recovers, and can label any state."""
 
-    privileged = True
     revision: ClassVar[str]
 
     def __init__(self, task: OwnTask) -> None:
@@ -44,6 +43,9 @@ class ArmExpert(Policy, Generic[OwnTask]):
     def orientation(self, state: np.ndarray) -> np.ndarray:
         """Of the tool, in the world. By default it stays as it started."""
         return poses.compose(self.task.base_pose(state)[:, 3:], self.task.rig.home_pose_base[3:])
+
+    def see(self, task: Task, state: np.ndarray) -> np.ndarray:
+        return state
 
     def act(self, observation: Any) -> np.ndarray:
         moves, worlds = self.moves(observation), np.arange(len(observation))

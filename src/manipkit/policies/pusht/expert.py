@@ -10,7 +10,7 @@ from manipkit.core.errors import UsageError
 from manipkit.policies.pusht.pilot import Pilot
 from manipkit.tasks.pusht import PlanarSettings, PlanarTask
 from manipkit.world.policy import Policy
-from manipkit.world.task import Arrays
+from manipkit.world.task import Arrays, Task
 
 _KEYS = ("pos_agent", "vel_agent", "block_pose", "goal_pose")
 
@@ -21,7 +21,6 @@ class PushTExpert(Policy):
     Its keywords are the env's: `contact_friction`, `block_cog` and `success_threshold`.
     """
 
-    privileged = True
     revision = "two-bout-search-1"
     """Changes whenever the actions do, so that one dataset never mixes two experts."""
 
@@ -33,6 +32,9 @@ class PushTExpert(Policy):
     @classmethod
     def for_task(cls, task: PlanarTask) -> Self:
         return cls(**task.settings.model_dump(include=set(PlanarSettings.model_fields)))
+
+    def see(self, task: Task, state: np.ndarray) -> Arrays:
+        return task.info(state)
 
     def reset(self, mask: np.ndarray | None = None) -> None:
         """Forget the episodes where `mask` is true, or all of them."""

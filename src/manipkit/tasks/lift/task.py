@@ -1,5 +1,6 @@
 """The task: its episodes, rewards and outcomes."""
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +11,9 @@ from pydantic import BeforeValidator, Field
 from manipkit.core import poses
 from manipkit.core.seeding import Streams
 from manipkit.core.signals import Signal
+from manipkit.core.sizes import Size
 from manipkit.robots.cell import TABLE, TABLE_HEIGHT
+from manipkit.sense.cameras import DEFAULT_CAMERAS
 from manipkit.sense.vision import Scene
 from manipkit.sim.mujoco.physics import Parameters
 from manipkit.tasks.lift import bottle
@@ -62,6 +65,9 @@ class LiftBottle(ArmTask):
     milestones = ("reached", "grasped", "lifted", "lifted_high")
     counted = ("goal_fallback",)
     tunable = ("dr_scale", "speed_weight")
+    annealed = {"speed_weight": (-0.01, -0.1, -1.0)}  # noqa: RUF012
+    looks = (*ArmTask.looks, "visual")
+    state_keywords = {"visual": False, "obs_mode": "default"}  # noqa: RUF012
     tool, rotates = "gripper", True
     home_base = (0.656032, -0.138629, 0.265982)
     cameras = {"base_camera": {"eye": (1.05, 0.0, 0.55), "target": (0.6, 0.0, 0.0)}}  # noqa: RUF012
@@ -73,6 +79,20 @@ class LiftBottle(ArmTask):
     }
 
     settings: LiftSettings
+
+    @classmethod
+    def camera_keywords(cls, size: Size) -> dict[str, Any]:
+        return {"visual": True, "obs_mode": "default", "cameras": DEFAULT_CAMERAS, "camera_cfgs": size._asdict()}
+
+    def beyond(self, other: "LiftBottle") -> Iterator[str]:
+        own, theirs = self.settings, other.settings
+        yield from (each for each in super().beyond(other) if not each.startswith(("randomisation", *self.tunable)))
+        if own.dr_scale > theirs.dr_scale:
+            yield f"dr_scale is {own.dr_scale}, against {theirs.dr_scale}"
+        for name, section in own.randomisation:
+            if name != "appearance":
+                wider = section.beyond(own.dr_scale, getattr(theirs.randomisation, name), theirs.dr_scale)
+                yield from (f"{name}.{each}" for each in wider)
 
     def objects(self) -> str:
         return self.settings.randomisation.bottle.mjcf()

@@ -1,7 +1,7 @@
 """Parts from which a task draws its episodes. Each takes as many numbers at any scale, and none of them at scale 0."""
 
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -49,6 +49,10 @@ class Spot(Ranges):
 
     reach_m: Annotated[Pair, within(0, 3)]
     whole_table: bool
+
+    def _span(self, key: str, scale: float) -> tuple[Any, Any]:
+        """Scale does not narrow the ring, and `whole_table` does away with it."""
+        return (0, math.inf) if self.whole_table and key == "reach_m" else super()._span(key, 1)
 
     def draw(
         self, rig: Rig, mocap: np.ndarray, nominal: tuple[float, float], rng: np.random.Generator, scale: float

@@ -3,10 +3,11 @@
 import json
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import numpy as np
 import pydantic
 from pydantic import AfterValidator, Field
 
@@ -57,6 +58,18 @@ class Ranges(pydantic.BaseModel):
             )
             value = dict(named_leaves(merged)).get(key.replace(".", "/"), first["input"])
             raise UsageError(f"In {source}, {key} cannot be {value!r:.80}: {fault[0].lower()}{fault[1:]}.") from None
+
+    def beyond(self, scale: float, other: Self, other_scale: float) -> Iterator[str]:
+        """The keys of a section that can draw a value which the other section cannot."""
+        for key, value in self:
+            (low, high), (least, most) = self._span(key, scale), other._span(key, other_scale)
+            if np.shape(low) != np.shape(least) or np.any((low < least - 1e-12) | (high > most + 1e-12)):
+                yield f"{key} is {np.array(value).tolist()}, against {np.array(getattr(other, key)).tolist()}"
+
+    def _span(self, key: str, scale: float) -> tuple[Any, Any]:
+        value = getattr(self, key)
+        middle, width = (sum(value) / 2, (value[1] - value[0]) / 2) if isinstance(value, tuple) else (0, value)
+        return middle - scale * np.array(width), middle + scale * np.array(width)
 
 
 def _load(given: str | os.PathLike[str]) -> Any:

@@ -1,13 +1,12 @@
 """The `gym.make` keywords of every arm task."""
 
-import os
 from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from manipkit.core.trees import map_leaves
-from manipkit.world.task import Count, Settings, Whole
+from manipkit.world.task import Count, Settings, Whole, as_text
 
 LONGEST_DELAY = 20
 
@@ -20,10 +19,6 @@ def _ordered(bounds: tuple[int, int]) -> tuple[int, int]:
     if bounds[0] > bounds[1]:
         raise ValueError("the least comes first")
     return bounds
-
-
-def _as_text(given: Any) -> Any:
-    return os.fspath(given) if isinstance(given, os.PathLike) else given
 
 
 def _as_names(given: Any) -> Any:
@@ -42,7 +37,7 @@ ObsMode = Literal[
     "default", "state_dict", "state", "image", "rgbd", "pointcloud", "rgbd+robot_seg", "pointcloud+robot_seg"
 ]
 Delay = Annotated[Whole, Field(le=LONGEST_DELAY)]
-FileName = Annotated[str | None, BeforeValidator(_as_text)]
+FileName = Annotated[str | None, BeforeValidator(as_text)]
 Names = Annotated[tuple[str, ...] | None, BeforeValidator(_as_names)]
 
 

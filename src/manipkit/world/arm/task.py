@@ -44,6 +44,7 @@ class ArmTask(Task):
     reset_options = ()
     looks: ClassVar[tuple[str, ...]] = ("obs_mode", "camera_cfgs", "cameras")
     file_settings = ("arm_mjcf",)
+    state_keywords: ClassVar[dict[str, Any]] = {"obs_mode": "state"}
     fps = CONTROL_HZ
 
     settings: ArmSettings
@@ -64,6 +65,10 @@ class ArmTask(Task):
         if self.live_model is not None:
             return type(self), (self.settings,), {"live_model": self.live_model}
         return _shared, (type(self), self.settings.model_dump_json())
+
+    @classmethod
+    def camera_keywords(cls, size: Size) -> dict[str, Any]:
+        return {"obs_mode": "rgbd", "camera_cfgs": size._asdict()}
 
     @functools.cached_property
     def observation(self) -> Any:  # type: ignore[override]
@@ -138,9 +143,6 @@ class ArmTask(Task):
             state, poses.to_frame(self.base_pose(state), wanted), queued[:, : len(controller.names)]
         )
         return np.column_stack([actions, grip]) if self.rig.has_gripper else actions
-
-    def expert_view(self, state: np.ndarray) -> np.ndarray:
-        return state
 
     def solved(self, state: np.ndarray) -> np.ndarray:
         return self.success(state)

@@ -1,0 +1,1 @@
+"""Networks as policies, and the checkpoints that hold them."""

@@ -1,0 +1,73 @@
+"""What a checkpoint says of itself, in `policy.json`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from manipkit.core.errors import UsageError
+from manipkit.datasets.manifest import read_model
+from manipkit.policies.learned.contract import Contract
+
+FORMAT_VERSION = 1
+CARD, WEIGHTS = "policy.json", "policy.safetensors"
+
+Hidden = Annotated[tuple[Annotated[int, Field(ge=1, le=4096)], ...], Field(min_length=1, max_length=16)]
+Steps = Annotated[int, Field(ge=1, le=100)]
+Modes = Annotated[int, Field(ge=1, le=64)]
+
+
+class Architecture(BaseModel, frozen=True):
+    trunk: Literal["mlp", "transformer"] = "mlp"
+    hidden: Hidden
+    """The widths of the MLP. A transformer has a layer of each width, in its encoder and in its decoder."""
+    chunk: Steps = 1
+    """How many actions it predicts,"""
+    execute: Steps = 1
+    """and how many of them are taken before it is asked again."""
+    modes: Modes = 1
+    """How many different chunks it weighs. It takes the likeliest."""
+
+
+class Point(BaseModel):
+    """Of the learning curve."""
+
+    stage: str
+    seconds: float
+    frames: int
+    success_rate: float
+
+
+class Training(BaseModel):
+    command: str
+    seed: int
+    plan: dict[str, Any]
+    """All that decides the result, beside the settings."""
+    device: str
+    threads: int = 1
+    rounds: int = 0
+    seconds: float = 0
+    finished: bool = False
+    curve: list[Point] = []
+    kept: Point | None = None
+    """Where the weights are from."""
+    reached: dict[str, Any] = {}
+    """The settings that a curriculum had not yet brought to their full value by then."""
+
+
+class Card(BaseModel):
+    format_version: int = FORMAT_VERSION
+    contract: Contract
+    settings: dict[str, Any]
+    architecture: Architecture
+    training: Training
+    versions: dict[str, str]
+
+
+def read_card(folder: Path) -> Card:
+    class Versioned(BaseModel):
+        format_version: int
+
+    if (version := read_model(folder / CARD, Versioned).format_version) != FORMAT_VERSION:
+        raise UsageError(f"{folder} has checkpoint format {version}, which is newer than this manipkit. Upgrade it.")
+    return read_model(folder / CARD, Card)

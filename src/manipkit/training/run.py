@@ -1,0 +1,155 @@
+"""Takes learners through their rounds, with logs, validation and checkpoints."""
+
+import contextlib
+import shutil
+import statistics
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch.utils.tensorboard import SummaryWriter
+
+from manipkit.core.errors import ManipkitError, UsageError
+from manipkit.core.progress import Progress
+from manipkit.core.seeding import VALIDATION_SEEDS
+from manipkit.datasets.folder import Folder, Stage, claim
+from manipkit.datasets.manifest import write_json
+from manipkit.policies.learned.card import CARD, WEIGHTS, Card, Point, read_card
+from manipkit.policies.learned.policy import LearnedPolicy, read_tensors
+from manipkit.tasks.carried import carried_files
+from manipkit.training.film import FILM, write_film
+from manipkit.training.learner import Learner, Tensors
+from manipkit.world.episode import is_solved
+from manipkit.world.rollout import rollout
+
+_RESUME, _LOGS = "resume", "logs"
+_STATE = f"{_RESUME}/state.safetensors"
+_VALIDATIONS = 8  # In each stage.
+_SAVE_EVERY_S = 60
+
+
+def run(
+    out: Path, card: Card, policy: LearnedPolicy, learners: list[Learner], episodes: int, progress: Progress
+) -> Card:
+    """Train the actor of `policy` into the folder `out`, or resume the same training there."""
+    with claim(out, CARD) as folder:
+        card = _resumed(out, card) if (out / CARD).exists() else card
+        if not card.training.finished:
+            _Run(folder, card, policy, episodes, progress).train(learners)
+        shutil.rmtree(out / _RESUME, ignore_errors=True)
+    return card
+
+
+def _resumed(out: Path, wanted: Card) -> Card:
+    card = read_card(out)
+    found, asked = (
+        {**each.training.plan, **each.settings, **dict(each.architecture), "contract": each.contract}
+        for each in (card, wanted)
+    )
+    for key in asked:
+        if found.get(key) != asked[key]:
+            raise UsageError(
+                f"{out} holds a training whose {key} is {found.get(key)!r:.200}, not {asked[key]!r:.200}. "
+                f"Give another folder, or resume it with: {card.training.command}"
+            )
+    return card
+
+
+class _Run:
+    def __init__(self, folder: Folder, card: Card, policy: LearnedPolicy, episodes: int, progress: Progress) -> None:
+        self._folder, self._card, self._training = folder, card, card.training
+        self._policy, self._episodes, self._progress = policy, episodes, progress
+        self._saved_at = time.monotonic()
+        self._began_at = self._saved_at - card.training.seconds
+
+    def train(self, learners: list[Learner]) -> None:
+        training, first = self._training, 0
+        with contextlib.ExitStack() as stack:
+            log = None
+            for learner in learners:
+                if first < training.rounds <= first + learner.rounds:
+                    self._restore(learner, first)
+                for number in range(max(training.rounds - first, 0), learner.rounds):
+                    self._show(learner, number)
+                    figures = self._round(learner, number)
+                    # Opened after the first checkpoint, which marks the folder as ours.
+                    log = log or stack.enter_context(
+                        SummaryWriter(self._folder.root / _LOGS, purge_step=training.rounds, flush_secs=10)
+                    )
+                    for name, value in figures.items():
+                        log.add_scalar(f"{learner.stage}/{name}", value, training.rounds)
+                self._show(learner, learner.rounds)
+                first += learner.rounds
+        self._policy.actor.load_state_dict(read_tensors(self._folder.root / WEIGHTS))
+        with self._commit() as stage:
+            write_film(stage.path(FILM), self._policy, self._progress)
+            training.finished = True
+
+    def _round(self, learner: Learner, number: int) -> dict[str, float]:
+        training = self._training
+        rng = np.random.default_rng([training.seed, training.rounds])
+        torch.manual_seed(rng.integers(2**63))
+        figures = learner.learn(number, rng) | {"frames": learner.frames}
+        if not all(each.isfinite().all() for each in self._policy.actor.parameters()):
+            raise ManipkitError("The training diverged: its weights are no longer finite. Try another --seed.")
+        training.rounds += 1
+        if (number + 1) * _VALIDATIONS // learner.rounds > number * _VALIDATIONS // learner.rounds:
+            figures["success_rate"] = rate = self._validate()
+            seconds = time.monotonic() - self._began_at
+            point = Point(stage=learner.stage, seconds=round(seconds, 1), frames=learner.frames, success_rate=rate)
+            training.curve.append(point)
+            if not (learner.may_regress and training.kept and rate < training.kept.success_rate):
+                training.kept, training.reached = point, learner.reached()
+            self._save(learner, with_weights=training.kept is point)
+        elif training.rounds == 1 or time.monotonic() - self._saved_at > _SAVE_EVERY_S:
+            self._save(learner, with_weights=False)
+        return figures
+
+    def _validate(self) -> float:
+        task = self._policy.task
+        episodes = rollout(task, self._policy, VALIDATION_SEEDS[: self._episodes], task.horizon, task.judged_until)
+        return statistics.fmean(is_solved(task, episode) for episode in episodes)
+
+    def _show(self, learner: Learner, number: int) -> None:
+        curve = self._training.curve
+        self._progress(
+            learner.stage + (f": {curve[-1].success_rate:.0%} solved" if curve else ""), number, learner.rounds
+        )
+
+    def _save(self, learner: Learner, with_weights: bool) -> None:
+        with self._commit() as stage:
+            _write(stage.path(_STATE), learner.state())
+            gathered = learner.take_gathered()
+            for number, rows in enumerate(gathered, self._training.rounds - len(gathered)):
+                _write(stage.path(_gathered(number)), {name: torch.from_numpy(each) for name, each in rows.items()})
+            if with_weights:
+                _write(stage.path(WEIGHTS), self._policy.actor.state_dict())
+            for name, content in carried_files(self._policy.task).values():
+                stage.path(name).write_bytes(content)
+        self._saved_at = time.monotonic()
+
+    def _restore(self, learner: Learner, first: int) -> None:
+        root, numbers = self._folder.root, range(first, self._training.rounds if learner.gathers else 0)
+        gathered = (read_tensors(root / _gathered(number)) for number in numbers)
+        learner.restore(
+            read_tensors(root / _STATE), [{name: each.numpy() for name, each in rows.items()} for rows in gathered]
+        )
+
+    @contextlib.contextmanager
+    def _commit(self) -> Iterator[Stage]:
+        own = {CARD, WEIGHTS, _STATE, *(name for name, _ in carried_files(self._policy.task).values())}
+        with self._folder.commit(replacing=own) as stage:
+            yield stage
+            self._training.seconds = round(time.monotonic() - self._began_at, 1)
+            write_json(stage.path(CARD), self._card)
+
+
+def _gathered(number: int) -> str:
+    return f"{_RESUME}/lessons-{number:06d}.safetensors"
+
+
+def _write(path: Path, tensors: Tensors) -> None:
+    path.write_bytes(safetensors.torch.save({name: each.contiguous() for name, each in tensors.items()}))

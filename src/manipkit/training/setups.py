@@ -1,0 +1,106 @@
+"""Puts together the task, the actor and the learners of each kind of training."""
+
+import pkgutil
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+from manipkit.core.errors import UsageError
+from manipkit.core.paths import user_path
+from manipkit.core.progress import Progress
+from manipkit.core.sizes import video_size
+from manipkit.datasets.manifest import read_manifest
+from manipkit.policies.learned.card import Architecture
+from manipkit.policies.learned.checkpoint import open_checkpoint
+from manipkit.policies.learned.loading import policy_in
+from manipkit.policies.learned.policy import LearnedPolicy, codec_for, new_policy
+from manipkit.tasks import catalog
+from manipkit.training.cloning import Cloning
+from manipkit.training.dagger import Dagger
+from manipkit.training.learner import Learner
+from manipkit.training.plans import BcPlan, StudentPlan, TeacherPlan
+from manipkit.training.ppo import Ppo
+from manipkit.world.policy import Policy
+from manipkit.world.task import Task
+
+Keywords = Mapping[str, Any]
+
+
+class Setup:
+    """One actor in two roles: as it is judged and stored, and as a pupil, whose sensors may be noisy."""
+
+    def __init__(self, entry: catalog.Entry, task: Task, design: Callable[[bool], Architecture], noisy: bool) -> None:
+        self.entry, self.learners = entry, list[Learner]()
+        self.sources: dict[str, Any] = {}
+        """What identifies its teacher or its dataset."""
+        self.policy = new_policy(entry, task, design(bool(codec_for(entry, task).cameras)))
+        self.policy.actor.to("cuda" if torch.cuda.is_available() else "cpu")
+        self.pupil = LearnedPolicy(self.policy.actor, self.policy.codec, self._variant({}, float(noisy)))
+        self.state_task = self._variant(task.state_keywords, 0.0)
+
+    def expert(self) -> Policy:
+        return pkgutil.resolve_name(self.entry.expert).for_task(self.pupil.task)
+
+    def _variant(self, changes: Keywords, noise: float) -> Task:
+        settings = {**dict(self.policy.task.settings), **changes}
+        if "observation_noise" in settings and (changes or noise):
+            settings["observation_noise"] = noise
+        return catalog.make_task(self.entry.env_id, settings)
+
+
+def teacher(name: str, plan: TeacherPlan, settings: Keywords, progress: Progress) -> Setup:
+    entry, is_clone = catalog.find(name), plan.start == "expert"
+    if not is_clone and not plan.frames:
+        raise UsageError("From scratch, no frames would teach it nothing. Give more --frames.")
+    task = catalog.make_task(entry.env_id, {**catalog.task_type(entry.env_id).state_keywords, **settings})
+    setup = Setup(
+        entry,
+        task,
+        lambda has_pictures: Architecture(hidden=(128, 128) if has_pictures else (256, 128, 64)),
+        noisy="observation_noise" not in settings,
+    )
+    pupil, state_task = setup.pupil, setup.state_task
+    if is_clone:
+        setup.learners.append(Dagger(pupil, state_task, plan.clone_updates, setup.expert(), plan.clone_episodes))
+    if plan.frames:
+        worlds = plan.worlds or (64 if pupil.codec.cameras else 256)
+        setup.learners.append(Ppo(entry.env_id, pupil, state_task, plan.frames, worlds, is_clone))
+    return setup
+
+
+def student(name: str, plan: StudentPlan, settings: Keywords, progress: Progress) -> Setup:
+    entry = catalog.find(name)
+    kind, checkpoint = (
+        catalog.task_type(entry.env_id),
+        None if plan.teacher == "expert" else open_checkpoint(plan.teacher, name),
+    )
+    learned = checkpoint and policy_in(checkpoint, name, {})
+    preset = {key: value for key, value in (checkpoint.settings if checkpoint else {}).items() if key not in kind.looks}
+    task = catalog.make_task(entry.env_id, {**preset, **kind.camera_keywords(video_size(plan.size)), **settings})
+    if checkpoint and learned:
+        if learned.codec.cameras:
+            raise UsageError(f"The policy in {checkpoint.folder} sees pictures. Give a teacher that sees the state.")
+        for difference in task.beyond(checkpoint.task(name, checkpoint.card.training.reached)):
+            raise UsageError(
+                f"The teacher cannot label states outside its own range: the student's {difference}. "
+                "Narrow the student's with --set, or train a teacher on the wider one."
+            )
+    setup = Setup(entry, task, plan.architecture, noisy="observation_noise" not in settings)
+    setup.sources = {"teacher": checkpoint.revision if checkpoint else "expert"}
+    setup.learners = [Dagger(setup.pupil, setup.state_task, plan.updates, learned or setup.expert(), plan.episodes)]
+    return setup
+
+
+def bc(dataset: str, plan: BcPlan, settings: Keywords, progress: Progress) -> Setup:
+    manifest = read_manifest(root := user_path(dataset))
+    if not manifest.solved:
+        raise UsageError(f"{root} holds no solved episode to learn from. Record some with `manipkit collect`.")
+    entry, recorded = catalog.find(manifest.recipe.task), catalog.task_of(manifest.recipe, root)
+    seen = recorded.state_keywords if plan.see == "state" else recorded.camera_keywords(video_size(plan.size))
+    task = catalog.task_of(manifest.recipe, root, {**seen, **settings})
+    catalog.refuse_other_episodes(recorded, task, settings)
+    setup = Setup(entry, task, plan.architecture, noisy=False)
+    setup.sources = {"dataset": manifest.recipe.model_dump(mode="json"), "episodes": manifest.episodes}
+    setup.learners = [Cloning(setup.pupil, setup.state_task, plan.updates, root, manifest, progress)]
+    return setup

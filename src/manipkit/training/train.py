@@ -1,0 +1,71 @@
+"""`manipkit train`."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from manipkit.core.errors import unknown
+from manipkit.core.extras import require
+from manipkit.core.paths import user_path
+from manipkit.core.progress import Progress, silent
+from manipkit.core.provenance import versions
+from manipkit.core.threads import usable_cores
+from manipkit.policies.learned.card import Card, Training
+from manipkit.policies.learned.contract import Contract
+from manipkit.tasks.carried import stored_settings
+from manipkit.training.plans import BcPlan, Plan, StudentPlan, TeacherPlan
+
+_PLANS: dict[str, type[Plan]] = {"teacher": TeacherPlan, "student": StudentPlan, "bc": BcPlan}
+
+
+def train(
+    kind: str,
+    source: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    settings: Mapping[str, Any] | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> dict[str, Any]:
+    """Train a policy into the folder `out`, or resume the same training there. Returns the record of the training.
+
+    `kind` is teacher or student, whose `source` is a task, or bc, whose source is a dataset.
+    """
+    if kind not in _PLANS:
+        raise unknown("kind of training", kind, _PLANS)
+    plan = _PLANS[kind].read({key: value for key, value in options.items() if value is not None})
+    folder, source, settings = user_path(out), os.fspath(source), dict(settings or {})
+    require("train", "Training", "torch", "rsl_rl", "safetensors", "tensorboard")
+    import torch
+
+    from manipkit.training import setups
+    from manipkit.training.run import run
+
+    torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
+    with torch.random.fork_rng():
+        torch.manual_seed(plan.seed)
+        setup: setups.Setup = getattr(setups, kind)(source, plan, settings, progress)
+        task, actor = setup.policy.task, setup.policy.actor
+        stored = stored_settings(task)
+        training = Training(
+            command=plan.command([kind, Path(source).name, folder.name], _as_given(settings, stored)),
+            seed=plan.seed,
+            plan={"kind": kind, **plan.model_dump(mode="json"), **setup.sources},
+            device=actor.standardiser.mean.device.type,
+            threads=torch.get_num_threads(),
+        )
+        card = Card(
+            contract=Contract.of(setup.entry, task),
+            settings=stored,
+            architecture=actor.architecture,
+            training=training,
+            versions=versions() | {"torch": torch.__version__},
+        )
+        card = run(folder, card, setup.policy, setup.learners, plan.validation_episodes, progress)
+    return {"path": str(folder), "task": card.contract.task, **card.training.model_dump(mode="json")}
+
+
+def _as_given(settings: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, str]:
+    return {key: stored[key] if isinstance(stored[key], str) else json.dumps(stored[key]) for key in settings}
