@@ -33,8 +33,14 @@ def stats_of(values):
 
 def write_dataset(root, episodes, frames, width=14, motion="smooth"):
     path = trajectories(np.random.default_rng(0), episodes, frames, width, motion).astype("f4")
+    write_arrays(root, path[:, :-2], path[:, 2:])
+
+
+def write_arrays(root, state, action):
+    """Each is (episodes, frames, width)."""
+    episodes, frames, _ = state.shape
     episode, frame = np.indices((episodes, frames))
-    columns = {"observation.state": path[:, :-2], "action": path[:, 2:], "timestamp": (frame / FPS).astype("f4")}
+    columns = {"observation.state": state, "action": action, "timestamp": (frame / FPS).astype("f4")}
     columns |= {
         "frame_index": frame,
         "episode_index": episode,

@@ -141,6 +141,38 @@ class RngNoise(WithSite):
         return super().extra() + self.np_random.normal(0, 0.01, 3)
 
 
+class NoiseInAHelper(Short):
+    source = "a tracker"
+
+    def reset(self, *, seed=None, options=None):
+        gym.Env.reset(self, seed=seed)
+        self.helpers = {"noise": np.random.RandomState(self.np_random.integers(2**31))}
+        return super().reset()
+
+    def extra(self):
+        return self.data.qvel[6:9] + self.helpers["noise"].normal(0, 0.01, 3)
+
+
+class NeverSeeded(GlobalRandomness):
+    def __init__(self):
+        super().__init__()
+        self.own = np.random.default_rng(0)
+
+    def draw(self):
+        return self.own.uniform(-0.01, 0.01)
+
+
+class NoisyFixedLayout(FixedLayout, RngNoise):
+    pass
+
+
+class RefreshedTooLate(StaleAfterStep):
+    def step(self, action):
+        results = super().step(action)
+        mujoco.mj_forward(self.model, self.data)
+        return results
+
+
 def contact_force(env):
     return env.data.qfrc_constraint[6:9]
 
@@ -148,6 +180,10 @@ def contact_force(env):
 MUTANTS = {
     "stale after reset": (StaleAfterReset, "freshness-reset", ()),
     "stale after step": (StaleAfterStep, "freshness-step", ()),
+    "refreshed too late": (RefreshedTooLate, "freshness-step", ()),
+    "leak under a helper's noise": (NoiseInAHelper, "leaks", ()),
+    "generator never seeded": (NeverSeeded, "replay-outside-randomness", ("api",)),
+    "noisy fixed layout": (NoisyFixedLayout, "replay-same-layout", ()),
     "limit as termination": (LimitAsTermination, "time-limit-terminates", ()),
     "no limit": (NoLimit, "time-limit-never", ()),
     "reused buffer": (ReusedBuffer, "copies-reused", ("api",)),
@@ -203,13 +239,13 @@ class Theirs(gym.Env):
     action_space = gym.spaces.Box(-1, 1, (2,))
     observation_space = gym.spaces.Box(-np.inf, np.inf, (4,), np.float64)
 
-    def __init__(self, shows):
+    def __init__(self, shows, source="encoders and a camera, not ground truth"):
         self.model = mujoco.MjModel.from_xml_string("""<mujoco><option gravity="0 0 0"/><worldbody>
         <body name="lead" mocap="true"/><body name="hand"><freejoint/><geom size=".02"/></body>
         <body pos=".2 0 0"><joint type="slide" axis="1 0 0"/><joint type="slide" axis="0 1 0"/><geom size=".02"/></body>
         </worldbody><equality><weld body1="lead" body2="hand"/></equality></mujoco>""")
         self.data, self.shows = mujoco.MjData(self.model), shows
-        self.observation_sources = {"observation": "encoders and a camera"}
+        self.observation_sources = {"observation": source}
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -231,6 +267,11 @@ class Theirs(gym.Env):
 def test_another_persons_mujoco_env(shows, codes):
     result = manipkit.review(Theirs, settings={"shows": shows})
     assert ([finding["code"] for finding in result["findings"]], len(result["checked"])) == (codes, 8)
+
+
+def test_a_false_label_is_no_excuse_on_slides():
+    result = manipkit.review(Theirs, settings={"shows": "qvel", "source": "a force sensor"})
+    assert [finding["code"] for finding in result["findings"]] == ["leaks"]
 
 
 class Crosstalk(TaskVectorEnv):

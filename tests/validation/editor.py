@@ -126,7 +126,7 @@ class Editor:
                 "names": ["height", "width", "channels"],
             }
             info["video_path"] = None
-            info.pop("total_videos", None)
+            info.update({} if self.v3 else {"total_videos": 0})
         shutil.rmtree(self.root / "videos")
 
     def _split(self):
@@ -150,17 +150,21 @@ def moments(values):
     }
 
 
-def png(rgb):
-    Image.fromarray(rgb).save(buffer := io.BytesIO(), "PNG")
+def png(rgb, mode="RGB"):
+    Image.fromarray(rgb).convert(mode).save(buffer := io.BytesIO(), "PNG")
     return buffer.getvalue()
 
 
-def encode(path, pictures, rate=10):
+def encode(path, pictures, rate=10, codec="libsvtav1"):
     """As the samples are, in AV1."""
     with av.open(str(path), "w", options={"movflags": "faststart"}) as video:
         height, width, _ = pictures[0].shape
         stream = video.add_stream(
-            "libsvtav1", rate, {"g": "2", "crf": "30", "preset": "12"}, width=width, height=height
+            codec,
+            rate,
+            {"g": "2", "crf": "30"} | ({"preset": "12"} if codec == "libsvtav1" else {}),
+            width=width,
+            height=height,
         )
         stream.pix_fmt = "yuv420p"
         for place, rgb in enumerate(pictures):

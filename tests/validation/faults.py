@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tests.validation.editor import CAMERA, LAYOUTS, STATE, png
+from tests.helpers import decode
+from tests.validation.editor import CAMERA, LAYOUTS, STATE, encode, png
 
 V3, TWO, V2 = LAYOUTS[:2], LAYOUTS[1:2], LAYOUTS[2:]
 SECOND, THIRD = slice(30, 62), slice(62, 90)
@@ -139,6 +140,12 @@ each("fps-mismatch", "info", V2, wrong_fps=lambda i: i.update(fps=30))
 each("fps-mismatch", "info", V3, wrong_fps=lambda i: i.update(fps=15))
 each("split-invalid", "info", long_split=lambda i: i.update(splits={"train": "0:9"}))
 each("split-coverage", "info", short_split=lambda i: i.update(splits={"train": "0:3"}))
+each("split-coverage", "info", overlapping_splits=lambda i: i.update(splits={"train": "0:3", "test": "2:4"}))
+each("feature-names", "info", axes_misnamed=lambda i: i["features"][CAMERA]["names"].reverse())
+each("total-stale", "info", V2, no_total_chunks=lambda i: i.pop("total_chunks"))
+each("version-mismatch", "info", V2, bare_version=lambda i: i.update(codebase_version="2.1"))
+each("episode-tasks", "episodes", no_episode_tasks=lambda rows: [row.pop("tasks") for row in rows])
+each("episode-range", "episodes", V3, float_ranges=lambda rows: put(rows, "dataset_to_index", float))
 each("feature-names", "info", too_few_names=lambda i: i["features"]["action"]["names"].pop())
 each(
     "shape-mismatch",
@@ -286,6 +293,8 @@ def audio_bytes(editor):
 each("stats-missing", "stats", no_action_stats=lambda s: s.pop("action"), no_std=lambda s: s[CAMERA].pop("std"))
 each("stats-shape", "stats", short_mean=lambda s: s["action"]["mean"].pop())
 each("stats-shape", "stats", flat_image_stats=lambda s: put([s[CAMERA]], "mean", lambda mean: np.ravel(mean).tolist()))
+each("stats-shape", "stats", ragged_leftover=lambda s: s.update(old={"mean": [[1, 2], [3]]}))
+each("stats-missing", "stats", V2, one_line_lacks_timestamp=lambda s: s.pop("timestamp"))
 each("stats-nonfinite", "stats", nan_std=lambda s: s["action"].update(std=[1, float("nan"), 1]))
 each("stats-nonfinite", "stats", null_max=lambda s: s[STATE].update(max=[1, None, 1]))
 each(
@@ -345,6 +354,24 @@ def swapped_windows(editor):
             row.update({f"{WINDOW}/from_timestamp": start, f"{WINDOW}/to_timestamp": stop})
 
 
+@fault("video-mixed", V2)
+def one_in_h264(editor):
+    encode(editor.video_files[1], [rgb for _, rgb in decode(editor.video_files[1])], codec="libx264")
+
+
+@fault("video-file", V2)
+def video_in_another_chunk(editor):
+    (folder := editor.root / "videos/chunk-001" / CAMERA).mkdir(parents=True)
+    shutil.move(editor.video_files[3], folder)
+
+
+@fault("shape-mismatch")
+def list_of_texts(editor):
+    with editor.rows() as rows, editor.info() as info:
+        put(rows, "note", ["a", "b"])
+        info["features"]["note"] = {"dtype": "string", "shape": [1]}
+
+
 @fault("video-rate")
 def other_rate(editor):
     with editor.frames(rate=12):
@@ -362,6 +389,7 @@ def image_fault(code, name, cell):
 
 image_fault("image-undecodable", "cut_image", lambda data: data[:300])
 image_fault("picture-size", "small_image", lambda data: png(np.zeros((8, 8, 3), "u1")))
+image_fault("picture-size", "image_with_alpha", lambda data: png(np.zeros((64, 64, 3), "u1"), "RGBA"))
 image_fault("value-null", "image_by_path", lambda data: None)
 
 # Content

@@ -6,12 +6,13 @@ import pytest
 
 import manipkit
 from manipkit.validation.codes import CODES, REPAIR
-from tests.helpers import snapshot
-from tests.validation.editor import STATE, codes
-from tests.validation.faults import FAULTS
+from tests.helpers import decode, snapshot
+from tests.validation.editor import STATE, codes, encode
+from tests.validation.faults import FAULTS, WINDOW
 
 CASES = [pytest.param(fault, layout, id=f"{fault.name}, {layout}") for fault in FAULTS for layout in fault.layouts]
 ALSO_MENDED = ("null_index", "no_stats", "empty_stats", "cut_stats")
+ALSO_MENDED += ("long_split", "short_split")
 ALSO_MENDED += ("no_tasks", "cut_tasks", "repeated_task_index", "numeric_tasks", "lost_task")
 
 
@@ -87,3 +88,31 @@ def test_episodes_are_dropped_only_when_asked(name, layout, dropped, editor, ori
     assert rows[STATE].to_pylist() == [row[STATE] for row in kept]
     assert rows["index"].to_pylist() == list(range(len(kept)))
     assert manipkit.repair(tmp_path / "out", tmp_path / "again", workers=1)["ok"]
+
+
+@pytest.mark.parametrize("layout", ["v3.0"])
+def test_mending_one_window_leaves_the_others_in_their_stated_order(editor, tmp_path):
+    pictures = [rgb for _, rgb in decode(editor.video_files[0])]
+    encode(editor.video_files[0], pictures[30:62] + pictures[:30] + pictures[62:])
+    with editor.episodes() as rows:
+        for row, (start, stop) in zip(rows, [(3.2, 6.2), (0.0, 3.2), (6.2, 9.0), (9.003, 12.1)], strict=True):
+            row.update({f"{WINDOW}/from_timestamp": start, f"{WINDOW}/to_timestamp": stop})
+    assert codes(manipkit.repair(editor.root, tmp_path / "out", workers=1)) == ["video-order"]
+    assert [row[f"{WINDOW}/from_timestamp"] for row in episodes_of(tmp_path / "out")] == [3.2, 0, 6.2, 9]
+
+
+@pytest.mark.parametrize("layout", ["v3.0"])
+def test_frames_that_the_windows_step_over_are_harmless_without_the_repair_log(editor, tmp_path):
+    next(fault for fault in FAULTS if fault.name == "nan_action").plant(editor)
+    manipkit.repair(editor.root, tmp_path / "out", drop_episodes=True, workers=1)
+    (tmp_path / "out/meta/repair.json").unlink()
+    assert [finding["code"] for finding in manipkit.validate(tmp_path / "out")["findings"]] == ["file-unused"]
+
+
+@pytest.mark.parametrize("layout", ["v3.0"])
+def test_episode_files_with_different_columns_are_joined(editor, tmp_path):
+    table = pq.read_table(editor.episode_file)
+    pq.write_table(table[:2], editor.episode_file)
+    pq.write_table(table[2:].append_column("shift", pa.array([1, 2])), editor.episode_file.with_stem("file-001"))
+    assert codes(manipkit.validate(editor.root)) == ["episode-columns"]
+    assert manipkit.repair(editor.root, tmp_path / "out")["findings"] == []

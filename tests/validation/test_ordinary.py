@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import manipkit
-from benchmarks.synthetic import write_dataset
+from benchmarks.synthetic import trajectories, write_arrays, write_dataset
 from manipkit.validation.codes import CODES
 from tests.helpers import OFFICIAL, cli
 from tests.validation.editor import CAMERA, LAYOUTS, STATE, codes
@@ -131,6 +131,34 @@ def test_v2_0_has_statistics_of_the_whole(editor):
 @pytest.mark.parametrize("width", [2, 7])
 def test_no_heuristic_fires_on_many_episodes_of_plain_motion(motion, width, tmp_path):
     write_dataset(tmp_path, episodes=600, frames=100, width=width, motion=motion)
+    assert codes(manipkit.validate(tmp_path)) == []
+
+
+def parked_arm(path, rng):
+    """The second arm's targets never change, and its encoders flicker."""
+    rest = np.broadcast_to(rng.normal(0, 1e-3, (len(path), 1, 3)), (*path.shape[:2], 3))
+    return np.dstack([path, rest + 1e-3 * rng.integers(-1, 2, rest.shape)])[:, :-2], np.dstack([path, rest])[:, 2:]
+
+
+def held_with_a_force_reading(path, rng):
+    path[:, 130:] = path[:, 130:131]
+    return np.dstack([path, rng.normal(size=path.shape)])[:, :-2], np.diff(path, axis=1)[:, :-1]
+
+
+def one_speed(path, rng):
+    speeds = np.broadcast_to(path[:, :1], path.shape)
+    return speeds.cumsum(axis=1), speeds
+
+
+def hand_on_a_button(path, rng):
+    path = np.dstack([path, np.broadcast_to((np.arange(path.shape[1]) // 50 % 2)[:, None], (*path.shape[:2], 7))])
+    return path[:, :-2], path[:, 2:]
+
+
+@pytest.mark.parametrize("robot", [parked_arm, held_with_a_force_reading, one_speed, hand_on_a_button])
+def test_no_heuristic_fires_on_the_habits_of_real_robots(robot, tmp_path):
+    rng = np.random.default_rng(0)
+    write_arrays(tmp_path, *(each.astype("f4") for each in robot(trajectories(rng, 20, 300, 3, "smooth"), rng)))
     assert codes(manipkit.validate(tmp_path)) == []
 
 

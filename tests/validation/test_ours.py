@@ -44,7 +44,7 @@ def nudged(values):
 
 def shortened_video(root):
     path = root / "videos/episode_000001.mp4"
-    encode(path, [rgb for _, rgb in decode(path)][:-1])
+    encode(path, [rgb for _, rgb in decode(path)][:-1], codec="libx264")
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +86,7 @@ def small_lewm(tmp_path_factory):
         ("lewm-derived", cell("meta/episodes.parquet", 1, "mean_speed", lambda old: old + 1)),
         ("lewm-h5", in_h5("action", 35, 0.123)),
         ("lewm-h5", in_h5("ep_offset", 1, 29)),
-        ("lewm-h5", in_h5("pixels", 30, 0)),
+        ("lewm-h5", in_h5("pixels", 47, 0)),
     ],
 )
 def test_a_fault_in_the_lewm_layout(code, plant, small_lewm, tmp_path):
@@ -99,6 +99,12 @@ def test_what_we_record_passes_and_replays(dataset, lewm):
     for root in dataset, lewm:
         result = manipkit.validate(root, replay=True)
         assert (result["findings"], result["checked"][-1]) == ([], "replay")
+
+
+@pytest.mark.parametrize("name", ["seed", "final_angle_error", "contact_friction"])
+def test_replay_proves_the_lewm_episode_table(name, small_lewm, tmp_path):
+    cell("meta/episodes.parquet", 1, name, lambda old: old + 1)(root := shutil.copytree(small_lewm, tmp_path / "set"))
+    assert codes(manipkit.validate(root, replay=True, workers=1)) == ["replay-rows"]
 
 
 def late_video(root):

@@ -106,7 +106,7 @@ def export(
 def validate(
     dataset: options.Dataset,
     report: options.ReportFile = None,
-    contract: Annotated[str | None, Option(metavar="FILE", help="Your own features' shapes, ranges and masks.")] = None,
+    contract: options.ContractFile = None,
     partial: Annotated[bool, Option("--partial", help="A snapshot: no tasks, statistics or videos.")] = False,
     replay: Annotated[bool, Option("--replay", help="Simulate a dataset of manipkit's again.")] = False,
     strict: Annotated[bool, Option("--strict", help="Fail on warnings too.")] = False,
@@ -134,14 +134,17 @@ def validate(
 
 @app.command()
 def repair(
-    dataset: options.Dataset,
+    dataset: Annotated[str, Argument(help="The folder of a LeRobot dataset.")],
     out: Annotated[str, Argument(help="A new or empty folder.")],
+    contract: options.ContractFile = None,
     drop_episodes: Annotated[bool, Option("--drop-episodes", help="Leave out those that cannot be saved.")] = False,
     workers: options.Workers = None,
 ) -> None:
     """Write a mended copy of a LeRobot dataset."""
     with display.progress_bar() as progress:
-        result = manipkit.repair(dataset, out, drop_episodes=drop_episodes, workers=workers, progress=progress)
+        result = manipkit.repair(
+            dataset, out, drop_episodes=drop_episodes, contract=contract, workers=workers, progress=progress
+        )
     display.print_repair(result)
     raise Exit(not result["ok"])
 

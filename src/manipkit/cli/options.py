@@ -16,6 +16,7 @@ Assignments = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="One of the task's gym.make keywords. Repeat it for more."),
 ]
+ContractFile = Annotated[str | None, Option(metavar="FILE", help="Your own features' shapes, ranges and masks.")]
 ReportFile = Annotated[str | None, Option(metavar="FILE", help="Write the result there as JSON.")]
 Workers = Annotated[int | None, Option(help="Processes to use. The default is one a core.")]
 

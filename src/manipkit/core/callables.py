@@ -10,10 +10,14 @@ from typing import Any
 from manipkit.core.errors import UsageError
 
 
-def load_callable(name: str) -> Callable[..., Any]:
-    """Import `module:callable`. The module may lie in the working directory."""
+def import_from_working_directory() -> None:
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
+
+
+def load_callable(name: str) -> Callable[..., Any]:
+    """Import `module:callable`. The module may lie in the working directory."""
+    import_from_working_directory()
     try:
         function = pkgutil.resolve_name(name)
     except Exception as error:

@@ -21,7 +21,8 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> UsageError:
     names = list(valid)
     close = difflib.get_close_matches(str(name), names, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
-    return UsageError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}.")
+    choices = f"Choose from: {', '.join(names)}." if names else "There are none."
+    return UsageError(f"Unknown {kind} {name!r}.{hint} {choices}")
 
 
 def check_count(name: str, value: int, least: int, most: int) -> None:

@@ -43,7 +43,11 @@ def copy_the_rest(plan: Plan, out: Path) -> list[str]:
     handled = {REPAIR_LOG_PATH, *plan.dataset.data_files, *plan.placement.files, *matching(root, lerobot.EPISODES_GLOB)}
     handled.update(name for windows in plan.windows.values() for name in windows.files)
     for folder, inner, names in os.walk(root):
-        left_out += [f"{Path(folder, name).relative_to(root).as_posix()}/" for name in inner if name in _TOOLS]
+        left_out += [
+            f"{Path(folder, name).relative_to(root).as_posix()}/"
+            for name in inner
+            if name in _TOOLS or _is_extra_link(Path(folder, name), root)
+        ]
         inner[:] = sorted(set(inner) - set(_TOOLS))
         for path in sorted(Path(folder, name) for name in names):
             name = path.relative_to(root).as_posix()
@@ -58,6 +62,11 @@ def copy_the_rest(plan: Plan, out: Path) -> list[str]:
             else:
                 _copy(path, out / name)
     return left_out
+
+
+def _is_extra_link(folder: Path, root: Path) -> bool:
+    """What a linked data or video folder holds has been copied."""
+    return folder.is_symlink() and folder.relative_to(root).parts[0] not in ("data", "videos", "meta")
 
 
 def _is_own(path: Path, root: Path) -> bool:

@@ -90,6 +90,8 @@ def _has_one_answer(finding: Finding, dataset: Dataset, videos: Videos) -> bool:
     first = finding.examples[0]
     if finding.code == "video-window":
         return bool(videos.sound[str(first.feature)][np.isin(dataset.episodes.index, list(finding.episodes))].all())
+    if finding.code.startswith("split-"):
+        return not isinstance(splits := dataset.stated["splits"], dict) or len(splits) == 1
     if finding.code == "value-null":
         return first.feature in ("index", "episode_index", "frame_index")
     stats_are_lost = finding.code.startswith(("file-", "json-")) and first.file in _STATS_FILES

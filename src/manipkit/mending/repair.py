@@ -15,6 +15,7 @@ from manipkit.mending import files, statistics, tables
 from manipkit.mending.data import write_data
 from manipkit.mending.plan import Plan, make_plan
 from manipkit.validation.codes import CODES
+from manipkit.validation.contract import read_contract
 from manipkit.validation.inspection import Inspection, Options
 from manipkit.validation.validate import report_of
 from manipkit.validation.videos import REPAIR_LOG_PATH
@@ -25,6 +26,7 @@ def repair(
     out: str | os.PathLike[str],
     *,
     drop_episodes: bool = False,
+    contract: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     progress: Progress = silent,
 ) -> dict[str, Any]:
@@ -36,7 +38,11 @@ def repair(
     refuse_inside(out_root, root)
     if out_root.exists() and (not out_root.is_dir() or any(out_root.iterdir())):
         raise UsageError(f"{out_root} is in use. Give a new or empty folder.")
-    options = Options(workers=worker_count(workers), progress=progress)
+    options = Options(
+        read_contract(user_path(contract)) if contract is not None else {},
+        workers=worker_count(workers),
+        progress=progress,
+    )
     plan = make_plan(Inspection(root, options), drop_episodes)
 
     # It appears whole or not at all.
@@ -63,7 +69,9 @@ def _write_copy(plan: Plan, out: Path, progress: Progress) -> dict[str, Any]:
     changes = [
         f"Mended {finding.code}{f' {finding.count:,} times' * (finding.count > 1)}. {finding.examples[0]}"
         for finding in plan.mended
-        if not finding.code.startswith("stats-") or finding.examples[0].feature in (None, *computed.whole)
+        if not finding.code.startswith("stats-")
+        or finding.examples[0].feature in (None, *computed.whole)
+        or finding.examples[0].feature not in plan.dataset.info.features
     ]
     changes += [f"Dropped episode {index}: {CODES[code].meaning}" for index, code in plan.dropped.items()]
     changes += [f"Computed the statistics of {', '.join(computed.whole)} again."] * bool(computed.whole)

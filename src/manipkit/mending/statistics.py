@@ -18,7 +18,7 @@ from manipkit.datasets.reader.pictures import pictures
 from manipkit.datasets.reader.rows import blocks
 from manipkit.datasets.stats import Stats, array_stats, picture_stats, streamed_stats
 from manipkit.mending.plan import Plan
-from manipkit.validation.stated_stats import has_stats
+from manipkit.validation.stated_stats import has_stats, is_loadable
 
 _FRAMES_PER_EPISODE = 100  # As many as LeRobot samples of an ordinary episode.
 _RENUMBERING = ("episode-numbering", "episode-index-wrong", "index-wrong", "frame-index-wrong", "task-order")
@@ -34,7 +34,8 @@ class Computed:
 
 def stated_whole(plan: Plan) -> Listed:
     with contextlib.suppress(Fault):
-        return parse_object(read_text(plan.dataset.root, lerobot.STATS_PATH).removeprefix("\ufeff"), "")
+        text = read_text(plan.dataset.root, lerobot.STATS_PATH).removeprefix("\ufeff")
+        return _loadable(plan, parse_object(text, ""), False)
     return {}
 
 
@@ -43,11 +44,18 @@ def stated_lines(plan: Plan) -> dict[str, Listed]:
     with contextlib.suppress(Fault):
         lines = read_lines(plan.dataset.root, lerobot.V2_STATS_PATH)
         return {
-            json.dumps(line.get("episode_index")): line["stats"]
+            json.dumps(line.get("episode_index")): _loadable(plan, line["stats"], True)
             for line in lines
             if isinstance(line.get("stats"), dict)
         }
     return {}
+
+
+def _loadable(plan: Plan, listed: Listed, is_of_an_episode: bool) -> Listed:
+    features = plan.dataset.info.features
+    return {
+        name: each for name, each in listed.items() if name in features or is_loadable(name, each, is_of_an_episode)
+    }
 
 
 def compute(plan: Plan, copy: Dataset, progress: Progress) -> Computed:

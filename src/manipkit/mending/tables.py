@@ -21,7 +21,11 @@ def write_info(plan: Plan, out: Path) -> None:
     dataset, episodes = plan.dataset, len(plan.kept)
     totals = {"total_episodes": episodes, "total_frames": int(plan.lengths.sum()), "total_tasks": len(plan.tasks)}
     optional = {"total_videos": episodes * len(plan.windows), "total_chunks": -(-episodes // dataset.info.chunks_size)}
-    info = dataset.stated | totals | {key: count for key, count in optional.items() if key in dataset.stated}
+    info = (
+        dataset.stated
+        | totals
+        | {key: count for key, count in optional.items() if key in dataset.stated or dataset.layout != "v3.0"}
+    )
     if any(finding.code == "version-mismatch" for finding in plan.mended):
         info["codebase_version"] = dataset.layout
     if info.get("splits"):

@@ -12,14 +12,14 @@ from gymnasium.utils.env_checker import check_env
 from manipkit.reviewer.subject import Skip, Subject
 from manipkit.reviewer.values import Flat, changed, frozen, leaves
 
-_RANDOM_STEPS, _EXTREME_STEPS = 300, 80
+_RANDOM_STEPS, _EXTREME_STEPS = (300, 2000), 80
 
 
 def check_api(subject: Subject) -> None:
     env, findings = subject.env, subject.findings
     low, high = subject.steady_action(-1), subject.steady_action(1)
     rollouts = {
-        "random": itertools.islice(subject.random_actions(0), _RANDOM_STEPS),
+        "random": itertools.islice(subject.random_actions(0), int(np.clip(subject.limit or 0, *_RANDOM_STEPS))),
         "the least": [low] * _EXTREME_STEPS,
         "the greatest": [high] * _EXTREME_STEPS,
         "alternating extreme": ([low] * 4 + [high] * 4) * (_EXTREME_STEPS // 8),

@@ -9,12 +9,14 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from manipkit.reviewer.generators import generators_of, held
 from manipkit.reviewer.sources import kinds_of
 from manipkit.reviewer.subject import Skip, Subject, global_generators
 from manipkit.reviewer.values import Flat, changed, frozen
 
 _ROUNDING = 1e-9
 _STATE = mujoco.mjtState.mjSTATE_INTEGRATION
+_UNTOUCHED = int(mujoco.mjtDisableBit.mjDSBL_CONTACT) | int(mujoco.mjtDisableBit.mjDSBL_FRICTIONLOSS)
 _TOUCHED = (
     *("body_mass", "body_subtreemass", "body_inertia", "dof_frictionloss"),
     *(f"{part}_{field}" for part in ("geom", "pair") for field in ("friction", "solref", "solimp")),
@@ -28,6 +30,10 @@ class _Probe:
         lacking = [name for name in ("model", "data", "_get_obs") if not hasattr(self._own, name)]
         if lacking or not isinstance(self.data, mujoco.MjData):
             raise Skip(f"the env has no {', '.join(lacking) or 'MjData as its data'}")
+        self._get_obs = self._own._get_obs  # type: ignore[attr-defined]
+        self._returned: Flat = {}
+        self._last_observed: Flat = {}
+        self.restless = set[str]()
 
     @property
     def model(self) -> mujoco.MjModel:
@@ -40,29 +46,51 @@ class _Probe:
     def moments(self, seeds: int, steps: int) -> Iterator[int]:
         """Drives the env, and pauses after each reset and step with the number of steps taken."""
         for seed in range(seeds):
-            self._subject.env.reset(seed=seed)
+            self._returned = frozen(self._subject.env.reset(seed=seed)[0])
             yield 0
             for step, action in enumerate(itertools.islice(self._subject.random_actions(seed), steps), 1):
-                _, _, terminated, truncated, _ = self._subject.env.step(action)
+                observation, _, terminated, truncated, _ = self._subject.env.step(action)
+                self._returned = frozen(observation)
                 yield step
                 if terminated or truncated:
                     break
 
     def observe(self) -> Flat:
         """With any noise held fixed: every generator that the env holds is put back afterwards."""
-        holders = vars(self._own).values()
-        generators = [each.bit_generator for each in holders if isinstance(each, np.random.Generator)]
-        states = [generator.state for generator in generators]
-        with global_generators():
-            observation = frozen(self._own._get_obs())  # type: ignore[attr-defined]
-        for generator, state in zip(generators, states, strict=True):
-            generator.state = state
-        return observation
+        with global_generators(), held(generators_of(self._own)):
+            return frozen(self._get_obs())
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[dict[str, str]]:
+        """Gives the keys that were stale when the env itself last observed, which a later refresh cannot mend."""
+        stale, own = dict[str, str](), vars(self._own)
+
+        def watched(*arguments: Any, **keywords: Any) -> Any:
+            stale.clear()
+            if not arguments and not keywords:
+                before = copy.copy(self.data)
+                stale.update(self.response(self.baseline()))
+                mujoco.mj_copyData(self.data, self.model, before)
+            observation = self._get_obs(*arguments, **keywords)
+            self._last_observed = frozen(observation)
+            return observation
+
+        had_its_own, own["_get_obs"] = "_get_obs" in own, watched
+        try:
+            yield stale
+        finally:
+            own["_get_obs"] = self._get_obs
+            if not had_its_own:
+                del own["_get_obs"]
+
+    def returned_what_it_observed(self, key: str) -> bool:
+        return key in self._returned and np.array_equal(self._returned[key], self._last_observed[key])
 
     def baseline(self) -> Flat:
         """Only the keys that hold still when nothing is changed."""
         first = self.observe()
         restless = changed(first, self.observe(), _ROUNDING)
+        self.restless.update(restless)
         for key in restless:
             self._subject.findings.skipped[f"probing {key}"] = "it changes from one call of _get_obs to the next"
         if len(restless) == len(first):
@@ -81,23 +109,27 @@ class _Probe:
             {name: copy.copy(getattr(model, name)) for name in _TOUCHED},
             np.empty(mujoco.mj_stateSize(model, _STATE)),
         )
+        flags = model.opt.disableflags
         mujoco.mj_getState(model, data, state, _STATE)
         try:
             yield
         finally:
             for name, values in fields.items():
                 getattr(model, name)[:] = values
+            model.opt.disableflags = flags
             mujoco.mj_setState(model, data, state, _STATE)
             mujoco.mj_forward(model, data)
 
 
 def check_freshness(subject: Subject) -> None:
     probe = _Probe(subject)
-    for step in probe.moments(seeds=2, steps=8):
-        code = "freshness-step" if step else "freshness-reset"
-        for key, how in probe.response(probe.baseline()).items():
-            if not subject.findings.has(code, feature=key):
-                subject.findings.add(code, f"{how} once mj_forward is called", "none", feature=key)
+    with probe.watching() as stale:
+        for step in probe.moments(seeds=2, steps=8):
+            code = "freshness-step" if step else "freshness-reset"
+            returned = {key: how for key, how in stale.items() if probe.returned_what_it_observed(key)}
+            for key, how in (returned | probe.response(probe.baseline())).items():
+                if not subject.findings.has(code, feature=key):
+                    subject.findings.add(code, f"{how} once mj_forward is called", "none", feature=key)
 
 
 def check_leaks(subject: Subject) -> None:
@@ -113,12 +145,12 @@ def check_leaks(subject: Subject) -> None:
     for _ in (step for step in probe.moments(seeds=1, steps=12) if step in (0, 12)):
         for body in _free_objects(probe.model):
             _perturb(subject, probe, body, others, "")
-            if probe.model.body_jntnum[body] > 1:
-                continue
             with probe.undone():
                 # A force sensor may feel a body, but not one that touches nothing.
-                probe.data.qpos[probe.model.jnt_qposadr[probe.model.body_jntadr[body]] + 2] += 50
-                _perturb(subject, probe, body, sensors, ", even in mid-air")
+                probe.model.opt.disableflags |= _UNTOUCHED
+                _perturb(subject, probe, body, sensors, ", even while it touches nothing")
+    if unprobed := sorted(probe.restless & (sensors | others)):
+        raise Skip(f"the noise of {', '.join(unprobed)} could not be held fixed")
 
 
 def _perturb(subject: Subject, probe: _Probe, body: int, keys: set[str], remark: str) -> None:
@@ -136,7 +168,7 @@ def _perturb(subject: Subject, probe: _Probe, body: int, keys: set[str], remark:
 
 def _free_objects(model: mujoco.MjModel) -> list[int]:
     """Bodies on a free joint or on planar slides. Those that are driven are robots, which can feel their own motion."""
-    roots, targets, kinds = model.body_rootid, model.actuator_trnid[:, 0], model.actuator_trntype
+    trees, targets, kinds = model.body_treeid, model.actuator_trnid[:, 0], model.actuator_trntype
     driven = [
         model.jnt_bodyid[targets[kinds == int(mujoco.mjtTrn.mjTRN_JOINT)]],
         model.site_bodyid[targets[kinds == int(mujoco.mjtTrn.mjTRN_SITE)]],
@@ -144,20 +176,20 @@ def _free_objects(model: mujoco.MjModel) -> list[int]:
     welds = np.stack([model.eq_obj1id, model.eq_obj2id], axis=1)[model.eq_objtype == int(mujoco.mjtObj.mjOBJ_BODY)]
     driven.append(welds[(model.body_mocapid[welds] >= 0).any(axis=1)].ravel())
     slides = np.bincount(model.jnt_bodyid[model.jnt_type == int(mujoco.mjtJoint.mjJNT_SLIDE)], minlength=model.nbody)
-    loose = (roots == np.arange(model.nbody)) & ((model.body_dofnum == 6) | (slides >= 2))
-    return np.setdiff1d(np.flatnonzero(loose), roots[np.concatenate(driven)]).tolist()
+    loose = (trees[model.body_parentid] < 0) & ((model.body_dofnum == 6) | (slides >= 2))
+    return np.flatnonzero(loose & ~np.isin(trees, trees[np.concatenate(driven)])).tolist()
 
 
 def _geoms(model: mujoco.MjModel, body: int) -> tuple[np.ndarray, np.ndarray]:
     """The body's geoms, and the explicit contact pairs that they are in."""
-    geoms = model.body_rootid[model.geom_bodyid] == body
+    geoms = model.body_treeid[model.geom_bodyid] == model.body_treeid[body]
     return geoms, geoms[model.pair_geom1] | geoms[model.pair_geom2]
 
 
 def _heavier(model: Any, data: Any, body: int) -> None:
     model.body_subtreemass[0] += 2 * model.body_subtreemass[body]
     for field in model.body_mass, model.body_subtreemass, model.body_inertia:
-        field[model.body_rootid == body] *= 3
+        field[model.body_treeid == model.body_treeid[body]] *= 3
 
 
 def _faster(model: Any, data: Any, body: int) -> None:

@@ -5,6 +5,7 @@ import itertools
 import gymnasium as gym
 import numpy as np
 
+from manipkit.reviewer.generators import states_of
 from manipkit.reviewer.subject import Skip, Subject, first_difference, global_generators, global_random_state, play
 from manipkit.reviewer.values import Flat, changed, frozen
 
@@ -45,6 +46,9 @@ def check_replay(subject: Subject) -> None:
         findings.add("replay-global-draws", "`random` or `np.random` seeded or drawn from", "both left alone")
 
     env = subject.env
+    if _draws_on_regardless(subject):
+        findings.add("replay-outside-randomness", "a generator of its own that the seed does not set", "none")
+        return
     layouts = [_layout(env, seed) for seed in range(_SEEDS)]
     if not any(changed(layouts[0], layout) for layout in layouts):
         findings.add("replay-same-layout", f"one start for {_SEEDS} seeds", "several")
@@ -59,6 +63,15 @@ def check_replay(subject: Subject) -> None:
         findings.add("replay-outside-randomness", "the same start after np_random was replaced", "another")
 
 
+def _draws_on_regardless(subject: Subject) -> bool:
+    """Whether one seed gives two episodes, and leaves a generator in two states."""
+    with subject.fresh() as env:
+        (trace, states), (again, later) = (
+            (play(env, 1, subject.random_actions(1), 2), states_of(env.unwrapped)) for _ in range(2)
+        )
+    return len(trace) == len(again) and states != later and first_difference(trace, again) is not None
+
+
 def check_clean_reset(subject: Subject) -> None:
     if subject.findings.has("replay-differs"):
         raise Skip("even two fresh envs differ")
@@ -68,6 +81,9 @@ def check_clean_reset(subject: Subject) -> None:
     with subject.fresh() as env, global_generators(0):
         expected = play(env, 3, subject.random_actions(3), _STEPS)
     if subject.findings.has("replay-outside-randomness"):
+        with global_generators(0):
+            if _draws_on_regardless(subject):
+                raise Skip("the seed does not decide an episode")
         with subject.fresh() as env, global_generators(0):
             if first_difference(expected, play(env, 3, subject.random_actions(3), _STEPS)):
                 raise Skip("even two fresh envs differ")
@@ -89,8 +105,12 @@ def check_clean_reset(subject: Subject) -> None:
 
 
 def _layout(env: gym.Env, seed: int | None) -> Flat:
-    """With MuJoCo's state, so that a stale observation is not taken for a fixed start."""
-    return frozen(env.reset(seed=seed)[0]) | _mujoco_inputs(env, ("qpos", "mocap_pos"))
+    """With MuJoCo's state, so that a stale observation is not taken for a fixed start, nor noise for a varied one."""
+    observation, own = env.reset(seed=seed)[0], env.unwrapped
+    if (state := _mujoco_inputs(env, ("qpos", "qvel", "mocap_pos"))) and hasattr(own, "_get_obs"):
+        own.np_random = np.random.default_rng(0)
+        observation = own._get_obs()
+    return frozen(observation) | state
 
 
 def _mujoco_inputs(env: gym.Env, names: tuple[str, ...] = _MUJOCO_INPUTS) -> Flat:

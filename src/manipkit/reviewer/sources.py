@@ -11,12 +11,13 @@ from manipkit.reviewer.values import leaves
 
 Kind = Literal["missing", "privileged", "unreal", "force", "real", "unfamiliar"]
 
+_DENIAL = re.compile(r"\b(not|no|never|without)\b[^,;:()]*")
 _NO_SENSOR = re.compile(
     r"\b(sim(ulat\w+)?|engine|mujoco|physics|true|internal)('s)? (internal )?state|ground truth|oracle"
 )
 _SIMULATOR = re.compile(r"simulat|\bsim\b|mujoco|\bmj ?(data|model)|physics|engine|privileged|cheat")
 _FORCE = re.compile(
-    r"(force|torque|pressure|touch|contact)\b.{0,12}(sens|transducer)|\bf/?t\b|force.torque|tactile|load cell"
+    r"(force|torque|pressure|touch|contact)\b.{0,12}(sens|transducer)|(?<!\d )\bf/?t\b|force.torque|tactile|load cell"
 )
 _REAL = re.compile(
     r"encoder|kinematic|\bfk\b|camera|vision|lidar|track|motion capture|mocap|marker|fiducial"
@@ -56,6 +57,7 @@ def _kind(source: str) -> Kind:
         return "missing"
     if words.startswith("privileged:"):
         return "privileged"
+    words = _DENIAL.sub("", words)
     if _NO_SENSOR.search(words):
         return "unreal"
     if _FORCE.search(words):

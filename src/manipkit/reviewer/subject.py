@@ -31,6 +31,13 @@ class Subject:
         """For the checks to share. Those that need an env with no past call `fresh`."""
         return self.make()
 
+    @property
+    def limit(self) -> int | None:
+        """The time limit that it declares."""
+        env = self.env
+        limit = (env.spec and env.spec.max_episode_steps) or getattr(env.unwrapped, "max_episode_steps", None)
+        return limit or getattr(env, "_max_episode_steps", None)
+
     def fresh(self) -> contextlib.closing[gym.Env]:
         return contextlib.closing(self.make())
 

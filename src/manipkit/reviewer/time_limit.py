@@ -22,8 +22,7 @@ class _Ending(NamedTuple):
 
 def check_time_limit(subject: Subject) -> None:
     env, findings = subject.env, subject.findings
-    limit = env.spec and env.spec.max_episode_steps
-    limit = limit or getattr(env.unwrapped, "max_episode_steps", None) or getattr(env, "_max_episode_steps", None)
+    limit = subject.limit
     if limit and limit > LONGEST_LIMIT:
         raise Skip(f"its limit of {limit:,} steps is over {LONGEST_LIMIT:,}")
     wait, endings = int(limit) + 2 if limit else _WAIT_WITHOUT_LIMIT, list[_Ending]()

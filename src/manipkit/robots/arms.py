@@ -81,9 +81,13 @@ def _prepare(name: str | None, files: dict[str, bytes], joints: tuple[str, ...] 
     joint_names = [model.joint(joint).name for joint in ids]
 
     root = ElementTree.fromstring(files[_XML])
-    for parent in (root, *root.findall("worldbody"), *root.findall("actuator"), *root.findall("asset")):
+    for parent in (
+        root,
+        *root.iter("body"),
+        *(each for tag in ("worldbody", "actuator", "asset") for each in root.findall(tag)),
+    ):
         for child in list(parent):
-            scenery = parent.tag == "worldbody" and (child.tag == "light" or child.get("type") == "plane")
+            scenery = (parent.tag == "worldbody" and child.tag == "light") or child.get("type") == "plane"
             if (
                 scenery
                 or child.tag in _SCENE_WIDE

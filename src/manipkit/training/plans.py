@@ -70,7 +70,7 @@ class StudentPlan(ImitationPlan):
     teacher: Annotated[str, BeforeValidator(as_text)] = Field(
         "expert", description="expert, a shipped policy's name or a checkpoint's folder"
     )
-    episodes: Count = Field(2500, le=10**9, description=_COUNT)
+    episodes: Count = Field(2000, le=10**9, description=_COUNT)
     size: Any = 64
 
 

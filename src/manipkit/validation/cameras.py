@@ -41,7 +41,8 @@ class Cameras:
         counts[placement.listed[placement.whole]] = placement.counts[placement.whole]
         self._frames = choose_frames(counts, int(pixels), most_episodes)
         self._states: dict[int, np.ndarray] = {}
-        if (chosen := sum(map(len, self._frames.values()))) < counts.sum():
+        self.is_sampled = (chosen := sum(map(len, self._frames.values()))) < counts.sum()
+        if self.is_sampled:
             findings.skipped["decoding every frame"] = (
                 f"{chosen:,} of {counts.sum():,} were sampled; --decode-all does all"
             )
@@ -100,7 +101,7 @@ class Cameras:
         )
 
     def _image_jobs(self, camera: str) -> Iterator[Job]:
-        placement, size = self._placement, self._dataset.info.features[camera].picture_size
+        placement, feature = self._placement, self._dataset.info.features[camera]
         if placement.order is not None or not np.isin(placement.file_bounds, placement.bounds).all():
             self._findings.skipped[f"the pictures of {camera}"] = "episodes are out of order, or split between files"
             return
@@ -109,7 +110,7 @@ class Cameras:
         for file, row, count in zip(files, placement.listed.tolist(), placement.counts.tolist(), strict=True):
             by_file[placement.files[file]].append((row, count, self._frames.get(row, np.empty(0, int))))
         for file, episodes in by_file.items():
-            yield partial(look_at_images, self._dataset.root, file, camera, size, episodes)
+            yield partial(look_at_images, self._dataset.root, file, camera, feature, episodes)
 
     def _check_frames(self, row: int, look: Look, add: Callable[..., None]) -> bool:
         """Returns whether the pictures are fit for further checks."""

@@ -8,6 +8,7 @@ _DROP = "Restore the episode, or drop it with `manipkit repair --drop-episodes`.
 _EDIT_INFO = "Correct meta/info.json, or write the data as it declares."
 _LOOK = "Look at the episode, and record it again or delete it."
 _EXPORT = "Write the dataset again with `manipkit export`."
+_SPLITS = "Correct meta/info.json. `manipkit repair` makes a lone split hold every episode."
 _NONE = "Nothing needs doing."
 
 KINDS = {
@@ -18,7 +19,7 @@ KINDS = {
         "parquet-unclosed": Code("error", "A parquet file was never closed, or is cut short.", _RESTORE),
         "file-unreadable": Code("error", "A file is damaged, or is not what its name says.", _RESTORE),
         "file-stray": Code("error", "The loader's glob picks up a stray file.", REPAIR),
-        "file-unused": Code("note", "A video belongs to no episode.", "Delete it to save space."),
+        "file-unused": Code("note", "A video, or a part of one, belongs to no episode.", _NONE),
         "json-invalid": Code("error", "The loader refuses this JSON.", "Correct it at the place named."),
         "json-byte-order-mark": Code("error", "The loader refuses JSON with a byte order mark.", REPAIR),
         "path-unsafe": Code("error", "A path leads outside the dataset.", "Correct the path in meta/info.json."),
@@ -32,15 +33,19 @@ KINDS = {
         "total-wrong": Code("error", "A total is wrong.", REPAIR),
         "total-stale": Code("warning", "A total that the loader ignores is wrong.", REPAIR),
         "fps-mismatch": Code("error", "The timestamps run at another rate than fps.", "Correct whichever is wrong."),
-        "split-invalid": Code("error", "A split is not a range of existing episodes.", REPAIR),
-        "split-coverage": Code("warning", "The splits overlap, or leave episodes out.", REPAIR),
+        "split-invalid": Code("error", "A split is not a range of existing episodes.", _SPLITS),
+        "split-coverage": Code("warning", "The splits overlap, or leave episodes out.", _SPLITS),
         "feature-unchecked": Code("warning", "A feature has a type that cannot be checked.", "Check it yourself."),
         "feature-names": Code("warning", "A feature's names do not fit its shape.", _EDIT_INFO),
+        "camera-names": Code("note", "Training cannot tell a picture's axes from its names.", _EDIT_INFO),
         "shape-mismatch": Code("error", "A column does not have its declared shape.", _EDIT_INFO),
         "dtype-mismatch": Code("error", "A column cannot be read as its declared dtype.", _EDIT_INFO),
         "dtype-differs": Code("warning", "A column has another dtype than declared, and is cast.", _EDIT_INFO),
         "dtype-cast": Code("note", "Timestamps or indices have another dtype than declared.", _NONE),
         "episode-table": Code("error", "The episode table lacks a value.", "Restore it from a copy."),
+        "episode-columns": Code("error", "The files of the episode table have different columns.", REPAIR),
+        "episode-tasks": Code("warning", "The episode table names no tasks, which edit tools need.", "Add them."),
+        "episode-place": Code("note", "An episode's row misstates its own file, as after a merge.", REPAIR),
         "episode-range": Code("error", "An episode's range of rows is wrong.", REPAIR),
         "episode-length": Code("error", "An episode's length is wrong.", REPAIR),
         "episode-file": Code("error", "An episode refers to the wrong data file.", REPAIR),
@@ -91,7 +96,8 @@ KINDS = {
         "video-dropped": Code("error", "Frames were dropped from a video.", _DROP),
         "video-leftover": Code("error", "A video has left-over frames, so its rows may not be aligned.", _DROP),
         "video-rate": Code("error", "A video does not keep the dataset's frame rate.", "Encode it again."),
-        "picture-size": Code("error", "Pictures do not have their declared size.", _EDIT_INFO),
+        "video-mixed": Code("error", "One camera's videos have several codecs.", "Encode the odd ones again."),
+        "picture-size": Code("error", "Pictures do not have their declared size or channels.", _EDIT_INFO),
         "video-window": Code("error", "An episode's video window overlaps, overruns or is off the grid.", REPAIR),
         "video-file": Code("error", "An episode refers to the wrong video file.", REPAIR),
         "video-order": Code("warning", "Video windows are in another order than their episodes.", _LOOK),

@@ -75,6 +75,8 @@ class Inspection:
         findings.checked += ["files", "metadata", "episode ranges and order", "values"]
         metadata.check_totals(dataset, placement, findings, options.partial)
         metadata.check_splits(dataset, findings)
+        if not options.partial and is_lerobot:
+            metadata.check_episode_columns(dataset, findings)
         checks: dict[str, RowCheck] = {
             "timestamps": partial(check_timestamps, dataset.fps, options.tolerance_s),
             "duplicate episodes": motion.Duplicates(dataset),
@@ -108,7 +110,7 @@ class Inspection:
         statistics.finish(placement, findings)
         videos = self._check_cameras(dataset, placement, cameras)
         stated.report(findings)
-        self._check_ours(dataset, videos, rows_are_sound)
+        self._check_ours(dataset, videos, rows_are_sound, every_frame=options.replay or not cameras.is_sampled)
 
     def _check_rows(self, dataset: Dataset, placement: Placement, checks: dict[str, RowCheck]) -> None:
         findings, options = self.findings, self._options
@@ -141,7 +143,7 @@ class Inspection:
                 cameras.check(camera, self.videos, options.workers, options.progress)
         return self.videos
 
-    def _check_ours(self, dataset: Dataset, videos: Videos, rows_are_sound: bool) -> None:
+    def _check_ours(self, dataset: Dataset, videos: Videos, rows_are_sound: bool, every_frame: bool) -> None:
         """Imported here, since they load HDF5 and the simulator."""
         findings, options = self.findings, self._options
         wanted = ["the lewm layout"] * (dataset.layout == "lewm") + ["replay"] * options.replay
@@ -155,7 +157,6 @@ class Inspection:
             from manipkit.validation.lewm.dataset import check_lewm
 
             with findings.catching():
-                every_frame = options.sampled_episodes is None or options.replay
                 check_lewm(dataset, videos.sound[LEWM_VIDEO], findings, every_frame, options.workers, options.progress)
         if options.replay:
             from manipkit.validation.replay import check_replay

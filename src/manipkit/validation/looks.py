@@ -10,6 +10,7 @@ from PIL import Image
 
 from manipkit.core.findings import Fault
 from manipkit.core.sizes import Size
+from manipkit.datasets.reader.info import Feature
 from manipkit.datasets.reader.pictures import decode_image, image_cells, open_video
 
 SAME_PICTURE = 15  # Of `coarse_difference`. Our compression has been seen to reach 9.
@@ -72,15 +73,15 @@ def look_at_video(
 
 
 def look_at_images(
-    root: Path, file: str, camera: str, size: Size, episodes: list[tuple[int, int, np.ndarray]]
+    root: Path, file: str, camera: str, feature: Feature, episodes: list[tuple[int, int, np.ndarray]]
 ) -> dict[int, Look | Fault]:
     """`episodes` gives, for each in the file, its row in the table, its number of rows, and the frames to decode."""
     looks: dict[int, Look | Fault] = {}
-    cells = image_cells(root, file, camera)
+    cells, size = image_cells(root, file, camera), feature.picture_size
     for row, count, frames in episodes:
         own = itertools.islice(cells, count)
         try:
-            images = chosen_images(own, size, frames)
+            images = chosen_images(own, size, frames, None if feature.is_marked_as_depth else feature.channels)
             small = (
                 np.asarray(each.convert("RGB").resize(thumbnail_size(size), Image.Resampling.NEAREST))
                 for each in images
@@ -96,13 +97,15 @@ def look_at_images(
     return looks
 
 
-def chosen_images(cells: Iterable[bytes | None], size: Size, frames: Iterable[int]) -> Iterator[Image.Image]:
+def chosen_images(
+    cells: Iterable[bytes | None], size: Size, frames: Iterable[int], channels: int | None = 3
+) -> Iterator[Image.Image]:
     """Those of `frames`. The others are passed only if they begin as a PNG that decoded, and end as one should."""
     chosen, header = set(frames), None
     for frame, cell in enumerate(cells):
         if frame in chosen or not cell or cell[:_PNG_HEADER] != header or not cell.endswith(_PNG_END):
             try:
-                image = decode_image(cell, size)
+                image = decode_image(cell, size, channels)
             except Fault as fault:
                 fault.frame = frame
                 raise

@@ -9,7 +9,8 @@ import pyarrow as pa
 from manipkit.core.findings import Findings
 from manipkit.datasets import lerobot
 from manipkit.datasets.reader.dataset import Dataset
-from manipkit.datasets.reader.info import NUMERIC, PICTURES
+from manipkit.datasets.reader.files import matching
+from manipkit.datasets.reader.info import NUMERIC, PICTURES, Feature
 from manipkit.validation.placement import Placement
 
 TEXT = ("string", "large_string")
@@ -25,10 +26,41 @@ def check_features(dataset: Dataset, findings: Findings) -> None:
             code = "feature-unchecked" if known else "info-invalid"
             findings.add(code, f"the dtype {feature.dtype!r}", "numbers, text or pictures", **place)
             findings.skipped[f"the values of {name}"] = f"its dtype {feature.dtype!r} cannot be checked"
+        if feature.dtype in PICTURES and dataset.layout != "lewm":
+            _check_axes(feature, findings, place)
         names = len(feature.labels or ()) if name in dataset.numeric and len(feature.shape) == 1 else 0
         # A lone name is taken for the whole vector's.
         if names not in (0, 1, feature.width) and not findings.has("shape-mismatch", feature=name):
             findings.add("feature-names", f"{names} names", feature.width, **place)
+
+
+def _check_axes(feature: Feature, findings: Findings, place: dict[str, Any]) -> None:
+    """Training takes a picture's channels to come last if its third name says so, and otherwise first."""
+    labels = feature.labels or []
+    expected = ["channels", "height", "width"] if feature.channels_first else ["height", "width", "channels"]
+    if len(labels) == 3 and "channel" in labels[2 if feature.channels_first else 0]:
+        findings.add("feature-names", labels, expected, **place)
+    elif len(labels) != 3 or (labels[2] in ("channel", "channels")) == feature.channels_first:
+        findings.add("camera-names", feature.names, expected, **place)
+
+
+def check_episode_columns(dataset: Dataset, findings: Findings) -> None:
+    episodes = dataset.episodes
+    if episodes.tasks is None:
+        findings.add("episode-tasks", "no such column", "each episode's tasks", file=episodes.file, feature="tasks")
+    if isinstance(episodes.records, pa.Table):
+        names = [f"meta/episodes/{part}_index" for part in ("chunk", "file")]
+        if not set(names) <= set(episodes.records.column_names):
+            findings.add("episode-place", "no such columns", " and ".join(names), file=episodes.file)
+            return
+        pairs = zip(*(episodes.records[name].to_pylist() for name in names), strict=True)
+        paths = {
+            lerobot.EPISODES_PATH.format(chunk_index=chunk, file_index=file)
+            for chunk, file in pairs
+            if type(chunk) is type(file) is int
+        }
+        for path in sorted(paths - set(matching(dataset.root, lerobot.EPISODES_GLOB)))[:1]:
+            findings.add("episode-place", path, "the file that holds the row", file=episodes.file)
 
 
 def check_totals(dataset: Dataset, placement: Placement, findings: Findings, partial: bool) -> None:
@@ -41,7 +73,7 @@ def check_totals(dataset: Dataset, placement: Placement, findings: Findings, par
     if dataset.layout.startswith("v2") and placement.complete and not findings.has("episode-numbering"):
         videos, chunks = len(episodes) * len(dataset.cameras("video")), -(-len(episodes) // dataset.info.chunks_size)
         for key, count in (("total_videos", videos), ("total_chunks", chunks)):
-            if key in dataset.stated and not partial:
+            if not partial:
                 check_total(dataset, key, (count,), findings, "total-stale")
 
 

@@ -54,6 +54,10 @@ class _Motion:
         self._steps *= self._scale
         if np.isnan(rows.moments(name).mean).any():
             np.nan_to_num(self._steps, copy=False)
+        # An idle joint's flicker, or a force reading, spans its own deviation at every step. That is no motion.
+        variance = np.nansum((rows.moments(name).std * self._scale) ** 2 * rows.lengths, axis=1)
+        is_noise = np.einsum("dt,dt->d", self._steps, self._steps) > 0.8 * variance
+        self._moves = np.where(is_noise & ~is_noise[self._scale[:, 0] > 0].all(), 0, self._scale[:, 0])
 
     def check_resets(self) -> None:
         """Most dimensions jump at once, by far more than in the steps around and in the episode at large."""
@@ -71,11 +75,15 @@ class _Motion:
         moments = rows.moments(self._name)
         varying = (moments.max - moments.min) * self._scale > 0.3
         for place in np.flatnonzero((squares[jumps] > 9 * usual) & ~flipped & (rows.lengths[episodes] >= _SHORTEST)):
-            row, dimensions = jumps[place], varying[:, episodes[place]].sum()
-            # Among a few dimensions one will do, unless it only ever snaps between two values, as a gripper does.
+            row, own = jumps[place], self._state[:, rows.rows(episodes[place])]
+            # A dimension that only ever snaps between two values, as a gripper does, is no witness.
+            snaps = ((own == own.min(axis=1, keepdims=True)) | (own == own.max(axis=1, keepdims=True))).all(axis=1)
+            counts = ~snaps & (self._moves > 0)
+            dimensions, witnesses = (varying[:, episodes[place]] & counts).sum(), jumped[:, place] & counts
+            # Among a few dimensions one will do.
             travels = np.abs(steps[:, rows.rows(episodes[place])].clip(-0.5, 0.5)).sum(axis=1) > 2
-            alone = dimensions <= 3 and (jumped[:, place] & travels & (size[:, place] > 1)).any()
-            if alone or jumped[:, place].sum() > max(dimensions / 2, 1):
+            alone = dimensions <= 3 and (witnesses & travels & (size[:, place] > 1)).any()
+            if alone or witnesses.sum() > max(dimensions / 2, 1):
                 found = f"a jump of {math.sqrt(squares[row]):.1f} standard deviations"
                 rows.add("episode-reset", row, found, "a step like those around it", self._name)
 
@@ -107,14 +115,20 @@ class _Motion:
         long = np.flatnonzero(np.diff(edges) >= max(_SHORTEST, self._fps))
         for start, stop in zip(edges[long].tolist(), edges[long + 1].tolist(), strict=True):
             # By the second half of the stretch, a robot that holds at its goal has settled.
-            if not (np.ptp(self._state[:, (start + stop) // 2 : stop], axis=1) * self._scale[:, 0] > MOVED).any():
+            if not (np.ptp(self._state[:, (start + stop) // 2 : stop], axis=1) * self._moves > MOVED).any():
                 continue
             if tracked.size:
                 # One that is still on its way to a far target only ever gets nearer.
-                offset = np.abs(self._state[tracked, start:stop] - action[tracked, start, None]) * self._scale[tracked]
+                offset = (
+                    np.abs(self._state[tracked, start:stop] - action[tracked, start, None]) * self._moves[tracked, None]
+                )
                 suspect = (offset - np.minimum.accumulate(offset, axis=1)).max() > MOVED
             else:
-                suspect = 2 * (stop - start) >= rows.lengths[rows.episode_of(np.array(start))]
+                # One speed, asked for all along, rightly takes a robot steadily one way.
+                path = self._state[:, start:stop] * self._moves[:, None]
+                turns_back = (np.ptp(path, axis=1) - np.abs(path[:, -1] - path[:, 0])).max() > MOVED / 2
+                is_long = 2 * (stop - start) >= rows.lengths[rows.episode_of(np.array(start))]
+                suspect = is_long and (turns_back or not action[:, start].any())
             if suspect:
                 rows.add("action-frozen", start, f"one action for {stop - start} frames", "the state to settle", name)
 
@@ -122,7 +136,7 @@ class _Motion:
         """One joint's target never changes in an episode, though the others' do and the joint goes to and fro."""
         rows, action = self._rows, self._rows.moments(name)
         constant, state = action.min == action.max, rows.moments(self._name)
-        stuck = constant[tracked] & ~constant.all(axis=0) & ((state.std * self._scale)[tracked] > MOVED)
+        stuck = constant[tracked] & ~constant.all(axis=0) & ((state.std * self._moves[:, None])[tracked] > MOVED)
         for place, episode in np.argwhere(stuck & (rows.lengths >= _SHORTEST)).tolist():
             element, own = tracked[place], rows.rows(episode)
             offset = np.abs(self._state[element, own] - action.min[element, episode]) * self._scale[element]

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -58,6 +59,7 @@ class _Context:
     def __init__(self, task: Task, dataset: Dataset, videos: dict[str, Windows], index: int) -> None:
         self.task, self.index, self.root, self.is_lewm = task, index, dataset.root, dataset.layout == "lewm"
         self.file = dataset.episodes.data_file[index] if dataset.episodes.data_file else None
+        self.row = dataset.episodes.records.slice(index, 1).to_pylist()[0] if self.is_lewm else None  # type: ignore[union-attr]
         self.videos = {camera: (each.files[index], each.start_s[index]) for camera, each in videos.items()}
 
 
@@ -83,11 +85,21 @@ def _check_episode(context: _Context, episode: Episode, rows: Arrays) -> Fault |
             return Fault("replay-rows", found, expected.shape, context.file, feature=name)
         for frame, _ in np.argwhere(~np.isclose(rows[name], expected, rtol=1e-6, atol=TOLERANCE))[:1]:
             return Fault("replay-rows", rows[name][frame], expected[frame], context.file, frame=frame, feature=name)
+    if context.row:
+        for name, value in lewm.episode_row(task, episode, context.index, context.row["planner"]).items():  # type: ignore[arg-type]
+            stated = context.row.get(name, value)
+            if stated != value and not (isinstance(value, float | list) and _is_close(stated, value)):
+                return Fault("replay-rows", stated, value, schema.TABLE_PATH.format(table="episodes"), feature=name)
     try:
         _check_pictures(context, episode)
     except Fault as fault:
         return fault
     return None
+
+
+def _is_close(stated: Any, value: Any) -> bool:
+    is_numeric = np.asarray(value).dtype.kind == "f" and np.shape(stated) == np.shape(value)
+    return is_numeric and np.allclose(stated, value, rtol=1e-6, atol=TOLERANCE)
 
 
 def _check_pictures(context: _Context, episode: Episode) -> None:

@@ -96,7 +96,23 @@ def _entries(
         except Fault as fault:
             fault.file, fault.feature, fault.episode = file, name, episode
             faults.append(fault)
+    for name in sorted(content.keys() - features.keys()) if isinstance(content, dict) else ():
+        if not is_loadable(name, content[name], episode is not None):
+            faults.append(
+                Fault("stats-shape", "misshapen statistics", "none, with no such feature", file, episode, feature=name)
+            )
     return entries
+
+
+def is_loadable(name: str, stats: Any, is_of_an_episode: bool) -> bool:
+    """Of a feature that no longer exists. The loader still makes arrays of them, and the converter checks pictures'."""
+    try:
+        shapes = {
+            np.shape(value) for key, value in (stats.items() if isinstance(stats, dict) else ()) if key != "count"
+        }
+    except ValueError:
+        return False
+    return not is_of_an_episode or "image" not in name or shapes <= {(3, 1, 1), (1, 1, 1)}
 
 
 def _check_levels(stats: Stats) -> None:
@@ -123,12 +139,15 @@ def _numbers(given: Any, feature: Feature, key: str) -> np.ndarray:
 def _read_lines(dataset: Dataset, features: dict[str, Feature], stated: Stated) -> None:
     episodes = dataset.episodes
     unseen = {index: row for row, index in enumerate(episodes.index.tolist())}
+    having, lacking = dict[str, int](), dict[str, int]()
     for line in read_lines(dataset.root, lerobot.V2_STATS_PATH):
         index = line.get("episode_index")
         if type(index) is not int or index not in unseen:
             stated.faults.append(Fault("stats-stale", f"a line for episode {index!r}", "none", lerobot.V2_STATS_PATH))
             continue
         row = unseen.pop(index)
+        for name in features.keys() & BOOKKEEPING if isinstance(line.get("stats"), dict) else ():
+            (having if name in line["stats"] else lacking).setdefault(name, index)
         for name, stats in _entries(line.get("stats"), features, stated.faults, index):
             for key in stats.keys() - QUANTILES.keys():
                 own = stated.each.setdefault(name, {})
@@ -136,6 +155,12 @@ def _read_lines(dataset: Dataset, features: dict[str, Feature], stated: Stated) 
                     own[key] = np.full((len(stats[key]), len(episodes)), np.nan)
                 if len(own[key]) == len(stats[key]):
                     own[key][:, row] = stats[key]
+    for name in sorted(having.keys() & lacking.keys()):
+        stated.faults.append(
+            Fault(
+                "stats-missing", "nothing", "what other lines have", lerobot.V2_STATS_PATH, lacking[name], feature=name
+            )
+        )
     for index in unseen:
         stated.faults.append(Fault("stats-missing", "no line", "one for each episode", lerobot.V2_STATS_PATH, index))
 

@@ -66,6 +66,9 @@ class Values:
         for name in (name for name in self._text if name in batch.schema.names):
             if nesting(batch[name].type)[1] not in (pa.string(), pa.large_string(), pa.null()):
                 self._flag_all("dtype-mismatch", name, batch[name].type, "text")
+            elif nesting(batch[name].type)[0] or self._dataset.info.features[name].shape != (1,):
+                found = f"{batch[name].type} declared as {list(self._dataset.info.features[name].shape)}"
+                self._flag_all("shape-mismatch", name, found, "one text in a row, and shape [1]")
             elif batch[name].null_count:
                 self._flag("value-null", name, batch[name].is_null().to_numpy(False), lambda _: ("null", "text"))
         cells = {name: self._read(name, batch[name]) for name in batch.schema.names if name in self._numeric}

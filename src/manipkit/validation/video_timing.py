@@ -35,7 +35,7 @@ def time_videos(root: Path, names: list[str], fps: float, tolerance_s: float) ->
 
 def _grid(times: np.ndarray, fps: float, tolerance_s: float) -> tuple[Fault | None, tuple[float, ...]]:
     places, steps = (times - times[0]) * fps, np.diff(times)
-    off = np.abs(places - np.arange(len(times))) > tolerance_s * fps
+    off = np.abs(places - np.arange(len(times))) > max(tolerance_s, 1e-9) * fps
     if not off.any():
         return None, ()
     usual = float(np.median(steps))

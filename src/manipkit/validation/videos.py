@@ -47,7 +47,8 @@ class Videos:
         dataset, stated = self._dataset, self._dataset.episodes.videos[camera]
         folder = {"v3.0": f"videos/{camera}/", "lewm": "videos/"}.get(dataset.layout, f"/{camera}/")
         present = [name for name in matching(dataset.root, "videos/**/*.mp4") if folder in name]
-        names = list(dict.fromkeys([*stated.files, *(present if stated.stop_s is not None else ())]))
+        own_files = _found_by_name(stated.files, present)
+        names = list(dict.fromkeys(own_files if stated.stop_s is None else [*stated.files, *present]))
         groups = batched(names, max(_EPISODES_PER_JOB * len(names) // len(stated.files), 1))
         jobs = (partial(time_videos, dataset.root, group, dataset.fps, self._tolerance_s) for group in groups)
         with contextlib.closing(run_jobs(jobs, self._workers, warm_up=False)) as results:
@@ -57,6 +58,14 @@ class Videos:
         windows = self.windows[camera] = dataclasses.replace(stated, start_s=stated.start_s.copy())
         if stated.stop_s is not None:
             windows.stop_s, windows.files = stated.stop_s.copy(), self._relinked(camera, present)
+        else:
+            windows.files = own_files
+        for index, found, expected in zip(dataset.episodes.index, stated.files, windows.files, strict=True):
+            if found != expected:
+                place = {"file": dataset.episodes.file, "episode": index, "feature": camera}
+                self._findings.add("video-file", found, expected, **place)
+        codecs = collections.Counter(each.codec for each in timings.values() if isinstance(each, Timing))
+        self._usual_codec = max(codecs, key=codecs.__getitem__, default="")
         self.sound[camera] = np.zeros(len(windows.files), bool)
         users = collections.defaultdict(list)
         for row in np.flatnonzero(self._lengths > 0).tolist():
@@ -71,7 +80,7 @@ class Videos:
 
     def _relinked(self, camera: str, present: list[str]) -> list[str]:
         """A new file begins wherever the windows start again. If the files' lengths bear that out, it is so."""
-        stated, episodes = self._dataset.episodes.videos[camera], self._dataset.episodes
+        stated = self._dataset.episodes.videos[camera]
         numbers = np.cumsum(np.diff(stated.start_s, prepend=np.inf) <= 0) - 1
         frames = [self.frames.get(name) for name in present]
         if frames != np.bincount(numbers, self._lengths).tolist():
@@ -81,9 +90,6 @@ class Videos:
             used[name] += length
         if used == dict(zip(present, frames, strict=True)):
             return stated.files
-        for index, found, expected in zip(episodes.index, stated.files, files, strict=True):
-            if found != expected:
-                self._findings.add("video-file", found, expected, file=episodes.file, episode=index, feature=camera)
         return files
 
     def _check_file(self, camera: str, name: str, timing: Timing | Fault, rows: np.ndarray) -> None:
@@ -99,7 +105,11 @@ class Videos:
         elif timing.size != feature.picture_size:
             add("picture-size", timing.size, feature.picture_size)
         elif not timing.fault:
-            self._check_info(camera, timing)
+            if timing.codec == self._usual_codec:
+                self._check_info(camera, timing)
+            else:
+                # v2's converter joins them without decoding. In v3.0 only a merge would.
+                add("video-mixed" if dataset.layout.startswith("v2") else "video-info", timing.codec, self._usual_codec)
             for fault in self._window_faults(camera, name, timing, rows):
                 add(*fault)
         elif timing.fault.code != "video-rate" or not self._findings.has("fps-mismatch"):
@@ -111,7 +121,14 @@ class Videos:
             add(timing.fault.code, timing.fault.found, timing.fault.expected, rows[hit] if hit.any() else rows)
 
     def _check_info(self, camera: str, timing: Timing) -> None:
-        fps, info = self._dataset.fps, self._dataset.info.features[camera].info or {}
+        fps, feature = self._dataset.fps, self._dataset.info.features[camera]
+        info = feature.info or {}
+        if feature.channels != 3 and not feature.is_marked_as_depth:
+            found, expected = (
+                f"a shape of {list(feature.shape)}",
+                "3 channels, as the loader decodes all but a depth map",
+            )
+            self._findings.add("video-info", found, expected, file=lerobot.INFO_PATH, feature=camera)
         for key, value in {**timing.size._asdict(), "fps": fps, "codec": timing.codec}.items():
             said = info.get(f"video.{key}", value)
             is_rounded = key == "fps" and isinstance(said, float) and abs(said / fps - 1) < 1e-3
@@ -121,7 +138,7 @@ class Videos:
     def _window_faults(self, camera: str, name: str, timing: Timing, rows: np.ndarray) -> list[tuple[Any, ...]]:
         windows, fps, lengths = self.windows[camera], self._dataset.fps, self._lengths[rows]
         # In frames from the video's first.
-        starts, slack = (windows.start_s[rows] - timing.first_s) * fps, self._tolerance_s * fps
+        starts, slack = (windows.start_s[rows] - timing.first_s) * fps, max(self._tolerance_s, 1e-9) * fps
         spans = lengths if windows.stop_s is None else (windows.stop_s[rows] - windows.start_s[rows]) * fps
         order = np.argsort(starts, kind="stable")
         overlaps = np.zeros(len(rows), bool)
@@ -134,7 +151,11 @@ class Videos:
         }
         wrong = np.any(list(troubles.values()), axis=0)
         needed, frames = sum(lengths.tolist()), timing.frames - self.spare.get(name, 0)
-        if frames < needed or (frames > needed and not self._findings.has("episode-unlisted")):
+        # Windows that step over the extra frames, and end with the video, were written knowing of them.
+        is_stepped_over = not wrong.any() and (starts + lengths).max() > timing.frames - 0.5
+        if frames > needed and is_stepped_over and not self._findings.has("episode-unlisted"):
+            self._findings.add("file-unused", f"{frames - needed} frames between its windows", "none", file=name)
+        elif frames < needed or (frames > needed and not self._findings.has("episode-unlisted")):
             code = "video-short" if frames < needed else "video-leftover"
             # Where no window shows it, the frames could be missing or left over anywhere.
             self.sound[camera][rows] = ~wrong & wrong.any()
@@ -147,13 +168,31 @@ class Videos:
             found = f"a window from {start_s:.7g} to {start_s + spans[place] / fps:.7g} s, which {trouble}"
             expected = f"{lengths[place]} of the {timing.frames} frames from {timing.first_s:.7g} s"
             faults.append(("video-window", found, expected, rows[[place]]))
-        if faults and windows.stop_s is not None and timing.frames == needed:
-            edges = timing.first_s + np.cumsum([0, *lengths]) / fps
-            windows.start_s[rows], windows.stop_s[rows], wrong = edges[:-1], edges[1:], np.zeros_like(wrong)
+        tiling = _tiling(starts, lengths, wrong) if faults and timing.frames == needed else None
+        if tiling is not None and windows.stop_s is not None:
+            windows.start_s[rows], windows.stop_s[rows] = timing.first_s + np.array([tiling, tiling + lengths]) / fps
+            wrong = np.zeros_like(wrong)
         elif not faults and (moved := rows[order != np.arange(len(rows))]).size:
             faults.append(("video-order", "its window after a later episode's", "the episodes' order", moved))
         self.sound[camera][rows] = ~wrong
         return faults
+
+
+def _found_by_name(files: list[str], present: list[str]) -> list[str]:
+    """A video of one episode has its number in its name, in whichever chunk it lies."""
+    by_name = collections.defaultdict(list)
+    for path in present:
+        by_name[path.rpartition("/")[2]].append(path)
+    return [found[0] if len(found := by_name[path.rpartition("/")[2]]) == 1 else path for path in files]
+
+
+def _tiling(starts: np.ndarray, lengths: np.ndarray, wrong: np.ndarray) -> np.ndarray | None:
+    """Where windows that fill a video must start: in their stated order if all are nearly there, or else in turn."""
+    order, stated = np.argsort(starts, kind="stable"), np.empty_like(lengths)
+    stated[order] = lengths[order].cumsum() - lengths[order]
+    if (np.abs(starts - stated) < np.where(wrong, lengths / 4, 0.5)).all():
+        return stated
+    return lengths.cumsum() - lengths if (np.diff(starts[~wrong]) > 0).all() else None
 
 
 def _spare_frames(root: Path) -> dict[str, int]:

@@ -30,6 +30,9 @@ def read_v3(root: Path, info: Info, findings: Findings, partial: bool) -> Episod
     except pa.ArrowException as error:
         raise Fault("episode-table", error, "the same columns in every file", file) from None
     episodes = _sorted(table, file)
+    for name, other in zip(standard[1:], tables[1:], strict=True):
+        if odd := sorted(set(other.column_names) ^ set(tables[0].column_names)):
+            findings.add("episode-columns", f"{', '.join(odd)} in only some", "the same in all", file=name)
 
     def files(kind: str, key: str, template: str, **fields: str) -> list[str]:
         check_template(template, key, {"chunk_index", "file_index", *fields}, lerobot.INFO_PATH)
@@ -42,7 +45,7 @@ def read_v3(root: Path, info: Info, findings: Findings, partial: bool) -> Episod
 
     # A snapshot need not have these columns. A fault in one leaves the others to be checked.
     if not partial or "dataset_from_index" in table.column_names:
-        with findings.catching():
+        with findings.catching(code="episode-range"):
             episodes.ranges = np.stack([numbers_of(episodes, f"dataset_{end}_index") for end in ("from", "to")], 1)
     if not partial or "data/file_index" in table.column_names:
         with findings.catching():

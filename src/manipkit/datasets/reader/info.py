@@ -62,7 +62,11 @@ class Feature(pydantic.BaseModel):
 
     @property
     def is_depth(self) -> bool:
-        return self.channels == 1 or any((self.info or {}).get(key) for key in ("is_depth_map", "video.is_depth_map"))
+        return self.channels == 1 or self.is_marked_as_depth
+
+    @property
+    def is_marked_as_depth(self) -> bool:
+        return any((self.info or {}).get(key) for key in ("is_depth_map", "video.is_depth_map"))
 
 
 class Info(pydantic.BaseModel):

@@ -68,6 +68,10 @@ def _layout(root: Path, stated: dict[str, Any], findings: Findings) -> str:
         layout = "v2.1" if has_own_stats or not has_stats else "v2.0"
     if layout != labelled:
         findings.add("version-mismatch", f"the files of {layout}", f"those of {label}", file=lerobot.INFO_PATH)
+    elif layout == "v2.1" != label:
+        findings.add(
+            "version-mismatch", repr(label), "'v2.1', to the letter, for the converter", file=lerobot.INFO_PATH
+        )
     return layout
 
 

@@ -58,6 +58,8 @@ class Video:
             frame = next((each for each in decoded if each.time is not None and (time - each.time) * fps < 0.5), None)
             if frame is None or frame.is_corrupt or (frame.time - time) * fps > 0.5:
                 raise Fault("video-undecodable", f"no sound frame at {time:.3f} s", "one", self._file)
+            if (frame.width, frame.height) != self.size:
+                raise Fault("picture-size", f"{Size(frame.width, frame.height)} at {time:.3f} s", self.size, self._file)
             latest = frame.time
             width, height = size or (frame.width, frame.height)
             yield self._scaler.reformat(frame, width, height, format, interpolation="POINT").to_ndarray()
@@ -101,7 +103,7 @@ def image_cells(root: Path, file: str, feature: str) -> Iterator[bytes | None]:
         yield from column.to_pylist()
 
 
-def decode_image(data: bytes | None, expected: Size) -> Image.Image:
+def decode_image(data: bytes | None, expected: Size, channels: int | None = None) -> Image.Image:
     """The size is checked before anything is decoded."""
     if data is None:
         raise Fault("value-null", "no picture", "its bytes")
@@ -110,6 +112,8 @@ def decode_image(data: bytes | None, expected: Size) -> Image.Image:
             image = Image.open(io.BytesIO(data), formats=_IMAGE_FORMATS)
             if image.size != expected:
                 raise Fault("picture-size", Size(*image.size), expected)
+            if channels and len(image.getbands()) != channels:
+                raise Fault("picture-size", f"a picture of mode {image.mode}", f"{channels} channels")
             image.load()
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         reason = "bytes of no picture format" if isinstance(error, Image.UnidentifiedImageError) else error

@@ -9,6 +9,7 @@ import numpy as np
 from manipkit.core import poses
 from manipkit.core.errors import UsageError
 from manipkit.core.signals import Signal
+from manipkit.sense.cameras import DEFAULT_CAMERAS
 from manipkit.world.arm.observer import (
     COMMAND,
     ENCODERS,
@@ -54,6 +55,8 @@ class LiftObserver(Observer):
             raise UsageError(
                 f"This env shows the picture of {WRIST}, which has been dropped. Keep it, or give an obs_mode."
             )
+        if any(camera.add_segmentation for camera in self.cameras.values()):
+            raise UsageError("add_segmentation needs a visual obs_mode, such as rgbd. The default shows colour alone.")
         pictures = {
             key: Signal.picture(self.cameras[name].size, self.cameras[name].source)
             for key, name in self._pictures().items()
@@ -97,10 +100,9 @@ class LiftObserver(Observer):
         return {"observation.state": self._proprio(before), "goal": self._goal(before), "next_goal": self._goal(after)}
 
     def _pictures(self) -> dict[str, str]:
-        """The wrist's, and that of any other camera that `cameras` names."""
-        return {"rgb": WRIST} | {
-            f"rgb_{name}": name for name in self._task.settings.cameras or () if name != WRIST and name in self.cameras
-        }
+        """The wrist's, and that of any camera that was added, or that `cameras` names."""
+        hidden = (WRIST,) if self._task.settings.cameras else DEFAULT_CAMERAS
+        return {"rgb": WRIST} | {f"rgb_{name}": name for name in self.cameras if name not in hidden}
 
     def _teacher_parts(self, state: np.ndarray) -> Arrays:
         rig, sensed, back = self._rig, self._task.sense(state), poses.inverse(self._task.base_pose(state)[:, 3:])

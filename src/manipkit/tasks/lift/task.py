@@ -80,6 +80,11 @@ class LiftBottle(ArmTask):
 
     settings: LiftSettings
 
+    def __init__(self, settings: LiftSettings) -> None:
+        super().__init__(settings)
+        ranges = settings.randomisation
+        ranges.spot.check(self.rig, self._nominal["mocap"], ranges.table, ranges.base)
+
     @classmethod
     def camera_keywords(cls, size: Size) -> dict[str, Any]:
         return {"visual": True, "obs_mode": "default", "cameras": DEFAULT_CAMERAS, "camera_cfgs": size._asdict()}

@@ -11,11 +11,12 @@ from manipkit.core.errors import UsageError
 from manipkit.robots.cell import TABLE_HEIGHT, Cell
 
 _SEEDS, _ITERATIONS = 60, 60
+_CLEAR_OF_LIMITS_RAD = 0.35
 _AS_HIGH_M = 0.15  # Summed over the joints. An elbow or a wrist that hangs down loses far more.
 
 
 def find_home(cell: Cell, chain: Chain, pose: np.ndarray, any_roll: bool) -> np.ndarray:
-    """They give the tool that pose with nothing in the way, elbow and wrist high, and are near the arm's own."""
+    """They give the tool that pose with nothing in the way, elbow and wrist high, and clear of their limits."""
     model, seed = cell.model, cell.arm.seed
     seeds = np.vstack([seed, np.random.default_rng(0).uniform(seed - math.pi, seed + math.pi, (_SEEDS, len(chain)))])
     rolls = np.arange(4 if any_roll else 1) * math.pi / 2
@@ -38,4 +39,9 @@ def find_home(cell: Cell, chain: Chain, pose: np.ndarray, any_roll: bool) -> np.
         )
     highest = max(height for height, _ in free)
     high = (joints for height, joints in free if height > highest - _AS_HIGH_M)
-    return min(high, key=lambda joints: np.abs(joints - seed).sum())
+
+    def cost(joints: np.ndarray) -> tuple[bool, float]:
+        is_at_a_limit = np.minimum(joints - chain.low, chain.high - joints).min() < _CLEAR_OF_LIMITS_RAD
+        return is_at_a_limit, np.abs(joints - seed).sum()
+
+    return min(high, key=cost)

@@ -12,7 +12,7 @@ from manipkit.robots.cell import TABLE, TABLE_HALF_SIZE
 from manipkit.world.arm.ranges import Pair, Ranges, Width, within
 from manipkit.world.arm.rig import Rig
 
-_EDGE_M = 0.05
+_EDGE_M, _OVERLAP_M = 0.05, 0.02
 _TRIES = 256
 
 
@@ -53,6 +53,20 @@ class Spot(Ranges):
     def _span(self, key: str, scale: float) -> tuple[Any, Any]:
         """Scale does not narrow the ring, and `whole_table` does away with it."""
         return (0, math.inf) if self.whole_table and key == "reach_m" else super()._span(key, 1)
+
+    def check(self, rig: Rig, mocap: np.ndarray, table: Shift, base: Shift) -> None:
+        """Refuse now, and not at some later reset, a ring that misses the table when the two are moved."""
+        shifts = (table.shift_m + base.shift_m) * np.array([x + 1j * y for x in (-1, 0, 1) for y in (-1, 0, 1)])
+        offset = complex(*(mocap[rig.base, :2] - mocap[rig.mocap(TABLE), :2]))
+        bases = np.outer(offset + shifts, np.exp(1j * math.radians(table.yaw_deg) * np.linspace(-1, 1, 37)))
+        away, half = np.abs(np.stack([bases.real, bases.imag], axis=2)), np.subtract(TABLE_HALF_SIZE, _EDGE_M)
+        nearest, farthest = (np.linalg.norm(each, axis=2) for each in ((away - half).clip(0), away + half))
+        (low, high), least, most = self.reach_m, nearest.max() + _OVERLAP_M, farthest.min() - _OVERLAP_M
+        if not self.whole_table and (high < least or low > most or high - low < _OVERLAP_M):
+            raise UsageError(
+                f"spot.reach_m cannot be {[low, high]}: in some episodes no part of the table would lie within it. "
+                f"Give a ring {_OVERLAP_M} m wide or more, that starts by {most:.2f} and ends past {least:.2f}."
+            )
 
     def draw(
         self, rig: Rig, mocap: np.ndarray, nominal: tuple[float, float], rng: np.random.Generator, scale: float

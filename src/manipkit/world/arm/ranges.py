@@ -56,6 +56,7 @@ class Ranges(pydantic.BaseModel):
                 ".".join(part for part in first["loc"] if isinstance(part, str)),
                 first["msg"].removeprefix("Value error, "),
             )
+            fault = "A range is [low, high]" if first["type"] in ("tuple_type", "missing", "too_long") else fault
             value = dict(named_leaves(merged)).get(key.replace(".", "/"), first["input"])
             raise UsageError(f"In {source}, {key} cannot be {value!r:.80}: {fault[0].lower()}{fault[1:]}.") from None
 
