@@ -35,8 +35,9 @@ bench-%: .venv-interop/.installed
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
+# One release of torch, so that the seeded learning tests repeat.
 .venv/.installed-%: .venv/.installed
-	$(BIN)/pip install --quiet --editable ".[$*]"
+	$(BIN)/pip install --quiet --editable ".[$*,train]" torch==2.13.0
 	touch $@
 
 # The peers come to 6 GB, which uv installs far faster than pip.

@@ -6,6 +6,7 @@ import contextlib
 import shlex
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from manipkit.core.progress import Progress
@@ -102,7 +103,7 @@ def print_training(result: dict[str, Any]) -> None:
     print(f"Trained a policy for {result['task']} in {result['seconds'] / 60:.1f} minutes on {result['device']}.")
     _print_pairs(
         Solved=f"{kept['success_rate']:.0%} in validation, after {kept['frames']:,} frames of {kept['stage']}",
-        Video=f"{path}/policy.mp4",
+        **({"Video": str(video)} if (video := Path(path, "policy.mp4")).exists() else {}),
         Curves=shlex.join(["tensorboard", "--logdir", f"{path}/logs"]),
         Next=shlex.join(["manipkit", "eval", result["task"], "--policy", path]),
     )

@@ -12,6 +12,7 @@ app = Typer(rich_markup_mode=None, no_args_is_help=True, help="Train a policy. R
 Out = Annotated[str, Argument(help="A new or empty folder for the checkpoint, or one that this command began.")]
 Seed = Annotated[int | None, Option(help="Of the weights and the episodes. The default is 0.")]
 Validation = Annotated[int | None, Option(help="The episodes behind each point of the learning curve.")]
+Video = Annotated[bool, Option(help="End by filming the policy.")]
 Updates = Annotated[int | None, Option(help="Gradient steps.")]
 Actor = Annotated[Literal["mlp", "transformer"] | None, Option(help="What follows the CNN. The default is mlp.")]
 Hidden = Annotated[str | None, Option(metavar="N,N,...", help="The widths of its layers.")]
@@ -33,6 +34,7 @@ def teacher(
     clone_updates: Annotated[int | None, Option(help="Gradient steps on those.")] = None,
     validation_episodes: Validation = None,
     seed: Seed = None,
+    video: Video = True,
     assignments: options.Assignments = None,
 ) -> None:
     """Train a policy that sees the state, with PPO."""
@@ -56,6 +58,7 @@ def student(
     modes: Modes = None,
     validation_episodes: Validation = None,
     seed: Seed = None,
+    video: Video = True,
     assignments: options.Assignments = None,
 ) -> None:
     """Distil a teacher into a policy that sees cameras, with DAgger."""
@@ -76,6 +79,7 @@ def bc(
     modes: Modes = None,
     validation_episodes: Validation = None,
     seed: Seed = None,
+    video: Video = True,
     assignments: options.Assignments = None,
 ) -> None:
     """Clone the behaviour in a dataset."""

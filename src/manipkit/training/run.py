@@ -22,6 +22,7 @@ from manipkit.policies.learned.policy import LearnedPolicy, read_tensors
 from manipkit.tasks.carried import carried_files
 from manipkit.training.film import FILM, write_film
 from manipkit.training.learner import Learner, Tensors
+from manipkit.training.plans import Plan
 from manipkit.world.episode import is_solved
 from manipkit.world.rollout import rollout
 
@@ -31,14 +32,12 @@ _VALIDATIONS = 8  # In each stage.
 _SAVE_EVERY_S = 60
 
 
-def run(
-    out: Path, card: Card, policy: LearnedPolicy, learners: list[Learner], episodes: int, progress: Progress
-) -> Card:
+def run(out: Path, card: Card, policy: LearnedPolicy, learners: list[Learner], plan: Plan, progress: Progress) -> Card:
     """Train the actor of `policy` into the folder `out`, or resume the same training there."""
     with claim(out, CARD) as folder:
         card = _resumed(out, card) if (out / CARD).exists() else card
         if not card.training.finished:
-            _Run(folder, card, policy, episodes, progress).train(learners)
+            _Run(folder, card, policy, plan, progress).train(learners)
         shutil.rmtree(out / _RESUME, ignore_errors=True)
     return card
 
@@ -59,9 +58,9 @@ def _resumed(out: Path, wanted: Card) -> Card:
 
 
 class _Run:
-    def __init__(self, folder: Folder, card: Card, policy: LearnedPolicy, episodes: int, progress: Progress) -> None:
+    def __init__(self, folder: Folder, card: Card, policy: LearnedPolicy, plan: Plan, progress: Progress) -> None:
         self._folder, self._card, self._training = folder, card, card.training
-        self._policy, self._episodes, self._progress = policy, episodes, progress
+        self._policy, self._plan, self._progress = policy, plan, progress
         self._saved_at = time.monotonic()
         self._began_at = self._saved_at - card.training.seconds
 
@@ -85,7 +84,8 @@ class _Run:
                 first += learner.rounds
         self._policy.actor.load_state_dict(read_tensors(self._folder.root / WEIGHTS))
         with self._commit() as stage:
-            write_film(stage.path(FILM), self._policy, self._progress)
+            if self._plan.video:
+                write_film(stage.path(FILM), self._policy, self._progress)
             training.finished = True
 
     def _round(self, learner: Learner, number: int) -> dict[str, float]:
@@ -109,8 +109,8 @@ class _Run:
         return figures
 
     def _validate(self) -> float:
-        task = self._policy.task
-        episodes = rollout(task, self._policy, VALIDATION_SEEDS[: self._episodes], task.horizon, task.judged_until)
+        task, seeds = self._policy.task, VALIDATION_SEEDS[: self._plan.validation_episodes]
+        episodes = rollout(task, self._policy, seeds, task.horizon, task.judged_until)
         return statistics.fmean(is_solved(task, episode) for episode in episodes)
 
     def _show(self, learner: Learner, number: int) -> None:

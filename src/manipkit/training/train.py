@@ -63,7 +63,7 @@ def train(
             training=training,
             versions=versions() | {"torch": torch.__version__},
         )
-        card = run(folder, card, setup.policy, setup.learners, plan.validation_episodes, progress)
+        card = run(folder, card, setup.policy, setup.learners, plan, progress)
     return {"path": str(folder), "task": card.contract.task, **card.training.model_dump(mode="json")}
 
 

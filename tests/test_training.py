@@ -1,0 +1,222 @@
+"""Short runs that fail if learning breaks, and what a run leaves behind."""
+
+import json
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import manipkit
+from manipkit.policies.learned.codec import leaves_of
+from manipkit.policies.learned.networks import Standardiser
+from manipkit.policies.learned.policy import codec_for
+from manipkit.tasks import catalog
+from manipkit.training.imitation import chunk_loss
+from manipkit.world.world import World
+from tests.helpers import COMMAND, cli, decode
+
+QUICK = {"validation_episodes": 1, "video": False}
+
+
+@pytest.fixture(autouse=True)
+def one_thread(monkeypatch):
+    """Tests run side by side, and torch's idle threads spin."""
+    monkeypatch.setenv("MANIPKIT_THREADS", "1")
+
+
+def logged(folder, name):
+    events = EventAccumulator(str(folder / "logs"))
+    events.Reload()
+    return np.array([event.value for event in events.Scalars(name)])
+
+
+def mean_of(result, measure):
+    return np.mean([row[measure] for row in result["per_episode"]])
+
+
+def test_a_clone_of_the_expert_lifts_the_bottle_and_ppo_keeps_that(tmp_path):
+    options = {"clone_episodes": 100, "clone_updates": 1000, "frames": 400, "worlds": 8}
+    record = manipkit.train("teacher", "lift-bottle", tmp_path, **options, **QUICK)
+    assert [point["stage"] for point in record["curve"]] == ["DAgger"] * 2 + ["PPO"] * 3
+    assert manipkit.eval("lift-bottle", policy=tmp_path, episodes=10)["success_rate"] >= 0.7
+
+
+def test_ppo_from_scratch_learns_to_reach(tmp_path):
+    manipkit.train("teacher", "lift-bottle", tmp_path, start="scratch", frames=40_000, worlds=64, **QUICK)
+    assert manipkit.eval("lift-bottle", policy=tmp_path, episodes=4, settings={"dr_scale": 0.05})["per_episode"]
+    reward = logged(tmp_path, "PPO/reward")
+    print(reward, logged(tmp_path, "PPO/dr_scale"))
+    assert reward[-5:].mean() > 1.2 * reward[:5].mean()
+    with pytest.raises(manipkit.UsageError, match=r"dr_scale is 1.0, against 0.05"):
+        manipkit.train("student", "lift-bottle", tmp_path / "student", teacher=tmp_path)
+
+
+@pytest.mark.parametrize("options", [{"hidden": (128, 128)}, {"actor": "transformer", "hidden": "64", "chunk": 2}])
+def test_a_clone_brings_the_tee_near_its_goal(options, dataset, tmp_path):
+    manipkit.train("bc", dataset, tmp_path, updates=500, **options, **QUICK)
+    result = manipkit.eval("pusht", policy=tmp_path, episodes=20)
+    print(mean_of(result, "best_coverage"), mean_of(result, "start_coverage"))
+    assert mean_of(result, "best_coverage") > mean_of(result, "start_coverage") + 0.25
+
+
+def test_a_student_finds_the_bottle_by_its_cameras(tmp_path):
+    settings = {"dr_scale": 0.5, "randomisation": {"appearance": {"other_texture_share": 0}}}
+    options = {"teacher": "teacher", "episodes": 100, "updates": 500, "size": 32}
+    manipkit.train("student", "lift-bottle", tmp_path, settings=settings, **options, **QUICK)
+    seeing, blind = (
+        manipkit.eval(
+            "lift-bottle", policy=tmp_path, episodes=20, blank_cameras=blank, settings={"max_episode_steps": 80}
+        )
+        for blank in (False, True)
+    )
+    print(seeing["milestone_rates"], blind["milestone_rates"])
+    assert seeing["milestone_rates"]["reached"] >= blind["milestone_rates"]["reached"] + 0.3
+
+
+@pytest.mark.parametrize(
+    ("kind", "task", "options"),
+    [
+        ("teacher", "push-puck", {"start": "scratch", "frames": 1, "worlds": 2}),
+        ("teacher", "pusht", {"clone_episodes": 1, "clone_updates": 1, "frames": 1, "worlds": 2}),
+        (
+            "teacher",
+            "lift-bottle",
+            {
+                "start": "scratch",
+                "frames": 1,
+                "worlds": 2,
+                "settings": {"visual": True, "camera_cfgs": {"width": 24, "height": 16}},
+            },
+        ),
+        ("student", "open-cabinet", {"episodes": 1, "updates": 2, "size": 16, "actor": "transformer"}),
+        ("student", "pusht", {"episodes": 1, "updates": 2, "size": "32x16"}),
+    ],
+)
+def test_every_task_trains_and_its_checkpoint_records_a_dataset_that_replays(kind, task, options, tmp_path):
+    manipkit.train(kind, task, tmp_path / "run", **options, **QUICK)
+    manipkit.collect(
+        task, tmp_path / "set", policy=tmp_path / "run", episodes=1, size=16, settings={"max_episode_steps": 5}
+    )
+    assert manipkit.validate(tmp_path / "set", replay=True)["ok"]
+    assert str(tmp_path) not in (tmp_path / "run/policy.json").read_text() + (tmp_path / "set/README.md").read_text()
+
+
+def test_a_dataset_of_a_state_policy_teaches_a_camera_policy(tmp_path):
+    manipkit.collect("lift-bottle", tmp_path / "set", policy="teacher", episodes=1, size=16)
+    manipkit.train("bc", tmp_path / "set", tmp_path / "run", see="cameras", size=16, updates=1, **QUICK)
+    card = json.loads((tmp_path / "run/policy.json").read_text())
+    assert list(card["contract"]["observation"]) == ["proprio", "goal", "rgb", "rgb_base_camera"]
+
+
+def test_a_killed_run_resumes_to_the_same_weights_and_ends_with_a_video(dataset, tmp_path):
+    arguments = ["train", "bc", dataset, tmp_path / "killed", "--updates=200", "--hidden=16", "--validation-episodes=1"]
+    with subprocess.Popen([*COMMAND, *map(str, arguments)], stderr=subprocess.DEVNULL) as run:
+        while not (tmp_path / "killed/policy.safetensors").exists() and run.poll() is None:
+            time.sleep(0.01)
+        run.kill()
+    assert run.returncode == -signal.SIGKILL
+    result = cli(*arguments)
+    assert (result.returncode, "% solved" in result.stderr) == (0, True), result.stderr
+    manipkit.train("bc", dataset, tmp_path / "whole", updates=200, hidden=[16], **QUICK)
+    assert (tmp_path / "killed/policy.safetensors").read_bytes() == (tmp_path / "whole/policy.safetensors").read_bytes()
+    assert sorted(path.name for path in (tmp_path / "killed").iterdir()) == [
+        "logs",
+        "policy.json",
+        "policy.mp4",
+        "policy.safetensors",
+    ]
+    (_, first), *_, (_, last) = decode(tmp_path / "killed/policy.mp4")
+    assert (first != last).any()
+    with pytest.raises(manipkit.UsageError, match="whose updates is 200, not 300"):
+        manipkit.train("bc", dataset, tmp_path / "whole", updates=300, hidden=[16], **QUICK)
+
+
+@pytest.mark.parametrize("stage", ["DAgger", "PPO"])
+def test_an_interrupted_teacher_goes_on_from_its_checkpoint(stage, tmp_path):
+    options = {"clone_episodes": 51, "clone_updates": 4, "frames": 100, "worlds": 2, **QUICK}
+    seen = []
+
+    def interrupt(activity, done, total):
+        if activity.startswith(stage) and done == 1:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        manipkit.train("teacher", "push-puck", tmp_path, progress=interrupt, **options)
+    record = manipkit.train("teacher", "push-puck", tmp_path, progress=lambda *told: seen.append(told), **options)
+    assert next((activity.split(":")[0], done) for activity, done, total in seen if done < total) == (stage, 1)
+    frames = [point["frames"] for point in record["curve"]]
+    assert frames[0] < frames[1] <= frames[0] + 120
+    assert frames[2:] == [48, 96, 144]
+
+
+@pytest.mark.parametrize(
+    ("kind", "source", "options", "message"),
+    [
+        ("pupil", "pusht", {}, "Unknown kind of training 'pupil'"),
+        ("teacher", "pusht", {"frame": 1}, "Unknown option 'frame'. Did you mean 'frames'"),
+        ("student", "pusht", {"hidden": "8,x"}, "The option hidden cannot be '8,x'"),
+        ("student", "pusht", {"chunk": 2, "execute": 3}, "cannot execute 3 steps of a chunk of 2"),
+        ("student", "push-puck", {"settings": {"obs_mode": "pointcloud"}}, "pointcloud/xyzw is neither"),
+        ("student", "lift-bottle", {"teacher": "student"}, "sees pictures"),
+        *(
+            ("student", "lift-bottle", {"teacher": "teacher", "settings": {"randomisation": ranges}}, message)
+            for ranges, message in [
+                ({"bottle": {"mass_kg": [0.05, 0.5]}}, r"bottle.mass_kg is \[0.05, 0.5\], against \[0.05, 0.4\]"),
+                ({"table": {"yaw_deg": 20}}, "table.yaw_deg is 20"),
+                ({"spot": {"whole_table": True}}, "spot."),
+            ]
+        ),
+        ("student", "lift-bottle", {"teacher": "teacher", "settings": {"action_delay": 2}}, "action_delay"),
+        ("bc", "nowhere", {}, "is not a dataset that manipkit wrote"),
+    ],
+)
+def test_a_wrong_call_is_refused_and_leaves_nothing(kind, source, options, message, tmp_path):
+    with pytest.raises(manipkit.UsageError, match=message):
+        manipkit.train(kind, source, tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_folder_in_use_and_other_physics_are_refused(dataset, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(manipkit.UsageError, match=r"notes\.txt"):
+        manipkit.train("bc", dataset, tmp_path)
+    with pytest.raises(manipkit.UsageError, match="Another contact_friction would change the episodes"):
+        manipkit.train("bc", dataset, tmp_path / "out", settings={"contact_friction": 1})
+
+
+def test_the_mixture_loss_is_the_laplace_likelihood():
+    generator = torch.Generator().manual_seed(0)
+    chunks, log_spreads, target = (
+        torch.randn(each, generator=generator) for each in ((5, 3, 1, 2), (5, 3, 1), (5, 1, 2))
+    )
+    log_weights = torch.randn(5, 3, generator=generator).log_softmax(1)
+    laws = torch.distributions
+    modes = laws.Independent(laws.Laplace(chunks, 0.01 + log_spreads.exp()[..., None]), 2)
+    expected = -laws.MixtureSameFamily(laws.Categorical(logits=log_weights), modes).log_prob(target).mean()
+    assert float(chunk_loss(chunks, log_weights, log_spreads, target)) == pytest.approx(float(expected) - 2 * np.log(2))
+
+
+def test_the_standardiser_keeps_the_moments_of_all_that_it_was_shown():
+    rows, standardiser = torch.randn(100, 3, generator=torch.Generator().manual_seed(0)) * 3 + 1, Standardiser(3)
+    for part in rows.split([1, 60, 39]):
+        standardiser.show(part)
+    np.testing.assert_allclose([standardiser.mean, standardiser.variance], [rows.mean(0), rows.var(0, False)], 1e-5)
+
+
+@pytest.mark.parametrize("goal_pose", [(256, 256, np.pi / 4), "random"])
+def test_state_and_keypoints_look_alike_to_a_network_and_actions_come_back(goal_pose):
+    entry, vectors, actions = catalog.find("pusht"), [], np.random.default_rng(0).uniform(0, 512, (50, 4, 2))
+    for obs_type in ("state", "environment_state_agent_pos"):
+        task = catalog.make_task(entry.env_id, {"obs_type": obs_type, "goal_pose": goal_pose})
+        world, codec = World(task, 50), codec_for(entry, task)
+        world.reset(range(50), [np.random.default_rng(seed) for seed in range(50)])
+        past = codec.remember(leaves_of(task.observe(world.state)), actions[:, 0])
+        world.step(actions[:, 0])
+        leaves = leaves_of(task.observe(world.state))
+        vectors.append(codec.vector(leaves, past))
+        np.testing.assert_allclose(codec.decode(leaves, codec.encode(leaves, actions)), actions)
+    np.testing.assert_allclose(*vectors, atol=1e-9)
