@@ -6,6 +6,7 @@ import pytest
 import manipkit
 from benchmarks import agreement
 from benchmarks.expert import open_loop_coverage
+from benchmarks.learning import successes_in_gym_pusht
 from benchmarks.peers import THEIRS, make_pair
 
 
@@ -88,3 +89,7 @@ def test_the_reviewer_raises_no_false_alarm_on_the_peer(obs_type):
     result = manipkit.review("gym_pusht/PushT-v0", settings={"obs_type": obs_type})
     assert result["checked"] == ["api", "copies", "time-limit", "replay", "clean-reset"]
     assert {finding["code"] for finding in result["findings"]} <= {"api-out-of-space"}
+
+
+def test_the_shipped_clone_succeeds_in_gym_pusht():
+    assert successes_in_gym_pusht(manipkit.load_policy("bc"), range(30)).mean() >= 0.8

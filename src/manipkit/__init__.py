@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from manipkit.tasks.catalog import list_tasks as list  # noqa: F401
     from manipkit.training.train import train
     from manipkit.validation.validate import validate
+    from manipkit.viewer.view import view
     from manipkit.world.curriculum import Curriculum
 
 # `eval` and `list` are left out, so that a star import does not hide the builtins.
@@ -42,6 +43,7 @@ __all__ = [
     "review",
     "train",
     "validate",
+    "view",
 ]
 
 _LAZY = {
@@ -59,6 +61,7 @@ _LAZY = {
     "review": "manipkit.reviewer.review:review",
     "train": "manipkit.training.train:train",
     "validate": "manipkit.validation.validate:validate",
+    "view": "manipkit.viewer.view:view",
 }
 
 

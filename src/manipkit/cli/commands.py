@@ -201,3 +201,30 @@ def evaluate(
             progress=progress,
         )
     display.print_evaluation(result)
+
+
+@app.command()
+def view(
+    target: Annotated[str, Argument(metavar="TASK|DATASET", help="A name from `manipkit list`, or a folder.")],
+    policy: Annotated[str | None, Option(help="As for eval. The default is the expert.")] = None,
+    port: Annotated[int, Option(help="0 takes any that is free.")] = 8080,
+    host: Annotated[str, Option(help="Any other address opens the page to others, with no password.")] = "127.0.0.1",
+    record: Annotated[str | None, Option(metavar="OUT", help="Drive it yourself, into this dataset.")] = None,
+    seed: Annotated[str | None, Option(help="With --record: any text. It names the episodes.")] = None,
+    size: options.PictureSize = None,
+    assignments: options.Assignments = None,
+) -> None:
+    """Watch a task or a dataset in a browser, or record by hand."""
+    result = manipkit.view(
+        target,
+        policy=policy,
+        port=port,
+        host=host,
+        record=record,
+        seed=seed,
+        size=size,
+        settings=options.read_assignments(assignments),
+        announce=lambda address: print(f"Open {address} in a browser. Ctrl-C stops it.", flush=True),
+    )
+    if result:
+        display.print_dataset(result)

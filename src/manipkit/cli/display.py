@@ -62,12 +62,16 @@ def progress_bar(if_interrupted: str = "") -> Iterator[Progress]:
 
 
 def print_recorded(result: Recorded, seconds: float) -> None:
-    from rich.filesize import decimal
-
     if result.new_episodes:
         print(f"Recorded {result.new_episodes:,} episodes in {seconds:.1f} s.")
     else:
         print(f"Nothing to record: the dataset already holds {result.episodes:,} episodes.")
+    print_dataset(result)
+
+
+def print_dataset(result: Recorded) -> None:
+    from rich.filesize import decimal
+
     _print_pairs(
         Solved=f"{result.solved:,} of {result.episodes:,} ({result.solved / result.episodes:.1%})",
         Size=f"{result.frames:,} frames, {decimal(result.bytes)}",

@@ -20,7 +20,8 @@ from manipkit.core.errors import UsageError
 from manipkit.datasets.manifest import MANIFEST_PATH
 
 _WORK, _LOCK = ".manipkit", ".manipkit.lock"
-_LITTER = {_WORK, _LOCK, ".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
+TAKES = ".manipkit.takes"
+_LITTER = {TAKES, _WORK, _LOCK, ".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 
 def fingerprint(path: Path) -> str:
@@ -47,6 +48,11 @@ class Stage:
     def names(self) -> list[str]:
         return sorted(path.relative_to(self._folder).as_posix() for path in self._folder.rglob("*") if path.is_file())
 
+    def sync(self) -> None:
+        for name in self.names():
+            with self.path(name).open("rb+") as file:
+                os.fsync(file.fileno())
+
     def fingerprints(self) -> dict[str, str]:
         return {name: fingerprint(self._folder / name) for name in self.names()}
 
@@ -66,8 +72,7 @@ class Folder:
             for name in stage.names():
                 if name not in replacing and os.path.lexists(self.root / name):
                     raise UsageError(f"{self.root / name} is in the way, and manipkit did not write it. Move it.")
-                with stage.path(name).open("rb+") as file:
-                    os.fsync(file.fileno())
+            stage.sync()
             self._staging.rename(self._ready)
         finally:
             shutil.rmtree(self._staging, ignore_errors=True)

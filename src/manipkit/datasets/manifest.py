@@ -12,6 +12,7 @@ from manipkit.core.sizes import Size
 FORMAT_VERSION = 1
 SHARD_EPISODES = 100
 MANIFEST_PATH = "meta/manipkit.json"
+TELEOPERATION = "teleoperation"  # The policy of a dataset that a person recorded.
 
 Model = TypeVar("Model", bound=pydantic.BaseModel)
 

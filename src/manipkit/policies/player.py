@@ -60,6 +60,9 @@ class Player:
         self.horizon = self.task.horizon if horizon is None else horizon
         check_count("max_episode_steps", self.horizon, 1, LONGEST_EPISODE)
 
+    def policy(self) -> Policy:
+        return self._local or self._expert.for_task(self.task)
+
     def jobs(self, seeds: Iterable[int], until: Until, start: int = 0, stop: int | None = None) -> Iterator[Job]:
         """Jobs that give the episodes of `seeds[start:stop]`, in order."""
         if self._local:

@@ -4,12 +4,12 @@ import json
 import shlex
 import textwrap
 
-from manipkit.datasets.manifest import MANIFEST_PATH, Manifest
+from manipkit.datasets.manifest import MANIFEST_PATH, TELEOPERATION, Manifest
 from manipkit.recording.layouts.base import Layout
 from manipkit.tasks.catalog import FILES_FOLDER
 
 CARD_PATH = "README.md"
-_OPTIONS = ("format", "size", "until", "seed", "policy")
+_OPTIONS: tuple[str, ...] = ("format", "size", "until", "seed", "policy")
 
 _TEXT = """\
 ---
@@ -46,8 +46,10 @@ def card_text(manifest: Manifest, layout: Layout) -> str:
 
 def _command(manifest: Manifest, layout: Layout) -> str:
     recipe = manifest.recipe
-    words = ["manipkit", "collect", recipe.task, "OUT", f"--episodes={manifest.episodes}"]
-    words += [f"--{name}={getattr(recipe, name)}" for name in _OPTIONS if getattr(recipe, name) is not None]
+    words, options = ["manipkit", "collect", recipe.task, "OUT", f"--episodes={manifest.episodes}"], _OPTIONS
+    if recipe.policy == TELEOPERATION:
+        words, options = ["manipkit", "view", recipe.task, "--record=OUT"], ("size", "seed")
+    words += [f"--{name}={getattr(recipe, name)}" for name in options if getattr(recipe, name) is not None]
     words += ["--solved-only"] if recipe.solved_only else []
     settings = layout.task.settings.model_dump(mode="json", exclude_defaults=True)
     settings |= {key: f"{FILES_FOLDER}/{recipe.settings[key]}" for key in layout.task.files()}

@@ -14,8 +14,7 @@ def committed_so_far(root: Path, recipe: Recipe) -> Manifest:
     if not (root / MANIFEST_PATH).exists():
         return Manifest(recipe=recipe)
     manifest = read_manifest(root)
-    if differences := _differences(manifest.recipe, recipe):
-        raise UsageError(f"{root} was made with {'; '.join(differences)}. Repeat its settings, or give another folder.")
+    refuse_another_recipe(root, manifest.recipe, recipe)
     for shard in manifest.shards:
         for name, expected in read_record(root, shard).files.items():
             if not (root / name).is_file() or fingerprint(root / name) != expected:
@@ -32,6 +31,11 @@ def committed_so_far(root: Path, recipe: Recipe) -> Manifest:
                 "Move the file away to have it written again, or give another folder."
             )
     return manifest
+
+
+def refuse_another_recipe(root: Path, stored: Recipe, asked: Recipe) -> None:
+    if differences := _differences(stored, asked):
+        raise UsageError(f"{root} was made with {'; '.join(differences)}. Repeat its settings, or give another folder.")
 
 
 def _differences(stored: Recipe, asked: Recipe) -> list[str]:

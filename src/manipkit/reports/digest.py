@@ -45,9 +45,7 @@ def digest_of(root: Path, progress: Progress) -> Digest:
 
 
 def dimension_names(dataset: Dataset, name: str) -> list[str]:
-    feature = dataset.info.features[name]
-    labels = feature.labels if len(set(feature.labels or ())) == feature.width else None
-    return (labels or [f"dimension {index}" for index in range(min(feature.width, MOST_DIMENSIONS))])[:MOST_DIMENSIONS]
+    return dataset.info.features[name].dimension_names(MOST_DIMENSIONS)
 
 
 def _read_archive(digest: Digest, manifest: Manifest) -> None:

@@ -107,6 +107,12 @@ class VisualMode:
         return image
 
 
+def world_points(lenses: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    """For each pixel x, y, z and 1, or zeros where there is nothing."""
+    _to_points(lenses, depth, points := np.empty((*depth.shape, 4), np.float32))
+    return points
+
+
 def _matrices(lenses: np.ndarray, camera: Camera) -> dict[str, np.ndarray]:
     position, axes = lenses["pose"][:, :3], poses.to_matrix(lenses["pose"][:, 3:])
     to_world, extrinsic, intrinsic = (

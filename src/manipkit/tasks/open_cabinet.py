@@ -65,7 +65,7 @@ class CabinetSettings(ArmSettings):
 
 class OpenCabinet(ArmTask):
     settings_type = CabinetSettings
-    horizon = 300
+    horizon, tunable = 300, ("part",)
     tool, rotates = "gripper", True
     home_base = (0.48, 0.0, 0.32)
     home_axes = poses.from_matrix(np.array([[0, 0, 1], [0, -1, 0], [1, 0, 0]]))  # Pointing along x, camera on top.
@@ -103,11 +103,14 @@ class OpenCabinet(ArmTask):
             "travel": np.hstack([state["qpos"][:, self.rig.qpos(part)], state["qvel"][:, self.rig.qvel(part)]]),
         }
 
-    def grasp_pose(self, state: np.ndarray, further: float = 0.0) -> np.ndarray:
+    def grasp_pose(self, state: np.ndarray, further: float | np.ndarray = 0.0) -> np.ndarray:
         """Where the tool holds the handle, with the part opened `further` than it is."""
         qpos = state["qpos"].copy()
         qpos[:, self.rig.qpos(self.settings.part)] += further
         return self.rig.site_pose(self.settings.part, qpos, state["mocap"])
+
+    def goal_position(self, state: np.ndarray) -> np.ndarray:
+        return self.grasp_pose(state, (1 - self._opened(state)[:, None]) * OPEN[self.settings.part])[:, :3]
 
     def rewards(self, state: np.ndarray) -> Arrays:
         reach = np.linalg.norm(self.grasp_pose(state)[:, :3] - state["tool_pose"][:, :3], axis=1)

@@ -47,6 +47,10 @@ class Feature(pydantic.BaseModel):
             return None
         return [str(name) for group in names for name in (group if isinstance(group, list) else [group])]
 
+    def dimension_names(self, most: int) -> list[str]:
+        labels = self.labels if len(set(self.labels or ())) == self.width else None
+        return (labels or [f"dimension {index}" for index in range(min(self.width, most))])[:most]
+
     @property
     def channels_first(self) -> bool:
         return self.shape[0] <= 4 < self.shape[2] or (self.shape[0] <= 4 and "channel" in (self.labels or [""])[0])

@@ -11,8 +11,7 @@ from manipkit.core.sizes import video_size
 from manipkit.datasets.folder import Stage
 from manipkit.datasets.manifest import Manifest, Recipe
 from manipkit.world.episode import Episode
-from manipkit.world.rollout import Until
-from manipkit.world.task import Task
+from manipkit.world.task import Task, Until
 
 SizeSpec = int | str | tuple[int, int] | None
 

@@ -22,6 +22,7 @@ from manipkit.world.arm.settings import ArmSettings
 from manipkit.world.arm.sim import ArmSim
 from manipkit.world.task import Arrays, Feed, Observation, Task
 
+GOAL = "goal"
 POINTING_DOWN = np.array([0.0, 1.0, 0.0, 0.0])
 
 
@@ -132,6 +133,16 @@ class ArmTask(Task):
 
     def base_pose(self, state: np.ndarray) -> np.ndarray:
         return state["mocap"][..., self.rig.base, :]
+
+    @property
+    def has_goal_body(self) -> bool:
+        """Whether its goal is the mocap body of that name, which the viewer lets people move."""
+        body = mujoco.mj_name2id(self.rig.model, mujoco.mjtObj.mjOBJ_BODY, GOAL)
+        return body >= 0 and self.rig.model.body_mocapid[body] >= 0
+
+    def goal_position(self, state: np.ndarray) -> np.ndarray:
+        """Where the viewer marks the goal, or NaN."""
+        return state["mocap"][:, self.rig.mocap(GOAL), :3] if self.has_goal_body else np.full((len(state), 3), np.nan)
 
     def action_towards(self, state: np.ndarray, wanted: np.ndarray, grip: np.ndarray) -> np.ndarray:
         """The action, in this task's mode, that moves the tool towards poses in the world."""

@@ -1,0 +1,99 @@
+"""`manipkit view`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from manipkit.core.errors import UsageError, check_count, unknown
+from manipkit.core.extras import require
+from manipkit.core.paths import user_path
+from manipkit.datasets.lerobot import INFO_PATH
+from manipkit.datasets.manifest import TELEOPERATION, Recipe
+from manipkit.policies.player import Player, PolicySpec
+from manipkit.recording.layouts import layout_type
+from manipkit.recording.layouts.base import SizeSpec
+from manipkit.recording.recorder import Recorded
+from manipkit.recording.takes import open_takes
+from manipkit.tasks.carried import stored_settings
+from manipkit.tasks.catalog import TASKS
+
+_LONGEST_TAKE = 3000  # People are slower than the experts for which horizons are set.
+
+
+def view(
+    target: str | os.PathLike[str],
+    *,
+    policy: PolicySpec | None = None,
+    port: int = 8080,
+    host: str = "127.0.0.1",
+    record: str | os.PathLike[str] | None = None,
+    seed: str | int | None = None,
+    size: SizeSpec = None,
+    settings: Mapping[str, Any] | None = None,
+    announce: Callable[[str], None] = print,
+) -> Recorded | None:
+    """Serve a page that shows a task or a dataset, until Ctrl-C. `announce` is given its address.
+
+    With `record`, a person drives the task, and the result is the dataset of the takes, if any was kept.
+    """
+    check_count("port", port, 0, 65535)
+    is_task = _is_task(target)
+    if not is_task and (policy is not None or record is not None or settings):
+        raise UsageError(f"{target} is a dataset. Only a task takes --policy, --set or --record.")
+    if record is not None and policy is not None:
+        raise UsageError("--record is for driving the task yourself. To record a policy, use `manipkit collect`.")
+    if record is None and (seed is not None or size is not None):
+        raise UsageError("--seed and --size are of the dataset that --record writes. Give that too.")
+    require("view", "The viewer", "viser", "mjviser")
+    from manipkit.viewer import live, markup, page, playback, teleoperation
+
+    takes, name = None, os.fspath(target)
+    with contextlib.ExitStack() as outer:
+        make: Callable[[page.Page], Any]
+        if not is_task:
+            make = partial(playback.Playback, dataset=playback.open_despite_damage(user_path(target)))
+        elif record is None:
+            make = partial(live.Live, player=Player(name, policy or "expert", settings))
+        else:
+            # The writer draws its pictures on another thread, so it has a task of its own.
+            player, writers = (
+                Player(name, "expert", {"max_episode_steps": _LONGEST_TAKE, **(settings or {})}) for _ in range(2)
+            )
+            layout = layout_type("lerobot")(writers.task, size)
+            recipe = Recipe(
+                task=name,
+                settings=stored_settings(player.task),
+                max_episode_steps=player.horizon,
+                policy=TELEOPERATION,
+                planner=TELEOPERATION,
+                seed=name if seed is None else str(seed),
+                until="solved",
+                solved_only=False,
+                format="lerobot",
+                size=layout.size,
+            )
+            takes = outer.enter_context(open_takes(user_path(record), recipe, layout))
+            make = partial(teleoperation.Teleoperation, task=player.task, takes=takes)
+        title = markup.plain(name if is_task else user_path(target).resolve().name)
+        with contextlib.suppress(KeyboardInterrupt), page.serve(host, port, title) as shown:
+            shown.gui.add_html(markup.plain(markup.parts.style()))
+            panel = make(shown)
+            announce(f"http://{f'[{host}]' if ':' in host else host}:{shown.server.get_port()}")
+            shown.run(panel.tick, panel.fps)
+    return takes.recorded if takes else None
+
+
+def _is_task(target: str | os.PathLike[str]) -> bool:
+    names, path = [entry.name for entry in TASKS], user_path(target)
+    if target in names and (path / INFO_PATH).exists():
+        raise UsageError(
+            f"{target} is both a task and a dataset in the working directory. Give ./{target} for the dataset, or "
+            "run this elsewhere."
+        )
+    if target not in names and not path.exists():
+        raise UsageError(f"{unknown('task', os.fspath(target), names)} Or give a dataset's folder, which this is not.")
+    return target in names

@@ -1,0 +1,106 @@
+"""Runs the viewer's command, and works its page as a person would."""
+
+import io
+import os
+import re
+import signal
+import subprocess
+import time
+
+import numpy as np
+from PIL import Image
+
+from tests.helpers import COMMAND
+
+PATIENCE_S = 90
+WIDTH, HEIGHT, PANEL = 1020, 640, 380
+# WebGL is drawn in software here, so the scene gets few pixels.
+QUERY = "/?fixedDpr=0.4"
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE_S
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.05)
+    return result
+
+
+class Viewer:
+    def __init__(self, browser, folder, arguments, command=COMMAND):
+        self.process = subprocess.Popen(
+            [*command, "view", *map(str, arguments), "--port=0"],
+            cwd=folder,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            env=os.environ | {"MANIPKIT_THREADS": "1"},
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+        )
+        self.browser, self.fetched = browser, []
+
+    def __enter__(self):
+        self.address = re.search(r"http://\S+", self.process.stdout.readline() or self.process.stderr.read())[0]
+        self.open()
+        return self
+
+    def __exit__(self, *exception):
+        self.page.close()
+        self.process.kill()
+        self.process.communicate()
+        assert [url for url in self.fetched if not url.startswith((self.address, "blob:", "data:"))] == []
+
+    def open(self):
+        self.page = self.browser.new_page(viewport={"width": WIDTH, "height": HEIGHT})
+        self.page.set_default_timeout(1000 * PATIENCE_S)
+        self.page.context.on("request", lambda request: self.fetched.append(request.url))
+        self.page.goto(self.address + QUERY)
+        self.page.locator("#figures, #facts").wait_for()
+        self.page.add_style_tag(content=".mantine-Notifications-root { display: none }")  # It tells of software WebGL.
+
+    def interrupt(self):
+        self.process.send_signal(signal.SIGINT)
+        out, errors = self.process.communicate(timeout=PATIENCE_S)
+        assert (self.process.returncode, errors.replace("manipkit: compiling", "").count("Traceback")) == (0, 0), errors
+        return out
+
+    def read(self, name="figures"):
+        script = (
+            "name => [...document.querySelectorAll(`#${name} tr`)].map(row => [...row.cells].map(c => c.textContent))"
+        )
+        return dict(self.page.evaluate(script, name))
+
+    def shows(self, name="figures", **wanted):
+        return until(
+            lambda: (read := self.read(name)).items() >= {k: str(v) for k, v in wanted.items()}.items() and read
+        )
+
+    def press(self, label):
+        self.page.get_by_role("button", name=label, exact=True).dispatch_event("click")
+
+    def control(self, label):
+        """The row of the panel that has this label."""
+        return self.page.locator(f"xpath=//label[normalize-space()='{label}']/ancestor::div[.//input][1]")
+
+    def type(self, label, value, place=0):
+        field = self.control(label).locator("input[type=text]").nth(place)
+        field.fill(str(value))
+        field.press("Enter")
+
+    def choose(self, label, option):
+        self.control(label).locator("input").first.click()
+        self.page.get_by_role("option", name=option).click()
+
+    def tick(self, label):
+        self.control(label).locator("input").dispatch_event("click")
+
+    def scene(self):
+        shot = self.page.screenshot(clip={"x": 0, "y": 0, "width": WIDTH - PANEL, "height": HEIGHT})
+        return np.asarray(Image.open(io.BytesIO(shot)).convert("RGB")).astype(int)
+
+    def drag(self, start, end):
+        self.page.mouse.move(*start)
+        self.page.mouse.down()
+        self.page.mouse.move(*end, steps=4)
+        time.sleep(0.2)
+        self.page.mouse.up()

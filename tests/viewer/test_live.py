@@ -1,0 +1,103 @@
+import socket
+import sys
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
+
+import manipkit
+from tests.helpers import cli
+from tests.viewer.driver import until
+
+NO_RENDERER = """
+import manipkit.cli, manipkit.render.spatial.renderer as module
+module.Renderer.__init__ = None
+manipkit.cli.main()
+"""
+
+
+def paused_at_the_start(viewer):
+    viewer.press("Pause"), viewer.type("Seed", 7)
+    return viewer.shows(seed=7, step=0)
+
+
+def changes(viewer, act, least=200):
+    """Whether it changes the scene's picture, which has first come to rest."""
+    shots = [viewer.scene()]
+    until(lambda: shots.append(viewer.scene()) or np.array_equal(*shots[-2:]))
+    act()
+    return until(lambda: (np.abs(viewer.scene() - shots[-1]).max(axis=2) > 30).sum() > least)
+
+
+def test_push_t_plays_steps_resets_and_follows_its_goal(view):
+    viewer = view("pusht")
+    paused_at_the_start(viewer)
+    for step in 1, 2:
+        viewer.press("Step")
+        viewer.shows(step=step)
+    assert changes(viewer, lambda: viewer.type("Goal x", 330))
+    expect(viewer.control("Next when done").locator("input")).not_to_be_checked()
+    viewer.press("Reset")
+    viewer.shows(seed=7, step=0)
+    expect(viewer.control("Goal x").locator("input[type=text]")).to_have_value("256")
+
+    viewer.press("Play")
+    solved = viewer.shows(success=True, solved=True)
+    (row,) = manipkit.eval("pusht", first_seed=7, episodes=1)["per_episode"]
+    assert (float(solved["coverage"]), solved["reward: coverage"]) == (
+        pytest.approx(row["final_coverage"], abs=1e-4),
+        "1.0000",
+    )
+    viewer.tick("Next when done")
+    viewer.shows(seed=8)
+    assert viewer.page.get_by_text("Cameras").count() == 0
+
+
+def test_a_state_policy_needs_no_renderer_and_has_scale_and_goal_controls(view):
+    viewer = view("lift-bottle", "--policy", "teacher", command=[sys.executable, "-c", NO_RENDERER])
+    start = paused_at_the_start(viewer)
+    viewer.type("Randomisation", 0)
+    nominal = until(lambda: (read := viewer.read())["distance"] != start["distance"] and read)
+    viewer.type("Seed", 8)
+    assert viewer.shows(seed=8)["distance"] == nominal["distance"]
+    assert changes(viewer, lambda: viewer.type("Goal", 0.9, place=2))
+    assert float(viewer.read()["distance"]) < float(nominal["distance"]) - 0.03
+    viewer.press("Play")
+    assert float(viewer.shows(success=True)["distance"]) < 0.02
+    assert viewer.page.get_by_text("Cameras").count() == 0
+
+
+def test_camera_feeds_the_point_cloud_and_the_part_to_open(view):
+    viewer = view("open-cabinet", "--set", "obs_mode=rgbd")
+    door = paused_at_the_start(viewer)
+    feed, seen = viewer.page.get_by_text("base_camera").locator("xpath=..").locator("img"), []
+    for channel in ("colour", "depth", "segmentation"):
+        viewer.choose("Show", channel)
+        seen.append(until(lambda: (shot := feed.screenshot()) not in seen and shot))
+    assert changes(viewer, lambda: viewer.tick("Point cloud"))
+    viewer.choose("Goal part", "drawer")
+    until(lambda: viewer.read()["reward: reach"] != door["reward: reach"])
+
+
+def test_only_this_machines_pages_may_connect(view):
+    address = view("pusht").address.replace("http", "ws")
+    assert address.startswith("ws://127.0.0.1:")
+    with pytest.raises(InvalidStatus, match="403"):
+        connect(address, origin="http://elsewhere.invalid", proxy=None)
+
+
+def test_a_port_in_use_and_wrong_calls_are_named(dataset):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = cli("view", dataset, "--port", port := taken.getsockname()[1])
+    assert (result.returncode, f"port {port}: it is in use" in result.stderr) == (2, True)
+    for target, options, message in [
+        ("push-t", {}, "Did you mean 'pusht'"),
+        (dataset, {"record": "out"}, "Only a task takes"),
+        (dataset / "meta", {}, "is no dataset"),
+        ("pusht", {"record": dataset}, "was made with"),
+        ("pusht", {"record": "out", "policy": "bc"}, "use `manipkit collect`"),
+    ]:
+        with pytest.raises(manipkit.UsageError, match=message):
+            manipkit.view(target, port=0, **options)

@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+
+import manipkit
+from manipkit.datasets.manifest import read_manifest
+from manipkit.recording import takes as takes_module
+from manipkit.recording.layouts import layout_type
+from manipkit.recording.takes import open_takes
+from manipkit.tasks.catalog import task_of
+from manipkit.world.archive import stored_episodes
+from tests.helpers import columns, decode
+from tests.viewer.driver import HEIGHT, PANEL, WIDTH, until
+
+MIDDLE = np.array([WIDTH - PANEL, HEIGHT]) / 2
+
+
+def played(viewer, steps):
+    """Pauses the take after at least so many steps, and tells how many it has."""
+    until(lambda: int(viewer.read()["step"]) >= steps)
+    viewer.press("Pause")
+    viewer.shows("takes", take="Paused. Drag to go on.")
+    return int(viewer.read()["step"])
+
+
+def test_kept_takes_survive_a_closed_tab_and_ctrl_c_and_discarded_ones_leave_nothing(view, tmp_path):
+    viewer, lengths = view("pusht", "--record", "takes"), []
+    for way, button in ((1, 1), "Keep"), ((1, -1), "Discard"), ((-1, -1), "Keep"):
+        until(lambda: viewer.scene().min() < 200)
+        viewer.shows("takes", take="Drag to begin.")
+        viewer.drag(MIDDLE.tolist(), (MIDDLE + 140 * np.array(way)).tolist())
+        lengths += [played(viewer, 25)] * (button == "Keep")
+        viewer.press(button)
+    viewer.shows("takes", kept=2, take="Drag to begin.")
+    viewer.drag(MIDDLE.tolist(), (MIDDLE + 50).tolist())
+    viewer.page.close()
+    viewer.open()
+    viewer.shows("takes", kept=2, take="Paused. Drag to go on.")
+    assert "of 2" in viewer.interrupt()
+
+    root = tmp_path / "takes"
+    assert manipkit.validate(root, replay=True)["ok"]
+    rows = columns(root / "data/chunk-000/file-000.parquet")
+    assert np.bincount(rows["episode_index"]).tolist() == lengths
+    assert len(decode(next(root.rglob("*.mp4")))) == sum(lengths)
+    assert np.sign(rows["observation.state"][np.cumsum(lengths) - 1] - 256).tolist() == [[1, 1], [-1, -1]]
+    assert sorted(path.name for path in root.iterdir()) == ["README.md", "data", "meta", "videos"]
+
+
+def test_the_tool_is_dragged_and_the_gripper_toggled(view, tmp_path):
+    viewer = view("lift-bottle", "--record", "takes", "--size", 32, "--set", "visual=false", "--set", "dr_scale=0")
+
+    def red_arrow():
+        """Its head, which is the rightmost part of the handle."""
+        red, green, blue = np.moveaxis(viewer.scene(), 2, 0)
+        pixels = np.argwhere((red > 225) & (green < 140) & (blue > green + 20))[:, ::-1]
+        return pixels[pixels[:, 0] > pixels[:, 0].max(initial=0) - 8]
+
+    until(lambda: len(red_arrow()) > 8)
+    x, y = np.median(red_arrow(), axis=0).tolist()
+    viewer.drag([x, y], [x + 50, y + 10])
+    viewer.shows("takes", take="Recording.")
+    steps = played(viewer, 20)
+    viewer.page.keyboard.press("g")
+    viewer.shows("takes", take="Recording.")
+    steps = played(viewer, steps + 20)
+    viewer.tick("Gripper closed")
+    viewer.shows("takes", take="Recording.")
+    played(viewer, steps + 20)
+    viewer.press("Keep")
+    viewer.shows("takes", kept=1)
+    viewer.interrupt()
+
+    assert manipkit.validate(tmp_path / "takes", replay=True)["ok"]
+    state = columns(tmp_path / "takes/data/chunk-000/file-000.parquet")["observation.state"]
+    opening, tool = state[:, 12], state[:, 13:]
+    assert (opening[0] > 0.08, opening.min() < 0.01, opening[-1] > 0.08) == (True, True, True)
+    assert tool[-1, 0] - tool[0, 0] > 0.03
+
+
+def test_takes_that_a_killed_run_had_not_written_are_written_by_the_next(dataset, tmp_path, monkeypatch):
+    manifest, root = read_manifest(dataset), tmp_path / "takes"
+    recipe, episodes = manifest.recipe, stored_episodes(dataset, manifest)
+    layout = layout_type("lerobot")(task_of(recipe, dataset), recipe.size)
+
+    def keep_two():
+        with open_takes(root, recipe, layout) as takes:
+            with pytest.raises(manipkit.UsageError, match="Another manipkit"):
+                open_takes(root, recipe, layout).__enter__()
+            takes.keep(next(episodes)), takes.keep(next(episodes))
+
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
+        patch.setattr(takes_module, "record", lambda *_: 1 / 0)
+        keep_two()
+    with pytest.raises(manipkit.UsageError, match="was made with seed=pusht, not other"):
+        open_takes(root, recipe.model_copy(update={"seed": "other"}), layout).__enter__()
+    with open_takes(root, recipe, layout) as takes:
+        assert next(takes.seeds) == next(episodes).seed
+    assert (read_manifest(root).episodes, manipkit.validate(root, replay=True)["ok"]) == (2, True)
