@@ -37,7 +37,7 @@ bench-%: .venv-interop/.installed
 
 # One release of torch, so that the seeded learning tests repeat.
 .venv/.installed-%: .venv/.installed
-	$(BIN)/pip install --quiet --editable ".[$*,train,view]" torch==2.13.0
+	$(BIN)/pip install --quiet --editable ".[$*,hub,train,view]" torch==2.13.0
 	touch $@
 
 # The peers come to 6 GB, which uv installs far faster than pip.
@@ -45,5 +45,5 @@ bench-%: .venv-interop/.installed
 	$(PYTHON312) -m venv .venv-interop
 	$(PEERS)/pip install --quiet uv
 	$(PEERS)/uv pip install --quiet --compile-bytecode --python $(PEERS)/python \
-		--editable ".[test,view]" -r interop/requirements.txt
+		--editable ".[test,gpu,ray,train,view]" --editable plugins/lerobot_env_manipkit -r interop/requirements.txt
 	touch $@

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from manipkit.policies.for_env import expert_for
     from manipkit.policies.learned.loading import load_policy
     from manipkit.policies.pusht.expert import PushTExpert
+    from manipkit.publishing.publish import publish
     from manipkit.recording.collect import collect
     from manipkit.recording.export import export
     from manipkit.render.spatial.renderer import Renderer
@@ -38,6 +39,7 @@ __all__ = [
     "expert_for",
     "export",
     "load_policy",
+    "publish",
     "repair",
     "report",
     "review",
@@ -56,6 +58,7 @@ _LAZY = {
     "export": "manipkit.recording.export:export",
     "list": "manipkit.tasks.catalog:list_tasks",
     "load_policy": "manipkit.policies.learned.loading:load_policy",
+    "publish": "manipkit.publishing.publish:publish",
     "repair": "manipkit.mending.repair:repair",
     "report": "manipkit.reports.report:report",
     "review": "manipkit.reviewer.review:review",

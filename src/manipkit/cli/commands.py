@@ -45,7 +45,7 @@ def list_tasks() -> None:
 
 @app.command()
 def collect(
-    task: options.TaskName,
+    task: options.TaskOrEnv,
     out: options.OutFolder,
     episodes: Annotated[int, Option(help="How many the dataset should hold.")] = 100,
     format: Annotated[str, Option(help="The layout: lerobot or lewm.")] = "lerobot",
@@ -60,6 +60,7 @@ def collect(
     solved_only: Annotated[bool, Option("--solved-only", help="Skip seeds that are not solved.")] = False,
     assignments: options.Assignments = None,
     workers: options.Workers = None,
+    ray: options.Cluster = None,
 ) -> None:
     """Record demonstrations as a dataset.
 
@@ -79,6 +80,7 @@ def collect(
             solved_only=solved_only,
             settings=options.read_assignments(assignments),
             workers=workers,
+            ray=ray,
             progress=progress,
         )
     display.print_recorded(result, time.monotonic() - started)
@@ -178,7 +180,7 @@ def review(
 
 @app.command("eval")
 def evaluate(
-    task: options.TaskName,
+    task: options.TaskOrEnv,
     policy: options.PolicyName = "expert",
     episodes: Annotated[int, Option(help="How many to play, one a seed.")] = 100,
     first_seed: Annotated[int, Option(help="Seeds under 100,000 appear in no dataset.")] = 0,
@@ -186,6 +188,7 @@ def evaluate(
     blank_cameras: Annotated[bool, Option("--blank-cameras", help="Show a checkpoint black pictures.")] = False,
     report: options.ReportFile = None,
     workers: options.Workers = None,
+    ray: options.Cluster = None,
 ) -> None:
     """Measure how often a policy solves a task."""
     with display.progress_bar() as progress:
@@ -196,6 +199,7 @@ def evaluate(
             first_seed=first_seed,
             settings=options.read_assignments(assignments),
             blank_cameras=blank_cameras,
+            ray=ray,
             report=report,
             workers=workers,
             progress=progress,
@@ -228,3 +232,16 @@ def view(
     )
     if result:
         display.print_dataset(result)
+
+
+@app.command()
+def publish(
+    dataset: Annotated[str, Argument(help="The folder of a LeRobot or lewm dataset.")],
+    repo_id: Annotated[str, Argument(help="owner/name on the Hugging Face Hub.")],
+    public: Annotated[bool, Option("--public", help="Make a new repository public, and not private.")] = False,
+    workers: options.Workers = None,
+) -> None:
+    """Validate a dataset, and upload it to the Hub. Run it again to resume."""
+    with display.progress_bar(if_interrupted=display.RESUME) as progress:
+        result = manipkit.publish(dataset, repo_id, public=public, workers=workers, progress=progress)
+    display.print_published(result)

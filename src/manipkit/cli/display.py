@@ -91,6 +91,11 @@ def print_evaluation(result: dict[str, Any]) -> None:
         result["median_solved_step"],
     )
     print(f"{result['policy']} on {result['task']}, seeds {first} to {first + result['episodes'] - 1}:")
+    if "mean_return" in result:
+        _print_pairs(Return=f"{result['mean_return']:.6g} on average")
+        if not result["mean_tells_success"]:
+            _print_pairs(Solved="unknown, as the env's info has no is_success")
+            return
     _print_pairs(
         Solved=f"{result['success_rate']:.1%} within {result['max_episode_steps']} steps "
         f"(95% interval {low:.1%} to {high:.1%})",
@@ -111,6 +116,16 @@ def print_training(result: dict[str, Any]) -> None:
         Curves=shlex.join(["tensorboard", "--logdir", f"{path}/logs"]),
         Next=shlex.join(["manipkit", "eval", result["task"], "--policy", path]),
     )
+
+
+def print_published(result: dict[str, Any]) -> None:
+    print(f"Published {len(result['files']):,} files at {result['url']}")
+    _print_pairs(Access="private" if result["private"] else "public", Tag=result["tag"] or "none")
+    if left_out := result["left_out"]:
+        more = f" and {len(left_out) - 10:,} more" * (len(left_out) > 10)
+        print(printable(f"  Left out  {', '.join(left_out[:10])}{more}"))
+    for finding in result["findings"]:
+        print(printable(f"    {finding['severity']}: {finding['message']}"))
 
 
 def print_validation(result: dict[str, Any]) -> None:

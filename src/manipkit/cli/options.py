@@ -8,7 +8,9 @@ from typer import Argument, Option
 from manipkit.core.errors import UsageError
 
 TaskName = Annotated[str, Argument(help="A name from `manipkit list`.")]
-Dataset = Annotated[str, Argument(help="The folder of a LeRobot or lewm dataset.")]
+TaskOrEnv = Annotated[str, Argument(help="A name from `manipkit list`, or any Gymnasium id.")]
+Dataset = Annotated[str, Argument(help="The folder of a LeRobot or lewm dataset, or hf://owner/name.")]
+Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Spread the work over this Ray cluster.")]
 OutFolder = Annotated[str, Argument(help="A new or empty folder, or a dataset that this command began.")]
 PictureSize = Annotated[str | None, Option(metavar="N|WxH", help="Of the pictures.")]
 PolicyName = Annotated[str, Option(help="expert, a shipped policy, a checkpoint's folder, or module:callable.")]

@@ -1,5 +1,6 @@
 """Users' functions: loading them by name, and telling how they failed."""
 
+import importlib.util
 import pkgutil
 import sys
 import traceback
@@ -7,17 +8,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
+
 from manipkit.core.errors import UsageError
 
 
-def import_from_working_directory() -> None:
+def _import_from_working_directory() -> None:
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
 
 
 def load_callable(name: str) -> Callable[..., Any]:
     """Import `module:callable`. The module may lie in the working directory."""
-    import_from_working_directory()
+    _import_from_working_directory()
     try:
         function = pkgutil.resolve_name(name)
     except Exception as error:
@@ -28,6 +31,14 @@ def load_callable(name: str) -> Callable[..., Any]:
     if not callable(function):
         raise UsageError(f"{name} is a {type(function).__name__}, which cannot be called.")
     return function
+
+
+def importable_env_id(env_id: str) -> str:
+    """A package such as gym_pusht registers its ids when it is imported, which `package:id` asks Gymnasium to do."""
+    _import_from_working_directory()
+    package = env_id.partition("/")[0]
+    is_unimported = env_id not in gym.registry and package != env_id and package.isidentifier()
+    return f"{package}:{env_id}" if is_unimported and importlib.util.find_spec(package) else env_id
 
 
 def name_of(function: Callable[..., Any]) -> str:

@@ -49,5 +49,10 @@ class Streams:
         self.layout = generator
         self._start = generator.bit_generator.state["state"]
 
+    @property
+    def seed(self) -> int:
+        """That the generator was made from."""
+        return self.layout.bit_generator.seed_seq.entropy  # type: ignore[attr-defined]
+
     def of(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng([zlib.crc32(purpose.encode()), *self._start.values()])

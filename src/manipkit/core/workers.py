@@ -10,12 +10,15 @@ import threading
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from manipkit.core.errors import ManipkitError, check_count
 from manipkit.core.threads import single_threaded, usable_cores
 
 T = TypeVar("T")
+
+Runner = Callable[[Iterable[Callable[[], Any]]], Generator[Any, None, None]]
+"""Yields each job's result, in order."""
 
 # A fork inherits the loaded kernels, and needs no `__main__` guard in the caller's script. It is
 # safe because jobs run only our own code, never a user's policy.

@@ -1,6 +1,7 @@
 """The fixed parts of the LeRobot formats. We write v3.0, and read v2 too."""
 
 import json
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,7 @@ def scalar_feature(dtype: str) -> dict[str, Any]:
 
 
 def vector_feature(signal: Signal) -> dict[str, Any]:
-    return {"dtype": "float32", "shape": list(signal.shape), "names": signal.names}
+    return {"dtype": "float32", "shape": [math.prod(signal.shape)], "names": signal.names}
 
 
 def video_feature(size: Size, fps: int, encoding: dict[str, Any]) -> dict[str, Any]:

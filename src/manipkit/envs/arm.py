@@ -57,7 +57,7 @@ class ArmVectorEnv(_ArmAccess, TaskVectorEnv):
 
 
 class ArmEnv(_ArmAccess, TaskEnv):
-    """Its MuJoCo model and data are there to be read and changed."""
+    """Its MuJoCo model and data are there to be read and changed, on the CPU backend."""
 
     task: ArmTask
 
@@ -78,6 +78,8 @@ class ArmEnv(_ArmAccess, TaskEnv):
         return super().render()
 
     def _make_world(self) -> World:
+        if self.task.uses_a_device:
+            return super()._make_world()
         self._physics = LivePhysics(self.task.rig.model)
         self.task.live_model = self._physics.model
         self._sim = ArmSim(self.task, self._physics)
@@ -88,6 +90,8 @@ class ArmEnv(_ArmAccess, TaskEnv):
         return super()._get_obs()
 
     def _notice_changes(self) -> None:
+        if self.task.uses_a_device:
+            return
         data, (state,) = self.data, self.world.state
         known = state["qpos"], state["qvel"], state["mocap"][:, :3], state["mocap"][:, 3:]
         present = data.qpos, data.qvel, data.mocap_pos, data.mocap_quat

@@ -2,11 +2,11 @@
 
 import gymnasium as gym
 
-from manipkit.tasks.catalog import TASKS
+from manipkit.tasks.catalog import list_tasks
 
 
 def register_envs() -> None:
-    for entry in TASKS:
+    for entry in list_tasks():
         for env_id in entry.envs:
             gym.register(
                 env_id,

@@ -29,6 +29,7 @@ class TaskVectorEnv(VectorEnv):
         max_episode_steps: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         render_mode: str | None = "rgb_array",
+        pictures_on_device: bool = False,
         **settings: Any,
     ) -> None:
         check_count("num_envs", num_envs, 1, MOST_WORLDS)
@@ -38,6 +39,8 @@ class TaskVectorEnv(VectorEnv):
             check_count("max_episode_steps", self.max_episode_steps, 1, 2**62)
         self.num_envs = num_envs
         self.env_id, self.task = env_id, make_task(env_id, settings)
+        if pictures_on_device:
+            self.task.keep_pictures_on_device()
         self.observation_sources = sources_of(self.task.observation)
         self.world = World(self.task, num_envs)
         self.render_mode = checked_render_mode(render_mode)

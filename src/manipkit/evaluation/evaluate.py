@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from manipkit.core.cluster import runner_for
 from manipkit.core.errors import check_count
 from manipkit.core.paths import output_file
 from manipkit.core.progress import Progress, silent
 from manipkit.core.provenance import versions
 from manipkit.core.seeding import EVALUATION_SEEDS
-from manipkit.core.workers import run_jobs, worker_count
 from manipkit.datasets.manifest import write_json
 from manipkit.policies.player import Player, PolicySpec
 from manipkit.world.episode import outcome
@@ -31,6 +31,7 @@ def evaluate(
     blank_cameras: bool = False,
     report: str | os.PathLike[str] | None = None,
     workers: int | None = None,
+    ray: str | None = None,
     progress: Progress = silent,
 ) -> dict[str, Any]:
     """Play one episode on each seed from `first_seed`, until it is solved or reaches the horizon.
@@ -40,13 +41,16 @@ def evaluate(
     check_count("episodes", episodes, 1, EVALUATION_SEEDS)
     check_count("first_seed", first_seed, 0, 2**62)
     report_path = None if report is None else output_file(report)
-    player = Player(task, policy, settings, blank_cameras)
+    player = Player(task, policy, settings, blank_cameras, on_cluster=ray is not None)
 
     rows: list[dict[str, Any]] = []
     jobs = player.jobs(range(first_seed, first_seed + episodes), player.task.judged_until)
     summaries = (partial(_summarise, player.task, job) for job in jobs)
     progress("Evaluating", 0, episodes)
-    with contextlib.closing(run_jobs(summaries, worker_count(workers))) as results:
+    with (
+        runner_for(1 if player.task.uses_a_device else workers, ray) as runner,
+        contextlib.closing(runner(summaries)) as results,
+    ):
         for batch in results:
             rows += batch
             progress("Evaluating", len(rows), episodes)
@@ -68,6 +72,7 @@ def evaluate(
         "invalid_episodes": sum(not row["valid"] for row in rows),
         "milestone_rates": {name: statistics.fmean(row[name] for row in rows) for name in player.task.milestones},
         **{f"{name}_rate": statistics.fmean(row[name] for row in rows) for name in player.task.counted},
+        **{f"mean_{name}": statistics.fmean(row[name] for row in rows) for name in player.task.averaged},
         "versions": dict(versions()),
         "per_episode": rows,
     }

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from manipkit.datasets import lerobot
-from manipkit.datasets.reader.files import matching
+from manipkit.datasets.reader.files import is_own, matching
 from manipkit.mending.plan import Plan
 from manipkit.validation.videos import REPAIR_LOG_PATH
 
@@ -57,7 +57,7 @@ def copy_the_rest(plan: Plan, out: Path) -> list[str]:
             outdated = bool(plan.dropped) and (name.startswith("meta/manipkit") or name == lerobot.STATS_PATH)
             # The videos of v2 are numbered again, so one that no episode uses could be taken for an episode's.
             stray = plan.dataset.layout != "v3.0" and name.startswith("videos/") and name.endswith(".mp4")
-            if outdated or stray or not _is_own(path, root):
+            if outdated or stray or not is_own(path, root):
                 left_out.append(name)
             else:
                 _copy(path, out / name)
@@ -67,12 +67,6 @@ def copy_the_rest(plan: Plan, out: Path) -> list[str]:
 def _is_extra_link(folder: Path, root: Path) -> bool:
     """What a linked data or video folder holds has been copied."""
     return folder.is_symlink() and folder.relative_to(root).parts[0] not in ("data", "videos", "meta")
-
-
-def _is_own(path: Path, root: Path) -> bool:
-    """A link could otherwise bring any file of this machine into a copy that is then shared."""
-    target, home = Path(os.path.realpath(path)), root.resolve()
-    return path.is_file() and (target.is_relative_to(home) or target.parent == home.parent.parent / "blobs")
 
 
 def _copy(source: Path, destination: Path) -> None:

@@ -9,6 +9,7 @@ from manipkit.core.errors import UsageError
 from manipkit.core.paths import refuse_inside, user_path
 from manipkit.core.progress import Progress, silent
 from manipkit.core.workers import worker_count
+from manipkit.datasets.hub import dataset_path
 from manipkit.datasets.manifest import write_json
 from manipkit.datasets.reader.opening import open_dataset
 from manipkit.mending import files, statistics, tables
@@ -34,7 +35,7 @@ def repair(
 
     Returns the report of validating the copy, with its `changes` and the `dropped_episodes`.
     """
-    root, out_root = user_path(dataset), user_path(out)
+    root, out_root = dataset_path(dataset), user_path(out)
     refuse_inside(out_root, root)
     if out_root.exists() and (not out_root.is_dir() or any(out_root.iterdir())):
         raise UsageError(f"{out_root} is in use. Give a new or empty folder.")

@@ -18,5 +18,10 @@ def expert_for(env: gym.Env | gym.vector.VectorEnv) -> Callable[[], np.ndarray]:
     if not isinstance(getattr(own, "task", None), ArmTask):
         raise UsageError(f"{env} is not an arm env of manipkit's. For Push-T, use manipkit.PushTExpert.")
     entry = entry_of(own.env_id)
-    expert, rows = pkgutil.resolve_name(entry.expert).for_task(own.task), 0 if isinstance(own, gym.Env) else slice(None)
+    if entry.expert is None:
+        raise UsageError(f"{entry.name} has no expert.")
+    expert, rows = (
+        pkgutil.resolve_name(entry.expert).for_task(own.task),
+        0 if isinstance(own, gym.Env) else slice(None),
+    )
     return lambda: expert.act(own.world.state)[rows]

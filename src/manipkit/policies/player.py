@@ -19,40 +19,47 @@ from manipkit.world.episode import Episode
 from manipkit.world.jobs import Job, as_jobs
 from manipkit.world.policy import Policy
 from manipkit.world.rollout import rollout
-from manipkit.world.task import Task, Until
+from manipkit.world.task import LONGEST_EPISODE, Task, Until
 
 PolicySpec = str | os.PathLike[str] | Callable[[Any], Any]
 
-# LeRobot's float32 timestamps leave its tolerance not far beyond this.
-LONGEST_EPISODE = 10_000
-_FUNCTION_BATCH = 20
+_POLICY_BATCH, _DEVICE_BATCH = 20, 1024
 
 
 class Player:
     def __init__(
-        self, task: str, policy: PolicySpec, keywords: Mapping[str, Any] | None, blank_cameras: bool = False
+        self,
+        task: str,
+        policy: PolicySpec,
+        keywords: Mapping[str, Any] | None,
+        blank_cameras: bool = False,
+        on_cluster: bool = False,
     ) -> None:
-        entry, settings = catalog.find(task), dict(keywords or {})
-        horizon = settings.pop("max_episode_steps", None)
-        settings.pop("render_mode", None)  # A `gym.make` keyword that changes no episode.
-        self._expert = pkgutil.resolve_name(entry.expert)
-        self._local: Policy | None = None
+        entry, settings = catalog.find_or_adopt(task), dict(keywords or {})
+        horizon = settings.get("max_episode_steps")
+        if not entry.is_foreign:
+            # These are keywords of `gym.make`, and not of the task.
+            settings = {
+                key: value for key, value in settings.items() if key not in ("max_episode_steps", "render_mode")
+            }
+        self._expert: Any = None
+        self._given: Policy | None = None
+        self._travels = False
         self.task: Task
         if policy == "expert":
-            self.task = catalog.make_task(entry.env_id, settings)
+            if entry.expert is None:
+                raise UsageError(f"{task} has no expert. Give --policy module:callable, or a task of `manipkit list`.")
+            self.task, self._expert = catalog.make_task(entry.env_id, settings), pkgutil.resolve_name(entry.expert)
             self.policy_name, self.planner = "expert", self._expert.revision
         elif callable(policy) or (isinstance(policy, str) and ":" in policy and not user_path(policy).exists()):
             self.task = catalog.make_task(entry.env_id, settings)
             self.policy_name = self.planner = name_of(policy) if callable(policy) else policy
-            self._local = FunctionPolicy(policy if callable(policy) else load_callable(policy), self.policy_name)
+            self._given = FunctionPolicy(policy if callable(policy) else load_callable(policy), self.policy_name)
         else:
-            checkpoint = open_checkpoint(policy, task)
-            self._local = learned = policy_in(checkpoint, task, settings)
-            self.task, self.policy_name, self.planner = (
-                learned.task,
-                checkpoint.folder.resolve().name,
-                checkpoint.revision,
-            )
+            checkpoint = open_checkpoint(policy, entry.name)
+            self._given = learned = policy_in(checkpoint, task, settings)
+            self.task, self._travels = learned.task, on_cluster
+            self.policy_name, self.planner = checkpoint.folder.resolve().name, checkpoint.revision
             if blank_cameras and learned.codec.cameras:
                 learned.blind, blank_cameras = True, False
         if blank_cameras:
@@ -61,27 +68,36 @@ class Player:
         check_count("max_episode_steps", self.horizon, 1, LONGEST_EPISODE)
 
     def policy(self) -> Policy:
-        return self._local or self._expert.for_task(self.task)
+        return self._given or self._expert.for_task(self.task)
 
     def jobs(self, seeds: Iterable[int], until: Until, start: int = 0, stop: int | None = None) -> Iterator[Job]:
         """Jobs that give the episodes of `seeds[start:stop]`, in order."""
-        if self._local:
-            return as_jobs(list, self._play_here(self._local, seeds, until, start, stop))
-        play = partial(_play_expert, self._expert, self.task, self.horizon, until)
-        return as_jobs(play, itertools.islice(seeds, start, stop))
+        play = partial(rollout, self.task, self.policy(), horizon=self.horizon, until=until)
+        if self._given:
+            jobs = _in_fixed_batches(play, seeds, start, stop)
+        elif self.task.uses_a_device:
+            jobs = (partial(play, batch) for batch in batched(itertools.islice(seeds, start, stop), _DEVICE_BATCH))
+        else:
+            play_expert = partial(_play_expert, self._expert, self.task, self.horizon, until)
+            return as_jobs(play_expert, itertools.islice(seeds, start, stop))
+        # Otherwise they are played in this process, with its threads and its GPU, and only the results are handed on.
+        return jobs if self._travels else as_jobs(list, (episode for job in jobs for episode in job()))
 
-    def _play_here(
-        self, policy: Policy, seeds: Iterable[int], until: Until, start: int, stop: int | None
-    ) -> Iterator[Episode]:
-        """A network or a user's function stays in this process, with its threads and its GPU.
 
-        It sees the same batches wherever a run starts and stops, since a network's output can
-        depend on them in its last bits.
-        """
-        skipped = start % _FUNCTION_BATCH
-        batches = batched(itertools.islice(seeds, start - skipped, None), _FUNCTION_BATCH)
-        episodes = (each for batch in batches for each in rollout(self.task, policy, batch, self.horizon, until))
-        return itertools.islice(episodes, skipped, None if stop is None else skipped + stop - start)
+def _in_fixed_batches(
+    play: Callable[[list[int]], list[Episode]], seeds: Iterable[int], start: int, stop: int | None
+) -> Iterator[Job]:
+    """The same wherever a run starts and stops, since a network's output can depend on them in its last bits."""
+    first = start - start % _POLICY_BATCH
+    for batch in batched(itertools.islice(seeds, first, None), _POLICY_BATCH):
+        if stop is not None and first >= stop:
+            return
+        yield partial(_play_part, play, batch, slice(max(start - first, 0), None if stop is None else stop - first))
+        first += _POLICY_BATCH
+
+
+def _play_part(play: Callable[[list[int]], list[Episode]], seeds: list[int], part: slice) -> list[Episode]:
+    return play(seeds)[part]
 
 
 def _play_expert(expert: Any, task: Task, horizon: int, until: Until, seeds: list[int]) -> list[Episode]:

@@ -5,7 +5,8 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, get_args
 
-from manipkit.core.errors import check_count, unknown
+from manipkit.core.cluster import runner_for
+from manipkit.core.errors import UsageError, check_count, unknown
 from manipkit.core.paths import user_path
 from manipkit.core.progress import Progress, silent
 from manipkit.core.seeding import seed_sequence
@@ -36,6 +37,7 @@ def collect(
     solved_only: bool = False,
     settings: Mapping[str, Any] | None = None,
     workers: int | None = None,
+    ray: str | None = None,
     progress: Progress = silent,
 ) -> Recorded:
     """Record episodes as a dataset in the folder `out`, or resume or extend the one that is there.
@@ -45,7 +47,9 @@ def collect(
     check_count("episodes", episodes, 1, MOST_EPISODES)
     if until is not None and until not in get_args(Until):
         raise unknown("until", until, get_args(Until))
-    player = Player(task, policy, settings)
+    player = Player(task, policy, settings, on_cluster=ray is not None)
+    if until == "solved" and player.task.ends_itself:
+        raise UsageError(f"An episode of {task} runs until the env ends it. Leave out --until.")
     layout = layout_type(format)(player.task, size)
     recipe = Recipe(
         task=task,
@@ -54,7 +58,7 @@ def collect(
         policy=player.policy_name,
         planner=player.planner,
         seed=task if seed is None else str(seed),
-        until=until or layout.default_until,
+        until="horizon" if player.task.ends_itself else until or layout.default_until,
         solved_only=solved_only,
         format=format,
         size=layout.size,
@@ -64,4 +68,6 @@ def collect(
         start = operator.indexOf(seed_sequence(recipe.seed), last.seed) + 1 if last else 0
         return player.jobs(seed_sequence(recipe.seed), recipe.until, start, None if solved_only else episodes)
 
-    return record(user_path(out), recipe, layout, source, episodes, worker_count(workers), progress)
+    workers = 1 if player.task.uses_a_device else worker_count(workers)
+    with runner_for(workers, ray) as runner:
+        return record(user_path(out), recipe, layout, source, episodes, workers, progress, runner)

@@ -11,6 +11,7 @@ from manipkit.core.errors import UsageError
 from manipkit.core.paths import refuse_inside, user_path
 from manipkit.core.progress import Progress, silent
 from manipkit.core.workers import worker_count
+from manipkit.datasets.hub import dataset_path
 from manipkit.datasets.manifest import read_manifest
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
@@ -37,7 +38,7 @@ def export(
 
     `settings` may change only how things look. Like `collect`, it resumes and extends `out`.
     """
-    source_root, out_root = user_path(dataset), user_path(out)
+    source_root, out_root = dataset_path(dataset), user_path(out)
     manifest = read_manifest(source_root)
     refuse_inside(out_root, source_root)
     original = manifest.recipe
@@ -57,4 +58,12 @@ def export(
         return as_jobs(partial(proved, task), episodes)
 
     recipe = original.model_copy(update=changes)
-    return record(out_root, recipe, layout, source, manifest.episodes, worker_count(workers), progress)
+    return record(
+        out_root,
+        recipe,
+        layout,
+        source,
+        manifest.episodes,
+        1 if task.uses_a_device else worker_count(workers),
+        progress,
+    )

@@ -11,7 +11,7 @@ from typing import Any
 from manipkit.core.errors import IntegrityError, UsageError
 from manipkit.core.progress import Progress
 from manipkit.core.provenance import versions
-from manipkit.core.workers import run_jobs
+from manipkit.core.workers import Runner, run_jobs
 from manipkit.datasets.folder import Folder, claim, fingerprint
 from manipkit.datasets.manifest import (
     MANIFEST_PATH,
@@ -29,9 +29,11 @@ from manipkit.recording.resume import committed_so_far
 from manipkit.tasks.carried import carried_files
 from manipkit.tasks.catalog import FILES_FOLDER
 from manipkit.validation.inspection import Inspection, Options
-from manipkit.world.archive import stored_episodes, write_archive
+from manipkit.world.archive import storable, stored_episodes, write_archive
 from manipkit.world.episode import Episode, is_solved
 from manipkit.world.jobs import Job, as_jobs
+from manipkit.world.replay import proved
+from manipkit.world.task import Task
 
 _MOST_UNSOLVED_IN_A_ROW = 500
 
@@ -55,14 +57,24 @@ class Recorded:
 
 
 def record(
-    out: Path, recipe: Recipe, layout: Layout, source: Source, episodes: int, workers: int, progress: Progress
+    out: Path,
+    recipe: Recipe,
+    layout: Layout,
+    source: Source,
+    episodes: int,
+    workers: int,
+    progress: Progress,
+    runner: Runner | None = None,
 ) -> Recorded:
-    """Bring the dataset in `out` up to `episodes`. One that has more is left with all of them."""
+    """Bring the dataset in `out` up to `episodes`. One that has more is left with all of them.
+
+    Episodes are made by `runner`, or else by this machine's `workers`, which validate them in either case.
+    """
     with claim(out) as folder:
         recorder = _Recorder(folder, committed_so_far(out, recipe), layout, progress)
         before = recorder.manifest.episodes
         if before < episodes:
-            recorder.extend(source, episodes, workers)
+            recorder.extend(source, episodes, runner or partial(run_jobs, workers=workers))
         if not recorder.manifest.finished:
             recorder.finish()
         findings = _validated(out, workers, progress)
@@ -94,7 +106,7 @@ class _Recorder:
         self.manifest = manifest
         self._folder, self._layout, self._progress = folder, layout, progress
 
-    def extend(self, source: Source, total: int, workers: int) -> None:
+    def extend(self, source: Source, total: int, runner: Runner) -> None:
         root, manifest = self._folder.root, self.manifest
         held = manifest.episodes
         last_shard = list(stored_episodes(root, manifest, manifest.shards[-1] * SHARD_EPISODES)) if held else []
@@ -104,10 +116,12 @@ class _Recorder:
         manifest.frames -= sum(map(len, reopened))
         manifest.solved -= sum(is_solved(self._layout.task, episode) for episode in reopened)
 
-        jobs = itertools.chain(as_jobs(list, reopened), source(held, last_shard[-1] if held else None))
+        jobs = itertools.chain(
+            as_jobs(partial(_whole, self._layout.task), reopened), source(held, last_shard[-1] if held else None)
+        )
         encodings = (partial(_encode, self._layout, manifest.recipe.solved_only, job) for job in jobs)
         self._progress("Recording", manifest.episodes, total)
-        with contextlib.closing(run_jobs(encodings, workers)) as results:
+        with contextlib.closing(runner(encodings)) as results:
             encoded = _kept(itertools.chain.from_iterable(results))
             while manifest.episodes < total:
                 count = min(SHARD_EPISODES, total - manifest.episodes)
@@ -152,9 +166,14 @@ class _Recorder:
             write_json(stage.path(MANIFEST_PATH), manifest)
 
 
+def _whole(task: Task, episodes: list[Episode]) -> list[Episode]:
+    """The pictures of someone else's env are not stored with its states, and come back only by replay."""
+    return proved(task, episodes) if task.ends_itself else episodes
+
+
 def _encode(layout: Layout, solved_only: bool, job: Job) -> list[tuple[Episode, Any] | None]:
     return [
-        None if solved_only and not is_solved(layout.task, episode) else (episode, layout.encode(episode))
+        None if solved_only and not is_solved(layout.task, episode) else (storable(episode), layout.encode(episode))
         for episode in job()
     ]
 

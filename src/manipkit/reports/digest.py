@@ -12,6 +12,7 @@ from manipkit.datasets.manifest import MANIFEST_PATH, Manifest, read_manifest
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.opening import open_dataset
 from manipkit.datasets.reader.rows import Block, blocks
+from manipkit.tasks.catalog import list_tasks, task_of
 from manipkit.world.task import Arrays
 
 _MOST_ROWS = 200_000  # Plotted of a distribution.
@@ -37,7 +38,10 @@ class Digest:
 
 def digest_of(root: Path, progress: Progress) -> Digest:
     digest = Digest(open_dataset(root))
-    if (root / MANIFEST_PATH).exists() and (manifest := read_manifest(root)).episodes == len(digest.dataset.episodes):
+    manifest = read_manifest(root) if (root / MANIFEST_PATH).exists() else None
+    # Someone else's env is made only when asked for, and never because a dataset names it.
+    tasks = [entry.name for entry in list_tasks()]
+    if manifest and manifest.episodes == len(digest.dataset.episodes) and manifest.recipe.task in tasks:
         digest.manifest = manifest
         _read_archive(digest, manifest)
     _read_rows(digest, progress)
@@ -49,7 +53,6 @@ def dimension_names(dataset: Dataset, name: str) -> list[str]:
 
 
 def _read_archive(digest: Digest, manifest: Manifest) -> None:
-    from manipkit.tasks.catalog import task_of
     from manipkit.world.archive import stored_episodes
     from manipkit.world.episode import outcome
 

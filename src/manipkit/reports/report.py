@@ -9,8 +9,9 @@ import jinja2
 import numpy as np
 
 from manipkit.core.errors import UsageError
-from manipkit.core.paths import output_file, user_path
+from manipkit.core.paths import output_file
 from manipkit.core.progress import Progress, silent
+from manipkit.datasets.hub import dataset_name, dataset_path
 from manipkit.reports import acceptance
 from manipkit.reports.digest import Digest, digest_of
 from manipkit.reports.plots import plots
@@ -34,13 +35,13 @@ def report(
         raise UsageError(f"{path} exists, and is not an HTML page. Give a name that ends in .html.")
     # Damaged values are left out of the plots. Naming them is the validator's job.
     with np.errstate(all="ignore"):
-        digest = digest_of(user_path(dataset), progress)
-        pairing = None if against is None else pair_with(digest, user_path(against), progress)
+        digest = digest_of(dataset_path(dataset), progress)
+        pairing = None if against is None else pair_with(digest, dataset_path(against), progress)
         comparisons = acceptance.compare(pairing.sample, pairing.reference) if pairing else []
         figures = plots(digest, pairing)
     source = resources.files("manipkit.reports").joinpath("page.html").read_text("utf-8")
     page = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True).render(
-        name=digest.dataset.root.resolve().name,
+        name=dataset_name(digest.dataset.root),
         facts=_facts(digest),
         pairing=pairing,
         comparisons=comparisons,

@@ -1,7 +1,6 @@
 """`manipkit review`."""
 
 import contextlib
-import importlib.util
 import os
 import re
 import warnings
@@ -11,7 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from manipkit.core.callables import describe_exception, import_from_working_directory, load_callable, name_of
+from manipkit.core.callables import describe_exception, importable_env_id, load_callable, name_of
 from manipkit.core.errors import UsageError
 from manipkit.core.findings import Findings
 from manipkit.core.paths import output_file
@@ -19,7 +18,7 @@ from manipkit.datasets.manifest import write_json
 from manipkit.reviewer import api, probes, repeatability, sources, time_limit, vector
 from manipkit.reviewer.codes import CODES
 from manipkit.reviewer.subject import Skip, Subject, global_generators
-from manipkit.tasks.catalog import TASKS
+from manipkit.tasks.catalog import list_tasks
 
 CHECKS = {
     "api": api.check_api,
@@ -81,13 +80,8 @@ def _maker(env: str | Callable[..., gym.Env]) -> Callable[..., gym.Env]:
         raise UsageError("Give an id or a function that makes the env, since a review needs several of it.")
     if re.fullmatch(r"[\w.]+:[\w.]+", env):
         return load_callable(env)
-    import_from_working_directory()
-    env = next((entry.env_id for entry in TASKS if entry.name == env), env)
-    # A package such as gym_pusht registers its ids when it is imported.
-    package = env.partition("/")[0]
-    if env not in gym.registry and package != env and package.isidentifier() and importlib.util.find_spec(package):
-        env = f"{package}:{env}"
-    return partial(gym.make, env, disable_env_checker=True)
+    env = next((entry.env_id for entry in list_tasks() if entry.name == env), env)
+    return partial(gym.make, importable_env_id(env), disable_env_checker=True)
 
 
 def _first(subject: Subject, name: str) -> gym.Env:

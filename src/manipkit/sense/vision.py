@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import mujoco
 import numpy as np
 
 from manipkit.core import poses
@@ -24,9 +23,10 @@ class Scene(Stage):
 
 
 class Vision:
-    def __init__(self, model: mujoco.MjModel, mounts: Mapping[str, int], live: bool) -> None:
+    def __init__(self, renderer: Renderer, mounts: Mapping[str, int], live: bool) -> None:
         """`mounts` names bodies, beside the model's own names. A `live` model is read again for every scene."""
-        self.renderer, self._skeleton, self._live = Renderer(model), Skeleton(model), live
+        model = renderer.model
+        self.renderer, self._skeleton, self._live = renderer, Skeleton(model), live
         self._mounts = {model.body(body).name: body for body in range(model.nbody)} | dict(mounts)
         self._mounted: dict[Camera, tuple[int, np.ndarray]] = {}
 

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import pkgutil
+import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from gymnasium.envs.registration import parse_env_id, registry
 
 from manipkit.core.errors import UsageError, unknown
 from manipkit.tasks.carried import with_carried_files
@@ -15,6 +21,8 @@ if TYPE_CHECKING:
     from manipkit.datasets.manifest import Recipe
     from manipkit.world.task import Task
 
+PLUGINS = "manipkit.tasks"  # The group of entry points.
+_FOREIGN = "gym:"
 FILES_FOLDER = "meta/manipkit"  # Where a dataset keeps the files that its settings name.
 
 
@@ -25,7 +33,7 @@ class Entry:
     envs: dict[str, str]
     """Gymnasium ids and their task classes. Commands use the first."""
     max_episode_steps: int
-    expert: str
+    expert: str | None
     """A policy class with `for_task` and `revision`."""
     adapters: tuple[str, str] = ("manipkit.envs.arm:ArmEnv", "manipkit.envs.arm:ArmVectorEnv")
     """The single and the vector env."""
@@ -36,8 +44,12 @@ class Entry:
     def env_id(self) -> str:
         return next(iter(self.envs))
 
+    @property
+    def is_foreign(self) -> bool:
+        return self.env_id.startswith(_FOREIGN)
 
-TASKS = (
+
+_OWN = (
     Entry(
         name="pusht",
         summary="Push a T-shaped block onto its goal with a round pusher.",
@@ -79,21 +91,50 @@ TASKS = (
 
 def list_tasks() -> list[Entry]:
     """Every task, with its Gymnasium ids."""
-    return list(TASKS)
+    return [*_OWN, *_plugged_in()]
+
+
+@functools.cache
+def _plugged_in() -> list[Entry]:
+    """One package's mistake must not stop `import manipkit`."""
+    entries = list(_OWN)
+    for point in sorted(metadata.entry_points(group=PLUGINS)):
+        try:
+            entry = Entry(name=point.name, **point.load())
+            for other in entries:
+                if entry.name == other.name or entry.env_id in other.envs or entry.envs.keys() & other.envs.keys():
+                    raise ValueError(f"its name or an id is taken by {other.name}")
+            for env_id in entry.envs:
+                parse_env_id(env_id)
+            entries.append(entry)
+        except Exception as error:
+            warnings.warn(f"The task {point.name} of {point.value} is left out: {error!r}", stacklevel=1)
+    return entries[len(_OWN) :]
+
+
+def is_foreign(name: str) -> bool:
+    """Whether it is meant as a Gymnasium id."""
+    return all(name != entry.name for entry in list_tasks()) and bool(
+        re.search(r"-v\d+$|[/:]", name) or name in registry
+    )
+
+
+def find_or_adopt(name: str) -> Entry:
+    return Entry(name, "", {_FOREIGN + name: ""}, 0, None) if is_foreign(name) else find(name)
 
 
 def find(name: str) -> Entry:
-    for entry in TASKS:
+    for entry in list_tasks():
         if entry.name == name:
             return entry
-    raise unknown("task", name, (entry.name for entry in TASKS))
+    raise unknown("task", name, (entry.name for entry in list_tasks()))
 
 
 def entry_of(env_id: str) -> Entry:
-    for entry in TASKS:
+    for entry in list_tasks():
         if env_id in entry.envs:
             return entry
-    raise unknown("env", env_id, (env_id for entry in TASKS for env_id in entry.envs))
+    raise unknown("env", env_id, (env_id for entry in list_tasks() for env_id in entry.envs))
 
 
 def task_type(env_id: str) -> type[Task]:
@@ -101,20 +142,25 @@ def task_type(env_id: str) -> type[Task]:
 
 
 def make_task(env_id: str, keywords: Mapping[str, Any]) -> Task:
+    if env_id.startswith(_FOREIGN):
+        from manipkit.tasks.foreign.task import ForeignSettings, ForeignTask
+
+        return ForeignTask(env_id.removeprefix(_FOREIGN), ForeignSettings.read(keywords))
     kind = task_type(env_id)
     return kind(kind.settings_type.read(keywords))
 
 
 def task_of(recipe: Recipe, root: Path, changes: Mapping[str, Any] | None = None) -> Task:
     """The task that the dataset in `root` was recorded in."""
-    env_id = find(recipe.task).env_id
-    settings = with_carried_files(task_type(env_id), recipe.settings, root / FILES_FOLDER)
-    return make_task(env_id, {**settings, **(changes or {})})
+    entry, settings = find_or_adopt(recipe.task), recipe.settings
+    if not entry.is_foreign:
+        settings = with_carried_files(task_type(entry.env_id), settings, root / FILES_FOLDER)
+    return make_task(entry.env_id, {**settings, **(changes or {})})
 
 
 def refuse_other_episodes(recorded: Task, changed: Task, changes: Mapping[str, Any]) -> None:
     for key in changes.keys() - set(changed.looks):
-        if getattr(recorded.settings, key) != getattr(changed.settings, key):
+        if getattr(recorded.settings, key, None) != getattr(changed.settings, key):
             raise UsageError(
                 f"Another {key} would change the episodes, which are only replayed. Use collect for that. "
                 f"These can be set: {', '.join(changed.looks)}."

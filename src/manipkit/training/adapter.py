@@ -26,7 +26,10 @@ class Adapter(VecEnv):  # type: ignore[misc]
 
     def __init__(self, env_id: str, pupil: LearnedPolicy, state_task: Task, worlds: int) -> None:
         settings: Mapping[str, Any] = dict(pupil.task.settings)
-        self.env = TaskVectorEnv(env_id, worlds, pupil.task.horizon, AutoresetMode.SAME_STEP, **settings)
+        on_device = pupil.task.uses_a_device and bool(pupil.codec.cameras)
+        self.env = TaskVectorEnv(
+            env_id, worlds, pupil.task.horizon, AutoresetMode.SAME_STEP, pictures_on_device=on_device, **settings
+        )
         self._pupil, self._state_task, self._state_codec = pupil, state_task, Codec(state_task)
         self.num_envs, self.num_actions, self.max_episode_length = worlds, pupil.codec.action_size, pupil.task.horizon
 

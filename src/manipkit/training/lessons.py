@@ -1,5 +1,7 @@
 """What an actor should do in which states. Pictures are not kept: they are drawn again for each batch."""
 
+from typing import Any
+
 import numpy as np
 
 from manipkit.policies.learned.codec import VECTOR, Codec, leaves_of
@@ -15,7 +17,7 @@ class Lessons:
         """With cameras, the state as `state_task` shows it is a hint, which the eyes also learn to tell."""
         self._task, self._codec, self._chunk = pupil.task, pupil.codec, pupil.actor.architecture.chunk
         self._state_task, self._state_codec = state_task, Codec(state_task)
-        self._state_type = pupil.task.make_sim(1).state.dtype
+        self._state_type: Any = pupil.codec.cameras and pupil.task.make_sim(1).state.dtype
         self._parts: list[Arrays] = []
         self._starts = np.zeros(1, int)
 

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from manipkit.core.errors import UsageError
-from manipkit.core.paths import user_path
 from manipkit.core.progress import Progress
 from manipkit.core.sizes import video_size
+from manipkit.datasets.hub import dataset_path
 from manipkit.datasets.manifest import read_manifest
 from manipkit.policies.learned.card import Architecture
 from manipkit.policies.learned.checkpoint import open_checkpoint
@@ -37,9 +37,13 @@ class Setup:
         self.policy = new_policy(entry, task, design(bool(codec_for(entry, task).cameras)))
         self.policy.actor.to("cuda" if torch.cuda.is_available() else "cpu")
         self.pupil = LearnedPolicy(self.policy.actor, self.policy.codec, self._variant({}, float(noisy)))
+        if task.uses_a_device and self.pupil.codec.cameras:
+            self.pupil.task.keep_pictures_on_device()
         self.state_task = self._variant(task.state_keywords, 0.0)
 
     def expert(self) -> Policy:
+        if self.entry.expert is None:
+            raise UsageError(f"{self.entry.name} has no expert. Give --start scratch, or a checkpoint as --teacher.")
         return pkgutil.resolve_name(self.entry.expert).for_task(self.pupil.task)
 
     def _variant(self, changes: Keywords, noise: float) -> Task:
@@ -93,7 +97,7 @@ def student(name: str, plan: StudentPlan, settings: Keywords, progress: Progress
 
 
 def bc(dataset: str, plan: BcPlan, settings: Keywords, progress: Progress) -> Setup:
-    manifest = read_manifest(root := user_path(dataset))
+    manifest = read_manifest(root := dataset_path(dataset))
     if not manifest.solved:
         raise UsageError(f"{root} holds no solved episode to learn from. Record some with `manipkit collect`.")
     entry, recorded = catalog.find(manifest.recipe.task), catalog.task_of(manifest.recipe, root)

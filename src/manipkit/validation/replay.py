@@ -43,7 +43,7 @@ def check_replay(
             partial(_check_episode, _Context(task, dataset, videos, index), episode, rows)
             for index, (episode, rows) in enumerate(stored)
         )
-        with contextlib.closing(run_jobs(jobs, workers)) as results:
+        with contextlib.closing(run_jobs(jobs, 1 if task.uses_a_device else workers)) as results:
             for index, fault in enumerate(results):
                 if fault:
                     fault.episode = index
@@ -72,7 +72,7 @@ def _rows_of_each(dataset: Dataset) -> Iterator[Arrays]:
 def _check_episode(context: _Context, episode: Episode, rows: Arrays) -> Fault | None:
     task = context.task
     try:
-        proved(task, [episode])
+        (episode,) = proved(task, [episode])
     except (ManipkitError, ValueError, IndexError) as error:
         return Fault("replay-archive", error, "its stored states", archive_path(context.index // SHARD_EPISODES))
     columns_of: Callable[..., Arrays] = lewm.frame_columns if context.is_lewm else lerobot.frame_columns

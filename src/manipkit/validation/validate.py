@@ -8,6 +8,7 @@ from manipkit.core.errors import UsageError
 from manipkit.core.paths import output_file, refuse_inside, user_path
 from manipkit.core.progress import Progress, silent
 from manipkit.core.workers import worker_count
+from manipkit.datasets.hub import dataset_path
 from manipkit.datasets.manifest import MANIFEST_PATH, write_json
 from manipkit.validation.contract import read_contract
 from manipkit.validation.inspection import SAMPLED_EPISODES, Inspection, Options
@@ -32,7 +33,7 @@ def validate(
 
     Returns the report, and writes it as JSON to the file `report` if one is given.
     """
-    root, contract_path = user_path(dataset), None if contract is None else user_path(contract)
+    root, contract_path = dataset_path(dataset), None if contract is None else user_path(contract)
     report_path = None if report is None else output_file(report)
     if report_path:
         refuse_inside(report_path, root)

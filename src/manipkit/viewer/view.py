@@ -11,6 +11,7 @@ from typing import Any
 from manipkit.core.errors import UsageError, check_count, unknown
 from manipkit.core.extras import require
 from manipkit.core.paths import user_path
+from manipkit.datasets.hub import dataset_name, dataset_path, is_on_hub
 from manipkit.datasets.lerobot import INFO_PATH
 from manipkit.datasets.manifest import TELEOPERATION, Recipe
 from manipkit.policies.player import Player, PolicySpec
@@ -19,7 +20,7 @@ from manipkit.recording.layouts.base import SizeSpec
 from manipkit.recording.recorder import Recorded
 from manipkit.recording.takes import open_takes
 from manipkit.tasks.carried import stored_settings
-from manipkit.tasks.catalog import TASKS
+from manipkit.tasks.catalog import list_tasks
 
 _LONGEST_TAKE = 3000  # People are slower than the experts for which horizons are set.
 
@@ -55,7 +56,7 @@ def view(
     with contextlib.ExitStack() as outer:
         make: Callable[[page.Page], Any]
         if not is_task:
-            make = partial(playback.Playback, dataset=playback.open_despite_damage(user_path(target)))
+            make = partial(playback.Playback, dataset=playback.open_despite_damage(root := dataset_path(target)))
         elif record is None:
             make = partial(live.Live, player=Player(name, policy or "expert", settings))
         else:
@@ -78,7 +79,7 @@ def view(
             )
             takes = outer.enter_context(open_takes(user_path(record), recipe, layout))
             make = partial(teleoperation.Teleoperation, task=player.task, takes=takes)
-        title = markup.plain(name if is_task else user_path(target).resolve().name)
+        title = markup.plain(name if is_task else dataset_name(root))
         with contextlib.suppress(KeyboardInterrupt), page.serve(host, port, title) as shown:
             shown.gui.add_html(markup.plain(markup.parts.style()))
             panel = make(shown)
@@ -88,12 +89,12 @@ def view(
 
 
 def _is_task(target: str | os.PathLike[str]) -> bool:
-    names, path = [entry.name for entry in TASKS], user_path(target)
+    names, path = [entry.name for entry in list_tasks()], user_path(target)
     if target in names and (path / INFO_PATH).exists():
         raise UsageError(
             f"{target} is both a task and a dataset in the working directory. Give ./{target} for the dataset, or "
             "run this elsewhere."
         )
-    if target not in names and not path.exists():
+    if target not in names and not path.exists() and not is_on_hub(target):
         raise UsageError(f"{unknown('task', os.fspath(target), names)} Or give a dataset's folder, which this is not.")
     return target in names

@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,15 @@ from manipkit.datasets.manifest import SHARD_EPISODES, Manifest, archive_path, p
 from manipkit.world.episode import Episode, plan_rows
 
 _NOTE = "notes."
+
+
+def storable(episode: Episode) -> Episode:
+    """Without the fields of its states that are objects, such as packed pictures."""
+    kind = episode.states.dtype
+    numbers = [name for name in kind.names or () if not kind[name].hasobject]
+    if not kind.hasobject:
+        return episode
+    return replace(episode, states=episode.states[numbers].astype([(name, kind[name]) for name in numbers]))
 
 
 def write_archive(stage: Stage, shard: int, episodes: Sequence[Episode]) -> None:

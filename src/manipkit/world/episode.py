@@ -49,6 +49,8 @@ def summarise(task: Task, episode: Episode) -> dict[str, Any]:
 
 def outcome(task: Task, episode: Episode) -> dict[str, Any]:
     """Its summary up to the step at which it was solved, which is the same however long it then went on."""
+    if task.ends_itself:
+        return summarise(task, episode)
     length = (is_solved(task, episode) and first_step(task.solved(episode.states))) or len(episode)
     notes = {name: values[:length] for name, values in episode.notes.items()}
     plans = episode.plans[: notes["plan_index"].max() + 1] if "plan_index" in notes else episode.plans

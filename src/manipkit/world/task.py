@@ -14,6 +14,9 @@ from manipkit.core.signals import Signal
 from manipkit.core.sizes import Size
 from manipkit.sim.base import Sim
 
+# LeRobot's float32 timestamps leave its tolerance not far beyond this.
+LONGEST_EPISODE = 10_000
+
 Arrays = dict[str, np.ndarray]
 Until = Literal["solved", "horizon"]
 Observation = np.ndarray | dict[str, Any]
@@ -79,11 +82,15 @@ class Task(ABC):
     """The settings that name a file. A dataset carries a copy."""
     instruction: str
     robot: str
-    fps: ClassVar[int]
-    horizon: ClassVar[int]
+    fps: int
+    horizon: int
     """The steps that an evaluated or recorded episode may take."""
     ends_on_success: ClassVar[bool] = True
     """If not, an episode runs to its limit, and is judged by its last state."""
+    ends_itself: ClassVar[bool] = False
+    """If so, an episode runs until it is `aborted`, which is then no fault, and counts whole."""
+    averaged: ClassVar[tuple[str, ...]] = ()
+    """Those of `measures` whose mean an evaluation reports."""
     milestones: ClassVar[tuple[str, ...]] = ()
     """Those of `measures` that say how far an episode got, as 0 or 1."""
     counted: ClassVar[tuple[str, ...]] = ()
@@ -111,6 +118,15 @@ class Task(ABC):
         """How long an evaluation plays an episode."""
         return "solved" if self.ends_on_success else "horizon"
 
+    @property
+    def uses_a_device(self) -> bool:
+        """If so it wants large batches, and does not survive a fork."""
+        return False
+
+    def keep_pictures_on_device(self) -> None:
+        """From now on, observed pictures are torch tensors."""
+        raise UsageError("Pictures can stay on the device only in an arm task with backend=warp.")
+
     @classmethod
     @abstractmethod
     def camera_keywords(cls, size: Size) -> dict[str, Any]:
@@ -119,7 +135,9 @@ class Task(ABC):
     def beyond(self, other: Any) -> Iterator[str]:
         """The settings by which its episodes can lie outside those of another task of its kind."""
         for key, value in self.settings:
-            if key not in (*self.looks, "observation_noise") and value != (theirs := getattr(other.settings, key)):
+            if key not in (*self.looks, "observation_noise", "backend") and value != (
+                theirs := getattr(other.settings, key)
+            ):
                 yield f"{key} is {value!r}, against {theirs!r}"
 
     def tune(self, **changes: Any) -> None:

@@ -61,10 +61,12 @@ class World:
         if array.shape != self._action_shape:
             raise UsageError(f"The actions have shape {array.shape}, not {self._action_shape}: a row for each world.")
         if not np.abs(array).max() <= ACTION_LIMIT:
-            world = int(np.argmin((np.abs(array) <= ACTION_LIMIT).all(axis=1)))
+            world = int(np.argmin((np.abs(array) <= ACTION_LIMIT).reshape(self.size, -1).all(axis=1)))
             action, where = array[world], f" of world {world}" if self.size > 1 else ""
             fault = "NaN" if np.isnan(action).any() else f"infinite or beyond ±{ACTION_LIMIT:,.0f}"
             raise UsageError(f"The action{where}, {action.tolist()}, has a value that is {fault}.")
+        if self.task.action.dtype.startswith(("int", "uint")) and (array % 1).any():
+            raise UsageError(f"The actions must be whole numbers, not {array[array % 1 != 0][0]}.")
         return array
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
@@ -96,3 +97,9 @@ def read_parquet(root: Path, name: str) -> pa.Table:
         if len(set(table.column_names)) < table.num_columns:
             raise Fault("file-unreadable", "two columns of one name", "distinct names", name)
         return table
+
+
+def is_own(path: Path, root: Path) -> bool:
+    """A link could otherwise bring any file of this machine into a copy that is then shared."""
+    target, home = Path(os.path.realpath(path)), root.resolve()
+    return path.is_file() and (target.is_relative_to(home) or target.parent == home.parent.parent / "blobs")

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import torch
 
 from manipkit.core.errors import UsageError
 from manipkit.core.trees import named_leaves
@@ -41,15 +42,16 @@ class Codec:
     def for_task(cls, task: Any) -> "Codec":
         return cls(task)
 
-    def inputs(self, leaves: Arrays, past: np.ndarray) -> Arrays:
+    def inputs(self, leaves: Arrays, past: np.ndarray) -> dict[str, Any]:
         return {VECTOR: self.vector(leaves, past).astype(np.float32), **self.pictures(leaves)}
 
     def vector(self, leaves: Arrays, past: np.ndarray) -> np.ndarray:
         return np.hstack([np.empty((len(past), 0)), *(leaves[name] for name in self.vectors)])
 
-    def pictures(self, leaves: Arrays) -> Arrays:
+    def pictures(self, leaves: Arrays) -> dict[str, Any]:
+        """As tensors, since they may be on a device already."""
         return {
-            camera: np.concatenate([_centred(leaves[name]) for name in names], axis=3)
+            camera: torch.cat([_centred(torch.as_tensor(leaves[name])) for name in names], 3)
             for camera, names in self.cameras.items()
         }
 
@@ -71,7 +73,7 @@ def leaves_of(observation: Any) -> Arrays:
     return dict(named_leaves(observation))
 
 
-def _centred(pictures: np.ndarray) -> np.ndarray:
-    if pictures.dtype == np.uint8:
-        return pictures * np.float32(2 / 255) - 1
-    return pictures.astype(np.float32).clip(-_FARTHEST_M, _FARTHEST_M) - 0.5
+def _centred(pictures: torch.Tensor) -> torch.Tensor:
+    if pictures.dtype == torch.uint8:
+        return pictures * (2 / 255) - 1
+    return pictures.float().clip(-_FARTHEST_M, _FARTHEST_M) - 0.5

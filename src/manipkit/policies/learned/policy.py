@@ -77,11 +77,12 @@ class LearnedPolicy(Policy):
         for name, shape in self._shapes.items():
             if name not in given:
                 raise UsageError(f"The policy needs {name}, and the observation has only {', '.join(given)}.")
-            if shape not in ((found := np.shape(given[name])), found[1:]):
+            value = given[name] if isinstance(given[name], torch.Tensor) else np.asarray(given[name])
+            if shape not in ((found := tuple(value.shape)), found[1:]):
                 raise UsageError(f"The policy needs {name} of shape {shape}, or a batch of those, not {found}.")
-            leaves[name] = np.reshape(given[name], (-1, *shape))
+            leaves[name] = value.reshape(-1, *shape)
             if self.blind and len(shape) == 3:
-                leaves[name] = np.zeros_like(leaves[name])
+                leaves[name] = leaves[name] * 0
         return leaves, found == shape
 
 

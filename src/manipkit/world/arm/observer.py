@@ -10,11 +10,12 @@ import numpy as np
 
 from manipkit.core import poses
 from manipkit.core.errors import UsageError
+from manipkit.core.extras import require
 from manipkit.core.seeding import uniform_noise
 from manipkit.core.signals import Signal
 from manipkit.core.sizes import Size
 from manipkit.core.trees import map_leaves, named_leaves
-from manipkit.render.spatial.renderer import Pictures
+from manipkit.render.spatial.renderer import Pictures, Renderer
 from manipkit.robots import gripper
 from manipkit.sense.cameras import STANDARD, Camera, read_camera, read_cameras
 from manipkit.sense.modes import VISUAL_MODES, VisualMode
@@ -53,8 +54,26 @@ class Observer:
     @cached_property
     def vision(self) -> Vision:
         """Built on first use, so that an env without cameras never has a renderer."""
+        if not self._task.uses_a_device:
+            return self._cpu_vision
+        from manipkit.render.warp.renderer import WarpRenderer
+
+        return Vision(WarpRenderer(self._rig.model, self._rig.spec), self._rig.mounts, live=False)
+
+    @cached_property
+    def _cpu_vision(self) -> Vision:
         live = self._task.live_model
-        return Vision(live or self._rig.model, self._rig.mounts, live is not None)
+        return Vision(Renderer(live or self._rig.model), self._rig.mounts, live is not None)
+
+    def keep_pictures_on_device(self) -> None:
+        is_plain = not any(camera.antialias or camera.add_segmentation for camera in self.cameras.values())
+        if not self._task.uses_a_device or self._mode not in ("default", "rgbd") or not is_plain:
+            raise UsageError(
+                "Pictures can stay on the device only with backend=warp, the default or the rgbd obs_mode, and no "
+                "antialias or add_segmentation."
+            )
+        require("train", "Keeping pictures on the device", "torch")
+        self.vision.renderer.on_device = True  # type: ignore[attr-defined]
 
     @cached_property
     def _visual_mode(self) -> VisualMode:
@@ -182,7 +201,8 @@ class Observer:
 
     def render(self, state: np.ndarray) -> np.ndarray:
         self._task.annotate(scene := self.scene(state))
-        return self.shoot(scene, "overview", self._for_people).rgb
+        vision, camera = self._cpu_vision, self._for_people
+        return vision.shoot(scene, vision.lenses(scene, "overview", camera), camera).rgb
 
     def shoot(self, scene: Scene, name: str, camera: Camera, **channels: bool) -> Pictures:
         return self.vision.shoot(scene, self.vision.lenses(scene, name, camera), camera, **channels)

@@ -45,6 +45,7 @@ class ArmSettings(Settings):
     action_mode: Literal["torque", "joint_target", "ee_delta"] = Field(
         "ee_delta", description="one of torque, joint_target and ee_delta"
     )
+    backend: Literal["cpu", "warp"] = Field("cpu", description="cpu or warp")
     frame_skip: Count = Field(10, ge=5, le=1000, description="the substeps in each 50 ms, from 5 to 1,000")
     action_delay: Annotated[tuple[Delay, Delay], BeforeValidator(_as_range), AfterValidator(_ordered)] = Field(
         (0, 0), description=f"steps from 0 to {LONGEST_DELAY}, or [least, most] to draw them for each episode"

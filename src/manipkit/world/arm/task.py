@@ -1,8 +1,10 @@
 """What an arm task need not write itself."""
 
 import functools
+import tempfile
 from abc import abstractmethod
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, ClassVar
 
 import mujoco
@@ -10,6 +12,7 @@ import numpy as np
 
 from manipkit.control.controllers import CONTROL_HZ
 from manipkit.core import poses
+from manipkit.core.extras import require
 from manipkit.core.seeding import Streams
 from manipkit.core.signals import Signal
 from manipkit.core.sizes import Size
@@ -54,6 +57,8 @@ class ArmTask(Task):
 
     def __init__(self, settings: ArmSettings) -> None:
         self.settings = settings
+        if self.uses_a_device:
+            require("gpu", "The warp backend", "mujoco_warp")
         self.rig = Rig(settings, self.tool, self.objects(), poses.pose(self.home_base, self.home_axes), self.rotates)
         self.robot, self.state_type = self.rig.arm.name, self.rig.state_type(self.episode_fields())
         self._nominal = self.rig.nominal_setup(self.episode_fields())
@@ -65,7 +70,7 @@ class ArmTask(Task):
         """A worker compiles the scene once, and is not sent it with every job."""
         if self.live_model is not None:
             return type(self), (self.settings,), {"live_model": self.live_model}
-        return _shared, (type(self), self.settings.model_dump_json())
+        return _shared, (type(self), self.settings.model_dump_json(), self.rig.arm.bundle)
 
     @classmethod
     def camera_keywords(cls, size: Size) -> dict[str, Any]:
@@ -109,7 +114,19 @@ class ArmTask(Task):
         """Show what people should see in `render`, and cameras should not."""
 
     def make_sim(self, worlds: int) -> ArmSim:
-        return ArmSim(self, BatchPhysics(self.rig.model, worlds))
+        if self.settings.backend == "cpu":
+            return ArmSim(self, BatchPhysics(self.rig.model, worlds))
+        from manipkit.sim.warp.physics import WarpPhysics
+
+        varied = {field for field, _ in self.parameters(self.sample(Streams(np.random.default_rng(0)), {})[None])}
+        return ArmSim(self, WarpPhysics(self.rig.model, worlds, varied))
+
+    @property
+    def uses_a_device(self) -> bool:
+        return self.settings.backend == "warp"
+
+    def keep_pictures_on_device(self) -> None:
+        self.observer.keep_pictures_on_device()
 
     def sample(self, streams: Streams, options: Mapping[str, Any]) -> np.ndarray:
         setup, (least, most) = self._nominal.copy(), self.settings.action_delay
@@ -175,5 +192,11 @@ class ArmTask(Task):
 
 
 @functools.lru_cache(4)
-def _shared(task_type: type[ArmTask], settings: str) -> ArmTask:
-    return task_type(task_type.settings_type.model_validate_json(settings))
+def _shared(task_type: type[ArmTask], stated: str, arm: bytes | None) -> ArmTask:
+    """A user's arm comes along, since the worker may be on another machine."""
+    settings = task_type.settings_type.model_validate_json(stated)
+    if arm is None:
+        return task_type(settings)
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "arm.mjz")).write_bytes(arm)
+        return task_type(settings.model_copy(update={"arm_mjcf": str(path)}))

@@ -1,0 +1,1 @@
+"""Pictures from MuJoCo Warp's batch renderer."""

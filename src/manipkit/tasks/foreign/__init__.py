@@ -1,0 +1,1 @@
+"""Anyone's Gymnasium env, as a task."""
