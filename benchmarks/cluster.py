@@ -3,7 +3,6 @@
 import contextlib
 import os
 import tempfile
-import time
 from pathlib import Path
 
 import manipkit

@@ -8,6 +8,7 @@ from benchmarks import agreement
 from benchmarks.expert import open_loop_coverage
 from benchmarks.learning import successes_in_gym_pusht
 from benchmarks.peers import THEIRS, make_pair
+from tests.helpers import columns
 
 
 def test_the_same_seeds_give_the_same_starts():
@@ -93,3 +94,24 @@ def test_the_reviewer_raises_no_false_alarm_on_the_peer(obs_type):
 
 def test_the_shipped_clone_succeeds_in_gym_pusht():
     assert successes_in_gym_pusht(manipkit.load_policy("bc"), range(30)).mean() >= 0.8
+
+
+def chase(observations):
+    return np.clip(observations["agent_pos"] + 0.3 * (256 - observations["agent_pos"]), 0, 512)
+
+
+def test_gym_pusht_itself_is_recorded_as_our_twin_of_it_is(tmp_path):
+    options = {
+        "policy": chase,
+        "episodes": 3,
+        "seed": "same",
+        "settings": {"obs_type": "pixels_agent_pos", "max_episode_steps": 30},
+    }
+    manipkit.collect(THEIRS, tmp_path / "theirs", **options)
+    manipkit.collect("pusht", tmp_path / "ours", **options)
+    theirs, ours = (columns(tmp_path / side / "data/chunk-000/file-000.parquet") for side in ("theirs", "ours"))
+    assert list(theirs) == list(ours)
+    for name in ours:
+        np.testing.assert_allclose(theirs[name], ours[name], atol=1e-4)
+    assert [path.name for path in (tmp_path / "theirs/videos").iterdir()] == ["observation.image"]
+    assert manipkit.validate(tmp_path / "theirs", replay=True)["ok"]

@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -9,10 +10,12 @@ import pytest
 import torch
 from lerobot.datasets.dataset_tools import delete_episodes, merge_datasets
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
+from lerobot.envs.factory import make_env
+from lerobot_env_manipkit import ManipkitEnv
 
 import manipkit
 from benchmarks.peers import OURS
-from tests.helpers import psnr
+from tests.helpers import decode, psnr
 
 TASK = "Push the T-shaped block onto the green goal."
 
@@ -76,11 +79,18 @@ def test_the_statistics_normalise_what_the_loader_gives(recorded):
     assert stats["observation.image"]["mean"].ravel() == pytest.approx(pictures.mean((0, 2, 3)).numpy(), abs=0.01)
 
 
-def test_lerobot_train_runs_a_tiny_act(recorded, tmp_path):
+def run(name, folder, options):
+    command = [Path(sys.executable).with_name(name), *(f"--{key}={value}" for key, value in options.items())]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=folder, timeout=600)
+    assert result.returncode == 0, result.stderr[-3000:]
+    return result.stdout + result.stderr
+
+
+def train_a_tiny_act(root, folder):
     options = {
         "dataset.repo_id": "local/pusht",
-        "dataset.root": recorded,
-        "output_dir": tmp_path / "run",
+        "dataset.root": root,
+        "output_dir": folder / "run",
         "policy.type": "act",
         "policy.device": "cpu",
         "policy.push_to_hub": "false",
@@ -97,13 +107,65 @@ def test_lerobot_train_runs_a_tiny_act(recorded, tmp_path):
         "batch_size": 4,
         "num_workers": 0,
     }
-    command = [Path(sys.executable).with_name("lerobot-train"), *(f"--{k}={v}" for k, v in options.items())]
-    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, timeout=600)
-    assert result.returncode == 0, result.stderr
-    losses = [float(loss) for loss in re.findall(r"\sloss:(\S+)", result.stdout + result.stderr)]
-    assert len(losses) == 4
-    assert np.isfinite(losses).all()
-    assert list((tmp_path / "run/checkpoints").rglob("model.safetensors"))
+    return run("lerobot-train", folder, options)
+
+
+@pytest.mark.parametrize("task", ["pusht", "lift-bottle"])
+def test_lerobot_trains_a_tiny_act_and_evaluates_it_on_our_task(task, tmp_path):
+    manipkit.collect(task, tmp_path / "set", episodes=2, size=64)
+    losses = [float(loss) for loss in re.findall(r"\sloss:(\S+)", train_a_tiny_act(tmp_path / "set", tmp_path))]
+    assert (len(losses), np.isfinite(losses).all()) == (4, True)
+
+    options = {
+        "policy.path": tmp_path / "run/checkpoints/last/pretrained_model",
+        "policy.device": "cpu",
+        "env.type": "manipkit",
+        "env.task": task,
+        "env.size": 64,
+        "env.settings": json.dumps({"max_episode_steps": 12}),
+        "eval.n_episodes": 2,
+        "eval.batch_size": 2,
+        "eval.use_async_envs": "false",
+        "output_dir": tmp_path / "eval",
+    }
+    run("lerobot-eval", tmp_path, options)
+    overall = json.loads((tmp_path / "eval/eval_info.json").read_text())["overall"]
+    assert (overall["n_episodes"], overall["pc_success"]) == (2, 0)
+    assert len(decode(overall["video_paths"][0])) >= 12
+
+
+@pytest.mark.parametrize("task", ["pusht", "push-puck", "lift-bottle"])
+def test_lerobots_env_shows_what_its_loader_reads_and_counts_the_success(task, tmp_path):
+    manipkit.collect(task, tmp_path, episodes=1, size=64, until="horizon")
+    dataset = load(tmp_path)
+    ((env,),) = (each.values() for each in make_env(ManipkitEnv(task=task, size="64"), n_envs=1).values())
+    seen, _ = env.reset(seed=[dataset.meta.episodes["seed"][0]])
+    assert (sorted(seen), env.call("task_description")[0]) == (
+        sorted(key for key in dataset.features if key.startswith("observation.")),
+        dataset[0]["task"],
+    )
+    for row in dataset:
+        for name, (value,) in seen.items():
+            if name in dataset.meta.video_keys:
+                assert psnr(row[name].permute(1, 2, 0).numpy() * 255, value) > 22
+            else:
+                np.testing.assert_array_equal(row[name], value)
+        seen, _, terminated, truncated, info = env.step(row["action"].numpy()[None])
+        if terminated[0] or truncated[0]:
+            break
+    assert info["is_success"][0]
+
+
+def test_the_loader_reads_a_classic_control_env_with_its_renderings(tmp_path):
+    settings = {"render_mode": "rgb_array"}
+    manipkit.collect("CartPole-v1", tmp_path, policy=lambda seen: seen[:, 2] > 0, episodes=2, settings=settings)
+    dataset, env = load(tmp_path), gym.make("CartPole-v1", **settings)
+    state, _ = env.reset(seed=dataset.meta.episodes["seed"][1])
+    for row in load(tmp_path, episodes=[1]):
+        np.testing.assert_array_equal(row["observation.state"], state)
+        assert psnr(row["observation.images.render"].permute(1, 2, 0).numpy() * 255, env.render()) > 35
+        state, _, terminated, *_ = env.step(int(row["action"]))
+    assert terminated
 
 
 def test_the_loader_reads_colour_and_depth_of_an_arm_task(tmp_path):

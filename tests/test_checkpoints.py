@@ -89,6 +89,10 @@ class Trap:
         return Path.touch, (self.path,)
 
 
+def zeroed(path):
+    path.write_bytes(path.read_bytes()[:-1000] + bytes(1000))
+
+
 def cut(path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
 
@@ -98,6 +102,7 @@ def cut(path):
     [
         (lambda folder: cut(folder / "policy.safetensors"), "policy.safetensors is cut short"),
         (lambda folder: (folder / "policy.safetensors").write_bytes(b""), "policy.safetensors is cut short"),
+        (lambda folder: zeroed(folder / "policy.safetensors"), "does not have the sha256"),
         (lambda folder: cut(folder / "policy.json"), r"Cannot read .*policy\.json"),
         (lambda folder: (folder / "policy.safetensors").unlink(), "has lost its policy.safetensors"),
         (lambda folder: torch.save(Trap(folder / "ran"), folder / "policy.safetensors"), "is a pickle"),

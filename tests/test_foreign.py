@@ -145,7 +145,7 @@ def test_a_package_adds_a_task_through_an_entry_point(tmp_path):
         "acme_task.py": PLUGIN,
         "acme_entry.py": ENTRY,
         "acme-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: acme\nVersion: 1\n",
-        "acme-1.dist-info/entry_points.txt": "[manipkit.tasks]\nnudge = acme_entry:NUDGE\nbroken = acme_entry:NOTHING\n",
+        "acme-1.dist-info/entry_points.txt": "[manipkit.tasks]\nnudge=acme_entry:NUDGE\nbroken=acme_entry:NOTHING\n",
     }
     (tmp_path / "acme-1.dist-info").mkdir()
     for name, text in files.items():

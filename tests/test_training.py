@@ -154,6 +154,12 @@ def test_an_interrupted_teacher_goes_on_from_its_checkpoint(stage, tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         manipkit.train("teacher", "push-puck", tmp_path, progress=interrupt, **options)
+    with pytest.raises(manipkit.UsageError, match="whose training noise is True, not False"):
+        manipkit.train("teacher", "push-puck", tmp_path, settings={"observation_noise": 0}, **options)
+    (tmp_path / "resume").rename(tmp_path / "aside")
+    with pytest.raises(manipkit.UsageError, match="cannot resume"):
+        manipkit.train("teacher", "push-puck", tmp_path, **options)
+    (tmp_path / "aside").rename(tmp_path / "resume")
     record = manipkit.train("teacher", "push-puck", tmp_path, progress=lambda *told: seen.append(told), **options)
     assert next((activity.split(":")[0], done) for activity, done, total in seen if done < total) == (stage, 1)
     frames = [point["frames"] for point in record["curve"]]

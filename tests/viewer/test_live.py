@@ -58,7 +58,7 @@ def test_push_t_plays_steps_resets_and_follows_its_goal(view):
 def test_a_state_policy_needs_no_renderer_and_has_scale_and_goal_controls(view):
     viewer = view("lift-bottle", "--policy", "teacher", command=[sys.executable, "-c", NO_RENDERER])
     start = paused_at_the_start(viewer)
-    viewer.type("Randomisation", 0)
+    viewer.type("Randomisation", 5), viewer.type("Randomisation", 0)
     nominal = until(lambda: (read := viewer.read())["distance"] != start["distance"] and read)
     viewer.type("Seed", 8)
     assert viewer.shows(seed=8)["distance"] == nominal["distance"]

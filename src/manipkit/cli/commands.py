@@ -219,17 +219,19 @@ def view(
     assignments: options.Assignments = None,
 ) -> None:
     """Watch a task or a dataset in a browser, or record by hand."""
-    result = manipkit.view(
-        target,
-        policy=policy,
-        port=port,
-        host=host,
-        record=record,
-        seed=seed,
-        size=size,
-        settings=options.read_assignments(assignments),
-        announce=lambda address: print(f"Open {address} in a browser. Ctrl-C stops it.", flush=True),
-    )
+    with display.progress_bar(if_interrupted="Kept takes are safe, and the same command completes them.") as progress:
+        result = manipkit.view(
+            target,
+            policy=policy,
+            port=port,
+            host=host,
+            record=record,
+            seed=seed,
+            size=size,
+            settings=options.read_assignments(assignments),
+            progress=progress,
+            announce=lambda address: print(f"Open {address} in a browser. Ctrl-C stops it.", flush=True),
+        )
     if result:
         display.print_dataset(result)
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import filelock
 
 from manipkit.core.errors import UsageError
-from manipkit.core.progress import silent
+from manipkit.core.progress import Progress, silent
 from manipkit.core.seeding import seed_sequence
 from manipkit.datasets.folder import TAKES, Stage, claim
 from manipkit.datasets.manifest import Recipe, read_model, write_json
@@ -83,7 +83,7 @@ class Takes:
 
 
 @contextlib.contextmanager
-def open_takes(root: Path, recipe: Recipe, layout: Layout) -> Iterator[Takes]:
+def open_takes(root: Path, recipe: Recipe, layout: Layout, progress: Progress = silent) -> Iterator[Takes]:
     """On leaving, it waits until all that were kept are in the dataset."""
     existed, lock = root.exists(), filelock.FileLock(root / TAKES / "lock", timeout=0)
     with claim(root):
@@ -94,7 +94,9 @@ def open_takes(root: Path, recipe: Recipe, layout: Layout) -> Iterator[Takes]:
     try:
         with ThreadPoolExecutor(1) as writer:
             yield (takes := Takes(root, recipe, layout, writer))
+            progress("Writing the kept takes", takes.written, takes.kept)
         takes.check()
+        progress("Writing the kept takes", takes.kept, takes.kept)
     finally:
         Path(lock.lock_file).unlink(missing_ok=True)
         lock.release()

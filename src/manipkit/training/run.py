@@ -18,7 +18,8 @@ from manipkit.core.seeding import VALIDATION_SEEDS
 from manipkit.datasets.folder import Folder, Stage, claim
 from manipkit.datasets.manifest import write_json
 from manipkit.policies.learned.card import CARD, WEIGHTS, Card, Point, read_card
-from manipkit.policies.learned.policy import LearnedPolicy, read_tensors
+from manipkit.policies.learned.checkpoint import digest_of, open_checkpoint
+from manipkit.policies.learned.policy import LearnedPolicy, read_tensors, stored_policy
 from manipkit.tasks.carried import carried_files
 from manipkit.training.film import FILM, write_film
 from manipkit.training.learner import Learner, Tensors
@@ -36,8 +37,10 @@ def run(out: Path, card: Card, policy: LearnedPolicy, learners: list[Learner], p
     """Train the actor of `policy` into the folder `out`, or resume the same training there."""
     with claim(out, CARD) as folder:
         card = _resumed(out, card) if (out / CARD).exists() else card
+        own = _Run(folder, card, policy, plan, progress)
         if not card.training.finished:
-            _Run(folder, card, policy, plan, progress).train(learners)
+            own.train(learners)
+        own.finish()
         shutil.rmtree(out / _RESUME, ignore_errors=True)
     return card
 
@@ -52,7 +55,7 @@ def _resumed(out: Path, wanted: Card) -> Card:
         if found.get(key) != asked[key]:
             raise UsageError(
                 f"{out} holds a training whose {key} is {found.get(key)!r:.200}, not {asked[key]!r:.200}. "
-                f"Give another folder, or resume it with: {card.training.command}"
+                "Repeat its options, or give another folder."
             )
     return card
 
@@ -82,11 +85,16 @@ class _Run:
                         log.add_scalar(f"{learner.stage}/{name}", value, training.rounds)
                 self._show(learner, learner.rounds)
                 first += learner.rounds
-        self._policy.actor.load_state_dict(read_tensors(self._folder.root / WEIGHTS))
-        with self._commit() as stage:
-            if self._plan.video:
-                write_film(stage.path(FILM), self._policy, self._progress)
-            training.finished = True
+
+    def finish(self) -> None:
+        root = self._folder.root
+        self._policy.actor.load_state_dict(stored_policy(open_checkpoint(root), self._policy.task).actor.state_dict())
+        lacks_film = self._plan.video and not (root / FILM).exists()
+        if lacks_film or not self._training.finished:
+            with self._commit() as stage:
+                if lacks_film:
+                    write_film(stage.path(FILM), self._policy, self._progress)
+                self._training.finished = True
 
     def _round(self, learner: Learner, number: int) -> dict[str, float]:
         training = self._training
@@ -127,16 +135,22 @@ class _Run:
                 _write(stage.path(_gathered(number)), {name: torch.from_numpy(each) for name, each in rows.items()})
             if with_weights:
                 _write(stage.path(WEIGHTS), self._policy.actor.state_dict())
+                self._card.sha256 = digest_of(stage.path(WEIGHTS))
             for name, content in carried_files(self._policy.task).values():
                 stage.path(name).write_bytes(content)
         self._saved_at = time.monotonic()
 
     def _restore(self, learner: Learner, first: int) -> None:
         root, numbers = self._folder.root, range(first, self._training.rounds if learner.gathers else 0)
-        gathered = (read_tensors(root / _gathered(number)) for number in numbers)
-        learner.restore(
-            read_tensors(root / _STATE), [{name: each.numpy() for name, each in rows.items()} for rows in gathered]
-        )
+        try:
+            stored = (read_tensors(root / _gathered(number)) for number in numbers)
+            gathered = [{name: each.numpy() for name, each in rows.items()} for rows in stored]
+            learner.restore(read_tensors(root / _STATE), gathered)
+        except (FileNotFoundError, KeyError, RuntimeError):
+            raise UsageError(
+                f"The training cannot resume, as {root / _RESUME} is incomplete or another run's. Restore it, or "
+                "start again in a new folder."
+            ) from None
 
     @contextlib.contextmanager
     def _commit(self) -> Iterator[Stage]:

@@ -32,8 +32,8 @@ class Setup:
 
     def __init__(self, entry: catalog.Entry, task: Task, design: Callable[[bool], Architecture], noisy: bool) -> None:
         self.entry, self.learners = entry, list[Learner]()
-        self.sources: dict[str, Any] = {}
-        """What identifies its teacher or its dataset."""
+        self.sources: dict[str, Any] = {"training noise": noisy}
+        """What else decides the result, such as its teacher or its dataset."""
         self.policy = new_policy(entry, task, design(bool(codec_for(entry, task).cameras)))
         self.policy.actor.to("cuda" if torch.cuda.is_available() else "cpu")
         self.pupil = LearnedPolicy(self.policy.actor, self.policy.codec, self._variant({}, float(noisy)))
@@ -91,7 +91,7 @@ def student(name: str, plan: StudentPlan, settings: Keywords, progress: Progress
                 "Narrow the student's with --set, or train a teacher on the wider one."
             )
     setup = Setup(entry, task, plan.architecture, noisy="observation_noise" not in settings)
-    setup.sources = {"teacher": checkpoint.revision if checkpoint else "expert"}
+    setup.sources |= {"teacher": checkpoint.revision if checkpoint else "expert"}
     setup.learners = [Dagger(setup.pupil, setup.state_task, plan.updates, learned or setup.expert(), plan.episodes)]
     return setup
 
@@ -105,6 +105,6 @@ def bc(dataset: str, plan: BcPlan, settings: Keywords, progress: Progress) -> Se
     task = catalog.task_of(manifest.recipe, root, {**seen, **settings})
     catalog.refuse_other_episodes(recorded, task, settings)
     setup = Setup(entry, task, plan.architecture, noisy=False)
-    setup.sources = {"dataset": manifest.recipe.model_dump(mode="json"), "episodes": manifest.episodes}
+    setup.sources |= {"dataset": manifest.recipe.model_dump(mode="json"), "episodes": manifest.episodes}
     setup.learners = [Cloning(setup.pupil, setup.state_task, plan.updates, root, manifest, progress)]
     return setup

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from manipkit.core.errors import unknown
+from manipkit.core.errors import UsageError, unknown
 from manipkit.core.extras import require
 from manipkit.core.paths import user_path
 from manipkit.core.progress import Progress, silent
@@ -37,6 +37,8 @@ def train(
         raise unknown("kind of training", kind, _PLANS)
     plan = _PLANS[kind].read({key: value for key, value in options.items() if value is not None})
     folder, source, settings = user_path(out), os.fspath(source), dict(settings or {})
+    if "max_episode_steps" in settings:
+        raise UsageError("Training keeps to the task's own horizon. Set max_episode_steps when you evaluate.")
     require("train", "Training", "torch", "rsl_rl", "safetensors", "tensorboard")
     import torch
 

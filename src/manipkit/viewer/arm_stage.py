@@ -16,6 +16,7 @@ from manipkit.world.arm.sim import ArmSim
 from manipkit.world.arm.task import GOAL, ArmTask
 from manipkit.world.world import World
 
+_ROOM = (-3, -3, 0), (3, 3, 3)
 _GOAL_GREEN = (50, 215, 80)
 
 
@@ -24,10 +25,10 @@ class _Handle:
 
     def __init__(self, page: Page, label: str, moved: Callable[[], None], **options: Any) -> None:
         self.gizmo = page.scene.add_transform_controls(f"/{label}", 0.15, depth_test=False, **options)
-        self._field = page.gui.add_vector3(label, (0, 0, 0), min=(-3, -3, 0), max=(3, 3, 3), step=0.001)
+        self._field = page.gui.add_vector3(label, (0, 0, 0), min=_ROOM[0], max=_ROOM[1], step=0.001)
 
         def take(position: Any) -> None:
-            self.put(position)
+            self.put(np.clip(position, *_ROOM))
             moved()
 
         page.when(self.gizmo.on_update, lambda _: take(self.gizmo.position))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from manipkit.core.findings import Fault
@@ -96,7 +97,7 @@ class Clip:
         self.troubles.pop(part, None)
         try:
             yield
-        except Fault as fault:
+        except (Fault, pa.ArrowException) as fault:
             self.troubles[part] = str(fault)
 
 

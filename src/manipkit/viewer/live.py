@@ -48,6 +48,8 @@ class Live:
             return
 
         def change(_: Any) -> None:
+            if key == "dr_scale":
+                control.value = min(max(control.value, 0.0), 1.0)  # A slider's ends do not bind what is typed.
             self._task.tune(**{key: control.value})
             self._reset()
 

@@ -54,7 +54,7 @@ class PlanarStage(Stage):
     def add_goal_controls(self, moved: Callable[[], None]) -> None:
         def move(_: Any) -> None:
             x, y, degrees = (field.value for field in self._goal_fields)
-            self.world.state["goal_pose"] = x, y, math.radians(degrees)
+            self.world.state["goal_pose"] = *np.clip([x, y], 0, tee.ARENA), math.radians(degrees % 360)
             moved()
 
         for label, most in ("Goal x", tee.ARENA), ("Goal y", tee.ARENA), ("Goal angle", 360):

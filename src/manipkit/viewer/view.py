@@ -11,6 +11,7 @@ from typing import Any
 from manipkit.core.errors import UsageError, check_count, unknown
 from manipkit.core.extras import require
 from manipkit.core.paths import user_path
+from manipkit.core.progress import Progress, silent
 from manipkit.datasets.hub import dataset_name, dataset_path, is_on_hub
 from manipkit.datasets.lerobot import INFO_PATH
 from manipkit.datasets.manifest import TELEOPERATION, Recipe
@@ -36,6 +37,7 @@ def view(
     size: SizeSpec = None,
     settings: Mapping[str, Any] | None = None,
     announce: Callable[[str], None] = print,
+    progress: Progress = silent,
 ) -> Recorded | None:
     """Serve a page that shows a task or a dataset, until Ctrl-C. `announce` is given its address.
 
@@ -77,7 +79,7 @@ def view(
                 format="lerobot",
                 size=layout.size,
             )
-            takes = outer.enter_context(open_takes(user_path(record), recipe, layout))
+            takes = outer.enter_context(open_takes(user_path(record), recipe, layout, progress))
             make = partial(teleoperation.Teleoperation, task=player.task, takes=takes)
         title = markup.plain(name if is_task else dataset_name(root))
         with contextlib.suppress(KeyboardInterrupt), page.serve(host, port, title) as shown:

@@ -134,10 +134,11 @@ class Task(ABC):
 
     def beyond(self, other: Any) -> Iterator[str]:
         """The settings by which its episodes can lie outside those of another task of its kind."""
+        if self.files() != other.files():
+            yield f"{' or '.join(self.file_settings)} has another content"
+        harmless = (*self.looks, *self.file_settings, "observation_noise", "backend")
         for key, value in self.settings:
-            if key not in (*self.looks, "observation_noise", "backend") and value != (
-                theirs := getattr(other.settings, key)
-            ):
+            if key not in harmless and value != (theirs := getattr(other.settings, key)):
                 yield f"{key} is {value!r}, against {theirs!r}"
 
     def tune(self, **changes: Any) -> None:

@@ -57,6 +57,8 @@ class Training(BaseModel):
 
 class Card(BaseModel):
     format_version: int = FORMAT_VERSION
+    sha256: str = ""
+    """Of the weights, once there are any."""
     contract: Contract
     settings: dict[str, Any]
     architecture: Architecture

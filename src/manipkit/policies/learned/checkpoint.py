@@ -27,8 +27,7 @@ class Checkpoint:
 
     @property
     def revision(self) -> str:
-        with (self.folder / WEIGHTS).open("rb") as file:
-            return f"weights-{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
+        return f"weights-{self.card.sha256[:16]}"
 
     @property
     def entry(self) -> catalog.Entry:
@@ -48,6 +47,11 @@ class Checkpoint:
             mend = f"Leave {', '.join(changes)} as it was trained, or train" if changes else "Train"
             raise UsageError(f"The policy in {self.folder} does not fit: {difference}. {mend} another.")
         return task
+
+
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def shipped_for(task: str | None) -> dict[str, Path]:

@@ -11,7 +11,7 @@ import torch
 from manipkit.core.errors import UsageError
 from manipkit.core.trees import named_leaves
 from manipkit.policies.learned.card import WEIGHTS, Architecture
-from manipkit.policies.learned.checkpoint import NO_PICKLES, Checkpoint
+from manipkit.policies.learned.checkpoint import NO_PICKLES, Checkpoint, digest_of
 from manipkit.policies.learned.codec import Codec, leaves_of
 from manipkit.policies.learned.networks import Actor
 from manipkit.tasks.catalog import Entry
@@ -113,8 +113,10 @@ def stored_policy(checkpoint: Checkpoint, task: Task) -> LearnedPolicy:
         )
         if found != needed:
             raise UsageError(f"{path} is of another network than its card: {name} is {found}, and should be {needed}.")
-        if not weights[name].isfinite().all():
-            raise UsageError(f"{path} is damaged: {name} is not finite. Restore it from a copy.")
+    if digest_of(path) != checkpoint.card.sha256:
+        raise UsageError(
+            f"{path} is damaged: it does not have the sha256 that its card states. Restore it from a copy."
+        )
     policy.actor.load_state_dict(weights, assign=True)
     return policy
 
