@@ -56,7 +56,6 @@ def test_the_cameras_agree_in_random_scenes():
     ours, theirs = (envs.reset(seed=0)[0]["image"] for envs in pair(LIFT, 3, **SEEING))
     for camera in ours:
         same = (ours[camera]["Segmentation"] == theirs[camera]["Segmentation"]).all(axis=3)
-        print(same.mean(), psnr(ours[camera]["rgb"], theirs[camera]["rgb"]))
         assert same.mean() > 0.99
         assert ours[camera]["depth"].max() > 1.5  # Past where `get_depth` would clamp.
         assert np.quantile(np.abs(ours[camera]["depth"] - theirs[camera]["depth"])[same], 0.99) < 1e-3
