@@ -28,6 +28,12 @@ def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     return owner.reshape(shape)
 
 
+def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Zeros that start on a cache line, or every vector would straddle two."""
+    memory = np.zeros(math.prod(shape) * dtype.itemsize + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][: len(memory) - 64].view(dtype).reshape(shape)
+
+
 def _take(size: int) -> np.ndarray:
     """Each pop is atomic, so no two threads get the same memory."""
     for _ in range(len(_idle)):

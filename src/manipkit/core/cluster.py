@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import itertools
 import os
 import socket
@@ -12,6 +13,7 @@ from urllib.parse import urlsplit
 
 from manipkit.core.errors import ManipkitError, UsageError
 from manipkit.core.extras import require
+from manipkit.core.parcels import post
 from manipkit.core.provenance import versions
 from manipkit.core.threads import single_threaded
 from manipkit.core.workers import Runner, run_jobs, worker_count
@@ -63,6 +65,7 @@ def _run_on_cluster(jobs: Iterable[Callable[[], T]]) -> Generator[T, None, None]
 
     # A job depends on nothing but its arguments, so one that is run again gives the same result.
     remote, jobs, running = ray.remote(num_cpus=1, max_retries=_RETRIES)(_run), iter(jobs), collections.deque[Any]()
+    sending = post.set(functools.cache(lambda parcel: partial(_fetch, ray.put(parcel.read()))))
     try:
         for taken in itertools.count():
             if taken % 100 == 0:  # A cluster may grow.
@@ -81,8 +84,15 @@ def _run_on_cluster(jobs: Iterable[Callable[[], T]]) -> Generator[T, None, None]
             f"The cluster failed: {reason} Each node needs this manipkit. Mend that, and run it again."
         ) from None
     finally:
+        post.reset(sending)
         for pending in running:
             ray.cancel(pending)
+
+
+def _fetch(reference: Any) -> bytes:
+    import ray
+
+    return ray.get(reference)
 
 
 def _run(job: Callable[[], T], expected: dict[str, str]) -> T:

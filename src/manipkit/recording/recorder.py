@@ -158,8 +158,8 @@ class _Recorder:
         with self._folder.commit(replacing) as stage:
             totals = self._layout.write_shard(stage, shard, entries(), manifest.recipe)
             write_archive(stage, shard, episodes)
-            for name, content in carried_files(self._layout.task).values() if shard == 0 else ():
-                stage.path(f"{FILES_FOLDER}/{name}").write_bytes(content)
+            for name, file in carried_files(self._layout.task).values() if shard == 0 else ():
+                stage.path(f"{FILES_FOLDER}/{name}").write_bytes(file.read())
             shard_record = ShardRecord(files=stage.fingerprints(), versions=versions(), totals=totals)
             write_json(stage.path(record_path(shard)), shard_record)
             manifest.finished, manifest.versions = False, versions()

@@ -11,6 +11,7 @@ import mujoco
 import numpy as np
 
 from manipkit.core.errors import UsageError, unknown
+from manipkit.core.parcels import Parcel
 from manipkit.core.paths import user_path
 
 MODELS = Path(__file__).parent
@@ -31,7 +32,7 @@ class Arm:
     torque_limits: np.ndarray
     seed: np.ndarray
     """Joint positions from which to look for a task's start pose."""
-    bundle: bytes | None = None
+    bundle: Parcel | None = None
     """A user's arm with its meshes and textures, as an .mjz archive."""
 
 
@@ -51,7 +52,7 @@ def load_arm(mjcf: str | None, joints: tuple[str, ...] | None, site: str | None)
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name in sorted(files):
             archive.writestr(zipfile.ZipInfo(name), files[name])  # With no date, equal arms give equal bytes.
-    arm.bundle = buffer.getvalue()
+    arm.bundle = Parcel.of_bytes(buffer.getvalue(), ".mjz")
     return arm
 
 

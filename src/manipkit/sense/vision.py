@@ -10,6 +10,7 @@ from manipkit.core.errors import unknown
 from manipkit.core.sizes import Size
 from manipkit.render.spatial.renderer import Pictures, Renderer, Stage, lenses
 from manipkit.render.spatial.skeleton import Skeleton
+from manipkit.render.splats.backdrop import Backdrop
 from manipkit.sense.cameras import Camera
 
 
@@ -23,10 +24,10 @@ class Scene(Stage):
 
 
 class Vision:
-    def __init__(self, renderer: Renderer, mounts: Mapping[str, int], live: bool) -> None:
+    def __init__(self, renderer: Renderer, mounts: Mapping[str, int], live: bool, backdrop: Backdrop | None) -> None:
         """`mounts` names bodies, beside the model's own names. A `live` model is read again for every scene."""
         model = renderer.model
-        self.renderer, self._skeleton, self._live = renderer, Skeleton(model), live
+        self.renderer, self._skeleton, self._live, self._backdrop = renderer, Skeleton(model), live, backdrop
         self._mounts = {model.body(body).name: body for body in range(model.nbody)} | dict(mounts)
         self._mounted: dict[Camera, tuple[int, np.ndarray]] = {}
 
@@ -54,13 +55,17 @@ class Vision:
         self, scene: Scene, lenses: np.ndarray, camera: Camera, *, colour: bool = True, ids: bool = False
     ) -> Pictures:
         plain = colour and not camera.antialias
-        pictures = self.renderer.draw(scene, lenses, camera.size, colour=plain, ids=ids, shadows=camera.shadows)
+        pictures = self._draw(scene, lenses, camera, camera.size, colour=plain, ids=ids)
         if not colour or plain:
             return pictures
         finer = lenses.copy()
         finer["focal"] *= 2
-        large = self.renderer.draw(
-            scene, finer, Size(2 * camera.width, 2 * camera.height), ids=False, shadows=camera.shadows
-        ).rgb
+        large = self._draw(scene, finer, camera, Size(2 * camera.width, 2 * camera.height), ids=False).rgb
         rows = large[:, ::2].astype(np.uint16) + large[:, 1::2]
         return pictures._replace(rgb=((rows[:, :, ::2] + rows[:, :, 1::2] + 2) >> 2).astype(np.uint8))
+
+    def _draw(self, scene: Scene, lenses: np.ndarray, camera: Camera, size: Size, **channels: bool) -> Pictures:
+        if self._backdrop is None:
+            return self.renderer.draw(scene, lenses, size, shadows=camera.shadows, **channels)
+        is_fixed = self.renderer.model.body_treeid[self.mounting(camera)[0]] < 0
+        return self._backdrop.draw(self.renderer, scene, lenses, size, is_fixed, shadows=camera.shadows, **channels)

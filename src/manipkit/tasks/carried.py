@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from manipkit.core.parcels import Parcel
     from manipkit.world.task import Task
 
 
-def carried_files(task: Task) -> dict[str, tuple[str, bytes]]:
-    """For each such setting, a name that tells one content from another, and the content."""
-    return {
-        key: (f"{key}-{hashlib.sha256(content).hexdigest()[:16]}{suffix}", content)
-        for key, (suffix, content) in task.files().items()
-    }
+def carried_files(task: Task) -> dict[str, tuple[str, Parcel]]:
+    """For each such setting, a name that tells one content from another, and the file."""
+    return {key: (f"{key}-{file.digest[:16]}{file.suffix}", file) for key, file in task.files().items()}
 
 
 def stored_settings(task: Task) -> dict[str, Any]:

@@ -26,7 +26,7 @@ class Adapter(VecEnv):  # type: ignore[misc]
 
     def __init__(self, env_id: str, pupil: LearnedPolicy, state_task: Task, worlds: int) -> None:
         settings: Mapping[str, Any] = dict(pupil.task.settings)
-        on_device = pupil.task.uses_a_device and bool(pupil.codec.cameras)
+        on_device = pupil.task.can_keep_pictures_on_device and bool(pupil.codec.cameras)
         self.env = TaskVectorEnv(
             env_id, worlds, pupil.task.horizon, AutoresetMode.SAME_STEP, pictures_on_device=on_device, **settings
         )

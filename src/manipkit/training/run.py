@@ -13,12 +13,13 @@ import torch
 from torch.utils.tensorboard import SummaryWriter
 
 from manipkit.core.errors import ManipkitError, UsageError
+from manipkit.core.parcels import sha256_of
 from manipkit.core.progress import Progress
 from manipkit.core.seeding import VALIDATION_SEEDS
 from manipkit.datasets.folder import Folder, Stage, claim
 from manipkit.datasets.manifest import write_json
 from manipkit.policies.learned.card import CARD, WEIGHTS, Card, Point, read_card
-from manipkit.policies.learned.checkpoint import digest_of, open_checkpoint
+from manipkit.policies.learned.checkpoint import open_checkpoint
 from manipkit.policies.learned.policy import LearnedPolicy, read_tensors, stored_policy
 from manipkit.tasks.carried import carried_files
 from manipkit.training.film import FILM, write_film
@@ -135,9 +136,10 @@ class _Run:
                 _write(stage.path(_gathered(number)), {name: torch.from_numpy(each) for name, each in rows.items()})
             if with_weights:
                 _write(stage.path(WEIGHTS), self._policy.actor.state_dict())
-                self._card.sha256 = digest_of(stage.path(WEIGHTS))
-            for name, content in carried_files(self._policy.task).values():
-                stage.path(name).write_bytes(content)
+                self._card.sha256 = sha256_of(stage.path(WEIGHTS))
+            for name, file in carried_files(self._policy.task).values():
+                if not (self._folder.root / name).exists():
+                    stage.path(name).write_bytes(file.read())
         self._saved_at = time.monotonic()
 
     def _restore(self, learner: Learner, first: int) -> None:
@@ -154,8 +156,7 @@ class _Run:
 
     @contextlib.contextmanager
     def _commit(self) -> Iterator[Stage]:
-        own = {CARD, WEIGHTS, _STATE, *(name for name, _ in carried_files(self._policy.task).values())}
-        with self._folder.commit(replacing=own) as stage:
+        with self._folder.commit(replacing={CARD, WEIGHTS, _STATE}) as stage:
             yield stage
             self._training.seconds = round(time.monotonic() - self._began_at, 1)
             write_json(stage.path(CARD), self._card)

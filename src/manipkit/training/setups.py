@@ -37,7 +37,7 @@ class Setup:
         self.policy = new_policy(entry, task, design(bool(codec_for(entry, task).cameras)))
         self.policy.actor.to("cuda" if torch.cuda.is_available() else "cpu")
         self.pupil = LearnedPolicy(self.policy.actor, self.policy.codec, self._variant({}, float(noisy)))
-        if task.uses_a_device and self.pupil.codec.cameras:
+        if task.can_keep_pictures_on_device and self.pupil.codec.cameras:
             self.pupil.task.keep_pictures_on_device()
         self.state_task = self._variant(task.state_keywords, 0.0)
 

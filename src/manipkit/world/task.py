@@ -9,6 +9,7 @@ import numpy as np
 import pydantic
 
 from manipkit.core.errors import UsageError, unknown
+from manipkit.core.parcels import Parcel
 from manipkit.core.seeding import Streams
 from manipkit.core.signals import Signal
 from manipkit.core.sizes import Size
@@ -123,6 +124,10 @@ class Task(ABC):
         """If so it wants large batches, and does not survive a fork."""
         return False
 
+    @property
+    def can_keep_pictures_on_device(self) -> bool:
+        return False
+
     def keep_pictures_on_device(self) -> None:
         """From now on, observed pictures are torch tensors."""
         raise UsageError("Pictures can stay on the device only in an arm task with backend=warp.")
@@ -134,8 +139,9 @@ class Task(ABC):
 
     def beyond(self, other: Any) -> Iterator[str]:
         """The settings by which its episodes can lie outside those of another task of its kind."""
-        if self.files() != other.files():
-            yield f"{' or '.join(self.file_settings)} has another content"
+        for key in self.file_settings:
+            if key not in self.looks and self.files().get(key) != other.files().get(key):
+                yield f"{key} has another content"
         harmless = (*self.looks, *self.file_settings, "observation_noise", "backend")
         for key, value in self.settings:
             if key not in harmless and value != (theirs := getattr(other.settings, key)):
@@ -205,8 +211,8 @@ class Task(ABC):
         """The pictures that datasets store, by feature name, at this size or at their own."""
         return {}
 
-    def files(self) -> dict[str, tuple[str, bytes]]:
-        """For each of `file_settings` that is set, the suffix and content of a file that can take its place."""
+    def files(self) -> dict[str, Parcel]:
+        """For each of `file_settings` that is set, a file that can take its place."""
         return {}
 
     @abstractmethod

@@ -1,6 +1,5 @@
 """Finds a checkpoint, and holds it to its contract. None of this needs torch."""
 
-import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -47,11 +46,6 @@ class Checkpoint:
             mend = f"Leave {', '.join(changes)} as it was trained, or train" if changes else "Train"
             raise UsageError(f"The policy in {self.folder} does not fit: {difference}. {mend} another.")
         return task
-
-
-def digest_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def shipped_for(task: str | None) -> dict[str, Path]:

@@ -9,9 +9,10 @@ import safetensors.torch
 import torch
 
 from manipkit.core.errors import UsageError
+from manipkit.core.parcels import sha256_of
 from manipkit.core.trees import named_leaves
 from manipkit.policies.learned.card import WEIGHTS, Architecture
-from manipkit.policies.learned.checkpoint import NO_PICKLES, Checkpoint, digest_of
+from manipkit.policies.learned.checkpoint import NO_PICKLES, Checkpoint
 from manipkit.policies.learned.codec import Codec, leaves_of
 from manipkit.policies.learned.networks import Actor
 from manipkit.tasks.catalog import Entry
@@ -113,7 +114,7 @@ def stored_policy(checkpoint: Checkpoint, task: Task) -> LearnedPolicy:
         )
         if found != needed:
             raise UsageError(f"{path} is of another network than its card: {name} is {found}, and should be {needed}.")
-    if digest_of(path) != checkpoint.card.sha256:
+    if sha256_of(path) != checkpoint.card.sha256:
         raise UsageError(
             f"{path} is damaged: it does not have the sha256 that its card states. Restore it from a copy."
         )

@@ -22,13 +22,13 @@ single: Any = np.float32
 ZERO, HALF, ONE, FAR = single([0, 0.5, 1, 1e30])
 
 
-def _record(**fields: object) -> np.dtype:
+def record(**fields: object) -> np.dtype:
     return np.dtype(
         [(name, *kind) if isinstance(kind, tuple) else (name, kind) for name, kind in fields.items()], align=True
     )
 
 
-GEOM = _record(
+GEOM = record(
     id="i4",
     kind="i4",
     body="i4",
@@ -44,7 +44,7 @@ GEOM = _record(
     repeat=("f4", 2),
     repeat_per_metre="?",
 )
-LIGHT = _record(
+LIGHT = record(
     kind="i4",
     body="i4",  # NOTHING for a light that moves with the camera.
     turns="?",  # Whether it turns with its body, and does not merely follow it.
@@ -59,16 +59,16 @@ LIGHT = _record(
     exponent="f4",
     shadows="?",
 )
-CAMERA = _record(pose=("f8", 7), focal="f8", near="f8", far="f8")
+CAMERA = record(pose=("f8", 7), focal="f8", near="f8", far="f8")
 """Its pose is in the world, looking along -z with y up. Its focal length is in pixels."""
 
-MESH_PART = _record(vertices=("i4", 2), faces=("i4", 2), extent=("f8", 3), closed="?", mapped="?")
-CORNERS = _record(normal=("f4", (3, 3)), uv=("f4", (3, 2)))
-TEXTURE = _record(start="i8", side="f4", faces="f4")
+MESH_PART = record(vertices=("i4", 2), faces=("i4", 2), extent=("f8", 3), closed="?", mapped="?")
+CORNERS = record(normal=("f4", (3, 3)), uv=("f4", (3, 2)))
+TEXTURE = record(start="i8", side="f4", faces="f4")
 
 # The rest is scratch space, for one picture.
 
-VIEW = _record(
+VIEW = record(
     origin=("f4", 3),  # The camera, and its right, up and forward, in the geom's frame.
     right=("f4", 3),
     up=("f4", 3),
@@ -78,12 +78,12 @@ VIEW = _record(
     columns=("i4", 2),
     rows=("i4", 2),
 )
-LAMP = _record(pos=("f4", 3), dir=("f4", 3), to_map=("f4", (3, 4)), texel="f4")
+LAMP = record(pos=("f4", 3), dir=("f4", 3), to_map=("f4", (3, 4)), texel="f4")
 """A light in the camera's frame. `to_map` projects a point into its shadow map."""
-FRAGMENT = _record(depth="f4", slot="i4", face="i4")
+FRAGMENT = record(depth="f4", slot="i4", face="i4")
 
 # One record, so that the compiler knows that its arrays do not overlap.
-TILE = _record(
+TILE = record(
     **dict.fromkeys(("x", "y", "depth", "u", "v", "lit", "specular", "shininess"), ("f4", LANES)),
     **dict.fromkeys(("nx", "ny", "nz", "red", "green", "blue", "emission"), ("f4", LANES)),
     **dict.fromkeys(("diffuse_r", "diffuse_g", "diffuse_b", "gloss_r", "gloss_g", "gloss_b"), ("f4", LANES)),

@@ -39,6 +39,8 @@ class Stage:
     bodies: np.ndarray
     geoms: np.ndarray
     lights: np.ndarray
+    scan_light: np.ndarray
+    """Factors on the red, green and blue of a scan, whose own light is baked in."""
 
 
 class Renderer:
@@ -59,7 +61,10 @@ class Renderer:
         return slots[geom_ids]
 
     def stage(self, bodies: np.ndarray) -> Stage:
-        return Stage(bodies, _repeated(self._geoms, len(bodies)), _repeated(self._lights, len(bodies)))
+        worlds = len(bodies)
+        return Stage(
+            bodies, _repeated(self._geoms, worlds), _repeated(self._lights, worlds), np.ones((worlds, 3), "f4")
+        )
 
     def render(
         self,
@@ -129,7 +134,7 @@ class Renderer:
         for world in range(len(arrays[0])):
             geoms, lights, bodies, cameras, *outputs = (array[world : world + 1] for array in arrays)
             sources = shadow_cameras(geoms[0], lights[lights["shadows"]], self._assets[0], bodies[0], side)
-            stage = Stage(*(np.repeat(each, len(sources), axis=0) for each in (bodies, geoms, lights)))
+            stage = Stage(*(np.repeat(each, len(sources), axis=0) for each in (bodies, geoms, lights, np.ones((1, 3)))))
             maps = self.draw(stage, sources, Size(side, side), colour=False, ids=False).depth
             draw(self._assets, geoms, lights, bodies, cameras, sources[None], maps[None], *outputs)
 

@@ -1,11 +1,10 @@
 """The kernel that draws pictures, a tile at a time."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from manipkit.core import space
+from manipkit.core import buffers, space
 from manipkit.core.jit import copy_bytes, inline, kernel, subroutine, vectorised
 from manipkit.render.spatial import lighting, meshes, surfaces, views
 from manipkit.render.spatial.records import (
@@ -38,8 +37,8 @@ def draw(assets: Assets, geoms: np.ndarray, lights: np.ndarray, *rest: np.ndarra
     """Takes the arrays of `_draw` that have a row for each world. Each call has scratch space of its own."""
     count, depth, parts = geoms.shape[1], rest[-2], assets[0]
     scratch = (
-        _aligned((1,), TILE),
-        _aligned((3, TILE_HEIGHT, -(-depth.shape[2] // TILE_WIDTH) * TILE_WIDTH), np.dtype(np.int32)),
+        buffers.aligned((1,), TILE),
+        buffers.aligned((3, TILE_HEIGHT, -(-depth.shape[2] // TILE_WIDTH) * TILE_WIDTH), np.dtype(np.int32)),
         np.empty(count, VIEW),
         np.empty(lights.shape[1], LAMP),
         np.empty((3, count), np.int32),
@@ -47,12 +46,6 @@ def draw(assets: Assets, geoms: np.ndarray, lights: np.ndarray, *rest: np.ndarra
         np.empty(depth.shape[1:] if len(parts) else (0, 0), FRAGMENT),
     )
     _draw(assets, scratch, geoms, lights, *rest)
-
-
-def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """On a cache line, or every vector would straddle two."""
-    memory = np.zeros(math.prod(shape) * dtype.itemsize + 64, np.uint8)
-    return memory[-memory.ctypes.data % 64 :][: len(memory) - 64].view(dtype).reshape(shape)
 
 
 @kernel

@@ -59,7 +59,8 @@ class Appearance(Ranges):
         turn, tint, brightness, ambient = np.split(look["light"], [3, 6, 7], axis=1)
         key, colour = scene.lights[:, 0], 1 + self.light_tint_share * tint
         key["dir"] = poses.rotate(poses.from_turn(math.radians(self.light_turn_deg) * turn), key["dir"])
-        key["diffuse"] *= colour * (1 + self.light_brightness_share * brightness)
+        for lit in key["diffuse"], scene.scan_light:
+            lit *= colour * (1 + self.light_brightness_share * brightness)
         scene.lights["ambient"] *= (colour * (1 + self.light_brightness_share * ambient))[:, None]
 
         ids, rgba = scene.geoms["id"][0].tolist(), scene.geoms["rgba"]

@@ -16,6 +16,7 @@ from manipkit.core.signals import Signal
 from manipkit.core.sizes import Size
 from manipkit.core.trees import map_leaves, named_leaves
 from manipkit.render.spatial.renderer import Pictures, Renderer
+from manipkit.render.splats.backdrop import Backdrop
 from manipkit.robots import gripper
 from manipkit.sense.cameras import STANDARD, Camera, read_camera, read_cameras
 from manipkit.sense.modes import VISUAL_MODES, VisualMode
@@ -58,19 +59,27 @@ class Observer:
             return self._cpu_vision
         from manipkit.render.warp.renderer import WarpRenderer
 
-        return Vision(WarpRenderer(self._rig.model, self._rig.spec), self._rig.mounts, live=False)
+        return Vision(WarpRenderer(self._rig.model, self._rig.spec), self._rig.mounts, False, self._backdrop)
 
     @cached_property
     def _cpu_vision(self) -> Vision:
         live = self._task.live_model
-        return Vision(Renderer(live or self._rig.model), self._rig.mounts, live is not None)
+        return Vision(Renderer(live or self._rig.model), self._rig.mounts, live is not None, self._backdrop)
+
+    @property
+    def _backdrop(self) -> Backdrop | None:
+        return self._task.scenery.backdrop if self._task.scenery else None
+
+    @property
+    def can_keep_pictures_on_device(self) -> bool:
+        is_plain = not any(camera.antialias or camera.add_segmentation for camera in self.cameras.values())
+        return self._task.uses_a_device and self._mode in ("default", "rgbd") and is_plain and not self._task.scenery
 
     def keep_pictures_on_device(self) -> None:
-        is_plain = not any(camera.antialias or camera.add_segmentation for camera in self.cameras.values())
-        if not self._task.uses_a_device or self._mode not in ("default", "rgbd") or not is_plain:
+        if not self.can_keep_pictures_on_device:
             raise UsageError(
                 "Pictures can stay on the device only with backend=warp, the default or the rgbd obs_mode, and no "
-                "antialias or add_segmentation."
+                "antialias, add_segmentation or splat."
             )
         require("train", "Keeping pictures on the device", "torch")
         self.vision.renderer.on_device = True  # type: ignore[attr-defined]

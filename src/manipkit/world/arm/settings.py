@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from manipkit.core.trees import map_leaves
-from manipkit.world.task import Count, Settings, Whole, as_text
+from manipkit.world.task import Count, Number, Settings, Whole, as_text
 
 LONGEST_DELAY = 20
 
@@ -21,8 +21,14 @@ def _ordered(bounds: tuple[int, int]) -> tuple[int, int]:
     return bounds
 
 
-def _as_names(given: Any) -> Any:
-    return [name.strip() for name in given.split(",")] if isinstance(given, str) else given
+def _turned(pose: tuple[float, ...]) -> tuple[float, ...]:
+    if not np.linalg.norm(pose[3:]) > 0:
+        raise ValueError("the quaternion is zero")
+    return pose
+
+
+def _as_list(given: Any) -> Any:
+    return [item.strip() for item in given.split(",")] if isinstance(given, str) else given
 
 
 def _as_plain(given: Any) -> Any:
@@ -38,7 +44,10 @@ ObsMode = Literal[
 ]
 Delay = Annotated[Whole, Field(le=LONGEST_DELAY)]
 FileName = Annotated[str | None, BeforeValidator(as_text)]
-Names = Annotated[tuple[str, ...] | None, BeforeValidator(_as_names)]
+Names = Annotated[tuple[str, ...] | None, BeforeValidator(_as_list)]
+Pose = Annotated[
+    tuple[Number, ...], Field(min_length=7, max_length=7), BeforeValidator(_as_list), AfterValidator(_turned)
+]
 
 
 class ArmSettings(Settings):
@@ -56,6 +65,10 @@ class ArmSettings(Settings):
         {}, description="a dict of camera settings"
     )
     cameras: Names = Field(None, description="a list of camera names")
+    splat: FileName = Field(None, description="the path of a Gaussian-splat .ply")
+    splat_pose: Pose = Field((0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0), description="x, y, z and a quaternion w, x, y, z")
+    splat_scale: Number = Field(1.0, ge=1e-6, le=1e6, description="the metres in a unit of the scan, above 0")
+    splat_hides: Names = Field(None, description="a list of names or patterns of geoms")
     arm_mjcf: FileName = Field(None, description="the path of an MJCF file")
     arm_joints: Names = Field(None, description="a list of joint names")
     arm_tool_site: str | None = Field(None, description="the name of a site")

@@ -1,10 +1,9 @@
 """What an arm task need not write itself."""
 
+import contextlib
 import functools
-import tempfile
 from abc import abstractmethod
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, ClassVar
 
 import mujoco
@@ -13,14 +12,17 @@ import numpy as np
 from manipkit.control.controllers import CONTROL_HZ
 from manipkit.core import poses
 from manipkit.core.extras import require
+from manipkit.core.parcels import Parcel
 from manipkit.core.seeding import Streams
 from manipkit.core.signals import Signal
 from manipkit.core.sizes import Size
+from manipkit.render.splats.scan import scan_file
 from manipkit.robots import gripper
 from manipkit.sense.vision import Scene
 from manipkit.sim.mujoco.physics import BatchPhysics, Parameters
 from manipkit.world.arm.observer import Observer
 from manipkit.world.arm.rig import Fields, Rig
+from manipkit.world.arm.scenery import SCAN_SETTINGS, Scenery
 from manipkit.world.arm.settings import ArmSettings
 from manipkit.world.arm.sim import ArmSim
 from manipkit.world.task import Arrays, Feed, Observation, Task
@@ -46,8 +48,8 @@ class ArmTask(Task):
 
     settings_type: ClassVar[type[ArmSettings]] = ArmSettings
     reset_options = ()
-    looks: ClassVar[tuple[str, ...]] = ("obs_mode", "camera_cfgs", "cameras")
-    file_settings = ("arm_mjcf",)
+    looks: ClassVar[tuple[str, ...]] = ("obs_mode", "camera_cfgs", "cameras", *SCAN_SETTINGS)
+    file_settings = ("arm_mjcf", "splat")
     state_keywords: ClassVar[dict[str, Any]] = {"obs_mode": "state"}
     fps = CONTROL_HZ
 
@@ -64,13 +66,14 @@ class ArmTask(Task):
         self._nominal = self.rig.nominal_setup(self.episode_fields())
         names, unit = self.rig.action_names, self.rig.controller.unit
         self.action = Signal((len(names),), "float32", -1, 1, unit, "the policy", names)
+        self.scenery = None if settings.splat is None else Scenery(settings, self.rig.model, scan_file(settings.splat))
         self.observer: Any = self.observer_type(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker compiles the scene once, and is not sent it with every job."""
         if self.live_model is not None:
             return type(self), (self.settings,), {"live_model": self.live_model}
-        return _shared, (type(self), self.settings.model_dump_json(), self.rig.arm.bundle)
+        return _shared, (type(self), self.settings.model_dump_json(), *map(self.files().get, ArmTask.file_settings))
 
     @classmethod
     def camera_keywords(cls, size: Size) -> dict[str, Any]:
@@ -124,6 +127,10 @@ class ArmTask(Task):
     @property
     def uses_a_device(self) -> bool:
         return self.settings.backend == "warp"
+
+    @property
+    def can_keep_pictures_on_device(self) -> bool:
+        return self.observer.can_keep_pictures_on_device
 
     def keep_pictures_on_device(self) -> None:
         self.observer.keep_pictures_on_device()
@@ -184,19 +191,19 @@ class ArmTask(Task):
     def info(self, state: np.ndarray) -> Arrays:
         return {"invalid": self.aborted(state)}
 
-    def files(self) -> dict[str, tuple[str, bytes]]:
-        return {"arm_mjcf": (".mjz", self.rig.arm.bundle)} if self.rig.arm.bundle else {}
+    def files(self) -> dict[str, Parcel]:
+        files = {"arm_mjcf": self.rig.arm.bundle, "splat": self.scenery and self.scenery.file}
+        return {key: file for key, file in files.items() if file}
 
     def render(self, state: np.ndarray) -> np.ndarray:
         return self.observer.render(state)
 
 
 @functools.lru_cache(4)
-def _shared(task_type: type[ArmTask], stated: str, arm: bytes | None) -> ArmTask:
-    """A user's arm comes along, since the worker may be on another machine."""
+def _shared(task_type: type[ArmTask], stated: str, arm: Parcel | None, scan: Parcel | None) -> ArmTask:
+    """The files come along, since the worker may be on another machine."""
     settings = task_type.settings_type.model_validate_json(stated)
-    if arm is None:
-        return task_type(settings)
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "arm.mjz")).write_bytes(arm)
-        return task_type(settings.model_copy(update={"arm_mjcf": str(path)}))
+    with arm.on_disk() if arm else contextlib.nullcontext() as path:
+        task = task_type(settings.model_copy(update={"arm_mjcf": path and str(path), "splat": None}))
+    task.settings, task.scenery = settings, scan and Scenery(settings, task.rig.model, scan)
+    return task

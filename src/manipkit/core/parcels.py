@@ -1,0 +1,59 @@
+"""A file that a setting names, as other processes and machines, datasets and checkpoints get it."""
+
+import contextlib
+import hashlib
+import tempfile
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from manipkit.core.errors import UsageError
+
+Fetch = Callable[[], bytes]
+
+post = ContextVar[Callable[["Parcel"], Fetch] | None]("post", default=None)
+"""Set while jobs go to machines that cannot see this one's disk."""
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """It is known by its content, which a pickle of it only points to."""
+
+    digest: str
+    suffix: str
+    source: Path | Fetch = field(compare=False)
+
+    @classmethod
+    def of_file(cls, path: Path, suffix: str) -> Self:
+        return cls(sha256_of(path), suffix, path)
+
+    @classmethod
+    def of_bytes(cls, content: bytes, suffix: str) -> Self:
+        return cls(hashlib.sha256(content).hexdigest(), suffix, content.__bytes__)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        send = post.get()
+        return Parcel, (self.digest, self.suffix, send(self) if send else self.source)
+
+    def read(self) -> bytes:
+        if not isinstance(self.source, Path):
+            return self.source()
+        if self.source.is_file() and hashlib.sha256(content := self.source.read_bytes()).hexdigest() == self.digest:
+            return content
+        raise UsageError(f"{self.source} was changed or removed while it was in use. Restore it, and run this again.")
+
+    @contextlib.contextmanager
+    def on_disk(self) -> Iterator[Path]:
+        if isinstance(self.source, Path):
+            yield self.source
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, f"parcel{self.suffix}")).write_bytes(self.read())
+            yield path

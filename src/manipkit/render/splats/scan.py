@@ -1,0 +1,130 @@
+"""Reads the .ply of 3D Gaussian Splatting."""
+
+import contextlib
+import functools
+import io
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
+
+from manipkit.core import poses
+from manipkit.core.errors import UsageError
+from manipkit.core.parcels import Parcel
+from manipkit.core.paths import user_path
+from manipkit.render.splats.records import LOG_FAINTEST
+
+MOST_SPLATS = 10_000_000
+
+_CENTRE, _SCALES, _TURN = ["x", "y", "z"], [f"scale_{axis}" for axis in range(3)], [f"rot_{part}" for part in range(4)]
+_BASE_COLOUR = [f"f_dc_{channel}" for channel in range(3)]
+_NEEDED = [*_CENTRE, *_BASE_COLOUR, "opacity", *_SCALES, *_TURN]
+_HIGHER_TERMS = (0, 9, 24, 45)  # For degrees 0 to 3.
+_LONGEST_HEADER, _SPLATS_AT_ONCE = 1 << 20, 1 << 14
+_MEND = "Give the uncompressed .ply that 3D Gaussian Splatting writes."
+
+
+@dataclass(frozen=True)
+class Scan:
+    """In its own frame, with a row for each splat."""
+
+    balls: np.ndarray
+    """The centre, and the radius beyond which it is too faint to draw."""
+    shapes: np.ndarray
+    """Its three axes, each a standard deviation long, and then the logarithm of its opacity."""
+    harmonics: np.ndarray
+    """(splats, terms, 3)."""
+
+
+def scan_file(given: str) -> Parcel:
+    """Refuses what the header alone tells against, before the rest is read."""
+    path = user_path(given)
+    if not path.is_file():
+        raise UsageError(f"splat: {path} is not a file. {_MEND}")
+    with _parsing(path) as plyfile, path.open("rb") as file:
+        # No public call reads only the header, and `read` allocates whatever a text file declares.
+        _check(plyfile.PlyData._parse_header(io.BytesIO(file.read(_LONGEST_HEADER))))
+    return Parcel.of_file(path, ".ply")
+
+
+@functools.lru_cache(2)
+def read_scan(file: Parcel) -> Scan:
+    with file.on_disk() as path, _parsing(path) as plyfile:
+        rows = np.asarray(plyfile.PlyData.read(path)["vertex"].data)
+        count, terms = len(rows), 1 + len(_higher_terms(rows.dtype.names or ())) // 3
+        arrays = [np.empty((count, *shape), np.float32) for shape in ((4,), (10,), (terms, 3))]
+        kept = 0
+        for first in range(0, count, _SPLATS_AT_ONCE):
+            parts = _converted(rows[first : first + _SPLATS_AT_ONCE])
+            for array, part in zip(arrays, parts, strict=True):
+                array[kept : kept + len(part)] = part
+            kept += len(parts[0])
+        if not kept:
+            raise ValueError("none of its splats has finite values and a rotation")
+    if kept < count:
+        warnings.warn(f"{count - kept:,} splats of {path} have a NaN or no rotation, and are left out.", stacklevel=1)
+    return Scan(*(array[:kept] for array in arrays))
+
+
+@contextlib.contextmanager
+def _parsing(path: Path) -> Iterator[Any]:
+    import plyfile
+
+    try:
+        yield plyfile
+    except plyfile.PlyElementParseError as error:
+        if error.message.startswith("early end"):
+            held = f"{error.row:,} of its {error.element.count:,} {error.element.name} rows"
+            raise UsageError(f"The scan {path} is cut short after {held}. Copy or export it again.") from None
+        raise UsageError(f"Cannot use the scan {path}: {error}. {_MEND}") from None
+    except plyfile.PlyHeaderParseError as error:
+        fault = "it is cut short in its header" if "end-of-file" in error.message else f"it has no PLY header ({error})"
+        raise UsageError(f"Cannot use the scan {path}: {fault}. {_MEND}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"Cannot use the scan {path}: it is not a PLY file, whose text is ASCII. {_MEND}") from None
+    except (OSError, ValueError, OverflowError) as error:
+        raise UsageError(f"Cannot use the scan {path}: {error}. {_MEND}") from None
+
+
+def _check(header: Any) -> None:
+    if "face" in header and header["face"].count:
+        raise ValueError(f"it is a mesh, with {header['face'].count:,} faces")
+    for element in header:
+        if element.count > MOST_SPLATS:
+            raise ValueError(f"it declares {element.count:,} {element.name} rows, past the limit of {MOST_SPLATS:,}")
+    if "vertex" not in header or header["vertex"].count < 1:
+        raise ValueError("it holds no splats, which are vertex rows")
+    names = [name for name, kind in header["vertex"].dtype().fields.items() if not kind[0].hasobject]
+    higher = _higher_terms(names)
+    whole = min((count for count in _HIGHER_TERMS if count >= len(higher)), default=0)
+    if missing := [name for name in (*_NEEDED, *(f"f_rest_{term}" for term in range(whole))) if name not in names]:
+        raise ValueError(f"it lacks the {'properties' if missing[1:] else 'property'} {', '.join(missing)}")
+    if len(higher) > _HIGHER_TERMS[-1]:
+        raise ValueError(f"its {len(higher)} f_rest properties are harmonics of a degree above 3")
+
+
+def _higher_terms(names: Any) -> list[str]:
+    return [f"f_rest_{term}" for term in range(sum(name.startswith("f_rest_") for name in names))]
+
+
+def _converted(rows: np.ndarray) -> list[np.ndarray]:
+    """The arrays of a `Scan`, less the splats that a training which diverged leaves behind."""
+
+    def values(names: list[str]) -> np.ndarray:
+        return structured_to_unstructured(rows[names], np.float32)
+
+    colours = values(_BASE_COLOUR + _higher_terms(rows.dtype.names))
+    # The file has all of red's higher terms first.
+    harmonics = np.hstack([colours[:, None, :3], colours[:, 3:].reshape(len(rows), 3, -1).swapaxes(1, 2)])
+    with np.errstate(all="ignore"):
+        scales, turns = np.exp(values(_SCALES)), values(_TURN).astype(float)
+        axes = poses.to_matrix(turns / np.linalg.norm(turns, axis=1, keepdims=True)).swapaxes(1, 2) * scales[..., None]
+        log_opacity = np.maximum(-np.logaddexp(0, -values(["opacity"])), 2 * LOG_FAINTEST)
+        radius = scales.max(axis=1, keepdims=True) * np.sqrt(2 * np.maximum(log_opacity - LOG_FAINTEST, 0))
+        arrays = np.hstack([values(_CENTRE), radius]), np.hstack([axes.reshape(-1, 9), log_opacity]), harmonics
+        is_sound = np.all([np.isfinite(array.reshape(len(rows), -1)).all(axis=1) for array in arrays], axis=0)
+    return [array[is_sound] for array in arrays]
