@@ -140,16 +140,15 @@ def test_lerobots_env_shows_what_its_loader_reads_and_counts_the_success(task, t
     dataset = load(tmp_path)
     ((env,),) = (each.values() for each in make_env(ManipkitEnv(task=task, size="64"), n_envs=1).values())
     seen, _ = env.reset(seed=[dataset.meta.episodes["seed"][0]])
-    assert (sorted(seen), env.call("task_description")[0]) == (
-        sorted(key for key in dataset.features if key.startswith("observation.")),
-        dataset[0]["task"],
-    )
+    stored = {f"observation.{key.removeprefix('observation.')}": key for key in dataset.features}
+    expected = [name for name, key in stored.items() if key in (name, "goal")]
+    assert (sorted(seen), env.call("task_description")[0]) == (sorted(expected), dataset[0]["task"])
     for row in dataset:
         for name, (value,) in seen.items():
             if name in dataset.meta.video_keys:
                 assert psnr(row[name].permute(1, 2, 0).numpy() * 255, value) > 22
             else:
-                np.testing.assert_array_equal(row[name], value)
+                np.testing.assert_array_equal(row[stored[name]], value)
         seen, _, terminated, truncated, info = env.step(row["action"].numpy()[None])
         if terminated[0] or truncated[0]:
             break

@@ -1,7 +1,6 @@
 """Adds `--env.type=manipkit` to LeRobot's commands. It needs manipkit installed beside it."""
 
-import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
@@ -15,8 +14,8 @@ gym.register(ENV_ID, "manipkit.envs.as_recorded:AsRecorded", order_enforce=False
 @dataclass
 class ManipkitEnv(EnvConfig):
     task: str | None = "pusht"
-    # The task's gym.make keywords, as JSON.
-    settings: str = "{}"
+    # The task's gym.make keywords.
+    settings: dict[str, Any] = field(default_factory=dict)
     # Of the pictures, as N or WxH. Give what `manipkit collect` was given.
     size: str | None = None
 
@@ -31,7 +30,7 @@ class ManipkitEnv(EnvConfig):
 
     @property
     def gym_kwargs(self) -> dict[str, Any]:
-        return {"name": self.task, "settings": json.loads(self.settings), "size": self.size}
+        return {"name": self.task, "settings": self.settings, "size": self.size}
 
     def sim_settings(self) -> dict[str, Any]:
         return super().sim_settings() | {
