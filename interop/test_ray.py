@@ -11,6 +11,7 @@ import pytest
 
 import manipkit
 from benchmarks.cluster import two_nodes
+from examples.splat_room import room, write
 from manipkit.core import cluster as cluster_module
 from tests.helpers import assert_same_content, cli
 
@@ -57,9 +58,10 @@ def test_the_content_equals_a_local_runs_though_workers_are_killed(cluster, tmp_
     assert_same_content(tmp_path / "there", tmp_path / "here")
 
 
-def test_an_arm_that_only_the_driver_has_comes_along(cluster, tmp_path):
+def test_an_arm_and_a_scan_that_only_the_driver_has_come_along(cluster, tmp_path):
     arm = Path(shutil.copy(ARM, tmp_path))
-    options = {"episodes": 6, "size": 32, "settings": {"arm_mjcf": arm, "arm_tool_site": "flange"}}
+    write(scan := tmp_path / "room.ply", *room(2000))
+    options = {"episodes": 6, "size": 32, "settings": {"arm_mjcf": arm, "arm_tool_site": "flange", "splat": scan}}
     manipkit.collect("push-puck", tmp_path / "here", **options)
     manipkit.collect(
         "push-puck", tmp_path / "there", ray=cluster.address, progress=lambda *_: arm.unlink(True), **options

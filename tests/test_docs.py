@@ -1,21 +1,56 @@
+import os
 import re
+import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import typer
+
+from manipkit.cli.commands import app
+from tests.helpers import OFFICIAL, cli
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
-SNIPPETS = {page.name: code for page in PAGES if (code := re.findall(r"```python\n(.*?)```", page.read_text(), re.S))}
+# These take minutes, serve until they are stopped, or need a cluster, the Hub or a file of the reader's.
+NOT_QUICK = re.compile(r"manipkit (train|view|publish)|--ray|hf://|--policy out/|arm_mjcf=")
+
+
+def blocks(language):
+    found = {page.name: re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S) for page in PAGES}
+    return {name: "\n".join(texts) for name, texts in found.items() if texts}
+
+
+SNIPPETS = blocks("python")
+COMMANDS = {page: lines for page, text in blocks("sh").items() if (lines := re.findall("(?m)^(?:manipkit|python) .*", text))}
 
 
 @pytest.mark.parametrize("page", SNIPPETS)
 def test_the_python_in_the_docs_runs(page, tmp_path):
-    result = subprocess.run(
-        [sys.executable, "-c", "\n".join(SNIPPETS[page])], cwd=tmp_path, capture_output=True, timeout=200
-    )
+    result = subprocess.run([sys.executable, "-c", SNIPPETS[page]], cwd=tmp_path, capture_output=True, timeout=200)
     assert result.returncode == 0, result.stderr.decode()
+
+
+@pytest.mark.parametrize("page", COMMANDS)
+def test_the_commands_in_the_docs_parse_and_the_quick_ones_run(page, tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    shutil.copytree(sorted(OFFICIAL.glob("*/meta"))[0].parent, tmp_path / "path/to/dataset")
+    for line in COMMANDS[page]:
+        if not os.environ.get("MANIPKIT_WHOLE_DOCS"):
+            line = re.sub(r"--episodes \d+", "--episodes 2", line)
+        program, *words = shlex.split(line, comments=True)
+        if program == "python":
+            subprocess.run([sys.executable, *words], cwd=tmp_path, check=True)
+        elif NOT_QUICK.search(line):
+            command = typer.main.get_command(app)
+            while hasattr(command, "commands"):
+                command = command.commands[words.pop(0)]
+            command.make_context(program, words)
+        else:
+            result = cli(*words, cwd=tmp_path)
+            assert result.returncode == ("# exits 1" in line), (line, result.stdout, result.stderr)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

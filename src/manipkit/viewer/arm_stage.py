@@ -12,6 +12,7 @@ from manipkit.core import poses
 from manipkit.viewer.colours import lit
 from manipkit.viewer.page import Page
 from manipkit.viewer.stage import Stage
+from manipkit.world.arm.scenery import Scenery
 from manipkit.world.arm.sim import ArmSim
 from manipkit.world.arm.task import GOAL, ArmTask
 from manipkit.world.world import World
@@ -41,6 +42,13 @@ class _Handle:
             self._field.value = tuple(np.round(position, 3).tolist())
 
 
+def _add_scan(page: Page, scenery: Scenery) -> None:
+    scan, (position, turn) = scenery.scan, np.split(scenery.pose, [3])
+    axes, colours = scenery.scale * scan.shapes[:, :9].reshape(-1, 3, 3), 0.5 + scan.harmonics[:, 0] / (2 * np.pi**0.5)
+    arrays = scenery.scale * scan.balls[:, :3], axes.mT @ axes, colours.clip(0, 1), np.exp(scan.shapes[:, 9:])
+    page.scene.add_gaussian_splats("/scan", *arrays, position=position, wxyz=turn)
+
+
 class ArmStage(Stage):
     def __init__(self, page: Page, world: World, task: ArmTask) -> None:
         self.world, self._page, self._task = world, page, task
@@ -52,6 +60,8 @@ class ArmStage(Stage):
         self._goal: _Handle | None = None
         self._tool: _Handle | None = None
         self._closed: Any = None
+        if task.scenery:
+            _add_scan(page, task.scenery)
         overview = task.observer.known_cameras()["overview"]
         page.look(overview["eye"], overview["target"])
 
