@@ -5,7 +5,8 @@ import functools
 from benchmarks.measure import cpu_seconds
 from manipkit.policies.player import Player
 from manipkit.viewer.live import Live
-from manipkit.viewer.page import LOOPBACK, Page, serve
+from manipkit.viewer.page import Page
+from manipkit.viewer.server import LOOPBACK, serve
 
 SECONDS = 20
 RUNS = [

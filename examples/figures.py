@@ -1,6 +1,7 @@
-"""Draws the docs' pictures of the arm tasks and of the observation modes."""
+"""Draws the docs' pictures of the arm tasks, the observation modes and a scan: python -m examples.figures"""
 
 import sys
+import tempfile
 from pathlib import Path
 
 import gymnasium as gym
@@ -9,6 +10,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import manipkit
+from examples.splat_room import room, write
 
 
 def played(env_id, steps, seed=0, **settings):
@@ -50,8 +52,18 @@ def modes():
     return figure
 
 
+def scanned():
+    with tempfile.TemporaryDirectory() as folder:
+        write(path := Path(folder, "room.ply"), *room(1_000_000))
+        env, seen = played("LiftBottle", 25, 5, splat=path, obs_mode="rgbd", camera_cfgs={"width": 320, "height": 240})
+    depths = {name: (255 * (1 - each["depth"] / 5)).clip(0, 255).astype("u1") for name, each in seen["image"].items()}
+    columns = [np.vstack([each["rgb"], depths[name].repeat(3, 2)]) for name, each in seen["image"].items()]
+    return np.hstack([env.render(), *columns])
+
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1] if len(sys.argv) > 1 else "docs")
     tasks = [played("PushPuck", 24), played("OpenCabinet", 100), played("LiftBottleState", 90, seed=3)]
     Image.fromarray(np.hstack([env.render()[:, 60:-60] for env, _ in tasks])).save(folder / "arm-tasks.jpg", quality=90)
     modes().savefig(folder / "modes.jpg", dpi=110)
+    Image.fromarray(scanned()).save(folder / "splats.jpg", quality=88)

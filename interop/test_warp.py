@@ -6,8 +6,9 @@ import pytest
 import torch
 
 import manipkit
+from examples.splat_room import room, write
 from manipkit.sim.warp import physics
-from tests.helpers import psnr
+from tests.helpers import assert_snapshots_repeat, psnr
 
 LIFT = "manipkit/LiftBottle-v0"
 SEEING = {"obs_mode": "rgbd", "camera_cfgs": {"width": 64, "height": 48, "add_segmentation": True}}
@@ -99,3 +100,16 @@ def test_an_overflow_or_an_unstable_world_is_an_invalid_episode(monkeypatch):
     assert (
         manipkit.eval("lift-bottle", episodes=2, settings={"backend": "warp", "visual": False})["invalid_episodes"] == 2
     )
+
+
+def test_restoring_a_snapshot_repeats_the_future():
+    assert_snapshots_repeat(gym.make_vec(LIFT, 2, backend="warp", visual=False))
+
+
+def test_a_scan_is_laid_over_its_pictures_too(tmp_path):
+    write(tmp_path / "room.ply", *room(2000))
+    ours, theirs = (
+        envs.reset(seed=0)[0]["image"]["base_camera"]
+        for envs in pair(LIFT, 1, splat=tmp_path / "room.ply", splat_hides="table*", **SEEING)
+    )
+    assert (np.abs(ours["depth"] - theirs["depth"]) < 1e-3).mean() > 0.99

@@ -61,3 +61,16 @@ def inside_tee(points, pose):
     body = (points - complex(pose[0], pose[1])) * np.exp(-1j * pose[2])
     x, y = np.abs(body.real), body.imag
     return (y >= 0) & (((x <= 60) & (y <= 30)) | ((x <= 15) & (y <= 120)))
+
+
+def assert_snapshots_repeat(env):
+    env.reset(seed=0)
+    world = env.unwrapped.world
+    actions = np.random.default_rng(0).uniform(-1, 1, (10, len(world.state), *world.task.action.shape))
+    snapshot, endings = world.sim.snapshot(), [world.state["qpos"].tolist()]
+    for _ in range(2):
+        world.sim.restore(snapshot)
+        for action in actions:
+            world.step(action)
+        endings.append(world.state["qpos"].tolist())
+    assert endings[0] != endings[1] == endings[2]

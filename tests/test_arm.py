@@ -14,9 +14,7 @@ from hypothesis import strategies as st
 import manipkit
 from manipkit.core import poses
 from manipkit.envs.arm import ArmEnv
-from manipkit.tasks.catalog import make_task
-from manipkit.world.world import World
-from tests.helpers import assert_same_content, cli, columns
+from tests.helpers import assert_same_content, assert_snapshots_repeat, cli, columns
 
 PUCK = "manipkit/PushPuck-v0"
 MODES = ("torque", "joint_target", "ee_delta")
@@ -178,18 +176,19 @@ def test_a_world_is_bit_identical_alone_and_in_any_slot(mode):
     assert np.linalg.norm(seen["puck_pos"] - start) > 0.01
 
 
-def test_snapshots_copies_and_pickles_go_on_alike():
-    actions = np.random.default_rng(0).uniform(-1, 1, (10, 2, 3))
-    world = World(make_task(PUCK, ROUGH), 2)
-    world.reset([1, 0], [np.random.default_rng(seed) for seed in range(2)])
-    snapshot, endings = world.sim.snapshot(), []
-    for _ in range(2):
-        world.sim.restore(snapshot)
-        for action in actions:
-            world.step(action)
-        endings.append(world.state["qpos"].tolist())
-    assert endings[0] == endings[1]
+@pytest.mark.parametrize("make", [gym.make, lambda *given, **settings: gym.make_vec(*given, 2, **settings)])
+def test_restoring_a_snapshot_repeats_the_future(make):
+    assert_snapshots_repeat(make(PUCK, **ROUGH))
 
+
+def test_the_expert_sees_what_was_changed_by_hand():
+    (env := gym.make(PUCK)).reset(seed=0)
+    before = (expert := manipkit.expert_for(env))()
+    env.unwrapped.data.joint("puck").qpos[:2] += 0.15
+    assert not np.allclose(expert(), before)
+
+
+def test_copies_and_pickles_go_on_alike():
     (env := gym.make(PUCK)).reset(seed=0)
     env.step([1, 1, 0])
     twins = [copy.deepcopy(env), pickle.loads(pickle.dumps(env)), env]

@@ -108,7 +108,10 @@ def cut(path):
         (lambda folder: torch.save(Trap(folder / "ran"), folder / "policy.safetensors"), "is a pickle"),
         (lambda folder: (folder / "policy.safetensors").write_bytes(pickle.dumps(Trap(folder / "ran"))), "is a pickle"),
         (lambda folder: (folder / "policy.json").rename(folder / "model_100.pt"), "model_100.pt is a pickle"),
-        (lambda folder: edit_card(folder, lambda card: card.update(format_version=99)), "format 99, which is newer"),
+        (
+            lambda folder: edit_card(folder, lambda card: card.update(format_version=99)),
+            "format version 99, which is newer",
+        ),
         (
             lambda folder: edit_card(folder, lambda card: card["architecture"].update(hidden=[4096] * 16)),
             "another network",

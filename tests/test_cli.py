@@ -102,6 +102,12 @@ def test_the_interval_is_wilsons():
         ("collect pusht .", "my_policies.py"),
         ("eval pusht --report .", "is a folder"),
         ("eval pusht --report my_policies.py/r.json", "not a folder"),
+        ("eval pusht --report my_policies.py", "is not a report"),
+        ("eval manipkit/PushT-v0", "an env of the task pusht"),
+        ("eval pusht --set render_mode=human", "render_mode"),
+        ("eval lift-bottle --set randomisation=false", "dr_scale=0 turns it off"),
+        ('eval push-puck --set camera_cfgs={"width":true}', "width"),
+        ('eval push-puck --set camera_cfgs={"mount":"tol"}', "Did you mean 'tool'"),
         ("eval pusht --first-seed -1", "first_seed"),
     ],
 )

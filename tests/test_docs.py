@@ -24,7 +24,9 @@ def blocks(language):
 
 
 SNIPPETS = blocks("python")
-COMMANDS = {page: lines for page, text in blocks("sh").items() if (lines := re.findall("(?m)^(?:manipkit|python) .*", text))}
+COMMANDS = {
+    page: lines for page, text in blocks("sh").items() if (lines := re.findall("(?m)^(?:manipkit|python) .*", text))
+}
 
 
 @pytest.mark.parametrize("page", SNIPPETS)
@@ -39,7 +41,7 @@ def test_the_commands_in_the_docs_parse_and_the_quick_ones_run(page, tmp_path):
     shutil.copytree(sorted(OFFICIAL.glob("*/meta"))[0].parent, tmp_path / "path/to/dataset")
     for line in COMMANDS[page]:
         if not os.environ.get("MANIPKIT_WHOLE_DOCS"):
-            line = re.sub(r"--episodes \d+", "--episodes 2", line)
+            line = re.sub(r"--episodes \d+", f"--episodes {10 if '--against' in COMMANDS[page][-1] else 2}", line)
         program, *words = shlex.split(line, comments=True)
         if program == "python":
             subprocess.run([sys.executable, *words], cwd=tmp_path, check=True)

@@ -113,6 +113,13 @@ def test_a_world_is_bit_identical_alone_and_in_a_threaded_batch(friction):
         assert np.array_equal([batch.step(action)[0] for action in actions][-1], together)
 
 
+def test_coverage_follows_a_goal_that_is_moved():
+    sim = placed((50, 50), (300, 200, 0)).world.sim
+    for shift, expected in (0, 1), (150, 0):
+        sim.move_goal(0, (300 - shift, 200, 0))
+        assert sim.state["coverage"][0] == pytest.approx(expected)
+
+
 def test_restoring_a_snapshot_repeats_the_future_even_in_contact():
     env = gym.make_vec("manipkit/PushT-v0", 64, contact_friction=0.5, autoreset_mode="Disabled")
     actions = np.random.default_rng(2).uniform(100, 400, (40, 64, 2))

@@ -67,7 +67,7 @@ def test_a_goal_falls_back_to_the_nominal_point_and_is_counted(monkeypatch):
 
 
 def test_a_goal_depends_on_neither_the_bottle_nor_the_start():
-    other = {"arm": {"joints_deg": [1] * 6}, "spot": {"reach_m": [0.5, 0.55]}, "bottle": {"mass_kg": [1, 2]}}
+    other = {"arm": {"joints_deg": [1] * 6}, "spot": {"reach_m": [0.55, 0.6]}, "bottle": {"mass_kg": [1, 2]}}
     env, twin = gym.make(STATE).unwrapped, gym.make(STATE, randomisation=other)
     goal = env.reset(seed=4)[1]["goal_pos"]
     assert np.array_equal(twin.reset(seed=4)[1]["goal_pos"], goal)
@@ -240,7 +240,7 @@ def test_the_curriculum_moves_on_as_success_allows():
         ("[table]\nshift_m = -0.1", "table.shift_m cannot be -0.1"),
         ("table = 3", "table must hold keys such as shift_m"),
         ("[table\n", "as TOML.*line 1"),
-        ("[spot]\nreach_m = [2, 3]", "No part of the table lies within reach_m"),
+        ("[spot]\nreach_m = [2, 3]", "no part of the table would lie within it"),
     ],
 )
 def test_a_wrong_settings_file_is_refused_by_name(text, message, tmp_path):

@@ -125,10 +125,10 @@ def test_wrong_calls_are_named_and_nothing_is_lost(dataset_copy, lewm, evaluatio
     before, page = snapshot(dataset_copy), tmp_path / "page.html"
     (tmp_path / "other.json").write_text('{"episodes": 3}')
     for arguments, against, message in [
-        ((dataset_copy, dataset_copy / "meta/info.json"), None, "not an HTML page"),
+        ((dataset_copy, dataset_copy / "meta/info.json"), None, "is not a report"),
         ((tmp_path / "none", page), None, "does not exist"),
         ((dataset_copy, page), tmp_path / "other.json", "task: Field required. Give a file that `manipkit eval"),
-        ((OFFICIAL / "lerobot-v3", page), evaluation, "did not write"),
+        ((OFFICIAL / "lerobot-v3", page), evaluation, "not a recording"),
         ((lewm, page), lewm, "3 episodes against 3 are too few"),
     ]:
         with pytest.raises(manipkit.UsageError, match=message):

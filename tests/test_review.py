@@ -359,3 +359,12 @@ def test_the_command_and_envs_that_raise(tmp_path):
     for arguments, message in (["mine:make"], "missing 1 required"), (["Pendulm-v1"], "Pendulum"):
         result = cli("review", *arguments, cwd=tmp_path)
         assert (result.returncode, message in result.stderr, "Traceback" in result.stderr) == (2, True, False)
+
+
+def test_an_exception_fails_the_check_that_met_it():
+    class Broken(gym.Wrapper):
+        unwrapped = property(lambda self: self)
+        observation_sources = property(lambda self: 1 / 0)
+
+    checks = manipkit.review(lambda: Broken(gym.make("Pendulum-v1")))["checks"]
+    assert checks["sources"] == "failed"

@@ -12,11 +12,14 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import manipkit
+from manipkit.core.progress import silent
 from manipkit.policies.learned.codec import leaves_of
 from manipkit.policies.learned.networks import Standardiser
 from manipkit.policies.learned.policy import codec_for
 from manipkit.tasks import catalog
+from manipkit.training import setups
 from manipkit.training.imitation import chunk_loss
+from manipkit.training.plans import TeacherPlan
 from manipkit.world.world import World
 from tests.helpers import COMMAND, cli, decode
 
@@ -185,6 +188,7 @@ def test_an_interrupted_teacher_goes_on_from_its_checkpoint(stage, tmp_path):
             ]
         ),
         ("student", "lift-bottle", {"teacher": "teacher", "settings": {"action_delay": 2}}, "action_delay"),
+        ("bc", "nowhere", {"size": "big"}, "big"),
         ("bc", "nowhere", {}, "is not a dataset that manipkit wrote"),
     ],
 )
@@ -200,6 +204,16 @@ def test_a_folder_in_use_and_other_physics_are_refused(dataset, tmp_path):
         manipkit.train("bc", dataset, tmp_path)
     with pytest.raises(manipkit.UsageError, match="Another contact_friction would change the episodes"):
         manipkit.train("bc", dataset, tmp_path / "out", settings={"contact_friction": 1})
+
+
+def test_a_weight_that_is_set_is_not_annealed():
+    weights = []
+    for settings in {}, {"speed_weight": -0.5}:
+        plan = TeacherPlan(start="scratch", frames=3 * 24, worlds=1)
+        (ppo,) = setups.teacher("lift-bottle", plan, settings, silent).learners
+        ppo.learn(2, np.random.default_rng(0))
+        weights.append(ppo._task.settings.speed_weight)
+    assert weights == [-1, -0.5]
 
 
 def test_the_mixture_loss_is_the_laplace_likelihood():

@@ -15,7 +15,7 @@ import pytest
 import manipkit
 from benchmarks.synthetic import trajectories, write_arrays, write_dataset
 from manipkit.validation.codes import CODES
-from tests.helpers import OFFICIAL, cli
+from tests.helpers import OFFICIAL, cli, snapshot
 from tests.validation.editor import CAMERA, LAYOUTS, STATE, codes
 from tests.validation.faults import put
 
@@ -186,7 +186,7 @@ def test_options_and_wrong_calls(editor, tmp_path):
         (lambda: manipkit.validate(editor.root, replay=True), "Only what manipkit recorded"),
         (lambda: manipkit.validate(tmp_path), "Did you mean"),
         (lambda: manipkit.repair(editor.root, editor.root / "mended"), "lies inside"),
-        (lambda: manipkit.repair(editor.root, tmp_path), "in use"),
+        (lambda: manipkit.repair(editor.root, tmp_path), "holds other files"),
     ]:
         with pytest.raises(manipkit.UsageError, match=message):
             call()
@@ -214,3 +214,15 @@ def test_the_docs_list_every_code():
         name: tuple(rest) for name, *rest in re.findall(r"^\| `([\w-]+)` \| (\w+) \| (.*) \| (.*) \|$", page, re.M)
     }
     assert listed == {name: tuple(code) for name, code in CODES.items()}
+
+
+@pytest.mark.parametrize("layout", ["v3.0", "v2.1"])
+def test_repair_copies_nothing_that_a_false_video_links_to(editor, tmp_path):
+    (tmp_path / "secret").write_text("key")
+    (video := editor.video_files[0]).unlink()
+    video.symlink_to(tmp_path / "secret")
+    (tmp_path / "copy").mkdir()
+    (tmp_path / "copy/.DS_Store").write_text("view")
+    assert not manipkit.repair(editor.root, tmp_path / "copy")["ok"]
+    contents = set(snapshot(tmp_path / "copy").values())
+    assert (b"key" in contents, b"view" in contents) == (False, True)

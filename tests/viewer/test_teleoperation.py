@@ -6,7 +6,7 @@ from manipkit.datasets.manifest import read_manifest
 from manipkit.recording import takes as takes_module
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.takes import open_takes
-from manipkit.tasks.catalog import task_of
+from manipkit.tasks.stored import task_of
 from manipkit.world.archive import stored_episodes
 from tests.helpers import columns, decode
 from tests.viewer.driver import HEIGHT, PANEL, WIDTH, until

@@ -88,7 +88,7 @@ def collect(
 
 @app.command()
 def export(
-    dataset: Annotated[str, Argument(help="A dataset that manipkit wrote.")],
+    dataset: options.OwnDataset,
     out: options.OutFolder,
     format: Annotated[str | None, Option(help="lerobot or lewm. The default is the dataset's.")] = None,
     size: options.PictureSize = None,
@@ -112,7 +112,7 @@ def validate(
     partial: Annotated[bool, Option("--partial", help="A snapshot: no tasks, statistics or videos.")] = False,
     replay: Annotated[bool, Option("--replay", help="Simulate a dataset of manipkit's again.")] = False,
     strict: Annotated[bool, Option("--strict", help="Fail on warnings too.")] = False,
-    tolerance: Annotated[float, Option(metavar="SECONDS", help="Of timestamps.")] = 1e-4,
+    tolerance: options.Tolerance = 1e-4,
     decode_all: Annotated[bool, Option("--decode-all", help="Decode every frame, not a sample.")] = False,
     workers: options.Workers = None,
 ) -> None:
@@ -136,16 +136,23 @@ def validate(
 
 @app.command()
 def repair(
-    dataset: Annotated[str, Argument(help="The folder of a LeRobot dataset.")],
+    dataset: Annotated[str, Argument(help="The folder of a LeRobot dataset, or hf://owner/name.")],
     out: Annotated[str, Argument(help="A new or empty folder.")],
     contract: options.ContractFile = None,
+    tolerance: options.Tolerance = 1e-4,
     drop_episodes: Annotated[bool, Option("--drop-episodes", help="Leave out those that cannot be saved.")] = False,
     workers: options.Workers = None,
 ) -> None:
     """Write a mended copy of a LeRobot dataset."""
     with display.progress_bar() as progress:
         result = manipkit.repair(
-            dataset, out, drop_episodes=drop_episodes, contract=contract, workers=workers, progress=progress
+            dataset,
+            out,
+            drop_episodes=drop_episodes,
+            contract=contract,
+            tolerance=tolerance,
+            workers=workers,
+            progress=progress,
         )
     display.print_repair(result)
     raise Exit(not result["ok"])
@@ -168,7 +175,7 @@ def report(
 
 @app.command()
 def review(
-    env: Annotated[str, Argument(help="A Gymnasium id, or a module:callable that makes the env.")],
+    env: Annotated[str, Argument(help="A task's name, a Gymnasium id, or a module:callable that makes the env.")],
     assignments: options.Assignments = None,
     report: options.ReportFile = None,
 ) -> None:
@@ -209,8 +216,11 @@ def evaluate(
 
 @app.command()
 def view(
-    target: Annotated[str, Argument(metavar="TASK|DATASET", help="A name from `manipkit list`, or a folder.")],
-    policy: Annotated[str | None, Option(help="As for eval. The default is the expert.")] = None,
+    target: Annotated[
+        str,
+        Argument(metavar="TASK|DATASET", help="A name from `manipkit list`, a dataset's folder, or hf://owner/name."),
+    ],
+    policy: Annotated[str | None, Option(help=f"{options.POLICY} The default is expert.")] = None,
     port: Annotated[int, Option(help="0 takes any that is free.")] = 8080,
     host: Annotated[str, Option(help="Any other address opens the page to others, with no password.")] = "127.0.0.1",
     record: Annotated[str | None, Option(metavar="OUT", help="Drive it yourself, into this dataset.")] = None,
@@ -241,9 +251,13 @@ def publish(
     dataset: Annotated[str, Argument(help="The folder of a LeRobot or lewm dataset.")],
     repo_id: Annotated[str, Argument(help="owner/name on the Hugging Face Hub.")],
     public: Annotated[bool, Option("--public", help="Make a new repository public, and not private.")] = False,
+    contract: options.ContractFile = None,
+    tolerance: options.Tolerance = 1e-4,
     workers: options.Workers = None,
 ) -> None:
     """Validate a dataset, and upload it to the Hub. Run it again to resume."""
     with display.progress_bar(if_interrupted=display.RESUME) as progress:
-        result = manipkit.publish(dataset, repo_id, public=public, workers=workers, progress=progress)
+        result = manipkit.publish(
+            dataset, repo_id, public=public, contract=contract, tolerance=tolerance, workers=workers, progress=progress
+        )
     display.print_published(result)

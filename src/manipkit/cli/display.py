@@ -47,7 +47,7 @@ def progress_bar(if_interrupted: str = "") -> Iterator[Progress]:
             bar.start()
             rows[activity] = bar.add_task(activity, total=total, completed=done)
         due = time.monotonic() - drawn > 0.1
-        bar.update(rows[activity], completed=done, description=description, refresh=due)
+        bar.update(rows[activity], total=total, completed=done, description=description, refresh=due)
         if due:
             drawn = time.monotonic()
 

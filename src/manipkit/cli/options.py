@@ -10,13 +10,16 @@ from manipkit.core.errors import UsageError
 TaskName = Annotated[str, Argument(help="A name from `manipkit list`.")]
 TaskOrEnv = Annotated[str, Argument(help="A name from `manipkit list`, or any Gymnasium id.")]
 Dataset = Annotated[str, Argument(help="The folder of a LeRobot or lewm dataset, or hf://owner/name.")]
+OwnDataset = Annotated[str, Argument(help="The folder of a dataset that manipkit wrote, or hf://owner/name.")]
+Tolerance = Annotated[float, Option(metavar="SECONDS", help="Of timestamps.")]
 Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Spread the work over this Ray cluster.")]
 OutFolder = Annotated[str, Argument(help="A new or empty folder, or a dataset that this command began.")]
 PictureSize = Annotated[str | None, Option(metavar="N|WxH", help="Of the pictures.")]
-PolicyName = Annotated[str, Option(help="expert, a shipped policy, a checkpoint's folder, or module:callable.")]
+POLICY = "expert, a shipped policy, a checkpoint's folder, or module:callable."
+PolicyName = Annotated[str, Option(help=POLICY)]
 Assignments = Annotated[
     list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="One of the task's gym.make keywords. Repeat it for more."),
+    Option("--set", metavar="KEY=VALUE", help="A keyword of gym.make. Repeat it for more."),
 ]
 ContractFile = Annotated[str | None, Option(metavar="FILE", help="Your own features' shapes, ranges and masks.")]
 ReportFile = Annotated[str | None, Option(metavar="FILE", help="Write the result there as JSON.")]

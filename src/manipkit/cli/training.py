@@ -29,7 +29,7 @@ def teacher(
         Literal["expert", "scratch"] | None, Option(help="From a clone of the expert, which is the default, or not.")
     ] = None,
     frames: Annotated[int | None, Option(help="Env steps of PPO.")] = None,
-    worlds: Annotated[int | None, Option(help="How many PPO steps at once.")] = None,
+    worlds: Annotated[int | None, Option(help="How many worlds are stepped at once.")] = None,
     clone_episodes: Annotated[int | None, Option(help="Episodes that the expert labels.")] = None,
     clone_updates: Annotated[int | None, Option(help="Gradient steps on those.")] = None,
     validation_episodes: Validation = None,
@@ -67,7 +67,7 @@ def student(
 
 @app.command()
 def bc(
-    dataset: Annotated[str, Argument(help="A dataset that manipkit wrote.")],
+    dataset: options.OwnDataset,
     out: Out,
     see: Annotated[Literal["state", "cameras"] | None, Option(help="The default is the state.")] = None,
     updates: Updates = None,

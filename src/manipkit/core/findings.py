@@ -9,7 +9,7 @@ from manipkit.core.errors import UsageError
 
 Severity = Literal["error", "warning", "note"]
 
-_EXAMPLES = 5
+EXAMPLES = 5
 _LONGEST_TEXT = 300
 
 
@@ -70,7 +70,7 @@ class Findings:
         # Several checks may come upon the same damaged file.
         if any(fault.example() == seen.example() for seen in finding.examples):
             return
-        finding.examples += [fault][: _EXAMPLES - len(finding.examples)]
+        finding.examples += [fault][: EXAMPLES - len(finding.examples)]
         finding.count += int(fault.count)
         finding.episodes.update(map(int, fault.episodes), [] if fault.episode is None else [int(fault.episode)])
 
@@ -120,7 +120,11 @@ class Refusal(Findings):
         self._subject = subject
 
     def take(self, fault: Fault) -> None:
-        raise UsageError(f"Cannot read {self._subject}. {fault} `manipkit validate` tells more.") from None
+        raise unreadable(self._subject, fault) from None
+
+
+def unreadable(subject: object, fault: Fault) -> UsageError:
+    return UsageError(f"Cannot read {subject}. {fault} `manipkit validate` tells more.")
 
 
 def _text(value: object) -> str:

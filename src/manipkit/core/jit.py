@@ -14,6 +14,8 @@ import platformdirs
 from numba.core import cgutils, event
 from numba.extending import intrinsic, register_jitable
 
+Record = Any
+"""One row of a structured array, whose fields a kernel reads as attributes."""
 F = TypeVar("F", bound=Callable[..., Any])
 
 _SOURCE_ROOT = Path(__file__).parents[2]

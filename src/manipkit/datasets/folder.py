@@ -21,7 +21,7 @@ from manipkit.datasets.manifest import MANIFEST_PATH
 
 _WORK, _LOCK = ".manipkit", ".manipkit.lock"
 TAKES = ".manipkit.takes"
-_LITTER = {TAKES, _WORK, _LOCK, ".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
+_LITTER = frozenset({".DS_Store", "Thumbs.db", "desktop.ini"})
 
 
 def fingerprint(path: Path) -> str:
@@ -87,18 +87,19 @@ class Folder:
         shutil.rmtree(self.root / _WORK, ignore_errors=True)
 
 
+def require_empty(root: Path, ignored: Collection[str] = _LITTER) -> None:
+    if root.exists() and not root.is_dir():
+        raise UsageError(f"{root} is a file. Give a new or empty folder.")
+    if root.exists() and (theirs := sorted(entry.name for entry in root.iterdir() if entry.name not in ignored)):
+        raise UsageError(f"{root} holds other files, such as {theirs[0]}. Give a new or empty folder.")
+
+
 @contextlib.contextmanager
 def claim(root: Path, manifest: str = MANIFEST_PATH) -> Iterator[Folder]:
     """Become the only writer of a folder that is new, empty or ours, as its `manifest` shows."""
     existed = root.exists()
-    if existed and not root.is_dir():
-        raise UsageError(f"{root} is a file. Give a new or empty folder.")
-    if existed and not (root / manifest).exists() and not (root / _WORK / "ready").exists():
-        theirs = sorted(entry.name for entry in root.iterdir() if entry.name not in _LITTER)
-        if theirs:
-            raise UsageError(
-                f"{root} holds files that manipkit did not write, such as {theirs[0]}. Give a new or empty folder."
-            )
+    if not (root / manifest).exists() and not (root / _WORK / "ready").exists():
+        require_empty(root, _LITTER | {TAKES, _WORK, _LOCK, "lost+found"})
     # The wait covers the workers of a killed run, which take a moment to notice.
     lock = filelock.FileLock(root / _LOCK, timeout=1)
     try:

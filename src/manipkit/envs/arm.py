@@ -77,6 +77,10 @@ class ArmEnv(_ArmAccess, TaskEnv):
         self._notice_changes()
         return super().render()
 
+    def present_state(self) -> np.ndarray:
+        self._notice_changes()
+        return self.world.state
+
     def _make_world(self) -> World:
         if self.task.uses_a_device:
             return super()._make_world()

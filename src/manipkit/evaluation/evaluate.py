@@ -10,14 +10,14 @@ from typing import Any
 
 from manipkit.core.cluster import runner_for
 from manipkit.core.errors import check_count
+from manipkit.core.json_files import write_json
 from manipkit.core.paths import output_file
 from manipkit.core.progress import Progress, silent
 from manipkit.core.provenance import versions
 from manipkit.core.seeding import EVALUATION_SEEDS
-from manipkit.datasets.manifest import write_json
 from manipkit.policies.player import Player, PolicySpec
 from manipkit.world.episode import outcome
-from manipkit.world.jobs import Job
+from manipkit.world.jobs import Job, workers_for
 from manipkit.world.task import Task
 
 
@@ -48,7 +48,7 @@ def evaluate(
     summaries = (partial(_summarise, player.task, job) for job in jobs)
     progress("Evaluating", 0, episodes)
     with (
-        runner_for(1 if player.task.uses_a_device else workers, ray) as runner,
+        runner_for(workers_for(player.task, workers), ray) as runner,
         contextlib.closing(runner(summaries)) as results,
     ):
         for batch in results:
@@ -77,7 +77,6 @@ def evaluate(
         "per_episode": rows,
     }
     if report_path:
-        report_path.parent.mkdir(parents=True, exist_ok=True)
         write_json(report_path, result)
     return result
 

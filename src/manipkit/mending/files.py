@@ -6,9 +6,10 @@ import shutil
 from pathlib import Path
 
 from manipkit.datasets import lerobot
+from manipkit.datasets.manifest import OWN_FOLDER
 from manipkit.datasets.reader.files import is_own, matching
+from manipkit.datasets.repair_log import REPAIR_LOG_PATH
 from manipkit.mending.plan import Plan
-from manipkit.validation.videos import REPAIR_LOG_PATH
 
 _TOOLS = (".git", ".cache")
 
@@ -27,7 +28,10 @@ def copy_videos(plan: Plan, out: Path) -> dict[str, int]:
         for row in plan.listed[~plan.videos.sound[camera][plan.listed]].tolist():
             spare.pop(windows.files[row], None)
     for name, source in copies.items():
-        if (dataset.root / source).is_file():
+        # One that could not be read may be a link to anything.
+        if source in plan.videos.frames or (
+            (dataset.root / source).is_file() and is_own(dataset.root / source, dataset.root)
+        ):
             _copy(dataset.root / source, out / name)
     # Only dropping explains frames that nothing uses.
     frames = plan.videos.frames
@@ -54,7 +58,7 @@ def copy_the_rest(plan: Plan, out: Path) -> list[str]:
             if name in handled or (out / name).exists():
                 continue
             # The seeds and actions that replay needs are numbered as the episodes were.
-            outdated = bool(plan.dropped) and (name.startswith("meta/manipkit") or name == lerobot.STATS_PATH)
+            outdated = bool(plan.dropped) and (name.startswith(OWN_FOLDER) or name == lerobot.STATS_PATH)
             # The videos of v2 are numbered again, so one that no episode uses could be taken for an episode's.
             stray = plan.dataset.layout != "v3.0" and name.startswith("videos/") and name.endswith(".mp4")
             if outdated or stray or not is_own(path, root):

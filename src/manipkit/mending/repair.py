@@ -5,21 +5,19 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from manipkit.core.errors import UsageError
+from manipkit.core.json_files import write_json
 from manipkit.core.paths import refuse_inside, user_path
 from manipkit.core.progress import Progress, silent
-from manipkit.core.workers import worker_count
+from manipkit.datasets.folder import require_empty
 from manipkit.datasets.hub import dataset_path
-from manipkit.datasets.manifest import write_json
 from manipkit.datasets.reader.opening import open_dataset
+from manipkit.datasets.repair_log import REPAIR_LOG_PATH
 from manipkit.mending import files, statistics, tables
 from manipkit.mending.data import write_data
 from manipkit.mending.plan import Plan, make_plan
 from manipkit.validation.codes import CODES
-from manipkit.validation.contract import read_contract
-from manipkit.validation.inspection import Inspection, Options
+from manipkit.validation.inspection import TOLERANCE_S, Inspection, Options
 from manipkit.validation.validate import report_of
-from manipkit.validation.videos import REPAIR_LOG_PATH
 
 
 def repair(
@@ -28,6 +26,7 @@ def repair(
     *,
     drop_episodes: bool = False,
     contract: str | os.PathLike[str] | None = None,
+    tolerance: float = TOLERANCE_S,
     workers: int | None = None,
     progress: Progress = silent,
 ) -> dict[str, Any]:
@@ -37,13 +36,8 @@ def repair(
     """
     root, out_root = dataset_path(dataset), user_path(out)
     refuse_inside(out_root, root)
-    if out_root.exists() and (not out_root.is_dir() or any(out_root.iterdir())):
-        raise UsageError(f"{out_root} is in use. Give a new or empty folder.")
-    options = Options(
-        read_contract(user_path(contract)) if contract is not None else {},
-        workers=worker_count(workers),
-        progress=progress,
-    )
+    require_empty(out_root)
+    options = Options.read(contract, tolerance, workers, progress)
     plan = make_plan(Inspection(root, options), drop_episodes)
 
     # It appears whole or not at all.
@@ -52,6 +46,9 @@ def repair(
     with tempfile.TemporaryDirectory(prefix=f".{target.name}-", dir=target.parent) as work:
         log = _write_copy(plan, Path(work, "copy"), progress)
         if target.exists():
+            require_empty(target)
+            for litter in target.iterdir():
+                litter.replace(Path(work, "copy", litter.name))
             target.rmdir()
         Path(work, "copy").rename(target)
     return report_of(out_root, Inspection(out_root, options)) | log

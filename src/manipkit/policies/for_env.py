@@ -1,6 +1,5 @@
 """A task's expert, for those who step a Gymnasium env themselves."""
 
-import pkgutil
 from collections.abc import Callable
 from typing import Any
 
@@ -17,11 +16,7 @@ def expert_for(env: gym.Env | gym.vector.VectorEnv) -> Callable[[], np.ndarray]:
     own: Any = env.unwrapped
     if not isinstance(getattr(own, "task", None), ArmTask):
         raise UsageError(f"{env} is not an arm env of manipkit's. For Push-T, use manipkit.PushTExpert.")
-    entry = entry_of(own.env_id)
-    if entry.expert is None:
-        raise UsageError(f"{entry.name} has no expert.")
-    expert, rows = (
-        pkgutil.resolve_name(entry.expert).for_task(own.task),
-        0 if isinstance(own, gym.Env) else slice(None),
-    )
-    return lambda: expert.act(own.world.state)[rows]
+    expert = entry_of(own.env_id).expert_type("Give a policy of your own.").for_task(own.task)
+    if isinstance(env, gym.Env):
+        return lambda: expert.act(own.present_state())[0]
+    return lambda: expert.act(own.world.state)

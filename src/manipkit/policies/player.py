@@ -2,14 +2,13 @@
 
 import itertools
 import os
-import pkgutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 from manipkit.core.batches import batched
 from manipkit.core.callables import load_callable, name_of
-from manipkit.core.errors import UsageError, check_count
+from manipkit.core.errors import UsageError
 from manipkit.core.paths import user_path
 from manipkit.policies.function import FunctionPolicy
 from manipkit.policies.learned.checkpoint import open_checkpoint
@@ -19,7 +18,7 @@ from manipkit.world.episode import Episode
 from manipkit.world.jobs import Job, as_jobs
 from manipkit.world.policy import Policy
 from manipkit.world.rollout import rollout
-from manipkit.world.task import LONGEST_EPISODE, Task, Until
+from manipkit.world.task import Task, Until
 
 PolicySpec = str | os.PathLike[str] | Callable[[Any], Any]
 
@@ -35,26 +34,24 @@ class Player:
         blank_cameras: bool = False,
         on_cluster: bool = False,
     ) -> None:
-        entry, settings = catalog.find_or_adopt(task), dict(keywords or {})
-        horizon = settings.get("max_episode_steps")
-        if not entry.is_foreign:
-            # These are keywords of `gym.make`, and not of the task.
-            settings = {
-                key: value for key, value in settings.items() if key not in ("max_episode_steps", "render_mode")
-            }
+        entry = catalog.find_or_adopt(task)
+        settings, horizon = catalog.split_keywords(entry, keywords)
+        is_function = callable(policy) or (isinstance(policy, str) and ":" in policy and not user_path(policy).exists())
+        for own in catalog.list_tasks():
+            if task in own.envs and not is_function:
+                raise UsageError(f"{task} is an env of the task {own.name}. Give that name.")
         self._expert: Any = None
         self._given: Policy | None = None
         self._travels = False
         self.task: Task
         if policy == "expert":
-            if entry.expert is None:
-                raise UsageError(f"{task} has no expert. Give --policy module:callable, or a task of `manipkit list`.")
-            self.task, self._expert = catalog.make_task(entry.env_id, settings), pkgutil.resolve_name(entry.expert)
-            self.policy_name, self.planner = "expert", self._expert.revision
-        elif callable(policy) or (isinstance(policy, str) and ":" in policy and not user_path(policy).exists()):
+            self._expert = entry.expert_type("Give --policy module:callable, or a task of `manipkit list`.")
             self.task = catalog.make_task(entry.env_id, settings)
-            self.policy_name = self.planner = name_of(policy) if callable(policy) else policy
-            self._given = FunctionPolicy(policy if callable(policy) else load_callable(policy), self.policy_name)
+            self.policy_name, self.planner = "expert", self._expert.revision
+        elif callable(policy) or is_function:
+            self.task = catalog.make_task(entry.env_id, settings)
+            self.policy_name = self.planner = name_of(policy) if callable(policy) else str(policy)
+            self._given = FunctionPolicy(policy if callable(policy) else load_callable(str(policy)), self.policy_name)
         else:
             checkpoint = open_checkpoint(policy, entry.name)
             self._given = learned = policy_in(checkpoint, task, settings)
@@ -64,8 +61,7 @@ class Player:
                 learned.blind, blank_cameras = True, False
         if blank_cameras:
             raise UsageError(f"Only a checkpoint that sees pictures can have them blanked, and {policy} is not one.")
-        self.horizon = self.task.horizon if horizon is None else horizon
-        check_count("max_episode_steps", self.horizon, 1, LONGEST_EPISODE)
+        self.horizon = self.task.horizon_or(horizon)
 
     def policy(self) -> Policy:
         return self._given or self._expert.for_task(self.task)

@@ -6,18 +6,18 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from manipkit.core.errors import IntegrityError, UsageError
+from manipkit.core.errors import UsageError
 from manipkit.core.extras import require
 from manipkit.core.paths import user_path
 from manipkit.core.progress import Progress, silent
-from manipkit.core.workers import worker_count
 from manipkit.datasets.hub import SCHEME, talking_to_hub
 from manipkit.datasets.lerobot import INFO_PATH
+from manipkit.datasets.manifest import OWN_FOLDER
 from manipkit.publishing.contents import own_and_other_files
-from manipkit.validation.inspection import Inspection, Options
+from manipkit.validation.inspection import TOLERANCE_S, Inspection, Options
 
 # Loaders find these by their pattern, so one that is left from a larger dataset would spoil this one.
-_REPLACED = ["data/*.parquet", "videos/*.mp4", "meta/episodes/*", "meta/goals/*", "meta/manipkit*"]
+_REPLACED = ["data/*.parquet", "videos/*.mp4", "meta/episodes/*", "meta/goals/*", f"{OWN_FOLDER}*"]
 
 
 def publish(
@@ -25,6 +25,8 @@ def publish(
     repo_id: str,
     *,
     public: bool = False,
+    contract: str | os.PathLike[str] | None = None,
+    tolerance: float = TOLERANCE_S,
     workers: int | None = None,
     progress: Progress = silent,
 ) -> dict[str, Any]:
@@ -36,12 +38,9 @@ def publish(
     root, repo_id = user_path(dataset), repo_id.removeprefix(SCHEME)
     if repo_id.count("/") != 1:
         raise UsageError(f"{repo_id!r} is no name of a repository. Give owner/name.")
-    inspection = Inspection(root, Options(workers=worker_count(workers), progress=progress))
-    report = inspection.findings.report()
-    if not report["ok"] or inspection.dataset is None:
-        raise IntegrityError(
-            f"Nothing was uploaded. {report['findings'][0]['message']} `manipkit validate` tells more."
-        )
+    inspection = Inspection(root, Options.read(contract, tolerance, workers, progress))
+    findings = inspection.require_valid("Nothing was uploaded.")
+    assert inspection.dataset
     files, left_out = own_and_other_files(inspection.dataset)
     if INFO_PATH not in files:
         raise UsageError(f"The metadata of {root} lies behind a link. Put the files themselves there.")
@@ -66,5 +65,5 @@ def publish(
         "tag": tag,
         "files": files,
         "left_out": left_out,
-        "findings": report["findings"],
+        "findings": findings,
     }

@@ -4,9 +4,8 @@ import json
 import shlex
 import textwrap
 
-from manipkit.datasets.manifest import MANIFEST_PATH, TELEOPERATION, Manifest
+from manipkit.datasets.manifest import MANIFEST_PATH, OWN_FOLDER, TELEOPERATION, Manifest
 from manipkit.recording.layouts.base import Layout
-from manipkit.tasks.catalog import FILES_FOLDER
 
 CARD_PATH = "README.md"
 _OPTIONS: tuple[str, ...] = ("format", "size", "until", "seed", "policy")
@@ -52,9 +51,11 @@ def _command(manifest: Manifest, layout: Layout) -> str:
     words += [f"--{name}={getattr(recipe, name)}" for name in options if getattr(recipe, name) is not None]
     words += ["--solved-only"] if recipe.solved_only else []
     settings = layout.task.settings.model_dump(mode="json", exclude_defaults=True)
-    settings |= {key: f"{FILES_FOLDER}/{recipe.settings[key]}" for key in layout.task.files()}
+    settings |= {key: f"{OWN_FOLDER}/{recipe.settings[key]}" for key in layout.task.files()}
     if recipe.max_episode_steps != layout.task.horizon:
         settings["max_episode_steps"] = recipe.max_episode_steps
     for key, value in settings.items():
         words += ["--set", f"{key}={json.dumps(value)}"]
+    if recipe.policy == TELEOPERATION and recipe.format != "lerobot":
+        return f"{shlex.join(words)}\nmanipkit export OUT EXPORTED --format={recipe.format}"
     return shlex.join(words)

@@ -10,15 +10,14 @@ from manipkit.core.errors import UsageError, check_count, unknown
 from manipkit.core.paths import user_path
 from manipkit.core.progress import Progress, silent
 from manipkit.core.seeding import seed_sequence
-from manipkit.core.workers import worker_count
 from manipkit.datasets.manifest import Recipe
 from manipkit.policies.player import Player, PolicySpec
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
 from manipkit.recording.recorder import Recorded, record
-from manipkit.tasks.carried import stored_settings
+from manipkit.tasks.stored import stored_settings
 from manipkit.world.episode import Episode
-from manipkit.world.jobs import Job
+from manipkit.world.jobs import Job, workers_for
 from manipkit.world.task import Until
 
 MOST_EPISODES = 10_000_000
@@ -68,6 +67,6 @@ def collect(
         start = operator.indexOf(seed_sequence(recipe.seed), last.seed) + 1 if last else 0
         return player.jobs(seed_sequence(recipe.seed), recipe.until, start, None if solved_only else episodes)
 
-    workers = 1 if player.task.uses_a_device else worker_count(workers)
+    workers = workers_for(player.task, workers)
     with runner_for(workers, ray) as runner:
         return record(user_path(out), recipe, layout, source, episodes, workers, progress, runner)

@@ -10,17 +10,15 @@ import numpy as np
 from manipkit.core.errors import UsageError
 from manipkit.core.paths import refuse_inside, user_path
 from manipkit.core.progress import Progress, silent
-from manipkit.core.workers import worker_count
 from manipkit.datasets.hub import dataset_path
 from manipkit.datasets.manifest import read_manifest
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
 from manipkit.recording.recorder import Recorded, record
-from manipkit.tasks import catalog
-from manipkit.tasks.carried import stored_settings
+from manipkit.tasks.stored import refuse_other_episodes, stored_settings, task_of
 from manipkit.world.archive import stored_episodes
 from manipkit.world.episode import Episode
-from manipkit.world.jobs import Job, as_jobs
+from manipkit.world.jobs import Job, as_jobs, workers_for
 from manipkit.world.replay import proved
 
 
@@ -42,9 +40,9 @@ def export(
     manifest = read_manifest(source_root)
     refuse_inside(out_root, source_root)
     original = manifest.recipe
-    before = catalog.task_of(original, source_root)
-    task = catalog.task_of(original, source_root, settings)
-    catalog.refuse_other_episodes(before, task, settings or {})
+    before = task_of(original, source_root)
+    task = task_of(original, source_root, settings)
+    refuse_other_episodes(before, task, settings or {})
     format = format or original.format
     if size is None and format == original.format and task.picture_size == before.picture_size:
         size = original.size
@@ -64,6 +62,6 @@ def export(
         layout,
         source,
         manifest.episodes,
-        1 if task.uses_a_device else worker_count(workers),
+        workers_for(task, workers),
         progress,
     )

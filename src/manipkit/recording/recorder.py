@@ -8,26 +8,26 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from manipkit.core.errors import IntegrityError, UsageError
+from manipkit.core.errors import UsageError
+from manipkit.core.json_files import write_json
 from manipkit.core.progress import Progress
 from manipkit.core.provenance import versions
 from manipkit.core.workers import Runner, run_jobs
 from manipkit.datasets.folder import Folder, claim, fingerprint
 from manipkit.datasets.manifest import (
     MANIFEST_PATH,
+    OWN_FOLDER,
     SHARD_EPISODES,
     Manifest,
     Recipe,
     ShardRecord,
     read_record,
     record_path,
-    write_json,
 )
 from manipkit.recording.card import CARD_PATH, card_text
 from manipkit.recording.layouts.base import Entry, Layout
 from manipkit.recording.resume import committed_so_far
-from manipkit.tasks.carried import carried_files
-from manipkit.tasks.catalog import FILES_FOLDER
+from manipkit.tasks.stored import carried_files
 from manipkit.validation.inspection import Inspection, Options
 from manipkit.world.archive import storable, stored_episodes, write_archive
 from manipkit.world.episode import Episode, is_solved
@@ -77,7 +77,9 @@ def record(
             recorder.extend(source, episodes, runner or partial(run_jobs, workers=workers))
         if not recorder.manifest.finished:
             recorder.finish()
-        findings = _validated(out, workers, progress)
+        # All were drawn and encoded alike, so decoding from more of them would show nothing new.
+        inspection = Inspection(out, Options(sampled_episodes=100, workers=workers, progress=progress))
+        findings = inspection.require_valid(f"{out} was written, but is not valid.")
     manifest = recorder.manifest
     size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file())
     return Recorded(
@@ -90,15 +92,6 @@ def record(
         size,
         findings,
     )
-
-
-def _validated(root: Path, workers: int, progress: Progress) -> list[dict[str, Any]]:
-    # All were drawn and encoded alike, so decoding from more of them would show nothing new.
-    report = Inspection(root, Options(sampled_episodes=100, workers=workers, progress=progress)).findings.report()
-    if not report["ok"]:
-        message = report["findings"][0]["message"]
-        raise IntegrityError(f"{root} was written, but is not valid. {message} `manipkit validate` tells more.")
-    return report["findings"]
 
 
 class _Recorder:
@@ -159,7 +152,7 @@ class _Recorder:
             totals = self._layout.write_shard(stage, shard, entries(), manifest.recipe)
             write_archive(stage, shard, episodes)
             for name, file in carried_files(self._layout.task).values() if shard == 0 else ():
-                stage.path(f"{FILES_FOLDER}/{name}").write_bytes(file.read())
+                stage.path(f"{OWN_FOLDER}/{name}").write_bytes(file.read())
             shard_record = ShardRecord(files=stage.fingerprints(), versions=versions(), totals=totals)
             write_json(stage.path(record_path(shard)), shard_record)
             manifest.finished, manifest.versions = False, versions()

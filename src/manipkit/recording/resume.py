@@ -7,6 +7,7 @@ from manipkit.core.errors import UsageError
 from manipkit.datasets.folder import fingerprint
 from manipkit.datasets.manifest import MANIFEST_PATH, Manifest, Recipe, read_manifest, read_record
 from manipkit.recording.card import CARD_PATH
+from manipkit.tasks.stored import default_settings
 
 
 def committed_so_far(root: Path, recipe: Recipe) -> Manifest:
@@ -41,7 +42,7 @@ def refuse_another_recipe(root: Path, stored: Recipe, asked: Recipe) -> None:
 def _differences(stored: Recipe, asked: Recipe) -> list[str]:
     def flat(recipe: Recipe) -> dict[str, object]:
         values: dict[str, Any] = recipe.model_dump(mode="json") | {"size": str(recipe.size)}
-        return values.pop("settings") | values
+        return default_settings(asked.task) | values.pop("settings") | values
 
     old, new = flat(stored), flat(asked)
     if old["policy"] != new["policy"]:

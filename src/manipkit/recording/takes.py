@@ -14,10 +14,11 @@ from pathlib import Path
 import filelock
 
 from manipkit.core.errors import UsageError
+from manipkit.core.json_files import read_model, write_json
 from manipkit.core.progress import Progress, silent
 from manipkit.core.seeding import seed_sequence
 from manipkit.datasets.folder import TAKES, Stage, claim
-from manipkit.datasets.manifest import Recipe, read_model, write_json
+from manipkit.datasets.manifest import Recipe
 from manipkit.recording.layouts.base import Layout
 from manipkit.recording.recorder import Recorded, record
 from manipkit.recording.resume import committed_so_far, refuse_another_recipe

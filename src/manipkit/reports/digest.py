@@ -12,7 +12,8 @@ from manipkit.datasets.manifest import MANIFEST_PATH, Manifest, read_manifest
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.opening import open_dataset
 from manipkit.datasets.reader.rows import Block, blocks
-from manipkit.tasks.catalog import list_tasks, task_of
+from manipkit.tasks.catalog import list_tasks
+from manipkit.tasks.stored import task_of
 from manipkit.world.task import Arrays
 
 _MOST_ROWS = 200_000  # Plotted of a distribution.

@@ -7,10 +7,12 @@ from typing import Any
 import pydantic
 
 from manipkit.core.errors import UsageError
+from manipkit.core.json_files import read_model
 from manipkit.core.progress import Progress
-from manipkit.datasets.manifest import read_model
+from manipkit.datasets.hub import dataset_name
 from manipkit.reports.acceptance import outcome_measures
 from manipkit.reports.digest import Digest, digest_of
+from manipkit.tasks.stored import default_settings
 from manipkit.world.task import Arrays
 
 
@@ -52,24 +54,25 @@ def pair_with(digest: Digest, path: Path, progress: Progress) -> Pairing:
     if path.is_dir():
         other = digest_of(path, progress)
         if not (digest.manifest and other.manifest):
-            return Pairing(path.name, digest.measures, other.measures, [])
+            return Pairing(dataset_name(path), digest.measures, other.measures, [])
         set_up, outcomes = other.manifest.recipe.model_dump(), other.outcomes
     else:
         set_up = read_model(path, _Evaluation, "Give a file that `manipkit eval --report` wrote.").model_dump()
         outcomes = set_up["per_episode"]
     if not digest.manifest:
         raise UsageError(
-            f"manipkit did not write {digest.dataset.root}, so it lacks the measures of an evaluation. "
-            "Hold it against another dataset."
+            f"{digest.dataset.root} is not a recording of one of manipkit's tasks, so it lacks the measures of "
+            "an evaluation. Hold it against another dataset."
         )
     own = digest.manifest.recipe.model_dump()
     if own["task"] != set_up["task"]:
         raise UsageError(f"{path} is of the task {set_up['task']}, and the dataset of {own['task']}.")
     mine, theirs = (
-        each["settings"] | {key: each[key] for key in ("policy", "max_episode_steps")} for each in (own, set_up)
+        default_settings(own["task"]) | each["settings"] | {key: each[key] for key in ("policy", "max_episode_steps")}
+        for each in (own, set_up)
     )
     differences = [f"{key}: {mine[key]} against {theirs.get(key)}" for key in mine if mine[key] != theirs.get(key)]
     reasons = sorted({reason for row in (*digest.outcomes, *outcomes) for reason in row["releases"]})
     return Pairing(
-        path.name, outcome_measures(digest.outcomes, reasons), outcome_measures(outcomes, reasons), differences
+        dataset_name(path), outcome_measures(digest.outcomes, reasons), outcome_measures(outcomes, reasons), differences
     )

@@ -8,8 +8,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from manipkit.core.errors import UsageError
-from manipkit.core.paths import output_file
+from manipkit.core.paths import output_file, refuse_inside
 from manipkit.core.progress import Progress, silent
 from manipkit.datasets.hub import dataset_name, dataset_path
 from manipkit.reports import acceptance
@@ -30,12 +29,11 @@ def report(
 
     Returns the page's `path`, a row of `comparisons` for each measure, and `ok`: whether none of them shifted.
     """
-    path = output_file(out)
-    if path.exists() and path.suffix.lower() not in (".html", ".htm"):
-        raise UsageError(f"{path} exists, and is not an HTML page. Give a name that ends in .html.")
+    path, root = output_file(out, ".html"), dataset_path(dataset)
+    refuse_inside(path, root)
     # Damaged values are left out of the plots. Naming them is the validator's job.
     with np.errstate(all="ignore"):
-        digest = digest_of(dataset_path(dataset), progress)
+        digest = digest_of(root, progress)
         pairing = None if against is None else pair_with(digest, dataset_path(against), progress)
         comparisons = acceptance.compare(pairing.sample, pairing.reference) if pairing else []
         figures = plots(digest, pairing)
@@ -52,7 +50,7 @@ def report(
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(page, "utf-8", errors="replace")
     rows = [dataclasses.asdict(comparison) for comparison in comparisons]
-    return {"ok": not any(row["shifted"] for row in rows), "path": path, "comparisons": rows}
+    return {"ok": not any(row["shifted"] for row in rows), "path": str(path), "comparisons": rows}
 
 
 def _facts(digest: Digest) -> dict[str, str]:

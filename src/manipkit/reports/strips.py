@@ -61,10 +61,9 @@ def _strip(digest: Digest, row: int, stories: dict[int, str]) -> Strip:
         verdict = f"solved in {outcome['solved_step']} steps" if outcome["solved"] else "not solved"
         title, shown = f"Episode {index}, seed {outcome['seed']}: {verdict}", min(length, outcome["length"] + 1)
     frames = np.unique(np.linspace(0, shown - 1, _FRAMES).round().astype(int)).tolist()
-    tasks = dataset.episodes.tasks[row] if dataset.episodes.tasks else ""
-    text = stories.get(index) or (" ".join(map(str, tasks)) if isinstance(tasks, list) else str(tasks or ""))
-    colour = [name for name, feature in dataset.cameras(*PICTURES).items() if not feature.is_depth]
-    names = list(dataset.episodes.videos if dataset.layout == "lewm" else colour)[:_CAMERAS]
+    text = stories.get(index) or "; ".join(dataset.episodes.tasks_of(row))
+    depths = {name for name, feature in dataset.cameras(*PICTURES).items() if feature.is_depth}
+    names = [name for name in dataset.shown_cameras if name not in depths][:_CAMERAS]
     return Strip(
         title, text, frames, {name: list(map(_data_url, pictures(dataset, name, row, frames))) for name in names}
     )

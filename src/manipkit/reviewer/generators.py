@@ -1,4 +1,4 @@
-"""The random generators that an env holds, however indirectly."""
+"""The random generators that an env holds, however indirectly, and the global ones."""
 
 import contextlib
 import pickle
@@ -53,3 +53,22 @@ def _state(generator: Any) -> Any:
     if isinstance(generator, np.random.Generator):
         return generator.bit_generator.state
     return generator.getstate() if isinstance(generator, random.Random) else generator.get_state()
+
+
+def global_random_state() -> tuple[Any, ...]:
+    _, keys, *rest = np.random.get_state()  # noqa: NPY002
+    return random.getstate(), np.asarray(keys).tobytes(), *rest
+
+
+@contextlib.contextmanager
+def global_generators(seed: int | None = None) -> Iterator[None]:
+    """Seeds Python's and NumPy's for the block, if asked, and leaves the caller's as they were."""
+    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    if seed is not None:
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002

@@ -5,8 +5,8 @@ import itertools
 import gymnasium as gym
 import numpy as np
 
-from manipkit.reviewer.generators import states_of
-from manipkit.reviewer.subject import Skip, Subject, first_difference, global_generators, global_random_state, play
+from manipkit.reviewer.generators import global_generators, global_random_state, states_of
+from manipkit.reviewer.subject import Skip, Subject, first_difference, play
 from manipkit.reviewer.values import Flat, changed, frozen
 
 _STEPS, _SEEDS = 60, 8

@@ -13,11 +13,12 @@ import gymnasium as gym
 from manipkit.core.callables import describe_exception, importable_env_id, load_callable, name_of
 from manipkit.core.errors import UsageError
 from manipkit.core.findings import Findings
+from manipkit.core.json_files import write_json
 from manipkit.core.paths import output_file
-from manipkit.datasets.manifest import write_json
-from manipkit.reviewer import api, probes, repeatability, sources, time_limit, vector
+from manipkit.reviewer import api, freshness, leaks, repeatability, sources, time_limit, vector
 from manipkit.reviewer.codes import CODES
-from manipkit.reviewer.subject import Skip, Subject, global_generators
+from manipkit.reviewer.generators import global_generators
+from manipkit.reviewer.subject import Skip, Subject
 from manipkit.tasks.catalog import list_tasks
 
 CHECKS = {
@@ -26,9 +27,9 @@ CHECKS = {
     "time-limit": time_limit.check_time_limit,
     "replay": repeatability.check_replay,
     "clean-reset": repeatability.check_clean_reset,
-    "freshness": probes.check_freshness,
+    "freshness": freshness.check_freshness,
     "sources": sources.check_sources,
-    "leaks": probes.check_leaks,
+    "leaks": leaks.check_leaks,
     "vector": vector.check_vector,
 }
 
@@ -46,6 +47,7 @@ def review(
     report_path = None if report is None else output_file(report)
     name, findings = env if isinstance(env, str) else name_of(env), Findings(CODES)
     subject, skipped = Subject(partial(_maker(env), **(settings or {})), findings), {}
+    first_to_raise = ""
     # Gymnasium's own warnings would repeat the findings, and a caller's filter could turn them into errors.
     with global_generators(), warnings.catch_warnings(action="ignore"), contextlib.closing(_first(subject, name)):
         for check, function in CHECKS.items():
@@ -55,11 +57,14 @@ def review(
                 skipped[check] = str(reason)
             except Exception as error:
                 findings.add("raised", describe_exception(error).rstrip("."), "none")
+                first_to_raise = first_to_raise or check
                 skipped[check] = f"the env raised {type(error).__name__}"
 
     result = findings.report()
     for finding in result["findings"]:
         finding["check"] = next((check for check in CHECKS if finding["code"].startswith(check)), "api")
+        if finding["code"] == "raised":
+            finding["check"] = first_to_raise
     failed = {finding["check"] for finding in result["findings"] if finding["severity"] == "error"}
     statuses = {check: "failed" if check in failed else "skipped" if check in skipped else "passed" for check in CHECKS}
     result["checked"] = [check for check in CHECKS if statuses[check] != "skipped"]
@@ -68,7 +73,6 @@ def review(
     ]
     result |= {"env": name, "checks": statuses}
     if report_path:
-        report_path.parent.mkdir(parents=True, exist_ok=True)
         write_json(report_path, result)
     return result
 

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import itertools
-import random
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -82,22 +81,3 @@ def first_difference(trace: list[Flat], other: list[Flat]) -> str | None:
         for key, how in changed(*pair).items():
             return f"{how} in {key} {f'at step {step}' if step else 'at the reset'}"
     return None
-
-
-def global_random_state() -> tuple[Any, ...]:
-    _, keys, *rest = np.random.get_state()  # noqa: NPY002
-    return random.getstate(), np.asarray(keys).tobytes(), *rest
-
-
-@contextlib.contextmanager
-def global_generators(seed: int | None = None) -> Iterator[None]:
-    """Seeds Python's and NumPy's for the block, if asked, and leaves the caller's as they were."""
-    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
-    if seed is not None:
-        random.seed(seed)
-        np.random.seed(seed)  # noqa: NPY002
-    try:
-        yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)  # noqa: NPY002

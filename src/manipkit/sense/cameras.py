@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pydantic
@@ -11,12 +11,12 @@ from pydantic import Field
 
 from manipkit.core import poses
 from manipkit.core.errors import UsageError, unknown
-from manipkit.core.sizes import LARGEST, Size
+from manipkit.core.settings import Side
+from manipkit.core.sizes import Size
 
 DEFAULT_CAMERAS = ("base_camera", "hand_camera")
 MOST_CAMERAS = 64
 
-Side = Annotated[int, Field(ge=1, le=LARGEST)]
 Point = tuple[float, float, float]
 _PLACING = {"pose", "eye", "target", "up", "mount"}
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from manipkit.core import poses
-from manipkit.core.errors import unknown
 from manipkit.core.sizes import Size
 from manipkit.render.spatial.renderer import Pictures, Renderer, Stage, lenses
 from manipkit.render.spatial.skeleton import Skeleton
@@ -39,8 +38,6 @@ class Vision:
 
     def mounting(self, camera: Camera) -> tuple[int, np.ndarray]:
         if camera not in self._mounted:
-            if camera.mount not in self._mounts:
-                raise unknown("camera mount", camera.mount, filter(None, self._mounts))
             self._mounted[camera] = self._mounts[camera.mount], camera.mounted_pose()
         return self._mounted[camera]
 

@@ -9,21 +9,17 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import metadata
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gymnasium.envs.registration import parse_env_id, registry
 
 from manipkit.core.errors import UsageError, unknown
-from manipkit.tasks.carried import with_carried_files
 
 if TYPE_CHECKING:
-    from manipkit.datasets.manifest import Recipe
     from manipkit.world.task import Task
 
 PLUGINS = "manipkit.tasks"  # The group of entry points.
 _FOREIGN = "gym:"
-FILES_FOLDER = "meta/manipkit"  # Where a dataset keeps the files that its settings name.
 
 
 @dataclass(frozen=True)
@@ -47,6 +43,11 @@ class Entry:
     @property
     def is_foreign(self) -> bool:
         return self.env_id.startswith(_FOREIGN)
+
+    def expert_type(self, mend: str) -> Any:
+        if self.expert is None:
+            raise UsageError(f"{self.name} has no expert. {mend}")
+        return pkgutil.resolve_name(self.expert)
 
 
 _OWN = (
@@ -150,18 +151,11 @@ def make_task(env_id: str, keywords: Mapping[str, Any]) -> Task:
     return kind(kind.settings_type.read(keywords))
 
 
-def task_of(recipe: Recipe, root: Path, changes: Mapping[str, Any] | None = None) -> Task:
-    """The task that the dataset in `root` was recorded in."""
-    entry, settings = find_or_adopt(recipe.task), recipe.settings
-    if not entry.is_foreign:
-        settings = with_carried_files(task_type(entry.env_id), settings, root / FILES_FOLDER)
-    return make_task(entry.env_id, {**settings, **(changes or {})})
-
-
-def refuse_other_episodes(recorded: Task, changed: Task, changes: Mapping[str, Any]) -> None:
-    for key in changes.keys() - set(changed.looks):
-        if getattr(recorded.settings, key, None) != getattr(changed.settings, key):
-            raise UsageError(
-                f"Another {key} would change the episodes, which are only replayed. Use collect for that. "
-                f"These can be set: {', '.join(changed.looks)}."
-            )
+def split_keywords(entry: Entry, keywords: Mapping[str, Any] | None) -> tuple[dict[str, Any], Any]:
+    """The task's own, and the time limit if one is given. Someone else's env takes them all."""
+    settings = dict(keywords or {})
+    if entry.is_foreign:
+        return settings, settings.get("max_episode_steps")
+    if (mode := settings.pop("render_mode", None)) not in (None, "rgb_array"):
+        raise unknown("render_mode", mode, ["rgb_array"])
+    return settings, settings.pop("max_episode_steps", None)

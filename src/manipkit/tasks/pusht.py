@@ -12,17 +12,17 @@ from manipkit.core import tee
 from manipkit.core.errors import UsageError
 from manipkit.core.plane import corners, rotor, wrapped
 from manipkit.core.seeding import Streams
+from manipkit.core.settings import Number, Settings, Side
 from manipkit.core.signals import Signal
-from manipkit.core.sizes import LARGEST, Size
+from manipkit.core.sizes import Size
 from manipkit.render.planar.renderer import mark_target, render
 from manipkit.sim.planar.engine import SETUP, PlanarSim
-from manipkit.world.task import Arrays, Count, Feed, Number, Observation, Settings, Task
+from manipkit.world.task import Arrays, Feed, Observation, Task
 from manipkit.world.world import ACTION_LIMIT, as_numbers
 
 _PUSHER = Signal((2,), "float64", 0, tee.ARENA, "px", "encoders", ("x", "y"))
 KEYPOINTS = np.array([corner for piece in tee.PIECES for corner in corners(piece, 0j, 1 + 0j)])
 
-Side = Annotated[Count, Field(le=LARGEST, description=f"a whole number of pixels from 1 to {LARGEST}")]
 InArena = Annotated[Number, Field(ge=0, le=tee.ARENA)]
 NearTee = Annotated[Number, Field(ge=-tee.ARENA, le=tee.ARENA)]
 
@@ -35,6 +35,10 @@ class PlanarSettings(Settings):
     )
     block_cog: tuple[NearTee, NearTee] | None = Field(None, description="[x, y] in the T's frame")
     damping: Number | None = Field(None, ge=0, le=1, description="a number from 0 to 1")
+
+    @property
+    def cog(self) -> complex:
+        return complex(*self.block_cog) if self.block_cog else tee.CENTRE
 
 
 class PushTSettings(PlanarSettings):
@@ -55,18 +59,9 @@ class PlanarTask(Task):
     robot = "pusht"
     fps = tee.CONTROL_HZ
     horizon = 200
-    state_keywords: ClassVar[dict[str, Any]] = {"obs_type": "environment_state_agent_pos"}
     recorded = {"observation.state": _PUSHER}  # noqa: RUF012
 
     settings: PlanarSettings
-
-    @classmethod
-    def camera_keywords(cls, size: Size) -> dict[str, Any]:
-        return {"obs_type": "pixels_agent_pos", "observation_width": size.width, "observation_height": size.height}
-
-    @property
-    def block_cog(self) -> complex:
-        return complex(*self.settings.block_cog) if self.settings.block_cog else tee.CENTRE
 
     def make_sim(self, worlds: int) -> PlanarSim:
         return PlanarSim(worlds)
@@ -82,7 +77,7 @@ class PlanarTask(Task):
         setup = np.zeros((), SETUP)
         setup["pusher_pos"], setup["block_pose"] = start[:2], start[2:5]
         setup["goal_pose"], setup["goal_pusher"] = goal, (parked.real, parked.imag, 0, 0)
-        setup["block_cog"] = self.block_cog.real, self.block_cog.imag
+        setup["block_cog"] = self.settings.cog.real, self.settings.cog.imag
         setup["friction"], setup["damping"] = self.settings.contact_friction, self.settings.damping or 0
         return setup
 
@@ -91,7 +86,7 @@ class PlanarTask(Task):
         block = complex(rng.integers(100, 400), rng.integers(100, 400))
         angle = rng.uniform(-math.pi, math.pi)
         # gym-pusht places the T upright and then turns it about its centre of gravity.
-        origin = block + self.block_cog - self.block_cog * rotor(angle)
+        origin = block + self.settings.cog - self.settings.cog * rotor(angle)
         return np.array([*pusher, origin.real, origin.imag, angle])
 
     def solved(self, state: np.ndarray) -> np.ndarray:
@@ -141,10 +136,15 @@ class PlanarTask(Task):
 class PushT(PlanarTask):
     settings_type = PushTSettings
     looks = tuple(key for key in PushTSettings.model_fields if key not in PlanarSettings.model_fields)
+    state_keywords: ClassVar[dict[str, Any]] = {"obs_type": "environment_state_agent_pos"}
     action = Signal((2,), "float32", 0, tee.ARENA, "px", "the pusher's target", ("x", "y"))
 
     settings: PushTSettings
     picture_size: Size
+
+    @classmethod
+    def camera_keywords(cls, size: Size) -> dict[str, Any]:
+        return {"obs_type": "pixels_agent_pos", "observation_width": size.width, "observation_height": size.height}
 
     def __init__(self, settings: PushTSettings) -> None:
         self.settings = settings

@@ -28,7 +28,7 @@ class Lessons:
         """One for each step. Chunks that would run past the end repeat the last label."""
         states, codec, steps = episode.states[:-1], self._codec, np.arange(len(episode))
         leaves = leaves_of(self._task.observe(states))
-        past = np.vstack([np.full((1, codec.past_size), np.nan), codec.remember(leaves, episode.actions)[:-1]])
+        past = np.vstack([codec.no_past(1), codec.remember(leaves, episode.actions)[:-1]])
         chunks = labels[np.minimum(steps[:, None] + np.arange(self._chunk), steps[-1])]
         rows = {VECTOR: codec.vector(leaves, past), TARGET: codec.encode(leaves, chunks)}
         if codec.cameras:

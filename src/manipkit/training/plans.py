@@ -8,14 +8,17 @@ from pydantic import BeforeValidator, Field
 
 from manipkit.core.errors import UsageError
 from manipkit.core.seeding import VALIDATION_SEEDS
+from manipkit.core.settings import Count, Settings, Whole, as_list, as_text
+from manipkit.core.sizes import video_size
 from manipkit.policies.learned.card import Architecture, Hidden, Modes, Steps
-from manipkit.world.task import Count, Settings, Whole, as_text
 
 _COUNT = "a whole number from 1 to 1,000,000,000"
 
 
-def _as_list(given: Any) -> Any:
-    return given.split(",") if isinstance(given, str) else given
+def _as_size(given: Any) -> int | str:
+    """One form for each, so that a resumed run knows it again."""
+    size = video_size(given)
+    return size.width if size.width == size.height else str(size)
 
 
 class Plan(Settings):
@@ -44,8 +47,9 @@ class TeacherPlan(Plan):
 
 class ImitationPlan(Plan):
     updates: Count = Field(20_000, le=10**9, description=_COUNT)
+    size: Annotated[Any, BeforeValidator(_as_size)] = 64
     actor: Literal["mlp", "transformer"] = Field("mlp", description="mlp or transformer")
-    hidden: Annotated[Hidden | None, BeforeValidator(_as_list)] = Field(
+    hidden: Annotated[Hidden | None, BeforeValidator(as_list)] = Field(
         None, description="up to 16 widths from 1 to 4,096"
     )
     chunk: Steps | None = Field(None, description="a number of steps from 1 to 100")
@@ -72,9 +76,7 @@ class StudentPlan(ImitationPlan):
         "expert", description="expert, a shipped policy's name or a checkpoint's folder"
     )
     episodes: Count = Field(2000, le=10**9, description=_COUNT)
-    size: Any = 64
 
 
 class BcPlan(ImitationPlan):
     see: Literal["state", "cameras"] = Field("state", description="state or cameras")
-    size: Any = 64

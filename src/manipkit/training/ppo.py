@@ -2,6 +2,7 @@
 
 import collections
 import statistics
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,13 +26,26 @@ _CLONED = {"learning_rate": 1e-5, "entropy_coef": 0.0}
 _CLONE_DEVIATION, _CRITIC_ROUNDS = 0.1, 25
 
 
+def widths(has_pictures: bool) -> tuple[int, ...]:
+    """Of the actor's MLP, and of the critic."""
+    return (128, 128) if has_pictures else (256, 128, 64)
+
+
 class Ppo(Learner):
     stage, may_regress = "PPO", True
 
     def __init__(
-        self, env_id: str, pupil: LearnedPolicy, state_task: Task, frames: int, worlds: int, is_clone: bool
+        self,
+        env_id: str,
+        pupil: LearnedPolicy,
+        state_task: Task,
+        frames: int,
+        worlds: int,
+        is_clone: bool,
+        annealed: Mapping[str, Sequence[float]],
     ) -> None:
         self.rounds, self._is_clone = -(-frames // (worlds * _STEPS)), is_clone
+        self._annealed = annealed
         self._adapter = Adapter(env_id, pupil, state_task, worlds)
         self._adapter.start(list(range(worlds)), np.random.default_rng(0))
         self._task, self._has_started = self._adapter.env.task, False
@@ -40,10 +54,9 @@ class Ppo(Learner):
         self._recent = collections.deque[bool](maxlen=200)
 
         seen, device = self._adapter.get_observations(), pupil.actor.standardiser.mean.device
-        widths = (128, 128) if pupil.codec.cameras else (256, 128, 64)
         self._ppo = PPO(
             Explorer(pupil.actor, _CLONE_DEVIATION if is_clone else 1.0, adapts=not is_clone),
-            MLPModel(seen, {CRITIC: [CRITIC]}, CRITIC, 1, widths, obs_normalization=True),
+            MLPModel(seen, {CRITIC: [CRITIC]}, CRITIC, 1, widths(bool(pupil.codec.cameras)), obs_normalization=True),
             RolloutStorage("rl", worlds, _STEPS, seen, [pupil.codec.action_size], device),
             num_learning_epochs=5,
             num_mini_batches=4,
@@ -59,7 +72,7 @@ class Ppo(Learner):
 
     def learn(self, number: int, rng: np.random.Generator) -> dict[str, float]:
         adapter, ppo, reward = self._adapter, self._ppo, 0.0
-        annealed = {key: each[len(each) * number // self.rounds] for key, each in self._task.annealed.items()}
+        annealed = {key: each[len(each) * number // self.rounds] for key, each in self._annealed.items()}
         self._task.tune(**annealed, **self._scaled())
         if not self._has_started:
             adapter.start(training_seeds(rng, adapter.num_envs), rng)

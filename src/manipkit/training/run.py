@@ -13,15 +13,16 @@ import torch
 from torch.utils.tensorboard import SummaryWriter
 
 from manipkit.core.errors import ManipkitError, UsageError
+from manipkit.core.json_files import write_json
 from manipkit.core.parcels import sha256_of
 from manipkit.core.progress import Progress
 from manipkit.core.seeding import VALIDATION_SEEDS
 from manipkit.datasets.folder import Folder, Stage, claim
-from manipkit.datasets.manifest import write_json
 from manipkit.policies.learned.card import CARD, WEIGHTS, Card, Point, read_card
 from manipkit.policies.learned.checkpoint import open_checkpoint
-from manipkit.policies.learned.policy import LearnedPolicy, read_tensors, stored_policy
-from manipkit.tasks.carried import carried_files
+from manipkit.policies.learned.policy import LearnedPolicy
+from manipkit.policies.learned.weights import read_tensors, stored_policy
+from manipkit.tasks.stored import carried_files, default_settings
 from manipkit.training.film import FILM, write_film
 from manipkit.training.learner import Learner, Tensors
 from manipkit.training.plans import Plan
@@ -48,8 +49,9 @@ def run(out: Path, card: Card, policy: LearnedPolicy, learners: list[Learner], p
 
 def _resumed(out: Path, wanted: Card) -> Card:
     card = read_card(out)
+    defaults = default_settings(wanted.contract.task)
     found, asked = (
-        {**each.training.plan, **each.settings, **dict(each.architecture), "contract": each.contract}
+        {**defaults, **each.training.plan, **each.settings, **dict(each.architecture), "contract": each.contract}
         for each in (card, wanted)
     )
     for key in asked:

@@ -1,6 +1,5 @@
 """Puts together the task, the actor and the learners of each kind of training."""
 
-import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -16,11 +15,12 @@ from manipkit.policies.learned.checkpoint import open_checkpoint
 from manipkit.policies.learned.loading import policy_in
 from manipkit.policies.learned.policy import LearnedPolicy, codec_for, new_policy
 from manipkit.tasks import catalog
+from manipkit.tasks.stored import refuse_other_episodes, task_of
 from manipkit.training.cloning import Cloning
 from manipkit.training.dagger import Dagger
 from manipkit.training.learner import Learner
 from manipkit.training.plans import BcPlan, StudentPlan, TeacherPlan
-from manipkit.training.ppo import Ppo
+from manipkit.training.ppo import Ppo, widths
 from manipkit.world.policy import Policy
 from manipkit.world.task import Task
 
@@ -41,10 +41,8 @@ class Setup:
             self.pupil.task.keep_pictures_on_device()
         self.state_task = self._variant(task.state_keywords, 0.0)
 
-    def expert(self) -> Policy:
-        if self.entry.expert is None:
-            raise UsageError(f"{self.entry.name} has no expert. Give --start scratch, or a checkpoint as --teacher.")
-        return pkgutil.resolve_name(self.entry.expert).for_task(self.pupil.task)
+    def expert(self, mend: str) -> Policy:
+        return self.entry.expert_type(mend).for_task(self.pupil.task)
 
     def _variant(self, changes: Keywords, noise: float) -> Task:
         settings = {**dict(self.policy.task.settings), **changes}
@@ -61,15 +59,18 @@ def teacher(name: str, plan: TeacherPlan, settings: Keywords, progress: Progress
     setup = Setup(
         entry,
         task,
-        lambda has_pictures: Architecture(hidden=(128, 128) if has_pictures else (256, 128, 64)),
+        lambda has_pictures: Architecture(hidden=widths(has_pictures)),
         noisy="observation_noise" not in settings,
     )
     pupil, state_task = setup.pupil, setup.state_task
     if is_clone:
-        setup.learners.append(Dagger(pupil, state_task, plan.clone_updates, setup.expert(), plan.clone_episodes))
+        expert = setup.expert("Give --start scratch.")
+        setup.learners.append(Dagger(pupil, state_task, plan.clone_updates, expert, plan.clone_episodes))
     if plan.frames:
         worlds = plan.worlds or (64 if pupil.codec.cameras else 256)
-        setup.learners.append(Ppo(entry.env_id, pupil, state_task, plan.frames, worlds, is_clone))
+        annealed = {key: values for key, values in task.annealed.items() if key not in settings}
+        setup.sources |= {"annealed": list(annealed)}
+        setup.learners.append(Ppo(entry.env_id, pupil, state_task, plan.frames, worlds, is_clone, annealed))
     return setup
 
 
@@ -90,20 +91,26 @@ def student(name: str, plan: StudentPlan, settings: Keywords, progress: Progress
                 f"The teacher cannot label states outside its own range: the student's {difference}. "
                 "Narrow the student's with --set, or train a teacher on the wider one."
             )
-    setup = Setup(entry, task, plan.architecture, noisy="observation_noise" not in settings)
+    has_own_noise = "observation_noise" in settings or preset.get("observation_noise")
+    setup = Setup(entry, task, plan.architecture, noisy=not has_own_noise)
     setup.sources |= {"teacher": checkpoint.revision if checkpoint else "expert"}
-    setup.learners = [Dagger(setup.pupil, setup.state_task, plan.updates, learned or setup.expert(), plan.episodes)]
+    labeller = learned or setup.expert("Give a checkpoint as --teacher.")
+    setup.learners = [Dagger(setup.pupil, setup.state_task, plan.updates, labeller, plan.episodes)]
     return setup
 
 
 def bc(dataset: str, plan: BcPlan, settings: Keywords, progress: Progress) -> Setup:
     manifest = read_manifest(root := dataset_path(dataset))
+    if catalog.is_foreign(manifest.recipe.task):
+        raise UsageError(
+            f"{root} is of {manifest.recipe.task}, and only the tasks of `manipkit list` can be trained for."
+        )
     if not manifest.solved:
         raise UsageError(f"{root} holds no solved episode to learn from. Record some with `manipkit collect`.")
-    entry, recorded = catalog.find(manifest.recipe.task), catalog.task_of(manifest.recipe, root)
+    entry, recorded = catalog.find(manifest.recipe.task), task_of(manifest.recipe, root)
     seen = recorded.state_keywords if plan.see == "state" else recorded.camera_keywords(video_size(plan.size))
-    task = catalog.task_of(manifest.recipe, root, {**seen, **settings})
-    catalog.refuse_other_episodes(recorded, task, settings)
+    task = task_of(manifest.recipe, root, {**seen, **settings})
+    refuse_other_episodes(recorded, task, settings)
     setup = Setup(entry, task, plan.architecture, noisy=False)
     setup.sources |= {"dataset": manifest.recipe.model_dump(mode="json"), "episodes": manifest.episodes}
     setup.learners = [Cloning(setup.pupil, setup.state_task, plan.updates, root, manifest, progress)]

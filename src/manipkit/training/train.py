@@ -14,7 +14,7 @@ from manipkit.core.provenance import versions
 from manipkit.core.threads import usable_cores
 from manipkit.policies.learned.card import Card, Training
 from manipkit.policies.learned.contract import Contract
-from manipkit.tasks.carried import stored_settings
+from manipkit.tasks.stored import stored_settings
 from manipkit.training.plans import BcPlan, Plan, StudentPlan, TeacherPlan
 
 _PLANS: dict[str, type[Plan]] = {"teacher": TeacherPlan, "student": StudentPlan, "bc": BcPlan}

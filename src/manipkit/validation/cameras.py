@@ -16,9 +16,9 @@ from manipkit.datasets import lerobot
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.info import PICTURES
 from manipkit.validation.looks import Look, choose_frames, look_at_images, look_at_video
-from manipkit.validation.motion import MOVED, inverse_spread
+from manipkit.validation.motion import MOVED
 from manipkit.validation.placement import Placement
-from manipkit.validation.rows import Rows
+from manipkit.validation.rows import Rows, inverse_spread
 from manipkit.validation.stated_stats import Stated
 from manipkit.validation.videos import Videos
 
@@ -42,7 +42,7 @@ class Cameras:
         self._frames = choose_frames(counts, int(pixels), most_episodes)
         self._states: dict[int, np.ndarray] = {}
         self.is_sampled = (chosen := sum(map(len, self._frames.values()))) < counts.sum()
-        if self.is_sampled:
+        if self.is_sampled and (pixels or dataset.episodes.videos):
             findings.skipped["decoding every frame"] = (
                 f"{chosen:,} of {counts.sum():,} were sampled; --decode-all does all"
             )

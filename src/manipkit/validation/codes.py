@@ -7,7 +7,7 @@ _RESTORE = "Restore the file from a copy, or drop its episodes with `manipkit re
 _DROP = "Restore the episode, or drop it with `manipkit repair --drop-episodes`."
 _EDIT_INFO = "Correct meta/info.json, or write the data as it declares."
 _LOOK = "Look at the episode, and record it again or delete it."
-_EXPORT = "Write the dataset again with `manipkit export`."
+EXPORT = "Write the dataset again with `manipkit export`."
 _SPLITS = "Correct meta/info.json. `manipkit repair` makes a lone split hold every episode."
 _NONE = "Nothing needs doing."
 
@@ -124,16 +124,16 @@ KINDS = {
         "snapshot-null": Code("note", "The loader could not read these masked nulls.", "Store any number there."),
     },
     "The lewm layout, and replay": {
-        "lewm-goal": Code("error", "A goal picture is missing or wrong.", _EXPORT),
-        "lewm-plan": Code("error", "An episode's plans are missing or misnumbered.", _EXPORT),
-        "lewm-narrative": Code("error", "An episode has no narrative, or several.", _EXPORT),
-        "lewm-configs": Code("error", "The two frame tables, or their pictures and the video, disagree.", _EXPORT),
-        "lewm-derived": Code("error", "A derived value does not follow from its definition.", _EXPORT),
-        "lewm-pd-replay": Code("error", "The pusher's positions do not follow from its targets.", _EXPORT),
-        "lewm-h5": Code("error", "pusht.h5 disagrees with the tables.", _EXPORT),
+        "lewm-goal": Code("error", "A goal picture is missing or wrong.", EXPORT),
+        "lewm-plan": Code("error", "An episode's plans are missing or misnumbered.", EXPORT),
+        "lewm-narrative": Code("error", "An episode has no narrative, or several.", EXPORT),
+        "lewm-configs": Code("error", "The two frame tables, or their pictures and the video, disagree.", EXPORT),
+        "lewm-derived": Code("error", "A derived value does not follow from its definition.", EXPORT),
+        "lewm-pd-replay": Code("error", "The pusher's positions do not follow from its targets.", EXPORT),
+        "lewm-h5": Code("error", "pusht.h5 disagrees with the tables.", EXPORT),
         "replay-archive": Code("error", "The stored seeds, actions and states do not replay.", "Record it again."),
-        "replay-rows": Code("error", "A value differs from the replay.", _EXPORT),
-        "replay-picture": Code("error", "A picture differs from the replay.", _EXPORT),
+        "replay-rows": Code("error", "A value differs from the replay.", EXPORT),
+        "replay-picture": Code("error", "A picture differs from the replay.", EXPORT),
     },
 }
 

@@ -2,15 +2,20 @@
 
 import collections
 import contextlib
+import math
+import os
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
-from manipkit.core.errors import UsageError
+from manipkit.core.errors import IntegrityError, UsageError
 from manipkit.core.findings import Findings
+from manipkit.core.paths import user_path
 from manipkit.core.progress import Progress, silent
+from manipkit.core.workers import worker_count
 from manipkit.datasets.manifest import MANIFEST_PATH, read_manifest
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.episodes import LEWM_VIDEO
@@ -21,7 +26,8 @@ from manipkit.validation import metadata, motion, tasks
 from manipkit.validation.cameras import Cameras
 from manipkit.validation.census import take_census
 from manipkit.validation.codes import CODES
-from manipkit.validation.contract import Contract, binding_terms
+from manipkit.validation.contract import Contract, binding_terms, read_contract
+from manipkit.validation.duplicates import Duplicates
 from manipkit.validation.placement import Placement
 from manipkit.validation.rows import RowCheck, Rows
 from manipkit.validation.stated_stats import Stated, read_stated
@@ -30,7 +36,7 @@ from manipkit.validation.timestamps import check_timestamps
 from manipkit.validation.values import Values
 from manipkit.validation.videos import Videos
 
-SAMPLED_EPISODES = 1000
+SAMPLED_EPISODES, TOLERANCE_S = 1000, 1e-4
 _NOT_IN_A_SNAPSHOT = ("tasks", "statistics", "videos", "pictures")
 
 
@@ -41,9 +47,19 @@ class Options:
     replay: bool = False
     sampled_episodes: int | None = SAMPLED_EPISODES
     """In how many some frames are decoded. None means every frame of all."""
-    tolerance_s: float = 1e-4
+    tolerance_s: float = TOLERANCE_S
     workers: int = 1
     progress: Progress = silent
+
+    @classmethod
+    def read(
+        cls, contract: str | os.PathLike[str] | None, tolerance: float, workers: int | None, progress: Progress
+    ) -> Self:
+        """From the keywords that `validate`, `repair` and `publish` share."""
+        if not 0 <= tolerance < math.inf:
+            raise UsageError(f"The tolerance is in seconds, and must be 0 or more, not {tolerance}.")
+        terms = {} if contract is None else read_contract(user_path(contract))
+        return cls(terms, tolerance_s=tolerance, workers=worker_count(workers), progress=progress)
 
 
 class Inspection:
@@ -52,7 +68,7 @@ class Inspection:
     videos: Videos | None = None
 
     def __init__(self, root: Path, options: Options) -> None:
-        self.findings, self.unknown = Findings(CODES), collections.Counter[str]()
+        self.findings, self.unknown = Findings(CODES), 0
         self._options, findings = options, self.findings
         if self._is_unfinished(root):
             findings.add("run-unfinished", "shards that its metadata does not cover", "an end", file=MANIFEST_PATH)
@@ -64,6 +80,13 @@ class Inspection:
                 self._check(self.dataset, self.placement)
                 return
         findings.skipped["all further checks"] = "the metadata must be mended first"
+
+    def require_valid(self, consequence: str) -> list[dict[str, Any]]:
+        """The findings, if none is an error."""
+        report = self.findings.report()
+        if not report["ok"]:
+            raise IntegrityError(f"{consequence} {report['findings'][0]['message']} `manipkit validate` tells more.")
+        return report["findings"]
 
     def _is_unfinished(self, root: Path) -> bool:
         with contextlib.suppress(UsageError, OSError):
@@ -79,7 +102,7 @@ class Inspection:
             metadata.check_episode_columns(dataset, findings)
         checks: dict[str, RowCheck] = {
             "timestamps": partial(check_timestamps, dataset.fps, options.tolerance_s),
-            "duplicate episodes": motion.Duplicates(dataset),
+            "duplicate episodes": Duplicates(dataset),
             "done flags": motion.check_done_flags,
             "motion": partial(motion.check_motion, dataset),
         }
@@ -117,7 +140,6 @@ class Inspection:
         values = Values(
             dataset, placement, binding_terms(options.contract, dataset, findings), findings, options.partial
         )
-        self.unknown = values.unknown
         findings.checked += ["the contract"] * bool(options.contract)
         if placement.order is None:
             for block in into_blocks(values.pieces(), placement.bounds):
@@ -129,6 +151,7 @@ class Inspection:
         else:
             collections.deque(values.pieces(), 0)
             findings.skipped |= dict.fromkeys(checks.keys() - {"pictures"}, "the rows are out of order")
+        self.unknown = values.unknown
         metadata.check_features(dataset, findings)
 
     def _check_cameras(self, dataset: Dataset, placement: Placement, cameras: Cameras) -> Videos:

@@ -12,8 +12,8 @@ from manipkit.core.findings import Fault
 from manipkit.core.sizes import Size
 from manipkit.datasets.reader.info import Feature
 from manipkit.datasets.reader.pictures import decode_image, image_cells, open_video
+from manipkit.validation.likeness import largest_difference
 
-SAME_PICTURE = 15  # Of `coarse_difference`. Our compression has been seen to reach 9.
 _ALL_FRAMES_UP_TO, _ALL_PIXELS_UP_TO = 3000, 300_000_000
 _SPREAD_FRAMES = 5
 _SIDE = 96
@@ -112,20 +112,6 @@ def chosen_images(
             header = cell and cell[:_PNG_HEADER]
             if frame in chosen:
                 yield image
-
-
-def largest_difference(picture: np.ndarray, other: np.ndarray) -> int:
-    return int((np.maximum(picture, other) - np.minimum(picture, other)).max())
-
-
-def coarse_difference(picture: np.ndarray, other: np.ndarray) -> int:
-    """The largest, over patches of at least 4 x 4 pixels. Colour counts less than brightness, as it does in a video."""
-    size = [max(min(sides) // 4, 1) for sides in zip(picture.shape[1::-1], other.shape[1::-1], strict=True)]
-    patches = [Image.fromarray(each).resize(size, Image.Resampling.BOX) for each in (picture, other)]
-    colour, brightness = (
-        largest_difference(*(np.asarray(each.convert(mode)) for each in patches)) for mode in ("RGB", "L")
-    )
-    return max(colour // 3, brightness)
 
 
 def _look(frames: np.ndarray, pictures: Iterable[np.ndarray]) -> Look:

@@ -1,31 +1,14 @@
 """Heuristics on how actions and states move. Distances are in standard deviations of the state."""
 
-import hashlib
 import math
 
 import numpy as np
 
-from manipkit.datasets.reader.dataset import BOOKKEEPING, Dataset
-from manipkit.validation.rows import Rows
+from manipkit.datasets.reader.dataset import Dataset
+from manipkit.validation.rows import Rows, inverse_spread, spread_of
 
 MOVED = 0.5
 _SHORTEST = 8  # Frames. Fewer show no trend.
-
-
-def spread_of(rows: Rows, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Each dimension's mean and standard deviation, as (width, 1), over the episodes in which it is all valid."""
-    moments = rows.moments(name)
-    weights = ~np.isnan(moments.mean) * rows.lengths
-    weights, means = weights / weights.sum(axis=1, keepdims=True), np.nan_to_num(moments.mean)
-    mean = (means * weights).sum(axis=1, keepdims=True)
-    variance = ((np.nan_to_num(moments.std) ** 2 + (means - mean) ** 2) * weights).sum(axis=1, keepdims=True)
-    return mean, np.sqrt(variance)
-
-
-def inverse_spread(rows: Rows, name: str) -> np.ndarray:
-    """Zero for a dimension that is constant, but for rounding."""
-    mean, std = spread_of(rows, name)
-    return np.where(std > 1e-6 * np.abs(mean) + 1e-12, 1 / std, 0).astype(np.float32)
 
 
 def check_motion(dataset: Dataset, rows: Rows) -> None:
@@ -172,24 +155,3 @@ class _Motion:
         best = int(errors.argmin())
         clear = errors[best] < 0.5 * min(errors[reach:].min(), 0.5 * middle.var(axis=1).sum())
         return reach - best if clear else 0
-
-
-class Duplicates:
-    def __init__(self, dataset: Dataset) -> None:
-        main = [name for name in (dataset.state, dataset.action) if name]
-        self._names = main or [name for name in dataset.numeric if name not in BOOKKEEPING and "next." not in name]
-        self._seen: dict[bytes, int] = {}
-
-    def __call__(self, rows: Rows) -> None:
-        """Episodes are told apart by their length, their moments and three of their rows."""
-        marks = [rows.lengths[None]]
-        for name in (name for name in self._names if name in rows.values):
-            probes = rows.starts, rows.starts + rows.lengths // 2, rows.bounds[1:] - 1
-            marks += [*rows.moments(name)[:3], *(rows.values[name][:, probe] for probe in probes)]
-        if len(marks) == 1:
-            return
-        table = np.ascontiguousarray(np.vstack(marks).T, np.float32)
-        for episode in np.flatnonzero(~np.isnan(table).any(axis=1) & (rows.lengths > 1) & rows.whole).tolist():
-            key, index = hashlib.blake2b(table[episode], digest_size=16).digest(), int(rows.index[episode])
-            if (first := self._seen.setdefault(key, index)) != index:
-                rows.add("episode-duplicate", rows.starts[episode], f"the values of episode {first}", "its own")

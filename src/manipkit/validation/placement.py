@@ -6,9 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from manipkit.core.findings import Findings
-
-_EXAMPLES = 5
+from manipkit.core.findings import EXAMPLES, Findings
 
 Describe = Callable[[int], tuple[object, object]]
 """What was found at a place, and what was expected."""
@@ -59,8 +57,8 @@ class Placement:
         stored, firsts, counts = np.unique(
             np.searchsorted(self.bounds, ranks, "right") - 1, return_index=True, return_counts=True
         )
-        for number, (episode, first) in enumerate(zip(stored[:_EXAMPLES], firsts, strict=False)):
-            is_last = number == _EXAMPLES - 1
+        for number, (episode, first) in enumerate(zip(stored[:EXAMPLES], firsts, strict=False)):
+            is_last = number == EXAMPLES - 1
             findings.add(
                 code,
                 *describe(first),

@@ -21,10 +21,11 @@ from manipkit.datasets.reader.dataset import Dataset, Windows
 from manipkit.datasets.reader.files import locate
 from manipkit.datasets.reader.pictures import decode_image, open_video
 from manipkit.datasets.reader.rows import blocks
-from manipkit.tasks.catalog import task_of
-from manipkit.validation.looks import SAME_PICTURE, coarse_difference
+from manipkit.tasks.stored import task_of
+from manipkit.validation.likeness import SAME_PICTURE, coarse_difference
 from manipkit.world.archive import stored_episodes
 from manipkit.world.episode import Episode
+from manipkit.world.jobs import workers_for
 from manipkit.world.replay import TOLERANCE, proved
 from manipkit.world.task import Arrays, Task
 
@@ -43,7 +44,7 @@ def check_replay(
             partial(_check_episode, _Context(task, dataset, videos, index), episode, rows)
             for index, (episode, rows) in enumerate(stored)
         )
-        with contextlib.closing(run_jobs(jobs, 1 if task.uses_a_device else workers)) as results:
+        with contextlib.closing(run_jobs(jobs, workers_for(task, workers))) as results:
             for index, fault in enumerate(results):
                 if fault:
                     fault.episode = index

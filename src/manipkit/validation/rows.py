@@ -50,7 +50,7 @@ class Rows(Block):
             self._moments[name] = Moments(low, high, mean, np.sqrt(np.maximum(variance, 0)))
         return self._moments[name]
 
-    def flag(self, code: str, rows: Any, describe: Describe, feature: str | None = None) -> None:
+    def flag(self, code: str, rows: Any, describe: Describe, feature: str | None) -> None:
         """`describe` is given a row of this block."""
         rows = np.atleast_1d(rows)
         first = self.placement.bounds[self.first]
@@ -62,3 +62,19 @@ class Rows(Block):
 
 class RowCheck(Protocol):
     def __call__(self, rows: Rows) -> None: ...
+
+
+def spread_of(rows: Rows, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each dimension's mean and standard deviation, as (width, 1), over the episodes in which it is all valid."""
+    moments = rows.moments(name)
+    weights = ~np.isnan(moments.mean) * rows.lengths
+    weights, means = weights / weights.sum(axis=1, keepdims=True), np.nan_to_num(moments.mean)
+    mean = (means * weights).sum(axis=1, keepdims=True)
+    variance = ((np.nan_to_num(moments.std) ** 2 + (means - mean) ** 2) * weights).sum(axis=1, keepdims=True)
+    return mean, np.sqrt(variance)
+
+
+def inverse_spread(rows: Rows, name: str) -> np.ndarray:
+    """Zero for a dimension that is constant, but for rounding."""
+    mean, std = spread_of(rows, name)
+    return np.where(std > 1e-6 * np.abs(mean) + 1e-12, 1 / std, 0).astype(np.float32)

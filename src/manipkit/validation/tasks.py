@@ -69,7 +69,6 @@ def _check_rows(dataset: Dataset, texts: dict[int, str], rows: Rows) -> None:
     listed, known = dataset.episodes.tasks, set(map(str, texts.values()))
     for row, index, episode in zip(changes.tolist(), indices[changes].tolist(), rows.episode_of(changes), strict=True):
         if index in texts and listed and rows.listed[episode] >= 0 and not rows.findings.has("task-number"):
-            own = listed[rows.listed[episode]]
-            own = list(map(str, own)) if isinstance(own, list) else [str(own)]
+            own = dataset.episodes.tasks_of(rows.listed[episode])
             if texts[index] not in own or not known.issuperset(own):
                 rows.add("task-mismatch", row, f"{texts[index]!r} by its rows", f"the episode table's {own}")

@@ -1,17 +1,18 @@
 """`manipkit validate`."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from manipkit.core.errors import UsageError
+from manipkit.core.json_files import write_json
 from manipkit.core.paths import output_file, refuse_inside, user_path
 from manipkit.core.progress import Progress, silent
-from manipkit.core.workers import worker_count
 from manipkit.datasets.hub import dataset_path
-from manipkit.datasets.manifest import MANIFEST_PATH, write_json
-from manipkit.validation.contract import read_contract
-from manipkit.validation.inspection import SAMPLED_EPISODES, Inspection, Options
+from manipkit.datasets.manifest import MANIFEST_PATH
+from manipkit.validation.codes import EXPORT
+from manipkit.validation.inspection import SAMPLED_EPISODES, TOLERANCE_S, Inspection, Options
 
 PathLike = str | os.PathLike[str]
 
@@ -24,7 +25,7 @@ def validate(
     partial: bool = False,
     replay: bool = False,
     strict: bool = False,
-    tolerance: float = 1e-4,
+    tolerance: float = TOLERANCE_S,
     decode_all: bool = False,
     workers: int | None = None,
     progress: Progress = silent,
@@ -39,30 +40,30 @@ def validate(
         refuse_inside(report_path, root)
         if contract_path and report_path.resolve() == contract_path.resolve():
             raise UsageError(f"{report_path} is the contract. Give another name for the report.")
-    if not 0 <= tolerance < float("inf"):
-        raise UsageError(f"The tolerance is in seconds, and must be 0 or more, not {tolerance}.")
     if replay and partial:
         raise UsageError("A snapshot cannot be replayed. Give --partial or --replay, not both.")
     if replay and root.is_dir() and not (root / MANIFEST_PATH).exists():
         raise UsageError(f"Only what manipkit recorded can be replayed, and {root} has no {MANIFEST_PATH}.")
 
-    terms = read_contract(contract_path) if contract_path else {}
-    options = Options(
-        terms, partial, replay, None if decode_all else SAMPLED_EPISODES, tolerance, worker_count(workers), progress
+    options = Options.read(contract, tolerance, workers, progress)
+    options = replace(
+        options, partial=partial, replay=replay, sampled_episodes=None if decode_all else SAMPLED_EPISODES
     )
     result = report_of(root, Inspection(root, options), strict)
     if report_path:
-        report_path.parent.mkdir(parents=True, exist_ok=True)
         write_json(report_path, result)
     return result
 
 
 def report_of(root: Path, inspection: Inspection, strict: bool = False) -> dict[str, Any]:
     dataset, placement = inspection.dataset, inspection.placement
-    return inspection.findings.report(strict) | {
+    report = inspection.findings.report(strict)
+    for finding in report["findings"] if dataset and dataset.layout == "lewm" else ():
+        finding["mend"] = EXPORT if "manipkit repair" in finding["mend"] else finding["mend"]
+    return report | {
         "dataset": str(root),
         "layout": dataset and dataset.layout,
         "episodes": dataset and len(dataset.episodes),
         "frames": placement and int(placement.bounds[-1]),
-        "unknown_values": inspection.unknown.total(),
+        "unknown_values": inspection.unknown,
     }

@@ -1,6 +1,5 @@
 """Checks every cell, and hands on what is left: NaN in place of each value that is invalid or unknown."""
 
-import collections
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,7 +18,7 @@ from manipkit.validation.placement import Describe, Placement
 
 class Values:
     def __init__(self, dataset: Dataset, placement: Placement, contract: Contract, findings: Findings, partial: bool):
-        self.unknown = collections.Counter[str]()
+        self.unknown = 0
         self._dataset, self._placement, self._contract = dataset, placement, contract
         self._findings, self._partial = findings, partial
         self._numeric = dataset.numeric
@@ -103,7 +102,7 @@ class Values:
         finite = np.isfinite(values) if values.dtype.kind == "f" else None
 
         if unknown is not None and unknown.any():
-            self.unknown[name] += int(unknown.sum())
+            self.unknown += int(unknown.sum())
             self._flag_cells("value-unknown", name, unknown, values, "nothing, as it is masked")
             if null is not None:
                 code = "snapshot-null" if self._partial else "unknown-null"

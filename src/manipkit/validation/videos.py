@@ -4,7 +4,6 @@ import collections
 import contextlib
 import dataclasses
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,9 @@ from manipkit.core.findings import Fault, Findings
 from manipkit.core.workers import run_jobs
 from manipkit.datasets import lerobot
 from manipkit.datasets.reader.dataset import Dataset, Windows
-from manipkit.datasets.reader.files import matching, parse_object, read_text
+from manipkit.datasets.reader.files import matching
+from manipkit.datasets.repair_log import read_spare_frames
 from manipkit.validation.video_timing import Timing, time_videos
-
-REPAIR_LOG_PATH = "meta/repair.json"
-"""Among other things, it tells how many frames of each video belong to episodes that were dropped."""
 
 _EPISODES_PER_JOB = 50
 _ALIASES = {
@@ -36,7 +33,7 @@ class Videos:
         self._dataset, self._findings, self._tolerance_s, self._workers = dataset, findings, tolerance_s, workers
         # A lewm video ends with the result of the last action.
         self._lengths = lengths + (dataset.layout == "lewm")
-        self.spare: dict[str, int] = _spare_frames(dataset.root)
+        self.spare: dict[str, int] = read_spare_frames(dataset.root)
         self.frames: dict[str, int] = {}
         self.windows: dict[str, Windows] = {}
         """As they should be, wherever that has one answer."""
@@ -193,11 +190,3 @@ def _tiling(starts: np.ndarray, lengths: np.ndarray, wrong: np.ndarray) -> np.nd
     if (np.abs(starts - stated) < np.where(wrong, lengths / 4, 0.5)).all():
         return stated
     return lengths.cumsum() - lengths if (np.diff(starts[~wrong]) > 0).all() else None
-
-
-def _spare_frames(root: Path) -> dict[str, int]:
-    try:
-        spare = parse_object(read_text(root, REPAIR_LOG_PATH), REPAIR_LOG_PATH).get("spare_frames")
-    except Fault:
-        return {}
-    return {name: count for name, count in spare.items() if type(count) is int} if isinstance(spare, dict) else {}

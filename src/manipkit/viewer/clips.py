@@ -20,11 +20,6 @@ from manipkit.datasets.reader.texts import lewm_table, narratives
 from manipkit.viewer import colours
 
 
-def cameras_of(dataset: Dataset) -> list[str]:
-    """The pictures in a lewm dataset's rows are those of its video."""
-    return [*dataset.episodes.videos, *(dataset.cameras("image") if dataset.layout != "lewm" else ())]
-
-
 class Clip:
     def __init__(self, dataset: Dataset, row: int) -> None:
         """`row` is of the episode table."""
@@ -40,8 +35,7 @@ class Clip:
 
     @property
     def tasks(self) -> str:
-        tasks = self._dataset.episodes.tasks[self._row] if self._dataset.episodes.tasks else None
-        return "; ".join(map(str, tasks)) if isinstance(tasks, list) else str(tasks or "")
+        return "; ".join(self._dataset.episodes.tasks_of(self._row))
 
     def story(self) -> tuple[str, list[dict[str, Any]]]:
         """Its narrative and its plans."""

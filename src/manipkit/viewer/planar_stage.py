@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.core import poses, tee
+from manipkit.core import plane, poses, tee
 from manipkit.policies.pusht.steering import within_limits
 from manipkit.render.planar import scene
+from manipkit.sim.planar.engine import PlanarSim
 from manipkit.viewer.page import Page
 from manipkit.viewer.stage import Stage
 from manipkit.world.world import World
@@ -54,7 +55,8 @@ class PlanarStage(Stage):
     def add_goal_controls(self, moved: Callable[[], None]) -> None:
         def move(_: Any) -> None:
             x, y, degrees = (field.value for field in self._goal_fields)
-            self.world.state["goal_pose"] = *np.clip([x, y], 0, tee.ARENA), math.radians(degrees % 360)
+            assert isinstance(self.world.sim, PlanarSim)
+            self.world.sim.move_goal(0, (*np.clip([x, y], 0, tee.ARENA), math.radians(degrees % 360)))
             moved()
 
         for label, most in ("Goal x", tee.ARENA), ("Goal y", tee.ARENA), ("Goal angle", 360):
@@ -94,5 +96,4 @@ class PlanarStage(Stage):
 
 
 def _corners(box: tee.Box) -> np.ndarray:
-    left, top, right, bottom = box
-    return np.array([left, right, right, left]) + 1j * np.array([top, top, bottom, bottom])
+    return np.array(plane.corners(box, 0j, 1 + 0j))

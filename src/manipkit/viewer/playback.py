@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.core.errors import UsageError
-from manipkit.core.findings import Fault, Findings
+from manipkit.core.findings import Fault, Findings, unreadable
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.opening import read_metadata
 from manipkit.validation.codes import CODES
 from manipkit.validation.inspection import Inspection, Options
 from manipkit.viewer import markup
-from manipkit.viewer.clips import Clip, cameras_of
+from manipkit.viewer.clips import Clip
 from manipkit.viewer.page import Page
 from manipkit.viewer.plots import Plot
 
@@ -27,7 +26,7 @@ def open_despite_damage(root: Path) -> Dataset:
     try:
         return read_metadata(root, Findings(CODES), partial=False)
     except Fault as fault:
-        raise UsageError(f"Cannot read {root}. {fault} `manipkit validate` tells more.") from None
+        raise unreadable(root, fault) from None
 
 
 class Playback:
@@ -64,7 +63,7 @@ class Playback:
 
     def _hang_screens(self) -> dict[str, Any]:
         """In a grid of cells of side 1, facing the camera."""
-        cameras, scene, screens = cameras_of(self._dataset), self._page.scene, {}
+        cameras, scene, screens = self._dataset.shown_cameras, self._page.scene, {}
         columns = math.ceil(math.sqrt(len(cameras))) or 1
         rows = math.ceil(len(cameras) / columns)
         self._page.look((0, -0.002, 1.45 * columns), (0, 0, 0))

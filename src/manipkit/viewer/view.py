@@ -20,8 +20,8 @@ from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
 from manipkit.recording.recorder import Recorded
 from manipkit.recording.takes import open_takes
-from manipkit.tasks.carried import stored_settings
-from manipkit.tasks.catalog import list_tasks
+from manipkit.tasks.catalog import find, list_tasks, make_task, split_keywords
+from manipkit.tasks.stored import stored_settings
 
 _LONGEST_TAKE = 3000  # People are slower than the experts for which horizons are set.
 
@@ -52,7 +52,7 @@ def view(
     if record is None and (seed is not None or size is not None):
         raise UsageError("--seed and --size are of the dataset that --record writes. Give that too.")
     require("view", "The viewer", "viser", "mjviser")
-    from manipkit.viewer import live, markup, page, playback, teleoperation
+    from manipkit.viewer import live, markup, page, playback, server, teleoperation
 
     takes, name = None, os.fspath(target)
     with contextlib.ExitStack() as outer:
@@ -63,14 +63,13 @@ def view(
             make = partial(live.Live, player=Player(name, policy or "expert", settings))
         else:
             # The writer draws its pictures on another thread, so it has a task of its own.
-            player, writers = (
-                Player(name, "expert", {"max_episode_steps": _LONGEST_TAKE, **(settings or {})}) for _ in range(2)
-            )
-            layout = layout_type("lerobot")(writers.task, size)
+            own, horizon = split_keywords(entry := find(name), {"max_episode_steps": _LONGEST_TAKE, **(settings or {})})
+            task, writers = (make_task(entry.env_id, own) for _ in range(2))
+            layout = layout_type("lerobot")(writers, size)
             recipe = Recipe(
                 task=name,
-                settings=stored_settings(player.task),
-                max_episode_steps=player.horizon,
+                settings=stored_settings(task),
+                max_episode_steps=task.horizon_or(horizon),
                 policy=TELEOPERATION,
                 planner=TELEOPERATION,
                 seed=name if seed is None else str(seed),
@@ -80,9 +79,9 @@ def view(
                 size=layout.size,
             )
             takes = outer.enter_context(open_takes(user_path(record), recipe, layout, progress))
-            make = partial(teleoperation.Teleoperation, task=player.task, takes=takes)
+            make = partial(teleoperation.Teleoperation, task=task, takes=takes)
         title = markup.plain(name if is_task else dataset_name(root))
-        with contextlib.suppress(KeyboardInterrupt), page.serve(host, port, title) as shown:
+        with contextlib.suppress(KeyboardInterrupt), server.serve(host, port, title) as shown:
             shown.gui.add_html(markup.plain(markup.parts.style()))
             panel = make(shown)
             announce(f"http://{f'[{host}]' if ':' in host else host}:{shown.server.get_port()}")

@@ -1,16 +1,15 @@
 """What a task defines."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
-import pydantic
 
-from manipkit.core.errors import UsageError, unknown
+from manipkit.core.errors import UsageError, check_count, unknown
 from manipkit.core.parcels import Parcel
 from manipkit.core.seeding import Streams
+from manipkit.core.settings import Settings
 from manipkit.core.signals import Signal
 from manipkit.core.sizes import Size
 from manipkit.sim.base import Sim
@@ -21,42 +20,6 @@ LONGEST_EPISODE = 10_000
 Arrays = dict[str, np.ndarray]
 Until = Literal["solved", "horizon"]
 Observation = np.ndarray | dict[str, Any]
-
-
-def _not_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("a number is needed")
-    return value
-
-
-def as_text(given: Any) -> Any:
-    return os.fspath(given) if isinstance(given, os.PathLike) else given
-
-
-Number = Annotated[float, pydantic.BeforeValidator(_not_boolean)]
-Whole = Annotated[int, pydantic.BeforeValidator(_not_boolean), pydantic.Field(ge=0)]
-Count = Annotated[int, pydantic.BeforeValidator(_not_boolean), pydantic.Field(ge=1)]
-
-
-class Settings(pydantic.BaseModel):
-    """A task's `gym.make` keywords."""
-
-    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-    noun: ClassVar[str] = "setting"
-
-    @classmethod
-    def read(cls, keywords: Mapping[str, Any]) -> Self:
-        for key in keywords:
-            if key not in cls.model_fields:
-                raise unknown(cls.noun, key, cls.model_fields)
-        try:
-            return cls(**keywords)
-        except pydantic.ValidationError as error:
-            if isinstance(cause := error.errors()[0].get("ctx", {}).get("error"), UsageError):
-                raise cause from None
-            key = str(error.errors()[0]["loc"][0])
-            expected = cls.model_fields[key].description
-            raise UsageError(f"The {cls.noun} {key} cannot be {keywords[key]!r}. Give {expected}.") from None
 
 
 class Feed(NamedTuple):
@@ -119,6 +82,11 @@ class Task(ABC):
         """How long an evaluation plays an episode."""
         return "solved" if self.ends_on_success else "horizon"
 
+    def horizon_or(self, given: Any) -> int:
+        """`given` is a user's `max_episode_steps`."""
+        check_count("max_episode_steps", horizon := self.horizon if given is None else given, 1, LONGEST_EPISODE)
+        return horizon
+
     @property
     def uses_a_device(self) -> bool:
         """If so it wants large batches, and does not survive a fork."""
@@ -133,9 +101,9 @@ class Task(ABC):
         raise UsageError("Pictures can stay on the device only in an arm task with backend=warp.")
 
     @classmethod
-    @abstractmethod
     def camera_keywords(cls, size: Size) -> dict[str, Any]:
         """The settings under which a student sees it."""
+        raise UsageError(f"{cls.__name__} has no settings under which a policy sees cameras.")
 
     def beyond(self, other: Any) -> Iterator[str]:
         """The settings by which its episodes can lie outside those of another task of its kind."""
@@ -215,6 +183,6 @@ class Task(ABC):
         """For each of `file_settings` that is set, a file that can take its place."""
         return {}
 
-    @abstractmethod
     def render(self, state: np.ndarray) -> np.ndarray:
         """Pictures for people."""
+        raise UsageError(f"{type(self).__name__} cannot be drawn.")

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from manipkit.datasets.lerobot import INDEX_COLUMNS
 from manipkit.datasets.reader.info import NUMERIC, Feature, Info
 
-BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
+BOOKKEEPING = ("timestamp", *INDEX_COLUMNS)
 
 
 @dataclass
@@ -42,6 +43,10 @@ class Episodes:
     def __len__(self) -> int:
         return len(self.index)
 
+    def tasks_of(self, row: int) -> list[str]:
+        tasks = self.tasks[row] if self.tasks else None
+        return [] if tasks is None else list(map(str, tasks if isinstance(tasks, list) else [tasks]))
+
 
 @dataclass
 class Dataset:
@@ -65,6 +70,11 @@ class Dataset:
 
     def cameras(self, *dtypes: str) -> dict[str, Feature]:
         return {name: feature for name, feature in self.info.features.items() if feature.dtype in dtypes}
+
+    @property
+    def shown_cameras(self) -> list[str]:
+        """The pictures in a lewm dataset's rows are those of its video."""
+        return [*self.episodes.videos, *(self.cameras("image") if self.layout != "lewm" else ())]
 
     @property
     def state(self) -> str | None:

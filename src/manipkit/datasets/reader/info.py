@@ -48,7 +48,7 @@ class Feature(pydantic.BaseModel):
         return [str(name) for group in names for name in (group if isinstance(group, list) else [group])]
 
     def dimension_names(self, most: int) -> list[str]:
-        labels = self.labels if len(set(self.labels or ())) == self.width else None
+        labels = self.labels if len(set(self.labels or ())) == len(self.labels or ()) == self.width else None
         return (labels or [f"dimension {index}" for index in range(min(self.width, most))])[:most]
 
     @property

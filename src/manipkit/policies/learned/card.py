@@ -5,16 +5,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from manipkit.core.errors import UsageError
-from manipkit.datasets.manifest import read_model
+from manipkit.core.json_files import read_versioned
+from manipkit.core.settings import Count
 from manipkit.policies.learned.contract import Contract
 
 FORMAT_VERSION = 1
 CARD, WEIGHTS = "policy.json", "policy.safetensors"
 
-Hidden = Annotated[tuple[Annotated[int, Field(ge=1, le=4096)], ...], Field(min_length=1, max_length=16)]
-Steps = Annotated[int, Field(ge=1, le=100)]
-Modes = Annotated[int, Field(ge=1, le=64)]
+Hidden = Annotated[tuple[Annotated[Count, Field(le=4096)], ...], Field(min_length=1, max_length=16)]
+Steps = Annotated[Count, Field(le=100)]
+Modes = Annotated[Count, Field(le=64)]
 
 
 class Architecture(BaseModel, frozen=True):
@@ -67,9 +67,4 @@ class Card(BaseModel):
 
 
 def read_card(folder: Path) -> Card:
-    class Versioned(BaseModel):
-        format_version: int
-
-    if (version := read_model(folder / CARD, Versioned).format_version) != FORMAT_VERSION:
-        raise UsageError(f"{folder} has checkpoint format {version}, which is newer than this manipkit. Upgrade it.")
-    return read_model(folder / CARD, Card)
+    return read_versioned(folder / CARD, Card, FORMAT_VERSION)

@@ -11,7 +11,7 @@ from manipkit.core.paths import user_path
 from manipkit.policies.learned.card import CARD, WEIGHTS, Card, read_card
 from manipkit.policies.learned.contract import Contract
 from manipkit.tasks import catalog
-from manipkit.tasks.carried import with_carried_files
+from manipkit.tasks.stored import with_carried_files
 from manipkit.world.task import Task
 
 SHIPPED = Path(__file__).with_name("shipped")

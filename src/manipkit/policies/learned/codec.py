@@ -55,6 +55,9 @@ class Codec:
             for camera, names in self.cameras.items()
         }
 
+    def no_past(self, worlds: int) -> np.ndarray:
+        return np.full((worlds, self.past_size), np.nan)
+
     def remember(self, leaves: Arrays, actions: np.ndarray) -> np.ndarray:
         return np.empty((len(actions), 0))
 

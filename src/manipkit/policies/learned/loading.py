@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from manipkit.core.extras import require
 from manipkit.policies.learned.checkpoint import Checkpoint, open_checkpoint
+from manipkit.tasks.catalog import split_keywords
 
 if TYPE_CHECKING:
     from manipkit.policies.learned.policy import LearnedPolicy
@@ -16,12 +17,12 @@ if TYPE_CHECKING:
 def load_policy(policy: str | os.PathLike[str], *, settings: Mapping[str, Any] | None = None) -> LearnedPolicy:
     """A shipped policy or a checkpoint's, for those who step an env themselves. It runs on the CPU."""
     checkpoint = open_checkpoint(policy)
-    return policy_in(checkpoint, checkpoint.entry.name, settings or {})
+    return policy_in(checkpoint, checkpoint.entry.name, split_keywords(checkpoint.entry, settings)[0])
 
 
 def policy_in(checkpoint: Checkpoint, task_name: str, changes: Mapping[str, Any]) -> LearnedPolicy:
     task = checkpoint.task(task_name, changes)
     require("train", "A learned policy", "torch", "safetensors")
-    from manipkit.policies.learned.policy import stored_policy
+    from manipkit.policies.learned.weights import stored_policy
 
     return stored_policy(checkpoint, task)

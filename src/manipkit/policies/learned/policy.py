@@ -1,26 +1,20 @@
 """An actor as a policy."""
 
 import pkgutil
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
 
 from manipkit.core.errors import UsageError
-from manipkit.core.parcels import sha256_of
 from manipkit.core.trees import named_leaves
-from manipkit.policies.learned.card import WEIGHTS, Architecture
-from manipkit.policies.learned.checkpoint import NO_PICKLES, Checkpoint
+from manipkit.policies.learned.card import Architecture
 from manipkit.policies.learned.codec import Codec, leaves_of
 from manipkit.policies.learned.networks import Actor
 from manipkit.tasks.catalog import Entry
 from manipkit.world.policy import Policy
 from manipkit.world.task import Arrays, Task
 from manipkit.world.world import World
-
-_PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 
 
 class LearnedPolicy(Policy):
@@ -70,7 +64,7 @@ class LearnedPolicy(Policy):
         self._past = self.codec.remember(leaves_of(observation), actions)
 
     def _start(self, worlds: int) -> None:
-        self._past, self._taken = np.full((worlds, self.codec.past_size), np.nan), np.zeros(worlds, int)
+        self._past, self._taken = self.codec.no_past(worlds), np.zeros(worlds, int)
         self._chunks = np.zeros((worlds, self.actor.architecture.chunk, self.codec.action_size), np.float32)
 
     def _read(self, observation: Any) -> tuple[Arrays, bool]:
@@ -98,35 +92,6 @@ def codec_for(entry: Entry, task: Task) -> Codec:
 def new_policy(entry: Entry, task: Task, architecture: Architecture) -> LearnedPolicy:
     codec, world = codec_for(entry, task), World(task, 1)
     world.reset([0], [np.random.default_rng(0)])
-    sample = codec.inputs(leaves_of(task.observe(world.state)), np.full((1, codec.past_size), np.nan))
+    sample = codec.inputs(leaves_of(task.observe(world.state)), codec.no_past(1))
     shapes = {name: each.shape[1:] for name, each in sample.items()}
     return LearnedPolicy(Actor(architecture, shapes, codec.action_size), codec, task)
-
-
-def stored_policy(checkpoint: Checkpoint, task: Task) -> LearnedPolicy:
-    path, weights = checkpoint.folder / WEIGHTS, read_tensors(checkpoint.folder / WEIGHTS)
-    with torch.device("meta"):  # The sizes that a card states allocate nothing until the weights bear them out.
-        policy = new_policy(checkpoint.entry, task, checkpoint.card.architecture)
-    expected = policy.actor.state_dict()
-    for name in sorted(expected.keys() | weights.keys()):
-        found, needed = (
-            (each[name].dtype, *each[name].shape) if name in each else None for each in (weights, expected)
-        )
-        if found != needed:
-            raise UsageError(f"{path} is of another network than its card: {name} is {found}, and should be {needed}.")
-    if sha256_of(path) != checkpoint.card.sha256:
-        raise UsageError(
-            f"{path} is damaged: it does not have the sha256 that its card states. Restore it from a copy."
-        )
-    policy.actor.load_state_dict(weights, assign=True)
-    return policy
-
-
-def read_tensors(path: Path) -> dict[str, torch.Tensor]:
-    content = path.read_bytes()
-    try:
-        return safetensors.torch.load(content)
-    except safetensors.SafetensorError as error:
-        if content.startswith(_PICKLE_STARTS):
-            raise UsageError(f"{path} {NO_PICKLES}") from None
-        raise UsageError(f"{path} is cut short or damaged ({error}). Restore it from a copy.") from None

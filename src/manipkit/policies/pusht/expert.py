@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from manipkit.core import tee
 from manipkit.core.errors import UsageError
 from manipkit.policies.pusht.pilot import Pilot
 from manipkit.tasks.pusht import PlanarSettings, PlanarTask
@@ -64,6 +63,5 @@ class PushTExpert(Policy):
 
     def _new_pilot(self, world: int) -> Pilot:
         settings = self._settings
-        cog = complex(*settings.block_cog) if settings.block_cog else tee.CENTRE
-        self._pilots[world] = Pilot(settings.contact_friction, cog, settings.success_threshold)
+        self._pilots[world] = Pilot(settings.contact_friction, settings.cog, settings.success_threshold)
         return self._pilots[world]

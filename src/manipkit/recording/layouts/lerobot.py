@@ -11,13 +11,14 @@ import pyarrow.parquet as pq
 
 from manipkit.columns.lerobot import frame_columns
 from manipkit.columns.pictures import frames
+from manipkit.core.json_files import write_json
 from manipkit.core.progress import Progress
 from manipkit.core.sizes import video_size
 from manipkit.datasets import lerobot
 from manipkit.datasets.arrow import from_column, read_table, to_column
 from manipkit.datasets.depth import DepthScale
 from manipkit.datasets.folder import Stage
-from manipkit.datasets.manifest import Manifest, Recipe, read_record, write_json
+from manipkit.datasets.manifest import Manifest, Recipe, read_record
 from manipkit.datasets.parts import join_parts, write_part
 from manipkit.datasets.stats import Stats, array_stats, picture_stats, streamed_stats
 from manipkit.datasets.video import Clip, Encoding, VideoWriter

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from manipkit.core import space
-from manipkit.core.jit import subroutine, vectorised
+from manipkit.core.jit import Record, subroutine, vectorised
 from manipkit.render.spatial.records import DIRECTIONAL, LANES, NOTHING, ONE, SPOT, ZERO, single
 from manipkit.render.spatial.shapes import either, least, most
 
-Record = Any
 _TINY, _SHARPEST = single([1e-20, 128])
 _SHADOW_OFFSET = 2.5  # In texels of the map, along the normal. It keeps a surface from shading itself.
 

@@ -4,16 +4,12 @@ A pixel's ray d meets the triangle a, b, c where d . (b x c), d . (c x a) and d 
 sign. Those are also its barycentric weights, and this holds across the near plane, so no triangle is cut.
 """
 
-from typing import Any
-
 import numpy as np
 
 from manipkit.core import space
-from manipkit.core.jit import inline, subroutine
+from manipkit.core.jit import Record, inline, subroutine
 from manipkit.render.spatial.records import LANES
 from manipkit.render.spatial.views import NO_BOUNDS, pixel_bounds, with_edge
-
-Record = Any
 
 
 @subroutine

@@ -50,10 +50,15 @@ def read_geoms(model: mujoco.MjModel) -> np.ndarray:
     return geoms
 
 
+def light_order(model: mujoco.MjModel) -> np.ndarray:
+    """The ids of the active ones, with those that cast shadows first."""
+    ids = np.flatnonzero(model.light_active)
+    return ids[np.argsort(~model.light_castshadow[ids].astype(bool), kind="stable")]
+
+
 def read_lights(model: mujoco.MjModel) -> np.ndarray:
-    """Those that cast shadows come first, and the headlight last."""
-    ids, modes, headlight = np.flatnonzero(model.light_active), mujoco.mjtCamLight, model.vis.headlight
-    ids = ids[np.argsort(~model.light_castshadow[ids].astype(bool), kind="stable")]
+    """The headlight comes last."""
+    ids, modes, headlight = light_order(model), mujoco.mjtCamLight, model.vis.headlight
     lights: Any = np.zeros(len(ids) + bool(headlight.active), LIGHT)
     own = lights[: len(ids)]
     for name in ("pos", "dir", "ambient", "diffuse", "specular", "attenuation", "cutoff", "exponent"):

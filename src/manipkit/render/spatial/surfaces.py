@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from manipkit.core import space
-from manipkit.core.jit import subroutine, vectorised
+from manipkit.core.jit import Record, subroutine, vectorised
 from manipkit.render.spatial import shapes
 from manipkit.render.spatial.records import (
     BOX,
@@ -25,7 +25,6 @@ from manipkit.render.spatial.records import (
 )
 from manipkit.render.spatial.shapes import either, least, most
 
-Record = Any
 _BYTE = single(1 / 255)
 _EXPONENT_BITS = np.int32(0x7F800000)
 _GRAZING, _ALMOST_ONE, _TWO = single([0.05, 0.99999, 2])

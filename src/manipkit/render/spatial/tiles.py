@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from manipkit.core import buffers, space
-from manipkit.core.jit import copy_bytes, inline, kernel, subroutine, vectorised
+from manipkit.core.jit import Record, copy_bytes, inline, kernel, subroutine, vectorised
 from manipkit.render.spatial import lighting, meshes, surfaces, views
 from manipkit.render.spatial.records import (
     FRAGMENT,
@@ -24,7 +24,6 @@ from manipkit.render.spatial.records import (
 )
 from manipkit.render.spatial.shapes import either
 
-Record = Any
 Assets = tuple[np.ndarray, ...]
 """Meshes, vertices, faces and corners; textures and texels. The last texture is the sky."""
 

@@ -1,15 +1,13 @@
 """Where each geom and light lies as one camera sees it."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from manipkit.core import space
-from manipkit.core.jit import inline, subroutine
+from manipkit.core.jit import Record, inline, subroutine
 from manipkit.render.spatial.records import BOX, CAPSULE, CYLINDER, ELLIPSOID, MESH, NOTHING, PLANE, SPHERE
 
-Record = Any
 Bounds = tuple[float, float, float, float]
 NO_BOUNDS = (math.inf, -math.inf, math.inf, -math.inf)
 _ENDLESS = 1e6

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from manipkit.core import buffers
-from manipkit.core.jit import inline, kernel, subroutine, vectorised
+from manipkit.core.jit import Record, inline, kernel, subroutine, vectorised
 from manipkit.core.sizes import Size
 from manipkit.core.threads import map_rows
 from manipkit.render.spatial.records import FAR, HALF, ONE, ZERO, single
@@ -14,8 +14,6 @@ from manipkit.render.spatial.renderer import Pictures
 from manipkit.render.spatial.shapes import either, least, most
 from manipkit.render.splats.projection import Footprints
 from manipkit.render.splats.records import LANES, LOG_FAINTEST, TILE, TILE_SIDE
-
-Record = Any
 
 _ROW_OF, _COLUMN_OF = np.indices((TILE_SIDE, TILE_SIDE), np.float32).reshape(2, LANES)
 _MOST_ALPHA, _FULL = single([0.99, 255])

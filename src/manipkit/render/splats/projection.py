@@ -7,12 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manipkit.core import space
-from manipkit.core.jit import inline, kernel, vectorised
+from manipkit.core.jit import Record, inline, kernel, vectorised
 from manipkit.core.threads import map_rows
 from manipkit.render.splats.records import FOOTPRINT, LOG_FAINTEST
 from manipkit.render.splats.scan import Scan
-
-Record = Any
 
 # As in the paper's rasteriser, which scans are fitted through.
 _BLUR_PX2 = 0.3

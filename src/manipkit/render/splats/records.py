@@ -28,10 +28,16 @@ FOOTPRINT = record(
     columns=("i2", 2),
     rows=("i2", 2),
 )
-"""A splat in the picture. At (dx, dy) from its centre, log alpha = log_opacity - (across (dx - slope dy))^2 - (down dy)^2."""
+"""A splat in the picture. At (dx, dy) from its centre:
+
+log alpha = log_opacity - (across (dx - slope dy))^2 - (down dy)^2
+"""
 
 TILE = record(
     **dict.fromkeys(("red", "green", "blue", "clear", "limit", "surface", "nearest", "farthest"), ("f4", LANES))
 )
-"""The splats nearer than `limit`, blended. `clear` is the share of light that passes them, and `surface` the depth at which
-that falls below a half, or 0. `nearest` and `farthest` are the depths of the first and the last that counted."""
+"""The splats nearer than `limit`, blended.
+
+`clear` is the share of light that passes them, and `surface` the depth at which that falls below a half, or 0.
+`nearest` and `farthest` are the depths of the first and the last that counted.
+"""

@@ -13,6 +13,7 @@ from manipkit.core import poses
 from manipkit.core.sizes import Size
 from manipkit.render.spatial.records import NOTHING
 from manipkit.render.spatial.renderer import Pictures, Renderer, Stage
+from manipkit.render.spatial.scene import light_order
 
 _COLOUR_ROLE = int(mujoco.mjtTextureRole.mjTEXROLE_RGB)
 _MATERIAL = {
@@ -109,8 +110,7 @@ class _Studio:
 
         # Warp's headlight is the same in every world.
         lights = stage.lights[:, stage.lights["body"][0] != NOTHING]
-        ids = np.flatnonzero(self._host.light_active)
-        ids = ids[np.argsort(~self._host.light_castshadow[ids].astype(bool), kind="stable")]
+        ids = light_order(self._host)
         frames = stage.bodies[:, lights["body"][0]]
         turns = np.where(lights["turns"][..., None], frames[..., 3:], [1, 0, 0, 0])
         put(data.light_xpos, [ids], frames[..., :3] + poses.rotate(turns, lights["pos"]))

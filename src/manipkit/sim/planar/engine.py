@@ -54,6 +54,11 @@ class PlanarSim:
     def step(self, commands: np.ndarray) -> None:
         map_rows(_step, self.state, self._bodies, self._contacts, commands, grain=_WORLDS_PER_THREAD)
 
+    def move_goal(self, world: int, pose: tuple[float, ...]) -> None:
+        state = self.state[world]
+        state["goal_pose"], block = pose, state["block_pose"]
+        state["coverage"] = coverage(complex(*block[:2]), rotor(block[2]), complex(*pose[:2]), rotor(pose[2]))
+
     def snapshot(self) -> tuple[np.ndarray, ...]:
         return self.state.copy(), self._bodies.copy(), self._contacts.copy()
 

@@ -14,11 +14,12 @@ from PIL import Image
 from manipkit.core.callables import describe_exception, importable_env_id
 from manipkit.core.errors import UsageError
 from manipkit.core.seeding import Streams
+from manipkit.core.settings import Settings
 from manipkit.core.signals import Signal
 from manipkit.core.sizes import Size
 from manipkit.tasks.foreign.sim import RENDER, ForeignSim
 from manipkit.tasks.foreign.spaces import assembled, features_of, is_picture, signal_of
-from manipkit.world.task import LONGEST_EPISODE, Arrays, Feed, Settings, Task, Until
+from manipkit.world.task import LONGEST_EPISODE, Arrays, Feed, Task, Until
 
 _USUAL_FPS = 30
 _OUTCOME = [("reward", "f8"), ("return", "f8"), ("ended", "?"), ("success", "?"), ("tells_success", "?")]
@@ -61,10 +62,6 @@ class ForeignTask(Task):
     @property
     def judged_until(self) -> Until:
         return "horizon"
-
-    @classmethod
-    def camera_keywords(cls, size: Size) -> dict[str, Any]:
-        return {}
 
     def make_env(self) -> gym.Env:
         try:
@@ -118,9 +115,6 @@ class ForeignTask(Task):
             name: size or Size(*(side // 2 * 2 for side in each.shape[1::-1])) for name, each in self.pictures.items()
         }
         return {name: Feed(own, partial(self._resized, name, own)) for name, own in sizes.items()}
-
-    def render(self, state: np.ndarray) -> np.ndarray:
-        return self._unpacked(RENDER, state)
 
     def _rendered(self, env: gym.Env) -> Signal:
         try:

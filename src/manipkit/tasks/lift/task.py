@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field
 
 from manipkit.core import poses
 from manipkit.core.seeding import Streams
+from manipkit.core.settings import Number
 from manipkit.core.signals import Signal
 from manipkit.core.sizes import Size
 from manipkit.robots.cell import TABLE, TABLE_HEIGHT
@@ -26,7 +27,7 @@ from manipkit.world.arm.ranges import Ranges
 from manipkit.world.arm.rig import Fields
 from manipkit.world.arm.settings import ArmSettings
 from manipkit.world.arm.task import ArmTask
-from manipkit.world.task import Arrays, Number
+from manipkit.world.task import Arrays
 
 GOAL_RADIUS_M, HOLD_STEPS = 0.02, 10
 _STILL_M_S, _STILL_RAD_S = 0.05, 0.5

@@ -18,7 +18,8 @@ from manipkit.datasets.lewm import schema
 from manipkit.datasets.reader.files import locate, parquet
 from manipkit.datasets.reader.pictures import decode_image, image_cells, open_video
 from manipkit.validation.lewm import derived, h5
-from manipkit.validation.looks import SAME_PICTURE, chosen_images, coarse_difference
+from manipkit.validation.likeness import SAME_PICTURE, coarse_difference
+from manipkit.validation.looks import chosen_images
 
 _COLUMNS = [name for name in schema.FRAMES if name != "pixels"]
 _LARGE, _SMALL = schema.VIDEO_CONFIG, schema.H5_CONFIG

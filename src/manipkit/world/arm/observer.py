@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from manipkit.core import poses
-from manipkit.core.errors import UsageError
+from manipkit.core.errors import UsageError, unknown
 from manipkit.core.extras import require
 from manipkit.core.seeding import uniform_noise
 from manipkit.core.signals import Signal
@@ -38,6 +38,10 @@ class Observer:
         self._task, self._rig, self._mode = task, task.rig, task.settings.obs_mode
         known = self.known_cameras()
         self.cameras = read_cameras(task.settings.camera_cfgs, task.settings.cameras, known)
+        mounts = [*task.rig.mounts, *(task.rig.model.body(body).name for body in range(task.rig.model.nbody))]
+        for camera in self.cameras.values():
+            if camera.mount not in mounts:
+                raise unknown("camera mount", camera.mount, filter(None, mounts))
         self._for_people = read_camera("overview", known["overview"], _FOR_PEOPLE)
         joints = task.rig.joint_names
         self.robot_signals = {
@@ -86,8 +90,6 @@ class Observer:
 
     @cached_property
     def _visual_mode(self) -> VisualMode:
-        for camera in self.cameras.values():
-            self.vision.mounting(camera)
         return VisualMode(self._mode, self.cameras, self.vision, self._rig.is_robot)
 
     def noisy(self, state: np.ndarray, values: Arrays, bounds: Mapping[str, float]) -> Arrays:

@@ -13,8 +13,8 @@ from pydantic import AfterValidator, Field
 
 from manipkit.core.errors import UsageError, unknown
 from manipkit.core.paths import user_path
+from manipkit.core.settings import Number
 from manipkit.core.trees import named_leaves
-from manipkit.world.task import Number
 
 LARGEST_FILE = 2**20
 
@@ -46,8 +46,14 @@ class Ranges(pydantic.BaseModel):
         """`given` overrides `defaults` key by key. It is a dict, or the path of a TOML or JSON file."""
         if isinstance(given, cls):
             return given
-        source = "randomisation" if given is None or isinstance(given, Mapping) else str(given)
-        merged = _merged(_load(defaults), _load(given) if isinstance(given, str | os.PathLike) else given or {}, source)
+        source = "randomisation"
+        if isinstance(given, str | os.PathLike):
+            source, given = str(given), _load(given)
+        elif not isinstance(given, Mapping | None):
+            raise UsageError(
+                f"randomisation is a dict or a file of ranges, not {given!r:.80}. dr_scale=0 turns it off."
+            )
+        merged = _merged(_load(defaults), {} if given is None else given, source)
         try:
             return cls.model_validate(merged)
         except pydantic.ValidationError as error:

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, get_args
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from manipkit.core.settings import Count, Number, Settings, Whole, as_list, as_text
 from manipkit.core.trees import map_leaves
-from manipkit.world.task import Count, Number, Settings, Whole, as_text
 
 LONGEST_DELAY = 20
 
@@ -27,15 +27,11 @@ def _turned(pose: tuple[float, ...]) -> tuple[float, ...]:
     return pose
 
 
-def _as_list(given: Any) -> Any:
-    return [item.strip() for item in given.split(",")] if isinstance(given, str) else given
-
-
 def _as_plain(given: Any) -> Any:
     """Arrays become lists, so that a dataset can store it as JSON."""
     return map_leaves(
         lambda leaf: np.asarray(leaf).tolist() if isinstance(leaf, np.ndarray | np.generic | tuple) else leaf,
-        given or {},
+        {} if given is None else given,
     )
 
 
@@ -44,9 +40,9 @@ ObsMode = Literal[
 ]
 Delay = Annotated[Whole, Field(le=LONGEST_DELAY)]
 FileName = Annotated[str | None, BeforeValidator(as_text)]
-Names = Annotated[tuple[str, ...] | None, BeforeValidator(_as_list)]
+Names = Annotated[tuple[str, ...] | None, BeforeValidator(as_list)]
 Pose = Annotated[
-    tuple[Number, ...], Field(min_length=7, max_length=7), BeforeValidator(_as_list), AfterValidator(_turned)
+    tuple[Number, ...], Field(min_length=7, max_length=7), BeforeValidator(as_list), AfterValidator(_turned)
 ]
 
 

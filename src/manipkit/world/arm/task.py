@@ -205,5 +205,5 @@ def _shared(task_type: type[ArmTask], stated: str, arm: Parcel | None, scan: Par
     settings = task_type.settings_type.model_validate_json(stated)
     with arm.on_disk() if arm else contextlib.nullcontext() as path:
         task = task_type(settings.model_copy(update={"arm_mjcf": path and str(path), "splat": None}))
-    task.settings, task.scenery = settings, scan and Scenery(settings, task.rig.model, scan)
+    task.settings, task.scenery = settings, Scenery(settings, task.rig.model, scan) if scan else None
     return task

@@ -63,7 +63,7 @@ def info(manifest: Manifest) -> dict[str, Any]:
         "brain": (
             "Actions come from a deterministic search over pushes, simulated two bouts ahead. No model is called."
             if by_expert
-            else "Actions come from a user's function. Where it aims over 100 px away, only action_abs replays."
+            else f"Actions come from {recipe.policy}. Where it aims over 100 px away, only action_abs replays."
         ),
         "contact_friction": settings["contact_friction"],
         "success_threshold": settings["success_threshold"],

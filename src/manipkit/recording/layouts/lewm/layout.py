@@ -15,13 +15,14 @@ import pyarrow.parquet as pq
 from manipkit.columns.lewm import episode_row, feed, frame_columns, goal_picture
 from manipkit.columns.pictures import frames
 from manipkit.core.errors import IntegrityError, UsageError
+from manipkit.core.json_files import write_json
 from manipkit.core.progress import Progress
 from manipkit.datasets.arrow import to_column
 from manipkit.datasets.folder import Stage
 from manipkit.datasets.lewm import schema
 from manipkit.datasets.lewm.h5 import assemble_h5
 from manipkit.datasets.lewm.pd_replay import first_pd_error
-from manipkit.datasets.manifest import Manifest, Recipe, write_json
+from manipkit.datasets.manifest import Manifest, Recipe
 from manipkit.datasets.parts import join_parts, write_part
 from manipkit.datasets.png import encode_png
 from manipkit.datasets.video import Clip, Encoding, VideoWriter

@@ -1,0 +1,51 @@
+"""Keywords as users give them, checked, with one form of message."""
+
+import os
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Self
+
+import pydantic
+
+from manipkit.core.errors import UsageError, unknown
+from manipkit.core.sizes import LARGEST
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("a number is needed")
+    return value
+
+
+def as_text(given: Any) -> Any:
+    return os.fspath(given) if isinstance(given, os.PathLike) else given
+
+
+def as_list(given: Any) -> Any:
+    return [item.strip() for item in given.split(",")] if isinstance(given, str) else given
+
+
+Number = Annotated[float, pydantic.BeforeValidator(_not_boolean)]
+Whole = Annotated[int, pydantic.BeforeValidator(_not_boolean), pydantic.Field(ge=0)]
+Count = Annotated[int, pydantic.BeforeValidator(_not_boolean), pydantic.Field(ge=1)]
+Side = Annotated[Count, pydantic.Field(le=LARGEST, description=f"a whole number of pixels from 1 to {LARGEST}")]
+
+
+class Settings(pydantic.BaseModel):
+    """A task's `gym.make` keywords, or the like. A field's description says what to give."""
+
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    noun: ClassVar[str] = "setting"
+
+    @classmethod
+    def read(cls, keywords: Mapping[str, Any]) -> Self:
+        for key in keywords:
+            if key not in cls.model_fields:
+                raise unknown(cls.noun, key, cls.model_fields)
+        try:
+            return cls(**keywords)
+        except pydantic.ValidationError as error:
+            if isinstance(cause := error.errors()[0].get("ctx", {}).get("error"), UsageError):
+                raise cause from None
+            key = str(error.errors()[0]["loc"][0])
+            expected = cls.model_fields[key].description
+            raise UsageError(f"The {cls.noun} {key} cannot be {keywords[key]!r}. Give {expected}.") from None

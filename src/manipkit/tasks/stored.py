@@ -1,0 +1,51 @@
+"""A task as a dataset or a checkpoint stores it, with the files that its settings name, so that it works anywhere."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from manipkit.core.errors import UsageError
+from manipkit.core.parcels import Parcel
+from manipkit.datasets.manifest import OWN_FOLDER, Recipe
+from manipkit.tasks.catalog import find_or_adopt, make_task, task_type
+from manipkit.world.task import Task
+
+
+def task_of(recipe: Recipe, root: Path, changes: Mapping[str, Any] | None = None) -> Task:
+    """The task that the dataset in `root` was recorded in."""
+    entry, settings = find_or_adopt(recipe.task), recipe.settings
+    if not entry.is_foreign:
+        settings = with_carried_files(task_type(entry.env_id), settings, root / OWN_FOLDER)
+    return make_task(entry.env_id, {**settings, **(changes or {})})
+
+
+def refuse_other_episodes(recorded: Task, changed: Task, changes: Mapping[str, Any]) -> None:
+    for key in changes.keys() - set(changed.looks):
+        if getattr(recorded.settings, key, None) != getattr(changed.settings, key):
+            raise UsageError(
+                f"Another {key} would change the episodes, which are only replayed. Use collect for that. "
+                f"These can be set: {', '.join(changed.looks)}."
+            )
+
+
+def carried_files(task: Task) -> dict[str, tuple[str, Parcel]]:
+    """For each such setting, a name that tells one content from another, and the file."""
+    return {key: (f"{key}-{file.digest[:16]}{file.suffix}", file) for key, file in task.files().items()}
+
+
+def stored_settings(task: Task) -> dict[str, Any]:
+    return task.settings.model_dump(mode="json") | {key: name for key, (name, _) in carried_files(task).items()}
+
+
+def with_carried_files(kind: type[Task], stored: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Stored settings as keywords again, with the files looked for in `folder`."""
+    names = {key: Path(str(stored[key])).name for key in kind.file_settings if stored.get(key) is not None}
+    return {**stored, **{key: str(folder / name) for key, name in names.items()}}
+
+
+def default_settings(name: str) -> dict[str, Any]:
+    """What was stored before a setting existed was made at its default."""
+    entry = find_or_adopt(name)
+    return {} if entry.is_foreign else task_type(entry.env_id).settings_type().model_dump(mode="json")
