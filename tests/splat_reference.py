@@ -41,10 +41,15 @@ def composite(splats, camera, rgb, limit, pose=(0, 0, 0, 1, 0, 0, 0), scale=1):
         slant = points[index, :2] / depth
         jacobian = focal / depth * np.c_[np.eye(2), -np.clip(slant, -1.3 * middle / focal, 1.3 * middle / focal)]
         axes = jacobian @ to_camera @ rotation(turns[index]) @ np.diag(np.exp(log_scales[index]))
+        own = scale * rotation(pose[3:]) @ rotation(turns[index]) @ np.diag(np.exp(log_scales[index]))
+        height, opacity = pose[2] + scale * rotation(pose[3:])[2] @ centres[index], 1 / (1 + np.exp(-logits[index]))
+        is_ground = min(abs(height), abs(height - 0.72)) < 0.015 and np.linalg.norm(own[2]) < 0.015
+        radius = np.linalg.norm(own, 2) * math.sqrt(2 * math.log(max(255 * opacity, 1)))
+        slack = is_ground * (radius + 0.03 + 4 * depth / focal)
         offsets = pixels - middle - focal * slant
         squares = (offsets @ np.linalg.inv(axes @ axes.T + 0.3 * np.eye(2)) * offsets).sum(axis=2)
-        alpha = np.minimum(np.exp(-squares / 2) / (1 + np.exp(-logits[index])), 0.99)
-        alpha *= (alpha >= 1 / 255) & (depth < limit)
+        alpha = np.minimum(opacity * np.exp(-squares / 2), 0.99)
+        alpha *= (alpha >= 1 / 255) & (depth + slack < limit)
         light += (alpha * passed)[..., None] * colours[index]
         passed *= 1 - alpha
         surface[(surface == 0) & (passed < 0.5)] = depth

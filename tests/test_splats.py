@@ -1,3 +1,4 @@
+import copy
 import pickle
 import shutil
 
@@ -11,6 +12,7 @@ import manipkit
 from examples.splat_room import room, write
 from manipkit.core.threads import single_threaded
 from manipkit.render.splats import backdrop
+from manipkit.render.splats.scan import read_scan
 from tests.helpers import assert_same_content, cli, psnr
 from tests.splat_reference import composite
 
@@ -116,8 +118,45 @@ def test_a_fixed_camera_is_projected_once_and_shows_what_a_moving_one_would(scan
     monkeypatch.setattr(backdrop, "project", lambda *arguments: calls.append(1) or project(*arguments))
     kept = play()
     assert len(calls) == 1
-    monkeypatch.setattr(backdrop.Backdrop, "_kept_view", lambda self, lens, _: (project(self._scan, lens), None))
+    monkeypatch.setattr(backdrop.Backdrop, "_make_room", lambda _: False)
     np.testing.assert_equal(play(), kept)
+
+
+def test_only_the_views_that_do_not_fit_are_projected_again(scan, monkeypatch):
+    calls, project = [], backdrop.project
+    monkeypatch.setattr(backdrop, "project", lambda *arguments: calls.append(1) or project(*arguments))
+    monkeypatch.setattr(backdrop, "_KEPT_BYTES", 1_500_000)  # It is passed by the third view.
+    envs = gym.make_vec(LIFT, 4, obs_mode="rgbd", cameras=["base_camera"], splat=scan)
+    envs.reset(seed=0)
+    envs.step(np.zeros(envs.action_space.shape))
+    assert len(calls) == 4 + 1
+
+
+@pytest.mark.parametrize("hidden", [None, "table*"])
+def test_a_scanned_table_covers_nothing_that_lies_on_it(saved, hidden):
+    rng = np.random.default_rng(0)
+    splats = blobs(rng.uniform((-0.29, -0.45, 0.717), (0.41, 0.45, 0.723), (20_000, 3)), radius=0.006)
+    splats[3][:, 2] = np.log(0.001)
+    cfgs, goal = {"add_segmentation": True}, gym.make(PUCK).unwrapped.model.geom("goal").id + 1
+    ours, bare = seen(cfgs=cfgs, splat=saved(splats), splat_hides=hidden)["image"], seen(cfgs=cfgs)["image"]
+    for name, image in ours.items():
+        assert (is_goal := bare[name]["Segmentation"][..., 0] == goal).any()
+        assert psnr(image["rgb"][is_goal], bare[name]["rgb"][is_goal]) > 40
+        assert ((image["rgb"][..., 1] < 10).mean() > 0.1) == bool(hidden)
+
+
+def test_copies_keep_their_scan_and_a_changed_file_is_not_taken_for_it(saved):
+    (env := gym.make(PUCK, obs_mode="rgbd", splat=saved(room(200)))).reset(seed=0)
+    saved(room(100))
+    np.testing.assert_equal(copy.deepcopy(env).reset(seed=1), env.reset(seed=1))
+    read_scan.cache_clear()
+    with pytest.raises(manipkit.UsageError, match="was changed or removed"):
+        copy.deepcopy(env)
+
+
+def test_a_scan_that_lies_beneath_the_floor_is_named(scan):
+    with pytest.warns(UserWarning, match="hidden beneath the floor"):
+        seen(splat=scan, splat_pose=(0, 0, -1.5, 1, 0, 0, 0))
 
 
 def test_threads_and_the_batch_change_no_pixel(saved):
@@ -153,6 +192,10 @@ def test_a_dataset_carries_its_scan_and_an_export_adds_or_drops_one(scan, tmp_pa
     assert_same_content(tmp_path / "added", tmp_path / "scanned")
     assert_same_content(tmp_path / "dropped", tmp_path / "bare")
     assert manipkit.validate(tmp_path / "scanned", replay=True)["ok"]
+    (carried,) = (tmp_path / "scanned").rglob("*.ply")
+    write(carried, *room(10))
+    with pytest.raises(manipkit.UsageError, match="is missing or changed"):
+        manipkit.export(tmp_path / "scanned", tmp_path / "again")
     assert len(pickle.dumps(gym.make_vec(PUCK, 1, splat=scan).unwrapped.task)) < scan.stat().st_size / 100
 
 
@@ -183,6 +226,7 @@ FACES = b"element face 2\nproperty list uchar int vertex_indices\nend_header"
         (lambda data: data.replace(b"vertex 3000", b"vertex 10000001"), "past the limit of 10,000,000"),
         (lambda data: data.replace(b"vertex 3000", b"vertex 0"), "holds no splats"),
         (lambda data: b"\x1f\x8b" + data, "not a PLY file"),
+        (lambda data: data.replace(b"end_header", b"element chunk 0\nend_header"), "it is compressed"),
         (lambda data: b"", "no PLY header"),
     ],
 )

@@ -43,17 +43,18 @@ class Parcel:
         return Parcel, (self.digest, self.suffix, send(self) if send else self.source)
 
     def read(self) -> bytes:
-        if not isinstance(self.source, Path):
-            return self.source()
-        if self.source.is_file() and hashlib.sha256(content := self.source.read_bytes()).hexdigest() == self.digest:
-            return content
-        raise UsageError(f"{self.source} was changed or removed while it was in use. Restore it, and run this again.")
+        return self._unchanged(self.source).read_bytes() if isinstance(self.source, Path) else self.source()
 
     @contextlib.contextmanager
     def on_disk(self) -> Iterator[Path]:
         if isinstance(self.source, Path):
-            yield self.source
+            yield self._unchanged(self.source)
             return
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, f"parcel{self.suffix}")).write_bytes(self.read())
             yield path
+
+    def _unchanged(self, path: Path) -> Path:
+        if not path.is_file() or sha256_of(path) != self.digest:
+            raise UsageError(f"{path} was changed or removed while it was in use. Restore it, and run this again.")
+        return path

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from manipkit.core.errors import UsageError
-from manipkit.core.parcels import Parcel
+from manipkit.core.parcels import Parcel, sha256_of
 from manipkit.datasets.manifest import OWN_FOLDER, Recipe
 from manipkit.tasks.catalog import find_or_adopt, make_task, task_type
 from manipkit.world.task import Task
@@ -42,6 +42,9 @@ def stored_settings(task: Task) -> dict[str, Any]:
 def with_carried_files(kind: type[Task], stored: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Stored settings as keywords again, with the files looked for in `folder`."""
     names = {key: Path(str(stored[key])).name for key in kind.file_settings if stored.get(key) is not None}
+    for name in names.values():
+        if not (folder / name).is_file() or sha256_of(folder / name)[:16] not in name:
+            raise UsageError(f"{folder / name}, which it was made with, is missing or changed. Restore it from a copy.")
     return {**stored, **{key: str(folder / name) for key, name in names.items()}}
 
 

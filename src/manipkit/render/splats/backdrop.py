@@ -2,7 +2,8 @@
 
 import collections
 import dataclasses
-from typing import NamedTuple
+import warnings
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,37 +15,42 @@ from manipkit.render.splats.projection import Footprints, project
 from manipkit.render.splats.records import LENS
 from manipkit.render.splats.scan import Scan
 
-_KEPT_BYTES = 512 << 20
-_SUNK_M = 0.1
+View = tuple[Footprints, np.ndarray | None]
+"""And all of them blended, if it is kept."""
 
-
-class _View(NamedTuple):
-    footprints: Footprints
-    whole: np.ndarray | None
-
-    @property
-    def nbytes(self) -> int:
-        return sum(each.nbytes for each in (*self.footprints, self.whole) if each is not None)
+_KEPT_BYTES, _STALE_DRAWS = 512 << 20, 50
+_SUNK_M, _GROUND_M = 0.1, 0.015
 
 
 class Backdrop:
-    def __init__(self, scan: Scan, pose: np.ndarray, scale: float, hidden: np.ndarray, floor: int) -> None:
-        """`hidden` are the geoms that the scan stands in for, and `floor` is the one at z = 0.
+    def __init__(
+        self, scan: Scan, pose: np.ndarray, scale: float, hidden: np.ndarray, floor: int, grounds: Sequence[float]
+    ) -> None:
+        """`hidden` are the geoms that the scan stands in for, and `grounds` the heights that things stand on.
 
-        A scanned floor lies on both sides of that, so it hides only the splats that are well beneath it.
+        `floor` is the geom at z = 0. A scanned floor lies on both sides of it, so it hides only what is well beneath.
         """
         self._pose, self._scale, self._hidden, self._floor = pose, scale, hidden, floor
-        if floor not in hidden:
-            heights = pose[2] + scale * scan.balls[:, :3] @ poses.to_matrix(pose[3:])[2]
+        up = (scale * poses.to_matrix(pose[3:])[2]).astype(np.float32)
+        heights = pose[2] + np.einsum("nk,k", scan.balls[:, :3], up)
+        thickness = np.linalg.norm(np.einsum("nak,k->na", scan.shapes[:, :9].reshape(-1, 3, 3), up), axis=1)
+        self._is_ground = (np.abs(heights[:, None] - grounds) < _GROUND_M).any(axis=1) & (thickness < _GROUND_M)
+        if floor not in hidden and (sunk := heights < -_SUNK_M).any():
             scan = dataclasses.replace(scan, balls=scan.balls.copy())
-            scan.balls[heights < -_SUNK_M, 3] = 0
+            scan.balls[sunk, 3] = 0
+            if sunk.sum() > max(len(sunk) / 4, 100):
+                mend = "Raise it with splat_pose, or set splat_hides=floor."
+                warnings.warn(f"{sunk.mean():.0%} of the scan lies hidden beneath the floor. {mend}", stacklevel=1)
         self._scan = scan
-        self._views, self._kept_bytes = collections.OrderedDict[bytes, _View](), 0
+        self._kept = collections.OrderedDict[bytes, tuple[View, int]]()
+        """With the draw that last used each, the stalest first."""
+        self._kept_bytes = self._draws = 0
 
     def draw(
         self, renderer: Renderer, stage: Stage, cameras: np.ndarray, size: Size, is_fixed: bool, **channels: bool
     ) -> Pictures:
         """As `renderer.draw`, with the scan. The views of a camera that `is_fixed` are kept."""
+        self._draws += 1
         alphas = stage.geoms["rgba"][..., 3]
         alphas[np.isin(stage.geoms["id"], self._hidden)] = 0
         pictures = renderer.draw(stage, cameras, size, **channels | {"ids": True})
@@ -55,7 +61,7 @@ class Backdrop:
             behind = renderer.draw(opaque, cameras, size, **channels | {"ids": True})
 
         for world, lens in enumerate(self._lenses(cameras, size)[:, None]):
-            view = self._kept_view(lens, size) if is_fixed else _View(project(self._scan, lens), None)
+            view = self._view(lens, size, is_fixed)
             picture, light = Pictures(*(each[world] for each in pictures)), stage.scan_light[world]
             if behind is None:
                 lay_over(picture, *view, light, self._floor + 1)
@@ -66,7 +72,7 @@ class Backdrop:
         return pictures
 
     def _lay_through(
-        self, picture: Pictures, behind: Pictures, passed: np.ndarray, view: _View, light: np.ndarray
+        self, picture: Pictures, behind: Pictures, passed: np.ndarray, view: View, light: np.ndarray
     ) -> None:
         """Adds what the splats behind a translucent geom change, by the share of light that each id has `passed`."""
         shares, in_front = (
@@ -91,12 +97,24 @@ class Backdrop:
             lenses[name] = cameras[name]
         return lenses
 
-    def _kept_view(self, lens: np.ndarray, size: Size) -> _View:
-        if (view := self._views.pop(key := lens.tobytes(), None)) is None:
-            footprints = project(self._scan, lens)
-            view = _View(footprints, blend_all(footprints, size))
-            self._kept_bytes += view.nbytes
-            while self._kept_bytes > _KEPT_BYTES and self._views:
-                self._kept_bytes -= self._views.popitem(last=False)[1].nbytes
-        self._views[key] = view
+    def _view(self, lens: np.ndarray, size: Size, is_fixed: bool) -> View:
+        if (key := lens.tobytes()) in self._kept:
+            view = self._kept.pop(key)[0]
+        else:
+            footprints = project(self._scan, self._is_ground, lens)
+            if not is_fixed or not self._make_room():
+                return footprints, None
+            view = footprints, blend_all(footprints, size)
+            self._kept_bytes += _bytes_of(view)
+        self._kept[key] = view, self._draws
         return view
+
+    def _make_room(self) -> bool:
+        """Worlds are drawn in turn, so to drop a view that is in use would be to drop each just before it is needed."""
+        while self._kept_bytes > _KEPT_BYTES and next(iter(self._kept.values()))[1] < self._draws - _STALE_DRAWS:
+            self._kept_bytes -= _bytes_of(self._kept.popitem(last=False)[1][0])
+        return self._kept_bytes <= _KEPT_BYTES
+
+
+def _bytes_of(view: View) -> int:
+    return sum(each.nbytes for each in (*view[0], view[1]) if each is not None)

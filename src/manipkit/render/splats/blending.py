@@ -144,7 +144,7 @@ def _blend_band(footprints: np.ndarray, rows: np.ndarray, top: int, tiles: np.nd
         first, end = _tiles_touched(footprint, top)
         for column in range(first, end):
             state = states[column]
-            if footprint.depth < state.reach:
+            if footprint.behind < state.reach:
                 _blend(tiles[column], footprint, column * TILE_SIDE, top)
                 state.blends += 1
                 if state.blends % _BLENDS_PER_LOOK == 0:
@@ -173,20 +173,20 @@ def _reach(tile: Record) -> Any:
 def _blend(tile: Record, footprint: Record, left: int, top: int) -> None:
     x, y, depth = single(left) + HALF - footprint.x, single(top) + HALF - footprint.y, footprint.depth
     across, slope, down, log_opacity = footprint.across, footprint.slope, footprint.down, footprint.log_opacity
-    red, green, blue = footprint.colour[0], footprint.colour[1], footprint.colour[2]
+    red, green, blue, behind = footprint.colour[0], footprint.colour[1], footprint.colour[2], footprint.behind
     for lane in range(LANES):
         dy, before = y + _ROW_OF[lane], tile.clear[lane]
         u, v = across * (x + _COLUMN_OF[lane] - slope * dy), down * dy
         log_alpha = log_opacity - u * u - v * v
-        counts = (log_alpha >= LOG_FAINTEST) & (depth < tile.limit[lane]) & (before > _DARK)
+        counts = (log_alpha >= LOG_FAINTEST) & (behind < tile.limit[lane]) & (before > _DARK)
         share = either(counts, least(_exp(log_alpha), _MOST_ALPHA) * before, ZERO)
         tile.red[lane] += share * red
         tile.green[lane] += share * green
         tile.blue[lane] += share * blue
         tile.clear[lane] = before - share
         tile.surface[lane] = most(tile.surface[lane], either((before >= HALF) & (before - share < HALF), depth, ZERO))
-        tile.nearest[lane] = least(tile.nearest[lane], either(counts, depth, FAR))
-        tile.farthest[lane] = most(tile.farthest[lane], either(counts, depth, ZERO))
+        tile.nearest[lane] = least(tile.nearest[lane], either(counts, behind, FAR))
+        tile.farthest[lane] = most(tile.farthest[lane], either(counts, behind, ZERO))
 
 
 @vectorised

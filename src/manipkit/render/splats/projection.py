@@ -17,6 +17,7 @@ _BLUR_PX2 = 0.3
 _WIDEST_SLANT = 1.3
 
 _MARGIN_PX = math.sqrt(-2 * LOG_FAINTEST * _BLUR_PX2)
+_GROUND_SLACK_M, _GROUND_SLACK_PX = 0.03, 4
 _SPLATS_PER_THREAD = 4_000
 
 
@@ -26,12 +27,13 @@ class Footprints(NamedTuple):
     """Their first and end rows again, close together, since every band of tiles searches them."""
 
 
-def project(scan: Scan, lens: np.ndarray) -> Footprints:
+def project(scan: Scan, is_ground: np.ndarray, lens: np.ndarray) -> Footprints:
+    """A splat that `is_ground` covers only what lies well behind it, and so nothing that stands on it."""
     in_sight = np.empty(len(scan.balls), bool)
     map_rows(partial(_cull, lens), scan.balls, in_sight, grain=25 * _SPLATS_PER_THREAD)
     chosen = np.flatnonzero(in_sight)
     records = np.empty(len(chosen), FOOTPRINT)
-    arrays = scan.balls, scan.shapes, scan.harmonics
+    arrays = scan.balls, scan.shapes, scan.harmonics, is_ground
     map_rows(partial(_project, lens, *arrays), chosen, records, grain=_SPLATS_PER_THREAD)
     # Positive floats sort as their bits do. With the place below them, ties keep the file's order in the fastest sort.
     keys = records["depth"].view(np.int32).astype(np.int64) << 32 | np.arange(len(records))
@@ -78,16 +80,20 @@ def _project(
     balls: np.ndarray,
     shapes: np.ndarray,
     harmonics: np.ndarray,
+    is_ground: np.ndarray,
     chosen: np.ndarray,
     footprints: np.ndarray,
 ) -> None:
     """One that covers no pixel's centre gets the depth 0."""
     lens = lenses[0]
+    unit = space.norm(space.vector(lens.forward))
     for place in range(len(chosen)):
         index, footprint = chosen[place], footprints[place]
         offset = space.subtract(space.vector(balls[index]), space.vector(lens.eye))
         if _outline(lens, _seen(lens, offset), shapes[index], footprint):
             _colour(harmonics[index], space.scale(offset, 1 / space.norm(offset)), footprint)
+            slack = unit * balls[index, 3] + _GROUND_SLACK_M + _GROUND_SLACK_PX * footprint.depth / lens.focal
+            footprint.behind = footprint.depth + is_ground[index] * slack
         else:
             footprint.depth = 0
 

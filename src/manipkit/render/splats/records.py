@@ -23,7 +23,7 @@ LENS = record(
 )
 
 FOOTPRINT = record(
-    **dict.fromkeys(("x", "y", "across", "slope", "down", "log_opacity", "depth"), "f4"),
+    **dict.fromkeys(("x", "y", "across", "slope", "down", "log_opacity", "depth", "behind"), "f4"),
     colour=("f4", 3),
     columns=("i2", 2),
     rows=("i2", 2),
@@ -31,6 +31,8 @@ FOOTPRINT = record(
 """A splat in the picture. At (dx, dy) from its centre:
 
 log alpha = log_opacity - (across (dx - slope dy))^2 - (down dy)^2
+
+It covers the geoms that are deeper than `behind`.
 """
 
 TILE = record(
@@ -39,5 +41,5 @@ TILE = record(
 """The splats nearer than `limit`, blended.
 
 `clear` is the share of light that passes them, and `surface` the depth at which that falls below a half, or 0.
-`nearest` and `farthest` are the depths of the first and the last that counted.
+`nearest` and `farthest` are the least and the greatest `behind` of those that counted.
 """

@@ -66,7 +66,9 @@ def read_scan(file: Parcel) -> Scan:
         if not kept:
             raise ValueError("none of its splats has finite values and a rotation")
     if kept < count:
-        warnings.warn(f"{count - kept:,} splats of {path} have a NaN or no rotation, and are left out.", stacklevel=1)
+        warnings.warn(
+            f"{count - kept:,} splats of {path} are not finite or have no rotation, and are left out.", stacklevel=1
+        )
     return Scan(*(array[:kept] for array in arrays))
 
 
@@ -84,8 +86,9 @@ def _parsing(path: Path) -> Iterator[Any]:
     except plyfile.PlyHeaderParseError as error:
         fault = "it is cut short in its header" if "end-of-file" in error.message else f"it has no PLY header ({error})"
         raise UsageError(f"Cannot use the scan {path}: {fault}. {_MEND}") from None
-    except UnicodeDecodeError:
-        raise UsageError(f"Cannot use the scan {path}: it is not a PLY file, whose text is ASCII. {_MEND}") from None
+    except UnicodeDecodeError as error:
+        fault = f"it is not a PLY file, whose header is ASCII, since it has {error.object[:60]!r}"
+        raise UsageError(f"Cannot use the scan {path}: {fault}. {_MEND}") from None
     except (OSError, ValueError, OverflowError) as error:
         raise UsageError(f"Cannot use the scan {path}: {error}. {_MEND}") from None
 
@@ -93,6 +96,8 @@ def _parsing(path: Path) -> Iterator[Any]:
 def _check(header: Any) -> None:
     if "face" in header and header["face"].count:
         raise ValueError(f"it is a mesh, with {header['face'].count:,} faces")
+    if "chunk" in header:
+        raise ValueError("it is compressed in chunks")
     for element in header:
         if element.count > MOST_SPLATS:
             raise ValueError(f"it declares {element.count:,} {element.name} rows, past the limit of {MOST_SPLATS:,}")

@@ -42,7 +42,9 @@ class Observer:
         for camera in self.cameras.values():
             if camera.mount not in mounts:
                 raise unknown("camera mount", camera.mount, filter(None, mounts))
-        self._for_people = read_camera("overview", known["overview"], _FOR_PEOPLE)
+        self._for_people = read_camera(
+            "overview", known["overview"], _FOR_PEOPLE, {"far": 1000} if task.settings.splat else {}
+        )
         joints = task.rig.joint_names
         self.robot_signals = {
             "joint_pos": Signal.vector(joints, "rad", ENCODERS),

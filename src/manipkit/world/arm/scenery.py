@@ -11,6 +11,7 @@ from manipkit.core.errors import unknown
 from manipkit.core.parcels import Parcel
 from manipkit.render.splats.backdrop import Backdrop
 from manipkit.render.splats.scan import read_scan
+from manipkit.robots.cell import TABLE_HEIGHT
 from manipkit.world.arm.settings import ArmSettings
 
 SCAN_SETTINGS = ("splat", "splat_pose", "splat_scale", "splat_hides")
@@ -29,4 +30,4 @@ class Scenery:
 
     @cached_property
     def backdrop(self) -> Backdrop:
-        return Backdrop(self.scan, self.pose, self.scale, np.array(self._hidden, int), self._floor)
+        return Backdrop(self.scan, self.pose, self.scale, np.array(self._hidden, int), self._floor, (0, TABLE_HEIGHT))

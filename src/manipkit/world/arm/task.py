@@ -71,9 +71,8 @@ class ArmTask(Task):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker compiles the scene once, and is not sent it with every job."""
-        if self.live_model is not None:
-            return type(self), (self.settings,), {"live_model": self.live_model}
-        return _shared, (type(self), self.settings.model_dump_json(), *map(self.files().get, ArmTask.file_settings))
+        parts = type(self), self.settings.model_dump_json(), *map(self.files().get, ArmTask.file_settings)
+        return (_shared, parts) if self.live_model is None else (_rebuilt, parts, {"live_model": self.live_model})
 
     @classmethod
     def camera_keywords(cls, size: Size) -> dict[str, Any]:
@@ -199,11 +198,15 @@ class ArmTask(Task):
         return self.observer.render(state)
 
 
-@functools.lru_cache(4)
-def _shared(task_type: type[ArmTask], stated: str, arm: Parcel | None, scan: Parcel | None) -> ArmTask:
+def _rebuilt(task_type: type[ArmTask], stated: str, arm: Parcel | None, scan: Parcel | None) -> ArmTask:
     """The files come along, since the worker may be on another machine."""
     settings = task_type.settings_type.model_validate_json(stated)
     with arm.on_disk() if arm else contextlib.nullcontext() as path:
         task = task_type(settings.model_copy(update={"arm_mjcf": path and str(path), "splat": None}))
     task.settings, task.scenery = settings, Scenery(settings, task.rig.model, scan) if scan else None
     return task
+
+
+@functools.lru_cache(4)
+def _shared(*parts: Any) -> ArmTask:
+    return _rebuilt(*parts)
