@@ -21,6 +21,8 @@ from manipkit.datasets.reader.files import locate
 from manipkit.datasets.reader.rows import batches
 
 # Left to itself, FFmpeg would take a text file for a playlist, and follow it anywhere.
+# Before 19, PyAV refuses a video whose tags are not UTF-8 unless it is told otherwise.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 _CONTAINERS = {"format_whitelist": "mov,mp4,matroska,webm,avi", "protocol_whitelist": "file"}
 _IMAGE_FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP")
 _DECODE_THROUGH = 3  # Frames. Past this, a seek is quicker.
@@ -69,7 +71,7 @@ class Video:
 def open_video(root: Path, file: str) -> Iterator[Video]:
     path, code = locate(root, file), "file-unreadable"
     try:
-        with av.open(str(path), container_options=_CONTAINERS, metadata_errors="replace") as container:
+        with av.open(str(path), container_options=_CONTAINERS, **_ANY_TAGS) as container:
             video, code = Video(container, file), "video-undecodable"
             yield video
     except (av.FFmpegError, ValueError, OverflowError) as error:
