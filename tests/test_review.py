@@ -4,6 +4,7 @@ import gymnasium as gym
 import mujoco
 import numpy as np
 import pytest
+from gymnasium.envs.classic_control import CartPoleEnv
 from gymnasium.vector import AutoresetMode
 
 import manipkit
@@ -362,9 +363,8 @@ def test_the_command_and_envs_that_raise(tmp_path):
 
 
 def test_an_exception_fails_the_check_that_met_it():
-    class Broken(gym.Wrapper):
-        unwrapped = property(lambda self: self)
+    class Broken(CartPoleEnv):
         observation_sources = property(lambda self: 1 / 0)
 
-    checks = manipkit.review(lambda: Broken(gym.make("Pendulum-v1")))["checks"]
-    assert checks["sources"] == "failed"
+    checks = manipkit.review(lambda: gym.wrappers.TimeLimit(Broken(), 20))["checks"]
+    assert [check for check, status in checks.items() if status == "failed"] == ["sources"]

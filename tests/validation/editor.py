@@ -166,7 +166,7 @@ def encode(path, pictures, rate=10, codec="libsvtav1"):
             width=width,
             height=height,
         )
-        stream.pix_fmt = "yuv420p"
+        stream.codec_context.pix_fmt = "yuv420p"
         for place, rgb in enumerate(pictures):
             if rgb is not None:
                 frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(rgb), format="rgb24")

@@ -20,9 +20,9 @@ from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.files import locate
 from manipkit.datasets.reader.rows import batches
 
-# Left to itself, FFmpeg would take a text file for a playlist, and follow it anywhere.
 # Before 19, PyAV refuses a video whose tags are not UTF-8 unless it is told otherwise.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+# Left to itself, FFmpeg would take a text file for a playlist, and follow it anywhere.
 _CONTAINERS = {"format_whitelist": "mov,mp4,matroska,webm,avi", "protocol_whitelist": "file"}
 _IMAGE_FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP")
 _DECODE_THROUGH = 3  # Frames. Past this, a seek is quicker.
