@@ -63,6 +63,20 @@ def copy_bytes(context: Any, destination: Any, source: Any, count: Any) -> Any:
     return numba.void(destination, source, numba.intp), emit
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def widest(context: Any, count: Any) -> Any:
+    """Returns `count`, and has the caller's loops use 512-bit vectors where there are any.
+
+    On Intel, LLVM would stop at 256 bits. llvmlite's own `add` takes only the attributes that it knows.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        return arguments[0]
+
+    return numba.intp(numba.intp), emit
+
+
 def subroutine(function: F) -> F:
     """Like `inline`, for a function too large to repeat at every call."""
     return cast(F, register_jitable(**_OPTIONS)(function))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from manipkit.core import space
-from manipkit.core.jit import Record, subroutine, vectorised
+from manipkit.core.jit import Record, subroutine, vectorised, widest
 from manipkit.render.spatial.records import DIRECTIONAL, LANES, NOTHING, ONE, SPOT, ZERO, single
 from manipkit.render.spatial.shapes import either, least, most
 
@@ -20,7 +20,7 @@ def light(tile: Record, lights: np.ndarray, lamps: np.ndarray, shadow_maps: np.n
     red = green = blue = ZERO
     for index in range(len(lights)):
         red, green, blue = space.add((red, green, blue), space.vector(lights[index].ambient))
-    for lane in range(LANES):
+    for lane in range(widest(LANES)):
         normal, own = (tile.nx[lane], tile.ny[lane], tile.nz[lane]), tile.emission[lane]
         # It is turned to face the camera, so that an inside or an open mesh is lit too.
         facing = space.dot(normal, (tile.x[lane], tile.y[lane], -ONE)) < ZERO
@@ -45,17 +45,17 @@ def _add_distant(tile: Record, source: Record, lamp: Record) -> None:
         space.vector(source.diffuse),
         space.vector(source.specular),
     )
-    for lane in range(LANES):
+    for lane in range(widest(LANES)):
         _add_diffuse(tile, lane, towards, tile.lit[lane], diffuse)
     if space.dot(specular, specular) > 0 and _is_glossy(tile):
-        for lane in range(LANES):
+        for lane in range(widest(LANES)):
             _add_gloss(tile, lane, towards, tile.lit[lane], specular)
 
 
 @vectorised
 def _is_glossy(tile: Record) -> bool:
     count = np.int32(0)
-    for lane in range(LANES):
+    for lane in range(widest(LANES)):
         count = np.int32(count + ((tile.specular[lane] > ZERO) & (tile.slot[lane] != NOTHING)))
     return bool(count)
 
@@ -69,7 +69,7 @@ def _add_near(tile: Record, source: Record, lamp: Record) -> None:
     )
     diffuse, specular, is_spot = space.vector(source.diffuse), space.vector(source.specular), source.kind == SPOT
     edge, exponent = single(math.cos(math.radians(source.cutoff))), source.exponent
-    for lane in range(LANES):
+    for lane in range(widest(LANES)):
         towards = space.subtract(position, space.scale((tile.x[lane], tile.y[lane], -ONE), tile.depth[lane]))
         distance = math.sqrt(space.dot(towards, towards) + _TINY)
         towards = space.scale(towards, ONE / distance)
@@ -113,7 +113,7 @@ def _power(cosine: Any, exponent: Any) -> Any:
 def _shade(tile: Record, lamp: Record, shadow_maps: np.ndarray, index: int) -> None:
     """How much of a light reaches each lane, blended over the four nearest texels of its map."""
     side = shadow_maps.shape[1]
-    for lane in range(LANES):
+    for lane in range(widest(LANES)):
         tile.lit[lane] = ONE
         if index == len(shadow_maps) or tile.slot[lane] == NOTHING:
             continue
@@ -137,7 +137,7 @@ def _project(lamp: Record, row: int, point: space.Vector) -> float:
 @vectorised
 def blend(tile: Record, only: int, opacity: Any) -> None:
     """Lays the lit surfaces over what `out_*` holds: those of one slot, or all if `only` is NOTHING."""
-    for lane in range(LANES):
+    for lane in range(widest(LANES)):
         shown = either(only == NOTHING, tile.slot[lane] != NOTHING, tile.slot[lane] == only)
         red = tile.red[lane] * tile.diffuse_r[lane] + tile.gloss_r[lane]
         green = tile.green[lane] * tile.diffuse_g[lane] + tile.gloss_g[lane]

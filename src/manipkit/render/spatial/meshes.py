@@ -7,7 +7,7 @@ sign. Those are also its barycentric weights, and this holds across the near pla
 import numpy as np
 
 from manipkit.core import space
-from manipkit.core.jit import Record, inline, subroutine
+from manipkit.core.jit import Record, inline, subroutine, widest
 from manipkit.render.spatial.records import LANES
 from manipkit.render.spatial.views import NO_BOUNDS, pixel_bounds, with_edge
 
@@ -71,7 +71,7 @@ def interpolate(
     """The normals and texture coordinates of the lanes that show this mesh."""
     right, up, forward = space.vector(view.right), space.vector(view.up), space.vector(view.forward)
     origin, first = space.vector(view.origin), mesh.vertices[0]
-    for lane in range(LANES):
+    for lane in range(widest(LANES)):
         if tile.slot[lane] != slot:
             continue
         face, given = faces[tile.face[lane]], corners[tile.face[lane]]

@@ -13,7 +13,7 @@ SPOT, DIRECTIONAL, POINT = (
     int(getattr(mujoco.mjtLightType, f"mjLIGHT_{name}")) for name in ("SPOT", "DIRECTIONAL", "POINT")
 )
 
-TILE_WIDTH, TILE_HEIGHT = 16, 4
+TILE_WIDTH, TILE_HEIGHT = 16, 8
 LANES = TILE_WIDTH * TILE_HEIGHT
 NOTHING = -1
 

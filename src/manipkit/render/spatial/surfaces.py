@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from manipkit.core import space
-from manipkit.core.jit import Record, subroutine, vectorised
+from manipkit.core.jit import Record, subroutine, vectorised, widest
 from manipkit.render.spatial import shapes
 from manipkit.render.spatial.records import (
     BOX,
@@ -46,7 +46,7 @@ def _passes(span: Callable[..., shapes.Span], normal: Callable[..., space.Vector
     @vectorised
     def trace(tile: Record, slot: int, view: Record, near: float) -> None:
         origin, axes, size = space.vector(view.origin), _axes(view), space.vector(view.size)
-        for lane in range(LANES):
+        for lane in range(widest(LANES)):
             start, end = span(origin, _ray(tile, lane, axes), size)
             depth, known = either(start >= near, start, either(end >= near, end, FAR)), tile.depth[lane]
             tile.depth[lane], tile.slot[lane] = least(depth, known), either(depth < known, slot, tile.slot[lane])
@@ -54,7 +54,7 @@ def _passes(span: Callable[..., shapes.Span], normal: Callable[..., space.Vector
     @vectorised
     def orient(tile: Record, slot: int, view: Record) -> None:
         origin, axes, size = space.vector(view.origin), _axes(view), space.vector(view.size)
-        for lane in range(LANES):
+        for lane in range(widest(LANES)):
             own = tile.slot[lane] == slot
             out = normal(space.add(origin, space.scale(_ray(tile, lane, axes), tile.depth[lane])), size)
             tile.nx[lane] = either(own, space.dot(out, axes[0]), tile.nx[lane])
@@ -102,7 +102,7 @@ def orient(tile: Record, slot: int, kind: int, view: Record) -> None:
 @vectorised
 def count_lanes(tile: Record, slot: int) -> int:
     count = np.int32(0)
-    for lane in range(LANES):
+    for lane in range(widest(LANES)):
         count = np.int32(count + (tile.slot[lane] == slot))
     return count  # type: ignore[return-value]
 
@@ -112,7 +112,7 @@ def paint(tile: Record, slot: int, geom: Record) -> None:
     """Its colour multiplies the texels that `look_up` left, if it has a texture."""
     red, green, blue = space.vector(geom.rgba)
     specular, shininess, emission, is_plain = geom.specular, geom.shininess, geom.emission, geom.texture == NOTHING
-    for lane in range(LANES):
+    for lane in range(widest(LANES)):
         own, texel = tile.slot[lane] == slot, _unpacked(either(is_plain, np.int32(-1), tile.texel[lane]))
         tile.red[lane] = either(own, red * texel[0], tile.red[lane])
         tile.green[lane] = either(own, green * texel[1], tile.green[lane])
@@ -146,18 +146,18 @@ def look_up(
     across, along = HALF * geom.repeat[0] * stretch[0], -HALF * geom.repeat[1] * stretch[1]
     if is_mapped:
         across, along, detail = geom.repeat[0], geom.repeat[1], _TWO * most(size[0], most(size[1], size[2])) / pixel
-        for lane in range(LANES):
+        for lane in range(widest(LANES)):
             u, v = tile.u[lane] * across, tile.v[lane] * along
             tile.texel[lane] = _address(u, v, ONE, side, detail / (tile.depth[lane] * across))
     elif texture.faces == 1:
         detail = ONE / (pixel * most(abs(across), abs(along)))
-        for lane in range(LANES):
+        for lane in range(widest(LANES)):
             ray, depth = _ray(tile, lane, axes), tile.depth[lane]
             u, v = (origin[0] + depth * ray[0]) * across - HALF, (origin[1] + depth * ray[1]) * along - HALF
             tile.texel[lane] = _address(u, v, ONE, side, detail * math.sqrt(most(abs(ray[2]), _GRAZING)) / depth)
     else:
         detail = _TWO * most(size[0], most(size[1], size[2])) / pixel
-        for lane in range(LANES):
+        for lane in range(widest(LANES)):
             x, y, z = space.add(origin, space.scale(_ray(tile, lane, axes), tile.depth[lane]))
             tile.texel[lane] = _cube_address(
                 x * stretch[0], y * stretch[1], z * stretch[2], side, detail / tile.depth[lane]
@@ -171,11 +171,11 @@ def draw_sky(
 ) -> None:
     """`axes` are the camera's, in the world. A skybox has its top at +y."""
     side = texture.side
-    for lane in range(LANES):
+    for lane in range(widest(LANES)):
         x, y, z = _ray(tile, lane, axes)
         tile.texel[lane] = _cube_address(x, z, -y, side, side)
     _fetch(tile, texture, texels)
-    for lane in range(LANES):
+    for lane in range(widest(LANES)):
         tile.out_r[lane], tile.out_g[lane], tile.out_b[lane] = _unpacked(tile.texel[lane])
 
 
@@ -209,5 +209,5 @@ def _cube_address(x: Any, y: Any, z: Any, side: Any, wanted: Any) -> Any:
 @vectorised
 def _fetch(tile: Record, texture: Record, texels: np.ndarray) -> None:
     own = texels[texture.start :]
-    for lane in range(LANES):
+    for lane in range(widest(LANES)):
         tile.texel[lane] = own[np.uint32(tile.texel[lane])]

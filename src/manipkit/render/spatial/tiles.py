@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from manipkit.core import buffers, space
-from manipkit.core.jit import Record, copy_bytes, inline, kernel, subroutine, vectorised
+from manipkit.core.jit import Record, copy_bytes, inline, kernel, subroutine, vectorised, widest
 from manipkit.render.spatial import lighting, meshes, surfaces, views
 from manipkit.render.spatial.records import (
     FRAGMENT,
@@ -149,7 +149,7 @@ def _start(tile: Record, camera: Record, left: float, top: float) -> None:
         single(1 / camera.focal),
         single(camera.far),
     )
-    for lane in range(LANES):
+    for lane in range(widest(LANES)):
         tile.x[lane], tile.y[lane] = (x + _COLUMN_OF[lane]) * pixel, (y - _ROW_OF[lane]) * pixel
         tile.depth[lane], tile.slot[lane] = far, NOTHING
 
@@ -178,7 +178,7 @@ def _trace_opaque(tile: Record, geoms: np.ndarray, seen: np.ndarray, slots: np.n
 @vectorised
 def _reaches(tile: Record, depth: float) -> bool:
     count = np.int32(0)
-    for lane in range(LANES):
+    for lane in range(widest(LANES)):
         count = np.int32(count + (tile.depth[lane] > depth))
     return bool(count)
 
@@ -203,7 +203,7 @@ def _dress(tile: Record, slot: int, geom: Record, view: Record, assets: Assets, 
 @vectorised
 def _store(tile: Record, left: int, band: np.ndarray) -> None:
     """`band` is a row of tiles: their depths, colours and slots, four bytes to each."""
-    for lane in range(LANES):
+    for lane in range(widest(LANES)):
         red, green, blue = space.add(
             space.scale((tile.out_r[lane], tile.out_g[lane], tile.out_b[lane]), _FULL), (HALF, HALF, HALF)
         )

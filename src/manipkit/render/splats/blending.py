@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from manipkit.core import buffers
-from manipkit.core.jit import Record, inline, kernel, subroutine, vectorised
+from manipkit.core.jit import Record, inline, kernel, subroutine, vectorised, widest
 from manipkit.core.sizes import Size
 from manipkit.core.threads import map_rows
 from manipkit.render.spatial.records import FAR, HALF, ONE, ZERO, single
@@ -110,7 +110,7 @@ def _set_limits(tile: Record, depth: np.ndarray, ids: np.ndarray, left: int, flo
 
 @vectorised
 def _clear(tile: Record) -> None:
-    for lane in range(LANES):
+    for lane in range(widest(LANES)):
         tile.red[lane] = tile.green[lane] = tile.blue[lane] = tile.surface[lane] = tile.farthest[lane] = ZERO
         tile.clear[lane], tile.nearest[lane] = ONE, FAR
 
@@ -118,7 +118,7 @@ def _clear(tile: Record) -> None:
 @vectorised
 def _recall(tile: Record, whole: Record) -> None:
     """Only a pixel whose geom lies among its splats needs blending again."""
-    for lane in range(LANES):
+    for lane in range(widest(LANES)):
         limit = tile.limit[lane]
         is_behind = limit > whole.farthest[lane]
         tile.red[lane] = either(is_behind, whole.red[lane], ZERO)
@@ -164,7 +164,7 @@ def _tiles_touched(footprint: Record, top: int) -> tuple[int, int]:
 def _reach(tile: Record) -> Any:
     # Positive floats compare as their bits do, and a maximum of integers compiles to vector instructions.
     most_bits, bits = np.int32(0), tile.limit.view(np.int32)
-    for lane in range(LANES):
+    for lane in range(widest(LANES)):
         most_bits = most(most_bits, either(tile.clear[lane] > _DARK, bits[lane], np.int32(0)))
     return np.int32(most_bits).view(np.float32)
 
@@ -174,7 +174,7 @@ def _blend(tile: Record, footprint: Record, left: int, top: int) -> None:
     x, y, depth = single(left) + HALF - footprint.x, single(top) + HALF - footprint.y, footprint.depth
     across, slope, down, log_opacity = footprint.across, footprint.slope, footprint.down, footprint.log_opacity
     red, green, blue, behind = footprint.colour[0], footprint.colour[1], footprint.colour[2], footprint.behind
-    for lane in range(LANES):
+    for lane in range(widest(LANES)):
         dy, before = y + _ROW_OF[lane], tile.clear[lane]
         u, v = across * (x + _COLUMN_OF[lane] - slope * dy), down * dy
         log_alpha = log_opacity - u * u - v * v
