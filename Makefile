@@ -11,7 +11,9 @@ PEERS := .venv-interop/bin
 demo: .venv/.installed
 	$(BIN)/manipkit collect pusht "$(OUT)" --episodes 100
 
+# The tests start hundreds of commands, each of which would compile the source where bytecode is not written.
 test: .venv/.installed-test
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.installed-lint

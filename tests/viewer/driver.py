@@ -35,7 +35,6 @@ class Viewer:
             stderr=subprocess.PIPE,
             text=True,
             env=os.environ | {"MANIPKIT_THREADS": "1"},
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
         )
         self.browser, self.fetched = browser, []
 
