@@ -6,6 +6,7 @@ import io
 import itertools
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import av
 import numpy as np
@@ -157,6 +158,12 @@ def png(rgb, mode="RGB"):
 
 def encode(path, pictures, rate=10, codec="libsvtav1"):
     """As the samples are, in AV1."""
+    # Under root, the encoder leaves its caller's thread at real-time priority, which every command would inherit.
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(_encode, path, pictures, rate, codec).result()
+
+
+def _encode(path, pictures, rate, codec):
     with av.open(str(path), "w", options={"movflags": "faststart"}) as video:
         height, width, _ = pictures[0].shape
         stream = video.add_stream(
