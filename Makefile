@@ -6,15 +6,15 @@ OUT ?= out/pusht
 BIN := .venv/bin
 PEERS := .venv-interop/bin
 
-.PHONY: demo test lint format interop
+.PHONY: demo test test-slow lint format interop
 
 demo: .venv/.installed
 	$(BIN)/manipkit collect pusht "$(OUT)" --episodes 100
 
 # The tests start hundreds of commands, each of which would compile the source where bytecode is not written.
-test: .venv/.installed-test
+test test-slow: .venv/.installed-test
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "$(if $(filter test,$@),not slow,slow)"
 
 lint: .venv/.installed-lint
 	$(BIN)/ruff check .

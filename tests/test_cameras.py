@@ -50,6 +50,7 @@ def test_single_and_vector_observations_are_equal_and_in_their_spaces(env_id, mo
 
 
 @pytest.mark.parametrize("mode", MODES)
+@pytest.mark.slow
 def test_every_mode_passes_review_and_only_state_modes_are_privileged(mode):
     result = manipkit.review(PUCK, settings={"obs_mode": mode, "camera_cfgs": {"width": 16, "height": 12} | SEGMENTED})
     assert [finding["code"] for finding in result["findings"]] == ["sources-privileged"] * mode.startswith("state")

@@ -214,6 +214,7 @@ def test_the_pd_replay_aborts_on_a_planted_error(tmp_path, monkeypatch):
     assert snapshot(tmp_path) == {}
 
 
+@pytest.mark.slow
 def test_100_episodes_extended_to_300_equal_a_direct_run(tmp_path):
     options = {"format": "lewm", "settings": {"max_episode_steps": 3}}
     for count in (100, 300):

@@ -46,6 +46,7 @@ class Killed(BaseException):
     pass
 
 
+@pytest.mark.slow
 def test_a_run_that_dies_at_any_rename_resumes_to_the_same_content(tmp_path, monkeypatch):
     collect(tmp_path / "whole", 103, **SMALL)
     rename, renames_left = os.rename, 0

@@ -53,6 +53,7 @@ def gaps_to_the_bottle(policy, **settings):
     return gaps[0].mean(), np.min(gaps, axis=0).mean()
 
 
+@pytest.mark.slow
 def test_a_clone_of_the_expert_lifts_the_bottle_and_ppo_keeps_that(tmp_path):
     options = {"clone_episodes": 100, "clone_updates": 1000, "frames": 400, "worlds": 8}
     record = manipkit.train("teacher", "lift-bottle", tmp_path, **options, **QUICK)
@@ -60,6 +61,7 @@ def test_a_clone_of_the_expert_lifts_the_bottle_and_ppo_keeps_that(tmp_path):
     assert manipkit.eval("lift-bottle", policy=tmp_path, episodes=10)["milestone_rates"]["lifted"] >= 0.5
 
 
+@pytest.mark.slow
 def test_ppo_from_scratch_learns_to_reach(tmp_path):
     manipkit.train("teacher", "lift-bottle", tmp_path, start="scratch", frames=30_000, worlds=64, **QUICK)
     start, least = gaps_to_the_bottle(manipkit.load_policy(tmp_path), dr_scale=0.05)
@@ -73,12 +75,14 @@ def test_ppo_from_scratch_learns_to_reach(tmp_path):
     "options",
     [{"updates": 500, "hidden": (128, 128)}, {"updates": 250, "actor": "transformer", "hidden": "64", "chunk": 2}],
 )
+@pytest.mark.slow
 def test_a_clone_brings_the_tee_near_its_goal(options, dataset, tmp_path):
     manipkit.train("bc", dataset, tmp_path, **options, **QUICK)
     result = manipkit.eval("pusht", policy=tmp_path, episodes=20)
     assert mean_of(result, "best_coverage") > mean_of(result, "start_coverage") + 0.2
 
 
+@pytest.mark.slow
 def test_a_student_finds_the_bottle_by_its_cameras(tmp_path):
     options = {"teacher": "teacher", "episodes": 50, "updates": 400, "size": 32}
     manipkit.train("student", "lift-bottle", tmp_path, settings={"dr_scale": 0.5}, **options, **QUICK)
@@ -123,6 +127,7 @@ def test_a_dataset_of_a_state_policy_teaches_a_camera_policy(tmp_path):
     assert list(card["contract"]["observation"]) == ["proprio", "goal", "rgb", "rgb_base_camera"]
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_weights_and_ends_with_a_video(dataset, tmp_path):
     arguments = ["train", "bc", dataset, tmp_path / "killed", "--updates=200", "--hidden=16", "--validation-episodes=1"]
     with subprocess.Popen([*COMMAND, *map(str, arguments)], stderr=subprocess.DEVNULL) as run:

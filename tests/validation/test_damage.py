@@ -68,6 +68,7 @@ def damage(root, rng):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS[1:])
+@pytest.mark.slow
 def test_a_damaged_lerobot_dataset(layout, originals, tmp_path):
     noticed = 0
     for seed in range(ROUNDS):
@@ -85,6 +86,7 @@ def test_a_damaged_lerobot_dataset(layout, originals, tmp_path):
     assert noticed > ROUNDS / 2
 
 
+@pytest.mark.slow
 def test_a_damaged_lewm_dataset(tmp_path):
     manipkit.collect("pusht", tmp_path / "original", episodes=2, format="lewm", settings={"max_episode_steps": 12})
     noticed = 0
