@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shlex
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 
 import manipkit
+from manipkit.core.workers import run_jobs
 from manipkit.datasets import folder
 from tests.helpers import COMMAND, assert_same_content, cli, columns, snapshot
 
@@ -218,3 +220,17 @@ def test_a_relative_folder_with_odd_characters(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert [collect("my:données 100%d [a]", count, **SMALL).episodes for count in (1, 2)] == [1, 2]
     assert len(list(Path("my:données 100%d [a]").rglob("*.mp4"))) == 1
+
+
+def test_workers_free_none_of_their_parents_garbage(tmp_path):
+    class Cycle:
+        def __del__(self):
+            (tmp_path / str(os.getpid())).touch()
+
+    cycle = Cycle()
+    cycle.itself = cycle
+    gc.collect()  # Now it is old, and only a full collection finds it.
+    del cycle
+    list(run_jobs([gc.collect] * 4, 2, warm_up=False))
+    gc.collect()
+    assert [path.name for path in tmp_path.iterdir()] == [str(os.getpid())]

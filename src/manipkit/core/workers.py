@@ -1,13 +1,15 @@
 """Runs jobs in worker processes, in order and in bounded memory."""
 
 import collections
+import contextlib
+import gc
 import itertools
 import multiprocessing
 import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any, TypeVar
@@ -47,7 +49,8 @@ def run_jobs(jobs: Iterable[Callable[[], T]], workers: int, warm_up: bool = True
     context = multiprocessing.get_context(_START_METHOD)
     pool = ProcessPoolExecutor(min(workers, len(queued)), context, initializer=_follow_parent)
     try:
-        running = collections.deque[Future[T]](pool.submit(_run, job) for job in queued)
+        with _garbage_left_alone():  # The first job forks every worker.
+            running = collections.deque[Future[T]](pool.submit(_run, job) for job in queued)
         while running:
             result = running.popleft().result()
             running.extend(pool.submit(_run, job) for job in itertools.islice(jobs, 1))
@@ -58,6 +61,16 @@ def run_jobs(jobs: Iterable[Callable[[], T]], workers: int, warm_up: bool = True
         ) from None
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextlib.contextmanager
+def _garbage_left_alone() -> Iterator[None]:
+    """A fork that freed this process's garbage could wait forever for threads, such as an FFmpeg scaler's."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 def _run(job: Callable[[], T]) -> T:
