@@ -16,7 +16,7 @@ from manipkit.core.extras import require
 from manipkit.core.parcels import post
 from manipkit.core.provenance import versions
 from manipkit.core.threads import single_threaded
-from manipkit.core.workers import Runner, run_jobs, worker_count
+from manipkit.core.workers import Runner, run_jobs
 
 T = TypeVar("T")
 
@@ -25,10 +25,10 @@ _MAY_DIFFER = ("python", "platform")  # Ray itself holds Python to one version.
 
 
 @contextlib.contextmanager
-def runner_for(workers: int | None, address: str | None) -> Iterator[Runner]:
+def runner_for(workers: int, address: str | None) -> Iterator[Runner]:
     """This machine's cores, or else the cluster at `address`."""
     if address is None:
-        yield partial(run_jobs, workers=worker_count(workers))
+        yield partial(run_jobs, workers=workers)
         return
     require("ray", "A cluster", "ray")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")

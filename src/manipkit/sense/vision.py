@@ -24,10 +24,9 @@ class Scene(Stage):
 
 class Vision:
     def __init__(self, renderer: Renderer, mounts: Mapping[str, int], live: bool, backdrop: Backdrop | None) -> None:
-        """`mounts` names bodies, beside the model's own names. A `live` model is read again for every scene."""
-        model = renderer.model
-        self.renderer, self._skeleton, self._live, self._backdrop = renderer, Skeleton(model), live, backdrop
-        self._mounts = {model.body(body).name: body for body in range(model.nbody)} | dict(mounts)
+        """`mounts` are body ids by name. A `live` model is read again for every scene."""
+        self.renderer, self._skeleton, self._live, self._backdrop = renderer, Skeleton(renderer.model), live, backdrop
+        self._mounts = mounts
         self._mounted: dict[Camera, tuple[int, np.ndarray]] = {}
 
     def scene(self, qpos: np.ndarray, mocap: np.ndarray) -> Scene:

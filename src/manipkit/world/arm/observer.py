@@ -38,10 +38,9 @@ class Observer:
         self._task, self._rig, self._mode = task, task.rig, task.settings.obs_mode
         known = self.known_cameras()
         self.cameras = read_cameras(task.settings.camera_cfgs, task.settings.cameras, known)
-        mounts = [*task.rig.mounts, *(task.rig.model.body(body).name for body in range(task.rig.model.nbody))]
         for camera in self.cameras.values():
-            if camera.mount not in mounts:
-                raise unknown("camera mount", camera.mount, filter(None, mounts))
+            if camera.mount not in task.rig.mounts:
+                raise unknown("camera mount", camera.mount, filter(None, task.rig.mounts))
         self._for_people = read_camera(
             "overview", known["overview"], _FOR_PEOPLE, {"far": 1000} if task.settings.splat else {}
         )

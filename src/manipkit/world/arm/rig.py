@@ -25,7 +25,9 @@ class Rig:
         cell = build_cell(self.arm, tool, objects, 1 / (CONTROL_HZ * settings.frame_skip))
         self.spec, self.model, self.is_robot = cell.spec, cell.model, cell.is_robot
         model, self.base, self.has_gripper = cell.model, self.mocap(BASE), tool == "gripper"
-        self.mounts = {"base": model.body(BASE).id, "tool": model.site(TOOL_SITE).bodyid[0]}
+        self.mounts = {model.body(body).name: body for body in range(model.nbody)}
+        """The bodies that a camera can be fixed to, by name."""
+        self.mounts |= {"base": model.body(BASE).id, "tool": model.site(TOOL_SITE).bodyid[0]}
 
         joints = [model.joint(joint) for joint in range(model.njnt)]
         robot = [*cell.joints, *(joint.id for joint in joints if joint.name.startswith(TOOL_PREFIX))]
