@@ -105,6 +105,14 @@ def test_the_tool_stops_at_the_edge_of_its_reach_and_comes_straight_back():
     assert np.abs(gone[:, 1:]).max() < 0.005
 
 
+def test_a_step_that_is_too_fast_for_a_joint_is_shortened_along_its_line():
+    env, action = gym.make("manipkit/OpenCabinet-v0"), [-1, 1, 0, -1, -1, -1, 0]
+    gone, turned = (run(env, [action] * 10, key) for key in ("tool_pos", "joint_pos"))
+    assert 0.04 < gone[-1, 1] < 0.085
+    assert gone[-1] == pytest.approx(gone[-1, 1] * np.array(action[:3]), abs=0.003)
+    assert 2 < 20 * np.abs(np.diff(turned, axis=0)).max() < math.pi
+
+
 def test_noise_is_bounded_and_tool_pos_follows_the_noisy_joints():
     clean, noisy = gym.make(PUCK), gym.make(PUCK, observation_noise=True)
     clean.reset(seed=3), noisy.reset(seed=3)

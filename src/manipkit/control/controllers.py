@@ -17,6 +17,7 @@ CONTROL_HZ = 20
 JOINT_STEP_RAD, TOOL_STEP_M, TOOL_STEP_RAD = 0.05, 0.01, 0.05
 TORQUE_SHARE = 0.2  # Of a joint's limit, for a unit action.
 _FASTEST_STEP_RAD = math.pi / CONTROL_HZ
+_SHORTENED_SHARE = 0.8  # Of that, since joints do not move in proportion to the tool.
 
 # Every servo trails a moving target by the same time, so that the tool keeps to its line.
 _SERVO_LAG_S = 0.06
@@ -137,14 +138,12 @@ class ToolDelta(_Servo):
         )
 
     def command(self, state: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """A target that the arm cannot reach, or not in one step, is not taken."""
-        targets, tool = self._moved(state["tool_target"], actions), state["tool_pose_base"][:, :3]
-        lead = targets[:, :3] - tool
-        if (taut := np.einsum("ij,ij->i", lead, lead) > _TOOL_LEASH_M**2).any():
-            targets[taut, :3] = tool[taut] + poses.shortened(lead[taut], _TOOL_LEASH_M)
-        np.maximum(targets[:, 2], self._plant.lowest_m, out=targets[:, 2])
-        joints, reached = self._chain.solve(state["joint_target"], targets)
-        taken = (reached & (np.abs(joints - state["joint_target"]).max(axis=1) <= _FASTEST_STEP_RAD))[:, None]
+        """A step that is too fast for a joint is shortened, and one that leads out of reach is not taken."""
+        targets, joints, reached, haste = self._try(state, actions)
+        if (hasty := reached & (haste > 1)).any():
+            shorter = actions[hasty] * (_SHORTENED_SHARE / haste[hasty, None])
+            targets[hasty], joints[hasty], reached[hasty], haste[hasty] = self._try(state[hasty], shorter)
+        taken = (reached & (haste <= 1))[:, None]
         np.copyto(state["joint_target"], joints, where=taken)
         np.copyto(state["tool_target"], targets, where=taken)
         return state["joint_target"]
@@ -153,6 +152,16 @@ class ToolDelta(_Servo):
         shift, turn = _difference(self._moved(state["tool_target"], queued), wanted)
         actions = _within_unit(shift / TOOL_STEP_M)
         return np.hstack([actions, _within_unit(turn / TOOL_STEP_RAD)]) if self._plant.rotates else actions
+
+    def _try(self, state: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The tool's targets, the joints', whether they meet, and the fastest joint's speed as a share of its most."""
+        targets, tool = self._moved(state["tool_target"], actions), state["tool_pose_base"][:, :3]
+        lead = targets[:, :3] - tool
+        if (taut := np.einsum("ij,ij->i", lead, lead) > _TOOL_LEASH_M**2).any():
+            targets[taut, :3] = tool[taut] + poses.shortened(lead[taut], _TOOL_LEASH_M)
+        np.maximum(targets[:, 2], self._plant.lowest_m, out=targets[:, 2])
+        joints, reached = self._chain.solve(state["joint_target"], targets)
+        return targets, joints, reached, np.abs(joints - state["joint_target"]).max(axis=1) / _FASTEST_STEP_RAD
 
     def _moved(self, targets: np.ndarray, actions: np.ndarray) -> np.ndarray:
         moved = targets.copy()
