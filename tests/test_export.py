@@ -41,6 +41,8 @@ def test_episodes_that_do_not_replay_are_not_exported(dataset_copy, tmp_path):
         ("copy", "copy/smaller", {}, "inside it"),
         ("copy/meta", "out", {}, "not a dataset that manipkit wrote"),
         ("copy", "out", {"settings": {"contact_friction": 1}}, "contact_friction would change"),
+        ("copy", "out", {"settings": {"max_episode_steps": 9}}, "max_episode_steps would change"),
+        ("copy", "out", {"settings": {"render_mode": "human"}}, "Unknown render_mode 'human'"),
         ("copy", "out", {"format": "lewm", "size": 96}, "always has 512"),
     ],
 )
@@ -55,6 +57,6 @@ def test_two_sources_are_never_mixed(tmp_path):
     for count in (1, 2):
         policy, settings = lambda seen, count=count: seen[:, :2] + count, {"max_episode_steps": 2}
         manipkit.collect("pusht", tmp_path / str(count), episodes=count, policy=policy, settings=settings)
-    manipkit.export(tmp_path / "1", tmp_path / "out")
+    manipkit.export(tmp_path / "1", tmp_path / "out", settings=settings | {"render_mode": "rgb_array"})
     with pytest.raises(manipkit.UsageError, match="other episodes"):
         manipkit.export(tmp_path / "2", tmp_path / "out")

@@ -147,7 +147,7 @@ def test_a_killed_run_resumes_to_the_same_weights_and_ends_with_a_video(dataset,
     ]
     (_, first), *_, (_, last) = decode(tmp_path / "killed/policy.mp4")
     assert (first != last).any()
-    with pytest.raises(manipkit.UsageError, match="whose updates is 200, not 300"):
+    with pytest.raises(manipkit.UsageError, match="was made with updates=200, not 300"):
         manipkit.train("bc", dataset, tmp_path / "whole", updates=300, hidden=[16], **QUICK)
 
 
@@ -162,7 +162,7 @@ def test_an_interrupted_teacher_goes_on_from_its_checkpoint(stage, tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         manipkit.train("teacher", "push-puck", tmp_path, progress=interrupt, **options)
-    with pytest.raises(manipkit.UsageError, match="whose training noise is True, not False"):
+    with pytest.raises(manipkit.UsageError, match="training noise=True, not False"):
         manipkit.train("teacher", "push-puck", tmp_path, settings={"observation_noise": 0}, **options)
     (tmp_path / "resume").rename(tmp_path / "aside")
     with pytest.raises(manipkit.UsageError, match="cannot resume"):
@@ -215,7 +215,7 @@ def test_a_weight_that_is_set_is_not_annealed():
     weights = []
     for settings in {}, {"speed_weight": -0.5}:
         plan = TeacherPlan(start="scratch", frames=3 * 24, worlds=1)
-        (ppo,) = setups.teacher("lift-bottle", plan, settings, silent).learners
+        (ppo,) = setups.setup_for("lift-bottle", plan, settings, silent).learners
         ppo.learn(2, np.random.default_rng(0))
         weights.append(ppo._task.settings.speed_weight)
     assert weights == [-1, -0.5]

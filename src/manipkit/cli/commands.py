@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option, Typer
 
 import manipkit
 from manipkit.cli import display, options, training
+from manipkit.validation import TOLERANCE_S
 
 # Plain help, because loading rich to draw it would double the wait.
 app = Typer(
@@ -112,7 +113,7 @@ def validate(
     partial: Annotated[bool, Option("--partial", help="A snapshot: no tasks, statistics or videos.")] = False,
     replay: Annotated[bool, Option("--replay", help="Simulate a dataset of manipkit's again.")] = False,
     strict: Annotated[bool, Option("--strict", help="Fail on warnings too.")] = False,
-    tolerance: options.Tolerance = 1e-4,
+    tolerance: options.Tolerance = TOLERANCE_S,
     decode_all: Annotated[bool, Option("--decode-all", help="Decode every frame, not a sample.")] = False,
     workers: options.Workers = None,
 ) -> None:
@@ -139,7 +140,7 @@ def repair(
     dataset: Annotated[str, Argument(help="The folder of a LeRobot dataset, or hf://owner/name.")],
     out: Annotated[str, Argument(help="A new or empty folder.")],
     contract: options.ContractFile = None,
-    tolerance: options.Tolerance = 1e-4,
+    tolerance: options.Tolerance = TOLERANCE_S,
     drop_episodes: Annotated[bool, Option("--drop-episodes", help="Leave out those that cannot be saved.")] = False,
     workers: options.Workers = None,
 ) -> None:
@@ -252,7 +253,7 @@ def publish(
     repo_id: Annotated[str, Argument(help="owner/name on the Hugging Face Hub.")],
     public: Annotated[bool, Option("--public", help="Make a new repository public, and not private.")] = False,
     contract: options.ContractFile = None,
-    tolerance: options.Tolerance = 1e-4,
+    tolerance: options.Tolerance = TOLERANCE_S,
     workers: options.Workers = None,
 ) -> None:
     """Validate a dataset, and upload it to the Hub. Run it again to resume."""

@@ -16,6 +16,12 @@ def _not_boolean(value: Any) -> Any:
     return value
 
 
+def _turned(pose: tuple[float, ...]) -> tuple[float, ...]:
+    if not sum(part * part for part in pose[3:]) > 0:
+        raise ValueError("the quaternion is zero")
+    return pose
+
+
 def as_text(given: Any) -> Any:
     return os.fspath(given) if isinstance(given, os.PathLike) else given
 
@@ -28,6 +34,13 @@ Number = Annotated[float, pydantic.BeforeValidator(_not_boolean)]
 Whole = Annotated[int, pydantic.BeforeValidator(_not_boolean), pydantic.Field(ge=0)]
 Count = Annotated[int, pydantic.BeforeValidator(_not_boolean), pydantic.Field(ge=1)]
 Side = Annotated[Count, pydantic.Field(le=LARGEST, description=f"a whole number of pixels from 1 to {LARGEST}")]
+Pose = Annotated[
+    tuple[Number, ...],
+    pydantic.Field(min_length=7, max_length=7),
+    pydantic.BeforeValidator(as_list),
+    pydantic.AfterValidator(_turned),
+]
+POSE = "x, y, z and a quaternion w, x, y, z that is not zero"
 
 
 class Settings(pydantic.BaseModel):

@@ -7,7 +7,7 @@ import numpy as np
 QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
 _LEVELS = np.array(list(QUANTILES.values()))
 _PROBES = 2048
-_BYTE_LEVELS = np.arange(256) / 255
+BYTE_LEVELS = np.arange(256) / 255
 
 Stats = dict[str, np.ndarray]
 Batches = Callable[[], Iterable[Mapping[str, np.ndarray]]]
@@ -19,7 +19,7 @@ def array_stats(values: np.ndarray) -> Stats:
     return _assemble(len(rows), rows.mean(axis=0), rows.std(axis=0), rows[_ranks(len(rows))])
 
 
-def picture_stats(histogram: np.ndarray, frames: int, levels: np.ndarray = _BYTE_LEVELS) -> Stats:
+def picture_stats(histogram: np.ndarray, frames: int, levels: np.ndarray = BYTE_LEVELS) -> Stats:
     """Per channel, from counts of each level. `count` is in frames."""
     pixels = int(histogram[0].sum())
     mean = (histogram * levels).sum(axis=1) / pixels

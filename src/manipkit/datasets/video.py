@@ -14,6 +14,7 @@ import numpy as np
 
 from manipkit.core.sizes import Size
 from manipkit.datasets.depth import CODES, DepthScale
+from manipkit.datasets.stats import BYTE_LEVELS
 from manipkit.datasets.yuv import YuvConverter
 
 # Training reads frames at random, and each read decodes from the keyframe before.
@@ -42,7 +43,7 @@ class Encoding:
 
     @property
     def levels(self) -> np.ndarray:
-        return self.depth.levels() if self.depth else np.arange(256) / 255
+        return self.depth.levels() if self.depth else BYTE_LEVELS
 
     def info(self) -> dict[str, Any]:
         """As LeRobot's `info.json` states it."""

@@ -34,9 +34,9 @@ def write_data(plan: Plan, out: Path, progress: Progress) -> list[int]:
         )
         table = _renumbered(plan, table, episodes, starts)
         if plan.dataset.layout == "v3.0":
-            path = out / (info.data_path or lerobot.DATA_PATH).format(**lerobot.file_position(number, info.chunks_size))
+            path = out / info.data_path.format(**lerobot.file_position(number, info.chunks_size))
         else:
-            path = out / lerobot.v2_path(info.data_path or lerobot.V2_DATA_PATH, number, info.chunks_size)
+            path = out / lerobot.v2_path(info.data_path, number, info.chunks_size)
         path.parent.mkdir(parents=True, exist_ok=True)
         pq.write_table(table, path, row_group_size=max(len(table) * _ROW_GROUP_BYTES // max(table.nbytes, 1), 1))
         files += [number] * len(episodes)

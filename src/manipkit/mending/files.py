@@ -20,8 +20,7 @@ def copy_videos(plan: Plan, out: Path) -> dict[str, int]:
     for camera, windows in plan.windows.items():
         for episode, row in enumerate(plan.listed.tolist()):
             name = windows.files[row]
-            if dataset.layout != "v3.0":
-                template = dataset.info.video_path or lerobot.V2_VIDEO_PATH
+            if dataset.layout != "v3.0" and (template := dataset.info.video_path):
                 name = lerobot.v2_path(template, episode, dataset.info.chunks_size, video_key=camera)
             copies[name] = windows.files[row]
             spare[name] -= int(plan.lengths[episode])

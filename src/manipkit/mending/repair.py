@@ -15,8 +15,9 @@ from manipkit.datasets.repair_log import REPAIR_LOG_PATH
 from manipkit.mending import files, statistics, tables
 from manipkit.mending.data import write_data
 from manipkit.mending.plan import Plan, make_plan
+from manipkit.validation import TOLERANCE_S
 from manipkit.validation.codes import CODES
-from manipkit.validation.inspection import TOLERANCE_S, Inspection, Options
+from manipkit.validation.inspection import Inspection, Options
 from manipkit.validation.validate import report_of
 
 

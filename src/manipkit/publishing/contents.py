@@ -7,10 +7,11 @@ from manipkit.datasets.lewm import schema
 from manipkit.datasets.manifest import MANIFEST_PATH, read_manifest, read_record, record_path
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.files import is_own
+from manipkit.datasets.repair_log import REPAIR_LOG_PATH
 
 _STANDARD = re.compile(
-    r"README\.md|LICENSE(\.md|\.txt)?"
-    r"|meta/(info|stats|modality|repair)\.json|meta/(tasks|episodes|episodes_stats)\.jsonl"
+    rf"README\.md|LICENSE(\.md|\.txt)?|{re.escape(REPAIR_LOG_PATH)}"
+    r"|meta/(info|stats|modality)\.json|meta/(tasks|episodes|episodes_stats)\.jsonl"
     r"|meta/(tasks|subtasks)\.parquet|meta/episodes/chunk-\d+/file-\d+\.parquet"
 )
 _OF_LEWM = re.compile(

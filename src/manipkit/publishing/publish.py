@@ -14,7 +14,8 @@ from manipkit.datasets.hub import SCHEME, talking_to_hub
 from manipkit.datasets.lerobot import INFO_PATH
 from manipkit.datasets.manifest import OWN_FOLDER
 from manipkit.publishing.contents import own_and_other_files
-from manipkit.validation.inspection import TOLERANCE_S, Inspection, Options
+from manipkit.validation import TOLERANCE_S
+from manipkit.validation.inspection import Inspection, Options
 
 # Loaders find these by their pattern, so one that is left from a larger dataset would spoil this one.
 _REPLACED = ["data/*.parquet", "videos/*.mp4", "meta/episodes/*", "meta/goals/*", f"{OWN_FOLDER}*"]

@@ -10,12 +10,11 @@ from manipkit.core.errors import UsageError, check_count, unknown
 from manipkit.core.paths import user_path
 from manipkit.core.progress import Progress, silent
 from manipkit.core.seeding import seed_sequence
-from manipkit.datasets.manifest import Recipe
 from manipkit.policies.player import Player, PolicySpec
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
+from manipkit.recording.recipes import recipe_for
 from manipkit.recording.recorder import Recorded, record
-from manipkit.tasks.stored import stored_settings
 from manipkit.world.episode import Episode
 from manipkit.world.jobs import Job, workers_for
 from manipkit.world.task import Until
@@ -50,17 +49,16 @@ def collect(
     if until == "solved" and player.task.ends_itself:
         raise UsageError(f"An episode of {task} runs until the env ends it. Leave out --until.")
     layout = layout_type(format)(player.task, size)
-    recipe = Recipe(
-        task=task,
-        settings=stored_settings(player.task),
-        max_episode_steps=player.horizon,
+    recipe = recipe_for(
+        task,
+        layout,
+        player.horizon,
+        format=format,
         policy=player.policy_name,
         planner=player.planner,
-        seed=task if seed is None else str(seed),
-        until="horizon" if player.task.ends_itself else until or layout.default_until,
+        seed=seed,
+        until=until,
         solved_only=solved_only,
-        format=format,
-        size=layout.size,
     )
 
     def source(held: int, last: Episode | None) -> Iterable[Job]:

@@ -15,6 +15,7 @@ from manipkit.datasets.manifest import read_manifest
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
 from manipkit.recording.recorder import Recorded, record
+from manipkit.tasks.catalog import find_or_adopt, split_keywords
 from manipkit.tasks.stored import refuse_other_episodes, stored_settings, task_of
 from manipkit.world.archive import stored_episodes
 from manipkit.world.episode import Episode
@@ -40,9 +41,12 @@ def export(
     manifest = read_manifest(source_root)
     refuse_inside(out_root, source_root)
     original = manifest.recipe
+    settings, horizon = split_keywords(find_or_adopt(original.task), settings)
+    if horizon not in (None, original.max_episode_steps):
+        raise UsageError("Another max_episode_steps would change the episodes, which are only replayed. Use collect.")
     before = task_of(original, source_root)
     task = task_of(original, source_root, settings)
-    refuse_other_episodes(before, task, settings or {})
+    refuse_other_episodes(before, task, settings)
     format = format or original.format
     if size is None and format == original.format and task.picture_size == before.picture_size:
         size = original.size
@@ -56,12 +60,4 @@ def export(
         return as_jobs(partial(proved, task), episodes)
 
     recipe = original.model_copy(update=changes)
-    return record(
-        out_root,
-        recipe,
-        layout,
-        source,
-        manifest.episodes,
-        workers_for(task, workers),
-        progress,
-    )
+    return record(out_root, recipe, layout, source, manifest.episodes, workers_for(task, workers), progress)

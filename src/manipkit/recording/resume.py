@@ -1,13 +1,12 @@
 """Decides whether a folder's dataset may be continued."""
 
 from pathlib import Path
-from typing import Any
 
 from manipkit.core.errors import UsageError
 from manipkit.datasets.folder import fingerprint
 from manipkit.datasets.manifest import MANIFEST_PATH, Manifest, Recipe, read_manifest, read_record
 from manipkit.recording.card import CARD_PATH
-from manipkit.tasks.stored import default_settings
+from manipkit.tasks.stored import refuse_other_settings
 
 
 def committed_so_far(root: Path, recipe: Recipe) -> Manifest:
@@ -35,16 +34,10 @@ def committed_so_far(root: Path, recipe: Recipe) -> Manifest:
 
 
 def refuse_another_recipe(root: Path, stored: Recipe, asked: Recipe) -> None:
-    if differences := _differences(stored, asked):
-        raise UsageError(f"{root} was made with {'; '.join(differences)}. Repeat its settings, or give another folder.")
-
-
-def _differences(stored: Recipe, asked: Recipe) -> list[str]:
-    def flat(recipe: Recipe) -> dict[str, object]:
-        values: dict[str, Any] = recipe.model_dump(mode="json") | {"size": str(recipe.size)}
-        return default_settings(asked.task) | values.pop("settings") | values
-
-    old, new = flat(stored), flat(asked)
-    if old["policy"] != new["policy"]:
+    old, new = (
+        each.settings | each.model_dump(mode="json", exclude={"settings"}) | {"size": str(each.size)}
+        for each in (stored, asked)
+    )
+    if stored.policy != asked.policy:
         del old["planner"], new["planner"]
-    return [f"{key}={old.get(key)}, not {new.get(key)}" for key in old | new if old.get(key) != new.get(key)]
+    refuse_other_settings(root, asked.task, old, new)

@@ -12,7 +12,7 @@ from manipkit.core.progress import Progress
 from manipkit.datasets.hub import dataset_name
 from manipkit.reports.acceptance import outcome_measures
 from manipkit.reports.digest import Digest, digest_of
-from manipkit.tasks.stored import default_settings
+from manipkit.tasks.stored import differing_settings
 from manipkit.world.task import Arrays
 
 
@@ -67,11 +67,8 @@ def pair_with(digest: Digest, path: Path, progress: Progress) -> Pairing:
     own = digest.manifest.recipe.model_dump()
     if own["task"] != set_up["task"]:
         raise UsageError(f"{path} is of the task {set_up['task']}, and the dataset of {own['task']}.")
-    mine, theirs = (
-        default_settings(own["task"]) | each["settings"] | {key: each[key] for key in ("policy", "max_episode_steps")}
-        for each in (own, set_up)
-    )
-    differences = [f"{key}: {mine[key]} against {theirs.get(key)}" for key in mine if mine[key] != theirs.get(key)]
+    played = (each["settings"] | {key: each[key] for key in ("policy", "max_episode_steps")} for each in (own, set_up))
+    differences = [f"{key}: {mine} against {theirs}" for key, mine, theirs in differing_settings(own["task"], *played)]
     reasons = sorted({reason for row in (*digest.outcomes, *outcomes) for reason in row["releases"]})
     return Pairing(
         dataset_name(path), outcome_measures(digest.outcomes, reasons), outcome_measures(outcomes, reasons), differences

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from manipkit.core import poses
 from manipkit.core.errors import UsageError, unknown
-from manipkit.core.settings import Side
+from manipkit.core.settings import POSE, Number, Pose, Settings, Side
 from manipkit.core.sizes import Size
 
 DEFAULT_CAMERAS = ("base_camera", "hand_camera")
@@ -21,30 +21,28 @@ Point = tuple[float, float, float]
 _PLACING = {"pose", "eye", "target", "up", "mount"}
 
 
-class Camera(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+class Camera(Settings):
     width: Side = 128
     height: Side = 128
-    fov: float = Field(math.pi / 2, gt=0, lt=math.pi, description="vertical, in radians")
-    near: float = Field(0.01, gt=0)
-    far: float = 10.0
-    add_segmentation: bool = False
-    shadows: bool = False
-    antialias: bool = False
-    mount: str = "world"
-    pose: tuple[float, float, float, float, float, float, float] | None = None
-    eye: Point | None = None
-    target: Point | None = None
-    up: Point = (0, 0, 1)
-    source: str = "a camera"
+    fov: Number = Field(math.pi / 2, gt=0, lt=math.pi, description="the vertical angle in radians, between 0 and pi")
+    near: Number = Field(0.01, gt=0, description="a distance in metres, above 0")
+    far: Number = Field(10.0, description="a distance in metres")
+    add_segmentation: bool = Field(False, description="true or false")
+    shadows: bool = Field(False, description="true or false")
+    antialias: bool = Field(False, description="true or false")
+    mount: str = Field("world", description="the name of what carries it")
+    pose: Pose | None = Field(None, description=POSE)
+    eye: Point | None = Field(None, description="x, y, z")
+    target: Point | None = Field(None, description="x, y, z")
+    up: Point = Field((0, 0, 1), description="x, y, z")
+    source: str = Field("a camera", description="its real-world source, in words")
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
         if self.near >= self.far:
-            raise ValueError(f"near, {self.near}, must be less than far, {self.far}")
+            raise UsageError(f"Its near, {self.near}, must be less than its far, {self.far}.")
         if self.pose is None and (self.eye is None or self.target is None or self.eye == self.target):
-            raise ValueError("give its pose, or an eye and a different target")
-        if self.pose is not None and not any(self.pose[3:]):
-            raise ValueError("its pose is x, y, z and a quaternion w, x, y, z, which cannot be zero")
+            raise UsageError("Give its pose, or an eye and a different target.")
         return self
 
     @property
@@ -107,11 +105,7 @@ def read_camera(name: str, *layers: Mapping[str, Any]) -> Camera:
     for layer in layers:
         settings |= {"pose": None} if layer.keys() & {"eye", "target"} else {}
         settings |= layer
-    for key in settings.keys() - Camera.model_fields.keys():
-        raise unknown(f"setting of {name}", key, Camera.model_fields)
     try:
-        return Camera(**settings)
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        what = f"{first['loc'][0]} of {name} cannot be {settings[str(first['loc'][0])]!r}" if first["loc"] else name
-        raise UsageError(f"In camera_cfgs, {what}: {first['msg'].removeprefix('Value error, ').lower()}.") from None
+        return Camera.read(settings)
+    except UsageError as error:
+        raise UsageError(f"In camera_cfgs, for {name}: {error}") from None

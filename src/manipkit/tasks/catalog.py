@@ -152,10 +152,14 @@ def make_task(env_id: str, keywords: Mapping[str, Any]) -> Task:
 
 
 def split_keywords(entry: Entry, keywords: Mapping[str, Any] | None) -> tuple[dict[str, Any], Any]:
-    """The task's own, and the time limit if one is given. Someone else's env takes them all."""
+    """As `own_keywords`, but someone else's env takes them all."""
     settings = dict(keywords or {})
-    if entry.is_foreign:
-        return settings, settings.get("max_episode_steps")
+    return (settings, settings.get("max_episode_steps")) if entry.is_foreign else own_keywords(settings)
+
+
+def own_keywords(keywords: Mapping[str, Any] | None) -> tuple[dict[str, Any], Any]:
+    """Those of `gym.make` that are a task's settings, and the time limit if one is given."""
+    settings = dict(keywords or {})
     if (mode := settings.pop("render_mode", None)) not in (None, "rgb_array"):
         raise unknown("render_mode", mode, ["rgb_array"])
     return settings, settings.pop("max_episode_steps", None)

@@ -12,6 +12,8 @@ from manipkit.datasets.manifest import OWN_FOLDER, Recipe
 from manipkit.tasks.catalog import find_or_adopt, make_task, task_type
 from manipkit.world.task import Task
 
+_DIFFERENCES_SHOWN = 5
+
 
 def task_of(recipe: Recipe, root: Path, changes: Mapping[str, Any] | None = None) -> Task:
     """The task that the dataset in `root` was recorded in."""
@@ -48,7 +50,15 @@ def with_carried_files(kind: type[Task], stored: Mapping[str, Any], folder: Path
     return {**stored, **{key: str(folder / name) for key, name in names.items()}}
 
 
-def default_settings(name: str) -> dict[str, Any]:
-    """What was stored before a setting existed was made at its default."""
-    entry = find_or_adopt(name)
-    return {} if entry.is_foreign else task_type(entry.env_id).settings_type().model_dump(mode="json")
+def differing_settings(task: str, one: Mapping[str, Any], other: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
+    """Each key with its two values. What was stored before a setting existed was made at its default."""
+    entry = find_or_adopt(task)
+    defaults = {} if entry.is_foreign else task_type(entry.env_id).settings_type().model_dump(mode="json")
+    rows = [(key, one.get(key, defaults.get(key)), other.get(key, defaults.get(key))) for key in {**one, **other}]
+    return [(key, first, second) for key, first, second in rows if first != second]
+
+
+def refuse_other_settings(folder: Path, task: str, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
+    if differences := differing_settings(task, stored, asked)[:_DIFFERENCES_SHOWN]:
+        told = "; ".join(f"{key}={old!s:.200}, not {new!s:.200}" for key, old, new in differences)
+        raise UsageError(f"{folder} was made with {told}. Repeat its settings, or give another folder.")

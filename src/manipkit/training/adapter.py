@@ -1,6 +1,5 @@
 """Any task, and our actor, as rsl-rl's PPO wants them."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -25,11 +24,8 @@ class Adapter(VecEnv):  # type: ignore[misc]
     """The critic sees `info["critic"]`, or else the task's clean state."""
 
     def __init__(self, env_id: str, pupil: LearnedPolicy, state_task: Task, worlds: int) -> None:
-        settings: Mapping[str, Any] = dict(pupil.task.settings)
-        on_device = pupil.task.can_keep_pictures_on_device and bool(pupil.codec.cameras)
-        self.env = TaskVectorEnv(
-            env_id, worlds, pupil.task.horizon, AutoresetMode.SAME_STEP, pictures_on_device=on_device, **settings
-        )
+        settings: dict[str, Any] = dict(pupil.task.settings, pictures_on_device=pupil.can_see_on_device)
+        self.env = TaskVectorEnv(env_id, worlds, pupil.task.horizon, AutoresetMode.SAME_STEP, **settings)
         self._pupil, self._state_task, self._state_codec = pupil, state_task, Codec(state_task)
         self.num_envs, self.num_actions, self.max_episode_length = worlds, pupil.codec.action_size, pupil.task.horizon
 

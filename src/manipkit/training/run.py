@@ -22,7 +22,7 @@ from manipkit.policies.learned.card import CARD, WEIGHTS, Card, Point, read_card
 from manipkit.policies.learned.checkpoint import open_checkpoint
 from manipkit.policies.learned.policy import LearnedPolicy
 from manipkit.policies.learned.weights import read_tensors, stored_policy
-from manipkit.tasks.stored import carried_files, default_settings
+from manipkit.tasks.stored import carried_files, refuse_other_settings
 from manipkit.training.film import FILM, write_film
 from manipkit.training.learner import Learner, Tensors
 from manipkit.training.plans import Plan
@@ -49,17 +49,11 @@ def run(out: Path, card: Card, policy: LearnedPolicy, learners: list[Learner], p
 
 def _resumed(out: Path, wanted: Card) -> Card:
     card = read_card(out)
-    defaults = default_settings(wanted.contract.task)
-    found, asked = (
-        {**defaults, **each.training.plan, **each.settings, **dict(each.architecture), "contract": each.contract}
+    stored, asked = (
+        {**each.training.plan, **each.settings, **dict(each.architecture), "contract": each.contract}
         for each in (card, wanted)
     )
-    for key in asked:
-        if found.get(key) != asked[key]:
-            raise UsageError(
-                f"{out} holds a training whose {key} is {found.get(key)!r:.200}, not {asked[key]!r:.200}. "
-                "Repeat its options, or give another folder."
-            )
+    refuse_other_settings(out, wanted.contract.task, stored, asked)
     return card
 
 

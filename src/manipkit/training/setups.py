@@ -19,7 +19,7 @@ from manipkit.tasks.stored import refuse_other_episodes, task_of
 from manipkit.training.cloning import Cloning
 from manipkit.training.dagger import Dagger
 from manipkit.training.learner import Learner
-from manipkit.training.plans import BcPlan, StudentPlan, TeacherPlan
+from manipkit.training.plans import BcPlan, Plan, StudentPlan, TeacherPlan
 from manipkit.training.ppo import Ppo, widths
 from manipkit.world.policy import Policy
 from manipkit.world.task import Task
@@ -37,7 +37,7 @@ class Setup:
         self.policy = new_policy(entry, task, design(bool(codec_for(entry, task).cameras)))
         self.policy.actor.to("cuda" if torch.cuda.is_available() else "cpu")
         self.pupil = LearnedPolicy(self.policy.actor, self.policy.codec, self._variant({}, float(noisy)))
-        if task.can_keep_pictures_on_device and self.pupil.codec.cameras:
+        if self.pupil.can_see_on_device:
             self.pupil.task.keep_pictures_on_device()
         self.state_task = self._variant(task.state_keywords, 0.0)
 
@@ -51,7 +51,16 @@ class Setup:
         return catalog.make_task(self.entry.env_id, settings)
 
 
-def teacher(name: str, plan: TeacherPlan, settings: Keywords, progress: Progress) -> Setup:
+def setup_for(source: str, plan: Plan, settings: Keywords, progress: Progress) -> Setup:
+    if isinstance(plan, TeacherPlan):
+        return _teacher(source, plan, settings)
+    if isinstance(plan, StudentPlan):
+        return _student(source, plan, settings)
+    assert isinstance(plan, BcPlan)
+    return _bc(source, plan, settings, progress)
+
+
+def _teacher(name: str, plan: TeacherPlan, settings: Keywords) -> Setup:
     entry, is_clone = catalog.find(name), plan.start == "expert"
     if not is_clone and not plan.frames:
         raise UsageError("From scratch, no frames would teach it nothing. Give more --frames.")
@@ -74,7 +83,7 @@ def teacher(name: str, plan: TeacherPlan, settings: Keywords, progress: Progress
     return setup
 
 
-def student(name: str, plan: StudentPlan, settings: Keywords, progress: Progress) -> Setup:
+def _student(name: str, plan: StudentPlan, settings: Keywords) -> Setup:
     entry = catalog.find(name)
     kind, checkpoint = (
         catalog.task_type(entry.env_id),
@@ -99,7 +108,7 @@ def student(name: str, plan: StudentPlan, settings: Keywords, progress: Progress
     return setup
 
 
-def bc(dataset: str, plan: BcPlan, settings: Keywords, progress: Progress) -> Setup:
+def _bc(dataset: str, plan: BcPlan, settings: Keywords, progress: Progress) -> Setup:
     manifest = read_manifest(root := dataset_path(dataset))
     if catalog.is_foreign(manifest.recipe.task):
         raise UsageError(

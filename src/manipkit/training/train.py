@@ -14,6 +14,7 @@ from manipkit.core.provenance import versions
 from manipkit.core.threads import usable_cores
 from manipkit.policies.learned.card import Card, Training
 from manipkit.policies.learned.contract import Contract
+from manipkit.tasks.catalog import own_keywords
 from manipkit.tasks.stored import stored_settings
 from manipkit.training.plans import BcPlan, Plan, StudentPlan, TeacherPlan
 
@@ -36,8 +37,9 @@ def train(
     if kind not in _PLANS:
         raise unknown("kind of training", kind, _PLANS)
     plan = _PLANS[kind].read({key: value for key, value in options.items() if value is not None})
-    folder, source, settings = user_path(out), os.fspath(source), dict(settings or {})
-    if "max_episode_steps" in settings:
+    folder, source = user_path(out), os.fspath(source)
+    settings, horizon = own_keywords(settings)
+    if horizon is not None:
         raise UsageError("Training keeps to the task's own horizon. Set max_episode_steps when you evaluate.")
     require("train", "Training", "torch", "rsl_rl", "safetensors", "tensorboard")
     import torch
@@ -48,7 +50,7 @@ def train(
     torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
     with torch.random.fork_rng():
         torch.manual_seed(plan.seed)
-        setup: setups.Setup = getattr(setups, kind)(source, plan, settings, progress)
+        setup = setups.setup_for(source, plan, settings, progress)
         task, actor = setup.policy.task, setup.policy.actor
         stored = stored_settings(task)
         training = Training(

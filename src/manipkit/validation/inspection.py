@@ -22,7 +22,7 @@ from manipkit.datasets.reader.episodes import LEWM_VIDEO
 from manipkit.datasets.reader.info import PICTURES
 from manipkit.datasets.reader.opening import read_metadata
 from manipkit.datasets.reader.rows import into_blocks
-from manipkit.validation import metadata, motion, tasks
+from manipkit.validation import TOLERANCE_S, metadata, motion, tasks
 from manipkit.validation.cameras import Cameras
 from manipkit.validation.census import take_census
 from manipkit.validation.codes import CODES
@@ -36,7 +36,7 @@ from manipkit.validation.timestamps import check_timestamps
 from manipkit.validation.values import Values
 from manipkit.validation.videos import Videos
 
-SAMPLED_EPISODES, TOLERANCE_S = 1000, 1e-4
+SAMPLED_EPISODES = 1000
 _NOT_IN_A_SNAPSHOT = ("tasks", "statistics", "videos", "pictures")
 
 

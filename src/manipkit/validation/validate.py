@@ -11,8 +11,9 @@ from manipkit.core.paths import output_file, refuse_inside, user_path
 from manipkit.core.progress import Progress, silent
 from manipkit.datasets.hub import dataset_path
 from manipkit.datasets.manifest import MANIFEST_PATH
+from manipkit.validation import TOLERANCE_S
 from manipkit.validation.codes import EXPORT
-from manipkit.validation.inspection import SAMPLED_EPISODES, TOLERANCE_S, Inspection, Options
+from manipkit.validation.inspection import SAMPLED_EPISODES, Inspection, Options
 
 PathLike = str | os.PathLike[str]
 

@@ -11,11 +11,10 @@ import pyarrow.compute as pc
 
 from manipkit.core.findings import Fault
 from manipkit.datasets.manifest import SHARD_EPISODES, plans_path
-from manipkit.datasets.reader.cells import read_cells
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.files import read_parquet
 from manipkit.datasets.reader.pictures import decode_image, image_cells, open_video
-from manipkit.datasets.reader.rows import batches
+from manipkit.datasets.reader.rows import batches, numbers_in
 from manipkit.datasets.reader.texts import lewm_table, narratives
 from manipkit.viewer import colours
 
@@ -77,10 +76,10 @@ class Clip:
         shapes = {name: dataset.info.features[name].shape for name in (dataset.state, dataset.action) if name}
         parts: dict[str, list[np.ndarray]] = {name: [] for name in shapes}
         for batch in batches(dataset.root, self._file, ["episode_index", *shapes]):
-            numbers = _values(batch, "episode_index", (1,))
+            numbers = numbers_in(batch, "episode_index", (1,), self._file)
             masks.append(own := numbers[:, 0] == self.index)
             for name, shape in shapes.items() if own.any() else ():
-                parts[name].append(_values(batch.filter(own), name, shape))
+                parts[name].append(numbers_in(batch.filter(own), name, shape, self._file))
         self._own = np.concatenate(masks)
         if not self._own.any():
             raise Fault("", "no rows of this episode", "some", self._file)
@@ -93,10 +92,3 @@ class Clip:
             yield
         except (Fault, pa.ArrowException) as fault:
             self.troubles[part] = str(fault)
-
-
-def _values(batch: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
-    values = read_cells(batch[name], shape).values if name in batch.schema.names else None
-    if values is None:
-        raise Fault("", "no such numbers", f"shape {list(shape)}", feature=name)
-    return values

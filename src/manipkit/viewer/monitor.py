@@ -45,7 +45,7 @@ class Monitor:
 
     def reset(self, seed: int) -> np.ndarray:
         """Returns the set-up."""
-        (setup,) = self.world.reset([0], [np.random.default_rng(seed)])
+        (setup,) = self.world.reset_all([seed])
         self._seed = seed
         self.rest()
         self.stage.begin()

@@ -14,14 +14,14 @@ from manipkit.core.paths import user_path
 from manipkit.core.progress import Progress, silent
 from manipkit.datasets.hub import dataset_name, dataset_path, is_on_hub
 from manipkit.datasets.lerobot import INFO_PATH
-from manipkit.datasets.manifest import TELEOPERATION, Recipe
+from manipkit.datasets.manifest import TELEOPERATION
 from manipkit.policies.player import Player, PolicySpec
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
+from manipkit.recording.recipes import recipe_for
 from manipkit.recording.recorder import Recorded
 from manipkit.recording.takes import open_takes
 from manipkit.tasks.catalog import find, list_tasks, make_task, split_keywords
-from manipkit.tasks.stored import stored_settings
 
 _LONGEST_TAKE = 3000  # People are slower than the experts for which horizons are set.
 
@@ -65,18 +65,9 @@ def view(
             # The writer draws its pictures on another thread, so it has a task of its own.
             own, horizon = split_keywords(entry := find(name), {"max_episode_steps": _LONGEST_TAKE, **(settings or {})})
             task, writers = (make_task(entry.env_id, own) for _ in range(2))
-            layout = layout_type("lerobot")(writers, size)
-            recipe = Recipe(
-                task=name,
-                settings=stored_settings(task),
-                max_episode_steps=task.horizon_or(horizon),
-                policy=TELEOPERATION,
-                planner=TELEOPERATION,
-                seed=name if seed is None else str(seed),
-                until="solved",
-                solved_only=False,
-                format="lerobot",
-                size=layout.size,
+            layout, horizon = layout_type("lerobot")(writers, size), task.horizon_or(horizon)
+            recipe = recipe_for(
+                name, layout, horizon, format="lerobot", policy=TELEOPERATION, planner=TELEOPERATION, seed=seed
             )
             takes = outer.enter_context(open_takes(user_path(record), recipe, layout, progress))
             make = partial(teleoperation.Teleoperation, task=task, takes=takes)

@@ -17,7 +17,7 @@ TOLERANCE = 1e-3
 def replay(task: Task, episodes: list[Episode]) -> list[Episode]:
     """With the set-ups and states that their seeds and actions lead to."""
     world, longest = World(task, len(episodes)), max(map(len, episodes))
-    setups = world.reset(range(len(episodes)), [np.random.default_rng(episode.seed) for episode in episodes])
+    setups = world.reset_all([episode.seed for episode in episodes])
     # Shorter episodes repeat their last action, and those states are dropped.
     actions = np.stack([each.actions[np.minimum(np.arange(longest), len(each) - 1)] for each in episodes], 1)
     states = np.empty((longest + 1, len(episodes)), world.state.dtype)

@@ -16,7 +16,7 @@ from manipkit.world.world import World
 def rollout(task: Task, policy: Policy, seeds: Sequence[int], horizon: int, until: Until) -> list[Episode]:
     """One episode a seed, as one batch. A task's own termination stops none of them."""
     world = World(task, len(seeds))
-    setups = world.reset(range(len(seeds)), [np.random.default_rng(seed) for seed in seeds])
+    setups = world.reset_all(seeds)
     policy.reset(np.ones(len(seeds), bool))
     see = partial(policy.see, task)
 

@@ -45,6 +45,9 @@ class World:
         self.start(worlds, setups)
         return setups
 
+    def reset_all(self, seeds: Sequence[int]) -> np.ndarray:
+        return self.reset(range(self.size), [np.random.default_rng(seed) for seed in seeds])
+
     def start(self, worlds: Sequence[int] | np.ndarray, setups: np.ndarray) -> None:
         """Start episodes from set-ups that were sampled before."""
         indices = np.array(worlds, np.int64)

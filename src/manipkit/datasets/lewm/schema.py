@@ -12,7 +12,6 @@ from manipkit.datasets.manifest import SHARD_EPISODES
 CONFIGS = {"native512": Size(512, 512), "lewm224": Size(224, 224)}
 VIDEO_CONFIG, H5_CONFIG = "native512", "lewm224"
 
-INFO_PATH = "meta/info.json"
 H5_PATH = "pusht.h5"
 FRAMES_PATH = "data/{config}/frames-{shard:05d}.parquet"
 VIDEO_PATH = "videos/episode_{episode:06d}.mp4"

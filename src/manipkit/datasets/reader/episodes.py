@@ -35,7 +35,7 @@ def read_v3(root: Path, info: Info, findings: Findings, partial: bool) -> Episod
             findings.add("episode-columns", f"{', '.join(odd)} in only some", "the same in all", file=name)
 
     def files(kind: str, key: str, template: str, **fields: str) -> list[str]:
-        check_template(template, key, {"chunk_index", "file_index", *fields}, lerobot.INFO_PATH)
+        check_template(template, key, {"chunk_index", "file_index", *fields})
         chunks, numbers = (numbers_of(episodes, f"{kind}/{part}_index").tolist() for part in ("chunk", "file"))
         pairs = list(zip(chunks, numbers, strict=True))
         paths = {
@@ -49,10 +49,10 @@ def read_v3(root: Path, info: Info, findings: Findings, partial: bool) -> Episod
             episodes.ranges = np.stack([numbers_of(episodes, f"dataset_{end}_index") for end in ("from", "to")], 1)
     if not partial or "data/file_index" in table.column_names:
         with findings.catching():
-            episodes.data_file = files("data", "data_path", info.data_path or lerobot.DATA_PATH)
+            episodes.data_file = files("data", "data_path", info.data_path)
     for camera in [] if partial else _video_keys(info):
         with findings.catching():
-            paths = files(f"videos/{camera}", "video_path", _video_path(info, lerobot.VIDEO_PATH), video_key=camera)
+            paths = files(f"videos/{camera}", "video_path", _video_path(info), video_key=camera)
             times = (numbers_of(episodes, f"videos/{camera}/{end}_timestamp", float) for end in ("from", "to"))
             episodes.videos[camera] = Windows(paths, *times)
     return episodes
@@ -62,14 +62,14 @@ def read_v2(root: Path, info: Info, findings: Findings, partial: bool) -> Episod
     episodes = _sorted(list(read_lines(root, lerobot.V2_EPISODES_PATH)), lerobot.V2_EPISODES_PATH)
 
     def files(key: str, template: str, **fields: str) -> list[str]:
-        check_template(template, key, {"episode_chunk", "episode_index", *fields}, lerobot.INFO_PATH)
+        check_template(template, key, {"episode_chunk", "episode_index", *fields})
         return [inside(lerobot.v2_path(template, i, info.chunks_size, **fields)) for i in episodes.index.tolist()]
 
     with findings.catching():
-        episodes.data_file = files("data_path", info.data_path or lerobot.V2_DATA_PATH)
+        episodes.data_file = files("data_path", info.data_path)
     for camera in [] if partial else _video_keys(info):
         with findings.catching():
-            paths = files("video_path", _video_path(info, lerobot.V2_VIDEO_PATH), video_key=camera)
+            paths = files("video_path", _video_path(info), video_key=camera)
             episodes.videos[camera] = Windows(paths, np.zeros(len(episodes)))
     return episodes
 
@@ -121,7 +121,7 @@ def _video_keys(info: Info) -> list[str]:
     return [name for name, feature in info.features.items() if feature.dtype == "video"]
 
 
-def _video_path(info: Info, default: str) -> str:
-    if info.video_path is None and "video_path" in info.model_fields_set:
-        raise Fault("info-invalid", "null", "a path, since there are videos", lerobot.INFO_PATH, feature="video_path")
-    return info.video_path or default
+def _video_path(info: Info) -> str:
+    if not info.video_path:
+        raise Fault("info-invalid", "none", "a path, since there are videos", lerobot.INFO_PATH, feature="video_path")
+    return info.video_path

@@ -11,6 +11,7 @@ from pydantic import AliasChoices, Field, StrictInt
 
 from manipkit.core.findings import Fault, Findings
 from manipkit.core.sizes import Size
+from manipkit.datasets.lerobot import DATA_PATH, INFO_PATH, V2_DATA_PATH, V2_VIDEO_PATH, VIDEO_PATH
 from manipkit.datasets.reader.files import parse_object, read_text
 
 _WHOLE = {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
@@ -81,8 +82,8 @@ class Info(pydantic.BaseModel):
     chunks_size: Positive = 1000
     data_files_size_in_mb: float = Field(100, gt=0, strict=True)
     video_files_size_in_mb: float = Field(200, gt=0, strict=True)
-    data_path: str | None = None
-    video_path: str | None = None
+    data_path: str
+    video_path: str | None
 
 
 def read_json(root: Path, name: str, findings: Findings) -> dict[str, Any]:
@@ -92,7 +93,10 @@ def read_json(root: Path, name: str, findings: Findings) -> dict[str, Any]:
     return parse_object(text.removeprefix("\ufeff"), name)
 
 
-def parse_info(content: dict[str, Any], name: str) -> Info:
+def parse_info(stated: dict[str, Any], layout: str) -> Info:
+    data, video = (V2_DATA_PATH, V2_VIDEO_PATH) if layout.startswith("v2") else (DATA_PATH, VIDEO_PATH)
+    # The loader globs for the data, and so gets by with a null there. It does not for the videos.
+    content = {"video_path": video, **stated, "data_path": stated.get("data_path") or data}
     try:
         return Info.model_validate(content)
     except pydantic.ValidationError as error:
@@ -100,10 +104,10 @@ def parse_info(content: dict[str, Any], name: str) -> Info:
         found = "nothing" if first["type"] == "missing" else repr(first["input"])
         expected = first["msg"].removeprefix("Input should be ").removeprefix("Value error, ").lower()
         expected = "this key" if first["type"] == "missing" else expected
-        raise Fault("info-invalid", found, expected, name, feature=".".join(map(str, first["loc"]))) from None
+        raise Fault("info-invalid", found, expected, INFO_PATH, feature=".".join(map(str, first["loc"]))) from None
 
 
-def check_template(template: str, key: str, fields: set[str], name: str) -> None:
+def check_template(template: str, key: str, fields: set[str]) -> None:
     """`str.format` would also follow attributes, and pad to any width."""
     try:
         parts = [part[1:] for part in string.Formatter().parse(template) if part[1] is not None]
@@ -113,4 +117,4 @@ def check_template(template: str, key: str, fields: set[str], name: str) -> None
         plain = re.fullmatch("s?" if field == "video_key" else r"0?\d{0,2}d?", padding or "")
         if field not in fields or conversion or not plain or len(template) > 1000:
             expected = f"a path whose fields are among {', '.join(sorted(fields))}"
-            raise Fault("info-invalid", repr(template), expected, name, feature=key)
+            raise Fault("info-invalid", repr(template), expected, INFO_PATH, feature=key)

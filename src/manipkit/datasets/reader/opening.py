@@ -11,7 +11,7 @@ from manipkit.datasets.lewm import schema
 from manipkit.datasets.reader import episodes
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.files import matching
-from manipkit.datasets.reader.info import Info, parse_info, read_json
+from manipkit.datasets.reader.info import parse_info, read_json
 
 _READERS = {"v2.0": episodes.read_v2, "v2.1": episodes.read_v2, "v3.0": episodes.read_v3, "lewm": episodes.read_lewm}
 
@@ -28,7 +28,7 @@ def read_metadata(root: Path, findings: Findings, partial: bool) -> Dataset:
     _require_dataset(root)
     stated = read_json(root, lerobot.INFO_PATH, findings)
     layout = _layout(root, stated, findings)
-    info = _lewm_info(stated) if layout == "lewm" else parse_info(stated, lerobot.INFO_PATH)
+    info = parse_info(_lewm_info(stated) if layout == "lewm" else stated, layout)
     table = _READERS[layout](root, info, findings, partial)
     if layout == "lewm":
         files = matching(root, f"data/{schema.H5_CONFIG}/*.parquet")
@@ -75,9 +75,9 @@ def _layout(root: Path, stated: dict[str, Any], findings: Findings) -> str:
     return layout
 
 
-def _lewm_info(stated: dict[str, Any]) -> Info:
+def _lewm_info(stated: dict[str, Any]) -> dict[str, Any]:
     """The layout fixes its features. The frame table that stands for both is the smaller one."""
     features = {name: column.describe() for name, column in schema.FRAMES.items()}
     features["pixels"]["shape"] = schema.H5_PICTURE_SHAPE
     features[episodes.LEWM_VIDEO] = schema.FRAMES["pixels"].describe() | {"dtype": "video"}
-    return parse_info({"fps": stated.get("fps"), "features": features}, lerobot.INFO_PATH)
+    return {"fps": stated.get("fps"), "features": features}

@@ -78,6 +78,13 @@ def batches(root: Path, file: str, columns: Collection[str], rows: int | None = 
             raise Fault("file-unreadable", "another number of rows", f"{table.metadata.num_rows}", file)
 
 
+def numbers_in(batch: pa.RecordBatch, name: str, shape: tuple[int, ...], file: str) -> np.ndarray:
+    values = read_cells(batch[name], shape).values if name in batch.schema.names else None
+    if values is None:
+        raise Fault("", "no such numbers", f"shape {list(shape)}", file, feature=name)
+    return values
+
+
 def into_blocks(pieces: Iterable[Piece], bounds: np.ndarray) -> Iterator[Block]:
     """Cut consecutive rows at `bounds`, the first row of each episode and the end of the last."""
     held: list[Piece] = []
@@ -103,12 +110,8 @@ def blocks(dataset: Dataset, names: Collection[str]) -> Iterator[Block]:
         rows = 0
         for file in dict.fromkeys(episodes.data_file or ()):
             for batch in batches(dataset.root, file, shapes):
-                read = {name: read_cells(batch[name], shapes[name]).values for name in batch.schema.names}
-                values = {name: each for name, each in read.items() if each is not None}
-                for name in shapes.keys() - values.keys():
-                    raise Fault("", "no such numbers", f"shape {list(shapes[name])}", file, feature=name)
                 rows += len(batch)
-                yield len(batch), values
+                yield len(batch), {name: numbers_in(batch, name, shape, file) for name, shape in shapes.items()}
         if rows != episodes.length.sum():
             raise Fault("", f"{rows:,} rows", f"the {episodes.length.sum():,} of the episode table")
 

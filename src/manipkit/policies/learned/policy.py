@@ -37,6 +37,10 @@ class LearnedPolicy(Policy):
         """The `gym.make` keywords of the env that it was trained for."""
         return self.task.settings.model_dump(mode="json")
 
+    @property
+    def can_see_on_device(self) -> bool:
+        return bool(self.codec.cameras) and self.task.can_keep_pictures_on_device
+
     def reset(self, mask: np.ndarray | None = None) -> None:
         """New episodes start where `mask` is true, or everywhere."""
         if mask is None or np.all(mask):
@@ -91,7 +95,7 @@ def codec_for(entry: Entry, task: Task) -> Codec:
 
 def new_policy(entry: Entry, task: Task, architecture: Architecture) -> LearnedPolicy:
     codec, world = codec_for(entry, task), World(task, 1)
-    world.reset([0], [np.random.default_rng(0)])
+    world.reset_all([0])
     sample = codec.inputs(leaves_of(task.observe(world.state)), codec.no_past(1))
     shapes = {name: each.shape[1:] for name, each in sample.items()}
     return LearnedPolicy(Actor(architecture, shapes, codec.action_size), codec, task)

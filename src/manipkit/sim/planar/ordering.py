@@ -14,7 +14,7 @@ from manipkit.core.plane import scaled
 from manipkit.core.tee import Box
 from manipkit.sim.planar.bodies import Record, wall_slot
 
-_BAR, _STEM, _PUSHER = 0, 1, 2
+_STEM, _PUSHER = 1, 2  # The bar is shape 0.
 _PADDING = float(np.float32(0.1))  # Of a shape's size, or in seconds of its travel if that is more.
 
 # gym-pusht creates its shapes here and only then moves them to their start.

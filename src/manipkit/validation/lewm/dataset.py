@@ -10,6 +10,7 @@ from manipkit.core.batches import batched
 from manipkit.core.findings import Fault, Findings
 from manipkit.core.progress import Progress
 from manipkit.core.workers import run_jobs
+from manipkit.datasets.lerobot import INFO_PATH
 from manipkit.datasets.lewm import schema
 from manipkit.datasets.manifest import SHARD_EPISODES
 from manipkit.datasets.reader.dataset import Dataset
@@ -30,7 +31,7 @@ def check_lewm(
     check_total(dataset, "solved_episodes", (sum(row["solved"] for row in episodes),), findings)
     threshold = dataset.stated.get("success_threshold")
     if type(threshold) is not float or not 0 < threshold < 1:
-        raise Fault("info-invalid", repr(threshold), "a coverage", schema.INFO_PATH, feature="success_threshold")
+        raise Fault("info-invalid", repr(threshold), "a coverage", INFO_PATH, feature="success_threshold")
     with findings.catching():
         _check_plans(dataset, episodes, findings)
     with findings.catching():

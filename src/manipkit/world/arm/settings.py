@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, get_args
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from manipkit.core.settings import Count, Number, Settings, Whole, as_list, as_text
+from manipkit.core.settings import POSE, Count, Number, Pose, Settings, Whole, as_list, as_text
 from manipkit.core.trees import map_leaves
 
 LONGEST_DELAY = 20
@@ -19,12 +19,6 @@ def _ordered(bounds: tuple[int, int]) -> tuple[int, int]:
     if bounds[0] > bounds[1]:
         raise ValueError("the least comes first")
     return bounds
-
-
-def _turned(pose: tuple[float, ...]) -> tuple[float, ...]:
-    if not np.linalg.norm(pose[3:]) > 0:
-        raise ValueError("the quaternion is zero")
-    return pose
 
 
 def _as_plain(given: Any) -> Any:
@@ -41,9 +35,6 @@ ObsMode = Literal[
 Delay = Annotated[Whole, Field(le=LONGEST_DELAY)]
 FileName = Annotated[str | None, BeforeValidator(as_text)]
 Names = Annotated[tuple[str, ...] | None, BeforeValidator(as_list)]
-Pose = Annotated[
-    tuple[Number, ...], Field(min_length=7, max_length=7), BeforeValidator(as_list), AfterValidator(_turned)
-]
 
 
 class ArmSettings(Settings):
@@ -62,7 +53,7 @@ class ArmSettings(Settings):
     )
     cameras: Names = Field(None, description="a list of camera names")
     splat: FileName = Field(None, description="the path of a Gaussian-splat .ply")
-    splat_pose: Pose = Field((0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0), description="x, y, z and a quaternion w, x, y, z")
+    splat_pose: Pose = Field((0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0), description=POSE)
     splat_scale: Number = Field(1.0, ge=1e-6, le=1e6, description="the metres in a unit of the scan, above 0")
     splat_hides: Names = Field(None, description="a list of names or patterns of geoms")
     arm_mjcf: FileName = Field(None, description="the path of an MJCF file")

@@ -19,6 +19,7 @@ from manipkit.core.json_files import write_json
 from manipkit.core.progress import Progress
 from manipkit.datasets.arrow import to_column
 from manipkit.datasets.folder import Stage
+from manipkit.datasets.lerobot import INFO_PATH
 from manipkit.datasets.lewm import schema
 from manipkit.datasets.lewm.h5 import assemble_h5
 from manipkit.datasets.lewm.pd_replay import first_pd_error
@@ -100,7 +101,7 @@ class LeWMLayout(Layout):
     def describe(self, stage: Stage, root: Path, manifest: Manifest, progress: Progress) -> None:
         for name in schema.TABLE_SCHEMAS:
             join_parts(root, name, manifest.shards, stage.path(schema.TABLE_PATH.format(table=name)))
-        write_json(stage.path(schema.INFO_PATH), description.info(manifest))
+        write_json(stage.path(INFO_PATH), description.info(manifest))
         assemble_h5(stage.path(schema.H5_PATH), root, manifest, progress)
 
     def card(self, manifest: Manifest) -> tuple[str, str]:
