@@ -16,7 +16,7 @@ from manipkit.core import poses
 from manipkit.envs.arm import ArmEnv
 from tests.helpers import assert_same_content, assert_snapshots_repeat, cli, columns
 
-PUCK = "manipkit/PushPuck-v0"
+PUCK, LIFT = "manipkit/PushPuck-v0", "manipkit/LiftBottleState-v0"
 MODES = ("torque", "joint_target", "ee_delta")
 OWN_ARM = {"arm_mjcf": str(Path(__file__).parent / "samples/arm/seven.xml"), "arm_tool_site": "plate"}
 ROUGH = {"action_delay": [0, 3], "observation_noise": 1}
@@ -110,7 +110,42 @@ def test_a_step_that_is_too_fast_for_a_joint_is_shortened_along_its_line():
     gone, turned = (run(env, [action] * 10, key) for key in ("tool_pos", "joint_pos"))
     assert 0.04 < gone[-1, 1] < 0.085
     assert gone[-1] == pytest.approx(gone[-1, 1] * np.array(action[:3]), abs=0.003)
-    assert 2 < 20 * np.abs(np.diff(turned, axis=0)).max() < math.pi
+    assert 2 < 20 * np.abs(np.diff(turned, axis=0)).max() < 1.01 * math.pi
+
+
+def test_a_turn_against_the_table_does_not_wind_up():
+    env = gym.make(LIFT)
+    env.reset(seed=0)
+    for action in [[0, 0, -1, 0, -1, 0, -1]] * 70 + [[0, 0, 1, 0, 0, 0, -1]] * 25:
+        env.step(action)
+    assert env.unwrapped.data.site("tool/tip").xpos[2] > 0.72 + 0.15
+
+
+def test_a_wrist_at_its_limit_still_lets_the_tool_move_and_the_expert_unwinds_it():
+    envs = gym.make_vec(LIFT, 4, max_episode_steps=1000)
+    envs.reset(seed=0)
+    state, expert = envs.unwrapped.world.state, manipkit.expert_for(envs)
+    for _ in range(150):
+        envs.step([[0, 0, 0, 0, 0, way, -1] for way in (1, 1, -1, -1)])
+    before = state["tool_pose_base"][:, 2].copy()
+    for _ in range(10):
+        envs.step([[0, 0, 1, 0, 0, way, -1] for way in (1, 1, -1, -1)])
+    assert (np.abs(state["joint_pos"][:, 5]) > 6).any()
+    assert (state["tool_pose_base"][:, 2] - before > 0.08).all()
+    assert [envs.step(expert())[4]["is_success"] for _ in range(400)][-1].all()
+
+
+@pytest.mark.parametrize("mode", ["joint_target", "ee_delta"])
+def test_an_arm_that_is_moved_by_hand_stays_there(mode):
+    env = gym.make(PUCK, action_mode=mode)
+    joints = env.reset(seed=0)[0]["joint_pos"] + [1, 0, 0, 0, 0, 0]
+    env.unwrapped.data.qpos[0] += 1
+    assert env.step(0 * env.action_space.low)[0]["joint_pos"] == pytest.approx(joints, abs=1e-6)
+
+
+def test_the_torque_expert_allows_for_delay():
+    settings = {"action_mode": "torque", "action_delay": [1, 3]}
+    assert manipkit.eval("push-puck", episodes=6, settings=settings, workers=1)["success_rate"] == 1
 
 
 def test_noise_is_bounded_and_tool_pos_follows_the_noisy_joints():

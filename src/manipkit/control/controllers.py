@@ -17,13 +17,12 @@ CONTROL_HZ = 20
 JOINT_STEP_RAD, TOOL_STEP_M, TOOL_STEP_RAD = 0.05, 0.01, 0.05
 TORQUE_SHARE = 0.2  # Of a joint's limit, for a unit action.
 _FASTEST_STEP_RAD = math.pi / CONTROL_HZ
-_SHORTENED_SHARE = 0.8  # Of that, since joints do not move in proportion to the tool.
 
 # Every servo trails a moving target by the same time, so that the tool keeps to its line.
 _SERVO_LAG_S = 0.06
 _FULL_TORQUE_ERROR_RAD = 0.05
 # How far a target may run ahead of a blocked arm.
-_JOINT_LEASH_RAD, _TOOL_LEASH_M = 0.3, 0.05
+_LEASH_RAD, _LEASH_M = 0.3, 0.05
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,8 @@ class Controller(ABC):
     def towards(self, state: np.ndarray, wanted: np.ndarray, queued: np.ndarray) -> np.ndarray:
         """Actions that move the tool along a straight line to poses in the base frame.
 
-        `queued` is the sum of the actions that were sent, and have not arrived yet.
+        `queued` is (worlds, places, values): the actions that were sent and have not arrived yet, the latest first,
+        and then zeros.
         """
 
 
@@ -91,13 +91,25 @@ class Torque(Controller):
 
     def towards(self, state: np.ndarray, wanted: np.ndarray, queued: np.ndarray) -> np.ndarray:
         """Computed torque, critically damped, to a point a little way along the line."""
-        joints, velocity = state["joint_pos"], state["joint_vel"]
+        joints, velocity = self._on_arrival(state, queued)
         ahead, _ = self._chain.solve(joints, _along(self._chain.tool_pose(joints), wanted, 3))
         acceleration = self._BANDWIDTH**2 * (ahead - joints) - 2 * self._BANDWIDTH * velocity
         torque = (self._plant.inertias(joints) * acceleration[:, None]).sum(axis=2)
         return _within_unit(
             (torque + self._plant.model.dof_damping[self._plant.dofs] * velocity) / (TORQUE_SHARE * self._limits)
         )
+
+    def _on_arrival(self, state: np.ndarray, queued: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where the joints will be, and how fast, once the queued torques have acted on a free arm."""
+        joints, velocity, period = state["joint_pos"], state["joint_vel"], 1 / CONTROL_HZ
+        damping = self._plant.model.dof_damping[self._plant.dofs]
+        for place in reversed(range(state["delay"].max())):
+            torque = self.command(state, queued[:, place]) - damping * velocity
+            inertias = self._plant.inertias(joints) + np.diag(damping) * period / 2
+            acceleration = np.linalg.solve(inertias, torque[..., None])[..., 0]
+            time = period * (place < state["delay"])[:, None]
+            joints, velocity = joints + (velocity + acceleration * time / 2) * time, velocity + acceleration * time
+        return joints, velocity
 
 
 class _Servo(Controller):
@@ -117,12 +129,12 @@ class JointTarget(_Servo):
 
     def command(self, state: np.ndarray, actions: np.ndarray) -> np.ndarray:
         targets = state["joint_target"] + JOINT_STEP_RAD * actions
-        targets = targets.clip(state["joint_pos"] - _JOINT_LEASH_RAD, state["joint_pos"] + _JOINT_LEASH_RAD)
+        targets = targets.clip(state["joint_pos"] - _LEASH_RAD, state["joint_pos"] + _LEASH_RAD)
         state["joint_target"] = targets.clip(self._chain.low, self._chain.high)
         return state["joint_target"]
 
     def towards(self, state: np.ndarray, wanted: np.ndarray, queued: np.ndarray) -> np.ndarray:
-        targets = state["joint_target"] + JOINT_STEP_RAD * queued
+        targets = state["joint_target"] + JOINT_STEP_RAD * queued.sum(axis=1)
         ahead, _ = self._chain.solve(targets, _along(self._chain.tool_pose(targets), wanted, 1))
         return _within_unit((ahead - targets) / JOINT_STEP_RAD)
 
@@ -133,35 +145,49 @@ class ToolDelta(_Servo):
     def __init__(self, plant: Plant) -> None:
         super().__init__(plant)
         self.names = ("dx", "dy", "dz", "rx", "ry", "rz")[: 6 if plant.rotates else 3]
+        self._parts = np.eye(2).repeat(3, axis=1) if plant.rotates else ()
         self.unit = (
             f"{TOOL_STEP_M:g} m{f' and {TOOL_STEP_RAD:g} rad' * plant.rotates}, added to the tool's target in base axes"
         )
 
     def command(self, state: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """A step that is too fast for a joint is shortened, and one that leads out of reach is not taken."""
-        targets, joints, reached, haste = self._try(state, actions)
-        if (hasty := reached & (haste > 1)).any():
-            shorter = actions[hasty] * (_SHORTENED_SHARE / haste[hasty, None])
-            targets[hasty], joints[hasty], reached[hasty], haste[hasty] = self._try(state[hasty], shorter)
-        taken = (reached & (haste <= 1))[:, None]
-        np.copyto(state["joint_target"], joints, where=taken)
-        np.copyto(state["tool_target"], targets, where=taken)
+        """A step out of reach is taken without its turn, or its shift, or not at all. A hasty one is shortened."""
+        taken, (targets, joints, reached) = actions.copy(), self._solve(state, actions)
+
+        def retry(worlds: np.ndarray, instead: np.ndarray) -> None:
+            taken[worlds] = instead[worlds]
+            targets[worlds], joints[worlds], reached[worlds] = self._solve(state[worlds], taken[worlds])
+
+        for part in self._parts:
+            if not reached.all():
+                retry(~reached, actions * part)
+        haste = _haste(joints - state["joint_target"])
+        if (hasty := reached & (haste[:, 0] > 1)).any():
+            retry(hasty, taken / haste)
+            # Joints do not move in proportion to the tool. What is left over, they make up in the next step.
+            travel = joints[hasty] - state["joint_target"][hasty]
+            joints[hasty] = state["joint_target"][hasty] + travel / _haste(travel)
+        np.copyto(state["joint_target"], joints, where=reached[:, None])
+        np.copyto(state["tool_target"], targets, where=reached[:, None])
         return state["joint_target"]
 
     def towards(self, state: np.ndarray, wanted: np.ndarray, queued: np.ndarray) -> np.ndarray:
-        shift, turn = _difference(self._moved(state["tool_target"], queued), wanted)
+        shift, turn = _difference(self._moved(state["tool_target"], queued.sum(axis=1)), wanted)
         actions = _within_unit(shift / TOOL_STEP_M)
         return np.hstack([actions, _within_unit(turn / TOOL_STEP_RAD)]) if self._plant.rotates else actions
 
-    def _try(self, state: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The tool's targets, the joints', whether they meet, and the fastest joint's speed as a share of its most."""
-        targets, tool = self._moved(state["tool_target"], actions), state["tool_pose_base"][:, :3]
-        lead = targets[:, :3] - tool
-        if (taut := np.einsum("ij,ij->i", lead, lead) > _TOOL_LEASH_M**2).any():
-            targets[taut, :3] = tool[taut] + poses.shortened(lead[taut], _TOOL_LEASH_M)
+    def _solve(self, state: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The tool's targets, the joints', and whether those reach them."""
+        targets, tool = self._moved(state["tool_target"], actions), state["tool_pose_base"]
+        lead = targets[:, :3] - tool[:, :3]
+        if (taut := np.einsum("ij,ij->i", lead, lead) > _LEASH_M**2).any():
+            targets[taut, :3] = tool[taut, :3] + poses.shortened(lead[taut], _LEASH_M)
+        if self._plant.rotates:
+            alike = np.abs(np.einsum("ij,ij->i", targets[:, 3:], tool[:, 3:]))
+            if (taut := alike < math.cos(_LEASH_RAD / 2)).any():
+                targets[taut, 3:] = _along(tool[taut], targets[taut], _LEASH_RAD / TOOL_STEP_RAD)[:, 3:]
         np.maximum(targets[:, 2], self._plant.lowest_m, out=targets[:, 2])
-        joints, reached = self._chain.solve(state["joint_target"], targets)
-        return targets, joints, reached, np.abs(joints - state["joint_target"]).max(axis=1) / _FASTEST_STEP_RAD
+        return targets, *self._chain.solve(state["joint_target"], targets)
 
     def _moved(self, targets: np.ndarray, actions: np.ndarray) -> np.ndarray:
         moved = targets.copy()
@@ -183,6 +209,11 @@ def _along(start: np.ndarray, end: np.ndarray, steps: float) -> np.ndarray:
     shift, turn = _difference(start, end)
     quats = poses.compose(poses.from_turn(poses.shortened(turn, steps * TOOL_STEP_RAD)), start[:, 3:])
     return poses.pose(start[:, :3] + poses.shortened(shift, steps * TOOL_STEP_M), quats)
+
+
+def _haste(travel: np.ndarray) -> np.ndarray:
+    """How many times too fast a step of the joints is, or 1."""
+    return np.maximum(np.abs(travel).max(axis=1, keepdims=True) / _FASTEST_STEP_RAD, 1)
 
 
 def _within_unit(actions: np.ndarray) -> np.ndarray:

@@ -100,4 +100,4 @@ class ArmEnv(_ArmAccess, TaskEnv):
         known = state["qpos"], state["qvel"], state["mocap"][:, :3], state["mocap"][:, 3:]
         present = data.qpos, data.qvel, data.mocap_pos, data.mocap_quat
         if any(old.tobytes() != new.tobytes() for old, new in zip(known, present, strict=True)):
-            self._sim.refresh()
+            self._sim.adopt_changes()

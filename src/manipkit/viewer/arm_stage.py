@@ -93,7 +93,7 @@ class ArmStage(Stage):
             assert isinstance(sim, ArmSim)
             assert self._goal
             sim.physics.mocap_pos[0, self._task.rig.mocap(GOAL)] = np.where(axes, self._goal.gizmo.position, goal)
-            sim.refresh()
+            sim.adopt_changes()
             moved()
 
         if self._task.has_goal_body:

@@ -12,6 +12,7 @@ from manipkit.world.task import Arrays, Task
 
 OwnTask = TypeVar("OwnTask", bound=ArmTask)
 OPEN, CLOSE = -1.0, 1.0
+_WOUND_RAD, _UNWINDING_LEAD_RAD = 2.8, 0.2
 
 
 class Move(NamedTuple):
@@ -52,14 +53,22 @@ class ArmExpert(Policy, Generic[OwnTask]):
         chosen = np.argmax([np.broadcast_to(move.when, len(worlds)) for move in moves], axis=0)
         self._phases = np.array([move.phase for move in moves])[chosen]
         positions = np.array([move.position for move in moves])[chosen, worlds]
-        wanted, grip = (
-            poses.pose(positions, self.orientation(observation)),
-            np.array([move.grip for move in moves])[chosen],
-        )
+        wanted = self._unwinding(observation, poses.pose(positions, self.orientation(observation)))
+        grip = np.array([move.grip for move in moves])[chosen]
         return self.task.action_towards(observation, wanted, grip).astype(np.float32)
 
     def notes(self) -> Arrays:
         return {"phase": self._phases}
+
+    def _unwinding(self, state: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """Half a turn or more is made in joint space: the tool's shortest way would wind a joint into its limit."""
+        rig, base, joints = self.task.rig, self.task.base_pose(state), state["joint_pos"]
+        unwound, reached = rig.chain.solve(np.broadcast_to(rig.home, joints.shape), poses.to_frame(base, wanted), 20)
+        way = unwound - joints
+        if (wound := reached & (np.abs(way).max(axis=1) > _WOUND_RAD)).any():
+            ahead = rig.chain.tool_pose(joints[wound] + poses.shortened(way[wound], _UNWINDING_LEAD_RAD))
+            wanted[wound] = poses.from_frame(base[wound], ahead)
+        return wanted
 
 
 def at_height(points: np.ndarray, height: float | np.ndarray) -> np.ndarray:

@@ -41,10 +41,18 @@ class ArmSim:
         state["unstable"] |= self.physics.step(self._task.settings.frame_skip)
         state["step"] += 1
         state["sensors"][:, : self.physics.sensordata.shape[1]] = self.physics.sensordata
-        self.refresh()
+        self._refresh()
         self._task.track(state)
 
-    def refresh(self) -> None:
+    def adopt_changes(self) -> None:
+        """Someone has written to the physics. The targets go with an arm that was moved, or it would spring back."""
+        state, before = self.state, self.state["joint_pos"].copy()
+        self._refresh()
+        if (moved := state["joint_pos"] - before).any():
+            state["joint_target"] += moved
+            state["tool_target"] = self._task.rig.chain.tool_pose(state["joint_target"])
+
+    def _refresh(self) -> None:
         """Read the physics again. A world that became unstable keeps its last sound state."""
         if not self.state["unstable"].any():
             self._read(self.state, slice(None))

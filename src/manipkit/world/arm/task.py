@@ -169,13 +169,9 @@ class ArmTask(Task):
 
     def action_towards(self, state: np.ndarray, wanted: np.ndarray, grip: np.ndarray) -> np.ndarray:
         """The action, in this task's mode, that moves the tool towards poses in the world."""
-        queued = (state["actions"] * (np.arange(state["actions"].shape[1]) < state["delay"][:, None])[..., None]).sum(
-            axis=1
-        )
-        controller = self.rig.controller
-        actions = controller.towards(
-            state, poses.to_frame(self.base_pose(state), wanted), queued[:, : len(controller.names)]
-        )
+        controller, is_queued = self.rig.controller, np.arange(state["actions"].shape[1]) < state["delay"][:, None]
+        queued = state["actions"][..., : len(controller.names)] * is_queued[..., None]
+        actions = controller.towards(state, poses.to_frame(self.base_pose(state), wanted), queued)
         return np.column_stack([actions, grip]) if self.rig.has_gripper else actions
 
     def solved(self, state: np.ndarray) -> np.ndarray:
