@@ -174,6 +174,28 @@ class RefreshedTooLate(StaleAfterStep):
         return results
 
 
+class ObservedBeforeTheStep(Short):
+    def step(self, action):
+        observation = self._get_obs()
+        return observation, *super().step(action)[1:]
+
+
+class NotedSpeed(Short):
+    source, speed = "a tracker", (0, 0, 0)
+
+    def reset(self, **options):
+        self.speed = (0, 0, 0)
+        return super().reset(**options)
+
+    def step(self, action):
+        _, *rest = super().step(action)
+        self.speed = self.data.qvel[6:9].copy()
+        return self._get_obs(), *rest
+
+    def extra(self):
+        return self.speed
+
+
 def contact_force(env):
     return env.data.qfrc_constraint[6:9]
 
@@ -182,6 +204,8 @@ MUTANTS = {
     "stale after reset": (StaleAfterReset, "freshness-reset", ()),
     "stale after step": (StaleAfterStep, "freshness-step", ()),
     "refreshed too late": (RefreshedTooLate, "freshness-step", ()),
+    "observed before the step": (ObservedBeforeTheStep, "freshness-step", ()),
+    "speed noted in the step": (NotedSpeed, "leaks", ()),
     "leak under a helper's noise": (NoiseInAHelper, "leaks", ()),
     "generator never seeded": (NeverSeeded, "replay-outside-randomness", ("api",)),
     "noisy fixed layout": (NoisyFixedLayout, "replay-same-layout", ()),
@@ -224,6 +248,10 @@ def test_a_mutant_is_caught_by_the_check_that_names_it(name):
         (RngNoise, []),
         (showing("a force-torque sensor under the table", contact_force), []),
         (showing("privileged: the puck's velocity", lambda env: env.data.qvel[6:9]), ["sources-privileged"]),
+        (showing("the simulator (a mocap body)", lambda env: [0] * 3), ["sources-unfamiliar"]),
+        (showing("a simulated camera", lambda env: [0] * 3), []),
+        (lambda: gym.wrappers.FlattenObservation(Short()), []),
+        (lambda: gym.wrappers.FilterObservation(MUTANTS["honest leak"][0](), ["joint_pos"]), []),
         (showing("a dowsing rod", lambda env: [0] * 3), ["sources-unfamiliar"]),
     ],
 )
@@ -273,6 +301,33 @@ def test_another_persons_mujoco_env(shows, codes):
 def test_a_false_label_is_no_excuse_on_slides():
     result = manipkit.review(Theirs, settings={"shows": "qvel", "source": "a force sensor"})
     assert [finding["code"] for finding in result["findings"]] == ["leaks"]
+
+
+def test_a_clock_that_survives_only_shows_after_a_long_episode():
+    class Clocked(Theirs):
+        max_episode_steps, steps = 500, 0
+
+        def reset(self, **options):
+            steps, results = self.steps, super().reset(**options)
+            self.steps = steps
+            return results
+
+    assert "clean-reset" in failed(manipkit.review(Clocked, settings={"shows": "qpos"}))
+
+
+def test_a_body_that_tendons_drive_is_a_robot():
+    def make():
+        env = Theirs("qvel")
+        env.model = mujoco.MjModel.from_xml_string("""<mujoco><worldbody><body mocap="true"/>
+        <body pos="0 0 1"><freejoint/><geom size=".02"/></body>
+        <body><joint name="x" type="slide" axis="1 0 0"/><joint type="slide" axis="0 1 0"/><geom size=".02"/></body>
+        </worldbody><tendon><fixed name="belt"><joint joint="x" coef="1"/></fixed></tendon>
+        <actuator><motor tendon="belt"/></actuator></mujoco>""")
+        env.data = mujoco.MjData(env.model)
+        env._get_obs = lambda: np.r_[env.data.qpos[-2:], env.data.qvel[-2:]]
+        return env
+
+    assert manipkit.review(make)["checks"]["leaks"] == "passed"
 
 
 class Crosstalk(TaskVectorEnv):

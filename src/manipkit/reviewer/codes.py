@@ -3,7 +3,7 @@
 from manipkit.core.findings import Code
 
 _PRIVILEGED = "Remove it, or begin its source with `privileged:` and keep it from deployed policies."
-_FORWARD = "Call mj_forward after changing the state or stepping, and before observing."
+_FORWARD = "Call mj_forward after changing the state or stepping, and observe last."
 
 CODES = {
     "raised": Code("error", "The env raised an exception.", "Mend it, and review again."),

@@ -1,5 +1,7 @@
 """Whether a MuJoCo env's observation tells what no real sensor could."""
 
+import collections
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +11,9 @@ import numpy as np
 from manipkit.reviewer.probe import Probe
 from manipkit.reviewer.sources import kinds_of
 from manipkit.reviewer.subject import Skip, Subject
+from manipkit.reviewer.values import leaves
 
+_LARGEST_COMPARED = 10_000  # More values than this are a picture.
 _UNTOUCHED = int(mujoco.mjtDisableBit.mjDSBL_CONTACT) | int(mujoco.mjtDisableBit.mjDSBL_FRICTIONLOSS)
 
 
@@ -17,7 +21,9 @@ def check_leaks(subject: Subject) -> None:
     probe, kinds = Probe(subject), kinds_of(subject.env) or {}
     if not _free_objects(probe.model):
         raise Skip("the scene has no free body, other than a robot")
-    keys = {key: kinds[key][0] if key in kinds else "missing" for key in probe.observe()}
+    observed, shown = probe.observe().keys(), kinds.keys() or dict(leaves(subject.env.observation_space)).keys()
+    # A wrapper may have left some keys out.
+    keys = {key: kinds[key][0] if key in kinds else "missing" for key in (shown if shown <= observed else observed)}
     sensors = {key for key, kind in keys.items() if kind == "force"}
     others = {key for key, kind in keys.items() if kind not in ("force", "privileged")}
     if not sensors and not others:
@@ -30,6 +36,7 @@ def check_leaks(subject: Subject) -> None:
                 # A force sensor may feel a body, but not one that touches nothing.
                 probe.model.opt.disableflags |= _UNTOUCHED
                 _perturb(subject, probe, body, sensors, ", even while it touches nothing")
+    _find_copies(subject, probe, {key for key in sensors | others if not subject.findings.has("leaks", feature=key)})
     if unprobed := sorted(probe.restless & (sensors | others)):
         raise Skip(f"the noise of {', '.join(unprobed)} could not be held fixed")
 
@@ -43,17 +50,38 @@ def _perturb(subject: Subject, probe: Probe, body: int, keys: set[str], remark: 
         with probe.undone():
             change(probe.model, probe.data, body)
             for key, how in probe.response(baseline).items():
-                name = probe.model.body(body).name or f"body {body}"
-                subject.findings.add("leaks", f"{how} when {name} has another {quantity}{remark}", "none", feature=key)
+                found = f"{how} when {_name(probe, body)} has another {quantity}{remark}"
+                subject.findings.add("leaks", found, "none", feature=key)
+
+
+def _find_copies(subject: Subject, probe: Probe, keys: set[str]) -> None:
+    """A value that the env noted down earlier does not respond to a change, but still equals what it was taken from."""
+    bodies, history = _free_objects(probe.model), collections.defaultdict[Any, list[np.ndarray]](list)
+    for _ in probe.moments(seeds=3, steps=3):
+        for key, values in probe.observe().items():
+            if key in keys and values.dtype.kind == "f" and values.size <= _LARGEST_COMPARED:
+                history[key].append(values.ravel())
+        for body in bodies:
+            history[body, "mass"].append(probe.model.body_mass[[body]])
+            history[body, "speed"].append(probe.data.qvel[probe.model.dof_bodyid == body])
+            history[body, "friction"].append(probe.model.geom_friction[_geoms(probe.model, body)[0]].ravel())
+    for key, body, quantity in itertools.product(sorted(keys & history.keys()), bodies, ("mass", "speed", "friction")):
+        seen, hidden = np.array(history[key]), np.array(history[body, quantity])
+        varied = hidden[:, [len(set(column.astype("f4"))) >= 3 for column in hidden.T]]
+        if np.isclose(seen[:, :, None], varied[:, None], rtol=1e-6, atol=0).all(axis=0).any():
+            subject.findings.add("leaks", f"a copy of the {quantity} of {_name(probe, body)}", "none", feature=key)
+
+
+def _name(probe: Probe, body: int) -> str:
+    return probe.model.body(body).name or f"body {body}"
 
 
 def _free_objects(model: mujoco.MjModel) -> list[int]:
     """Bodies on a free joint or on planar slides. Those that are driven are robots, which can feel their own motion."""
-    trees, targets, kinds = model.body_treeid, model.actuator_trnid[:, 0], model.actuator_trntype
-    driven = [
-        model.jnt_bodyid[targets[kinds == int(mujoco.mjtTrn.mjTRN_JOINT)]],
-        model.site_bodyid[targets[kinds == int(mujoco.mjtTrn.mjTRN_SITE)]],
-    ]
+    data, trees = mujoco.MjData(model), model.body_treeid
+    for stage in mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_tendon, mujoco.mj_transmission:
+        stage(model, data)
+    driven = [model.dof_bodyid[data.moment_colind[data.actuator_moment != 0]]]
     welds = np.stack([model.eq_obj1id, model.eq_obj2id], axis=1)[model.eq_objtype == int(mujoco.mjtObj.mjOBJ_BODY)]
     driven.append(welds[(model.body_mocapid[welds] >= 0).any(axis=1)].ravel())
     slides = np.bincount(model.jnt_bodyid[model.jnt_type == int(mujoco.mjtJoint.mjJNT_SLIDE)], minlength=model.nbody)

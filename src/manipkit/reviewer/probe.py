@@ -4,7 +4,7 @@ import contextlib
 import copy
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -13,12 +13,17 @@ from manipkit.reviewer.generators import generators_of, global_generators, held
 from manipkit.reviewer.subject import Skip, Subject
 from manipkit.reviewer.values import Flat, changed, frozen
 
-_ROUNDING = 1e-9
+ROUNDING = 1e-9
 _STATE = mujoco.mjtState.mjSTATE_INTEGRATION
 _TOUCHED = (
     *("body_mass", "body_subtreemass", "body_inertia", "dof_frictionloss"),
     *(f"{part}_{field}" for part in ("geom", "pair") for field in ("friction", "solref", "solimp")),
 )
+
+
+class Sighting(NamedTuple):
+    data: mujoco.MjData
+    observation: Flat
 
 
 class Probe:
@@ -29,8 +34,8 @@ class Probe:
         if lacking or not isinstance(self.data, mujoco.MjData):
             raise Skip(f"the env has no {', '.join(lacking) or 'MjData as its data'}")
         self._get_obs = self._own._get_obs  # type: ignore[attr-defined]
-        self._returned: Flat = {}
-        self._last_observed: Flat = {}
+        self.returned: Flat = {}
+        self.has_ended = False
         self.restless = set[str]()
 
     @property
@@ -44,13 +49,13 @@ class Probe:
     def moments(self, seeds: int, steps: int) -> Iterator[int]:
         """Drives the env, and pauses after each reset and step with the number of steps taken."""
         for seed in range(seeds):
-            self._returned = frozen(self._subject.env.reset(seed=seed)[0])
+            self.returned, self.has_ended = frozen(self._subject.env.reset(seed=seed)[0]), False
             yield 0
             for step, action in enumerate(itertools.islice(self._subject.random_actions(seed), steps), 1):
                 observation, _, terminated, truncated, _ = self._subject.env.step(action)
-                self._returned = frozen(observation)
+                self.returned, self.has_ended = frozen(observation), terminated or truncated
                 yield step
-                if terminated or truncated:
+                if self.has_ended:
                     break
 
     def observe(self) -> Flat:
@@ -59,35 +64,35 @@ class Probe:
             return frozen(self._get_obs())
 
     @contextlib.contextmanager
-    def watching(self) -> Iterator[dict[str, str]]:
-        """Gives the keys that were stale when the env itself last observed, which a later refresh cannot mend."""
-        stale, own = dict[str, str](), vars(self._own)
+    def watching(self) -> Iterator[list[Sighting]]:
+        """Gives a list that grows by one each time that the env itself observes."""
+        sightings, own = list[Sighting](), vars(self._own)
 
         def watched(*arguments: Any, **keywords: Any) -> Any:
-            stale.clear()
+            data, observation = copy.copy(self.data), self._get_obs(*arguments, **keywords)
             if not arguments and not keywords:
-                before = copy.copy(self.data)
-                stale.update(self.response(self.baseline()))
-                mujoco.mj_copyData(self.data, self.model, before)
-            observation = self._get_obs(*arguments, **keywords)
-            self._last_observed = frozen(observation)
+                sightings.append(Sighting(data, frozen(observation)))
             return observation
 
         had_its_own, own["_get_obs"] = "_get_obs" in own, watched
         try:
-            yield stale
+            yield sightings
         finally:
             own["_get_obs"] = self._get_obs
             if not had_its_own:
                 del own["_get_obs"]
 
-    def returned_what_it_observed(self, key: str) -> bool:
-        return key in self._returned and np.array_equal(self._returned[key], self._last_observed[key])
+    def observe_with(self, data: mujoco.MjData) -> Flat:
+        present = copy.copy(self.data)
+        mujoco.mj_copyData(self.data, self.model, data)
+        observation = self.observe()
+        mujoco.mj_copyData(self.data, self.model, present)
+        return observation
 
     def baseline(self) -> Flat:
         """Only the keys that hold still when nothing is changed."""
         first = self.observe()
-        restless = changed(first, self.observe(), _ROUNDING)
+        restless = changed(first, self.observe(), ROUNDING)
         self.restless.update(restless)
         for key in restless:
             self._subject.findings.skipped[f"probing {key}"] = "it changes from one call of _get_obs to the next"
@@ -98,7 +103,7 @@ class Probe:
     def response(self, baseline: Flat) -> dict[str, str]:
         mujoco.mj_forward(self.model, self.data)
         observation = self.observe()
-        return changed(baseline, {key: observation[key] for key in baseline}, _ROUNDING)
+        return changed(baseline, {key: observation[key] for key in baseline}, ROUNDING)
 
     @contextlib.contextmanager
     def undone(self) -> Iterator[None]:

@@ -87,8 +87,10 @@ def check_clean_reset(subject: Subject) -> None:
         with subject.fresh() as env, global_generators(0):
             if first_difference(expected, play(env, 3, subject.random_actions(3), _STEPS)):
                 raise Skip("even two fresh envs differ")
-    with subject.fresh() as env:
-        for seed, past in enumerate((itertools.repeat(subject.steady_action(1)), subject.random_actions(4)), 4):
+    with subject.fresh() as fresh:
+        # The shared env has also been through whole episodes, to their ends.
+        pasts = (fresh, itertools.repeat(subject.steady_action(1))), (subject.env, subject.random_actions(4))
+        for seed, (env, past) in enumerate(pasts, 4):
             play(env, seed, past, _STEPS)
             with global_generators(0):
                 difference = first_difference(expected, play(env, 3, subject.random_actions(3), _STEPS))

@@ -11,6 +11,7 @@ from manipkit.reviewer.values import leaves
 
 Kind = Literal["missing", "privileged", "unreal", "force", "real", "unfamiliar"]
 
+_ASIDE = re.compile(r"[(,;]")
 _DENIAL = re.compile(r"\b(not|no|never|without)\b[^,;:()]*")
 _NO_SENSOR = re.compile(
     r"\b(sim(ulat\w+)?|engine|mujoco|physics|true|internal)('s)? (internal )?state|ground truth|oracle"
@@ -20,7 +21,7 @@ _FORCE = re.compile(
     r"(force|torque|pressure|touch|contact)\b.{0,12}(sens|transducer)|(?<!\d )\bf/?t\b|force.torque|tactile|load cell"
 )
 _REAL = re.compile(
-    r"encoder|kinematic|\bfk\b|camera|vision|lidar|track|motion capture|mocap|marker|fiducial"
+    r"encoder|kinematic|\bfk\b|camera|\bvision|lidar|track|motion capture|mocap|marker|fiducial"
     r"|\bimu\b|gyro|accelerometer|propriocept|tachometer|resolver"
     r"|command|task (goal|spec)|controller|(last|previous|own) action|calibrat|clock|timer"
 )
@@ -33,12 +34,22 @@ def kinds_of(env: gym.Env) -> dict[str, tuple[Kind, str]] | None:
     except AttributeError:
         return None
     sources = dict(leaves(declared)) if isinstance(declared, Mapping) else {}
-    kinds = {}
-    for key, _ in leaves(env.observation_space):
-        names = [key.rsplit("/", depth)[0] for depth in range(key.count("/") + 1)]
-        text = next((str(sources[name]) for name in names if sources.get(name)), "")
-        kinds[key] = _kind(text), text
-    return kinds
+
+    def texts(layer: gym.Env) -> dict[str, str]:
+        return {key: _source_of(key, sources) for key, _ in leaves(layer.observation_space)}
+
+    shown = texts(env)
+    while isinstance(env, gym.Wrapper):
+        # Where a wrapper has merged or renamed keys, and says nothing of the new ones, the old ones are judged.
+        inner = texts(env := env.env)
+        if inner.keys() - shown.keys() and not all(shown[key] for key in shown.keys() - inner.keys()):
+            shown = inner
+    return {key: (_kind(text), text) for key, text in shown.items()}
+
+
+def _source_of(key: str, sources: Mapping[str, object]) -> str:
+    names = [key.rsplit("/", depth)[0] for depth in range(key.count("/") + 1)]
+    return next((str(sources[name]) for name in names if sources.get(name)), "")
 
 
 def check_sources(subject: Subject) -> None:
@@ -62,5 +73,8 @@ def _kind(source: str) -> Kind:
         return "unreal"
     if _FORCE.search(words):
         return "force"
-    # A "simulated camera" is still a camera.
-    return "real" if _REAL.search(words) else "unreal" if _SIMULATOR.search(words) else "unfamiliar"
+    # A "simulated camera" is still a camera. In "the simulator (mocap body)", the device is an aside.
+    lead = _ASIDE.split(words)[0]
+    if _REAL.search(words):
+        return "unfamiliar" if _SIMULATOR.search(lead) and not _REAL.search(lead) else "real"
+    return "unreal" if _SIMULATOR.search(words) else "unfamiliar"
