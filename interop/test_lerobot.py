@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from lerobot.datasets.dataset_tools import delete_episodes, merge_datasets
+from lerobot.datasets.dataset_tools import delete_episodes, merge_datasets, modify_tasks
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
 from lerobot.envs.factory import make_env
 from lerobot_env_manipkit import ManipkitEnv
@@ -186,3 +186,23 @@ def test_the_loader_reads_colour_and_depth_of_an_arm_task(tmp_path):
         seen, *_ = env.step(row["action"].numpy())
     stats = dataset.meta.stats["observation.images.hand_camera_depth"]
     assert stats["mean"].shape == (1, 1, 1)
+
+
+def test_an_export_never_drops_what_lerobots_tools_added(tmp_path):
+    manipkit.collect("pusht", root := tmp_path / "set", episodes=2, size=32)
+    modify_tasks(load(root), new_task="Slide it home.")
+    with pytest.raises(manipkit.UsageError, match="Slide it home"):
+        manipkit.export(root, tmp_path / "out")
+    (root / "meta/tasks.parquet").rename(tmp_path / "tasks.parquet")
+    assert manipkit.export(root, tmp_path / "out").episodes == 2
+
+    (tmp_path / "tasks.parquet").rename(root / "meta/tasks.parquet")
+    dataset, row = LeRobotDataset.resume("local/pusht", root=root), load(root)[0]
+    frame = {name: row[name].reshape(-1).numpy() for name in dataset.features if name.startswith(("next", "action"))}
+    frame |= {"observation.state": row["observation.state"].numpy(), "observation.image": np.zeros((32, 32, 3), "u1")}
+    for _ in range(3):
+        dataset.add_frame(frame | {"task": row["task"]})
+    dataset.save_episode(), dataset.finalize()
+    assert manipkit.validate(root)["ok"]
+    with pytest.raises(manipkit.UsageError, match="has 3 episodes, and manipkit recorded 2"):
+        manipkit.export(root, tmp_path / "more")

@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 import torch
-from lerobot.datasets.dataset_tools import delete_episodes
+from lerobot.datasets.dataset_tools import delete_episodes, recompute_stats
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
 from lerobot.scripts.convert_dataset_v21_to_v30 import convert_dataset
 
@@ -71,3 +71,11 @@ def test_a_copy_without_an_episode_loads_and_can_be_edited(layout, originals, tm
         assert all(torch.equal(row[key], other[key]) for key in (STATE, CAMERA, "action"))
         assert row["task"] == other["task"]
     assert len(delete_episodes(dataset, [0], tmp_path / "edited")) == len(kept) - 30
+
+
+def test_statistics_of_relative_actions_pass_and_survive_repair(originals, tmp_path):
+    root = clone(originals["v3.0"][0], tmp_path / "set").root
+    relative = recompute_stats(load(root, "v3.0"), relative_action=True, chunk_size=10).meta.stats["action"]
+    assert [finding["code"] for finding in manipkit.validate(root, strict=True)["findings"]] == ["stats-relative"]
+    manipkit.repair(root, tmp_path / "out", workers=1)
+    np.testing.assert_allclose(load(tmp_path / "out", "v3.0").meta.stats["action"]["std"], relative["std"])

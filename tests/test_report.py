@@ -67,6 +67,7 @@ def test_a_crippled_policy_is_rejected(evaluation, tmp_path):
     result = cli("report", tmp_path / "chase", "--out", tmp_path / "page.html", "--against", evaluation)
     assert result.returncode == 1
     assert all(f"  {measure}:" in result.stdout for measure in ("solved", "final_coverage", "bouts"))
+    assert "The set-ups differ in policy: " in result.stdout
     assert "start_x" not in result.stdout
     assert "Rejected" in Page(tmp_path / "page.html").text
 

@@ -156,20 +156,20 @@ def png(rgb, mode="RGB"):
     return buffer.getvalue()
 
 
-def encode(path, pictures, rate=10, codec="libsvtav1"):
+def encode(path, pictures, rate=10, codec="libsvtav1", options=None):
     """As the samples are, in AV1."""
     # Under root, the encoder leaves its caller's thread at real-time priority, which every command would inherit.
     with ThreadPoolExecutor(1) as thread:
-        thread.submit(_encode, path, pictures, rate, codec).result()
+        thread.submit(_encode, path, pictures, rate, codec, options or {}).result()
 
 
-def _encode(path, pictures, rate, codec):
+def _encode(path, pictures, rate, codec, options):
     with av.open(str(path), "w", options={"movflags": "faststart"}) as video:
-        height, width, _ = pictures[0].shape
+        height, width, _ = pictures[-1].shape if pictures[0] is None else pictures[0].shape
         stream = video.add_stream(
             codec,
             rate,
-            {"g": "2", "crf": "30"} | ({"preset": "12"} if codec == "libsvtav1" else {}),
+            {"g": "2", "crf": "30"} | ({"preset": "12"} if codec == "libsvtav1" else options),
             width=width,
             height=height,
         )

@@ -457,3 +457,19 @@ def recorded_twice(editor):
     with editor.frames() as pictures:
         pictures[3] = pictures[0]
     editor.restat()
+
+
+each("dtype-mismatch", "info", half_timestamps=lambda i: i["features"]["timestamp"].update(dtype="float16"))
+each("picture-size", "info", colour_as_depth=lambda i: i["features"][CAMERA]["info"].update(is_depth_map=True))
+each("task-order", "tasks", V3, indices_reversed=lambda rows: put(rows, "task_index", lambda index: 1 - index))
+each("task-order", "tasks", indices_from_one=lambda rows: put(rows, "task_index", lambda index: index + 1))
+
+
+@fault("file-stray", V3)
+def empty_episode_file(editor):
+    pq.write_table(pq.read_table(editor.episode_file)[:0], editor.episode_file.with_stem("file-001"))
+
+
+@fault("video-start")
+def late_first_frame(editor):
+    encode(video(editor), [None, None, *(rgb for _, rgb in decode(video(editor)))])

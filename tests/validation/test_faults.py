@@ -116,3 +116,15 @@ def test_episode_files_with_different_columns_are_joined(editor, tmp_path):
     pq.write_table(table[2:].append_column("shift", pa.array([1, 2])), editor.episode_file.with_stem("file-001"))
     assert codes(manipkit.validate(editor.root)) == ["episode-columns"]
     assert manipkit.repair(editor.root, tmp_path / "out")["findings"] == []
+
+
+@pytest.mark.parametrize("layout", ["v3.0"])
+@pytest.mark.parametrize(
+    ("later", "expected"), [([0.5, 1], ["episode-columns"]), ([2.0, 1], []), (None, [])], ids=["lossy", "whole", "none"]
+)
+def test_later_episode_files_must_cast_to_the_first(later, expected, editor):
+    table = pq.read_table(editor.episode_file).replace_schema_metadata()
+    pq.write_table(table[:2].append_column("score", pa.array([1, 0])), editor.episode_file)
+    rest = table[2:].append_column("score", pa.array(later)) if later else table[2:]
+    pq.write_table(rest, editor.episode_file.with_stem("file-001"))
+    assert codes(manipkit.validate(editor.root)) == expected

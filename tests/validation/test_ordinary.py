@@ -15,8 +15,8 @@ import pytest
 import manipkit
 from benchmarks.synthetic import trajectories, write_arrays, write_dataset
 from manipkit.validation.codes import CODES
-from tests.helpers import OFFICIAL, cli, snapshot
-from tests.validation.editor import CAMERA, LAYOUTS, STATE, codes
+from tests.helpers import OFFICIAL, cli, decode, snapshot
+from tests.validation.editor import CAMERA, LAYOUTS, STATE, codes, encode
 from tests.validation.faults import put
 
 
@@ -76,6 +76,14 @@ def holding_still(editor):
     editor.restat()
 
 
+def open_groups_of_pictures(editor):
+    options = {"g": "8", "x264-params": "open-gop=1:bframes=3:scenecut=0:b-adapt=0"}
+    for path in editor.video_files:
+        encode(path, [rgb for _, rgb in decode(path)], codec="libx264", options=options)
+    with editor.info() as info:
+        info["features"][CAMERA]["info"]["video.codec"] = "h264"
+
+
 FORMS = {
     "stale index statistics": change("stats", lambda s: [s[k].update(max=[999], count=[7]) for k in s if "index" in k]),
     "no quantiles": change("stats", lambda s: [own.pop(k) for own in s.values() for k in list(own) if k[0] == "q"]),
@@ -95,6 +103,7 @@ FORMS = {
     "unnamed task index": unnamed_task_index,
     "hub cache": as_in_the_hub_cache,
     "other systems": saved_on_other_systems,
+    "open groups of pictures": open_groups_of_pictures,
     "holding still": holding_still,
 }
 
@@ -226,3 +235,18 @@ def test_repair_copies_nothing_that_a_false_video_links_to(editor, tmp_path):
     assert not manipkit.repair(editor.root, tmp_path / "copy")["ok"]
     contents = set(snapshot(tmp_path / "copy").values())
     assert (b"key" in contents, b"view" in contents) == (False, True)
+
+
+@pytest.mark.parametrize("layout", ["v3.0", "v2.1"])
+def test_repair_keeps_a_task_tables_own_columns_and_tells_of_files_that_it_cannot_renumber(editor, tmp_path):
+    with editor.tasks() as tasks, editor.rows() as rows:
+        for task in tasks:
+            task["shouted"] = task["task"].upper()
+        tasks.reverse()
+        rows[40]["action"] = [np.nan] * 3
+    (editor.root / "episode_2.wav").write_text("sound")
+    result = manipkit.repair(editor.root, tmp_path / "out", drop_episodes=True, workers=1)
+    assert "such as episode_2.wav" in result["changes"][-1]
+    assert json.loads((tmp_path / "out/meta/repair.json").read_text())["earlier_numbers"] == [0, 2, 3]
+    with editor.table(tmp_path / "out" / editor.task_file.relative_to(editor.root)) as mended:
+        assert mended == tasks[::-1]

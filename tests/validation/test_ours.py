@@ -47,6 +47,11 @@ def shortened_video(root):
     encode(path, [rgb for _, rgb in decode(path)][:-1], codec="libx264")
 
 
+def other_friction(root):
+    info = root / "meta/info.json"
+    info.write_text(info.read_text().replace('"contact_friction": 0.0', '"contact_friction": 0.5'))
+
+
 @pytest.fixture(scope="module")
 def small_lewm(tmp_path_factory):
     root = tmp_path_factory.mktemp("small") / "lewm"
@@ -84,6 +89,7 @@ def small_lewm(tmp_path_factory):
             for name in ("contact", "n_contacts", "terminated_lewm", "terminated_ours", "truncated")
         ),
         ("lewm-derived", cell("meta/episodes.parquet", 1, "mean_speed", lambda old: old + 1)),
+        ("lewm-derived", other_friction),
         ("lewm-h5", in_h5("action", 35, 0.123)),
         ("lewm-h5", in_h5("ep_offset", 1, 29)),
         ("lewm-h5", in_h5("pixels", 47, 0)),
@@ -121,6 +127,7 @@ def late_video(root):
         ("replay-rows", cell("data/chunk-000/file-000.parquet", 20, "observation.state", nudged)),
         ("replay-rows", cell("data/chunk-000/file-000.parquet", 20, "action", nudged)),
         ("replay-rows", cell("data/chunk-000/file-000.parquet", 30, "next.reward", lambda old: old + 0.005)),
+        ("replay-rows", cell("meta/episodes/chunk-000/file-000.parquet", 1, "seed", lambda old: old + 1)),
         ("replay-archive", cell("meta/manipkit/episodes-00000.parquet", 1, "seed", lambda old: old + 1)),
         ("replay-archive", lambda root: (root / "meta/manipkit/episodes-00000.parquet").unlink()),
         ("replay-picture", late_video),

@@ -179,6 +179,8 @@ def print_acceptance(result: dict[str, Any]) -> None:
     for row in shifted:
         here, there = ("none" if row[key] is None else f"{row[key]:.4g}" for key in ("mean", "reference_mean"))
         print(printable(f"  {row['measure']}: a mean of {here} against {there} (p = {row['p_value']:.2g})"))
+    if result["differences"]:
+        print(printable(f"The set-ups differ in {'; '.join(result['differences'])}."))
     print(f"Wrote {result['path']}")
 
 

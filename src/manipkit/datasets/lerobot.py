@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +83,7 @@ def info(features: dict[str, Any], robot: str, fps: int, episodes: int, frames: 
     }
 
 
-def write_tasks(path: Path, texts: Sequence[str]) -> None:
+def write_tasks(path: Path, texts: Sequence[str], others: Mapping[str, Sequence[Any]] | None = None) -> None:
     """The text must be the pandas index, or the loader hands out each task as a number."""
 
     def column(name: str, pandas_type: str, numpy_type: str) -> dict[str, Any]:
@@ -100,5 +100,5 @@ def write_tasks(path: Path, texts: Sequence[str]) -> None:
         "column_indexes": [],
         "columns": [column("task_index", "int64", "int64"), column("task", "unicode", "object")],
     }
-    table = pa.table({"task_index": range(len(texts)), "task": texts}, metadata={"pandas": json.dumps(pandas)})
-    pq.write_table(table, path)
+    columns = {"task_index": range(len(texts)), "task": texts, **(others or {})}
+    pq.write_table(pa.table(columns, metadata={"pandas": json.dumps(pandas)}), path)

@@ -40,9 +40,9 @@ def copy_videos(plan: Plan, out: Path) -> dict[str, int]:
     return {name: count for name, count in explained.items() if count > 0} if plan.dropped else plan.videos.spare
 
 
-def copy_the_rest(plan: Plan, out: Path) -> list[str]:
-    """Returns what was left out, other than the files that findings name."""
-    root, left_out = plan.dataset.root, []
+def copy_the_rest(plan: Plan, out: Path) -> tuple[list[str], list[str]]:
+    """Returns what was copied, and what was left out, other than the files that findings name."""
+    root, copied, left_out = plan.dataset.root, [], []
     handled = {REPAIR_LOG_PATH, *plan.dataset.data_files, *plan.placement.files, *matching(root, lerobot.EPISODES_GLOB)}
     handled.update(name for windows in plan.windows.values() for name in windows.files)
     for folder, inner, names in os.walk(root):
@@ -64,7 +64,8 @@ def copy_the_rest(plan: Plan, out: Path) -> list[str]:
                 left_out.append(name)
             else:
                 _copy(path, out / name)
-    return left_out
+                copied.append(name)
+    return copied, left_out
 
 
 def _is_extra_link(folder: Path, root: Path) -> bool:

@@ -34,8 +34,8 @@ class Plan:
     mended: list[Finding]
     unsure: set[int]
     """Episodes whose frame_index is wrong in a way that their timestamps confirm. It is left."""
-    discoloured: set[str | None]
-    """Cameras whose pictures are in doubt, so that their statistics are the better witness."""
+    stats_kept: set[str | None]
+    """Cameras whose pictures are in doubt, so that their statistics are the better witness, and relative actions."""
 
     @cached_property
     def listed(self) -> np.ndarray:
@@ -44,6 +44,10 @@ class Plan:
     @cached_property
     def lengths(self) -> np.ndarray:
         return self.placement.counts[self.kept]
+
+    @property
+    def renumbers(self) -> bool:
+        return bool((self.placement.index[self.kept] != np.arange(len(self.kept))).any())
 
     @property
     def windows(self) -> dict[str, Windows]:
@@ -81,9 +85,9 @@ def make_plan(inspection: Inspection, drop_episodes: bool) -> Plan:
     if not len(kept):
         raise _beyond_repair(left[0], " It touches every episode.")
     unsure = {index for finding in left if finding.code == "frame-gap" for index in finding.episodes}
-    discoloured = {finding.examples[0].feature for finding in findings if finding.code == "camera-colours"}
+    stats_kept = {each.examples[0].feature for each in findings if each.code in ("camera-colours", "stats-relative")}
     kept = kept[np.argsort(placement.listed[kept])]
-    return Plan(dataset, placement, videos, tasks, kept, dropped, mended, unsure, discoloured)
+    return Plan(dataset, placement, videos, tasks, kept, dropped, mended, unsure, stats_kept)
 
 
 def _has_one_answer(finding: Finding, dataset: Dataset, videos: Videos) -> bool:

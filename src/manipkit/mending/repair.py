@@ -74,7 +74,16 @@ def _write_copy(plan: Plan, out: Path, progress: Progress) -> dict[str, Any]:
     ]
     changes += [f"Dropped episode {index}: {CODES[code].meaning}" for index, code in plan.dropped.items()]
     changes += [f"Computed the statistics of {', '.join(computed.whole)} again."] * bool(computed.whole)
-    changes += [f"Left out {name}." for name in files.copy_the_rest(plan, out)]
+    if plan.dropped and "action" in plan.stats_kept:
+        changes.append("Kept the statistics of relative actions. Have LeRobot compute them again for these episodes.")
+    copied, left_out = files.copy_the_rest(plan, out)
+    changes += [f"Left out {name}." for name in left_out]
+    if plan.renumbers and (numbered := [name for name in copied if "episode" in name.lower()]):
+        changes.append(
+            f"Numbered the episodes again, but not in {len(numbered):,} files of yours, such as {numbered[0]}. "
+            f"{REPAIR_LOG_PATH} gives each episode's earlier number."
+        )
     log = {"changes": changes, "dropped_episodes": list(plan.dropped)}
-    write_json(out / REPAIR_LOG_PATH, log | {"spare_frames": spare_frames})
+    earlier = plan.placement.index[plan.kept].tolist()
+    write_json(out / REPAIR_LOG_PATH, log | {"spare_frames": spare_frames, "earlier_numbers": earlier})
     return log

@@ -85,7 +85,7 @@ def _stale_features(plan: Plan) -> list[str]:
     return [
         name
         for name, feature in dataset.info.features.items()
-        if has_stats(dataset, name) and (everything or name in blamed) and name not in plan.discoloured
+        if has_stats(dataset, name) and (everything or name in blamed) and name not in plan.stats_kept
         if name in dataset.numeric or (not feature.is_depth and (plan.dropped or blamed & {None, name}))
     ]
 

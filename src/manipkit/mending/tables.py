@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from manipkit.datasets import lerobot
 from manipkit.mending.plan import Plan
 from manipkit.mending.statistics import Computed, stated_lines, stated_whole
+from manipkit.mending.tasks import extras_of
 from manipkit.validation.metadata import read_split
 from manipkit.validation.stated_stats import MOMENTS
 
@@ -34,11 +35,15 @@ def write_info(plan: Plan, out: Path) -> None:
 
 
 def write_tasks(plan: Plan, out: Path) -> None:
-    texts = list(plan.tasks.values())
+    texts, extras = list(plan.tasks.values()), extras_of(plan.dataset, plan.tasks)
     if plan.dataset.layout == "v3.0":
-        lerobot.write_tasks(out / lerobot.TASKS_PATH, texts)
+        names = dict.fromkeys(name for row in extras for name in row if name != "task")
+        lerobot.write_tasks(
+            out / lerobot.TASKS_PATH, texts, {name: [row.get(name) for row in extras] for name in names}
+        )
     else:
-        _write_lines(out / lerobot.V2_TASKS_PATH, ({"task_index": i, "task": text} for i, text in enumerate(texts)))
+        lines = ({"task_index": index, "task": text} | extras[index] for index, text in enumerate(texts))
+        _write_lines(out / lerobot.V2_TASKS_PATH, lines)
 
 
 def write_episodes(plan: Plan, out: Path, files: list[int], computed: Computed) -> None:

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,11 @@ def task_table(dataset: Dataset, placement: Placement, findings: Findings) -> tu
     with contextlib.suppress(Fault):
         tasks = read_tasks(dataset)
         if not findings.has("task-table"):
-            table = dict(sorted(zip(tasks.indices, tasks.texts, strict=True)))
+            table = tasks.by_index
+        if table and findings.has("task-order"):
+            # Either the rows follow the table's indices, or only those are wrong. The episodes tell which.
+            witnessed = _witnessed(dataset, placement)
+            table = next((each for each in (table, tasks.by_position) if _bears_out(witnessed, each)), table)
     if table and not findings.has("task-number", "task-unknown"):
         return table, True
 
@@ -32,6 +37,21 @@ def task_table(dataset: Dataset, placement: Placement, findings: Findings) -> tu
     if recovered and recovered.keys() >= witnessed.keys() and len(set(recovered.values())) == len(recovered):
         return recovered, True
     return table, False
+
+
+def extras_of(dataset: Dataset, table: dict[int, str]) -> list[dict[str, Any]]:
+    """The user's own columns, for each task of the mended table."""
+    with contextlib.suppress(Fault):
+        tasks = read_tasks(dataset)
+        keys = [*tasks.indices, *map(str, tasks.texts)]
+        rows = dict(zip(keys, tasks.extras * 2, strict=True))
+        is_unique = len(set(map(str, table.values()))) == len(table)
+        return [rows.get(str(text) if is_unique and str(text) in rows else index, {}) for index, text in table.items()]
+    return [{} for _ in table]
+
+
+def _bears_out(witnessed: dict[int, set[str]], table: dict[int, str]) -> bool:
+    return all(index in table and texts <= {str(table[index])} for index, texts in witnessed.items())
 
 
 def _witnessed(dataset: Dataset, placement: Placement) -> dict[int, set[str]]:

@@ -1,26 +1,36 @@
 """`manipkit export`."""
 
+import contextlib
 import os
 from collections.abc import Iterable, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from manipkit.core.errors import UsageError
+from manipkit.core.findings import Fault, Findings
 from manipkit.core.paths import refuse_inside, user_path
 from manipkit.core.progress import Progress, silent
+from manipkit.datasets.folder import fingerprint
 from manipkit.datasets.hub import dataset_path
-from manipkit.datasets.manifest import read_manifest
+from manipkit.datasets.lerobot import TASKS_PATH
+from manipkit.datasets.manifest import Manifest, read_manifest
+from manipkit.datasets.reader.opening import read_metadata
+from manipkit.datasets.reader.texts import read_tasks
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
 from manipkit.recording.recorder import Recorded, record
 from manipkit.tasks.catalog import find_or_adopt, split_keywords
 from manipkit.tasks.stored import refuse_other_episodes, stored_settings, task_of
+from manipkit.validation.codes import CODES
+from manipkit.validation.tasks import is_instruction
 from manipkit.world.archive import stored_episodes
 from manipkit.world.episode import Episode
 from manipkit.world.jobs import Job, as_jobs, workers_for
 from manipkit.world.replay import proved
+from manipkit.world.task import Task
 
 
 def export(
@@ -47,6 +57,7 @@ def export(
     before = task_of(original, source_root)
     task = task_of(original, source_root, settings)
     refuse_other_episodes(before, task, settings)
+    _refuse_edits(source_root, manifest, before)
     format = format or original.format
     if size is None and format == original.format and task.picture_size == before.picture_size:
         size = original.size
@@ -61,3 +72,21 @@ def export(
 
     recipe = original.model_copy(update=changes)
     return record(out_root, recipe, layout, source, manifest.episodes, workers_for(task, workers), progress)
+
+
+def _refuse_edits(root: Path, manifest: Manifest, task: Task) -> None:
+    """Replay mends damage, but would also drop what other tools have added."""
+    with contextlib.suppress(Fault):
+        dataset = read_metadata(root, Findings(CODES), partial=False)
+        if len(dataset.episodes) > manifest.episodes:
+            raise UsageError(
+                f"{root} has {len(dataset.episodes)} episodes, and manipkit recorded {manifest.episodes}. The others "
+                "cannot be replayed, so an export would lack them. Record those of manipkit again with collect."
+            )
+        if TASKS_PATH in manifest.files:
+            added = [text for text in read_tasks(dataset).texts if is_instruction(text) and text != task.instruction]
+            if added and fingerprint(root / TASKS_PATH) != manifest.files[TASKS_PATH]:
+                raise UsageError(
+                    f"{root} was given the task {added[0]!r:.200}, which an export would lose. Move its {TASKS_PATH} "
+                    "away to export with the original text, and edit the result."
+                )

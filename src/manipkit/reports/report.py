@@ -27,7 +27,8 @@ def report(
 ) -> dict[str, Any]:
     """Write one self-contained HTML page about a dataset, and hold it against an evaluation or another dataset.
 
-    Returns the page's `path`, a row of `comparisons` for each measure, and `ok`: whether none of them shifted.
+    Returns the page's `path`, a row of `comparisons` for each measure, `ok`: whether none of them shifted, and any
+    `differences` between the two set-ups.
     """
     path, root = output_file(out, ".html"), dataset_path(dataset)
     refuse_inside(path, root)
@@ -50,7 +51,8 @@ def report(
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(page, "utf-8", errors="replace")
     rows = [dataclasses.asdict(comparison) for comparison in comparisons]
-    return {"ok": not any(row["shifted"] for row in rows), "path": str(path), "comparisons": rows}
+    ok, differences = not any(row["shifted"] for row in rows), pairing.differences if pairing else []
+    return {"ok": ok, "path": str(path), "comparisons": rows, "differences": differences}
 
 
 def _facts(digest: Digest) -> dict[str, str]:

@@ -43,7 +43,7 @@ KINDS = {
         "dtype-differs": Code("warning", "A column has another dtype than declared, and is cast.", _EDIT_INFO),
         "dtype-cast": Code("note", "Timestamps or indices have another dtype than declared.", _NONE),
         "episode-table": Code("error", "The episode table lacks a value.", "Restore it from a copy."),
-        "episode-columns": Code("error", "The files of the episode table have different columns.", REPAIR),
+        "episode-columns": Code("error", "A file of the episode table does not fit the first one.", REPAIR),
         "episode-tasks": Code("warning", "The episode table names no tasks, which edit tools need.", "Add them."),
         "episode-place": Code("note", "An episode's row misstates its own file, as after a merge.", REPAIR),
         "episode-range": Code("error", "An episode's range of rows is wrong.", REPAIR),
@@ -89,6 +89,9 @@ KINDS = {
         "stats-quantile": Code("error", "A quantile does not bound its share of the data.", REPAIR),
         "stats-image": Code("error", "Image statistics do not describe the decoded frames.", REPAIR),
         "stats-count": Code("warning", "Statistics were counted over other rows, which skews a merge.", REPAIR),
+        "stats-relative": Code(
+            "note", "The action's statistics are of relative actions.", "Train on relative actions."
+        ),
         "stats-episode": Code("warning", "An episode's own statistics, which edits rely on, are wrong.", REPAIR),
     },
     "Video against rows": {
@@ -96,6 +99,7 @@ KINDS = {
         "video-dropped": Code("error", "Frames were dropped from a video.", _DROP),
         "video-leftover": Code("error", "A video has left-over frames, so its rows may not be aligned.", _DROP),
         "video-rate": Code("error", "A video does not keep the dataset's frame rate.", "Encode it again."),
+        "video-start": Code("error", "A video does not start at 0 s, as the loader assumes.", "Encode it again."),
         "video-mixed": Code("error", "One camera's videos have several codecs.", "Encode the odd ones again."),
         "picture-size": Code("error", "Pictures do not have their declared size or channels.", _EDIT_INFO),
         "video-window": Code("error", "An episode's video window overlaps, overruns or is off the grid.", REPAIR),

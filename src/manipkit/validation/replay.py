@@ -24,7 +24,7 @@ from manipkit.datasets.reader.rows import blocks
 from manipkit.tasks.stored import task_of
 from manipkit.validation.likeness import SAME_PICTURE, coarse_difference
 from manipkit.world.archive import stored_episodes
-from manipkit.world.episode import Episode
+from manipkit.world.episode import Episode, is_solved
 from manipkit.world.jobs import workers_for
 from manipkit.world.replay import TOLERANCE, proved
 from manipkit.world.task import Arrays, Task
@@ -60,7 +60,8 @@ class _Context:
     def __init__(self, task: Task, dataset: Dataset, videos: dict[str, Windows], index: int) -> None:
         self.task, self.index, self.root, self.is_lewm = task, index, dataset.root, dataset.layout == "lewm"
         self.file = dataset.episodes.data_file[index] if dataset.episodes.data_file else None
-        self.row = dataset.episodes.records.slice(index, 1).to_pylist()[0] if self.is_lewm else None  # type: ignore[union-attr]
+        self.row = dataset.episodes.records.slice(index, 1).to_pylist()[0]  # type: ignore[union-attr]
+        self.table = dataset.episodes.file
         self.videos = {camera: (each.files[index], each.start_s[index]) for camera, each in videos.items()}
 
 
@@ -86,11 +87,14 @@ def _check_episode(context: _Context, episode: Episode, rows: Arrays) -> Fault |
             return Fault("replay-rows", found, expected.shape, context.file, feature=name)
         for frame, _ in np.argwhere(~np.isclose(rows[name], expected, rtol=1e-6, atol=TOLERANCE))[:1]:
             return Fault("replay-rows", rows[name][frame], expected[frame], context.file, frame=frame, feature=name)
-    if context.row:
-        for name, value in lewm.episode_row(task, episode, context.index, context.row["planner"]).items():  # type: ignore[arg-type]
-            stated = context.row.get(name, value)
-            if stated != value and not (isinstance(value, float | list) and _is_close(stated, value)):
-                return Fault("replay-rows", stated, value, schema.TABLE_PATH.format(table="episodes"), feature=name)
+    if context.is_lewm:
+        replayed = lewm.episode_row(task, episode, context.index, context.row["planner"])  # type: ignore[arg-type]
+    else:
+        replayed = {"seed": episode.seed, "solved": is_solved(task, episode)}
+    for name, value in replayed.items():
+        stated = context.row.get(name, value)
+        if stated != value and not (isinstance(value, float | list) and _is_close(stated, value)):
+            return Fault("replay-rows", stated, value, context.table, feature=name)
     try:
         _check_pictures(context, episode)
     except Fault as fault:

@@ -39,6 +39,10 @@ class Statistics:
             actual = Moments(*map(np.hstack, zip(*(moments for moments, _ in blocks), strict=True))).pooled(counts)
             if np.isnan(actual.mean).any() or counts.sum() != placement.bounds[-1]:
                 findings.skipped[f"statistics of {name}"] = "it has invalid or unknown values"
+            elif name == "action" and (chunk := self._relative_chunk(placement.counts)):
+                found, expected = f"a count of {stated['count'].flat[0]:.0f}, as in chunks of {chunk}", counts.sum()
+                findings.add("stats-relative", found, expected, file=lerobot.STATS_PATH, feature=name)
+                findings.skipped[f"statistics of {name}"] = "they are of relative actions"
             else:
                 actual = _as_stated(actual, len(stated["mean"]))
                 faults = _differences(stated, actual, counts.sum(keepdims=True))
@@ -46,6 +50,18 @@ class Statistics:
                 for _, fault in faults[:1]:
                     fault.file, fault.feature = lerobot.STATS_PATH, name
                     findings.take(fault)
+
+    def _relative_chunk(self, lengths: np.ndarray) -> int | None:
+        """LeRobot takes the statistics of relative actions over every chunk of one length. Only their count tells."""
+        count, of_state = (
+            float(self._stated.whole.get(name, {}).get("count", np.zeros(1)).flat[0])
+            for name in ("action", "observation.state")
+        )
+        # Statistics that are merely stale have one count for both.
+        for chunk in range(2, lengths.max() + 1) if count and of_state and count != of_state else ():
+            if count % chunk == 0 and chunk * np.maximum(lengths - chunk + 1, 0).sum() == count:
+                return chunk
+        return None
 
     def _check_episodes(self, rows: Rows, name: str) -> None:
         stated = {key: values[:, rows.listed] for key, values in self._stated.each[name].items()}

@@ -24,7 +24,7 @@ def task_check(dataset: Dataset, findings: Findings) -> RowCheck:
     tasks = read_tasks(dataset)
     _check_indices(dataset, tasks, findings)
     _check_texts(tasks, findings)
-    return partial(_check_rows, dataset, dict(zip(tasks.indices, tasks.texts, strict=True)))
+    return partial(_check_rows, dataset, [tasks.by_index, tasks.by_position])
 
 
 def check_task_total(dataset: Dataset, findings: Findings) -> None:
@@ -58,17 +58,18 @@ def _check_texts(tasks: Tasks, findings: Findings) -> None:
         findings.add("task-not-index", "the text in a plain column", "it as the index", file=tasks.file)
 
 
-def _check_rows(dataset: Dataset, texts: dict[int, str], rows: Rows) -> None:
+def _check_rows(dataset: Dataset, readings: list[dict[int, str]], rows: Rows) -> None:
+    """The two readings differ only in a table that is out of order, and then the rows may follow either."""
     if "task_index" not in rows.values:
         return
-    indices = rows.values["task_index"][0]
+    indices, texts = rows.values["task_index"][0], readings[1] | readings[0]
     unknown = ~np.isin(indices, list(texts)) & (indices == indices)
-    expected = f"one of {len(texts)} tasks"
+    expected = f"one of {len(readings[0])} tasks"
     rows.flag("task-unknown", np.flatnonzero(unknown), lambda row: (f"{indices[row]:g}", expected), "task_index")
     changes = np.union1d(rows.starts, np.flatnonzero(np.diff(indices)) + 1)
-    listed, known = dataset.episodes.tasks, set(map(str, texts.values()))
+    listed, known = dataset.episodes.tasks, set(map(str, readings[0].values()))
     for row, index, episode in zip(changes.tolist(), indices[changes].tolist(), rows.episode_of(changes), strict=True):
         if index in texts and listed and rows.listed[episode] >= 0 and not rows.findings.has("task-number"):
             own = dataset.episodes.tasks_of(rows.listed[episode])
-            if texts[index] not in own or not known.issuperset(own):
+            if all(each.get(index) not in own for each in readings) or not known.issuperset(own):
                 rows.add("task-mismatch", row, f"{texts[index]!r} by its rows", f"the episode table's {own}")

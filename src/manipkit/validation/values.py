@@ -11,6 +11,7 @@ from manipkit.datasets.reader.cells import Cells, is_number, nesting, read_cells
 from manipkit.datasets.reader.dataset import BOOKKEEPING, Dataset
 from manipkit.datasets.reader.files import parquet
 from manipkit.datasets.reader.rows import Piece, batches
+from manipkit.validation import TOLERANCE_S
 from manipkit.validation.contract import Contract
 from manipkit.validation.metadata import TEXT
 from manipkit.validation.placement import Describe, Placement
@@ -132,6 +133,8 @@ class Values:
             return
         cast = values.astype("float32" if dtype == "float" else dtype)
         lost = (np.isinf(cast) if cast.dtype.kind == "f" else cast != values) & (values == values)
+        if (name, dtype) == ("timestamp", "float16"):  # Frames are looked up by it.
+            lost |= np.abs(cast - values) > TOLERANCE_S
         if lost.any():
             self._flag_cells("dtype-mismatch", name, lost, values, f"a value that {dtype} can hold")
         elif not self._findings.has("dtype-mismatch", feature=name):

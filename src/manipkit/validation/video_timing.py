@@ -15,9 +15,8 @@ class Timing:
     size: Size
     codec: str
     frames: int
-    first_s: float
     fault: Fault | None = None
-    """If the frames do not lie on one unbroken grid."""
+    """If the frames do not lie on one unbroken grid from 0 s."""
     gaps_s: tuple[float, ...] = ()
 
 
@@ -27,7 +26,7 @@ def time_videos(root: Path, names: list[str], fps: float, tolerance_s: float) ->
         try:
             with open_video(root, name) as video:
                 times = video.frame_times()
-                timings.append(Timing(video.size, video.codec, len(times), times[0], *_grid(times, fps, tolerance_s)))
+                timings.append(Timing(video.size, video.codec, len(times), *_grid(times, fps, tolerance_s)))
         except Fault as fault:
             timings.append(fault)
     return timings
@@ -37,7 +36,8 @@ def _grid(times: np.ndarray, fps: float, tolerance_s: float) -> tuple[Fault | No
     places, steps = (times - times[0]) * fps, np.diff(times)
     off = np.abs(places - np.arange(len(times))) > max(tolerance_s, 1e-9) * fps
     if not off.any():
-        return None, ()
+        is_late = abs(times[0]) > max(tolerance_s, 1e-9)
+        return Fault("video-start", f"a first frame at {times[0]:.7g} s", "0 s") if is_late else None, ()
     usual = float(np.median(steps))
     if abs(usual * fps - 1) > 5e-4 and np.ptp(steps) < 0.1 * usual:
         return Fault("video-rate", f"{1 / steps.mean():.5g} frames a second", f"{fps:g}"), ()

@@ -101,6 +101,8 @@ class Videos:
             add(timing.code, timing.found, timing.expected)
         elif timing.size != feature.picture_size:
             add("picture-size", timing.size, feature.picture_size)
+        elif feature.is_marked_as_depth and feature.channels != 1:
+            add("picture-size", "one channel, as the loader decodes a depth map", f"the declared {feature.channels}")
         elif not timing.fault:
             if timing.codec == self._usual_codec:
                 self._check_info(camera, timing)
@@ -135,7 +137,7 @@ class Videos:
     def _window_faults(self, camera: str, name: str, timing: Timing, rows: np.ndarray) -> list[tuple[Any, ...]]:
         windows, fps, lengths = self.windows[camera], self._dataset.fps, self._lengths[rows]
         # In frames from the video's first.
-        starts, slack = (windows.start_s[rows] - timing.first_s) * fps, max(self._tolerance_s, 1e-9) * fps
+        starts, slack = windows.start_s[rows] * fps, max(self._tolerance_s, 1e-9) * fps
         spans = lengths if windows.stop_s is None else (windows.stop_s[rows] - windows.start_s[rows]) * fps
         order = np.argsort(starts, kind="stable")
         overlaps = np.zeros(len(rows), bool)
@@ -163,11 +165,11 @@ class Videos:
             trouble = next(text for text, each in troubles.items() if each[place])
             start_s = windows.start_s[rows[place]]
             found = f"a window from {start_s:.7g} to {start_s + spans[place] / fps:.7g} s, which {trouble}"
-            expected = f"{lengths[place]} of the {timing.frames} frames from {timing.first_s:.7g} s"
+            expected = f"{lengths[place]} of the {timing.frames} frames"
             faults.append(("video-window", found, expected, rows[[place]]))
         tiling = _tiling(starts, lengths, wrong) if faults and timing.frames == needed else None
         if tiling is not None and windows.stop_s is not None:
-            windows.start_s[rows], windows.stop_s[rows] = timing.first_s + np.array([tiling, tiling + lengths]) / fps
+            windows.start_s[rows], windows.stop_s[rows] = np.array([tiling, tiling + lengths]) / fps
             wrong = np.zeros_like(wrong)
         elif not faults and (moved := rows[order != np.arange(len(rows))]).size:
             faults.append(("video-order", "its window after a later episode's", "the episodes' order", moved))

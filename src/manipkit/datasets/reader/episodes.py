@@ -30,9 +30,12 @@ def read_v3(root: Path, info: Info, findings: Findings, partial: bool) -> Episod
     except pa.ArrowException as error:
         raise Fault("episode-table", error, "the same columns in every file", file) from None
     episodes = _sorted(table, file)
-    for name, other in zip(standard[1:], tables[1:], strict=True):
-        if odd := sorted(set(other.column_names) ^ set(tables[0].column_names)):
-            findings.add("episode-columns", f"{', '.join(odd)} in only some", "the same in all", file=name)
+    filled = [(name, each) for name, each in zip(standard, tables, strict=True) if len(each)]
+    for name in sorted(set(standard) - {name for name, _ in filled}):
+        findings.add("file-stray", "a file of no episodes, on which the loader fails", "no such file", file=name)
+    for name, other in filled[1:]:
+        if odd := [field.name for field in other.schema if not _fits(other[field.name], filled[0][1], field.name)]:
+            findings.add("episode-columns", f"other {', '.join(odd)}", "the first file's columns and types", file=name)
 
     def files(kind: str, key: str, template: str, **fields: str) -> list[str]:
         check_template(template, key, {"chunk_index", "file_index", *fields})
@@ -88,6 +91,15 @@ def read_lewm(root: Path, info: Info, findings: Findings, partial: bool) -> Epis
 def numbers_of(episodes: Episodes, name: str, kind: type = int) -> np.ndarray:
     """A column of the table that must hold a number for every episode."""
     return _numbers(episodes.records, name, episodes.file, kind)[episodes.stored_row]
+
+
+def _fits(column: pa.ChunkedArray, first: pa.Table, name: str) -> bool:
+    """The loader casts every file to the first one's columns, and fills in those that it lacks."""
+    try:
+        column.cast(first.schema.field(name).type)
+    except (KeyError, pa.ArrowException):
+        return False
+    return True
 
 
 def _sorted(records: Records, file: str) -> Episodes:

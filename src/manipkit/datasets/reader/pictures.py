@@ -26,6 +26,7 @@ _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__
 _CONTAINERS = {"format_whitelist": "mov,mp4,matroska,webm,avi", "protocol_whitelist": "file"}
 _IMAGE_FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP")
 _DECODE_THROUGH = 3  # Frames. Past this, a seek is quicker.
+_LONGEST_REORDERING = 17  # Frames. H.264 and HEVC allow 16.
 
 
 class Video:
@@ -55,8 +56,7 @@ class Video:
         latest = -np.inf
         for time in times:
             if not 0 < (time - latest) * fps <= _DECODE_THROUGH + 0.5:
-                self._container.seek(max(round(time / self._stream.time_base), 0), stream=self._stream)
-                decoded = self._container.decode(self._stream)
+                decoded = self._decoded_from(time, fps)
             frame = next((each for each in decoded if each.time is not None and (time - each.time) * fps < 0.5), None)
             if frame is None or frame.is_corrupt or (frame.time - time) * fps > 0.5:
                 raise Fault("video-undecodable", f"no sound frame at {time:.3f} s", "one", self._file)
@@ -65,6 +65,16 @@ class Video:
             latest = frame.time
             width, height = size or (frame.width, frame.height)
             yield self._scaler.reformat(frame, width, height, format, interpolation="POINT").to_ndarray()
+
+    def _decoded_from(self, time: float, fps: float) -> Iterator[Any]:
+        """In an open group of pictures, the frames just before a keyframe need the keyframe before that."""
+        for earlier in 0, _LONGEST_REORDERING / fps:
+            self._container.seek(max(round((time - earlier) / self._stream.time_base), 0), stream=self._stream)
+            decoded = self._container.decode(self._stream)
+            first = list(itertools.islice(decoded, 1))
+            if first and first[0].time is not None and (first[0].time - time) * fps <= 0.5:
+                break
+        return itertools.chain(first, decoded)
 
 
 @contextlib.contextmanager

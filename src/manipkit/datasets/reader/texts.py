@@ -21,8 +21,19 @@ class Tasks:
     file: str
     indices: list[int]
     texts: list[Any]
+    extras: list[dict[str, Any]]
+    """Whatever else each row holds."""
     text_is_index: bool = True
     """Whether pandas, and so the loader, would find the text."""
+
+    @property
+    def by_index(self) -> dict[int, Any]:
+        return dict(sorted(zip(self.indices, self.texts, strict=True), key=lambda pair: pair[0]))
+
+    @property
+    def by_position(self) -> dict[int, Any]:
+        """As the loader finds them. It sorts the lines of v2 first."""
+        return dict(enumerate(self.texts if self.file == lerobot.TASKS_PATH else self.by_index.values()))
 
 
 def read_tasks(dataset: Dataset) -> Tasks:
@@ -30,8 +41,8 @@ def read_tasks(dataset: Dataset) -> Tasks:
         tasks = _read_v3_tasks(read_parquet(dataset.root, lerobot.TASKS_PATH))
     else:
         rows = list(read_lines(dataset.root, lerobot.V2_TASKS_PATH))
-        indices: list[Any] = [row.get("task_index") for row in rows]
-        tasks = Tasks(lerobot.V2_TASKS_PATH, indices, [row.get("task") for row in rows])
+        indices: list[Any] = [row.pop("task_index", None) for row in rows]
+        tasks = Tasks(lerobot.V2_TASKS_PATH, indices, [row.pop("task", None) for row in rows], rows)
     for row, index in enumerate(tasks.indices):
         if type(index) is not int or abs(index) > 2**53:
             raise Fault("task-table", f"task_index {index!r} in row {row}", "a whole number", tasks.file)
@@ -70,4 +81,6 @@ def _read_v3_tasks(table: pa.Table) -> Tasks:
     if not candidates:
         raise Fault("task-table", "no column of text", "each task's text", lerobot.TASKS_PATH)
     column = next(name for name in (index, "task", candidates[0]) if name in candidates)
-    return Tasks(lerobot.TASKS_PATH, table["task_index"].to_pylist(), table[column].to_pylist(), column == index)
+    extras = table.to_pylist()
+    indices, texts = ([row.pop(name) for row in extras] for name in ("task_index", column))
+    return Tasks(lerobot.TASKS_PATH, indices, texts, extras, column == index)

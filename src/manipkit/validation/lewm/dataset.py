@@ -32,6 +32,9 @@ def check_lewm(
     threshold = dataset.stated.get("success_threshold")
     if type(threshold) is not float or not 0 < threshold < 1:
         raise Fault("info-invalid", repr(threshold), "a coverage", INFO_PATH, feature="success_threshold")
+    said, friction = dataset.stated.get("contact_friction"), episodes[0]["contact_friction"]
+    if not isinstance(said, int | float) or abs(said - friction) > 1e-6 * friction:
+        findings.add("lewm-derived", repr(said), f"{friction:g}", file=INFO_PATH, feature="contact_friction")
     with findings.catching():
         _check_plans(dataset, episodes, findings)
     with findings.catching():
