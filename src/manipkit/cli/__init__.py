@@ -16,7 +16,7 @@ from manipkit.core.errors import IntegrityError, ManipkitError
 
 
 def main() -> None:
-    atexit.register(gc.freeze)  # Spares the exit a sweep of numba's objects, which takes a third of a second.
+    atexit.register(_skip_the_last_sweep)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="manipkit")
@@ -26,6 +26,12 @@ def main() -> None:
         _fail(str(error), 2)
     except OSError as error:
         _fail(_explain(error), 2)
+
+
+def _skip_the_last_sweep() -> None:
+    """That of numba's objects takes a third of a second. Without it, torch's CUDA build would report leaks."""
+    if "torch" not in sys.modules:
+        gc.freeze()
 
 
 def _explain(error: OSError) -> str:

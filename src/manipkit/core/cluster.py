@@ -32,6 +32,7 @@ def runner_for(workers: int, address: str | None) -> Iterator[Runner]:
         return
     require("ray", "A cluster", "ray")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "1")  # Or `auto` waits 14 minutes for a cluster that has died.
     import ray
 
     if ray.is_initialized():  # The caller's own connection is theirs to close.

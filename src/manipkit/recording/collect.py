@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, get_args
 
-from manipkit.core.cluster import runner_for
 from manipkit.core.errors import UsageError, check_count, unknown
 from manipkit.core.paths import user_path
 from manipkit.core.progress import Progress, silent
@@ -65,6 +64,4 @@ def collect(
         start = operator.indexOf(seed_sequence(recipe.seed), last.seed) + 1 if last else 0
         return player.jobs(seed_sequence(recipe.seed), recipe.until, start, None if solved_only else episodes)
 
-    workers = workers_for(player.task, workers)
-    with runner_for(workers, ray) as runner:
-        return record(user_path(out), recipe, layout, source, episodes, workers, progress, runner)
+    return record(user_path(out), recipe, layout, source, episodes, workers_for(player.task, workers), progress, ray)

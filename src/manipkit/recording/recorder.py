@@ -8,11 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from manipkit.core.cluster import runner_for
 from manipkit.core.errors import UsageError
 from manipkit.core.json_files import write_json
 from manipkit.core.progress import Progress
 from manipkit.core.provenance import versions
-from manipkit.core.workers import Runner, run_jobs
+from manipkit.core.workers import Runner
 from manipkit.datasets.folder import Folder, claim, fingerprint
 from manipkit.datasets.manifest import (
     MANIFEST_PATH,
@@ -64,17 +65,18 @@ def record(
     episodes: int,
     workers: int,
     progress: Progress,
-    runner: Runner | None = None,
+    cluster: str | None = None,
 ) -> Recorded:
     """Bring the dataset in `out` up to `episodes`. One that has more is left with all of them.
 
-    Episodes are made by `runner`, or else by this machine's `workers`, which validate them in either case.
+    Episodes are made at the address `cluster`, or else by this machine's `workers`, which validate them in either case.
     """
     with claim(out) as folder:
         recorder = _Recorder(folder, committed_so_far(out, recipe), layout, progress)
         before = recorder.manifest.episodes
         if before < episodes:
-            recorder.extend(source, episodes, runner or partial(run_jobs, workers=workers))
+            with runner_for(workers, cluster) as runner:
+                recorder.extend(source, episodes, runner)
         if not recorder.manifest.finished:
             recorder.finish()
         # All were drawn and encoded alike, so decoding from more of them would show nothing new.

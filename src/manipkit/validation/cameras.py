@@ -77,6 +77,7 @@ class Cameras:
                             self._check_start(row, look, previous[1], add)
                     previous = row, look
                 progress(f"Decoding {camera}", row + 1, len(self._dataset.episodes))
+        progress(f"Decoding {camera}", len(self._dataset.episodes), len(self._dataset.episodes))
         if colours:
             self._check_colours(camera, colours)
 
