@@ -145,3 +145,12 @@ for call in lambda: manipkit.eval("pusht", policy="bc"), lambda: manipkit.train(
     pytest.raises(manipkit.UsageError, call).match(r'needs torch.*pip install ".\\[train\\]"')
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_renamed_checkpoint_extends_its_dataset(tmp_path):
+    for count, name in enumerate(("first", "second"), 1):
+        policy = shutil.copytree(SHIPPED / "pusht/bc", tmp_path / name)
+        settings = {"max_episode_steps": 3}
+        assert manipkit.collect(
+            "pusht", tmp_path / "set", policy=policy, episodes=count, settings=settings
+        ).new_episodes

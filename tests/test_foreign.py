@@ -109,6 +109,38 @@ def test_features_follow_from_the_spaces_and_a_dataset_with_pictures_extends(tmp
     assert (result["success_rate"], min(row["length"] for row in result["per_episode"]) > 16) == (1, True)
 
 
+class Grid(gym.Env):
+    """Sharp colours, an empty part, and a reward as it is given."""
+
+    action_space = spaces.Discrete(2)
+    observation_space = spaces.Dict(pixels=spaces.Box(0, 255, (48, 48, 3), np.uint8), none=spaces.Box(0, 1, (0,)))
+
+    def __init__(self, cell=1, reward=(1.0,)):
+        self.cell, self.reward = cell, reward
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        walls = np.kron(self.np_random.random((48 // self.cell,) * 2) < 0.3, np.ones((self.cell,) * 2, "u1"))
+        pixels = walls[..., None] * np.array([0, 0, 255], "u1")
+        return {"pixels": pixels, "none": np.empty(0, "f4")}, np.array(self.reward, float), False, False, {}
+
+
+gym.register("Grid-v0", Grid, max_episode_steps=8)
+
+
+def stay(observations):
+    return np.zeros(len(observations["pixels"]), int)
+
+
+@pytest.mark.parametrize("cell", [1, 3])
+def test_sharp_colours_are_recorded_and_replay(cell, tmp_path):
+    manipkit.collect("Grid-v0", tmp_path, policy=stay, episodes=2, settings={"cell": cell})
+    assert manipkit.validate(tmp_path, replay=True)["ok"]
+
+
 @pytest.mark.parametrize(
     ("env_id", "options", "message"),
     [
@@ -119,6 +151,9 @@ def test_features_follow_from_the_spaces_and_a_dataset_with_pictures_extends(tmp
         ("CartPole-v1", {"policy": balance, "settings": {"gravity": 1}}, "gravity"),
         ("CartPole-v1", {"policy": balance, "settings": {"render_mode": "human"}}, "cannot be recorded"),
         ("CartPole-v1", {"policy": balance, "format": "lewm"}, "Push-T only"),
+        ("Lamp-v0", {"policy": brighten, "settings": {"fails": ()}}, r"come back from the dataset as \[\]"),
+        ("Grid-v0", {"policy": stay, "settings": {"reward": "-inf"}}, "reward that is not finite"),
+        ("Grid-v0", {"policy": stay, "settings": {"reward": [1, 2]}}, "reward of shape"),
         ("Lamp-v0", {"policy": brighten, "settings": {"fails": True}}, "The step of Lamp-v0 raised ZeroDivisionError"),
     ],
 )

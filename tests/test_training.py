@@ -19,7 +19,7 @@ from manipkit.policies.learned.policy import codec_for
 from manipkit.tasks import catalog
 from manipkit.training import setups
 from manipkit.training.imitation import chunk_loss
-from manipkit.training.plans import TeacherPlan
+from manipkit.training.plans import BcPlan, TeacherPlan
 from manipkit.world.world import World
 from tests.helpers import COMMAND, cli, decode
 
@@ -253,3 +253,16 @@ def test_state_and_keypoints_look_alike_to_a_network_and_actions_come_back(goal_
         vectors.append(codec.vector(leaves, past))
         np.testing.assert_allclose(codec.decode(leaves, codec.encode(leaves, actions)), actions)
     np.testing.assert_allclose(*vectors, atol=1e-9)
+
+
+@pytest.mark.parametrize("task", ["push-puck", "lift-bottle"])
+def test_a_clone_sees_the_datasets_own_cameras_at_the_size_asked(task, tmp_path):
+    side = {"eye": [0, -1, 1.1], "target": [0, 0, 0.75], "width": 48}
+    cfgs = {"base_camera": None, "side": side, "fov": 0.8}
+    manipkit.collect(task, tmp_path / "set", episodes=1, size=16, settings={"camera_cfgs": cfgs}, workers=1)
+    plan, own = BcPlan.read({"see": "cameras", "size": 24}), {"camera_cfgs": {"far": 5}}
+    cameras = setups.setup_for(str(tmp_path / "set"), plan, own, silent).policy.task.observer.cameras
+    assert {name: (*each.size, each.fov, each.far) for name, each in cameras.items()} == {
+        "hand_camera": (24, 24, 0.8, 5),
+        "side": (24, 24, 0.8, 5),
+    }

@@ -318,6 +318,7 @@ each(
     "stats",
     image_stats_in_bytes=lambda s: put([s[CAMERA]], "mean", lambda mean: (np.array(mean) * 255).tolist()),
     image_max_in_bytes=lambda s: s[CAMERA].update(max=[[[230]]] * 3),
+    image_std_doubled=lambda s: put([s[CAMERA]], "std", lambda std: (np.array(std) * 2).tolist()),
     imagenet_stats=lambda s: s[CAMERA].update(mean=[[[0.485]], [[0.456]], [[0.406]]]),
     zero_image_std=lambda s: s[CAMERA].update(std=[[[0]]] * 3),
 )

@@ -58,7 +58,7 @@ def evaluate(
     steps = [row["solved_step"] for row in rows if row["solved"]]
     result = {
         "task": task,
-        "settings": player.task.settings.model_dump(mode="json"),
+        "settings": player.task.settings.model_dump(mode="json", fallback=repr),
         "max_episode_steps": player.horizon,
         "policy": player.policy_name,
         "planner": player.planner,

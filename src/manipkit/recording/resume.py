@@ -38,6 +38,7 @@ def refuse_another_recipe(root: Path, stored: Recipe, asked: Recipe) -> None:
         each.settings | each.model_dump(mode="json", exclude={"settings"}) | {"size": str(each.size)}
         for each in (stored, asked)
     )
-    if stored.policy != asked.policy:
-        del old["planner"], new["planner"]
+    # Another policy explains another planner. The same weights under another name are no other policy.
+    moot = "planner" if stored.policy != asked.policy and stored.planner != asked.planner else "policy"
+    del old[moot], new[moot]
     refuse_other_settings(root, asked.task, old, new)

@@ -143,7 +143,7 @@ class PushT(PlanarTask):
     picture_size: Size
 
     @classmethod
-    def camera_keywords(cls, size: Size) -> dict[str, Any]:
+    def camera_keywords(cls, size: Size, settings: Mapping[str, Any]) -> dict[str, Any]:
         return {"obs_type": "pixels_agent_pos", "observation_width": size.width, "observation_height": size.height}
 
     def __init__(self, settings: PushTSettings) -> None:

@@ -17,10 +17,11 @@ _DIFFERENCES_SHOWN = 5
 
 def task_of(recipe: Recipe, root: Path, changes: Mapping[str, Any] | None = None) -> Task:
     """The task that the dataset in `root` was recorded in."""
-    entry, settings = find_or_adopt(recipe.task), recipe.settings
-    if not entry.is_foreign:
-        settings = with_carried_files(task_type(entry.env_id), settings, root / OWN_FOLDER)
-    return make_task(entry.env_id, {**settings, **(changes or {})})
+    entry, changes = find_or_adopt(recipe.task), changes or {}
+    if entry.is_foreign:
+        return make_task(entry.env_id, {**recipe.settings, **changes})
+    kind = task_type(entry.env_id)
+    return make_task(entry.env_id, kind.overlaid(with_carried_files(kind, recipe.settings, root / OWN_FOLDER), changes))
 
 
 def refuse_other_episodes(recorded: Task, changed: Task, changes: Mapping[str, Any]) -> None:
@@ -38,7 +39,14 @@ def carried_files(task: Task) -> dict[str, tuple[str, Parcel]]:
 
 
 def stored_settings(task: Task) -> dict[str, Any]:
-    return task.settings.model_dump(mode="json") | {key: name for key, (name, _) in carried_files(task).items()}
+    stored = task.settings.model_dump(mode="json", fallback=repr)
+    for key, given in task.settings if task.ends_itself else ():
+        if repr(stored[key]) != repr(given):
+            raise UsageError(
+                f"The setting {key} would come back from the dataset as {stored[key]!r:.99}, not {given!r:.99}, so its "
+                "episodes might not replay. Give what JSON holds: finite numbers, text, lists, and dicts by text."
+            )
+    return stored | {key: name for key, (name, _) in carried_files(task).items()}
 
 
 def with_carried_files(kind: type[Task], stored: Mapping[str, Any], folder: Path) -> dict[str, Any]:

@@ -90,8 +90,8 @@ def _student(name: str, plan: StudentPlan, settings: Keywords) -> Setup:
         None if plan.teacher == "expert" else open_checkpoint(plan.teacher, name),
     )
     learned = checkpoint and policy_in(checkpoint, name, {})
-    preset = {key: value for key, value in (checkpoint.settings if checkpoint else {}).items() if key not in kind.looks}
-    task = catalog.make_task(entry.env_id, {**preset, **kind.camera_keywords(video_size(plan.size)), **settings})
+    preset = checkpoint.settings if checkpoint else {}
+    task = catalog.make_task(entry.env_id, kind.overlaid(preset, _with_cameras(kind, plan.size, preset, settings)))
     if checkpoint and learned:
         if learned.codec.cameras:
             raise UsageError(f"The policy in {checkpoint.folder} sees pictures. Give a teacher that sees the state.")
@@ -117,10 +117,18 @@ def _bc(dataset: str, plan: BcPlan, settings: Keywords, progress: Progress) -> S
     if not manifest.solved:
         raise UsageError(f"{root} holds no solved episode to learn from. Record some with `manipkit collect`.")
     entry, recorded = catalog.find(manifest.recipe.task), task_of(manifest.recipe, root)
-    seen = recorded.state_keywords if plan.see == "state" else recorded.camera_keywords(video_size(plan.size))
-    task = task_of(manifest.recipe, root, {**seen, **settings})
+    if plan.see == "state":
+        changes = {**recorded.state_keywords, **settings}
+    else:
+        changes = _with_cameras(type(recorded), plan.size, manifest.recipe.settings, settings)
+    task = task_of(manifest.recipe, root, changes)
     refuse_other_episodes(recorded, task, settings)
     setup = Setup(entry, task, plan.architecture, noisy=False)
     setup.sources |= {"dataset": manifest.recipe.model_dump(mode="json"), "episodes": manifest.episodes}
     setup.learners = [Cloning(setup.pupil, setup.state_task, plan.updates, root, manifest, progress)]
     return setup
+
+
+def _with_cameras(kind: type[Task], size: Any, preset: Keywords, settings: Keywords) -> dict[str, Any]:
+    """The changes to `preset` that show its cameras at that size, and then the user's own."""
+    return kind.overlaid(kind.camera_keywords(video_size(size), kind.overlaid(preset, settings)), settings)

@@ -183,9 +183,14 @@ def _colour_fault(
     error = np.abs(stated[0] - seen[0]).max()
     if error > 0.02 + doubt and np.abs(stated[0][::-1] - seen[0]).max() < error / 3:
         return Fault("camera-colours", f"a mean colour of {seen[0].round(3)}", f"the stated {stated[0].round(3)}")
-    for name, said, actual in zip(("mean", "std"), stated, seen, strict=True):
-        if np.abs(said - actual).max() > _TOLERANCE + doubt or (
-            name == "std" and ((said <= 0) & (actual > 0.01)).any()
-        ):
+    # Video keeps colour at half the resolution, which evens out a channel that varies more than the others.
+    blurred = stated[1] - stated[1].min()
+    is_wrong = {
+        "mean": error > _TOLERANCE + doubt,
+        "std": np.maximum(seen[1] - stated[1], stated[1] - blurred - seen[1]).max() > _TOLERANCE + doubt
+        or ((stated[1] <= 0).all() and (seen[1] > 0.01).any()),
+    }
+    for name, said, actual in zip(is_wrong, stated, seen, strict=True):
+        if is_wrong[name]:
             return Fault("stats-image", f"{name} {said.round(3)}", f"about {actual.round(3)}")
     return None

@@ -101,8 +101,12 @@ class Task(ABC):
         raise UsageError("Pictures can stay on the device only in an arm task with backend=warp.")
 
     @classmethod
-    def camera_keywords(cls, size: Size) -> dict[str, Any]:
-        """The settings under which a student sees it."""
+    def overlaid(cls, settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+        return {**settings, **changes}
+
+    @classmethod
+    def camera_keywords(cls, size: Size, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """The changes to `settings` under which a student sees it."""
         raise UsageError(f"{cls.__name__} has no settings under which a policy sees cameras.")
 
     def beyond(self, other: Any) -> Iterator[str]:

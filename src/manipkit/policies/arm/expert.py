@@ -28,7 +28,7 @@ class Move(NamedTuple):
 class ArmExpert(Policy, Generic[OwnTask]):
     """A feedback law from any state to a tool pose. It has no memory, so it recovers, and can label any state."""
 
-    revision: ClassVar[str]
+    revision: ClassVar[str] = "1"
 
     def __init__(self, task: OwnTask) -> None:
         self.task = task

@@ -41,7 +41,7 @@ class Checkpoint:
         own, entry = self.card.contract, catalog.find(name)
         if own.task != name:
             raise UsageError(f"The policy in {self.folder} was trained for {own.task}, not {name}.")
-        task = catalog.make_task(entry.env_id, {**self.settings, **changes})
+        task = catalog.make_task(entry.env_id, catalog.task_type(entry.env_id).overlaid(self.settings, changes))
         for difference in own.differences(Contract.of(entry, task)):
             mend = f"Leave {', '.join(changes)} as it was trained, or train" if changes else "Train"
             raise UsageError(f"The policy in {self.folder} does not fit: {difference}. {mend} another.")

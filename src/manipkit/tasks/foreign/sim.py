@@ -38,7 +38,9 @@ class ForeignSim:
             observation, reward, terminated, truncated, info = self._call(
                 world, "step", action if action.ndim else action[()]
             )
-            state, success = self.state[world], _success(info)
+            if np.size(reward) != 1:
+                raise UsageError(f"{self._task.name} gave a reward of shape {np.shape(reward)}, and not one number.")
+            state, success, reward = self.state[world], _success(info), np.asarray(reward).item()
             state["reward"], state["ended"] = reward, terminated or truncated
             state["return"] += reward
             state["success"], state["tells_success"] = bool(success), state["tells_success"] or success is not None
@@ -58,11 +60,10 @@ class ForeignSim:
             signal = task.pictures.get(name) or task.features[name][1]
             if np.shape(value) != signal.shape:
                 raise UsageError(f"{task.name} gave {name} of shape {np.shape(value)}, and not {signal.shape}.")
-            # Pictures are packed, since an episode of them may not fit in memory.
-            is_picture = name in task.pictures
-            self.state[world][name] = (
-                isal_zlib.compress(np.asarray(value, np.uint8).tobytes(), 1) if is_picture else value
-            )
+            if name in task.pictures:  # Packed, since an episode of them may not fit in memory.
+                self.state[world][name] = isal_zlib.compress(np.asarray(value, np.uint8).tobytes(), 1)
+            elif name in task.recorded:
+                self.state[world][name] = value
 
     def _call(self, world: int, method: str, *arguments: Any, **keywords: Any) -> Any:
         try:

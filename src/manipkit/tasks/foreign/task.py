@@ -55,7 +55,8 @@ class ForeignTask(Task):
             self.horizon = min((env.spec and env.spec.max_episode_steps) or LONGEST_EPISODE, LONGEST_EPISODE)
             self.instruction = str(getattr(env.unwrapped, "task_description", None) or f"Play {name}.")
         self.observation = {name: signal for name, (_, signal) in self.features.items()}
-        self.recorded = {name: signal for name, signal in self.observation.items() if name not in self.pictures}
+        arrays = {name: signal for name, signal in self.observation.items() if name not in self.pictures}
+        self.recorded = {name: signal for name, signal in arrays.items() if 0 not in signal.shape}
         fields = [(name, signal.dtype, signal.shape) for name, signal in self.recorded.items()]
         self.state_type = np.dtype([*_OUTCOME, *fields, *((name, "O") for name in self.pictures)])
 
@@ -77,11 +78,7 @@ class ForeignTask(Task):
 
     def observe(self, state: np.ndarray) -> Any:
         """As a vector env would batch it."""
-        parts = {
-            path: self._unpacked(name, state) if name in self.pictures else state[name].copy()
-            for name, (path, _) in self.features.items()
-        }
-        return assembled(self._space, parts)
+        return assembled(self._space, {path: self._part(name, state) for name, (path, _) in self.features.items()})
 
     def rewards(self, state: np.ndarray) -> Arrays:
         return {"reward": state["reward"].copy()}
@@ -108,7 +105,11 @@ class ForeignTask(Task):
         return {name: float(np.nan_to_num(states[name][-1], posinf=0, neginf=0)) for name in self.averaged}
 
     def record(self, before: np.ndarray, after: np.ndarray) -> Arrays:
-        return {name: before[name] for name in self.recorded}
+        columns = {name: before[name] for name in self.recorded}
+        for name, values in (columns | {"reward": after["reward"]}).items():
+            if not np.isfinite(values).all():
+                raise UsageError(f"{self.name} gave a {name} that is not finite, which no dataset can hold.")
+        return columns
 
     def feeds(self, size: Size | None) -> dict[str, Feed]:
         sizes = {
@@ -125,6 +126,12 @@ class ForeignTask(Task):
         if not is_picture(signal):
             raise UsageError(f"The render of {self.name} gave the shape {signal.shape}, and not an RGB picture.")
         return signal
+
+    def _part(self, name: str, state: np.ndarray) -> np.ndarray:
+        if name in self.recorded:
+            return state[name].copy()
+        signal = self.features[name][1]
+        return self._unpacked(name, state) if name in self.pictures else np.empty((len(state), *signal.shape))
 
     def _unpacked(self, name: str, state: np.ndarray) -> np.ndarray:
         content = bytearray().join(map(isal_zlib.decompress, state[name]))

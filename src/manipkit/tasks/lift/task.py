@@ -1,6 +1,6 @@
 """The task: its episodes, rewards and outcomes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,7 +14,7 @@ from manipkit.core.settings import Number
 from manipkit.core.signals import Signal
 from manipkit.core.sizes import Size
 from manipkit.robots.cell import TABLE, TABLE_HEIGHT
-from manipkit.sense.cameras import DEFAULT_CAMERAS
+from manipkit.sense.cameras import STANDARD, read_cameras
 from manipkit.sense.vision import Scene
 from manipkit.sim.mujoco.physics import Parameters
 from manipkit.tasks.lift import bottle
@@ -87,8 +87,11 @@ class LiftBottle(ArmTask):
         ranges.spot.check(self.rig, self._nominal["mocap"], ranges.table, ranges.base)
 
     @classmethod
-    def camera_keywords(cls, size: Size) -> dict[str, Any]:
-        return {"visual": True, "obs_mode": "default", "cameras": DEFAULT_CAMERAS, "camera_cfgs": size._asdict()}
+    def camera_keywords(cls, size: Size, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Unless cameras are named, its observation would hold only the wrist's."""
+        own = cls.settings_type.read(settings)
+        cameras = tuple(read_cameras(own.camera_cfgs, own.cameras, STANDARD))
+        return super().camera_keywords(size, settings) | {"visual": True, "obs_mode": "default", "cameras": cameras}
 
     def beyond(self, other: "LiftBottle") -> Iterator[str]:
         own, theirs = self.settings, other.settings

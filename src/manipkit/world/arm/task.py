@@ -75,8 +75,17 @@ class ArmTask(Task):
         return (_shared, parts) if self.live_model is None else (_rebuilt, parts, {"live_model": self.live_model})
 
     @classmethod
-    def camera_keywords(cls, size: Size) -> dict[str, Any]:
-        return {"obs_mode": "rgbd", "camera_cfgs": size._asdict()}
+    def overlaid(cls, settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+        """A change to `camera_cfgs` keeps the keys that it does not name."""
+        old, new = settings.get("camera_cfgs"), changes.get("camera_cfgs")
+        merged = {"camera_cfgs": {**old, **new}} if isinstance(old, Mapping) and isinstance(new, Mapping) else {}
+        return {**settings, **changes, **merged}
+
+    @classmethod
+    def camera_keywords(cls, size: Size, settings: Mapping[str, Any]) -> dict[str, Any]:
+        cfgs = cls.settings_type.read(settings).camera_cfgs
+        resized = {name: own | size._asdict() for name, own in cfgs.items() if isinstance(own, dict)}
+        return {"obs_mode": "rgbd", "camera_cfgs": resized | size._asdict()}
 
     @functools.cached_property
     def observation(self) -> Any:  # type: ignore[override]
