@@ -81,7 +81,7 @@ def _refuse_edits(root: Path, manifest: Manifest, task: Task) -> None:
         if len(dataset.episodes) > manifest.episodes:
             raise UsageError(
                 f"{root} has {len(dataset.episodes)} episodes, and manipkit recorded {manifest.episodes}. The others "
-                "cannot be replayed, so an export would lack them. Record those of manipkit again with collect."
+                "cannot be replayed, so an export would lack them. Use collect to record its own again."
             )
         if TASKS_PATH in manifest.files:
             added = [text for text in read_tasks(dataset).texts if is_instruction(text) and text != task.instruction]
