@@ -35,6 +35,15 @@ def test_a_shipped_policy_solves_its_task(task, policy):
     assert (result["success_rate"] >= 0.8, result["invalid_episodes"]) == (True, 0)
 
 
+def test_episodes_do_not_depend_on_torchs_threads():
+    own, reports = torch.get_num_threads(), []
+    for threads in (1, 2, 3, own):
+        torch.set_num_threads(threads)
+        reports.append(manipkit.eval("pusht", policy="bc", episodes=30))
+        assert torch.get_num_threads() == threads
+    assert all(report == reports[0] for report in reports)
+
+
 def test_the_student_is_lost_without_its_cameras():
     assert manipkit.eval("lift-bottle", policy="student", episodes=5, blank_cameras=True)["success_rate"] == 0
     with pytest.raises(manipkit.UsageError, match="Only a checkpoint that sees pictures"):

@@ -68,7 +68,7 @@ class Player:
 
     def jobs(self, seeds: Iterable[int], until: Until, start: int = 0, stop: int | None = None) -> Iterator[Job]:
         """Jobs that give the episodes of `seeds[start:stop]`, in order."""
-        play = partial(rollout, self.task, self.policy(), horizon=self.horizon, until=until)
+        play = partial(_play, self.task, self.policy(), self.horizon, until)
         if self._given:
             jobs = _in_fixed_batches(play, seeds, start, stop)
         elif self.task.uses_a_device:
@@ -90,6 +90,11 @@ def _in_fixed_batches(
             return
         yield partial(_play_part, play, batch, slice(max(start - first, 0), None if stop is None else stop - first))
         first += _POLICY_BATCH
+
+
+def _play(task: Task, policy: Policy, horizon: int, until: Until, seeds: list[int]) -> list[Episode]:
+    with policy.repeatable():
+        return rollout(task, policy, seeds, horizon, until)
 
 
 def _play_part(play: Callable[[list[int]], list[Episode]], seeds: list[int], part: slice) -> list[Episode]:

@@ -1,6 +1,8 @@
 """An actor as a policy."""
 
+import contextlib
 import pkgutil
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -61,6 +63,16 @@ class LearnedPolicy(Policy):
         self._taken = (self._taken + 1) % min(self.actor.architecture.execute, self.actor.architecture.chunk)
         self._past = self.codec.remember(leaves, actions)
         return actions[0] if is_single else actions
+
+    @contextlib.contextmanager
+    def repeatable(self) -> Iterator[None]:
+        """How torch shares a product among its threads changes the last bits."""
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
 
     def overruled(self, observation: Any, actions: np.ndarray) -> None:
         if len(self._past) != len(actions):
