@@ -34,6 +34,14 @@ def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return memory[-memory.ctypes.data % 64 :][: len(memory) - 64].view(dtype).reshape(shape)
 
 
+def keep_freed_memory() -> None:
+    """Stops glibc from giving an encoder's buffers back to the system after every episode.
+
+    It keeps twice the largest block that it has seen freed, for blocks under 32 MiB. This one is never touched.
+    """
+    np.empty(31 << 20, np.uint8)
+
+
 def _take(size: int) -> np.ndarray:
     """Each pop is atomic, so no two threads get the same memory."""
     for _ in range(len(_idle)):

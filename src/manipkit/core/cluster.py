@@ -15,8 +15,7 @@ from manipkit.core.errors import ManipkitError, UsageError
 from manipkit.core.extras import require
 from manipkit.core.parcels import post
 from manipkit.core.provenance import versions
-from manipkit.core.threads import single_threaded
-from manipkit.core.workers import Runner, run_jobs
+from manipkit.core.workers import Runner, run_job, run_jobs
 
 T = TypeVar("T")
 
@@ -103,5 +102,4 @@ def _run(job: Callable[[], T], expected: dict[str, str]) -> T:
                 f"The node {socket.gethostname()} has {name} {own}, and this machine {expected[name]}. Their episodes "
                 "could differ, so install the same on both."
             )
-    with single_threaded():
-        return job()
+    return run_job(job)

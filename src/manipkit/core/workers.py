@@ -14,6 +14,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any, TypeVar
 
+from manipkit.core.buffers import keep_freed_memory
 from manipkit.core.errors import ManipkitError, check_count
 from manipkit.core.threads import single_threaded, usable_cores
 
@@ -41,19 +42,19 @@ def run_jobs(jobs: Iterable[Callable[[], T]], workers: int, warm_up: bool = True
     """
     jobs = iter(jobs)
     for job in itertools.islice(jobs, None if workers == 1 else warm_up):
-        yield _run(job)
+        yield run_job(job)
     queued = list(itertools.islice(jobs, 3 * workers))
     if len(queued) < 2:
-        yield from map(_run, queued)
+        yield from map(run_job, queued)
         return
     context = multiprocessing.get_context(_START_METHOD)
     pool = ProcessPoolExecutor(min(workers, len(queued)), context, initializer=_follow_parent)
     try:
         with _garbage_left_alone():  # The first job forks every worker.
-            running = collections.deque[Future[T]](pool.submit(_run, job) for job in queued)
+            running = collections.deque[Future[T]](pool.submit(run_job, job) for job in queued)
         while running:
             result = running.popleft().result()
-            running.extend(pool.submit(_run, job) for job in itertools.islice(jobs, 1))
+            running.extend(pool.submit(run_job, job) for job in itertools.islice(jobs, 1))
             yield result
     except BrokenProcessPool:
         raise ManipkitError(
@@ -73,7 +74,9 @@ def _garbage_left_alone() -> Iterator[None]:
         gc.unfreeze()
 
 
-def _run(job: Callable[[], T]) -> T:
+def run_job(job: Callable[[], T]) -> T:
+    """In a process that has one core to itself."""
+    keep_freed_memory()
     with single_threaded():
         return job()
 
