@@ -5,6 +5,7 @@ can take longer than drawing it.
 """
 
 import collections
+import functools
 import math
 import weakref
 from typing import Any
@@ -34,6 +35,7 @@ def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return memory[-memory.ctypes.data % 64 :][: len(memory) - 64].view(dtype).reshape(shape)
 
 
+@functools.cache  # Once is enough, and a fork inherits the effect.
 def keep_freed_memory() -> None:
     """Stops glibc from giving an encoder's buffers back to the system after every episode.
 
