@@ -135,9 +135,23 @@ KINDS = {
         "lewm-derived": Code("error", "A derived value does not follow from its definition.", EXPORT),
         "lewm-pd-replay": Code("error", "The pusher's positions do not follow from its targets.", EXPORT),
         "lewm-h5": Code("error", "pusht.h5 disagrees with the tables.", EXPORT),
-        "replay-archive": Code("error", "The stored seeds, actions and states do not replay.", "Record it again."),
+        "replay-archive": Code(
+            "error",
+            "The stored states do not follow from the stored actions.",
+            "Restore meta/manipkit from a copy, or record it again.",
+        ),
         "replay-rows": Code("error", "A value differs from the replay.", EXPORT),
         "replay-picture": Code("error", "A picture differs from the replay.", EXPORT),
+        "replay-unproved": Code(
+            "warning",
+            "The episodes could not be proved here.",
+            "Replay it on a machine like the one that recorded it, with all of its files.",
+        ),
+        "task-changed": Code(
+            "note",
+            "The installed task is no longer the one that was recorded.",
+            "Nothing needs doing: the dataset carries its own scene.",
+        ),
     },
 }
 
