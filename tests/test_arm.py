@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 import manipkit
 from manipkit.core import poses
 from manipkit.envs.arm import ArmEnv
-from tests.helpers import assert_same_content, assert_snapshots_repeat, cli, columns
+from manipkit.tasks.push_puck import PushPuck
+from tests.helpers import assert_same_content, assert_snapshots_repeat, cli, columns, snapshot
 
 PUCK, LIFT = "manipkit/PushPuck-v0", "manipkit/LiftBottleState-v0"
 MODES = ("torque", "joint_target", "ee_delta")
@@ -296,12 +297,62 @@ def test_a_dataset_carries_a_users_arm(tmp_path):
         (OWN_ARM | {"arm_tool_site": None}, "Give arm_tool_site.*elbow_mark, plate"),
         (OWN_ARM | {"arm_joints": ["j1", "knee"]}, "Unknown joint 'knee'"),
         (OWN_ARM | {"arm_joints": "j1, j2"}, "in order: j1, j2, j3"),
-        (OWN_ARM | {"arm_tool_site": "elbow_mark"}, "cannot point its tool"),
+        (OWN_ARM | {"arm_tool_site": "elbow_mark"}, "parts of its own beyond elbow_mark: the joint j5"),
     ],
 )
 def test_wrong_settings_are_named(settings, message):
     with pytest.raises(manipkit.UsageError, match=message):
         gym.make(PUCK, **settings)
+
+
+def edited_arm(folder, old, new):
+    path = shutil.copytree(Path(OWN_ARM["arm_mjcf"]).parent, folder / "arm") / "seven.xml"
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+    return OWN_ARM | {"arm_mjcf": path}
+
+
+PLATE = '<site name="plate" pos="0 0 0.02"/>'
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (PLATE, PLATE + '<body><joint name="jaw"/><geom size="0.005 0.02"/></body>', "gripper .* the joint jaw"),
+        (PLATE, PLATE + '<geom name="cup" fromto="0 0 0 0 0 0.1" size="0.01"/>', "gripper .* the geom cup"),
+        ('range="-2.9 2.9"', 'range="-0.1 0.1"', "cannot point its tool"),
+    ],
+)
+def test_an_arm_that_cannot_take_the_tool_is_refused(old, new, message, tmp_path):
+    with pytest.raises(manipkit.UsageError, match=message):
+        gym.make(PUCK, **edited_arm(tmp_path, old, new))
+
+
+@pytest.mark.parametrize(("attribute", "folder"), [('meshdir="', "arm"), ('file="', "arm/meshes")])
+def test_a_carried_arm_names_no_folder_of_this_machine(attribute, folder, tmp_path):
+    settings = edited_arm(tmp_path, attribute, f"{attribute}{tmp_path / folder}/")
+    manipkit.collect("push-puck", tmp_path / "set", episodes=1, size=16, settings=settings | {"max_episode_steps": 2})
+    assert not any(tmp_path.name.encode() in content for content in snapshot(tmp_path / "set").values())
+
+
+def test_an_action_is_stored_as_the_arm_obeyed_it(tmp_path):
+    def overshoot(observations):
+        return np.tile([50, -0.5, -3], (len(observations["joint_pos"]), 1))
+
+    manipkit.collect("push-puck", tmp_path, episodes=1, size=16, policy=overshoot, settings={"max_episode_steps": 3})
+    assert columns(tmp_path / "data/chunk-000/file-000.parquet")["action"].tolist() == [[1, -0.5, -1]] * 3
+
+
+@pytest.mark.parametrize("fps", [10, 30])
+def test_a_task_is_simulated_at_the_rate_that_it_states(fps, monkeypatch, tmp_path):
+    monkeypatch.setattr(PushPuck, "fps", fps)
+    env = gym.make(PUCK)
+    env.reset(seed=0)
+    for _ in range(6):
+        env.step(np.zeros(3))
+    assert env.unwrapped.data.time == pytest.approx(6 / fps)
+    assert manipkit.collect("push-puck", tmp_path, episodes=1, size=16, workers=1).solved == 1
+    assert columns(tmp_path / "data/chunk-000/file-000.parquet")["timestamp"][6] == pytest.approx(6 / fps)
 
 
 def test_a_bad_mjcf_is_explained_without_a_traceback(tmp_path):

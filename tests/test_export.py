@@ -1,3 +1,4 @@
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
@@ -25,7 +26,7 @@ def test_export_resizes_and_follows_an_extended_source(dataset, tmp_path):
     assert_same_content(out, dataset)
 
 
-def test_episodes_that_do_not_replay_are_not_exported(dataset_copy, tmp_path):
+def test_stored_episodes_that_were_edited_and_do_not_replay_are_not_exported(dataset_copy, tmp_path):
     path = dataset_copy / "meta/manipkit/episodes-00000.parquet"
     table = pq.read_table(path)
     pq.write_table(table.set_column(0, "seed", [[5, *table["seed"].to_pylist()[1:]]]), path)
@@ -60,3 +61,18 @@ def test_two_sources_are_never_mixed(tmp_path):
     manipkit.export(tmp_path / "1", tmp_path / "out", settings=settings | {"render_mode": "rgb_array"})
     with pytest.raises(manipkit.UsageError, match="other episodes"):
         manipkit.export(tmp_path / "2", tmp_path / "out")
+
+
+@pytest.mark.parametrize("differs_from", [0, 1])
+def test_a_full_folder_of_other_episodes_does_not_pass_for_the_export(differs_from, tmp_path):
+    def record(name, shift):
+        def policy(seen):
+            return seen[:, :2] + shift * (np.arange(len(seen)) == differs_from)[:, None]
+
+        manipkit.collect("pusht", tmp_path / name, episodes=3, policy=policy, settings={"max_episode_steps": 2})
+
+    record("a", 1)
+    record("b", 2)
+    assert [manipkit.export(tmp_path / "a", tmp_path / "out").new_episodes for _ in range(2)] == [3, 0]
+    with pytest.raises(manipkit.UsageError, match="other episodes"):
+        manipkit.export(tmp_path / "b", tmp_path / "out")

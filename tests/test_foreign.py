@@ -112,6 +112,7 @@ def test_features_follow_from_the_spaces_and_a_dataset_with_pictures_extends(tmp
 class Grid(gym.Env):
     """Sharp colours, an empty part, and a reward as it is given."""
 
+    dt = 0.1
     action_space = spaces.Discrete(2)
     observation_space = spaces.Dict(pixels=spaces.Box(0, 255, (48, 48, 3), np.uint8), none=spaces.Box(0, 1, (0,)))
 

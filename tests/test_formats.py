@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from manipkit.core.sizes import Size
+from manipkit.datasets.depth import DepthScale
 from manipkit.datasets.stats import QUANTILES, array_stats, picture_stats, streamed_stats
+from manipkit.datasets.video import Encoding, VideoWriter
 from manipkit.datasets.yuv import YuvConverter
 
 shapes = st.tuples(st.integers(1, 60), st.integers(1, 3))
@@ -50,3 +52,16 @@ def test_the_converter_matches_ffmpeg_and_counts_every_pixel(seed):
     chroma = full[1:].reshape(2, 9, 2, 17, 2).mean(axis=(2, 4))
     assert converter.planes.ravel() == pytest.approx(np.r_[full[0].ravel(), chroma.ravel()], abs=1.01)
     assert_stats_of(picture_stats(converter.histogram, 6), np.reshape(frames[1:], (-1, 3)) / 255)
+
+
+def test_depth_is_stored_without_loss_at_every_width(tmp_path):
+    for size in [Size(width, height) for width in range(16, 132, 2) for height in (16, 34)] + [Size(32, 32)]:
+        encoding = Encoding(size, 20, DepthScale(10))
+        y, x = np.indices((size.height, size.width))
+        shifts = [0, -5, -10, -15, -15, -12, -9, -6]  # Motion is what brings the picture's margins into play.
+        depths = [1 + np.sin((x + shift) / 5) * np.cos((y + shift) / 7) + (x + shift) // 7 % 2 for shift in shifts]
+        with VideoWriter(tmp_path / "depth.mp4", encoding) as writer:
+            writer.append(encoding.encode(depths))
+        with av.open(str(tmp_path / "depth.mp4")) as video:
+            decoded = [frame.to_ndarray() for frame in video.decode(video=0)]
+        assert np.array_equal(decoded, [encoding.depth.codes(depth) for depth in depths]), size

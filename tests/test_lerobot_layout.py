@@ -39,7 +39,7 @@ def test_rows_and_pictures_are_what_the_env_gives_for_those_actions(dataset):
 def test_indices_and_totals_agree(dataset):
     data, episodes = columns(dataset / "data"), episode_rows(dataset)
     info, lengths = json.loads((dataset / "meta/info.json").read_text()), [row["length"] for row in episodes]
-    assert [row["seed"] for row in episodes] == list(itertools.islice(seed_sequence("pusht"), 130))
+    assert [row["seed"] for row in episodes] == list(itertools.islice(seed_sequence("pusht", "52-bit"), 130))
     assert (info["total_episodes"], info["total_frames"], info["splits"]) == (
         130,
         sum(lengths),

@@ -263,4 +263,6 @@ def test_a_dataset_has_both_cameras_and_the_goals_and_keeps_its_ranges(tmp_path)
     ]
     rows = columns(tmp_path / "set/data/chunk-000/file-000.parquet")
     assert np.array_equal(rows["goal"], rows["next_goal"])
-    assert np.linalg.norm(rows["observation.state"][-1, 13:] - rows["goal"][-1]) < 0.02
+    assert np.linalg.norm(rows["observation.state"][-1, 13:16] - rows["goal"][-1]) < 0.02
+    # LeRobot's policies are given no other vector than the state.
+    assert np.array_equal(rows["observation.state"][:, 16:], rows["goal"])

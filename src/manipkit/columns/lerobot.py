@@ -2,27 +2,25 @@
 
 import numpy as np
 
-from manipkit.world.episode import Episode
-from manipkit.world.task import Arrays, Task
+from manipkit.world.episode import Derived, Episode, as_column
+from manipkit.world.task import Arrays
 
 
-def frame_columns(task: Task, episode: Episode, index: int, first_frame: int) -> Arrays:
+def frame_columns(episode: Episode, derived: Derived, fps: float, index: int, first_frame: int) -> Arrays:
+    """Make the rows of the episode with this index, whose first row is the dataset's `first_frame`."""
     frame = np.arange(len(episode), dtype=np.int64)
+    observations = dict(derived.columns)
+    reward = observations.pop("next.reward")
+    success = observations.pop("next.success")
     return {
-        **{name: _flat(values) for name, values in task.record(episode.states[:-1], episode.states[1:]).items()},
-        "action": _flat(episode.actions),
-        "next.reward": task.reward(episode.states[1:]).astype(np.float32),
+        **observations,
+        "action": as_column(episode.actions),
+        "next.reward": reward,
         "next.done": frame == frame[-1],
-        "next.success": task.success(episode.states[1:]),
-        "timestamp": (frame / task.fps).astype(np.float32),
+        "next.success": success,
+        "timestamp": (frame / fps).astype(np.float32),
         "frame_index": frame,
         "episode_index": np.full_like(frame, index),
         "index": first_frame + frame,
         "task_index": np.zeros_like(frame),
     }
-
-
-def _flat(values: np.ndarray) -> np.ndarray:
-    """LeRobot stores a feature of one value as a scalar."""
-    rows = values.reshape(len(values), -1).astype(np.float32)
-    return rows[:, 0] if rows.shape[1] == 1 else rows

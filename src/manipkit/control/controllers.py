@@ -16,7 +16,7 @@ from manipkit.core import poses
 CONTROL_HZ = 20
 JOINT_STEP_RAD, TOOL_STEP_M, TOOL_STEP_RAD = 0.05, 0.01, 0.05
 TORQUE_SHARE = 0.2  # Of a joint's limit, for a unit action.
-_FASTEST_STEP_RAD = math.pi / CONTROL_HZ
+_FASTEST_JOINT_RAD_S = math.pi
 
 # Every servo trails a moving target by the same time, so that the tool keeps to its line.
 _SERVO_LAG_S = 0.06
@@ -39,6 +39,8 @@ class Plant:
     """Whether Cartesian actions also turn the tool."""
     lowest_m: float
     """The tool is never sent below this height in the base frame."""
+    fps: int
+    """How many actions it is sent in a second."""
 
     @property
     def dofs(self) -> np.ndarray:
@@ -93,7 +95,8 @@ class Torque(Controller):
         """Computed torque, critically damped, to a point a little way along the line."""
         joints, velocity = self._on_arrival(state, queued)
         ahead, _ = self._chain.solve(joints, _along(self._chain.tool_pose(joints), wanted, 3))
-        acceleration = self._BANDWIDTH**2 * (ahead - joints) - 2 * self._BANDWIDTH * velocity
+        bandwidth = self._BANDWIDTH * min(self._plant.fps / CONTROL_HZ, 1)
+        acceleration = bandwidth**2 * (ahead - joints) - 2 * bandwidth * velocity
         torque = (self._plant.inertias(joints) * acceleration[:, None]).sum(axis=2)
         return _within_unit(
             (torque + self._plant.model.dof_damping[self._plant.dofs] * velocity) / (TORQUE_SHARE * self._limits)
@@ -101,7 +104,7 @@ class Torque(Controller):
 
     def _on_arrival(self, state: np.ndarray, queued: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where the joints will be, and how fast, once the queued torques have acted on a free arm."""
-        joints, velocity, period = state["joint_pos"], state["joint_vel"], 1 / CONTROL_HZ
+        joints, velocity, period = state["joint_pos"], state["joint_vel"], 1 / self._plant.fps
         damping = self._plant.model.dof_damping[self._plant.dofs]
         for place in reversed(range(state["delay"].max())):
             torque = self.command(state, queued[:, place]) - damping * velocity
@@ -161,12 +164,12 @@ class ToolDelta(_Servo):
         for part in self._parts:
             if not reached.all():
                 retry(~reached, actions * part)
-        haste = _haste(joints - state["joint_target"])
+        haste = _haste(joints - state["joint_target"], self._plant.fps)
         if (hasty := reached & (haste[:, 0] > 1)).any():
             retry(hasty, taken / haste)
             # Joints do not move in proportion to the tool. What is left over, they make up in the next step.
             travel = joints[hasty] - state["joint_target"][hasty]
-            joints[hasty] = state["joint_target"][hasty] + travel / _haste(travel)
+            joints[hasty] = state["joint_target"][hasty] + travel / _haste(travel, self._plant.fps)
         np.copyto(state["joint_target"], joints, where=reached[:, None])
         np.copyto(state["tool_target"], targets, where=reached[:, None])
         return state["joint_target"]
@@ -211,9 +214,9 @@ def _along(start: np.ndarray, end: np.ndarray, steps: float) -> np.ndarray:
     return poses.pose(start[:, :3] + poses.shortened(shift, steps * TOOL_STEP_M), quats)
 
 
-def _haste(travel: np.ndarray) -> np.ndarray:
+def _haste(travel: np.ndarray, fps: int) -> np.ndarray:
     """How many times too fast a step of the joints is, or 1."""
-    return np.maximum(np.abs(travel).max(axis=1, keepdims=True) / _FASTEST_STEP_RAD, 1)
+    return np.maximum(np.abs(travel).max(axis=1, keepdims=True) / (_FASTEST_JOINT_RAD_S / fps), 1)
 
 
 def _within_unit(actions: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import importlib.util
 import pkgutil
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -18,19 +18,34 @@ def _import_from_working_directory() -> None:
         sys.path.append(str(Path.cwd()))
 
 
-def load_callable(name: str) -> Callable[..., Any]:
-    """Import `module:callable`. The module may lie in the working directory."""
+def load_object(name: str) -> Any:
+    """Import `module:object`. The module may lie in the working directory."""
     _import_from_working_directory()
     try:
-        function = pkgutil.resolve_name(name)
+        return pkgutil.resolve_name(name)
     except Exception as error:
         raise UsageError(
             f"Could not load {name}: {type(error).__name__}: {error}. Give module:callable, where the "
             "module is installed or is a .py file in the working directory, without its ending."
         ) from error
+
+
+def load_callable(name: str) -> Callable[..., Any]:
+    """Import `module:callable`."""
+    function = load_object(name)
     if not callable(function):
         raise UsageError(f"{name} is a {type(function).__name__}, which cannot be called.")
     return function
+
+
+def import_modules(names: str | Iterable[str]) -> None:
+    """Import the modules that the user names, such as one that registers an env."""
+    _import_from_working_directory()
+    for name in [names] if isinstance(names, str) else names:
+        try:
+            importlib.import_module(name)
+        except Exception as error:
+            raise UsageError(f"Could not import {name}: {describe_exception(error)}") from error
 
 
 def importable_env_id(env_id: str) -> str:
@@ -41,8 +56,8 @@ def importable_env_id(env_id: str) -> str:
     return f"{package}:{env_id}" if is_unimported and importlib.util.find_spec(package) else env_id
 
 
-def name_of(function: Callable[..., Any]) -> str:
-    named = function if hasattr(function, "__qualname__") else type(function)
+def name_of(function: object) -> str:
+    named: Any = function if hasattr(function, "__qualname__") else type(function)
     return f"{named.__module__}:{named.__qualname__}"
 
 

@@ -12,6 +12,10 @@ class UsageError(ManipkitError, ValueError):
     """A wrong call or unusable input."""
 
 
+class MissingFileError(UsageError):
+    """A file that a dataset or a checkpoint carries is missing or changed."""
+
+
 class IntegrityError(ManipkitError):
     """Data that fails a check against the physics."""
 

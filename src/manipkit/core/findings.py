@@ -61,6 +61,8 @@ class Findings:
         self._found: dict[tuple[str, str | None], Finding] = {}
         self.checked: list[str] = []
         self.skipped: dict[str, str] = {}
+        self.established: dict[str, Any] = {}
+        """What a check has to say beside its faults, as further keys of the report."""
 
     def add(self, code: str, found: object, expected: object, **place: Any) -> None:
         self.take(Fault(code, found, expected, **place))
@@ -97,6 +99,7 @@ class Findings:
             "findings": rows,
             "checked": self.checked,
             "skipped": [{"check": check, "reason": reason} for check, reason in self.skipped.items()],
+            **self.established,
         }
 
     def _row(self, finding: Finding) -> dict[str, Any]:

@@ -13,6 +13,8 @@ from manipkit.core.errors import UsageError
 
 Fetch = Callable[[], bytes]
 
+_DIGITS_IN_A_NAME = 16
+
 post = ContextVar[Callable[["Parcel"], Fetch] | None]("post", default=None)
 """Set while jobs go to machines that cannot see this one's disk."""
 
@@ -20,6 +22,11 @@ post = ContextVar[Callable[["Parcel"], Fetch] | None]("post", default=None)
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def is_named_by_content(path: Path) -> bool:
+    """Whether the file is there under a name that `Parcel.name` gave to this very content."""
+    return path.is_file() and sha256_of(path)[:_DIGITS_IN_A_NAME] in path.name
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,10 @@ class Parcel:
         send = post.get()
         return Parcel, (self.digest, self.suffix, send(self) if send else self.source)
 
+    def name(self, stem: str) -> str:
+        """Give it a file name that tells one content from another."""
+        return f"{stem}-{self.digest[:_DIGITS_IN_A_NAME]}{self.suffix}"
+
     def read(self) -> bytes:
         return self._unchanged(self.source).read_bytes() if isinstance(self.source, Path) else self.source()
 
@@ -51,7 +62,8 @@ class Parcel:
             yield self._unchanged(self.source)
             return
         with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, f"parcel{self.suffix}")).write_bytes(self.read())
+            path = Path(folder, self.name("parcel"))
+            path.write_bytes(self.read())
             yield path
 
     def _unchanged(self, path: Path) -> Path:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from manipkit.core.errors import UsageError
+
 WITHHELD = "<withheld>"
 """What a dataset or a report holds in place of a private value."""
 
@@ -28,6 +30,14 @@ def private_keywords(settings: Mapping[str, Any]) -> list[str]:
 def without_private(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Copy the keywords, with `WITHHELD` in place of each private value."""
     return {**settings, **dict.fromkeys(private_keywords(settings), WITHHELD)}
+
+
+def refuse_withheld(settings: Mapping[str, Any]) -> None:
+    """Ask the user for the values that a dataset or a checkpoint does not hold."""
+    missing = [name for name, value in settings.items() if isinstance(value, str) and value == WITHHELD]
+    if missing:
+        options = " ".join(f"--set {name}=VALUE" for name in missing)
+        raise UsageError(f"Settings that may be private are not stored. Give them again with {options}.")
 
 
 def _is_private(name: str, value: Any) -> bool:

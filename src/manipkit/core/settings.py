@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 import pydantic
 
 from manipkit.core.errors import UsageError, unknown
+from manipkit.core.privacy import refuse_withheld
 from manipkit.core.sizes import LARGEST
 
 
@@ -51,6 +52,7 @@ class Settings(pydantic.BaseModel):
 
     @classmethod
     def read(cls, keywords: Mapping[str, Any]) -> Self:
+        refuse_withheld(keywords)
         for key in keywords:
             if key not in cls.model_fields:
                 raise unknown(cls.noun, key, cls.model_fields)

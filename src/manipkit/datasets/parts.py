@@ -16,10 +16,14 @@ def write_part(stage: Stage, name: str, shard: int, table: pa.Table) -> None:
     pq.write_table(table, stage.path(_part_path(name, shard)), compression="zstd")
 
 
+def read_part(root: Path, name: str, shard: int) -> pa.Table:
+    return read_table(root / _part_path(name, shard))
+
+
 def join_parts(root: Path, name: str, shards: range, destination: Path) -> None:
     with pq.ParquetWriter(destination, pq.read_schema(root / _part_path(name, 0))) as writer:
         for group in batched(shards, _SHARDS_PER_ROW_GROUP):
-            writer.write_table(pa.concat_tables(read_table(root / _part_path(name, shard)) for shard in group))
+            writer.write_table(pa.concat_tables(read_part(root, name, shard) for shard in group))
 
 
 def _part_path(name: str, shard: int) -> str:

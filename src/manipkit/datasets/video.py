@@ -21,12 +21,18 @@ from manipkit.datasets.yuv import YuvConverter
 KEYFRAME_INTERVAL = 4
 # Measured on Push-T at 512 px: superfast takes twice the time, and rate control a quarter more.
 PRESET, QUANTISER = "ultrafast", 22
+# In a picture that is one block wide, x265 predicts from a margin that it never filled, and decoders get other values.
+_HEVC_BLOCK = 32
+_START_CODE = b"\x00\x00\x00\x01"
+
+
+Packets = list[tuple[bytes, bool]]
+"""One a frame, each with whether it is a keyframe. The first always is."""
 
 
 @dataclass(frozen=True)
 class Clip:
-    packets: list[tuple[bytes, bool]]
-    """One a frame, each with whether it is a keyframe. The first always is."""
+    packets: Packets
     histogram: np.ndarray
     """For each channel, counts of the `levels` that went in."""
 
@@ -42,6 +48,10 @@ class Encoding:
         return "libx265" if self.depth else "libx264"
 
     @property
+    def keyframe_interval(self) -> int:
+        return 1 if self.depth and self.size.width <= _HEVC_BLOCK else KEYFRAME_INTERVAL
+
+    @property
     def levels(self) -> np.ndarray:
         return self.depth.levels() if self.depth else BYTE_LEVELS
 
@@ -51,7 +61,7 @@ class Encoding:
             "video.codec": "hevc" if self.depth else "h264",
             "video.pix_fmt": "gray12le" if self.depth else "yuv420p",
             "video.channels": 1 if self.depth else 3,
-            "video.g": KEYFRAME_INTERVAL,
+            "video.g": self.keyframe_interval,
             "video.crf": None,
             "video.preset": PRESET,
             "video.fast_decode": 0,
@@ -70,7 +80,17 @@ class Encoding:
             if self.depth
             else {"qp": str(QUANTISER), "x264-params": "stitchable=1"}
         )
-        encoder.thread_count, encoder.options = 1, {"preset": PRESET, "g": str(KEYFRAME_INTERVAL), **own}
+        encoder.thread_count, encoder.options = 1, {"preset": PRESET, "g": str(self.keyframe_interval), **own}
+
+    def can_continue(self, path: Path) -> bool:
+        """Whether the packets of a video that we wrote fit the headers that this machine's encoder would give it."""
+        encoder: Any = av.CodecContext.create(self.codec, "w")
+        self.configure(encoder)
+        encoder.open()
+        with av.open(str(path)) as container:
+            stored = container.streams.video[0].codec_context.extradata or b""
+        parameter_sets = [unit.rstrip(b"\x00") for unit in encoder.extradata.split(_START_CODE[1:])]
+        return all(unit in stored for unit in parameter_sets)
 
     def encode(self, pictures: Iterable[np.ndarray]) -> Clip:
         encoder: Any = av.CodecContext.create(self.codec, "w")
@@ -104,6 +124,24 @@ def _depth_frames(pictures: Iterable[np.ndarray], scale: DepthScale, histogram: 
         codes = scale.codes(depth)
         histogram += np.bincount(codes.ravel(), minlength=CODES)
         yield av.VideoFrame.from_ndarray(codes, format="gray12le")
+
+
+def read_packets(path: Path) -> Iterator[tuple[bytes, bool]]:
+    """Give back the packets of a video that `VideoWriter` wrote, as the encoder made them."""
+    with av.open(str(path)) as container:
+        for packet in container.demux(video=0):
+            if packet.size:
+                yield _with_start_codes(bytes(packet)), packet.is_keyframe
+
+
+def _with_start_codes(data: bytes) -> bytes:
+    """An MP4 puts each unit's length before it, where an encoder puts a start code of the same four bytes."""
+    converted = bytearray(data)
+    position = 0
+    while position < len(data):
+        converted[position : position + 4] = _START_CODE
+        position += 4 + int.from_bytes(data[position : position + 4])
+    return bytes(converted)
 
 
 class VideoWriter:

@@ -16,8 +16,9 @@ from manipkit.core.progress import Progress, silent
 from manipkit.core.provenance import versions
 from manipkit.core.seeding import EVALUATION_SEEDS
 from manipkit.policies.player import Player, PolicySpec
+from manipkit.tasks.stored import shareable_settings
 from manipkit.world.episode import outcome
-from manipkit.world.jobs import Job, workers_for
+from manipkit.world.jobs import PAUSE, Job, workers_for
 from manipkit.world.task import Task
 
 
@@ -45,7 +46,7 @@ def evaluate(
 
     rows: list[dict[str, Any]] = []
     jobs = player.jobs(range(first_seed, first_seed + episodes), player.task.judged_until)
-    summaries = (partial(_summarise, player.task, job) for job in jobs)
+    summaries = (partial(_summarise, player.task, job) for job in jobs if job is not PAUSE)
     progress("Evaluating", 0, episodes)
     with (
         runner_for(workers_for(player.task, workers), ray) as runner,
@@ -58,7 +59,7 @@ def evaluate(
     steps = [row["solved_step"] for row in rows if row["solved"]]
     result = {
         "task": task,
-        "settings": player.task.settings.model_dump(mode="json", fallback=repr),
+        "settings": shareable_settings(player.task.settings),
         "max_episode_steps": player.horizon,
         "policy": player.policy_name,
         "planner": player.planner,

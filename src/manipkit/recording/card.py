@@ -4,6 +4,7 @@ import json
 import shlex
 import textwrap
 
+from manipkit.core.seeding import usual_seed_space
 from manipkit.datasets.manifest import MANIFEST_PATH, OWN_FOLDER, TELEOPERATION, Manifest
 from manipkit.recording.layouts.base import Layout
 
@@ -24,8 +25,14 @@ _TEXT = """\
 {command}
 
 It was made with manipkit {versions[manipkit]}, commit `{versions[commit]}`. `{manifest_path}` holds
-the settings, and `meta/manipkit/` each episode's seed, exact actions and states, from which it replays.
+the settings, and `meta/manipkit/` each episode's seed, exact actions and states. {replay}
 """
+
+_REPLAYS = "`manipkit validate --replay` proves them."
+_DOES_NOT_REPLAY = (
+    "The env does not follow from its seed and actions alone, so these episodes cannot be proved, and the command "
+    "above gives others."
+)
 
 
 def card_text(manifest: Manifest, layout: Layout) -> str:
@@ -40,6 +47,7 @@ def card_text(manifest: Manifest, layout: Layout) -> str:
         # Indented, since no seed text can end such a block as it could a fenced one.
         command=textwrap.indent(_command(manifest, layout), "    "),
         manifest_path=MANIFEST_PATH,
+        replay=_DOES_NOT_REPLAY if manifest.replays is False else _REPLAYS,
     )
 
 
@@ -50,7 +58,11 @@ def _command(manifest: Manifest, layout: Layout) -> str:
         words, options = ["manipkit", "view", recipe.task, "--record=OUT"], ("size", "seed")
     words += [f"--{name}={getattr(recipe, name)}" for name in options if getattr(recipe, name) is not None]
     words += ["--solved-only"] if recipe.solved_only else []
-    settings = layout.task.settings.model_dump(mode="json", exclude_defaults=True)
+    if recipe.seed_space != usual_seed_space(recipe.seed) and recipe.policy != TELEOPERATION:
+        words.append(f"--seed-space={recipe.seed_space}")
+    if layout.task.ends_itself:
+        words.append(f"--fps={layout.task.fps}")
+    settings = dict(manifest.task.options if manifest.task else {})
     settings |= {key: f"{OWN_FOLDER}/{recipe.settings[key]}" for key in layout.task.files()}
     if recipe.max_episode_steps != layout.task.horizon:
         settings["max_episode_steps"] = recipe.max_episode_steps

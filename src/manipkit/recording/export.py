@@ -1,36 +1,47 @@
 """`manipkit export`."""
 
 import contextlib
+import itertools
 import os
-from collections.abc import Iterable, Mapping
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from manipkit.core.errors import UsageError
+from manipkit.core.callables import import_modules
+from manipkit.core.errors import IntegrityError, UsageError
 from manipkit.core.findings import Fault, Findings
 from manipkit.core.paths import refuse_inside, user_path
 from manipkit.core.progress import Progress, silent
 from manipkit.datasets.folder import fingerprint
 from manipkit.datasets.hub import dataset_path
 from manipkit.datasets.lerobot import TASKS_PATH
-from manipkit.datasets.manifest import Manifest, read_manifest
+from manipkit.datasets.manifest import SHARD_EPISODES, Manifest, archive_path, read_manifest, read_record
 from manipkit.datasets.reader.opening import read_metadata
 from manipkit.datasets.reader.texts import read_tasks
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
 from manipkit.recording.recorder import Recorded, record
+from manipkit.recording.redrawing import drawable_episodes
+from manipkit.recording.source import Source
 from manipkit.tasks.catalog import find_or_adopt, split_keywords
-from manipkit.tasks.stored import refuse_other_episodes, stored_settings, task_of
+from manipkit.tasks.changes import installed_if_unchanged, physics_change, scene_change
+from manipkit.tasks.stored import (
+    installed_task,
+    recorded_task,
+    refuse_other_episodes,
+    stored_settings,
+    withheld_settings,
+)
 from manipkit.validation.codes import CODES
 from manipkit.validation.tasks import is_instruction
 from manipkit.world.archive import stored_episodes
 from manipkit.world.episode import Episode
-from manipkit.world.jobs import Job, as_jobs, workers_for
-from manipkit.world.replay import proved
+from manipkit.world.jobs import Job, Pace, as_jobs, workers_for
+from manipkit.world.replay import first_difference
 from manipkit.world.task import Task
+
+_EPISODES_PROVED = 3
 
 
 def export(
@@ -40,48 +51,141 @@ def export(
     format: str | None = None,
     size: SizeSpec = None,
     settings: Mapping[str, Any] | None = None,
+    imports: Iterable[str] = (),
     workers: int | None = None,
     progress: Progress = silent,
 ) -> Recorded:
-    """Replay a dataset of ours, with no new planning, and write it in another layout or size.
+    """Write a dataset of ours in another layout or size, from its stored states and with no new planning.
 
-    `settings` may change only how things look. Like `collect`, it resumes and extends `out`.
+    `settings` may change only how things look. `imports` are modules to import first, such as the one that registers
+    someone else's env. Like `collect`, it resumes and extends `out`.
     """
-    source_root, out_root = dataset_path(dataset), user_path(out)
+    source_root = dataset_path(dataset)
+    out_root = user_path(out)
     manifest = read_manifest(source_root)
     refuse_inside(out_root, source_root)
+    import_modules(imports)
     original = manifest.recipe
-    settings, horizon = split_keywords(find_or_adopt(original.task), settings)
+    changes, horizon = split_keywords(find_or_adopt(original.task), settings)
     if horizon not in (None, original.max_episode_steps):
-        raise UsageError("Another max_episode_steps would change the episodes, which are only replayed. Use collect.")
-    before = task_of(original, source_root)
-    task = task_of(original, source_root, settings)
-    refuse_other_episodes(before, task, settings)
+        raise UsageError("Another max_episode_steps would change the episodes, which are recorded. Use collect.")
+    before, task = _tasks(source_root, manifest, changes)
     _refuse_edits(source_root, manifest, before)
+    _refuse_unproved_states(source_root, manifest, before)
     format = format or original.format
     if size is None and format == original.format and task.picture_size == before.picture_size:
         size = original.size
     layout = layout_type(format)(task, size)
-    changes = {"format": format, "size": layout.size, "settings": stored_settings(task)}
-
-    def source(held: int, last: Episode | None) -> Iterable[Job]:
-        episodes = stored_episodes(source_root, manifest, max(held - 1, 0))
-        if last and not np.array_equal(next(episodes).actions, last.actions):
-            raise UsageError(f"{out_root} holds other episodes than {source_root}. Give another folder.")
-        return as_jobs(partial(proved, task), episodes)
-
-    recipe = original.model_copy(update=changes)
+    recipe = original.model_copy(update={"format": format, "size": layout.size, "settings": stored_settings(task)})
+    source = _Stored(source_root, manifest, task)
     return record(out_root, recipe, layout, source, manifest.episodes, workers_for(task, workers), progress)
 
 
+class _Stored(Source):
+    """The episodes of another dataset."""
+
+    def __init__(self, root: Path, manifest: Manifest, task: Task) -> None:
+        self._root = root
+        self._manifest = manifest
+        self._task = task
+
+    def refuse_to_mix(self, root: Path, manifest: Manifest) -> None:
+        pairs = zip(stored_episodes(root, manifest), stored_episodes(self._root, self._manifest), strict=False)
+        is_same = all(_is_same_episode(held, own) for held, own in pairs)
+        if is_same and manifest.task is not None:
+            has_same_words = manifest.task.instruction == self._task.instruction
+            is_same = has_same_words and scene_change(self._task, root, manifest) is None
+        if not is_same or manifest.episodes > self._manifest.episodes:
+            raise UsageError(f"{root} holds other episodes than {self._root}. Give another folder.")
+
+    def jobs(self, held: int, last: Episode | None, pace: Pace) -> Iterable[Job]:
+        return as_jobs(list, self._episodes(held), pace)
+
+    def options(self, task: Task) -> dict[str, Any]:
+        """A carried task knows no defaults but those of every arm task, so it goes by the dataset's options."""
+        if self._manifest.task is None or not task.is_carried:
+            return super().options(task)
+        earlier = self._manifest.recipe.settings
+        settings = stored_settings(task)
+        return {
+            key: value
+            for key, value in settings.items()
+            if key in self._manifest.task.options or value != earlier.get(key)
+        }
+
+    def sign(self, manifest: Manifest) -> None:
+        manifest.maths = self._manifest.maths
+        manifest.replays = self._manifest.replays
+
+    def _episodes(self, start: int) -> Iterator[Episode]:
+        task = self._task
+        for episode in drawable_episodes(task, self._root, self._manifest, start):
+            if episode.derived and not task.is_carried:
+                # The installed task draws it, perhaps with another look.
+                episode = replace(episode, derived=replace(episode.derived, variations=task.variations(episode.states)))
+            yield episode
+
+
+def _tasks(root: Path, manifest: Manifest, changes: Mapping[str, Any]) -> tuple[Task, Task]:
+    """Make the task as it was recorded, and the one that has the user's changes to its look."""
+    withheld = withheld_settings(manifest, changes)
+    # A scan that is being replaced may be one that was never published.
+    kept = withheld | ({"splat": None} if "splat" in changes and manifest.recipe.settings.get("splat") else {})
+    make = recorded_task
+    before = make(root, manifest, kept)
+    if before.is_carried and changes:
+        # Only the task's own code knows what its own settings of the look do.
+        installed, _ = installed_if_unchanged(root, manifest, kept)
+        if installed:
+            make, before = installed_task, installed
+    task = make(root, manifest, changes) if changes else before
+    refuse_other_episodes(before, task, changes)
+    if manifest.task is not None and before.description().recorded != manifest.task.recorded:
+        raise UsageError(f"{manifest.recipe.task} no longer has the observations that {root} holds.")
+    return before, task
+
+
+def _is_same_episode(first: Episode, second: Episode) -> bool:
+    """The states of an arm hold its actions as it obeyed them, which format 1 did not always store."""
+    if first.seed != second.seed or len(first) != len(second):
+        return False
+    has_actions = "actions" in (first.states.dtype.names or ())
+    is_same_play = has_actions or first.actions.tobytes() == second.actions.tobytes()
+    return is_same_play and first_difference(first.states, second.states, 0) is None
+
+
+def _refuse_unproved_states(root: Path, manifest: Manifest, task: Task) -> None:
+    """Stored states are trusted, unless their file was changed, or they would be drawn in a scene of another day."""
+    if manifest.task is None and not task.ends_itself:
+        first = list(itertools.islice(stored_episodes(root, manifest), _EPISODES_PROVED))
+        change = physics_change(task, first, manifest)
+        if change:
+            raise IntegrityError(
+                f"{change}. A dataset of format 1 carries no scene, so export it with the task that recorded it."
+            )
+    for shard in manifest.shards:
+        path = root / archive_path(shard)
+        if path.is_file() and fingerprint(path) != read_record(root, shard).files.get(archive_path(shard)):
+            episodes = itertools.islice(stored_episodes(root, manifest, shard * SHARD_EPISODES), SHARD_EPISODES)
+            change = physics_change(task, list(episodes), manifest)
+            if change:
+                raise IntegrityError(f"{change}. {path} was changed after it was written. Restore it from a copy.")
+
+
 def _refuse_edits(root: Path, manifest: Manifest, task: Task) -> None:
-    """Replay mends damage, but would also drop what other tools have added."""
+    """An export repairs damage, but would also undo what other tools have added or removed."""
     with contextlib.suppress(Fault):
         dataset = read_metadata(root, Findings(CODES), partial=False)
-        if len(dataset.episodes) > manifest.episodes:
+        count = len(dataset.episodes)
+        if count > manifest.episodes:
             raise UsageError(
-                f"{root} has {len(dataset.episodes)} episodes, and manipkit recorded {manifest.episodes}. The others "
+                f"{root} has {count} episodes, and manipkit recorded {manifest.episodes}. The others "
                 "cannot be replayed, so an export would lack them. Use collect to record its own again."
+            )
+        if manifest.finished and count == dataset.stated.get("total_episodes") and count < manifest.episodes:
+            raise UsageError(
+                f"{root} has {count} episodes, and manipkit recorded {manifest.episodes}. An export would bring "
+                "back those that were removed. Export the original, and remove them from the result."
             )
         if TASKS_PATH in manifest.files:
             added = [text for text in read_tasks(dataset).texts if is_instruction(text) and text != task.instruction]

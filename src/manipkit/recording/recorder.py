@@ -2,44 +2,32 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from manipkit.core.cluster import runner_for
-from manipkit.core.errors import UsageError
-from manipkit.core.json_files import write_json
+from manipkit.core.interrupts import Interrupts, deferred_interrupts
 from manipkit.core.progress import Progress
-from manipkit.core.provenance import versions
 from manipkit.core.workers import Runner
-from manipkit.datasets.folder import Folder, claim, fingerprint
-from manipkit.datasets.manifest import (
-    MANIFEST_PATH,
-    OWN_FOLDER,
-    SHARD_EPISODES,
-    Manifest,
-    Recipe,
-    ShardRecord,
-    read_record,
-    record_path,
-)
-from manipkit.recording.card import CARD_PATH, card_text
-from manipkit.recording.layouts.base import Entry, Layout
+from manipkit.datasets.folder import claim
+from manipkit.datasets.manifest import FORMAT_VERSION, SHARD_EPISODES, Recipe, read_record
+from manipkit.recording.encoding import Encoded, encoded_episodes
+from manipkit.recording.layouts.base import Layout
+from manipkit.recording.redrawing import drawable_episodes, up_to_date
 from manipkit.recording.resume import committed_so_far
-from manipkit.tasks.stored import carried_files
+from manipkit.recording.shards import ShardWriter
+from manipkit.recording.source import Source
 from manipkit.validation.inspection import Inspection, Options
-from manipkit.world.archive import storable, stored_episodes, write_archive
-from manipkit.world.episode import Episode, is_solved
-from manipkit.world.jobs import Job, as_jobs
-from manipkit.world.replay import proved
-from manipkit.world.task import Task
+from manipkit.world.archive import stored_episodes
+from manipkit.world.episode import Episode
+from manipkit.world.jobs import Pace, as_jobs
 
-_MOST_UNSOLVED_IN_A_ROW = 500
-
-Source = Callable[[int, Episode | None], Iterable[Job]]
-"""Given how many episodes a folder holds, and the last of them, the jobs that make the rest."""
+COMMIT_INTERVAL_S = 15.0
+"""A shard that is not yet full is committed this often, which bounds what a kill can cost."""
 
 
 @dataclass(frozen=True)
@@ -70,117 +58,125 @@ def record(
     """Bring the dataset in `out` up to `episodes`. One that has more is left with all of them.
 
     Episodes are made at the address `cluster`, or else by this machine's `workers`, which validate them in either case.
+    If Ctrl-C or a failure stops the source, the episodes that it gave are kept as a finished dataset.
     """
     with claim(out) as folder:
-        recorder = _Recorder(folder, committed_so_far(out, recipe), layout, progress)
-        before = recorder.manifest.episodes
-        if before < episodes:
-            with runner_for(workers, cluster) as runner:
-                recorder.extend(source, episodes, runner)
-        if not recorder.manifest.finished:
-            recorder.finish()
+        manifest = committed_so_far(out, recipe)
+        before = manifest.episodes
+        if before:
+            source.refuse_to_mix(out, manifest)
+        writer = ShardWriter(folder, manifest, layout, source)
+        if before < episodes or not manifest.finished:
+            _Run(writer, layout, source, episodes, progress).complete(partial(runner_for, workers, cluster))
         # All were drawn and encoded alike, so decoding from more of them would show nothing new.
         inspection = Inspection(out, Options(sampled_episodes=100, workers=workers, progress=progress))
         findings = inspection.require_valid(f"{out} was written, but is not valid.")
-    manifest = recorder.manifest
-    size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file())
+    manifest = writer.manifest
     return Recorded(
-        out,
-        recipe.format,
-        manifest.episodes,
-        manifest.episodes - before,
-        manifest.solved,
-        manifest.frames,
-        size,
-        findings,
+        path=out,
+        format=recipe.format,
+        episodes=manifest.episodes,
+        new_episodes=manifest.episodes - before,
+        solved=manifest.solved,
+        frames=manifest.frames,
+        bytes=sum(path.stat().st_size for path in out.rglob("*") if path.is_file()),
+        findings=findings,
     )
 
 
-class _Recorder:
-    def __init__(self, folder: Folder, manifest: Manifest, layout: Layout, progress: Progress) -> None:
-        self.manifest = manifest
-        self._folder, self._layout, self._progress = folder, layout, progress
+class _Run:
+    """Takes a source's episodes as they arrive, and decides when they are committed."""
 
-    def extend(self, source: Source, total: int, runner: Runner) -> None:
-        root, manifest = self._folder.root, self.manifest
-        held = manifest.episodes
-        last_shard = list(stored_episodes(root, manifest, manifest.shards[-1] * SHARD_EPISODES)) if held else []
-        # A shard that is not full is written again, from its stored episodes and the new ones.
-        reopened = last_shard[: held % SHARD_EPISODES]
-        manifest.episodes -= len(reopened)
-        manifest.frames -= sum(map(len, reopened))
-        manifest.solved -= sum(is_solved(self._layout.task, episode) for episode in reopened)
+    def __init__(self, writer: ShardWriter, layout: Layout, source: Source, total: int, progress: Progress) -> None:
+        self._writer = writer
+        self._layout = layout
+        self._source = source
+        self._total = total
+        self._progress = progress
+        self._arrived = writer.manifest.episodes
+        self._stopped_by: BaseException | None = None
 
-        jobs = itertools.chain(
-            as_jobs(partial(_whole, self._layout.task), reopened), source(held, last_shard[-1] if held else None)
-        )
-        encodings = (partial(_encode, self._layout, manifest.recipe.solved_only, job) for job in jobs)
-        self._progress("Recording", manifest.episodes, total)
-        with contextlib.closing(runner(encodings)) as results:
-            encoded = _kept(itertools.chain.from_iterable(results))
-            while manifest.episodes < total:
-                count = min(SHARD_EPISODES, total - manifest.episodes)
-                self._commit_shard(itertools.islice(encoded, count), total)
+    def complete(self, open_runner: Callable[[], contextlib.AbstractContextManager[Runner]]) -> None:
+        """Record the missing episodes, and finish the dataset."""
+        with contextlib.ExitStack() as until_finished:
+            with open_runner() as runner:
+                self._upgrade_shards(runner)
+                interrupts = until_finished.enter_context(deferred_interrupts())
+                self._extend(runner, interrupts)
+            if self._writer.manifest.episodes and not self._writer.manifest.finished:
+                self._writer.finish(self._progress)
+            if self._stopped_by:
+                raise self._stopped_by
 
-    def finish(self) -> None:
-        root, manifest = self._folder.root, self.manifest
-        manifest.finished, manifest.versions = True, versions()
-        card = root / CARD_PATH
-        card_is_users = card.exists() and fingerprint(card) != manifest.files.get(CARD_PATH)
-        with self._folder.commit(replacing={MANIFEST_PATH, *manifest.files}) as stage:
-            self._layout.describe(stage, root, manifest, self._progress)
-            if not card_is_users:
-                stage.path(CARD_PATH).write_text(card_text(manifest, self._layout), "utf-8", newline="\n")
-            manifest.files = stage.fingerprints()
-            write_json(stage.path(MANIFEST_PATH), manifest)
+    def _upgrade_shards(self, runner: Runner) -> None:
+        """Write each shard of format 1 again, with its pictures as they are."""
+        shards = self._writer.manifest.shards
+        outdated = {shard for shard in shards if read_record(self._writer.root, shard).format_version < FORMAT_VERSION}
+        first_frame = 0
+        for shard in shards if outdated else ():
+            episodes = self._held_episodes(shard)
+            if shard in outdated:
+                self._writer.commit(shard, first_frame, len(episodes), self._reopened(shard, episodes, runner))
+            first_frame += sum(map(len, episodes))
+            self._progress(f"Upgrading to format {FORMAT_VERSION}", shard + 1, len(shards))
 
-    def _commit_shard(self, encoded: Iterable[tuple[Episode, Any]], total: int) -> None:
-        root, manifest, episodes = self._folder.root, self.manifest, list[Episode]()
-        shard = manifest.episodes // SHARD_EPISODES
+    def _extend(self, runner: Runner, interrupts: Interrupts) -> None:
+        manifest = self._writer.manifest
+        if manifest.episodes >= self._total:
+            return
+        last = self._held_episodes(manifest.shards[-1])[-1] if manifest.episodes else None
+        pace = Pace()
+        jobs = self._source.jobs(manifest.episodes, last, pace)
+        encoded = encoded_episodes(jobs, self._layout, runner, pace, manifest.recipe.solved_only)
+        take = partial(self._take, encoded, interrupts)
+        with contextlib.closing(encoded):
+            while self._arrived < self._total and not self._stopped_by:
+                deadline = time.monotonic() + COMMIT_INTERVAL_S
+                first = take()
+                if first:
+                    self._grow_last_shard(itertools.chain([first], self._until(deadline, take)), runner)
+        if not self._stopped_by:
+            self._progress("Recording", self._total, self._total)
 
-        def entries() -> Iterator[Entry]:
-            for episode, encoding in encoded:
-                yield Entry(manifest.episodes, manifest.frames, episode, encoding)
-                episodes.append(episode)
-                manifest.episodes += 1
-                manifest.frames += len(episode)
-                manifest.solved += is_solved(self._layout.task, episode)
-                self._progress("Recording", manifest.episodes, total)
+    def _take(self, encoded: Iterator[Encoded | None], interrupts: Interrupts) -> Encoded | None:
+        """Wait for the next episode. There is none if the source pauses or is stopped."""
+        try:
+            with interrupts.allowed():
+                self._progress("Recording", self._arrived, self._total)
+                arrival = next(encoded)
+        except (KeyboardInterrupt, Exception) as error:
+            self._stopped_by = error
+            return None
+        if arrival:
+            self._arrived += 1
+        return arrival
 
-        replacing = {MANIFEST_PATH, record_path(shard)}
-        if (root / record_path(shard)).exists():
-            replacing.update(read_record(root, shard).files)
-        with self._folder.commit(replacing) as stage:
-            totals = self._layout.write_shard(stage, shard, entries(), manifest.recipe)
-            write_archive(stage, shard, episodes)
-            for name, file in carried_files(self._layout.task).values() if shard == 0 else ():
-                stage.path(f"{OWN_FOLDER}/{name}").write_bytes(file.read())
-            shard_record = ShardRecord(files=stage.fingerprints(), versions=versions(), totals=totals)
-            write_json(stage.path(record_path(shard)), shard_record)
-            manifest.finished, manifest.versions = False, versions()
-            write_json(stage.path(MANIFEST_PATH), manifest)
+    def _until(self, deadline: float, take: Callable[[], Encoded | None]) -> Iterator[Encoded]:
+        """Yield arrivals until it is time to commit them."""
+        while self._arrived < self._total and self._arrived % SHARD_EPISODES and time.monotonic() < deadline:
+            arrival = take()
+            if arrival is None:
+                return
+            yield arrival
 
+    def _grow_last_shard(self, arrivals: Iterator[Encoded], runner: Runner) -> None:
+        manifest = self._writer.manifest
+        shard, held = divmod(manifest.episodes, SHARD_EPISODES)
+        episodes = self._held_episodes(shard) if held else []
+        earlier = self._reopened(shard, episodes, runner) if held else ()
+        self._writer.commit(shard, manifest.frames - sum(map(len, episodes)), held, itertools.chain(earlier, arrivals))
 
-def _whole(task: Task, episodes: list[Episode]) -> list[Episode]:
-    """The pictures of someone else's env are not stored with its states, and come back only by replay."""
-    return proved(task, episodes) if task.ends_itself else episodes
+    def _held_episodes(self, shard: int) -> list[Episode]:
+        episodes = stored_episodes(self._writer.root, self._writer.manifest, shard * SHARD_EPISODES)
+        return [up_to_date(self._layout.task, episode) for episode in itertools.islice(episodes, SHARD_EPISODES)]
 
-
-def _encode(layout: Layout, solved_only: bool, job: Job) -> list[tuple[Episode, Any] | None]:
-    return [
-        None if solved_only and not is_solved(layout.task, episode) else (storable(episode), layout.encode(episode))
-        for episode in job()
-    ]
-
-
-def _kept(results: Iterable[tuple[Episode, Any] | None]) -> Iterator[tuple[Episode, Any]]:
-    unsolved = 0
-    for result in results:
-        unsolved = 0 if result else unsolved + 1
-        if result:
-            yield result
-        elif unsolved == _MOST_UNSOLVED_IN_A_ROW:
-            raise UsageError(
-                f"The policy solved none of {unsolved} episodes in a row, so solved ones alone would "
-                "never be enough. Use a better policy, or keep unsolved episodes too."
-            )
+    def _reopened(self, shard: int, episodes: list[Episode], runner: Runner) -> Iterator[Encoded]:
+        """Yield a committed shard's episodes with their pictures, which are drawn again only if they must be."""
+        root = self._writer.root
+        encodings = self._layout.read_encoded(root, shard, episodes)
+        if encodings is not None:
+            yield from map(Encoded, episodes, encodings)
+            return
+        drawable = drawable_episodes(self._layout.task, root, self._writer.manifest, shard * SHARD_EPISODES)
+        jobs = as_jobs(list, itertools.islice(drawable, len(episodes)))
+        yield from filter(None, encoded_episodes(jobs, self._layout, runner, Pace()))

@@ -1,19 +1,29 @@
 """Decides whether a folder's dataset may be continued."""
 
 from pathlib import Path
+from typing import Any
 
 from manipkit.core.errors import UsageError
+from manipkit.core.privacy import without_private
 from manipkit.datasets.folder import fingerprint
 from manipkit.datasets.manifest import MANIFEST_PATH, Manifest, Recipe, read_manifest, read_record
 from manipkit.recording.card import CARD_PATH
-from manipkit.tasks.stored import refuse_other_settings
+from manipkit.tasks.catalog import is_foreign
+from manipkit.tasks.stored import installed_task, refuse_other_settings, stored_settings
+
+
+def earlier_manifest(root: Path) -> Manifest | None:
+    """Read the manifest of the dataset that a run in this folder would continue, if there is one."""
+    return read_manifest(root) if (root / MANIFEST_PATH).exists() else None
 
 
 def committed_so_far(root: Path, recipe: Recipe) -> Manifest:
     """The folder's manifest, or an empty one. Refuses another recipe, and files that were changed."""
-    if not (root / MANIFEST_PATH).exists():
+    manifest = earlier_manifest(root)
+    if manifest is None:
         return Manifest(recipe=recipe)
-    manifest = read_manifest(root)
+    if manifest.task is None and manifest.recipe.task == recipe.task:
+        manifest.recipe.settings = _as_stored_today(root, manifest)
     refuse_another_recipe(root, manifest.recipe, recipe)
     for shard in manifest.shards:
         for name, expected in read_record(root, shard).files.items():
@@ -42,3 +52,10 @@ def refuse_another_recipe(root: Path, stored: Recipe, asked: Recipe) -> None:
     moot = "planner" if stored.policy != asked.policy and stored.planner != asked.planner else "policy"
     del old[moot], new[moot]
     refuse_other_settings(root, asked.task, old, new)
+
+
+def _as_stored_today(root: Path, manifest: Manifest) -> dict[str, Any]:
+    """Format 1 stored private settings, and an arm with the names of its folders."""
+    if is_foreign(manifest.recipe.task):
+        return without_private(manifest.recipe.settings)
+    return stored_settings(installed_task(root, manifest))

@@ -7,7 +7,7 @@ another thread, or the next run, takes it.
 import contextlib
 import operator
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,30 +18,46 @@ from manipkit.core.json_files import read_model, write_json
 from manipkit.core.progress import Progress, silent
 from manipkit.core.seeding import seed_sequence
 from manipkit.datasets.folder import TAKES, Stage, claim
-from manipkit.datasets.manifest import Recipe
+from manipkit.datasets.manifest import Manifest, Recipe
 from manipkit.recording.layouts.base import Layout
 from manipkit.recording.recorder import Recorded, record
-from manipkit.recording.resume import committed_so_far, refuse_another_recipe
+from manipkit.recording.resume import committed_so_far, earlier_manifest, refuse_another_recipe
+from manipkit.recording.source import Source, refuse_another_task
 from manipkit.world.archive import read_archive, stored_episodes, write_archive
 from manipkit.world.episode import Episode
-from manipkit.world.jobs import Job, as_jobs
+from manipkit.world.jobs import Job, Pace, as_jobs
 
 _RECIPE = "recipe.json"
 
 
+class _KeptTakes(Source):
+    def __init__(self, read: Callable[[int], Episode], total: int) -> None:
+        self._read = read
+        self._total = total
+
+    def refuse_to_mix(self, root: Path, manifest: Manifest) -> None:
+        """The task was checked before the first take, so that nobody plays in vain."""
+
+    def jobs(self, held: int, last: Episode | None, pace: Pace) -> Iterable[Job]:
+        return as_jobs(list, map(self._read, range(held, self._total)), pace)
+
+
 class Takes:
     def __init__(self, root: Path, recipe: Recipe, layout: Layout, writer: ThreadPoolExecutor) -> None:
-        self._root, self._recipe, self._layout, self._writer = root, recipe, layout, writer
+        self._root, self._layout, self._writer = root, layout, writer
         self._writes = list[Future[None]]()
         self.longest = recipe.max_episode_steps
         self.recorded: Recorded | None = None
         with claim(root):
+            self._recipe = recipe = self._with_earlier_seeds(recipe)
             manifest = committed_so_far(root, recipe)
+            if manifest.episodes:
+                refuse_another_task(layout.task, root, manifest)
         self.kept = self.written = manifest.episodes
         while self._folder(self.kept).exists():
             refuse_another_recipe(root, read_model(self._folder(self.kept) / _RECIPE, Recipe), recipe)
             self.kept += 1
-        self.seeds = seed_sequence(recipe.seed)
+        self.seeds = seed_sequence(recipe.seed, recipe.seed_space)
         if self.kept:
             is_waiting = self.kept > self.written
             last = self._read(self.kept - 1) if is_waiting else next(stored_episodes(root, manifest, self.kept - 1))
@@ -64,6 +80,15 @@ class Takes:
         while self._writes and self._writes[0].done():
             self._writes.pop(0).result()
 
+    def _with_earlier_seeds(self, recipe: Recipe) -> Recipe:
+        """A dataset, or a take that is waiting to begin one, keeps the seed space that it has."""
+        manifest = earlier_manifest(self._root)
+        waiting = self._folder(0) / _RECIPE
+        if manifest is None and not waiting.exists():
+            return recipe
+        earlier = manifest.recipe if manifest else read_model(waiting, Recipe)
+        return recipe.model_copy(update={"seed_space": earlier.seed_space})
+
     def _folder(self, index: int) -> Path:
         return self._root / TAKES / f"{index:08d}"
 
@@ -71,10 +96,8 @@ class Takes:
         return read_archive(self._folder(index), 0)[0]
 
     def _write(self) -> None:
-        def source(held: int, last: Episode | None) -> Iterable[Job]:
-            return as_jobs(list, map(self._read, range(held, total)))
-
         total = self.kept
+        source = _KeptTakes(self._read, total)
         if self.recorded is None or total > self.written:
             self.recorded = record(self._root, self._recipe, self._layout, source, total, 1, silent)
             self.written = total

@@ -13,7 +13,7 @@ from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.opening import open_dataset
 from manipkit.datasets.reader.rows import Block, blocks
 from manipkit.tasks.catalog import list_tasks
-from manipkit.tasks.stored import task_of
+from manipkit.tasks.stored import installed_task
 from manipkit.world.task import Arrays
 
 _MOST_ROWS = 200_000  # Plotted of a distribution.
@@ -57,7 +57,7 @@ def _read_archive(digest: Digest, manifest: Manifest) -> None:
     from manipkit.world.archive import stored_episodes
     from manipkit.world.episode import outcome
 
-    task, stride = task_of(manifest.recipe, digest.dataset.root), -(-manifest.episodes // _MOST_CURVES)
+    task, stride = installed_task(digest.dataset.root, manifest), -(-manifest.episodes // _MOST_CURVES)
     for index, episode in enumerate(stored_episodes(digest.dataset.root, manifest)):
         digest.outcomes.append(outcome(task, episode))
         digest.phases.update(episode.notes["phase"].tolist() if "phase" in episode.notes else ())

@@ -1,6 +1,6 @@
 """Our UR5e, or an arm of the user's own, made ready to stand in a cell."""
 
-import io
+import itertools
 import tempfile
 import zipfile
 from dataclasses import dataclass
@@ -11,14 +11,17 @@ import mujoco
 import numpy as np
 
 from manipkit.core.errors import UsageError, unknown
-from manipkit.core.parcels import Parcel
+from manipkit.core.parcels import Parcel, is_named_by_content
 from manipkit.core.paths import user_path
+from manipkit.robots.mjcf_files import gather_files, unzipped, zipped
 
 MODELS = Path(__file__).parent
-LARGEST_BUNDLE = 2**30
 _XML = "model.xml"
 # These describe a whole scene, and the cell has its own.
 _SCENE_WIDE = ("option", "size", "visual", "statistic", "keyframe")
+# The space that our tools take up: this far from the mounting site's z axis, and between these distances along it.
+_TOOL_RADIUS_M = 0.035
+_TOOL_SPAN_M = (0.025, 0.15)
 
 
 @dataclass
@@ -36,23 +39,24 @@ class Arm:
     """A user's arm with its meshes and textures, as an .mjz archive."""
 
 
-def load_arm(mjcf: str | None, joints: tuple[str, ...] | None, site: str | None) -> Arm:
+def load_arm(default: str, mjcf: str | None, joints: tuple[str, ...] | None, site: str | None) -> Arm:
+    """Load the arm in the file `mjcf`, or else the UR5e, whose MJCF is `default`."""
     if mjcf is None:
-        return _prepare("ur5e", {_XML: (MODELS / "ur5e.xml").read_bytes()}, joints, site or "flange")
+        return _prepare("ur5e", {_XML: default.encode()}, joints, site or "flange")
     path = user_path(mjcf)
     if not path.is_file():
         raise UsageError(f"arm_mjcf: {path} is not a file. Give an MJCF file of the arm.")
     try:
         files = _bundled(path)
         arm = _prepare(None, files, joints, site)
+        # An arm that a dataset or a checkpoint carries must open as it was recorded.
+        if not is_named_by_content(path):
+            _refuse_own_tool(arm)
     except UsageError:
         raise
     except (ValueError, KeyError, mujoco.FatalError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise UsageError(f"Cannot load the arm {path}: {' '.join(str(error).split())}") from None
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        for name in sorted(files):
-            archive.writestr(zipfile.ZipInfo(name), files[name])  # With no date, equal arms give equal bytes.
-    arm.bundle = Parcel.of_bytes(buffer.getvalue(), ".mjz")
+    arm.bundle = Parcel.of_bytes(zipped(files), ".mjz")
     return arm
 
 
@@ -61,11 +65,53 @@ def _bundled(path: Path) -> dict[str, bytes]:
     with tempfile.TemporaryDirectory() as folder:
         if path.suffix != ".mjz":
             spec = mujoco.MjSpec.from_file(str(path))
-            spec.encode(str(path := Path(folder, "model.mjz")), spec.compile())
-        with zipfile.ZipFile(path) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > LARGEST_BUNDLE:
-                raise ValueError("it holds more than 1 GB")
-            return {name: archive.read(name) for name in archive.namelist()}
+            path = Path(folder, "model.mjz")
+            spec.encode(str(path), spec.compile())
+        encoded = unzipped(path)
+    # MuJoCo names the files in its archive after their folders on this machine.
+    model = ElementTree.fromstring(encoded[_XML])
+    assets = gather_files(model, encoded.get, "arm-")
+    return {_XML: ElementTree.tostring(model), **assets}
+
+
+def _refuse_own_tool(arm: Arm) -> None:
+    """The task's tool would be mounted through it, and nothing in the simulation would notice."""
+    model = arm.spec.copy().compile()
+    parts = _joints_off_the_chain(model, arm.joints) or _geoms_in_the_tools_way(model, arm.site)
+    if parts:
+        raise UsageError(
+            f"The arm {arm.name} has a gripper or other parts of its own beyond {arm.site}: {', '.join(parts)}. "
+            "Every task mounts its own tool there, which would pass through them. Give an MJCF file of the bare "
+            "arm, with arm_tool_site on its flange."
+        )
+
+
+def _joints_off_the_chain(model: mujoco.MjModel, chain: list[str]) -> list[str]:
+    """Name the joints, such as fingers, that the last two joints of the chain carry along."""
+    wrist = model.joint(chain[-2]).bodyid[0]
+    is_carried = np.arange(model.nbody) == wrist
+    for body in range(wrist + 1, model.nbody):  # A body comes after its parent.
+        is_carried[body] = is_carried[model.body_parentid[body]]
+    carried = [model.joint(joint) for joint in np.flatnonzero(is_carried[model.jnt_bodyid])]
+    return [f"the joint {joint.name or joint.id}" for joint in carried if joint.name not in chain]
+
+
+def _geoms_in_the_tools_way(model: mujoco.MjModel, site: str) -> list[str]:
+    """Name the geoms that are fixed to the flange and reach into the tool's space, as a suction cup does."""
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    frame = data.site(site).xmat.reshape(3, 3)
+    outwards = frame[:, 2].copy()
+    flange = model.body_weldid[model.site(site).bodyid[0]]
+    nearest, farthest = _TOOL_SPAN_M
+    hit = np.zeros(1, np.int32)
+    geoms = set()
+    for x, y in itertools.product(np.linspace(-_TOOL_RADIUS_M, _TOOL_RADIUS_M, 9), repeat=2):
+        start = data.site(site).xpos + frame @ (x, y, nearest)
+        distance = mujoco.mj_ray(model, data, start, outwards, None, True, -1, hit)
+        if 0 <= distance < farthest - nearest and model.body_weldid[model.geom_bodyid[hit[0]]] == flange:
+            geoms.add(int(hit[0]))
+    return [f"the geom {model.geom(geom).name or geom}" for geom in sorted(geoms)]
 
 
 def _prepare(name: str | None, files: dict[str, bytes], joints: tuple[str, ...] | None, site: str | None) -> Arm:

@@ -1,14 +1,14 @@
 """Puts an arm, its tool and a task's objects together on the table."""
 
 from dataclasses import dataclass
-from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
 
 from manipkit.core.errors import UsageError
-from manipkit.robots.arms import MODELS, Arm
-from manipkit.robots.finishes import SIDE, finishes
+from manipkit.robots.arms import Arm
+from manipkit.robots.cell_source import CellSource
+from manipkit.robots.finishes import SIDE
 
 BASE, TABLE, TOOL_SITE = "mount", "table", "tool/tip"
 TABLE_HEIGHT, TABLE_HALF_SIZE = 0.72, (0.35, 0.45)
@@ -30,17 +30,16 @@ class Cell:
         return (self.model.body_rootid == self.model.body(BASE).id) & (self.model.body_mocapid < 0)
 
 
-def build_cell(arm: Arm, tool: str, objects: str, timestep: float) -> Cell:
-    """`tool` is the name of one of our models, and `objects` is MJCF."""
-    scene = ElementTree.parse(MODELS / "cell.xml").getroot()
-    scene.extend(ElementTree.fromstring(objects))
-    cell, prefix = mujoco.MjSpec.from_string(ElementTree.tostring(scene, "unicode")), ARM_PREFIX
+def build_cell(arm: Arm, source: CellSource, timestep: float) -> Cell:
+    """Compile the scene with the arm on its mount and the tool on the arm. `timestep` is in seconds."""
+    cell = mujoco.MjSpec.from_string(source.scene, assets=dict(source.assets))
+    prefix = ARM_PREFIX
     cell.option.timestep = timestep
-    for name, rgb in finishes().items():
+    for name, rgb in source.finishes:
         cell.add_texture(name=name, type=mujoco.mjtTexture.mjTEXTURE_2D, width=SIDE, height=SIDE, nchannel=3).data = rgb
     try:
         cell.attach(arm.spec, prefix=prefix, frame=cell.body(BASE).add_frame())
-        cell.attach(mujoco.MjSpec.from_file(str(MODELS / f"{tool}.xml")), prefix=TOOL_PREFIX, site=prefix + arm.site)
+        cell.attach(mujoco.MjSpec.from_string(source.tool), prefix=TOOL_PREFIX, site=prefix + arm.site)
         for body in cell.body(BASE).find_all("body"):
             body.gravcomp = 1
         for name, limit in zip(arm.joints, arm.torque_limits, strict=True):

@@ -15,6 +15,9 @@ class Sim(Protocol):
     def step(self, commands: np.ndarray) -> None:
         """Advance every world by one control step."""
 
+    def resume(self, states: np.ndarray) -> None:
+        """Go on from these stored states, one for each world. What they do not hold, such as warm starts, is kept."""
+
     def snapshot(self) -> Any:
         """Everything that the future depends on, for `restore`."""
 

@@ -17,7 +17,7 @@ from manipkit.core.signals import Signal
 from manipkit.core.sizes import Size
 from manipkit.render.planar.renderer import mark_target, render
 from manipkit.sim.planar.engine import SETUP, PlanarSim
-from manipkit.world.task import Arrays, Feed, Observation, Task
+from manipkit.world.task import Arrays, Bounds, Feed, Observation, Task
 from manipkit.world.world import ACTION_LIMIT, as_numbers
 
 _PUSHER = Signal((2,), "float64", 0, tee.ARENA, "px", "encoders", ("x", "y"))
@@ -64,7 +64,13 @@ class PlanarTask(Task):
     settings: PlanarSettings
 
     def make_sim(self, worlds: int) -> PlanarSim:
+        if self.fps != tee.CONTROL_HZ:
+            raise UsageError(f"{type(self).__name__} has fps = {self.fps}, but Push-T always runs at {tee.CONTROL_HZ}.")
         return PlanarSim(worlds)
+
+    def step_bounds(self) -> Bounds:
+        exact = dict.fromkeys(("goal_pose", "goal_pusher", "target", "pusher_pos", "pusher_vel"), 1e-9)
+        return exact | {"block_pose": np.array([1e-3, 1e-3, 1e-5]), "gap_px": 2e-3, "coverage": 1e-4}
 
     def sample(self, streams: Streams, options: Mapping[str, Any]) -> np.ndarray:
         start = read_state(options, "reset_to_state", lengths=(5,))

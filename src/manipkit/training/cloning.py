@@ -1,21 +1,26 @@
 """Behaviour cloning from a dataset of ours."""
 
+import itertools
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from manipkit.core.batches import batched
+from manipkit.core.errors import UsageError
 from manipkit.core.progress import Progress
 from manipkit.datasets.manifest import Manifest
 from manipkit.policies.learned.policy import LearnedPolicy
+from manipkit.tasks.changes import layout_change, physics_change, scene_change
+from manipkit.tasks.stored import in_task
 from manipkit.training.imitation import Imitation
 from manipkit.training.lessons import joined
+from manipkit.validation.edits import first_edit
 from manipkit.world.archive import stored_episodes
 from manipkit.world.episode import is_solved
-from manipkit.world.replay import proved
 from manipkit.world.task import Arrays, Task
 
-_ROUNDS, _REPLAYED_AT_ONCE = 100, 100
+_ROUNDS = 100
+_EPISODES_PROVED = 3
 
 
 class Cloning(Imitation):
@@ -29,18 +34,43 @@ class Cloning(Imitation):
 
     def learn(self, number: int, rng: np.random.Generator) -> dict[str, float]:
         if not self.lessons:
-            self.lessons.add(rows := self._replay())
+            self.lessons.add(rows := self._read_episodes())
             self.frames = len(self.lessons)
             if number == 0:
                 self.standardise(rows)
         return super().learn(number, rng)
 
-    def _replay(self) -> Arrays:
+    def _read_episodes(self) -> Arrays:
         """Only solved episodes show how it is done."""
-        task, parts, done = self.pupil.task, [], 0
-        for batch in batched(stored_episodes(self._root, self._manifest), _REPLAYED_AT_ONCE):
-            self._progress("Replaying", done, self._manifest.episodes)
-            parts += [self.lessons.rows(each, each.actions) for each in proved(task, batch) if is_solved(task, each)]
-            done += len(batch)
-        self._progress("Replaying", done, done)
+        task = self.pupil.task
+        total = self._manifest.episodes
+        parts = []
+        for index, stored in enumerate(stored_episodes(self._root, self._manifest)):
+            self._progress("Reading episodes", index, total)
+            episode = in_task(task, replace(stored, actions=task.obeyed(stored.actions)))
+            solved = episode.derived.solved if episode.derived else is_solved(task, episode)
+            if solved:
+                parts.append(self.lessons.rows(episode, episode.actions))
+        self._progress("Reading episodes", total, total)
         return joined(parts)
+
+
+def refuse_unfit_dataset(task: Task, root: Path, manifest: Manifest, draws_pictures: bool) -> None:
+    """Cloning learns from the stored episodes, so they must be what the rows show, and `task` must understand them."""
+    if not manifest.finished:
+        raise UsageError(f"The run that wrote {root} was stopped. Run it again, which also finishes the dataset.")
+    edit = first_edit(root)
+    if edit:
+        raise UsageError(
+            f"The rows of {root} were changed after manipkit wrote them. {edit} `train bc` learns from the episodes "
+            "as they were recorded, and would ignore that. Train on the original, or use LeRobot's trainers."
+        )
+    episodes = list(itertools.islice(stored_episodes(root, manifest), _EPISODES_PROVED))
+    change = layout_change(task, episodes[0])
+    if change is None and draws_pictures:
+        change = scene_change(task, root, manifest) if manifest.task else physics_change(task, episodes, manifest)
+    if change:
+        raise UsageError(
+            f"The task {manifest.recipe.task} has changed since {root} was recorded: {change}. A policy would not see "
+            "these episodes as they happened. Record new ones, or use LeRobot's trainers."
+        )

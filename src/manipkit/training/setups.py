@@ -15,8 +15,8 @@ from manipkit.policies.learned.checkpoint import open_checkpoint
 from manipkit.policies.learned.loading import policy_in
 from manipkit.policies.learned.policy import LearnedPolicy, codec_for, new_policy
 from manipkit.tasks import catalog
-from manipkit.tasks.stored import refuse_other_episodes, task_of
-from manipkit.training.cloning import Cloning
+from manipkit.tasks.stored import installed_task, refuse_other_episodes, withheld_settings
+from manipkit.training.cloning import Cloning, refuse_unfit_dataset
 from manipkit.training.dagger import Dagger
 from manipkit.training.learner import Learner
 from manipkit.training.plans import BcPlan, Plan, StudentPlan, TeacherPlan
@@ -116,12 +116,14 @@ def _bc(dataset: str, plan: BcPlan, settings: Keywords, progress: Progress) -> S
         )
     if not manifest.solved:
         raise UsageError(f"{root} holds no solved episode to learn from. Record some with `manipkit collect`.")
-    entry, recorded = catalog.find(manifest.recipe.task), task_of(manifest.recipe, root)
+    entry = catalog.find(manifest.recipe.task)
+    recorded = installed_task(root, manifest, withheld_settings(manifest, settings))
+    refuse_unfit_dataset(recorded, root, manifest, draws_pictures=plan.see == "cameras")
     if plan.see == "state":
         changes = {**recorded.state_keywords, **settings}
     else:
         changes = _with_cameras(type(recorded), plan.size, manifest.recipe.settings, settings)
-    task = task_of(manifest.recipe, root, changes)
+    task = installed_task(root, manifest, changes)
     refuse_other_episodes(recorded, task, settings)
     setup = Setup(entry, task, plan.architecture, noisy=False)
     setup.sources |= {"dataset": manifest.recipe.model_dump(mode="json"), "episodes": manifest.episodes}

@@ -1,132 +1,188 @@
-"""Simulates a dataset of ours again, and compares its rows and every picture. Only this needs a simulator."""
+"""Proves a dataset of ours against the physics, and compares its rows and every picture. It needs a simulator."""
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from manipkit.columns import lerobot, lewm
+from manipkit.columns import lewm
 from manipkit.columns.pictures import frames
-from manipkit.core.errors import ManipkitError
+from manipkit.core.errors import ManipkitError, MissingFileError, UsageError
 from manipkit.core.findings import Fault, Findings
 from manipkit.core.progress import Progress
 from manipkit.core.workers import run_jobs
 from manipkit.datasets.depth import DepthScale
 from manipkit.datasets.lewm import schema
-from manipkit.datasets.manifest import MANIFEST_PATH, SHARD_EPISODES, archive_path, read_manifest
+from manipkit.datasets.manifest import MANIFEST_PATH, SHARD_EPISODES, Manifest, archive_path, read_manifest
 from manipkit.datasets.reader.dataset import Dataset, Windows
 from manipkit.datasets.reader.files import locate
 from manipkit.datasets.reader.pictures import decode_image, open_video
-from manipkit.datasets.reader.rows import blocks
-from manipkit.tasks.stored import task_of
+from manipkit.tasks.changes import episode_change, installed_if_unchanged
+from manipkit.tasks.foreign.replay import UnprovedError, prove_foreign, require_repeatable
+from manipkit.tasks.stored import recorded_task, withheld_settings
+from manipkit.validation.edits import EpisodeRows, row_difference, rows_of_each
 from manipkit.validation.likeness import SAME_PICTURE, coarse_difference
 from manipkit.world.archive import stored_episodes
-from manipkit.world.episode import Episode, is_solved
+from manipkit.world.episode import Episode
 from manipkit.world.jobs import workers_for
-from manipkit.world.replay import TOLERANCE, proved
-from manipkit.world.task import Arrays, Task
+from manipkit.world.proof import Proof, prove
+from manipkit.world.task import Task
 
 
 def check_replay(
-    dataset: Dataset, videos: dict[str, Windows], findings: Findings, workers: int, progress: Progress
+    dataset: Dataset,
+    videos: dict[str, Windows],
+    findings: Findings,
+    settings: Mapping[str, Any],
+    workers: int,
+    progress: Progress,
 ) -> None:
-    """It relies on the rows lying as the episode table says."""
-    try:
+    """Check each episode, and establish the dataset's `proof`: the weakest that any episode needed.
+
+    It relies on the rows lying as the episode table says. `settings` are those that the dataset withholds.
+    """
+    with _as_damage():
         manifest = read_manifest(dataset.root)
-        if manifest.episodes != len(dataset.episodes):
-            raise Fault("replay-archive", f"{manifest.episodes} episodes", len(dataset.episodes), MANIFEST_PATH)
-        task = task_of(manifest.recipe, dataset.root)
-        stored = zip(stored_episodes(dataset.root, manifest), _rows_of_each(dataset), strict=True)
-        jobs = (
-            partial(_check_episode, _Context(task, dataset, videos, index), episode, rows)
-            for index, (episode, rows) in enumerate(stored)
-        )
-        with contextlib.closing(run_jobs(jobs, workers_for(task, workers))) as results:
-            for index, fault in enumerate(results):
-                if fault:
-                    fault.episode = index
-                    findings.take(fault)
-                progress("Replaying", index + 1, manifest.episodes)
-    except ManipkitError as error:
+    if manifest.episodes != len(dataset.episodes):
+        raise Fault("replay-archive", f"{manifest.episodes} episodes", len(dataset.episodes), MANIFEST_PATH)
+    task, installed = _tasks(dataset.root, manifest, settings, findings)
+    checks = _checks(task, installed, dataset, manifest, videos)
+    # Someone else's env may have threads of its own, which a forked worker would wait for in vain.
+    workers = 1 if task.ends_itself else workers_for(task, workers)
+    proofs: set[Proof | None] = set()
+    with _as_damage(), contextlib.closing(run_jobs(checks, workers)) as verdicts:
+        for index, verdict in enumerate(verdicts):
+            proofs.add(verdict.proof)
+            for fault in verdict.faults:
+                fault.episode = index
+                findings.take(fault)
+            progress("Replaying", index + 1, manifest.episodes)
+    if None not in proofs:
+        findings.established["proof"] = next(proof.value for proof in reversed(Proof) if proof in proofs)
+
+
+@dataclass
+class _Verdict:
+    proof: Proof | None = None
+    faults: list[Fault] = field(default_factory=list)
+
+
+class _Clips(NamedTuple):
+    """Where an episode's pictures are."""
+
+    root: Path
+    starts: dict[str, tuple[str, float]]
+    """For each camera, a file and a time in seconds."""
+
+
+@contextlib.contextmanager
+def _as_damage() -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
         raise Fault("replay-archive", error, "episodes that replay") from None
 
 
-class _Context:
-    """The little that one episode's check needs to be sent."""
-
-    def __init__(self, task: Task, dataset: Dataset, videos: dict[str, Windows], index: int) -> None:
-        self.task, self.index, self.root, self.is_lewm = task, index, dataset.root, dataset.layout == "lewm"
-        self.file = dataset.episodes.data_file[index] if dataset.episodes.data_file else None
-        self.row = dataset.episodes.records.slice(index, 1).to_pylist()[0]  # type: ignore[union-attr]
-        self.table = dataset.episodes.file
-        self.videos = {camera: (each.files[index], each.start_s[index]) for camera, each in videos.items()}
-
-
-def _rows_of_each(dataset: Dataset) -> Iterator[Arrays]:
-    for block in blocks(dataset, dataset.numeric):
-        for episode in range(len(block.starts)):
-            yield {name: values[:, block.rows(episode)].T for name, values in block.values.items()}
-
-
-def _check_episode(context: _Context, episode: Episode, rows: Arrays) -> Fault | None:
-    task = context.task
+def _tasks(root: Path, manifest: Manifest, settings: Mapping[str, Any], findings: Findings) -> tuple[Task, Task | None]:
+    """Make the task that the episodes are proved in, and the installed one if that is still the same."""
+    withheld = withheld_settings(manifest, settings)
+    for key in settings.keys() - withheld.keys():
+        raise UsageError(f"--set is for the settings that a dataset withholds, and {key} is not one of them.")
     try:
-        (episode,) = proved(task, [episode])
+        task = recorded_task(root, manifest, withheld)
+    except MissingFileError as error:
+        raise Fault("replay-archive", error, "the files that it was recorded with") from None
+    if not task.is_carried:
+        return task, task
+    with _as_damage():
+        next(stored_episodes(root, manifest))  # An archive that cannot be read is no sign of a changed task.
+    installed, change = installed_if_unchanged(root, manifest, withheld)
+    if change:
+        findings.add("task-changed", f"that {change}", "the task as it was recorded")
+    return task, installed
+
+
+def _checks(
+    task: Task, installed: Task | None, dataset: Dataset, manifest: Manifest, videos: dict[str, Windows]
+) -> Iterator[partial[_Verdict]]:
+    for episode, rows in zip(stored_episodes(dataset.root, manifest), rows_of_each(dataset), strict=True):
+        starts = {camera: (each.files[rows.index], each.start_s[rows.index]) for camera, each in videos.items()}
+        yield partial(_check_episode, task, installed, manifest, episode, rows, _Clips(dataset.root, starts))
+
+
+def _check_episode(
+    task: Task, installed: Task | None, manifest: Manifest, episode: Episode, rows: EpisodeRows, clips: _Clips
+) -> _Verdict:
+    verdict = _Verdict()
+    drawable = None
+    try:
+        if task.ends_itself:
+            verdict.proof, drawable = prove_foreign(task, episode, manifest)
+        else:
+            verdict.proof, drawable = prove(task, episode), episode
+    except UnprovedError as error:
+        verdict.faults.append(_unproved(error))
     except (ManipkitError, ValueError, IndexError) as error:
-        return Fault("replay-archive", error, "its stored states", archive_path(context.index // SHARD_EPISODES))
-    columns_of: Callable[..., Arrays] = lewm.frame_columns if context.is_lewm else lerobot.frame_columns
-    for name, expected in columns_of(task, episode, context.index, 0).items():
-        if name == "index" or expected.dtype.kind == "U":
-            continue
-        expected = expected.reshape(len(expected), -1)
-        if name not in rows or rows[name].shape != expected.shape:
-            found = rows[name].shape if name in rows else "no such column"
-            return Fault("replay-rows", found, expected.shape, context.file, feature=name)
-        for frame, _ in np.argwhere(~np.isclose(rows[name], expected, rtol=1e-6, atol=TOLERANCE))[:1]:
-            return Fault("replay-rows", rows[name][frame], expected[frame], context.file, frame=frame, feature=name)
-    if context.is_lewm:
-        replayed = lewm.episode_row(task, episode, context.index, context.row["planner"])  # type: ignore[arg-type]
-    else:
-        replayed = {"seed": episode.seed, "solved": is_solved(task, episode)}
-    for name, value in replayed.items():
-        stated = context.row.get(name, value)
-        if stated != value and not (isinstance(value, float | list) and _is_close(stated, value)):
-            return Fault("replay-rows", stated, value, context.table, feature=name)
+        verdict.faults.append(Fault("replay-archive", error, "its states", archive_path(rows.index // SHARD_EPISODES)))
+        return verdict
+
+    fault = row_difference(task, episode, rows)
+    if fault is None and drawable is not None:
+        fault = _picture_difference(task, drawable, rows, clips)
+    change = episode_change(installed, episode) if installed and not fault else None
+    if change:
+        fault = Fault("task-changed", f"that {change}", "the task as it was recorded")
+    if fault:
+        verdict.faults.append(fault)
+    if fault and fault.code == "replay-unproved":
+        verdict.proof = None
+    return verdict
+
+
+def _unproved(error: UnprovedError) -> Fault:
+    return Fault("replay-unproved", f"that {error}", "a replay that agrees")
+
+
+def _picture_difference(task: Task, episode: Episode, rows: EpisodeRows, clips: _Clips) -> Fault | None:
     try:
-        _check_pictures(context, episode)
+        _check_pictures(
+            task.for_variations(episode.derived.variations) if episode.derived else task, episode, rows, clips
+        )
     except Fault as fault:
+        try:
+            if task.ends_itself:
+                require_repeatable(task, episode)
+        except UnprovedError as error:
+            return _unproved(error)
         return fault
     return None
 
 
-def _is_close(stated: Any, value: Any) -> bool:
-    is_numeric = np.asarray(value).dtype.kind == "f" and np.shape(stated) == np.shape(value)
-    return is_numeric and np.allclose(stated, value, rtol=1e-6, atol=TOLERANCE)
-
-
-def _check_pictures(context: _Context, episode: Episode) -> None:
+def _check_pictures(task: Task, episode: Episode, rows: EpisodeRows, clips: _Clips) -> None:
     """The other pictures of a lewm dataset have been compared with its videos."""
-    states = episode.states if context.is_lewm else episode.states[:-1]
-    for camera, (file, start_s) in context.videos.items():
-        with open_video(context.root, file) as video:
-            feed = lewm.feed(video.size) if context.is_lewm else context.task.feeds(video.size).get(camera)
+    states = episode.states if rows.is_lewm else episode.states[:-1]
+    for camera, (file, start_s) in clips.starts.items():
+        with open_video(clips.root, file) as video:
+            feed = lewm.feed(video.size) if rows.is_lewm else task.feeds(video.size).get(camera)
             if feed is None:
                 raise Fault("replay-picture", "a camera that the task does not have", "none", file, feature=camera)
-            fps, drawn = context.task.fps, frames(feed, states)
-            times = start_s + np.arange(len(states)) / fps
+            drawn = frames(feed, states)
+            times = start_s + np.arange(len(states)) / rows.fps
             if feed.farthest_m:
                 codes = map(DepthScale(feed.farthest_m).codes, drawn)
-                _compare_depths(video.frames_at(times, fps, format="gray12le"), codes, file, camera)
+                _compare_depths(video.frames_at(times, rows.fps, format="gray12le"), codes, file, camera)
             else:
-                _compare(video.frames_at(times, fps), drawn, file, camera)
-    if context.is_lewm:
+                _compare(video.frames_at(times, rows.fps), drawn, file, camera)
+    if rows.is_lewm:
         for size in schema.CONFIGS.values():
-            file = schema.GOAL_PATH.format(episode=context.index, side=size.width)
-            stored = np.asarray(decode_image(locate(context.root, file).read_bytes(), size).convert("RGB"))
-            _compare([stored], [lewm.goal_picture(context.task, episode, size)], file, "goal")  # type: ignore[arg-type]
+            file = schema.GOAL_PATH.format(episode=rows.index, side=size.width)
+            stored = np.asarray(decode_image(locate(clips.root, file).read_bytes(), size).convert("RGB"))
+            _compare([stored], [lewm.goal_picture(task, episode, size)], file, "goal")  # type: ignore[arg-type]
 
 
 def _compare_depths(stored: Iterable[np.ndarray], drawn: Iterable[np.ndarray], file: str, camera: str) -> None:

@@ -1,10 +1,12 @@
 """`manipkit validate`."""
 
 import os
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from manipkit.core.callables import import_modules
 from manipkit.core.errors import UsageError
 from manipkit.core.json_files import write_json
 from manipkit.core.paths import output_file, refuse_inside, user_path
@@ -25,6 +27,8 @@ def validate(
     contract: PathLike | None = None,
     partial: bool = False,
     replay: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    imports: Iterable[str] = (),
     strict: bool = False,
     tolerance: float = TOLERANCE_S,
     decode_all: bool = False,
@@ -33,7 +37,8 @@ def validate(
 ) -> dict[str, Any]:
     """Check a LeRobot or lewm dataset, and change nothing in it.
 
-    Returns the report, and writes it as JSON to the file `report` if one is given.
+    Returns the report, and writes it as JSON to the file `report` if one is given. For the `replay` of someone
+    else's env, `imports` are the modules that register it, and `settings` the keywords that the dataset withholds.
     """
     root, contract_path = dataset_path(dataset), None if contract is None else user_path(contract)
     report_path = None if report is None else output_file(report)
@@ -45,10 +50,17 @@ def validate(
         raise UsageError("A snapshot cannot be replayed. Give --partial or --replay, not both.")
     if replay and root.is_dir() and not (root / MANIFEST_PATH).exists():
         raise UsageError(f"Only what manipkit recorded can be replayed, and {root} has no {MANIFEST_PATH}.")
+    if (settings or imports) and not replay:
+        raise UsageError("--set and --import are for --replay. Give that too.")
+    import_modules(imports)
 
     options = Options.read(contract, tolerance, workers, progress)
     options = replace(
-        options, partial=partial, replay=replay, sampled_episodes=None if decode_all else SAMPLED_EPISODES
+        options,
+        partial=partial,
+        replay=replay,
+        withheld_settings=settings or {},
+        sampled_episodes=None if decode_all else SAMPLED_EPISODES,
     )
     result = report_of(root, Inspection(root, options), strict)
     if report_path:
@@ -67,4 +79,5 @@ def report_of(root: Path, inspection: Inspection, strict: bool = False) -> dict[
         "episodes": dataset and len(dataset.episodes),
         "frames": placement and int(placement.bounds[-1]),
         "unknown_values": inspection.unknown,
+        "proof": report.get("proof"),
     }

@@ -9,6 +9,24 @@ from manipkit.world.task import Arrays, Task
 
 
 @dataclass(frozen=True)
+class Derived:
+    """What an episode's task made of its states. It is stored, because the task may have changed when it is read."""
+
+    columns: Arrays
+    """The task's columns of a LeRobot dataset, with a row for each step."""
+    metrics: Arrays
+    """The task's metrics, with a row for each state."""
+    outcome: dict[str, Any]
+    """Its row in an evaluation report."""
+    variations: Arrays
+    """See `Task.variations`."""
+
+    @property
+    def solved(self) -> bool:
+        return self.outcome["solved"]
+
+
+@dataclass(frozen=True)
 class Episode:
     """Pictures, rewards and every dataset layout derive from this."""
 
@@ -21,6 +39,8 @@ class Episode:
     plans: list[dict[str, Any]]
     commit: str
     """Of the manipkit that played it."""
+    derived: Derived | None = None
+    """It is None until the episode is recorded, and in datasets of format 1."""
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -60,6 +80,27 @@ def outcome(task: Task, episode: Episode) -> dict[str, Any]:
 
 def is_solved(task: Task, episode: Episode) -> bool:
     return bool(task.solved(episode.states[1 if task.ends_on_success else -1 :]).any())
+
+
+def derived_of(task: Task, episode: Episode) -> Derived:
+    """Return what was derived when the episode was recorded, or else derive it now."""
+    return episode.derived or derive(task, episode)
+
+
+def derive(task: Task, episode: Episode) -> Derived:
+    """Work out all that a dataset holds of an episode beside its states, actions and pictures."""
+    before = episode.states[:-1]
+    after = episode.states[1:]
+    columns = {name: as_column(values) for name, values in task.record(before, after).items()}
+    columns["next.reward"] = task.reward(after).astype(np.float32)
+    columns["next.success"] = task.success(after)
+    return Derived(columns, task.metrics(episode.states), outcome(task, episode), task.variations(episode.states))
+
+
+def as_column(values: np.ndarray) -> np.ndarray:
+    """Flatten each step's values to float32. LeRobot stores a feature of one value as a scalar."""
+    rows = values.reshape(len(values), -1).astype(np.float32)
+    return rows[:, 0] if rows.shape[1] == 1 else rows
 
 
 def plan_rows(episode_index: int, episode: Episode) -> list[dict[str, Any]]:

@@ -12,6 +12,11 @@ from manipkit.world.task import Arrays, Task
 class Policy(ABC):
     """Batched: observations and actions have a row for each world."""
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The task's settings that it was made for, which are the defaults where it plays."""
+        return {}
+
     def see(self, task: Task, state: np.ndarray) -> Any:
         """What it acts on. A privileged policy takes more than the task's observation."""
         return task.observe(state)

@@ -1,57 +1,62 @@
-"""Proves episodes by simulating them again from their seeds and actions."""
+"""Plays stored actions again, open loop, from the start of each episode."""
 
-from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from manipkit.core.errors import IntegrityError
+from manipkit.core.records import shared_fields
 from manipkit.world.episode import Episode
 from manipkit.world.task import Task
 from manipkit.world.world import World
 
-# Replay is bit-exact on one version and platform. This allows for another's rounding.
-TOLERANCE = 1e-3
+
+class Difference(NamedTuple):
+    """The first place where simulated states leave the stored ones."""
+
+    step: int
+    field: str
+    simulated: np.ndarray
+    stored: np.ndarray
+
+    def __str__(self) -> str:
+        return f"after {self.step} steps, {self.field} is {self.simulated}, but {self.stored} is stored"
 
 
-def replay(task: Task, episodes: list[Episode]) -> list[Episode]:
-    """With the set-ups and states that their seeds and actions lead to."""
-    world, longest = World(task, len(episodes)), max(map(len, episodes))
-    setups = world.reset_all([episode.seed for episode in episodes])
-    # Shorter episodes repeat their last action, and those states are dropped.
-    actions = np.stack([each.actions[np.minimum(np.arange(longest), len(each) - 1)] for each in episodes], 1)
-    states = np.empty((longest + 1, len(episodes)), world.state.dtype)
-    states[0] = world.state
-    for step in range(longest):
-        world.step(actions[step])
-        states[step + 1] = world.state
-    return [
-        replace(episode, setup=setups[index], states=states[: len(episode) + 1, index].copy())
-        for index, episode in enumerate(episodes)
-    ]
+def replay(task: Task, episode: Episode) -> Episode:
+    """Return the episode with the states that its set-up and actions lead to on this machine."""
+    world = World(task, 1)
+    world.start([0], np.array([episode.setup]))
+    states = np.empty(len(episode) + 1, world.state.dtype)
+    states[0] = world.state[0]
+    for step, action in enumerate(episode.actions):
+        world.step(action[None])
+        states[step + 1] = world.state[0]
+    return replace(episode, states=states)
 
 
-def proved(task: Task, episodes: list[Episode]) -> list[Episode]:
-    """The same episodes, once their stored states have been shown to follow from their actions.
-
-    If the task's states hold more or less than was stored, such as a random look, the replayed ones are returned.
-    """
-    replays = replay(task, episodes)
-    for episode, again in zip(episodes, replays, strict=True):
-        for field, replayed, stored in _shared_fields(again.states, episode.states):
-            close = np.isclose(replayed, stored, rtol=0, atol=TOLERANCE, equal_nan=True)
-            if not close.all():
-                step = int(np.argwhere(~close)[0, 0])
-                raise IntegrityError(
-                    f"The episode with seed {episode.seed} does not replay: after {step} steps, {field} is "
-                    f"{replayed[step]}, but {stored[step]} is stored. The dataset is "
-                    f"damaged, or needs the manipkit that made it (commit {episode.commit})."
-                )
-    return episodes if replays[0].states.dtype.names == episodes[0].states.dtype.names else replays
+def first_difference(simulated: np.ndarray, stored: np.ndarray, tolerance: float) -> Difference | None:
+    """Find the earliest value that is more than `tolerance` off, in the fields that both series of states have."""
+    differences = []
+    for field in shared_fields(simulated, stored):
+        if simulated[field].dtype.names:
+            differences.append(first_difference(simulated[field], stored[field], tolerance))
+        elif not simulated[field].dtype.hasobject:
+            differences.append(difference_in(field, simulated, stored, tolerance))
+    return min(filter(None, differences), key=lambda difference: difference.step, default=None)
 
 
-def _shared_fields(first: np.ndarray, second: np.ndarray) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    for name in first.dtype.names or ():
-        if name in (second.dtype.names or ()):
-            parts = first[name], second[name]
-            yield from _shared_fields(*parts) if first[name].dtype.names else [(name, *parts)]
+def difference_in(field: str, simulated: np.ndarray, stored: np.ndarray, tolerance: float) -> Difference | None:
+    """Find the first state in which one field is more than `tolerance` off."""
+    if simulated[field].shape != stored[field].shape:
+        return Difference(0, field, simulated[field][0], stored[field][0])
+    is_off = are_off(simulated[field], stored[field], tolerance)
+    if not is_off.any():
+        return None
+    step = int(np.argwhere(is_off)[0, 0])
+    return Difference(step, field, simulated[field][step], stored[field][step])
+
+
+def are_off(simulated: np.ndarray, stored: np.ndarray, bound: float | np.ndarray) -> np.ndarray:
+    """Mark the values that differ by more than `bound`. Two NaNs agree."""
+    return ~np.isclose(simulated, stored, rtol=0, atol=bound, equal_nan=True)

@@ -27,7 +27,7 @@ def rollout(task: Task, policy: Policy, seeds: Sequence[int], horizon: int, unti
     states[0], observation = world.state, see(world.state)
     for step in range(horizon):
         # Rounded to the action space's type first, so that what is stored is what was obeyed.
-        actions[step] = world.checked(policy.act(observation))
+        actions[step] = task.obeyed(world.checked(policy.act(observation)))
         notes.append(policy.notes())
         world.step(actions[step])
         states[step + 1], observation = world.state, see(world.state)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from manipkit.core.seeding import Streams
 from manipkit.core.settings import Settings
 from manipkit.core.signals import Signal
 from manipkit.core.sizes import Size
+from manipkit.datasets.manifest import Feature, TaskDescription
 from manipkit.sim.base import Sim
 
 # LeRobot's float32 timestamps leave its tolerance not far beyond this.
@@ -20,6 +21,8 @@ LONGEST_EPISODE = 10_000
 Arrays = dict[str, np.ndarray]
 Until = Literal["solved", "horizon"]
 Observation = np.ndarray | dict[str, Any]
+Bounds = Mapping[str, float | np.ndarray]
+"""For fields of a state, how far each value may be off."""
 
 
 class Feed(NamedTuple):
@@ -53,6 +56,8 @@ class Task(ABC):
     """If not, an episode runs to its limit, and is judged by its last state."""
     ends_itself: ClassVar[bool] = False
     """If so, an episode runs until it is `aborted`, which is then no fault, and counts whole."""
+    is_carried: ClassVar[bool] = False
+    """If so, it was made from what a dataset carries, and only simulates and draws stored episodes."""
     averaged: ClassVar[tuple[str, ...]] = ()
     """Those of `measures` whose mean an evaluation reports."""
     milestones: ClassVar[tuple[str, ...]] = ()
@@ -132,6 +137,25 @@ class Task(ABC):
     def sample(self, streams: Streams, options: Mapping[str, Any]) -> np.ndarray:
         """One episode's set-up, as a single record for `Sim.reset`."""
 
+    def obeyed(self, actions: np.ndarray) -> np.ndarray:
+        """Return a policy's actions as they take effect, which is how they are stored."""
+        return actions
+
+    def step_bounds(self) -> Bounds:
+        """Say how far rounding may move the result of one step. It is empty if the sim cannot `resume`."""
+        return {}
+
+    def variations(self, states: np.ndarray) -> Arrays:
+        """Describe how one episode's physics and look differ from the scene's, for a dataset to keep.
+
+        Each array has a row for each state, or one row if it never changes.
+        """
+        return {}
+
+    def for_variations(self, variations: Arrays) -> Self:
+        """Return the task in which to prove and draw one stored episode, given what `variations` said of it."""
+        return self
+
     def command(self, state: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """What actions ask of the sim."""
         return actions
@@ -181,6 +205,24 @@ class Task(ABC):
 
     def feeds(self, size: Size | None) -> dict[str, Feed]:
         """The pictures that datasets store, by feature name, at this size or at their own."""
+        return {}
+
+    def description(self) -> TaskDescription:
+        """Describe what a dataset must know of it in order to outlive changes to it."""
+        recorded = {name: Feature(shape=signal.shape, names=signal.names) for name, signal in self.recorded.items()}
+        action = Feature(shape=self.action.shape, names=self.action.names)
+        return TaskDescription(
+            instruction=self.instruction,
+            robot=self.robot,
+            fps=self.fps,
+            horizon=self.horizon,
+            action=action,
+            recorded=recorded,
+            arm=None,
+        )
+
+    def scene_files(self) -> dict[str, Parcel]:
+        """Give the files that its `description` names, by name."""
         return {}
 
     def files(self) -> dict[str, Parcel]:

@@ -1,7 +1,7 @@
 """What a dataset layout defines."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -39,6 +39,13 @@ class Layout(ABC):
     @abstractmethod
     def encode(self, episode: Episode) -> Any:
         """The heavy work, done in a worker, which cannot know the episode's place."""
+
+    @abstractmethod
+    def read_encoded(self, root: Path, shard: int, episodes: Sequence[Episode]) -> Iterator[Any] | None:
+        """Give back what `encode` made of a committed shard's episodes, so that it can grow without drawing them again.
+
+        It returns None if the videos that this machine encodes could not be joined to the shard's.
+        """
 
     @abstractmethod
     def write_shard(self, stage: Stage, shard: int, entries: Iterable[Entry], recipe: Recipe) -> dict[str, Any]:

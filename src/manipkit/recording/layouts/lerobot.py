@@ -1,9 +1,10 @@
 """LeRobot v3.0: a data file and a video for each shard."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,11 +20,11 @@ from manipkit.datasets.arrow import from_column, read_table, to_column
 from manipkit.datasets.depth import DepthScale
 from manipkit.datasets.folder import Stage
 from manipkit.datasets.manifest import Manifest, Recipe, read_record
-from manipkit.datasets.parts import join_parts, write_part
+from manipkit.datasets.parts import join_parts, read_part, write_part
 from manipkit.datasets.stats import Stats, array_stats, picture_stats, streamed_stats
-from manipkit.datasets.video import Clip, Encoding, VideoWriter
+from manipkit.datasets.video import Clip, Encoding, VideoWriter, read_packets
 from manipkit.recording.layouts.base import Entry, Layout, SizeSpec
-from manipkit.world.episode import Episode, summarise
+from manipkit.world.episode import Episode, derived_of
 from manipkit.world.task import Arrays, Task
 
 # The official merge tool joins several episode tables without updating their references to themselves.
@@ -51,6 +52,13 @@ quantiles included.
 """
 
 
+class _Video(NamedTuple):
+    """One episode as one camera saw it."""
+
+    clip: Clip
+    stats: Stats
+
+
 class LeRobotLayout(Layout):
     default_until = "solved"
 
@@ -61,12 +69,23 @@ class LeRobotLayout(Layout):
             for name, feed in task.feeds(self.size).items()
         }
 
-    def encode(self, episode: Episode) -> dict[str, Clip]:
-        feeds = self.task.feeds(self.size)
-        return {
-            name: encoding.encode(frames(feeds[name], episode.states[:-1]))
-            for name, encoding in self._encodings.items()
-        }
+    def encode(self, episode: Episode) -> dict[str, _Video]:
+        feeds = self.task.for_variations(derived_of(self.task, episode).variations).feeds(self.size)
+        videos = {}
+        for name, encoding in self._encodings.items():
+            clip = encoding.encode(frames(feeds[name], episode.states[:-1]))
+            videos[name] = _Video(clip, picture_stats(clip.histogram, len(episode), encoding.levels))
+        return videos
+
+    def read_encoded(self, root: Path, shard: int, episodes: Sequence[Episode]) -> Iterator[dict[str, _Video]] | None:
+        position = lerobot.file_position(shard)
+        paths = {name: root / lerobot.VIDEO_PATH.format(video_key=name, **position) for name in self._encodings}
+        if not all(self._encodings[name].can_continue(path) for name, path in paths.items()):
+            return None
+        rows = read_part(root, "episodes", shard).to_pylist()
+        histograms = read_record(root, shard).totals
+        cameras = {name: _read_videos(name, path, rows, np.array(histograms[name])) for name, path in paths.items()}
+        return ({name: next(videos) for name, videos in cameras.items()} for _ in episodes)
 
     def write_shard(self, stage: Stage, shard: int, entries: Iterable[Entry], recipe: Recipe) -> dict[str, Any]:
         position, videos = lerobot.file_position(shard), {}
@@ -76,13 +95,14 @@ class LeRobotLayout(Layout):
                 path = stage.path(lerobot.VIDEO_PATH.format(video_key=name, **position))
                 videos[name] = open_files.enter_context(VideoWriter(path, encoding))
             for entry in entries:
-                rows.append(frame_columns(self.task, entry.episode, entry.index, entry.first_frame))
+                derived = derived_of(self.task, entry.episode)
+                rows.append(frame_columns(entry.episode, derived, self.task.fps, entry.index, entry.first_frame))
                 episodes.append(self._episode_row(entry, position, written))
                 stats.append({name: array_stats(values) for name, values in rows[-1].items()})
-                for name, clip in entry.encoded.items():
-                    stats[-1][name] = picture_stats(clip.histogram, len(entry.episode), self._encodings[name].levels)
-                    histograms[name] = histograms.get(name, 0) + clip.histogram
-                    videos[name].append(clip)
+                for name, video in entry.encoded.items():
+                    stats[-1][name] = video.stats
+                    histograms[name] = histograms.get(name, 0) + video.clip.histogram
+                    videos[name].append(video.clip)
                 written += len(entry.episode)
 
         data = {name: to_column(np.concatenate([each[name] for each in rows])) for name in rows[0]}
@@ -126,7 +146,7 @@ class LeRobotLayout(Layout):
         }
 
     def _episode_row(self, entry: Entry, position: dict[str, int], video_frame: int) -> dict[str, Any]:
-        summary, length = summarise(self.task, entry.episode), len(entry.episode)
+        length = len(entry.episode)
         videos = [f"videos/{name}" for name in entry.encoded]
         files = dict.fromkeys(["data", *videos], position) | {"meta/episodes": _EPISODES_FILE}
         window = {"from": video_frame / self.task.fps, "to": (video_frame + length) / self.task.fps}
@@ -138,9 +158,19 @@ class LeRobotLayout(Layout):
             "dataset_to_index": entry.first_frame + length,
             **{f"{kind}/{name}": value for kind, file in files.items() for name, value in file.items()},
             **{f"{video}/{end}_timestamp": time for video in videos for end, time in window.items()},
-            "seed": summary["seed"],
-            "solved": summary["solved"],
+            "seed": entry.episode.seed,
+            "solved": derived_of(self.task, entry.episode).solved,
         }
+
+
+def _read_videos(camera: str, path: Path, rows: list[dict[str, Any]], histogram: np.ndarray) -> Iterator[_Video]:
+    """Only the whole shard's histogram is stored. It goes with the first episode, which gives the same sum."""
+    packets = read_packets(path)
+    prefix = f"stats/{camera}/"
+    for row in rows:
+        stats = {key.removeprefix(prefix): np.array(value) for key, value in row.items() if key.startswith(prefix)}
+        yield _Video(Clip(list(itertools.islice(packets, row["length"])), histogram), stats)
+        histogram = np.zeros_like(histogram)
 
 
 def _episode_table(episodes: list[dict[str, Any]], stats: list[dict[str, Stats]]) -> pa.Table:

@@ -59,6 +59,17 @@ class PlanarSim:
         state["goal_pose"], block = pose, state["block_pose"]
         state["coverage"] = coverage(complex(*block[:2]), rotor(block[2]), complex(*pose[:2]), rotor(pose[2]))
 
+    def resume(self, states: np.ndarray) -> None:
+        self.state[:] = states
+        bodies = self._bodies
+        x, y, angle = self.state["block_pose"].T
+        bodies["pusher"] = self.state["pusher_pos"] @ (1, 1j)
+        bodies["pusher_vel"] = self.state["pusher_vel"] @ (1, 1j)
+        bodies["origin"] = x + 1j * y
+        bodies["angle"] = angle
+        bodies["turn"] = np.exp(1j * angle)
+        bodies["cog"] = bodies["origin"] + bodies["cog_body"] * bodies["turn"]
+
     def snapshot(self) -> tuple[np.ndarray, ...]:
         return self.state.copy(), self._bodies.copy(), self._contacts.copy()
 

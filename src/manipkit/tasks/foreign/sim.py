@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
-from isal import isal_zlib
 
 from manipkit.core.callables import describe_exception
 from manipkit.core.errors import UsageError
@@ -46,6 +45,9 @@ class ForeignSim:
             state["success"], state["tells_success"] = bool(success), state["tells_success"] or success is not None
             self._take(world, observation)
 
+    def resume(self, states: np.ndarray) -> None:
+        raise UsageError("Someone else's env cannot be put into a stored state.")
+
     def snapshot(self) -> Any:
         raise UsageError("The state of someone else's env cannot be saved.")
 
@@ -60,8 +62,8 @@ class ForeignSim:
             signal = task.pictures.get(name) or task.features[name][1]
             if np.shape(value) != signal.shape:
                 raise UsageError(f"{task.name} gave {name} of shape {np.shape(value)}, and not {signal.shape}.")
-            if name in task.pictures:  # Packed, since an episode of them may not fit in memory.
-                self.state[world][name] = isal_zlib.compress(np.asarray(value, np.uint8).tobytes(), 1)
+            if name in task.pictures:
+                self.state[world][name] = task.packed(name, np.asarray(value, np.uint8))
             elif name in task.recorded:
                 self.state[world][name] = value
 

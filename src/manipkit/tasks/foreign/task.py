@@ -1,6 +1,8 @@
 """What `collect` and `eval` need of an env that only has spaces."""
 
 import contextlib
+import math
+import numbers
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, Self
@@ -13,6 +15,7 @@ from PIL import Image
 
 from manipkit.core.callables import describe_exception, importable_env_id
 from manipkit.core.errors import UsageError
+from manipkit.core.privacy import refuse_withheld
 from manipkit.core.seeding import Streams
 from manipkit.core.settings import Settings
 from manipkit.core.signals import Signal
@@ -21,7 +24,6 @@ from manipkit.tasks.foreign.sim import RENDER, ForeignSim
 from manipkit.tasks.foreign.spaces import assembled, features_of, is_picture, signal_of
 from manipkit.world.task import LONGEST_EPISODE, Arrays, Feed, Task, Until
 
-_USUAL_FPS = 30
 _OUTCOME = [("reward", "f8"), ("return", "f8"), ("ended", "?"), ("success", "?"), ("tells_success", "?")]
 
 
@@ -31,6 +33,7 @@ class ForeignSettings(Settings):
     @classmethod
     def read(cls, keywords: Mapping[str, Any]) -> Self:
         """Only the env knows them."""
+        refuse_withheld(keywords)
         return cls(**keywords)
 
 
@@ -41,17 +44,20 @@ class ForeignTask(Task):
     ends_itself = True
     averaged = ("return", "tells_success")
 
-    def __init__(self, name: str, settings: Settings) -> None:
+    def __init__(self, name: str, settings: Settings, may_import: bool = True) -> None:
+        """Unless it `may_import`, the env must be registered already. A name that a dataset gives may not."""
         self.name, self.settings, self.robot = name, settings, name
+        self._may_import = may_import
         if (mode := dict(settings).get("render_mode")) not in (None, "rgb_array"):
             raise UsageError(f"The render_mode {mode!r} cannot be recorded. Give rgb_array, or none.")
         with contextlib.closing(self.make_env()) as env:
             self._space, self.features = env.observation_space, features_of(env.observation_space)
             self.action = signal_of(env.action_space, "action")
+            self._action_space = env.action_space
             self.pictures = {name: signal for name, (_, signal) in self.features.items() if is_picture(signal)}
             if mode:
                 self.pictures[RENDER] = self._rendered(env)
-            self.fps = max(round(env.metadata.get("render_fps") or _USUAL_FPS), 1)
+            self.fps = _rate_of(env)
             self.horizon = min((env.spec and env.spec.max_episode_steps) or LONGEST_EPISODE, LONGEST_EPISODE)
             self.instruction = str(getattr(env.unwrapped, "task_description", None) or f"Play {name}.")
         self.observation = {name: signal for name, (_, signal) in self.features.items()}
@@ -65,10 +71,32 @@ class ForeignTask(Task):
         return "horizon"
 
     def make_env(self) -> gym.Env:
+        module, _, registered_id = self.name.rpartition(":")
         try:
-            return gym.make(importable_env_id(self.name), disable_env_checker=True, **dict(self.settings))
+            env_id = importable_env_id(self.name) if self._may_import else registered_id
+            return gym.make(env_id, disable_env_checker=True, **dict(self.settings))
         except Exception as error:
+            if isinstance(error, gym.error.UnregisteredEnv) and not self._may_import:
+                guess = module or ("/" in registered_id and registered_id.partition("/")[0]) or "MODULE"
+                raise UsageError(
+                    f"The dataset is of the env {self.name!r}, which is not registered, and nothing is imported on a "
+                    f"dataset's word. If you trust the module that registers it, name it with --import {guess!r}."
+                ) from None
             raise UsageError(f"Could not make {self.name}: {describe_exception(error)}") from error
+
+    def takes_large_seeds(self) -> bool:
+        """Whether it can be reset with a seed of more than 32 bits, which NumPy's RandomState cannot."""
+        with contextlib.closing(self.make_env()) as env:
+            try:
+                env.reset(seed=2**52)
+            except Exception:
+                return False
+        return True
+
+    def obeyed(self, actions: np.ndarray) -> np.ndarray:
+        """An env may clip what lies outside its action space without a word, so it is sent nothing that does."""
+        space = self._action_space
+        return actions.clip(space.low, space.high) if isinstance(space, gym.spaces.Box) else actions
 
     def make_sim(self, worlds: int) -> ForeignSim:
         return ForeignSim(self, worlds)
@@ -117,6 +145,13 @@ class ForeignTask(Task):
         }
         return {name: Feed(own, partial(self._resized, name, own)) for name, own in sizes.items()}
 
+    def packed(self, name: str, picture: np.ndarray) -> bytes:
+        """Compress a picture for a state to hold, since an episode of them may not fit in memory."""
+        height, width, _ = self.pictures[name].shape
+        if picture.shape[:2] != (height, width):
+            picture = np.asarray(Image.fromarray(picture).resize((width, height)))
+        return isal_zlib.compress(picture.tobytes(), 1)
+
     def _rendered(self, env: gym.Env) -> Signal:
         try:
             env.reset(seed=0)
@@ -139,3 +174,19 @@ class ForeignTask(Task):
 
     def _resized(self, name: str, size: Size, state: np.ndarray) -> np.ndarray:
         return np.array([Image.fromarray(each).resize(size) for each in self._unpacked(name, state)])
+
+
+def _rate_of(env: gym.Env) -> int:
+    """Find how many steps it takes in a second, or 0 if it does not say.
+
+    Some envs call their physics substep `dt`, and then `render_fps` is the rate. Others draw at a rate that has
+    nothing to do with their steps, and then `dt` is the step.
+    """
+    render_fps = env.metadata.get("render_fps") or 0
+    step_s = getattr(env.unwrapped, "dt", None)
+    if not isinstance(step_s, numbers.Real) or not 0 < float(step_s) < math.inf:
+        return max(round(render_fps), 1) if render_fps else 0
+    rate = 1 / float(step_s)
+    substeps = rate / render_fps if render_fps else 0
+    is_substep = substeps > 1.5 and math.isclose(substeps, round(substeps), rel_tol=0.01)
+    return max(round(render_fps if is_substep else rate), 1)

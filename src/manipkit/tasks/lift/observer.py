@@ -94,10 +94,14 @@ class LiftObserver(Observer):
         return _joined(parts)
 
     def recorded(self) -> dict[str, Signal]:
-        return {"observation.state": Signal.joined(self.robot_signals), "goal": _GOAL, "next_goal": _GOAL}
+        """The goal is part of the state, since that is the only vector that every LeRobot policy is given."""
+        state = Signal.joined(self.robot_signals | {"goal": _GOAL})
+        return {"observation.state": state, "goal": _GOAL, "next_goal": _GOAL}
 
     def record(self, before: np.ndarray, after: np.ndarray) -> Arrays:
-        return {"observation.state": self._proprio(before), "goal": self._goal(before), "next_goal": self._goal(after)}
+        goal = self._goal(before)
+        state = np.hstack([self._proprio(before), goal])
+        return {"observation.state": state, "goal": goal, "next_goal": self._goal(after)}
 
     def _pictures(self) -> dict[str, str]:
         """The wrist's, and that of any camera that was added, or that `cameras` names."""

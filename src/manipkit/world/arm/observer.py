@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -53,6 +54,14 @@ class Observer:
         }
         self._commands = [name for name, signal in task.signals.items() if signal.source == COMMAND]
         self._scene_signals = {name: signal for name, signal in task.signals.items() if not signal.privileged}
+
+    def for_task(self, task: ArmTask) -> Self:
+        """Copy it for a copy of its task. The two share their renderer."""
+        observer = copy.copy(self)
+        observer._task = task
+        if self.cameras:
+            observer.vision = self.vision
+        return observer
 
     def known_cameras(self) -> dict[str, dict[str, Any]]:
         return {name: own | self._task.cameras.get(name, {}) for name, own in STANDARD.items()}
@@ -190,11 +199,16 @@ class Observer:
         return {name: signals for name, signals in columns.items() if signals}
 
     def scene(self, state: np.ndarray) -> Scene:
+        scene = self.undressed_scene(state)
+        self._task.dress(state, scene)
+        return scene
+
+    def undressed_scene(self, state: np.ndarray) -> Scene:
+        """Pose the scene, with each world's own sizes and with the nominal look."""
         scene = self.vision.scene(state["qpos"], state["mocap"])
         for (field, index), values in self._task.parameters(state).items() if self._task.live_model is None else ():
             if field in ("geom_size", "geom_pos") and (slot := self.vision.renderer.slots(index)) >= 0:
                 scene.geoms[field.removeprefix("geom_")][:, slot] = values
-        self._task.dress(state, scene)
         return scene
 
     def feeds(self, size: Size | None) -> dict[str, Feed]:

@@ -1,17 +1,18 @@
 """A task's compiled scene, with the arm's kinematics and controller, and the records that describe its worlds."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from manipkit.control.chain import Chain
-from manipkit.control.controllers import CONTROL_HZ, CONTROLLERS, Plant
+from manipkit.control.controllers import CONTROLLERS, Plant
 from manipkit.core import poses
 from manipkit.render.spatial.skeleton import Skeleton
 from manipkit.robots import gripper
 from manipkit.robots.arms import load_arm
-from manipkit.robots.cell import BASE, TABLE_HEIGHT, TOOL_PREFIX, TOOL_SITE, build_cell
-from manipkit.world.arm.home import find_home
+from manipkit.robots.cell import BASE, TABLE_HEIGHT, TOOL_PREFIX, TOOL_SITE, Cell, build_cell
+from manipkit.robots.cell_source import CellSource
 from manipkit.world.arm.settings import ArmSettings
 
 _CLEARANCE_M = {"pusher": 0.012, "gripper": 0.023}  # From the tool's site down to the table.
@@ -20,9 +21,20 @@ Fields = list[tuple[Any, ...]]
 
 
 class Rig:
-    def __init__(self, settings: ArmSettings, tool: str, objects: str, home_pose: np.ndarray, rotates: bool):
-        self.arm = load_arm(settings.arm_mjcf, settings.arm_joints, settings.arm_tool_site)
-        cell = build_cell(self.arm, tool, objects, 1 / (CONTROL_HZ * settings.frame_skip))
+    def __init__(
+        self,
+        settings: ArmSettings,
+        source: CellSource,
+        tool: str,
+        rotates: bool,
+        fps: int,
+        find_home: Callable[[Cell, Chain], np.ndarray],
+    ) -> None:
+        """Compile the cell. `find_home` gives the joint positions in which episodes start."""
+        self.source = source
+        self.fps = fps
+        self.arm = load_arm(source.arm, settings.arm_mjcf, settings.arm_joints, settings.arm_tool_site)
+        cell = build_cell(self.arm, source, 1 / (fps * settings.frame_skip))
         self.spec, self.model, self.is_robot = cell.spec, cell.model, cell.is_robot
         model, self.base, self.has_gripper = cell.model, self.mocap(BASE), tool == "gripper"
         self.mounts = {model.body(body).name: body for body in range(model.nbody)}
@@ -39,12 +51,11 @@ class Rig:
         self._qvel = {joint.name: slice(joint.dofadr[0], joint.dofadr[0] + len(joint.damping)) for joint in joints}
 
         self.chain, self._skeleton = Chain(model, BASE, cell.joints, TOOL_SITE), Skeleton(model)
-        # A rod is the same at any roll, which gives the wrist more room.
-        self.home = find_home(cell, self.chain, home_pose, any_roll=not self.has_gripper)
+        self.home = find_home(cell, self.chain)
         self.home_pose_base = self.chain.tool_pose(self.home[None])[0]
 
         lowest = TABLE_HEIGHT + _CLEARANCE_M[tool] - model.body(BASE).pos[2]
-        plant = Plant(model, self.chain, cell.joints, self.joint_names, cell.actuators, self.home, rotates, lowest)
+        plant = Plant(model, self.chain, cell.joints, self.joint_names, cell.actuators, self.home, rotates, lowest, fps)
         self.controller, self._actuators = CONTROLLERS[settings.action_mode](plant), cell.actuators
         self.action_names = self.controller.names + ("gripper",) * self.has_gripper
         self._longest_delay = settings.action_delay[1]

@@ -21,7 +21,7 @@ def _ordered(bounds: tuple[int, int]) -> tuple[int, int]:
     return bounds
 
 
-def _as_plain(given: Any) -> Any:
+def as_plain(given: Any) -> Any:
     """Arrays become lists, so that a dataset can store it as JSON."""
     return map_leaves(
         lambda leaf: np.asarray(leaf).tolist() if isinstance(leaf, np.ndarray | np.generic | tuple) else leaf,
@@ -48,7 +48,7 @@ class ArmSettings(Settings):
     )
     observation_noise: float = Field(0.0, ge=0, le=100, description="a factor from 0 to 100 on the standard noise")
     obs_mode: ObsMode = Field("default", description=f"one of {', '.join(get_args(ObsMode))}")
-    camera_cfgs: Annotated[dict[str, Any], BeforeValidator(_as_plain)] = Field(
+    camera_cfgs: Annotated[dict[str, Any], BeforeValidator(as_plain)] = Field(
         {}, description="a dict of camera settings"
     )
     cameras: Names = Field(None, description="a list of camera names")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from manipkit.core import poses
+from manipkit.core.records import shared_fields
 from manipkit.sim.mujoco.physics import Physics
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ class ArmSim:
     def reset(self, worlds: np.ndarray, setups: np.ndarray) -> None:
         physics = self.physics
         fresh: np.ndarray = np.zeros(len(worlds), self.state.dtype)
-        for name in setups.dtype.names or ():
+        for name in shared_fields(fresh, setups):
             fresh[name] = setups[name]
         physics.clear(worlds, self._task.parameters(setups))
         physics.qpos[worlds] = setups["qpos"]
@@ -36,13 +37,19 @@ class ArmSim:
     def step(self, commands: np.ndarray) -> None:
         state, actions = self.state, self.state["actions"]
         actions[:, 1:] = actions[:, :-1]
-        actions[:, 0] = commands.clip(-1, 1)
+        actions[:, 0] = self._task.obeyed(commands)
         self.physics.ctrl[:] = self._task.rig.controls(state, actions[self._worlds, state["delay"]])
         state["unstable"] |= self.physics.step(self._task.settings.frame_skip)
         state["step"] += 1
         state["sensors"][:, : self.physics.sensordata.shape[1]] = self.physics.sensordata
         self._refresh()
         self._task.track(state)
+
+    def resume(self, states: np.ndarray) -> None:
+        for name in shared_fields(self.state, states):
+            self.state[name] = states[name]
+        self.physics.qpos[:] = states["qpos"]
+        self.physics.qvel[:] = states["qvel"]
 
     def adopt_changes(self) -> None:
         """Someone has written to the physics. The targets go with an arm that was moved, or it would spring back."""

@@ -3,31 +3,40 @@
 import contextlib
 import functools
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import mujoco
 import numpy as np
 
+from manipkit.control.chain import Chain
 from manipkit.control.controllers import CONTROL_HZ
 from manipkit.core import poses
+from manipkit.core.errors import UsageError, check_count
 from manipkit.core.extras import require
 from manipkit.core.parcels import Parcel
 from manipkit.core.seeding import Streams
 from manipkit.core.signals import Signal
 from manipkit.core.sizes import Size
+from manipkit.datasets.manifest import PRIVATE_SCENE, ArmDescription, TaskDescription
 from manipkit.render.splats.scan import scan_file
 from manipkit.robots import gripper
+from manipkit.robots.cell import Cell
+from manipkit.robots.cell_source import CellSource
 from manipkit.sense.vision import Scene
 from manipkit.sim.mujoco.physics import BatchPhysics, Parameters
+from manipkit.world.arm import variations
+from manipkit.world.arm.bounds import step_bounds
+from manipkit.world.arm.home import find_home
 from manipkit.world.arm.observer import Observer
 from manipkit.world.arm.rig import Fields, Rig
 from manipkit.world.arm.scenery import SCAN_SETTINGS, Scenery
-from manipkit.world.arm.settings import ArmSettings
+from manipkit.world.arm.settings import ArmSettings, as_plain
 from manipkit.world.arm.sim import ArmSim
-from manipkit.world.task import Arrays, Feed, Observation, Task
+from manipkit.world.task import Arrays, Bounds, Feed, Observation, Task
 
 GOAL = "goal"
+HIGHEST_FPS = 1000
 POINTING_DOWN = np.array([0.0, 1.0, 0.0, 0.0])
 
 
@@ -61,7 +70,8 @@ class ArmTask(Task):
         self.settings = settings
         if self.uses_a_device:
             require("gpu", "The warp backend", "mujoco_warp")
-        self.rig = Rig(settings, self.tool, self.objects(), poses.pose(self.home_base, self.home_axes), self.rotates)
+        check_count(f"The fps of {type(self).__name__}", self.fps, 1, HIGHEST_FPS)
+        self.rig = Rig(settings, self._cell_source(), self.tool, self.rotates, self.fps, self._find_home)
         self.robot, self.state_type = self.rig.arm.name, self.rig.state_type(self.episode_fields())
         self._nominal = self.rig.nominal_setup(self.episode_fields())
         names, unit = self.rig.action_names, self.rig.controller.unit
@@ -124,7 +134,21 @@ class ArmTask(Task):
     def annotate(self, scene: Scene) -> None:
         """Show what people should see in `render`, and cameras should not."""
 
+    def obeyed(self, actions: np.ndarray) -> np.ndarray:
+        return actions.clip(-1, 1)
+
+    def step_bounds(self) -> Bounds:
+        return step_bounds(self.rig)
+
+    def variations(self, states: np.ndarray) -> Arrays:
+        described = variations.of_parameters(self.rig.model, self.parameters(states), len(states))
+        if type(self).dress is not ArmTask.dress:
+            described |= variations.of_appearance(self.observer.undressed_scene(states), self.observer.scene(states))
+        return described
+
     def make_sim(self, worlds: int) -> ArmSim:
+        if self.fps != self.rig.fps:
+            raise UsageError(f"{type(self).__name__} changed its fps after its scene was built. Set it on the class.")
         if self.settings.backend == "cpu":
             return ArmSim(self, BatchPhysics(self.rig.model, worlds))
         from manipkit.sim.warp.physics import WarpPhysics
@@ -195,6 +219,23 @@ class ArmTask(Task):
     def info(self, state: np.ndarray) -> Arrays:
         return {"invalid": self.aborted(state)}
 
+    def description(self) -> TaskDescription:
+        (scene,) = self.scene_files()
+        cameras = as_plain(self.observer.known_cameras())
+        arm = ArmDescription(
+            tool=self.tool, rotates=self.rotates, home=self.rig.home.tolist(), cameras=cameras, scene=scene
+        )
+        return super().description().model_copy(update={"arm": arm})
+
+    def scene_files(self) -> dict[str, Parcel]:
+        stem = PRIVATE_SCENE if self.rig.source.has_meshes_or_files else "scene"
+        return {self.scene_file.name(stem): self.scene_file}
+
+    @functools.cached_property
+    def scene_file(self) -> Parcel:
+        """Its cell's source, as a dataset carries it."""
+        return Parcel.of_bytes(self.rig.source.archive(), ".zip")
+
     def files(self) -> dict[str, Parcel]:
         files = {"arm_mjcf": self.rig.arm.bundle, "splat": self.scenery and self.scenery.file}
         return {key: file for key, file in files.items() if file}
@@ -202,14 +243,25 @@ class ArmTask(Task):
     def render(self, state: np.ndarray) -> np.ndarray:
         return self.observer.render(state)
 
+    def _cell_source(self) -> CellSource:
+        return CellSource.of(self.tool, self.objects())
+
+    def _find_home(self, cell: Cell, chain: Chain) -> np.ndarray:
+        # A rod is the same at any roll, which gives the wrist more room.
+        return find_home(cell, chain, poses.pose(self.home_base, self.home_axes), any_roll=self.tool != "gripper")
+
+
+def rebuilt(make: Callable[[Any], ArmTask], settings: ArmSettings, arm: Parcel | None, scan: Parcel | None) -> ArmTask:
+    """Make a task again in a worker. Its files come along, since the worker may be on another machine."""
+    with arm.on_disk() if arm else contextlib.nullcontext() as path:
+        task = make(settings.model_copy(update={"arm_mjcf": path and str(path), "splat": None}))
+    task.settings = settings
+    task.scenery = Scenery(settings, task.rig.model, scan) if scan else None
+    return task
+
 
 def _rebuilt(task_type: type[ArmTask], stated: str, arm: Parcel | None, scan: Parcel | None) -> ArmTask:
-    """The files come along, since the worker may be on another machine."""
-    settings = task_type.settings_type.model_validate_json(stated)
-    with arm.on_disk() if arm else contextlib.nullcontext() as path:
-        task = task_type(settings.model_copy(update={"arm_mjcf": path and str(path), "splat": None}))
-    task.settings, task.scenery = settings, Scenery(settings, task.rig.model, scan) if scan else None
-    return task
+    return rebuilt(task_type, task_type.settings_type.model_validate_json(stated), arm, scan)
 
 
 @functools.lru_cache(4)

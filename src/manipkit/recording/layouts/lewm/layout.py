@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -23,10 +23,10 @@ from manipkit.datasets.lerobot import INFO_PATH
 from manipkit.datasets.lewm import schema
 from manipkit.datasets.lewm.h5 import assemble_h5
 from manipkit.datasets.lewm.pd_replay import first_pd_error
-from manipkit.datasets.manifest import Manifest, Recipe
+from manipkit.datasets.manifest import SHARD_EPISODES, Manifest, Recipe
 from manipkit.datasets.parts import join_parts, write_part
 from manipkit.datasets.png import encode_png
-from manipkit.datasets.video import Clip, Encoding, VideoWriter
+from manipkit.datasets.video import Clip, Encoding, VideoWriter, read_packets
 from manipkit.recording.layouts.base import Entry, Layout, SizeSpec
 from manipkit.recording.layouts.lewm import description
 from manipkit.recording.layouts.lewm.narrative import narrate
@@ -43,7 +43,7 @@ _ENCODING = Encoding(_VIDEO_SIZE, PushT.fps)
 class _Encoded:
     clip: Clip
     pictures: dict[str, list[bytes]]
-    """For each config, a PNG for each state."""
+    """For each config, a PNG for each row, and perhaps one for the last state."""
     goals: dict[str, bytes]
 
 
@@ -76,6 +76,12 @@ class LeWMLayout(Layout):
             pass
         goals = {name: encode_png(goal_picture(self.task, episode, size)) for name, size in schema.CONFIGS.items()}
         return _Encoded(clip, pictures, goals)
+
+    def read_encoded(self, root: Path, shard: int, episodes: Sequence[Episode]) -> Iterator[_Encoded] | None:
+        first = shard * SHARD_EPISODES
+        if not _ENCODING.can_continue(root / schema.VIDEO_PATH.format(episode=first)):
+            return None
+        return (_read_encoded(root, index) for index in range(first, first + len(episodes)))
 
     def write_shard(self, stage: Stage, shard: int, entries: Iterable[Entry], recipe: Recipe) -> dict[str, Any]:
         tables: dict[str, list[dict[str, Any]]] = {name: [] for name in schema.TABLE_SCHEMAS}
@@ -119,6 +125,19 @@ class LeWMLayout(Layout):
             stage.path(goal_path).write_bytes(entry.encoded.goals[config])
         with VideoWriter(stage.path(schema.VIDEO_PATH.format(episode=entry.index)), _ENCODING) as video:
             video.append(entry.encoded.clip)
+
+
+def _read_encoded(root: Path, episode: int) -> _Encoded:
+    shard, row_group = divmod(episode, SHARD_EPISODES)
+    pictures = {}
+    goals = {}
+    for config, size in schema.CONFIGS.items():
+        with pq.ParquetFile(root / schema.FRAMES_PATH.format(config=config, shard=shard)) as file:
+            pixels = file.read_row_group(row_group, ["pixels"], use_threads=False)["pixels"]
+        pictures[config] = pixels.combine_chunks().field("bytes").to_pylist()
+        goals[config] = (root / schema.GOAL_PATH.format(episode=episode, side=size.width)).read_bytes()
+    packets = list(read_packets(root / schema.VIDEO_PATH.format(episode=episode)))
+    return _Encoded(Clip(packets, histogram=np.empty(0)), pictures, goals)
 
 
 def _check_pd_law(entry: Entry, columns: Arrays) -> None:

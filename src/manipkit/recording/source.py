@@ -1,0 +1,44 @@
+"""Where a recording's episodes come from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from manipkit.core.errors import UsageError
+from manipkit.core.maths_library import maths_fingerprint
+from manipkit.datasets.manifest import Manifest
+from manipkit.tasks.changes import task_change
+from manipkit.tasks.stored import stored_settings
+from manipkit.world.episode import Episode
+from manipkit.world.jobs import Job, Pace
+from manipkit.world.task import Task
+
+
+class Source(ABC):
+    """A policy, another dataset, or a person."""
+
+    @abstractmethod
+    def refuse_to_mix(self, root: Path, manifest: Manifest) -> None:
+        """Raise unless the episodes that the folder holds are ones that this source would have given."""
+
+    @abstractmethod
+    def jobs(self, held: int, last: Episode | None, pace: Pace) -> Iterable[Job | None]:
+        """Yield the jobs that make the episodes after the `held` ones, which end with `last`, and any `PAUSE`."""
+
+    def options(self, task: Task) -> dict[str, Any]:
+        """Give the task's settings that differ from its defaults."""
+        return stored_settings(task, without_defaults=True)
+
+    def sign(self, manifest: Manifest) -> None:
+        """Note in the manifest how the episodes that it has given were made."""
+        manifest.maths = sorted({*manifest.maths, maths_fingerprint()})
+
+
+def refuse_another_task(task: Task, root: Path, manifest: Manifest) -> None:
+    """Refuse to add to a dataset whose task has been edited since."""
+    change = task_change(task, root, manifest)
+    if change:
+        raise UsageError(
+            f"The task {manifest.recipe.task} has changed since {root} was recorded: {change}. Give another folder."
+        )

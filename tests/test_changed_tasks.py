@@ -1,0 +1,153 @@
+"""A dataset outlives changes to its task, and is never extended by the changed one."""
+
+import os
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import manipkit
+from manipkit.tasks import push_puck
+from manipkit.tasks.lift import bottle
+from manipkit.tasks.lift.task import LiftBottle
+from manipkit.tasks.push_puck import PushPuck
+from tests.helpers import assert_same_content, cli, snapshot
+
+SAMPLES = Path(__file__).parent / "samples"
+SMALL = {"size": 32, "workers": 1}
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    root = tmp_path_factory.mktemp("recorded")
+    for task in "push-puck", "lift-bottle":
+        manipkit.collect(task, root / task, episodes=1, **SMALL)
+    return root
+
+
+def in_scene(old, new):
+    assert old in push_puck._OBJECTS
+    return "push-puck", push_puck, "_OBJECTS", push_puck._OBJECTS.replace(old, new)
+
+
+def heavier_bottles(rig, bottles, parameters=bottle.parameters):
+    return {key: 2 * values if key[0] == "body_mass" else values for key, values in parameters(rig, bottles).items()}
+
+
+BALL = '<body pos="0.2 0.3 0.8"><freejoint name="ball"/><geom size="0.02"/></body>'
+CHANGES = {
+    "its scene has another": in_scene('size="0.035 0.015"', 'size="0.045 0.015"'),
+    "geom_rgba": in_scene("0.8 0.15 0.12", "0.1 0.15 0.9"),
+    "other parts": in_scene("<worldbody>", f"<worldbody>{BALL}"),
+    "starts with another mocap": ("push-puck", push_puck, "_PUSH_LENGTHS", (0.1, 0.2)),
+    "another next.reward": ("push-puck", PushPuck, "rewards", lambda _, state: {"none": np.zeros(len(state))}),
+    "judged otherwise": ("push-puck", PushPuck, "success", lambda _, state: np.zeros(len(state), bool)),
+    "instruction": ("push-puck", PushPuck, "instruction", "Push it."),
+    "another pose": ("push-puck", PushPuck, "home_base", (0.45, 0.0, 0.12)),
+    "fps is 30": ("push-puck", PushPuck, "fps", 30),
+    "cameras": ("push-puck", PushPuck, "cameras", {"base_camera": {"fov": 1.0}}),
+    "body_mass": ("lift-bottle", bottle, "parameters", heavier_bottles),
+    "geoms/rgba": ("lift-bottle", LiftBottle, "dress", lambda *_: None),
+}
+
+
+@pytest.mark.parametrize("named", CHANGES)
+def test_a_dataset_outlives_a_change_to_its_task_and_is_not_extended(named, recorded, tmp_path, monkeypatch):
+    task, *change = CHANGES[named]
+    root = shutil.copytree(recorded / task, tmp_path / "set")
+    monkeypatch.setattr(*change)
+
+    result = manipkit.validate(root, replay=True, strict=True, workers=1)
+    assert (result["ok"], result["proof"]) == (True, "bit-exact")
+    assert [finding["code"] for finding in result["findings"]] == ["task-changed"]
+    manipkit.export(root, tmp_path / "out", workers=1)
+    assert_same_content(tmp_path / "out", root)
+    with pytest.raises(manipkit.UsageError, match=f"has changed since.*{named}"):
+        manipkit.collect(task, root, episodes=2, **SMALL)
+    assert snapshot(root) == snapshot(recorded / task)
+
+
+def test_new_cameras_see_the_scene_as_it_was(recorded, tmp_path, monkeypatch):
+    settings = {"cameras": "overview", "obs_mode": "rgbd"}
+    manipkit.collect("push-puck", tmp_path / "then", episodes=1, settings=settings, **SMALL)
+    monkeypatch.setattr(*CHANGES["geom_rgba"][1:])
+    manipkit.export(recorded / "push-puck", tmp_path / "now", settings=settings, workers=1)
+    assert_same_content(tmp_path / "now", tmp_path / "then")
+
+
+def test_format_1_is_not_drawn_in_a_scene_where_it_did_not_happen(tmp_path, monkeypatch):
+    monkeypatch.setattr(*CHANGES["its scene has another"][1:])
+    with pytest.raises(manipkit.IntegrityError, match="carries no scene"):
+        manipkit.export(SAMPLES / "v1-whole-push-puck", tmp_path / "out", workers=1)
+    root = shutil.copytree(SAMPLES / "v1-whole-push-puck", tmp_path / "set")
+    with pytest.raises(manipkit.UsageError, match="has changed since"):
+        manipkit.collect("push-puck", root, episodes=4, size=16, workers=1)
+
+
+PLUGIN = """
+from pathlib import Path
+
+from manipkit.tasks.push_puck import PushPuck
+from manipkit.world.arm.settings import ArmSettings
+
+
+class Settings(ArmSettings):
+    folder: str = str(Path(__file__).parent)
+
+
+class Nudge(PushPuck):
+    settings_type = Settings
+
+    def objects(self):
+        more = f'<include file="{self.settings.folder}/parts/badge.xml"/></mujoco>'
+        return super().objects().replace("</mujoco>", more).replace("0.035 0.015", "SIZE")
+
+    def dress(self, state, scene):
+        scene.geoms["rgba"][..., 0] = (state["step"][:, None] % 10) / 10
+"""
+BADGE = """
+<mujoco>
+  <asset><mesh file="badge.obj"/></asset>
+  <worldbody><geom type="mesh" mesh="badge" pos="0.1 0.1 0.75" contype="0" conaffinity="0"/></worldbody>
+</mujoco>
+"""
+ENTRY = """
+NUDGE = {"summary": "A nudge.", "envs": {"acme/Nudge-v0": "acme_task:Nudge"}, "max_episode_steps": 200,
+         "expert": "manipkit.policies.arm.push_puck:PushPuckExpert"}
+"""
+
+
+def test_a_plug_ins_dataset_outlives_its_scene_and_the_plug_in_itself(tmp_path):
+    package = tmp_path / "package"
+    files = {
+        "acme_task.py": PLUGIN.replace("SIZE", "0.035 0.015"),
+        "acme_entry.py": ENTRY,
+        "parts/badge.xml": BADGE,
+        "parts/badge.obj": (SAMPLES / "arm/meshes/badge.obj").read_text(),
+        "acme-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: acme\nVersion: 1\n",
+        "acme-1.dist-info/entry_points.txt": "[manipkit.tasks]\nnudge=acme_entry:NUDGE\n",
+    }
+    for name, text in files.items():
+        (package / name).parent.mkdir(parents=True, exist_ok=True)
+        (package / name).write_text(text)
+    search_path = os.pathsep.join([str(package), *filter(None, [os.environ.get("PYTHONPATH")])])
+    installed = os.environ | {"PYTHONPATH": search_path, "PYTHONDONTWRITEBYTECODE": "1"}
+    root = tmp_path / "set"
+    assert cli("collect", "nudge", root, "--episodes=3", "--size=32", env=installed).returncode == 0
+    assert not any(tmp_path.name.encode() in content for content in snapshot(root).values())
+    with zipfile.ZipFile(next(root.glob("meta/manipkit/scene-with-meshes-*"))) as scene:
+        assert files["parts/badge.obj"].encode() in map(scene.read, scene.namelist())
+
+    (package / "acme_task.py").write_text(PLUGIN.replace("SIZE", "0.05 0.02"))
+    proved = cli("validate", root, "--replay", env=installed)
+    assert (proved.returncode, "task-changed" in proved.stdout, "bit-exact" in proved.stdout) == (0, True, True)
+    assert cli("export", root, tmp_path / "changed", env=installed).returncode == 0
+    assert_same_content(tmp_path / "changed", root)
+
+    shutil.rmtree(package)
+    assert manipkit.validate(root, replay=True)["proof"] == "bit-exact"
+    manipkit.export(root, tmp_path / "removed")
+    assert_same_content(tmp_path / "removed", root)
+    assert manipkit.report(root, tmp_path / "page.html")["ok"]
