@@ -49,7 +49,7 @@ CHANGES = {
     "fps is 30": ("push-puck", PushPuck, "fps", 30),
     "cameras": ("push-puck", PushPuck, "cameras", {"base_camera": {"fov": 1.0}}),
     "body_mass": ("lift-bottle", bottle, "parameters", heavier_bottles),
-    "geoms/rgba": ("lift-bottle", LiftBottle, "dress", lambda *_: None),
+    "gets another": ("lift-bottle", LiftBottle, "dress", lambda *_: None),
 }
 
 
