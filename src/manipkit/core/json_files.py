@@ -7,15 +7,17 @@ from typing import Any, TypeVar
 import pydantic
 
 from manipkit.core.errors import UsageError
+from manipkit.core.paths import write_atomically
 
 Model = TypeVar("Model", bound=pydantic.BaseModel)
 
 
 def write_json(path: Path, content: Any) -> None:
+    """Write a pydantic model or plain data as JSON, whole or not at all."""
     if isinstance(content, pydantic.BaseModel):
         content = content.model_dump(mode="json")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", newline="\n")
+    text = json.dumps(content, indent=2, allow_nan=False) + "\n"
+    write_atomically(path, text.encode())
 
 
 def read_model(path: Path, model: type[Model], mend: str = "Restore it from a copy, or make it again.") -> Model:

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from manipkit.core.paths import output_file, refuse_inside
+from manipkit.core.paths import output_file, refuse_inside, write_atomically
 from manipkit.core.progress import Progress, silent
 from manipkit.datasets.hub import dataset_name, dataset_path
 from manipkit.reports import acceptance
@@ -48,8 +48,7 @@ def report(
         plots=figures,
         strips=strips(digest),
     )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(page, "utf-8", errors="replace")
+    write_atomically(path, page.encode("utf-8", errors="replace"))
     rows = [dataclasses.asdict(comparison) for comparison in comparisons]
     ok, differences = not any(row["shifted"] for row in rows), pairing.differences if pairing else []
     return {"ok": ok, "path": str(path), "comparisons": rows, "differences": differences}
