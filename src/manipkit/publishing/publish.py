@@ -1,6 +1,5 @@
 """`manipkit publish`."""
 
-import contextlib
 import os
 import tempfile
 from pathlib import Path
@@ -10,15 +9,15 @@ from manipkit.core.errors import UsageError
 from manipkit.core.extras import require
 from manipkit.core.paths import user_path
 from manipkit.core.progress import Progress, silent
-from manipkit.datasets.hub import SCHEME, talking_to_hub
-from manipkit.datasets.lerobot import INFO_PATH
-from manipkit.datasets.manifest import OWN_FOLDER
-from manipkit.publishing.contents import own_and_other_files
+from manipkit.datasets.hub import VERSION_TAGS, repository_name, talking_to_hub
+from manipkit.datasets.reader.dataset import Dataset
+from manipkit.publishing import contents
+from manipkit.publishing.losses import first_loss
+from manipkit.publishing.repository import Repository
+from manipkit.publishing.staging import stage
+from manipkit.recording.card import CARD_PATH
 from manipkit.validation import TOLERANCE_S
 from manipkit.validation.inspection import Inspection, Options
-
-# Loaders find these by their pattern, so one that is left from a larger dataset would spoil this one.
-_REPLACED = ["data/*.parquet", "videos/*.mp4", "meta/episodes/*", "meta/goals/*", f"{OWN_FOLDER}*"]
 
 
 def publish(
@@ -26,6 +25,8 @@ def publish(
     repo_id: str,
     *,
     public: bool = False,
+    replace: bool = False,
+    with_assets: bool = False,
     contract: str | os.PathLike[str] | None = None,
     tolerance: float = TOLERANCE_S,
     workers: int | None = None,
@@ -33,38 +34,102 @@ def publish(
 ) -> dict[str, Any]:
     """Validate a dataset, upload its own files to the Hub, and tag them as LeRobot needs. Run it again to resume.
 
-    Returns its `url`, whether it is `private`, its `tag`, the `files`, those `left_out`, and any `findings`.
+    Args:
+        dataset: The folder of a LeRobot or lewm dataset.
+        repo_id: `owner/name` on the Hub.
+        public: Make a new repository public, or allow an upload to one that is public.
+        replace: Overwrite another dataset in the repository, and files that were edited there.
+        with_assets: Also upload the room scan, arm, meshes and textures that the dataset was recorded with.
+        contract: A file of your features' shapes, ranges and masks, as for `validate`.
+        tolerance: How far a timestamp may be off, in seconds.
+        workers: How many processes validate. The default is one a core.
+        progress: Called as validation goes on.
+
+    Returns:
+        The `url`, whether it is `private`, the `tag`, the validator's `findings`, and lists of names: the dataset's
+        `files`, others that were `left_out`, assets that were `withheld`, files `redacted` of paths or private
+        keywords, files `kept` as they were edited on the Hub, and files `removed` from it.
     """
     require("hub", "The Hub", "huggingface_hub")
-    root, repo_id = user_path(dataset), repo_id.removeprefix(SCHEME)
+    root = user_path(dataset)
+    repo_id = repository_name(repo_id)
     if repo_id.count("/") != 1:
         raise UsageError(f"{repo_id!r} is no name of a repository. Give owner/name.")
     inspection = Inspection(root, Options.read(contract, tolerance, workers, progress))
     findings = inspection.require_valid("Nothing was uploaded.")
     assert inspection.dataset
-    files, left_out = own_and_other_files(inspection.dataset)
-    if INFO_PATH not in files:
-        raise UsageError(f"The metadata of {root} lies behind a link. Put the files themselves there.")
-    tag = None if inspection.dataset.layout == "lewm" else inspection.dataset.layout
 
-    with talking_to_hub(f"publish {repo_id}") as hub, tempfile.TemporaryDirectory() as chosen:
-        # A folder of links, since the client would match every file against every one of as many patterns.
-        for name in files:
-            Path(chosen, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(chosen, name).symlink_to(root / name)
-        api, repo = hub.HfApi(), {"repo_id": repo_id, "repo_type": "dataset"}
-        url = api.create_repo(**repo, private=not public, exist_ok=True)
-        is_private = api.repo_info(**repo).private
-        api.upload_folder(**repo, folder_path=chosen, delete_patterns=_REPLACED, commit_message="Publish the dataset")
-        if tag:
-            with contextlib.suppress(hub.errors.RevisionNotFoundError):
-                api.delete_tag(**repo, tag=tag)
-            api.create_tag(**repo, tag=tag)
+    own, left_out = contents.own_and_other_files(inspection.dataset)
+    assets = [] if with_assets else [name for name in own if contents.ASSETS.fullmatch(name)]
+    files = [name for name in own if name not in assets]
+    contents.refuse_crowded_folders(files)
+
+    # The client is given a folder, since it would match every file against every one of as many patterns.
+    with tempfile.TemporaryDirectory() as staged:
+        redacted = stage(root, files, Path(staged))
+        with talking_to_hub(f"publish {repo_id}") as hub:
+            repository = Repository(hub, repo_id, public)
+            if not repository.is_private and not public:
+                raise UsageError(
+                    f"{repo_id} is public, so anyone could read the dataset. Nothing was uploaded. "
+                    "Give --public if you mean that, or else the name of a private or new repository."
+                )
+            changes = _update(repository, inspection.dataset, Path(staged), files, assets, replace)
     return {
-        "url": str(url),
-        "private": is_private,
-        "tag": tag,
+        "url": repository.url,
+        "private": repository.is_private,
         "files": files,
         "left_out": left_out,
+        # An earlier run may have been asked to send them.
+        "withheld": [name for name in assets if name not in repository.files],
+        "redacted": redacted,
         "findings": findings,
+        **changes,
     }
+
+
+def _update(
+    repository: Repository, dataset: Dataset, staged: Path, files: list[str], assets: list[str], replace: bool
+) -> dict[str, Any]:
+    """Bring the repository up to the files in `staged`, and return the `tag`, and what was `kept` and `removed`."""
+    changed = {name for name in files if not repository.holds(name, staged / name)}
+    loss = first_loss(repository, dataset, staged, files, changed)
+    if loss and not replace:
+        raise UsageError(
+            f"{repository.name} holds another dataset, or another version of this one: {loss}. Nothing was uploaded. "
+            "Give another name, or --replace to overwrite it."
+        )
+
+    kept = set()
+    if not replace:
+        overwritten = sorted(changed & repository.files.keys())
+        kept = repository.edited_by_others(filter(contents.ANNOTATIONS.fullmatch, overwritten))
+    absent = sorted(repository.files.keys() - {*files, *assets})
+    if loss:
+        removed = [name for name in absent if contents.is_of_a_dataset(name) and not _outlives_dataset(name)]
+    else:
+        # The loader reads every table that it finds, and a repair joins them into one.
+        removed = [name for name in absent if contents.EPISODE_TABLES.fullmatch(name)]
+    contents.refuse_crowded_folders({*files, *repository.files}.difference(removed))
+
+    tag = dataset.layout if dataset.layout in VERSION_TAGS else None
+    if loss:
+        # These go first. A run that resumes may find nothing left to replace, and would leave them on the old data.
+        for old_tag in VERSION_TAGS:
+            if old_tag != tag:
+                repository.delete_tag(old_tag)
+    repository.delete(removed)
+
+    uploads = changed - kept
+    for name in set(files) - uploads:
+        (staged / name).unlink()
+    if uploads:
+        repository.upload(staged, uploads)
+    if tag:
+        repository.move_tag(tag)
+    return {"tag": tag, "kept": sorted(kept), "removed": removed}
+
+
+def _outlives_dataset(name: str) -> bool:
+    """Tell whether a file stays when the dataset is replaced by one that has no such file."""
+    return name == CARD_PATH or bool(contents.LICENSES.fullmatch(name))
