@@ -4,14 +4,18 @@ import io
 import itertools
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
 import manipkit
-from manipkit.reports.acceptance import compare
-from tests.helpers import LEWM_RECIPE, OFFICIAL, cli, decode, psnr, snapshot
+from manipkit.reports.acceptance import compare, detectable_gap
+from tests.helpers import LEWM_RECIPE, OFFICIAL, cli, columns, decode, psnr, snapshot
+from tests.validation.editor import Editor
 
 
 class Page(html.parser.HTMLParser):
@@ -52,6 +56,11 @@ def test_a_sample_of_the_same_set_up_is_accepted(dataset, evaluation, tmp_path):
     assert all(text in page.text for text in ("Accepted", "Kolmogorov-Smirnov", "releases: goal_reached", "bouts"))
     assert all(image["src"].startswith("data:") for image in page.images)
     assert not {"script", "link", "a"} & {tag for tag, _ in page.tags}
+    # An SVG of matplotlib's repeats each of its labels in a comment.
+    speed = next(image for image in page.images if image["alt"] == "Speed")
+    drawing = base64.b64decode(speed["src"].split(",")[1]).decode()
+    assert "<!-- 0.01 -->" in drawing
+    assert "mathdefault" not in drawing
 
 
 def test_episodes_that_ran_to_the_horizon_are_judged_as_an_evaluation_would(tmp_path):
@@ -70,6 +79,79 @@ def test_a_crippled_policy_is_rejected(evaluation, tmp_path):
     assert "The set-ups differ in policy: " in result.stdout
     assert "start_x" not in result.stdout
     assert "Rejected" in Page(tmp_path / "page.html").text
+
+
+def set_actions(root, value):
+    for path in root.glob("data/*/*.parquet"):
+        table = pq.read_table(path)
+        actions = pa.array(np.full((len(table), 2), value).tolist(), table["action"].type)
+        pq.write_table(table.set_column(table.column_names.index("action"), "action", actions), path)
+
+
+@pytest.mark.parametrize(("value", "code"), [(np.nan, "value-nonfinite"), (0.0, "replay-rows")])
+def test_spoilt_actions_are_never_accepted_nor_a_reference(dataset_copy, evaluation, tmp_path, value, code):
+    set_actions(dataset_copy, value)
+    result = manipkit.report(dataset_copy, tmp_path / "page.html", against=evaluation, workers=1)
+    assert not result["ok"]
+    assert result["verdict"] == "invalid"
+    text = Page(tmp_path / "page.html").text
+    assert code in text
+    assert "Accepted" not in text
+    with pytest.raises(manipkit.IntegrityError, match="cannot serve as a reference"):
+        manipkit.report(OFFICIAL / "lerobot-v3", tmp_path / "page.html", against=dataset_copy, workers=1)
+
+
+def test_other_peoples_datasets_fail_with_zero_actions_or_missing_videos(tmp_path):
+    zeroed = Editor("v2.1", tmp_path / "zeroed")
+    with zeroed.rows() as rows:
+        for row in rows:
+            row["action"] = [0.0] * 3
+    zeroed.restat()
+    result = manipkit.report(zeroed.root, tmp_path / "page.html", workers=1)
+    assert not result["ok"]
+    assert "Every action is zero" in result["reason"]
+
+    shutil.rmtree(Editor("v3.0", tmp_path / "blind").root / "videos")
+    assert not manipkit.report(tmp_path / "blind", tmp_path / "page.html", workers=1)["ok"]
+    assert "file-missing" in Page(tmp_path / "page.html").text
+
+
+def test_three_solved_of_six_against_all_of_twelve_are_too_few_to_tell(dataset, evaluation, tmp_path):
+    reference = json.loads(evaluation.read_text())
+    reference["per_episode"] = [row for row in reference["per_episode"] if row["solved"]][:12]
+    reference["settings"]["scan"] = "/home/ada/room.ply"
+    (tmp_path / "eval.json").write_text(json.dumps(reference))
+    # The expert needs more steps than this for half of these episodes.
+    lengths = columns(dataset / "meta/episodes/chunk-000/file-000.parquet", ["length"])["length"][:6]
+    settings = {"max_episode_steps": int(np.sort(lengths)[2])}
+    recorded = manipkit.collect("pusht", tmp_path / "six", episodes=6, size=16, settings=settings, workers=1)
+    assert 0 < recorded.solved < 6
+
+    result = manipkit.report(tmp_path / "six", tmp_path / "page.html", against=tmp_path / "eval.json", workers=1)
+    assert not result["ok"]
+    assert result["reason"].startswith("With 6 episodes against 12")
+    text = Page(tmp_path / "page.html").text
+    assert "Too few to tell" in text
+    assert "Accepted" not in text
+    assert "/home/ada" not in text
+
+
+def test_the_detectable_gap_is_about_where_shifts_begin_to_show():
+    reference = {"x": np.linspace(0, 1, 500)}
+    gap = detectable_gap(60, 500, measures=1)
+    for factor, shows in (0.85, False), (1.05, True):
+        (result,) = compare({"x": np.linspace(0, 1, 60) + factor * gap}, reference)
+        assert result.shifted == shows
+
+
+def test_a_page_shows_no_keyword_of_someone_elses_env(tmp_path):
+    for name in "one", "other":
+        root = shutil.copytree(Path(__file__).parent / "samples/v1-lerobot", tmp_path / name)
+        manifest = json.loads((root / "meta/manipkit.json").read_text())
+        manifest["recipe"] |= {"task": "maze:Maze-v0", "settings": {"api_key": f"sk-{name}"}}
+        (root / "meta/manipkit.json").write_text(json.dumps(manifest))
+    manipkit.report(tmp_path / "one", tmp_path / "page.html", against=tmp_path / "other", workers=1)
+    assert "sk-" not in Page(tmp_path / "page.html").text
 
 
 def test_p_values_equal_those_of_counting_every_split():
@@ -119,10 +201,11 @@ def test_a_datasets_text_stays_text(tmp_path):
     manipkit.report(root, tmp_path / "page.html")
     page = Page(tmp_path / "page.html")
     assert page.text.count(hostile) == 5
-    assert not {"script", "b"} & {tag for tag, _ in page.tags}
+    assert "script" not in {tag for tag, _ in page.tags}
+    assert "<b>set" in page.text
 
 
-def test_wrong_calls_are_named_and_nothing_is_lost(dataset_copy, lewm, evaluation, tmp_path):
+def test_wrong_calls_are_named_and_nothing_is_lost(dataset_copy, evaluation, tmp_path):
     before, page = snapshot(dataset_copy), tmp_path / "page.html"
     (tmp_path / "other.json").write_text('{"episodes": 3}')
     for arguments, against, message in [
@@ -130,7 +213,7 @@ def test_wrong_calls_are_named_and_nothing_is_lost(dataset_copy, lewm, evaluatio
         ((tmp_path / "none", page), None, "does not exist"),
         ((dataset_copy, page), tmp_path / "other.json", "task: Field required. Give a file that `manipkit eval"),
         ((OFFICIAL / "lerobot-v3", page), evaluation, "not a recording"),
-        ((lewm, page), lewm, "3 episodes against 3 are too few"),
+        ((OFFICIAL / "lerobot-v3", dataset_copy / "page.html"), dataset_copy, "lies inside it"),
     ]:
         with pytest.raises(manipkit.UsageError, match=message):
             manipkit.report(*arguments, against=against)

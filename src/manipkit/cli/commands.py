@@ -166,10 +166,15 @@ def report(
     against: Annotated[
         str | None, Option(metavar="EVAL.json|DATASET", help="Test whether the dataset behaves like this.")
     ] = None,
+    contract: options.ContractFile = None,
+    tolerance: options.Tolerance = TOLERANCE_S,
+    workers: options.Workers = None,
 ) -> None:
-    """Write an HTML page about a dataset, and accept or reject a sample."""
+    """Validate a dataset, write an HTML page about it, and accept or reject a sample."""
     with display.progress_bar() as progress:
-        result = manipkit.report(dataset, out, against=against, progress=progress)
+        result = manipkit.report(
+            dataset, out, against=against, contract=contract, tolerance=tolerance, workers=workers, progress=progress
+        )
     display.print_acceptance(result)
     raise Exit(not result["ok"])
 
@@ -251,7 +256,9 @@ def view(
 def publish(
     dataset: Annotated[str, Argument(help="The folder of a LeRobot or lewm dataset.")],
     repo_id: Annotated[str, Argument(help="owner/name on the Hugging Face Hub.")],
-    public: Annotated[bool, Option("--public", help="Make a new repository public, and not private.")] = False,
+    public: Annotated[bool, Option("--public", help="Make a new repository public, or upload to one that is.")] = False,
+    replace: Annotated[bool, Option("--replace", help="Overwrite another dataset, and edits made on the Hub.")] = False,
+    with_assets: Annotated[bool, Option("--with-assets", help="Send your room scan, arm and meshes too.")] = False,
     contract: options.ContractFile = None,
     tolerance: options.Tolerance = TOLERANCE_S,
     workers: options.Workers = None,
@@ -259,6 +266,14 @@ def publish(
     """Validate a dataset, and upload it to the Hub. Run it again to resume."""
     with display.progress_bar(if_interrupted=display.RESUME) as progress:
         result = manipkit.publish(
-            dataset, repo_id, public=public, contract=contract, tolerance=tolerance, workers=workers, progress=progress
+            dataset,
+            repo_id,
+            public=public,
+            replace=replace,
+            with_assets=with_assets,
+            contract=contract,
+            tolerance=tolerance,
+            workers=workers,
+            progress=progress,
         )
     display.print_published(result)

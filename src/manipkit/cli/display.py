@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 RESUME = "Run the same command to resume."
 _COLOURS = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
+_NAMES_SHOWN = 10
 
 
 @contextlib.contextmanager
@@ -80,8 +81,7 @@ def print_dataset(result: Recorded) -> None:
         Card=str(result.path / "README.md"),
         Validated=f"no errors{', but:' if result.findings else ' and no warnings'}",
     )
-    for finding in result.findings:
-        print(printable(f"    {finding['severity']}: {finding['message']}"))
+    _print_messages(result.findings)
 
 
 def print_evaluation(result: dict[str, Any]) -> None:
@@ -121,11 +121,12 @@ def print_training(result: dict[str, Any]) -> None:
 def print_published(result: dict[str, Any]) -> None:
     print(f"Published {len(result['files']):,} files at {result['url']}")
     _print_pairs(Access="private" if result["private"] else "public", Tag=result["tag"] or "none")
-    if left_out := result["left_out"]:
-        more = f" and {len(left_out) - 10:,} more" * (len(left_out) > 10)
-        print(printable(f"  Left out  {', '.join(left_out[:10])}{more}"))
-    for finding in result["findings"]:
-        print(printable(f"    {finding['severity']}: {finding['message']}"))
+    _print_names("Left out", result["left_out"])
+    _print_names("Withheld", result["withheld"], "Replay needs this scan or model of yours. --with-assets sends it.")
+    _print_names("Redacted", result["redacted"], "The Hub's copies lack local paths and the env's private keywords.")
+    _print_names("Kept", result["kept"], "The Hub's copies were edited there. --replace overwrites them.")
+    _print_names("Removed", result["removed"])
+    _print_messages(result["findings"])
 
 
 def print_validation(result: dict[str, Any]) -> None:
@@ -172,10 +173,9 @@ def print_findings(result: dict[str, Any]) -> None:
 
 
 def print_acceptance(result: dict[str, Any]) -> None:
-    rows = result["comparisons"]
-    shifted = [row for row in rows if row["shifted"]]
-    if rows:
-        print(f"{'Rejected' if shifted else 'Accepted'}: {len(shifted) or 'none'} of {len(rows)} measures shifted.")
+    print(f"{result['verdict'].capitalize()}. {result['reason']}")
+    _print_messages(result["findings"])
+    shifted = [row for row in result["comparisons"] if row["shifted"]]
     for row in shifted:
         here, there = ("none" if row[key] is None else f"{row[key]:.4g}" for key in ("mean", "reference_mean"))
         print(printable(f"  {row['measure']}: a mean of {here} against {there} (p = {row['p_value']:.2g})"))
@@ -187,6 +187,22 @@ def print_acceptance(result: dict[str, Any]) -> None:
 def printable(text: str) -> str:
     """A dataset's text must not steer the terminal."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def _print_messages(findings: list[dict[str, Any]]) -> None:
+    for finding in findings:
+        print(printable(f"    {finding['severity']}: {finding['message']}"))
+
+
+def _print_names(label: str, names: list[str], explanation: str = "") -> None:
+    if not names:
+        return
+    listed = ", ".join(names[:_NAMES_SHOWN])
+    if len(names) > _NAMES_SHOWN:
+        listed += f" and {len(names) - _NAMES_SHOWN:,} more"
+    _print_pairs(**{label: printable(listed)})
+    if explanation:
+        _print_pairs(**{"": explanation})
 
 
 def _print_pairs(**pairs: str) -> None:

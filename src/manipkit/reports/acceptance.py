@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.core.errors import UsageError
 from manipkit.world.task import Arrays
 
 FALSE_ALARM_RATE = 0.01
 PERMUTATIONS = 19_999
 MOST_EPISODES = 3000  # Of each side.
+LARGEST_UNSEEN_GAP = 1 / 3
+"""A sample is accepted only if the test would have shown a gap of this size between the cumulative distributions."""
 _AT_ONCE = 500
 
 METHOD = (
@@ -44,12 +45,11 @@ def outcome_measures(rows: Sequence[dict[str, Any]], reasons: Sequence[str]) -> 
 
 
 def compare(sample: Arrays, reference: Arrays) -> list[Comparison]:
-    """One test for each measure that both have. Their episodes are the independent units."""
+    """Test each measure that both have. Their episodes are the independent units."""
     names = [name for name in sample if name in reference]
     pairs = [(_thinned(sample[name]), _thinned(reference[name])) for name in names]
-    (n, m), threshold = map(len, pairs[0]), FALSE_ALARM_RATE / len(names)
-    if 2 / math.comb(n + m, n) > threshold:
-        raise UsageError(f"{n} episodes against {m} are too few for any shift to show. Use at least 10 of each.")
+    n, m = map(len, pairs[0])
+    threshold = FALSE_ALARM_RATE / len(names)
 
     # Each episode of the sample steps the difference of the distributions up, and each of the reference down.
     steps = np.repeat(np.array([m, -n], np.int32), [n, m])
@@ -66,6 +66,26 @@ def compare(sample: Arrays, reference: Arrays) -> list[Comparison]:
         Comparison(name, _mean(sample[name]), _mean(reference[name]), int(gap) / (n * m), p, p <= threshold)
         for name, gap, p in zip(names, observed, p_values, strict=True)
     ]
+
+
+def detectable_gap(episodes: int, reference_episodes: int, measures: int) -> float:
+    """Compute the smallest gap between two cumulative distributions that `compare` would call a shift.
+
+    It is the Kolmogorov-Smirnov critical value, sqrt(-ln(a / 2) / 2 * (1 / n + 1 / m)), at the threshold a.
+    """
+    n = min(episodes, MOST_EPISODES)
+    m = min(reference_episodes, MOST_EPISODES)
+    return math.sqrt(_squared_critical_value(measures) * (1 / n + 1 / m))
+
+
+def episodes_needed(measures: int) -> int:
+    """Count the episodes of each side that make `detectable_gap` small enough to accept a sample."""
+    return math.ceil(2 * _squared_critical_value(measures) / LARGEST_UNSEEN_GAP**2)
+
+
+def _squared_critical_value(measures: int) -> float:
+    threshold = FALSE_ALARM_RATE / measures
+    return -math.log(threshold / 2) / 2
 
 
 def _thinned(values: np.ndarray) -> np.ndarray:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from manipkit.core.errors import UsageError
+from manipkit.core.findings import Findings
 from manipkit.core.progress import Progress
 from manipkit.datasets.manifest import MANIFEST_PATH, Manifest, read_manifest
 from manipkit.datasets.reader.dataset import Dataset
@@ -14,18 +16,27 @@ from manipkit.datasets.reader.opening import open_dataset
 from manipkit.datasets.reader.rows import Block, blocks
 from manipkit.tasks.catalog import list_tasks
 from manipkit.tasks.stored import task_of
+from manipkit.validation.codes import CODES
+from manipkit.validation.inspection import Inspection, Options
 from manipkit.world.task import Arrays
 
 _MOST_ROWS = 200_000  # Plotted of a distribution.
 _MOST_CURVES = 500
-MOST_DIMENSIONS = 16
+MOST_DIMENSIONS = 16  # Plotted of a feature.
+# With many more measures, the threshold would lie under the least p-value that the permutations can give.
+_MOST_COMPARED_DIMENSIONS = 64
 
 
 @dataclass
 class Digest:
     dataset: Dataset
+    findings: list[dict[str, Any]]
+    """What the validator found, with errors first."""
     manifest: Manifest | None = None
-    """If manipkit wrote it. Only then are there outcomes, phases and releases."""
+    """Set if manipkit recorded these very rows. Only then are there outcomes, phases and releases."""
+    lacks_outcomes_because: str | None = None
+    """Why a recording of one of manipkit's tasks is measured only by its rows."""
+    has_nonzero_action: bool = False
     measures: Arrays = field(default_factory=dict)
     """A value for each episode, of what any dataset's rows can tell."""
     outcomes: list[dict[str, Any]] = field(default_factory=list)
@@ -36,28 +47,61 @@ class Digest:
     """Quantities over time, for evenly spaced episodes."""
     phases: collections.Counter[str] = field(default_factory=collections.Counter)
 
+    @property
+    def errors(self) -> list[dict[str, Any]]:
+        """The findings that make the dataset invalid."""
+        return [finding for finding in self.findings if finding["severity"] == "error"]
 
-def digest_of(root: Path, progress: Progress) -> Digest:
-    digest = Digest(open_dataset(root))
-    manifest = read_manifest(root) if (root / MANIFEST_PATH).exists() else None
-    # Someone else's env is made only when asked for, and never because a dataset names it.
-    tasks = [entry.name for entry in list_tasks()]
-    if manifest and manifest.episodes == len(digest.dataset.episodes) and manifest.recipe.task in tasks:
-        digest.manifest = manifest
-        _read_archive(digest, manifest)
-    _read_rows(digest, progress)
+
+def digest_of(root: Path, options: Options) -> Digest:
+    """Validate a dataset, and measure its episodes. One whose rows cannot be read at all is refused."""
+    dataset = open_dataset(root)
+    digest = Digest(dataset, Inspection(root, options).findings.report()["findings"])
+    if (root / MANIFEST_PATH).exists():
+        _read_recording(digest, read_manifest(root))
+    _read_rows(digest, options.progress)
     return digest
 
 
-def dimension_names(dataset: Dataset, name: str) -> list[str]:
-    return dataset.info.features[name].dimension_names(MOST_DIMENSIONS)
+def dimension_names(dataset: Dataset, name: str, most: int = MOST_DIMENSIONS) -> list[str]:
+    """Name the first dimensions of a feature."""
+    return dataset.info.features[name].dimension_names(most)
+
+
+def _read_recording(digest: Digest, manifest: Manifest) -> None:
+    """Add what the stored episodes tell, if the rows are still theirs. It is the rows that a policy trains on."""
+    from manipkit.validation.edits import first_edit
+
+    # Someone else's env is made only when asked for, and never because a dataset names it.
+    if manifest.recipe.task not in [entry.name for entry in list_tasks()]:
+        return
+    if manifest.episodes != len(digest.dataset.episodes):
+        digest.lacks_outcomes_because = "episodes were added or removed after it was recorded"
+        return
+    try:
+        edit = first_edit(digest.dataset.root)
+        if edit is None:
+            _read_archive(digest, manifest)
+    except UsageError as error:
+        # A copy from the Hub may lack the scan or the meshes, for one. Its rows still get a page.
+        digest.outcomes.clear()
+        digest.lacks_outcomes_because = f"its stored episodes cannot be used: {str(error).rstrip('.')}"
+        return
+    if edit is None:
+        digest.manifest = manifest
+        return
+    digest.lacks_outcomes_because = "its rows were edited after it was recorded"
+    edits = Findings(CODES)
+    edits.take(edit)
+    digest.findings = edits.report()["findings"] + digest.findings
 
 
 def _read_archive(digest: Digest, manifest: Manifest) -> None:
     from manipkit.world.archive import stored_episodes
     from manipkit.world.episode import outcome
 
-    task, stride = task_of(manifest.recipe, digest.dataset.root), -(-manifest.episodes // _MOST_CURVES)
+    task = task_of(manifest.recipe, digest.dataset.root)
+    stride = -(-manifest.episodes // _MOST_CURVES)
     for index, episode in enumerate(stored_episodes(digest.dataset.root, manifest)):
         digest.outcomes.append(outcome(task, episode))
         digest.phases.update(episode.notes["phase"].tolist() if "phase" in episode.notes else ())
@@ -76,6 +120,8 @@ def _read_rows(digest: Digest, progress: Progress) -> None:
     measures, samples = collections.defaultdict(list), collections.defaultdict(list)
     for block in blocks(dataset, names.values()):
         values = {role: block.values[name].astype(np.float64) for role, name in names.items()}
+        if "action" in values and values["action"].any():
+            digest.has_nonzero_action = True
         if "state" in values:
             values["speed"] = np.linalg.norm(np.diff(values["state"], prepend=0), axis=0)[None] * dataset.fps
             values["speed"][:, block.starts] = np.nan
@@ -99,9 +145,15 @@ def _measure(dataset: Dataset, names: dict[str, str], block: Block, values: Arra
         measures["best_reward"] = np.fmax.reduceat(values["reward"][0], block.starts)
     if "state" in values:
         measures["mean_speed"] = block.sums(np.nan_to_num(values["speed"][0])) / np.maximum(block.lengths - 1, 1)
-        for label, row in zip(dimension_names(dataset, names["state"]), values["state"], strict=False):
+        labels = dimension_names(dataset, names["state"], _MOST_COMPARED_DIMENSIONS)
+        for label, row in zip(labels, values["state"], strict=False):
             measures[f"start {label}"] = row[block.starts]
     if "action" in values:
-        for label, row in zip(dimension_names(dataset, names["action"]), values["action"], strict=False):
-            measures[f"mean action {label}"] = block.sums(row) / block.lengths
+        means = block.sums(values["action"]) / block.lengths
+        labels = dimension_names(dataset, names["action"], _MOST_COMPARED_DIMENSIONS)
+        for label, mean in zip(labels, means, strict=False):
+            measures[f"mean action {label}"] = mean
+        # Dead actions have the same mean as live ones that are centred on zero.
+        squared_distances = np.square(values["action"] - block.spread(means)).sum(axis=0)
+        measures["action_spread"] = np.sqrt(block.sums(squared_distances) / block.lengths)
     return measures

@@ -13,6 +13,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
 
 from manipkit.reports.acceptance import outcome_measures
 from manipkit.reports.digest import Digest, dimension_names
@@ -27,7 +28,10 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "legend.frameon": False,
     "svg.hashsalt": "manipkit",
-    "text.parse_math": False,  # A dataset's names are text.
+    # A dataset's names are text. So nothing else may use LaTeX either, whatever the user's matplotlibrc says.
+    "text.parse_math": False,
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
 }
 
 
@@ -77,7 +81,7 @@ def _figures(digest: Digest, pairing: Pairing | None) -> Iterator[tuple[str, Fig
     if "speed" in digest.samples:
         figure, axes = _figure("change of state per second", "share of frames")
         _histogram(axes, digest.samples["speed"][0])
-        axes.set_yscale("log")  # Most frames of many datasets are at rest.
+        _use_log_shares(axes)  # Most frames of many datasets are at rest.
         yield "Speed", figure
     if action := digest.dataset.action:
         yield "Actions", _actions(digest.samples["action"], dimension_names(digest.dataset, action))
@@ -86,6 +90,16 @@ def _figures(digest: Digest, pairing: Pairing | None) -> Iterator[tuple[str, Fig
 def _figure(x_label: str, y_label: str) -> tuple[Figure, Axes]:
     figure = Figure((3.8, 2.7), layout="constrained")
     return figure, figure.add_subplot(xlabel=_printable(x_label), ylabel=_printable(y_label))
+
+
+def _use_log_shares(axes: Axes) -> None:
+    """Give the y axis a log scale with plain numbers, since matplotlib's own labels for it are LaTeX."""
+    axes.set_yscale("log")
+    # With a decade or more in view, there is always a labelled tick.
+    low, high = axes.get_ylim()
+    axes.set_ylim(min(low, high / 10), high)
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter(NullFormatter())
 
 
 def _histogram(axes: Axes, own: np.ndarray, reference: np.ndarray | None = None) -> None:

@@ -6,13 +6,14 @@ from typing import Any
 
 import pydantic
 
-from manipkit.core.errors import UsageError
+from manipkit.core.errors import IntegrityError, UsageError
 from manipkit.core.json_files import read_model
-from manipkit.core.progress import Progress
+from manipkit.core.local_paths import without_local_paths
 from manipkit.datasets.hub import dataset_name
 from manipkit.reports.acceptance import outcome_measures
 from manipkit.reports.digest import Digest, digest_of
 from manipkit.tasks.stored import differing_settings
+from manipkit.validation.inspection import Options
 from manipkit.world.task import Arrays
 
 
@@ -48,28 +49,53 @@ class Pairing:
     """In how the two were set up."""
 
 
-def pair_with(digest: Digest, path: Path, progress: Progress) -> Pairing:
+def pair_with(digest: Digest, path: Path, options: Options) -> Pairing:
+    """Read the evaluation or the dataset at `path`, and line its measures up with those of `digest`."""
     if not path.exists():
         raise UsageError(f"{path} does not exist. Give a report of `manipkit eval`, or a dataset.")
     if path.is_dir():
-        other = digest_of(path, progress)
+        other = digest_of(path, options)
+        if other.errors:
+            raise IntegrityError(f"{path} cannot serve as a reference. {other.errors[0]['message']}")
         if not (digest.manifest and other.manifest):
-            return Pairing(dataset_name(path), digest.measures, other.measures, [])
-        set_up, outcomes = other.manifest.recipe.model_dump(), other.outcomes
+            return _pair_rows(digest, other)
+        set_up = other.manifest.recipe.model_dump()
+        outcomes = other.outcomes
     else:
         set_up = read_model(path, _Evaluation, "Give a file that `manipkit eval --report` wrote.").model_dump()
         outcomes = set_up["per_episode"]
     if not digest.manifest:
+        cause = digest.lacks_outcomes_because or "it is not a recording of one of manipkit's tasks"
         raise UsageError(
-            f"{digest.dataset.root} is not a recording of one of manipkit's tasks, so it lacks the measures of "
-            "an evaluation. Hold it against another dataset."
+            f"{digest.dataset.root} lacks the measures of an evaluation, because {cause}. "
+            "Hold it against another dataset."
         )
-    own = digest.manifest.recipe.model_dump()
-    if own["task"] != set_up["task"]:
-        raise UsageError(f"{path} is of the task {set_up['task']}, and the dataset of {own['task']}.")
-    played = (each["settings"] | {key: each[key] for key in ("policy", "max_episode_steps")} for each in (own, set_up))
-    differences = [f"{key}: {mine} against {theirs}" for key, mine, theirs in differing_settings(own["task"], *played)]
+
+    own_set_up = digest.manifest.recipe.model_dump()
+    if own_set_up["task"] != set_up["task"]:
+        raise UsageError(f"{path} is of the task {set_up['task']}, and the dataset of {own_set_up['task']}.")
     reasons = sorted({reason for row in (*digest.outcomes, *outcomes) for reason in row["releases"]})
     return Pairing(
-        dataset_name(path), outcome_measures(digest.outcomes, reasons), outcome_measures(outcomes, reasons), differences
+        dataset_name(path),
+        outcome_measures(digest.outcomes, reasons),
+        outcome_measures(outcomes, reasons),
+        _differences(own_set_up, set_up),
     )
+
+
+def _pair_rows(digest: Digest, other: Digest) -> Pairing:
+    differences = []
+    unmatched = sorted(digest.measures.keys() ^ other.measures.keys())
+    if unmatched:
+        differences.append(f"their features, so these measures were not compared: {', '.join(unmatched)}")
+    return Pairing(dataset_name(other.dataset.root), digest.measures, other.measures, differences)
+
+
+def _differences(own_set_up: dict[str, Any], other_set_up: dict[str, Any]) -> list[str]:
+    """Describe each setting that differs. A page gets shared, so it shows no local path."""
+    rows = differing_settings(own_set_up["task"], _as_played(own_set_up), _as_played(other_set_up))
+    return [without_local_paths(f"{key}: {mine} against {theirs}") for key, mine, theirs in rows]
+
+
+def _as_played(set_up: dict[str, Any]) -> dict[str, Any]:
+    return set_up["settings"] | {"policy": set_up["policy"], "max_episode_steps": set_up["max_episode_steps"]}
