@@ -203,6 +203,17 @@ def test_a_dataset_that_lerobot_pushed_is_extended_but_not_over_a_correction(hub
     assert repo.files("v3.0") == snapshot(V3)
 
 
+def test_a_repaired_copy_takes_the_strays_off_the_hub(hub, tmp_path):
+    repo = pushed_by_lerobot(hub, V3)
+    table = repo.files()["meta/episodes/chunk-000/file-000.parquet"]
+    repo.refs["v3.0"] = repo.commit({"meta/episodes/chunk-000/old.parquet": table, "videos/teaser.mp4": b"ours"})
+    manipkit.repair("hf://lab/set", tmp_path / "repaired", workers=1)
+    (tmp_path / "repaired/videos/teaser.mp4").unlink(missing_ok=True)
+    assert publish(tmp_path / "repaired")["removed"] == ["meta/episodes/chunk-000/old.parquet"]
+    assert manipkit.validate("hf://lab/set", workers=1)["ok"]
+    assert_refused(hub, V3, "has meta/repair.json")
+
+
 def test_a_card_that_was_edited_on_the_hub_is_kept(hub, small_copy):
     publish(small_copy)
     repo = hub.repos["lab/set"]

@@ -17,7 +17,8 @@ MOST_ENTRIES_A_FOLDER = 10_000  # The Hub's limit.
 
 ASSETS = re.compile(rf"{OWN_FOLDER}/[^/]+\.(ply|mjz)")
 """A scan of the user's room, and archives of their arm, meshes and textures."""
-EPISODE_TABLES = re.compile(r"meta/episodes/chunk-\d+/file-\d+\.parquet")
+FOUND_BY_PATTERN = re.compile(r"meta/episodes/.+\.parquet|videos/(.+/)?chunk-\d+/.+\.mp4")
+"""Tools read whatever lies in these places, so a file there that no episode uses spoils a dataset."""
 SCORES = re.compile(r"scores/[^./][^/]*\.parquet")
 """What `lerobot-score` adds. Its unfinished parts are hidden."""
 LICENSES = re.compile(r"LICENSE(\.md|\.txt)?")
@@ -27,8 +28,8 @@ ANNOTATIONS = re.compile(
 """What people write about a dataset. Its episodes load without these files."""
 
 _METADATA = re.compile(
-    rf"meta/(info|stats)\.json|meta/(tasks|episodes|episodes_stats)\.jsonl|meta/tasks\.parquet|{EPISODE_TABLES.pattern}"
-    rf"|{re.escape(REPAIR_LOG_PATH)}"
+    r"meta/(info|stats)\.json|meta/(tasks|episodes|episodes_stats)\.jsonl|meta/tasks\.parquet"
+    rf"|meta/episodes/chunk-\d+/file-\d+\.parquet|{re.escape(REPAIR_LOG_PATH)}"
 )
 _OF_LEWM = re.compile(
     rf"{re.escape(schema.H5_PATH)}|data/({'|'.join(schema.CONFIGS)})/frames-\d+\.parquet"
@@ -41,7 +42,7 @@ _DATASET_FOLDERS = ("data", "videos", "meta", "scores")
 
 def is_of_a_dataset(name: str) -> bool:
     """Tell whether a repository's file belongs to its dataset, in any layout."""
-    return any(kind.fullmatch(name) for kind in (_EPISODES, _METADATA, _OF_LEWM, ANNOTATIONS))
+    return any(kind.fullmatch(name) for kind in (_EPISODES, FOUND_BY_PATTERN, _METADATA, _OF_LEWM, ANNOTATIONS))
 
 
 def own_and_other_files(dataset: Dataset) -> tuple[list[str], list[str]]:
@@ -59,8 +60,8 @@ def own_and_other_files(dataset: Dataset) -> tuple[list[str], list[str]]:
 
     others = []
     for name in set(_names_in(root)) - own:
-        is_needed = name in recorded or _METADATA.fullmatch(name)
-        is_needed = is_needed or (dataset.layout == "lewm" and _OF_LEWM.fullmatch(name))
+        is_of_layout = _METADATA.fullmatch(name) or (dataset.layout == "lewm" and _OF_LEWM.fullmatch(name))
+        is_needed = is_of_layout or name in recorded
         is_wanted = is_needed or ANNOTATIONS.fullmatch(name) or (recorded and _STORED_TASK.fullmatch(name))
         if is_wanted and is_own(root / name, root):
             own.add(name)

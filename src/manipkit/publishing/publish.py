@@ -74,7 +74,7 @@ def publish(
                     f"{repo_id} is public, so anyone could read the dataset. Nothing was uploaded. "
                     "Give --public if you mean that, or else the name of a private or new repository."
                 )
-            changes = _update(repository, inspection.dataset, Path(staged), files, assets, replace)
+            changes = _update(repository, inspection.dataset, Path(staged), files, assets + left_out, replace)
     return {
         "url": repository.url,
         "private": repository.is_private,
@@ -89,9 +89,12 @@ def publish(
 
 
 def _update(
-    repository: Repository, dataset: Dataset, staged: Path, files: list[str], assets: list[str], replace: bool
+    repository: Repository, dataset: Dataset, staged: Path, files: list[str], unsent: list[str], replace: bool
 ) -> dict[str, Any]:
-    """Bring the repository up to the files in `staged`, and return the `tag`, and what was `kept` and `removed`."""
+    """Bring the repository up to the `files` in `staged`, and return the `tag`, and what was `kept` and `removed`.
+
+    The local folder also has the files `unsent`, so the repository keeps any copy of those.
+    """
     changed = {name for name in files if not repository.holds(name, staged / name)}
     loss = first_loss(repository, dataset, staged, files, changed)
     if loss and not replace:
@@ -104,12 +107,12 @@ def _update(
     if not replace:
         overwritten = sorted(changed & repository.files.keys())
         kept = repository.edited_by_others(filter(contents.ANNOTATIONS.fullmatch, overwritten))
-    absent = sorted(repository.files.keys() - {*files, *assets})
+    absent = sorted(repository.files.keys() - {*files, *unsent})
     if loss:
         removed = [name for name in absent if contents.is_of_a_dataset(name) and not _outlives_dataset(name)]
     else:
-        # The loader reads every table that it finds, and a repair joins them into one.
-        removed = [name for name in absent if contents.EPISODE_TABLES.fullmatch(name)]
+        # No episode is lost, so these are the strays, or the tables that a repair has joined into one.
+        removed = [name for name in absent if contents.FOUND_BY_PATTERN.fullmatch(name)]
     contents.refuse_crowded_folders({*files, *repository.files}.difference(removed))
 
     tag = dataset.layout if dataset.layout in VERSION_TAGS else None

@@ -44,7 +44,7 @@ class Repository:
         if entry.lfs and entry.lfs.sha256 == sha256_of(path):
             return True
         if entry.xet_hash and find_spec("hf_xet"):
-            from hf_xet import hash_files
+            from hf_xet import hash_files  # type: ignore[import-untyped]
 
             return entry.xet_hash == hash_files([str(path)])[0].hash
         if entry.lfs or entry.xet_hash:

@@ -34,7 +34,7 @@ def stage(root: Path, files: Iterable[str], folder: Path) -> list[str]:
     Returns:
         The files from which local paths or an env's private keywords were taken out.
     """
-    redacted = []
+    redacted: list[str] = []
     # The manifest goes last, because it holds the fingerprints of the others.
     for name in sorted(files, key=lambda name: name == MANIFEST_PATH):
         staged = folder / name
