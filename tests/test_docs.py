@@ -15,7 +15,7 @@ from tests.helpers import OFFICIAL, cli
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
 # These take minutes, serve until they are stopped, or need a cluster, the Hub or a file of the reader's.
-NOT_QUICK = re.compile(r"manipkit (train|view|publish)|--ray|hf://|--policy out/|arm_mjcf=")
+NOT_QUICK = re.compile(r"manipkit (train|view|publish)|--ray|hf://|--policy out/|arm_mjcf=|--import")
 
 
 def blocks(language):
@@ -41,7 +41,7 @@ def test_the_commands_in_the_docs_parse_and_the_quick_ones_run(page, tmp_path):
     shutil.copytree(sorted(OFFICIAL.glob("*/meta"))[0].parent, tmp_path / "path/to/dataset")
     for line in COMMANDS[page]:
         if not os.environ.get("MANIPKIT_WHOLE_DOCS"):
-            line = re.sub(r"--episodes \d+", f"--episodes {10 if '--against' in COMMANDS[page][-1] else 2}", line)
+            line = re.sub(r"--episodes \d+", f"--episodes {80 if '--against' in COMMANDS[page][-1] else 2}", line)
         program, *words = shlex.split(line, comments=True)
         if program == "python":
             subprocess.run([sys.executable, *words], cwd=tmp_path, check=True)

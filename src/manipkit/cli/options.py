@@ -21,6 +21,10 @@ Assignments = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="A keyword of gym.make. Repeat it for more."),
 ]
+Imports = Annotated[
+    list[str] | None,
+    Option("--import", metavar="MODULE", help="A module that registers the dataset's env. Repeat it for more."),
+]
 ContractFile = Annotated[str | None, Option(metavar="FILE", help="Your own features' shapes, ranges and masks.")]
 ReportFile = Annotated[str | None, Option(metavar="FILE", help="Write the result there as JSON.")]
 Workers = Annotated[int | None, Option(help="Processes to use. The default is one a core.")]
