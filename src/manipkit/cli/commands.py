@@ -107,7 +107,14 @@ def export(
     started, settings = time.monotonic(), options.read_assignments(assignments)
     with display.progress_bar(if_interrupted=display.RESUME) as progress:
         result = manipkit.export(
-            dataset, out, format=format, size=size, settings=settings, imports=imports or (), workers=workers, progress=progress
+            dataset,
+            out,
+            format=format,
+            size=size,
+            settings=settings,
+            imports=imports or (),
+            workers=workers,
+            progress=progress,
         )
     display.print_recorded(result, time.monotonic() - started)
 
