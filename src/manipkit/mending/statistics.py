@@ -112,7 +112,9 @@ def _of_pictures(copy: Dataset, name: str, progress: Progress) -> tuple[list[Sta
             stride = max(max(picture.shape) // 150, 1)
             histogram += [np.bincount(plane.ravel(), minlength=256) for plane in picture[::stride, ::stride].T]
         each.append(picture_stats(histogram, len(frames)))
-        total += histogram * length // len(frames)
+        # The weight is a whole number, so that every channel still counts the same number of pixels.
+        weight = length * _FRAMES_PER_EPISODE // len(frames)
+        total += histogram * weight
         progress(f"Statistics of {name}", len(each), len(copy.episodes))
     return each, picture_stats(total, sum(int(stats["count"][0]) for stats in each))
 
