@@ -177,6 +177,44 @@ each("episode-unlisted", "episodes", V3, last_unlisted=lambda rows: rows.pop())
 each("episode-unlisted", "episodes", middle_unlisted=lambda rows: rows.pop(1))
 
 
+def lose_episodes(editor, lost):
+    """Take the episodes out of the rows and the episode table, and leave the totals and the videos."""
+    with editor.episodes() as episodes, editor.rows() as rows:
+        episodes[:] = [row for row in episodes if row["episode_index"] not in lost]
+        rows[:] = [row for row in rows if row["episode_index"] not in lost]
+
+
+@fault("episode-lost")
+def lost_tail(editor):
+    lose_episodes(editor, [2, 3])
+
+
+@fault("episode-lost")
+def lost_middle(editor):
+    lose_episodes(editor, [1])
+
+
+@fault("episode-lost")
+def lost_head(editor):
+    lose_episodes(editor, [0, 1])
+
+
+@fault("episode-lost", LAYOUTS[1:])
+def lost_tail_with_its_videos(editor):
+    lose_episodes(editor, [2, 3])
+    for path in editor.video_files[1 if editor.v3 else 2 :]:
+        path.unlink()
+    if not editor.v3:
+        with editor.table(editor.stats_file) as lines:
+            del lines[2:]
+
+
+@fault("episode-lost", LAYOUTS[1:])
+def lost_tail_without_cameras(editor):
+    editor.use_images()
+    lose_episodes(editor, [2, 3])
+
+
 @fault("episode-numbering", V3)
 def gap_in_numbers(editor):
     with editor.episodes() as episodes, editor.rows() as rows:

@@ -11,6 +11,7 @@ from manipkit.datasets.reader.files import parquet
 from manipkit.datasets.reader.rows import Piece, batches, into_blocks
 from manipkit.validation.data_files import DataFiles, survey
 from manipkit.validation.diagnosis import WITNESSES, Diagnosis
+from manipkit.validation.lost_episodes import find_lost_episodes, report_lost_episodes
 from manipkit.validation.placement import Placement
 
 LONGEST_EPISODE = 10_000_000
@@ -25,12 +26,14 @@ def take_census(dataset: Dataset, findings: Findings) -> Placement:
         bounds, rows = np.cumsum([0, *episodes.length]), np.arange(len(episodes))
         file_bounds = np.cumsum([0, *files.rows.values()])
         placement = Placement(list(files.rows), file_bounds, bounds, episodes.index, rows, episodes.length)
+        placement.lost = find_lost_episodes(dataset, placement)
     else:
         columns = _read_witnesses(dataset, files)
         placement = Diagnosis(dataset, files.rows, columns, findings).place()
     if len(placement.counts) and placement.counts.max() > LONGEST_EPISODE:
         raise Fault("too-large", f"an episode of {placement.counts.max():,} rows", f"at most {LONGEST_EPISODE:,}")
 
+    report_lost_episodes(dataset, placement.lost, findings)
     _check_absent(dataset, placement, files.damaged, findings)
     _check_numbering(dataset, placement, findings)
     _check_ranges(dataset, placement, findings)
@@ -113,9 +116,11 @@ def _check_numbering(dataset: Dataset, placement: Placement, findings: Findings)
         code = "lines-unsorted" if dataset.layout.startswith("v2") else "episode-order"
         found = f"episode {episodes.index[moved[0]]} in row {episodes.stored_row[moved[0]]}"
         findings.add(code, found, f"row {moved[0]}", file=episodes.file, count=len(moved))
-    # A gap that an unlisted episode fills has been reported as that.
-    numbers = np.sort(np.r_[episodes.index, np.setdiff1d(placement.index[placement.listed < 0], episodes.index)])
-    if (wrong := np.flatnonzero(numbers != np.arange(len(numbers)))).size and numbers[wrong[0]] in episodes.index:
+    # A gap that an unlisted or a lost episode fills has been reported as that.
+    unlisted = np.setdiff1d(placement.index[placement.listed < 0], episodes.index)
+    numbers = np.sort(np.concatenate([episodes.index, unlisted, np.array(placement.lost, np.int64)]))
+    wrong = np.flatnonzero(numbers != np.arange(len(numbers)))
+    if wrong.size and numbers[wrong[0]] in episodes.index:
         findings.add("episode-numbering", numbers[wrong[0]], wrong[0], file=episodes.file, count=len(wrong))
 
 

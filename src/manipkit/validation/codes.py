@@ -52,6 +52,11 @@ KINDS = {
         "episode-numbering": Code("error", "The episodes are not numbered from 0 without gaps or repeats.", REPAIR),
         "episode-missing": Code("error", "A listed episode has no rows.", _DROP),
         "episode-unlisted": Code("error", "Rows belong to no listed episode.", _DROP),
+        "episode-lost": Code(
+            "error",
+            "Episodes that the totals count seem to be missing.",
+            "Finish the download, or go on without them with `manipkit repair --drop-episodes`.",
+        ),
     },
     "Order and tasks": {
         "episode-order": Code("error", "The episode table is out of order, and is read by position.", REPAIR),
@@ -156,3 +161,6 @@ KINDS = {
 }
 
 CODES = {name: code for codes in KINDS.values() for name, code in codes.items()}
+
+TABLE_LACKS_EPISODES = ("episode-unlisted", "episode-lost")
+"""After one of these findings, videos and statistics that belong to no listed episode are no fault of their own."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from manipkit.core.findings import Findings
 from manipkit.datasets.reader.dataset import Dataset
+from manipkit.validation.lost_episodes import find_lost_episodes
 from manipkit.validation.placement import Describe, Placement
 
 WITNESSES = ("episode_index", "frame_index", "index", "timestamp")
@@ -30,6 +31,7 @@ class Diagnosis:
         placement = Placement(
             list(self._files), self._file_bounds, bounds, index, listed, self._table.length.copy(), order
         )
+        placement.lost = find_lost_episodes(self._dataset, placement)
         repeats = np.isin(self._table.index, self._table.index[listed[listed >= 0]])
         placement.lengths[np.setdiff1d(np.flatnonzero(repeats), listed)] = 0
         if order is not None:
@@ -40,7 +42,7 @@ class Diagnosis:
         self._compare(placement, "episode-index-wrong", "episode_index", self._labels, numbers)
         for stored in range(len(index)):
             self._judge_episode(placement, stored)
-        if placement.complete or self._findings.has("episode-unlisted"):
+        if placement.complete or (self._findings.has("episode-unlisted") and not placement.lost):
             self._compare(placement, "index-wrong", "index", self._positions, np.arange(len(numbers)))
         return placement
 

@@ -11,6 +11,7 @@ from manipkit.datasets import lerobot
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.files import matching
 from manipkit.datasets.reader.info import NUMERIC, PICTURES, Feature
+from manipkit.validation.codes import TABLE_LACKS_EPISODES
 from manipkit.validation.placement import Placement
 
 TEXT = ("string", "large_string")
@@ -65,6 +66,8 @@ def check_episode_columns(dataset: Dataset, findings: Findings) -> None:
 
 def check_totals(dataset: Dataset, placement: Placement, findings: Findings, partial: bool) -> None:
     """A total that fits either the table or the rows is not the cause of their disagreeing."""
+    if placement.lost:
+        return
     episodes, lengths = dataset.episodes, placement.lengths.tolist()
     frames = sum(lengths), int(placement.bounds[-1]), sum(episodes.length.tolist())
     for key, counts in (("total_episodes", (len(episodes), len(placement.index))), ("total_frames", frames)):
@@ -99,7 +102,7 @@ def check_splits(dataset: Dataset, findings: Findings) -> None:
         return
     ranges = {name: read_split(text) for name, text in splits.items()}
     spans = sorted((span.start, span.stop) for span in ranges.values() if span)
-    miscounted = findings.has("episode-unlisted", "episode-numbering", "total-wrong")
+    miscounted = findings.has(*TABLE_LACKS_EPISODES, "episode-numbering", "total-wrong")
     if miscounted and spans and spans[-1][1] == dataset.stated.get("total_episodes") != total:
         return  # They were counted with the total, which has been reported.
     for name, span in ranges.items():

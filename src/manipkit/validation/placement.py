@@ -1,7 +1,7 @@
 """Where the episodes really lie among the rows, whatever the episode table says."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +28,8 @@ class Placement:
     """For each row of the table: the frames that its episode has, or had before it lost some. 0 if it repeats a row."""
     order: np.ndarray | None = None
     """The rows as they should lie, if they do not."""
+    lost: list[int] = field(default_factory=list)
+    """The numbers of the episodes that the totals count, but that have neither rows nor a place in the table."""
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -40,7 +42,8 @@ class Placement:
 
     @property
     def complete(self) -> bool:
-        return bool(self.whole.all()) and len(self.listed) == np.count_nonzero(self.lengths)
+        """Whether every episode is listed, and has all of its rows."""
+        return not self.lost and bool(self.whole.all()) and len(self.listed) == np.count_nonzero(self.lengths)
 
     def file_numbers(self, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.file_bounds, rows, "right") - 1

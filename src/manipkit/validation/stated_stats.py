@@ -13,6 +13,7 @@ from manipkit.datasets.reader.dataset import BOOKKEEPING, Dataset
 from manipkit.datasets.reader.files import read_lines
 from manipkit.datasets.reader.info import PICTURES, Feature, read_json
 from manipkit.datasets.stats import QUANTILES, Stats
+from manipkit.validation.codes import TABLE_LACKS_EPISODES
 
 MOMENTS = ("min", "max", "mean", "std")
 
@@ -38,7 +39,7 @@ class Stated:
                 and finding.examples[0].feature == fault.feature
                 for finding in findings
             )
-            unlisted = fault.feature is None and findings.has("episode-unlisted", "episode-numbering")
+            unlisted = fault.feature is None and findings.has(*TABLE_LACKS_EPISODES, "episode-numbering")
             if not repeats and not unlisted and not findings.has(*causes, feature=fault.feature):
                 findings.take(fault)
 

@@ -15,6 +15,7 @@ from manipkit.datasets import lerobot
 from manipkit.datasets.reader.dataset import Dataset, Windows
 from manipkit.datasets.reader.files import matching
 from manipkit.datasets.repair_log import read_spare_frames
+from manipkit.validation.codes import TABLE_LACKS_EPISODES
 from manipkit.validation.video_timing import Timing, time_videos
 
 _EPISODES_PER_JOB = 50
@@ -69,7 +70,7 @@ class Videos:
             users[windows.files[row]].append(row)
         for name, rows in users.items():
             self._check_file(camera, name, timings[name], np.array(rows))
-        unused = [] if self._findings.has("episode-unlisted") else sorted(set(present) - set(windows.files))
+        unused = [] if self._findings.has(*TABLE_LACKS_EPISODES) else sorted(set(present) - set(windows.files))
         for name in unused:
             # The converter to v3.0 joins whatever it finds.
             code = "file-stray" if dataset.layout.startswith("v2") else "file-unused"
@@ -152,9 +153,9 @@ class Videos:
         needed, frames = sum(lengths.tolist()), timing.frames - self.spare.get(name, 0)
         # Windows that step over the extra frames, and end with the video, were written knowing of them.
         is_stepped_over = not wrong.any() and (starts + lengths).max() > timing.frames - 0.5
-        if frames > needed and is_stepped_over and not self._findings.has("episode-unlisted"):
+        if frames > needed and is_stepped_over and not self._findings.has(*TABLE_LACKS_EPISODES):
             self._findings.add("file-unused", f"{frames - needed} frames between its windows", "none", file=name)
-        elif frames < needed or (frames > needed and not self._findings.has("episode-unlisted")):
+        elif frames < needed or (frames > needed and not self._findings.has(*TABLE_LACKS_EPISODES)):
             code = "video-short" if frames < needed else "video-leftover"
             # Where no window shows it, the frames could be missing or left over anywhere.
             self.sound[camera][rows] = ~wrong & wrong.any()
