@@ -169,7 +169,7 @@ def _encode(path, pictures, rate, codec, options):
         stream = video.add_stream(
             codec,
             rate,
-            {"g": "2", "crf": "30"} | ({"preset": "12"} if codec == "libsvtav1" else options),
+            {"g": "2", "crf": "30"} | ({"preset": "12"} if codec == "libsvtav1" else {}) | options,
             width=width,
             height=height,
         )

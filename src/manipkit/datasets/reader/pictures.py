@@ -31,27 +31,34 @@ _LONGEST_REORDERING = 17  # Frames. H.264 and HEVC allow 16.
 
 class Video:
     def __init__(self, container: Any, file: str) -> None:
-        self._container, self._file = container, file
+        self.container = container
+        self._file = file
         if not container.streams.video or container.streams.video[0].codec_context is None:
             raise Fault("file-unreadable", "no video stream that FFmpeg knows", "a video", file)
-        self._stream = container.streams.video[0]
-        self._stream.codec_context.thread_count = 1
-        self.size = Size(self._stream.codec_context.width, self._stream.codec_context.height)
-        self.codec = self._stream.codec_context.codec.canonical_name
+        self.stream = container.streams.video[0]
+        self.stream.codec_context.thread_count = 1
+        self.size = Size(self.stream.codec_context.width, self.stream.codec_context.height)
+        self.codec = self.stream.codec_context.codec.canonical_name
         self._scaler = VideoReformatter()  # Setting one up costs more than a small frame's conversion.
 
     def frame_times(self) -> np.ndarray:
         """In seconds and in order, from the packets, so that nothing is decoded."""
-        packets = (packet for packet in self._container.demux(self._stream) if packet.size and not packet.is_corrupt)
+        packets = (packet for packet in self.container.demux(self.stream) if packet.size and not packet.is_corrupt)
         read = [(packet.pts, packet.is_discard) for packet in packets if packet.pts is not None]
-        if len(read) < max(self._stream.frames, 1):
-            raise Fault("file-cut-short", f"{len(read)} frames", f"the {self._stream.frames} of its header", self._file)
-        return np.sort([pts for pts, discarded in read if not discarded]) * float(self._stream.time_base)
+        if len(read) < max(self.stream.frames, 1):
+            raise Fault("file-cut-short", f"{len(read)} frames", f"the {self.stream.frames} of its header", self._file)
+        return np.sort([pts for pts, discarded in read if not discarded]) * float(self.stream.time_base)
 
     def frames_at(
         self, times: Iterable[float], fps: float, size: Size | None = None, format: str = "rgb24"
     ) -> Iterator[np.ndarray]:
         """Scaling picks pixels and does not blend them, which keeps their statistics."""
+        width, height = size or self.size
+        for frame in self.decoded_at(times, fps):
+            yield self._scaler.reformat(frame, width, height, format, interpolation="POINT").to_ndarray()
+
+    def decoded_at(self, times: Iterable[float], fps: float) -> Iterator[av.VideoFrame]:
+        """Decode the frames that are shown at these times in seconds, in the video's own pixel format."""
         decoded: Iterator[Any] = iter(())
         latest = -np.inf
         for time in times:
@@ -63,14 +70,13 @@ class Video:
             if (frame.width, frame.height) != self.size:
                 raise Fault("picture-size", f"{Size(frame.width, frame.height)} at {time:.3f} s", self.size, self._file)
             latest = frame.time
-            width, height = size or (frame.width, frame.height)
-            yield self._scaler.reformat(frame, width, height, format, interpolation="POINT").to_ndarray()
+            yield frame
 
     def _decoded_from(self, time: float, fps: float) -> Iterator[Any]:
         """In an open group of pictures, the frames just before a keyframe need the keyframe before that."""
         for earlier in 0, _LONGEST_REORDERING / fps:
-            self._container.seek(max(round((time - earlier) / self._stream.time_base), 0), stream=self._stream)
-            decoded = self._container.decode(self._stream)
+            self.container.seek(max(round((time - earlier) / self.stream.time_base), 0), stream=self.stream)
+            decoded = self.container.decode(self.stream)
             first = list(itertools.islice(decoded, 1))
             if first and first[0].time is not None and (first[0].time - time) * fps <= 0.5:
                 break
