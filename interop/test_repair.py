@@ -3,16 +3,19 @@
 import os
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 import torch
-from lerobot.datasets.dataset_tools import delete_episodes, recompute_stats
+from lerobot.datasets.dataset_tools import delete_episodes, merge_datasets, recompute_stats
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
 from lerobot.scripts.convert_dataset_v21_to_v30 import convert_dataset
 
 import manipkit
-from tests.validation.editor import CAMERA, LAYOUTS, STATE, Editor, clone
+from tests.helpers import decode
+from tests.validation.editor import CAMERA, LAYOUTS, STATE, Editor, clone, encode
 from tests.validation.faults import FAULTS
 from tests.validation.test_faults import is_mendable
+from tests.validation.test_ours import cell
 
 os.environ["SVT_LOG"] = "1"
 MENDABLE = [
@@ -79,3 +82,57 @@ def test_statistics_of_relative_actions_pass_and_survive_repair(originals, tmp_p
     assert [finding["code"] for finding in manipkit.validate(root, strict=True)["findings"]] == ["stats-relative"]
     manipkit.repair(root, tmp_path / "out", workers=1)
     np.testing.assert_allclose(load(tmp_path / "out", "v3.0").meta.stats["action"]["std"], relative["std"])
+
+
+def spoil_episode(root, episode):
+    (path,) = root.glob("data/*/*.parquet")
+    row = pq.read_table(path)["episode_index"].to_pylist().index(episode)
+    cell(path.relative_to(root).as_posix(), row, "action", lambda old: [np.nan] * len(old))(root)
+
+
+def images_of(root, camera, backend, without=None):
+    """Read every image in random order, as training does."""
+    dataset = LeRobotDataset("local/set", root=root, video_backend=backend)
+    rows = {int(index): dataset[int(index)] for index in np.random.default_rng(0).permutation(len(dataset))}
+    return torch.stack([row[camera] for _, row in sorted(rows.items()) if row["episode_index"] != without])
+
+
+@pytest.mark.parametrize("backend", ["torchcodec", "pyav"])
+@pytest.mark.parametrize(
+    ("codec", "options", "exact_frames"),
+    [
+        ("libsvtav1", {}, 89),
+        ("libsvtav1", {"g": "30"}, 30 + 31),
+        ("libx264", {"x264-params": "keyint=30:scenecut=0:bframes=3"}, 30 + 31),
+        ("libx264", {"x264-params": "keyint=8:scenecut=0:bframes=3:b-adapt=0:open-gop=1"}, 0),
+        ("libx265", {"x265-params": "keyint=30:scenecut=0:open-gop=0:log-level=none"}, 30 + 31),
+    ],
+    ids=["av1", "av1 in long groups", "h264 with B-frames", "h264 in open groups", "hevc with B-frames"],
+)
+def test_the_kept_episodes_show_the_same_images_after_a_cut(codec, options, exact_frames, backend, tmp_path):
+    editor = Editor("v3.0", tmp_path / "set")
+    (video,) = editor.video_files
+    encode(video, [image for _, image in decode(video)], codec=codec, options=options)
+    expected = torch.stack([torch.from_numpy(image).permute(2, 0, 1) / 255 for _, image in decode(video)])
+    expected = torch.cat([expected[:30], expected[62:]])
+    spoil_episode(editor.root, 1)
+    assert manipkit.repair(editor.root, tmp_path / "out", drop_episodes=True, workers=1)["ok"]
+
+    # The official merge joins the videos without decoding them, so it must cope with the cuts too.
+    out = LeRobotDataset("local/set", root=tmp_path / "out")
+    merge_datasets([out, out], "local/merged", tmp_path / "merged")
+    assert sum(len(decode(path)) for path in (tmp_path / "out").rglob("*.mp4")) == len(expected)
+    for root, copies in (tmp_path / "out", 1), (tmp_path / "merged", 2):
+        errors = (images_of(root, CAMERA, backend) - expected.repeat(copies, 1, 1, 1)).abs().mean(dim=(1, 2, 3))
+        assert errors.max() < 0.01
+        assert (errors < 1e-6).sum() >= exact_frames * copies
+
+
+def test_our_colour_and_depth_are_cut_without_loss(tmp_path):
+    settings = {"obs_mode": "rgbd", "cameras": ["hand_camera"], "max_episode_steps": 9}
+    manipkit.collect("push-puck", tmp_path / "set", episodes=3, size=64, settings=settings, workers=1)
+    spoil_episode(tmp_path / "set", 1)
+    assert manipkit.repair(tmp_path / "set", tmp_path / "out", drop_episodes=True, workers=1)["ok"]
+    for camera in ("observation.images.hand_camera", "observation.images.hand_camera_depth"):
+        expected = images_of(tmp_path / "set", camera, "torchcodec", without=1)
+        assert torch.equal(images_of(tmp_path / "out", camera, "torchcodec"), expected)

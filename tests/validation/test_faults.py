@@ -55,6 +55,7 @@ def test_a_fault_has_one_finding_and_repair_mends_it_or_invents_nothing(fault, l
     else:
         assert codes(repaired) == ([] if is_mendable(fault) else [fault.code]), repaired["findings"]
         assert repaired["dropped_episodes"] == []
+        assert fault.code != "episode-lost"
     if is_mendable(fault):
         assert any(fault.code in change for change in repaired["changes"])
         assert rows_of(out) == rows_of(originals[layout].root)
@@ -70,7 +71,11 @@ def test_a_fault_has_one_finding_and_repair_mends_it_or_invents_nothing(fault, l
         ("lost_episode", "v3.0", [1]),
         ("middle_unlisted", "v3.0", [1]),
         ("middle_unlisted", "v2.1", [1]),
+        *(("lost_tail", layout, [2, 3]) for layout in ("v3.0", "v2.1")),
+        *(("lost_middle", layout, [1]) for layout in ("v3.0", "v2.1")),
+        ("lost_head", "v3.0 in two files", [0, 1]),
         ("unknown_task", "v3.0", [1]),
+        ("dropped_frame", "v3.0", [3]),
         ("unclosed_data", "v3.0 in two files", [2, 3]),
         ("unclosed_data", "v2.1", [3]),
         ("no_video", "v3.0 in two files", [2, 3]),
@@ -87,6 +92,8 @@ def test_episodes_are_dropped_only_when_asked(name, layout, dropped, editor, ori
     rows = pa.Table.from_pylist(rows_of(tmp_path / "out"))
     assert rows[STATE].to_pylist() == [row[STATE] for row in kept]
     assert rows["index"].to_pylist() == list(range(len(kept)))
+    if name != "cut_image":
+        assert sum(len(decode(path)) for path in (tmp_path / "out").rglob("*.mp4")) == len(kept)
     assert manipkit.repair(tmp_path / "out", tmp_path / "again", workers=1)["ok"]
 
 
@@ -99,14 +106,6 @@ def test_mending_one_window_leaves_the_others_in_their_stated_order(editor, tmp_
             row.update({f"{WINDOW}/from_timestamp": start, f"{WINDOW}/to_timestamp": stop})
     assert codes(manipkit.repair(editor.root, tmp_path / "out", workers=1)) == ["video-order"]
     assert [row[f"{WINDOW}/from_timestamp"] for row in episodes_of(tmp_path / "out")] == [3.2, 0, 6.2, 9]
-
-
-@pytest.mark.parametrize("layout", ["v3.0"])
-def test_frames_that_the_windows_step_over_are_harmless_without_the_repair_log(editor, tmp_path):
-    next(fault for fault in FAULTS if fault.name == "nan_action").plant(editor)
-    manipkit.repair(editor.root, tmp_path / "out", drop_episodes=True, workers=1)
-    (tmp_path / "out/meta/repair.json").unlink()
-    assert [finding["code"] for finding in manipkit.validate(tmp_path / "out")["findings"]] == ["file-unused"]
 
 
 @pytest.mark.parametrize("layout", ["v3.0"])

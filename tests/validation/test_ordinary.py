@@ -238,15 +238,13 @@ def test_repair_copies_nothing_that_a_false_video_links_to(editor, tmp_path):
 
 
 @pytest.mark.parametrize("layout", ["v3.0", "v2.1"])
-def test_repair_keeps_a_task_tables_own_columns_and_tells_of_files_that_it_cannot_renumber(editor, tmp_path):
+def test_repair_keeps_a_task_tables_own_columns(editor, tmp_path):
     with editor.tasks() as tasks, editor.rows() as rows:
         for task in tasks:
             task["shouted"] = task["task"].upper()
         tasks.reverse()
         rows[40]["action"] = [np.nan] * 3
-    (editor.root / "episode_2.wav").write_text("sound")
-    result = manipkit.repair(editor.root, tmp_path / "out", drop_episodes=True, workers=1)
-    assert "such as episode_2.wav" in result["changes"][-1]
+    manipkit.repair(editor.root, tmp_path / "out", drop_episodes=True, workers=1)
     assert json.loads((tmp_path / "out/meta/repair.json").read_text())["earlier_numbers"] == [0, 2, 3]
     with editor.table(tmp_path / "out" / editor.task_file.relative_to(editor.root)) as mended:
         assert mended == tasks[::-1]

@@ -6,10 +6,11 @@ from manipkit.core.findings import Fault
 from manipkit.datasets.reader.files import parse_object, read_text
 
 REPAIR_LOG_PATH = "meta/repair.json"
-"""Among other things, it tells how many frames of each video belong to episodes that were dropped."""
+"""It lists the changes, the dropped episodes, and the number that each kept episode had in the original."""
 
 
 def read_spare_frames(root: Path) -> dict[str, int]:
+    """Count each video's frames of dropped episodes, in a copy by a release that did not yet cut them out."""
     try:
         spare = parse_object(read_text(root, REPAIR_LOG_PATH), REPAIR_LOG_PATH).get("spare_frames")
     except Fault:

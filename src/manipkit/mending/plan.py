@@ -18,7 +18,7 @@ from manipkit.validation.videos import Videos
 _STATS_FILES = (lerobot.STATS_PATH, lerobot.V2_STATS_PATH)
 _FATAL = ("episode-table", "info-invalid", "path-unsafe")
 # Nothing can be indexed while episodes with these remain.
-_HOLES = ("episode-missing", "episode-unlisted", "row-missing", "row-extra")
+_HOLES = ("episode-missing", "episode-unlisted", "episode-lost", "row-missing", "row-extra")
 
 
 @dataclass
@@ -45,9 +45,15 @@ class Plan:
     def lengths(self) -> np.ndarray:
         return self.placement.counts[self.kept]
 
-    @property
+    @cached_property
+    def earlier_numbers(self) -> list[int]:
+        """The number that each episode of the copy had in the original."""
+        return self.placement.index[self.kept].tolist()
+
+    @cached_property
     def renumbers(self) -> bool:
-        return bool((self.placement.index[self.kept] != np.arange(len(self.kept))).any())
+        """Whether any episode has another number in the copy."""
+        return self.earlier_numbers != list(range(len(self.kept)))
 
     @property
     def windows(self) -> dict[str, Windows]:

@@ -1,20 +1,21 @@
 """`manipkit repair`."""
 
 import os
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from manipkit.core.json_files import write_json
 from manipkit.core.paths import refuse_inside, user_path
 from manipkit.core.progress import Progress, silent
-from manipkit.datasets.folder import require_empty
 from manipkit.datasets.hub import dataset_path
-from manipkit.datasets.reader.opening import open_dataset
+from manipkit.datasets.reader.opening import open_unfinished
 from manipkit.datasets.repair_log import REPAIR_LOG_PATH
 from manipkit.mending import files, statistics, tables
+from manipkit.mending.card import update_card
 from manipkit.mending.data import write_data
+from manipkit.mending.draft import draft_of
 from manipkit.mending.plan import Plan, make_plan
+from manipkit.mending.videos import write_videos
 from manipkit.validation import TOLERANCE_S
 from manipkit.validation.codes import CODES
 from manipkit.validation.inspection import Inspection, Options
@@ -35,55 +36,68 @@ def repair(
 
     Returns the report of validating the copy, with its `changes` and the `dropped_episodes`.
     """
-    root, out_root = dataset_path(dataset), user_path(out)
+    root = dataset_path(dataset)
+    out_root = user_path(out)
     refuse_inside(out_root, root)
-    require_empty(out_root)
     options = Options.read(contract, tolerance, workers, progress)
-    plan = make_plan(Inspection(root, options), drop_episodes)
-
-    # It appears whole or not at all.
-    target = out_root.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{target.name}-", dir=target.parent) as work:
-        log = _write_copy(plan, Path(work, "copy"), progress)
-        if target.exists():
-            require_empty(target)
-            for litter in target.iterdir():
-                litter.replace(Path(work, "copy", litter.name))
-            target.rmdir()
-        Path(work, "copy").rename(target)
-    return report_of(out_root, Inspection(out_root, options)) | log
+    with draft_of(out_root, root) as draft:
+        plan = make_plan(Inspection(root, options), drop_episodes)
+        files.refuse_unreachable_metadata(plan)
+        log = _write_copy(plan, draft, progress)
+        # Until this is done too, a run that is stopped can simply be run again.
+        inspection = Inspection(draft, options)
+    return report_of(out_root, inspection) | log
 
 
 def _write_copy(plan: Plan, out: Path, progress: Progress) -> dict[str, Any]:
+    """Write the copy, and return its `changes` and `dropped_episodes`."""
+    info = tables.info_of_copy(plan)
     data_files = write_data(plan, out, progress)
-    spare_frames = files.copy_videos(plan, out)
-    tables.write_info(plan, out)
+    videos = write_videos(plan, out, progress)
+    # The statistics are computed from the copy, so its episode table is written first without them.
+    tables.write_episodes(plan, out, data_files, videos.columns, statistics.Computed({}, []))
     tables.write_tasks(plan, out)
-    tables.write_episodes(plan, out, data_files, statistics.Computed({}, []))
-    computed = statistics.compute(plan, open_dataset(out), progress)
-    tables.write_episodes(plan, out, data_files, computed)
+    computed = statistics.compute(plan, open_unfinished(out, info), progress)
+    tables.write_episodes(plan, out, data_files, videos.columns, computed)
     tables.write_stats(plan, out, computed)
+    other_files = files.copy_the_rest(plan, out)
 
-    changes = [
-        f"Mended {finding.code}{f' {finding.count:,} times' * (finding.count > 1)}. {finding.examples[0]}"
-        for finding in plan.mended
-        if not finding.code.startswith("stats-")
-        or finding.examples[0].feature in (None, *computed.whole)
-        or finding.examples[0].feature not in plan.dataset.info.features
-    ]
+    changes = _describe_fixes(plan, computed)
+    changes += videos.changes
+    changes += update_card(plan, out, info)
+    changes += other_files.changes()
+    log = {
+        "changes": [_without_local_paths(change, plan.dataset.root) for change in changes],
+        "dropped_episodes": list(plan.dropped),
+    }
+    stored_log = log | {"earlier_numbers": plan.earlier_numbers}
+    if videos.spare_frames:
+        stored_log["spare_frames"] = videos.spare_frames
+    write_json(out / REPAIR_LOG_PATH, stored_log)
+    # No tool takes a folder for a dataset before it has this file.
+    tables.write_info(out, info)
+    return log
+
+
+def _describe_fixes(plan: Plan, computed: statistics.Computed) -> list[str]:
+    changes = []
+    for finding in plan.mended:
+        first = finding.examples[0]
+        kept_its_statistics = first.feature in plan.dataset.info.features and first.feature not in computed.whole
+        if finding.code.startswith("stats-") and kept_its_statistics:
+            continue
+        times = f" {finding.count:,} times" if finding.count > 1 else ""
+        changes.append(f"Mended {finding.code}{times}. {first}")
     changes += [f"Dropped episode {index}: {CODES[code].meaning}" for index, code in plan.dropped.items()]
-    changes += [f"Computed the statistics of {', '.join(computed.whole)} again."] * bool(computed.whole)
+    if computed.whole:
+        changes.append(f"Computed the statistics of {', '.join(computed.whole)} again.")
     if plan.dropped and "action" in plan.stats_kept:
         changes.append("Kept the statistics of relative actions. Have LeRobot compute them again for these episodes.")
-    copied, left_out = files.copy_the_rest(plan, out)
-    changes += [f"Left out {name}." for name in left_out]
-    if plan.renumbers and (numbered := [name for name in copied if "episode" in name.lower()]):
-        changes.append(
-            f"Numbered the episodes again, but not in {len(numbered):,} files of yours, such as {numbered[0]}. "
-            f"{REPAIR_LOG_PATH} gives each episode's earlier number."
-        )
-    log = {"changes": changes, "dropped_episodes": list(plan.dropped)}
-    earlier = plan.placement.index[plan.kept].tolist()
-    write_json(out / REPAIR_LOG_PATH, log | {"spare_frames": spare_frames, "earlier_numbers": earlier})
-    return log
+    return changes
+
+
+def _without_local_paths(change: str, root: Path) -> str:
+    """A library's error may quote a file's whole path, and the log is published with the copy."""
+    for folder in (root, root.resolve()):
+        change = change.replace(f"{folder}{os.sep}", "").replace(f"{folder.as_posix()}/", "")
+    return change

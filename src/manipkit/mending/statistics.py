@@ -19,6 +19,7 @@ from manipkit.datasets.reader.rows import blocks
 from manipkit.datasets.stats import Stats, array_stats, picture_stats, streamed_stats
 from manipkit.mending.plan import Plan
 from manipkit.validation.stated_stats import has_stats, is_loadable
+from manipkit.validation.statistics import chunk_with_count, rows_in_chunks
 
 _FRAMES_PER_EPISODE = 100  # As many as LeRobot samples of an ordinary episode.
 _RENUMBERING = ("episode-numbering", "episode-index-wrong", "index-wrong", "frame-index-wrong", "task-order")
@@ -35,8 +36,18 @@ class Computed:
 def stated_whole(plan: Plan) -> Listed:
     with contextlib.suppress(Fault):
         text = read_text(plan.dataset.root, lerobot.STATS_PATH).removeprefix("\ufeff")
-        return _loadable(plan, parse_object(text, ""), False)
+        stated = _loadable(plan, parse_object(text, ""), False)
+        if plan.dropped and "action" in plan.stats_kept:
+            _recount_relative_actions(plan, stated["action"])
+        return stated
     return {}
+
+
+def _recount_relative_actions(plan: Plan, stats: dict[str, Any]) -> None:
+    """They are known only by their count. With the old one, the next repair would replace them with absolute ones."""
+    chunk = chunk_with_count(np.ravel(stats["count"])[0], plan.placement.counts)
+    assert chunk is not None
+    stats["count"] = [rows_in_chunks(chunk, plan.lengths)]
 
 
 def stated_lines(plan: Plan) -> dict[str, Listed]:

@@ -1,7 +1,7 @@
 """Writes the copy's `meta/`: its episodes, tasks, totals and statistics."""
 
 import json
-import re
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -18,19 +18,30 @@ from manipkit.validation.metadata import read_split
 from manipkit.validation.stated_stats import MOMENTS
 
 
-def write_info(plan: Plan, out: Path) -> None:
-    dataset, episodes = plan.dataset, len(plan.kept)
-    totals = {"total_episodes": episodes, "total_frames": int(plan.lengths.sum()), "total_tasks": len(plan.tasks)}
-    optional = {"total_videos": episodes * len(plan.windows), "total_chunks": -(-episodes // dataset.info.chunks_size)}
-    info = (
-        dataset.stated
-        | totals
-        | {key: count for key, count in optional.items() if key in dataset.stated or dataset.layout != "v3.0"}
-    )
+def info_of_copy(plan: Plan) -> dict[str, Any]:
+    """Return the content of the copy's `meta/info.json`."""
+    dataset = plan.dataset
+    episodes = len(plan.kept)
+    info = dict(dataset.stated)
+    info["total_episodes"] = episodes
+    info["total_frames"] = int(plan.lengths.sum())
+    info["total_tasks"] = len(plan.tasks)
+    totals_of_v2 = {
+        "total_videos": episodes * len(plan.windows),
+        "total_chunks": math.ceil(episodes / dataset.info.chunks_size),
+    }
+    for key, count in totals_of_v2.items():
+        if key in dataset.stated or dataset.layout != "v3.0":
+            info[key] = count
     if any(finding.code == "version-mismatch" for finding in plan.mended):
         info["codebase_version"] = dataset.layout
     if info.get("splits"):
         info["splits"] = _splits(plan, info["splits"])
+    return info
+
+
+def write_info(out: Path, info: dict[str, Any]) -> None:
+    """Write `meta/info.json`."""
     _write_text(out / lerobot.INFO_PATH, json.dumps(info, indent=4))
 
 
@@ -46,7 +57,9 @@ def write_tasks(plan: Plan, out: Path) -> None:
         _write_lines(out / lerobot.V2_TASKS_PATH, lines)
 
 
-def write_episodes(plan: Plan, out: Path, files: list[int], computed: Computed) -> None:
+def write_episodes(
+    plan: Plan, out: Path, files: list[int], video_columns: dict[str, np.ndarray], computed: Computed
+) -> None:
     """Columns that were not mended are kept as they were."""
     dataset, stops = plan.dataset, plan.lengths.cumsum()
     records, rows = dataset.episodes.records, dataset.episodes.stored_row[plan.listed]
@@ -59,15 +72,7 @@ def write_episodes(plan: Plan, out: Path, files: list[int], computed: Computed) 
     columns |= {"dataset_from_index": stops - plan.lengths, "dataset_to_index": stops}
     columns["data/chunk_index"], columns["data/file_index"] = np.divmod(files, dataset.info.chunks_size)
     columns["meta/episodes/chunk_index"] = columns["meta/episodes/file_index"] = np.zeros_like(stops)
-    for camera, windows in plan.windows.items():
-        assert windows.stop_s is not None
-        columns[f"videos/{camera}/from_timestamp"] = windows.start_s[plan.listed]
-        columns[f"videos/{camera}/to_timestamp"] = windows.stop_s[plan.listed]
-        if windows.files != dataset.episodes.videos[camera].files:
-            numbers = np.array(
-                [re.findall(r"\d+", Path(windows.files[row]).with_suffix("").as_posix())[-2:] for row in plan.listed]
-            )
-            columns[f"videos/{camera}/chunk_index"], columns[f"videos/{camera}/file_index"] = numbers.astype(int).T
+    columns |= video_columns
     for name, stats in computed.whole.items():
         columns |= {f"stats/{name}/{key}": [each[name][key] for each in computed.each] for key in stats}
     table = records.take(rows)
@@ -81,7 +86,7 @@ def write_stats(plan: Plan, out: Path, computed: Computed) -> None:
         _write_text(out / lerobot.STATS_PATH, json.dumps(stated_whole(plan) | computed.whole, indent=4))
         return
     stated, lines = stated_lines(plan), []
-    for episode, (index, own) in enumerate(zip(plan.placement.index[plan.kept].tolist(), computed.each, strict=True)):
+    for episode, (index, own) in enumerate(zip(plan.earlier_numbers, computed.each, strict=True)):
         # v2.1 has no quantiles, and the converter needs the same keys in every line.
         fresh = {name: {key: stats[key] for key in (*MOMENTS, "count")} for name, stats in own.items()}
         lines.append({"episode_index": episode, "stats": stated.get(str(index), {}) | fresh})

@@ -58,10 +58,9 @@ class Statistics:
             for name in ("action", "observation.state")
         )
         # Statistics that are merely stale have one count for both.
-        for chunk in range(2, lengths.max() + 1) if count and of_state and count != of_state else ():
-            if count % chunk == 0 and chunk * np.maximum(lengths - chunk + 1, 0).sum() == count:
-                return chunk
-        return None
+        if not count or not of_state or count == of_state:
+            return None
+        return chunk_with_count(count, lengths)
 
     def _check_episodes(self, rows: Rows, name: str) -> None:
         stated = {key: values[:, rows.listed] for key, values in self._stated.each[name].items()}
@@ -99,6 +98,19 @@ class Statistics:
                 faults.append((0, Fault("stats-quantile", found, share if too_many[element] else span)))
             previous = np.maximum(previous, stated[key])
         return faults
+
+
+def rows_in_chunks(chunk: int, lengths: np.ndarray) -> int:
+    """Count the rows of every stretch of `chunk` rows that lies within one episode, given the episodes' `lengths`."""
+    return chunk * int(np.maximum(lengths - chunk + 1, 0).sum())
+
+
+def chunk_with_count(count: float, lengths: np.ndarray) -> int | None:
+    """Find the length of chunk for which `rows_in_chunks` gives `count`, if there is one."""
+    for chunk in range(2, lengths.max() + 1):
+        if count % chunk == 0 and rows_in_chunks(chunk, lengths) == count:
+            return chunk
+    return None
 
 
 def _as_stated(actual: Moments, width: int) -> Moments:

@@ -23,10 +23,20 @@ def open_dataset(root: Path) -> Dataset:
         return read_metadata(root, findings, partial=False)
 
 
+def open_unfinished(root: Path, stated: dict[str, Any]) -> Dataset:
+    """Open a dataset that is still being written, given what its `meta/info.json` will hold."""
+    findings = Refusal(root)
+    with findings.catching():
+        return _read_tables(root, stated, findings, partial=False)
+
+
 def read_metadata(root: Path, findings: Findings, partial: bool) -> Dataset:
     """Raises the fault, if one leaves nothing to go on with."""
     _require_dataset(root)
-    stated = read_json(root, lerobot.INFO_PATH, findings)
+    return _read_tables(root, read_json(root, lerobot.INFO_PATH, findings), findings, partial)
+
+
+def _read_tables(root: Path, stated: dict[str, Any], findings: Findings, partial: bool) -> Dataset:
     layout = _layout(root, stated, findings)
     info = parse_info(_lewm_info(stated) if layout == "lewm" else stated, layout)
     table = _READERS[layout](root, info, findings, partial)
