@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
@@ -100,6 +99,30 @@ def read_parquet(root: Path, name: str) -> pa.Table:
 
 
 def is_own(path: Path, root: Path) -> bool:
-    """A link could otherwise bring any file of this machine into a copy that is then shared."""
-    target, home = Path(os.path.realpath(path)), root.resolve()
-    return path.is_file() and (target.is_relative_to(home) or target.parent == home.parent.parent / "blobs")
+    """Tell whether `path` is a file of the dataset in `root`, and not a link to some other file of this machine.
+
+    Whatever copies or uploads a dataset asks this, since a link could otherwise bring a private file into it.
+    """
+    if not path.is_file():
+        return False
+    target = path.resolve()
+    root = root.resolve()
+    return target.is_relative_to(root) or _is_blob_of_snapshot(target, root)
+
+
+def _is_blob_of_snapshot(target: Path, root: Path) -> bool:
+    """Tell whether `target` is where the Hub's cache keeps the content of a snapshot's file.
+
+    A snapshot is `CACHE/REPO/snapshots/COMMIT`, and its files are links to `CACHE/REPO/blobs/HASH`. Those that came
+    by Xet lead on to `CACHE/blobs/HA/HASH`, which all repositories share.
+    """
+    # The dataset may be a subfolder of its repository.
+    for folder in root.parents:
+        if folder.name != "snapshots":
+            continue
+        repository = folder.parent
+        if target.parent == (repository / "blobs").resolve():
+            return True
+        if target.parent == (repository.parent / "blobs" / target.name[:2]).resolve():
+            return True
+    return False
