@@ -395,11 +395,31 @@ def test_the_puck_task_passes_with_delay_and_noise(mode):
 )
 def test_classic_control_raises_no_alarm_and_is_not_passed_unseen(env_id):
     result = manipkit.review(env_id)
-    assert result["findings"] == []
+    # These two really are drawn at another rate than they are stepped.
+    expected = ["api-frame-rate"] if env_id in ("Acrobot-v1", "Pendulum-v1") else []
+    assert [finding["code"] for finding in result["findings"]] == expected
     assert [result["checks"][check] for check in ("replay", "freshness", "sources", "leaks")] == [
         "passed",
         *["skipped"] * 3,
     ]
+
+
+@pytest.mark.parametrize(
+    ("timing", "render_fps", "warns"),
+    [
+        ({"dt": 0.01}, 50, True),
+        ({"dt": 0.01}, None, True),
+        ({"dt": 0.01}, 100, False),
+        ({"dt": 0.015}, 67, False),
+        ({"dt": 0.01, "control_hz": 10}, 10, False),
+        ({"dt": 0.01, "n_substeps": 4}, 25, False),
+    ],
+)
+def test_a_frame_rate_that_is_not_the_rate_of_the_steps_is_a_warning(timing, render_fps, warns):
+    timed = type("Timed", (CartPoleEnv,), {**timing, "metadata": {"render_modes": [], "render_fps": render_fps}})
+    result = manipkit.review(lambda: gym.wrappers.TimeLimit(timed(), 20))
+    assert result["ok"]
+    assert [finding["code"] for finding in result["findings"]] == (["api-frame-rate"] if warns else [])
 
 
 def test_the_command_and_envs_that_raise(tmp_path):
@@ -410,7 +430,7 @@ def test_the_command_and_envs_that_raise(tmp_path):
     )
     assert cli("review", "mine:make", "--set", "at=2", cwd=tmp_path).returncode == 0
     result = cli("review", "mine:make", "--set", "at=two", "--report", "report.json", cwd=tmp_path)
-    (finding,) = json.loads((tmp_path / "report.json").read_text())["findings"]
+    finding = json.loads((tmp_path / "report.json").read_text())["findings"][0]
     assert (result.returncode, finding["code"], "mine.py, line 3" in result.stdout) == (1, "raised", True)
     for arguments, message in (["mine:make"], "missing 1 required"), (["Pendulm-v1"], "Pendulum"):
         result = cli("review", *arguments, cwd=tmp_path)

@@ -1,6 +1,8 @@
 """The checks that any Gymnasium env can be given: its API, and whether what it returns is the caller's to keep."""
 
 import itertools
+import math
+import numbers
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,10 +15,13 @@ from manipkit.reviewer.subject import Skip, Subject
 from manipkit.reviewer.values import Flat, changed, frozen, leaves
 
 _RANDOM_STEPS, _EXTREME_STEPS = (300, 2000), 80
+_CONTROL_RATES = ("control_hz", "control_freq")
+_SUBSTEP_COUNTS = ("frame_skip", "n_substeps", "decimation")
 
 
 def check_api(subject: Subject) -> None:
     env, findings = subject.env, subject.findings
+    _check_frame_rate(subject)
     low, high = subject.steady_action(-1), subject.steady_action(1)
     rollouts = {
         "random": itertools.islice(subject.random_actions(0), int(np.clip(subject.limit or 0, *_RANDOM_STEPS))),
@@ -58,6 +63,40 @@ def check_copies(subject: Subject) -> None:
                 subject.findings.add("copies-reused", f"{how} in what {call} had returned", "no change", feature=name)
     if not any(isinstance(value, np.ndarray | list) or (isinstance(value, dict) and value) for _, value, *_ in kept):
         raise Skip("it returns nothing that could be changed")
+
+
+def _check_frame_rate(subject: Subject) -> None:
+    """Videos are played at `render_fps`, and many tools take it for the control rate too."""
+    env = subject.env
+    dt = _positive_attribute(env, "dt")
+    if dt is None:
+        return
+    # An env whose dt is a physics substep says how those make up a step.
+    rates = [1 / dt]
+    for name in _CONTROL_RATES:
+        rate = _positive_attribute(env, name)
+        if rate is not None:
+            rates.append(rate)
+    for name in _SUBSTEP_COUNTS:
+        substeps = _positive_attribute(env, name)
+        if substeps is not None:
+            rates.append(1 / (dt * substeps))
+
+    render_fps = env.metadata.get("render_fps")
+    # Gymnasium's own MuJoCo envs round the rate.
+    is_right = isinstance(render_fps, numbers.Real) and any(
+        render_fps == round(rate) or math.isclose(render_fps, rate, rel_tol=1e-3) for rate in rates
+    )
+    if not is_right:
+        found = "no render_fps" if render_fps is None else f"a render_fps of {render_fps}"
+        subject.findings.add("api-frame-rate", found, f"{1 / dt:.6g}, since dt is {dt:.6g} s")
+
+
+def _positive_attribute(env: gym.Env, name: str) -> float | None:
+    value = env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
+    if isinstance(value, numbers.Real) and 0 < float(value) < math.inf:
+        return float(value)
+    return None
 
 
 def _results(env: gym.Env, seed: int, actions: Any) -> Iterator[tuple[Any, Any]]:

@@ -13,6 +13,11 @@ CODES = {
     ),
     "api-wrong-form": Code("error", "An observation lacks its space's keys, shape or dtype.", "Correct either."),
     "api-out-of-space": Code("warning", "An observation leaves its space.", "Widen the space, or clip the value."),
+    "api-frame-rate": Code(
+        "warning",
+        "The declared frame rate is not the rate of the steps.",
+        "Set metadata['render_fps'] to 1 / dt, where dt is the time of a whole step.",
+    ),
     "copies-reused": Code("error", "A later call changed a value that had been returned.", "Return a copy."),
     "time-limit-terminates": Code("error", "The time limit is reported as termination.", "Set only `truncated`."),
     "time-limit-never": Code("error", "The time limit never comes.", "Truncate, or register max_episode_steps."),
