@@ -57,10 +57,14 @@ class Viewer:
         self.page.locator("#figures, #facts").wait_for()
         self.page.add_style_tag(content=".mantine-Notifications-root { display: none }")  # It tells of software WebGL.
 
-    def interrupt(self):
-        self.process.send_signal(signal.SIGINT)
+    def interrupt(self, number=signal.SIGINT):
+        """Ctrl-C is the usual way to end it. Any other signal must still show in its status."""
+        self.process.send_signal(number)
+        status = 0 if number == signal.SIGINT else -number
         out, errors = self.process.communicate(timeout=PATIENCE_S)
-        assert (self.process.returncode, errors.replace("manipkit: compiling", "").count("Traceback")) == (0, 0), errors
+        assert (self.process.returncode, errors.replace("manipkit: compiling", "").count("Traceback")) == (status, 0), (
+            errors
+        )
         return out
 
     def read(self, name="figures"):

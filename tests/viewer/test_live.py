@@ -54,6 +54,11 @@ def test_push_t_plays_steps_resets_and_follows_its_goal(view):
     viewer.shows(seed=8)
     assert viewer.page.get_by_text("Cameras").count() == 0
 
+    # A dataset's seeds are as large as a float64 holds.
+    viewer.press("Pause")
+    viewer.type("Seed", 2**53 - 3)
+    viewer.shows(seed=2**53 - 3, step=0)
+
 
 def test_a_state_policy_needs_no_renderer_and_has_scale_and_goal_controls(view):
     viewer = view("lift-bottle", "--policy", "teacher", command=[sys.executable, "-c", NO_RENDERER])

@@ -1,3 +1,6 @@
+import signal
+import sys
+
 import numpy as np
 import pytest
 
@@ -12,6 +15,12 @@ from tests.helpers import columns, decode
 from tests.viewer.driver import HEIGHT, PANEL, WIDTH, until
 
 MIDDLE = np.array([WIDTH - PANEL, HEIGHT]) / 2
+# No script could solve Push-T with the mouse in good time.
+SOLVED_AT_ONCE = """
+import numpy as np, manipkit.cli, manipkit.tasks.pusht as module
+module.PushT.solved = lambda self, state: np.ones(len(state), bool)
+manipkit.cli.main()
+"""
 
 
 def played(viewer, steps):
@@ -46,6 +55,33 @@ def test_kept_takes_survive_a_closed_tab_and_ctrl_c_and_discarded_ones_leave_not
     assert sorted(path.name for path in root.iterdir()) == ["README.md", "data", "meta", "videos"]
 
 
+def solve(viewer):
+    until(lambda: viewer.scene().min() < 200)
+    viewer.drag(MIDDLE.tolist(), (MIDDLE + 50).tolist())
+    viewer.shows("takes", take="Solved. Keep or discard it.")
+
+
+@pytest.mark.parametrize(
+    "name", ["SIGINT", *(pytest.param(name, marks=pytest.mark.slow) for name in ("SIGTERM", "SIGHUP"))]
+)
+def test_a_solved_take_is_kept_when_the_viewer_is_stopped(name, view, tmp_path):
+    viewer = view("pusht", "--record", "takes", "--size", 32, command=[sys.executable, "-c", SOLVED_AT_ONCE])
+    solve(viewer)
+    viewer.interrupt(getattr(signal, name))
+    result = manipkit.validate(tmp_path / "takes", strict=True)
+    assert (result["ok"], result["episodes"]) == (True, 1)
+
+
+@pytest.mark.slow
+def test_a_solved_take_is_kept_when_the_last_tab_closes(view, tmp_path):
+    viewer = view("pusht", "--record", "takes", "--size", 32, command=[sys.executable, "-c", SOLVED_AT_ONCE])
+    solve(viewer)
+    viewer.page.close()
+    until((tmp_path / "takes/meta/info.json").exists)
+    viewer.interrupt()
+    assert manipkit.validate(tmp_path / "takes")["episodes"] == 1
+
+
 def test_the_tool_is_dragged_and_the_gripper_toggled(view, tmp_path):
     viewer = view("lift-bottle", "--record", "takes", "--size", 32, "--set", "visual=false", "--set", "dr_scale=0")
 
@@ -71,7 +107,9 @@ def test_the_tool_is_dragged_and_the_gripper_toggled(view, tmp_path):
     viewer.interrupt()
 
     assert manipkit.validate(tmp_path / "takes", replay=True)["ok"]
-    state = columns(tmp_path / "takes/data/chunk-000/file-000.parquet")["observation.state"]
+    rows = columns(tmp_path / "takes/data/chunk-000/file-000.parquet")
+    assert np.abs(rows["action"]).max() <= 1, "the arm obeys no more, however far the handle is dragged"
+    state = rows["observation.state"]
     opening, tool = state[:, 12], state[:, 13:]
     assert (opening[0] > 0.08, opening.min() < 0.01, opening[-1] > 0.08) == (True, True, True)
     assert tool[-1, 0] - tool[0, 0] > 0.03
@@ -91,8 +129,16 @@ def test_takes_that_a_killed_run_had_not_written_are_written_by_the_next(dataset
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
         patch.setattr(takes_module, "record", lambda *_: 1 / 0)
         keep_two()
+    result = manipkit.validate(root)
+    counts = {finding["code"]: finding["count"] for finding in result["findings"]}
+    assert (result["ok"], counts) == (False, {"run-unfinished": 1, "takes-waiting": 2})
     with pytest.raises(manipkit.UsageError, match="was made with seed=pusht, not other"):
         open_takes(root, recipe.model_copy(update={"seed": "other"}), layout).__enter__()
     with open_takes(root, recipe, layout) as takes:
         assert next(takes.seeds) == next(episodes).seed
     assert (read_manifest(root).episodes, manipkit.validate(root, replay=True)["ok"]) == (2, True)
+
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
+        patch.setattr(takes_module, "record", lambda *_: 1 / 0)
+        keep_two()
+    assert [(each["code"], each["count"]) for each in manipkit.validate(root)["findings"]] == [("takes-waiting", 2)]

@@ -25,6 +25,11 @@ KINDS = {
         "path-unsafe": Code("error", "A path leads outside the dataset.", "Correct the path in meta/info.json."),
         "too-large": Code("error", "The rows cannot be checked within the limits.", "Split the dataset."),
         "run-unfinished": Code("error", "The run that wrote this dataset was stopped.", "Run it again."),
+        "takes-waiting": Code(
+            "warning",
+            "Episodes that were kept in the viewer are not in the dataset yet.",
+            "Run the same `manipkit view --record` command again, which adds them.",
+        ),
     },
     "Metadata": {
         "version-unknown": Code("error", "This version cannot be checked.", "Correct it, or upgrade manipkit."),

@@ -35,6 +35,7 @@ from manipkit.validation.statistics import Statistics
 from manipkit.validation.timestamps import check_timestamps
 from manipkit.validation.values import Values
 from manipkit.validation.videos import Videos
+from manipkit.validation.waiting_takes import report_waiting_takes
 
 SAMPLED_EPISODES = 1000
 _NOT_IN_A_SNAPSHOT = ("tasks", "statistics", "videos", "pictures")
@@ -70,8 +71,11 @@ class Inspection:
     def __init__(self, root: Path, options: Options) -> None:
         self.findings, self.unknown = Findings(CODES), 0
         self._options, findings = options, self.findings
+        report_waiting_takes(root, findings)
         if self._is_unfinished(root):
             findings.add("run-unfinished", "shards that its metadata does not cover", "an end", file=MANIFEST_PATH)
+        elif findings.has("takes-waiting") and not (root / "meta").exists():
+            findings.add("run-unfinished", "no episode that was written", "a dataset", file=MANIFEST_PATH)
         else:
             # NaN stands for invalid values, and damaged numbers may overflow.
             with findings.catching(), np.errstate(all="ignore"):

@@ -59,10 +59,10 @@ class Page:
             if 0 < client.camera.image_width < client.camera.image_height:
                 client.camera.fov = 2 * math.atan(math.tan(_FOV_RAD / 2) / client.camera.aspect)
 
-    def run(self, tick: Callable[[], None], fps: float) -> None:
-        """Until it is interrupted."""
+    def run(self, tick: Callable[[], None], fps: float, should_stop: Callable[[], bool] = lambda: False) -> None:
+        """Call `tick` at a steady rate, and do the page's requests between ticks, until it should stop."""
         due = time.monotonic()
-        while True:
+        while not should_stop():
             due = max(due + 1 / fps, time.monotonic() - _MOST_BEHIND_S)
             with contextlib.suppress(queue.Empty):
                 while True:

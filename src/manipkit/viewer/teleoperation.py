@@ -1,5 +1,7 @@
 """A person records takes."""
 
+import time
+
 import numpy as np
 
 from manipkit.core.provenance import commit
@@ -10,9 +12,14 @@ from manipkit.viewer.page import Page
 from manipkit.world.episode import Episode
 from manipkit.world.task import Task
 
+_RELOAD_S = 3  # A page that is only being reloaded comes back within this time.
+
 
 class Teleoperation:
-    """A take runs from the first touch, and stops by itself when it is solved, too long, or no longer watched."""
+    """A take runs from the first touch, and stops by itself when it is solved, too long, or no longer watched.
+
+    A solved take is lost only by Discard. If the person leaves without choosing, it is kept.
+    """
 
     _is_running: bool
     _states: list[np.ndarray]
@@ -29,11 +36,16 @@ class Teleoperation:
         ]
         page.button("Pause", self._pause, color="gray")
         self._monitor.add_figures()
+        self._last_watched = time.monotonic()
         self._begin()
 
     def tick(self) -> None:
         monitor = self._monitor
         self._takes.check()
+        if self._page.is_watched:
+            self._last_watched = time.monotonic()
+        elif time.monotonic() - self._last_watched > _RELOAD_S:
+            self.keep_if_solved()
         if self._is_running and self._page.is_watched:
             self._actions.append(monitor.step(monitor.stage.wanted_action())[0])
             self._states.append(monitor.world.state.copy())
@@ -44,6 +56,11 @@ class Teleoperation:
         status = {"take": self._ending() or doing, "kept": self._takes.kept, "in the dataset": self._takes.written}
         self._status.content = markup.readout("takes", status)
         self._buttons[0].disabled = not self._actions
+
+    def keep_if_solved(self) -> None:
+        """Keep the take in hand if it is solved, for a person who has left."""
+        if self._monitor.is_solved and not self._monitor.is_aborted:
+            self._keep()
 
     def _ending(self) -> str | None:
         monitor = self._monitor

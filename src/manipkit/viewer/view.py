@@ -22,6 +22,7 @@ from manipkit.recording.recipes import recipe_for
 from manipkit.recording.recorder import Recorded
 from manipkit.recording.takes import open_takes
 from manipkit.tasks.catalog import find, list_tasks, make_task, split_keywords
+from manipkit.viewer.stopping import StopRequest
 
 _LONGEST_TAKE = 3000  # People are slower than the experts for which horizons are set.
 
@@ -56,6 +57,7 @@ def view(
 
     takes, name = None, os.fspath(target)
     with contextlib.ExitStack() as outer:
+        stop = outer.enter_context(StopRequest())
         make: Callable[[page.Page], Any]
         if not is_task:
             make = partial(playback.Playback, dataset=playback.open_despite_damage(root := dataset_path(target)))
@@ -75,9 +77,22 @@ def view(
         with contextlib.suppress(KeyboardInterrupt), server.serve(host, port, title) as shown:
             shown.gui.add_html(markup.plain(markup.parts.style()))
             panel = make(shown)
-            announce(f"http://{f'[{host}]' if ':' in host else host}:{shown.server.get_port()}")
-            shown.run(panel.tick, panel.fps)
+            if takes is None:
+                announce(_address(host, shown.server.get_port()))
+                shown.run(panel.tick, panel.fps)
+            else:
+                with stop.listening():
+                    announce(_address(host, shown.server.get_port()))
+                    try:
+                        shown.run(panel.tick, panel.fps, stop.is_made)
+                    finally:
+                        panel.keep_if_solved()
     return takes.recorded if takes else None
+
+
+def _address(host: str, port: int) -> str:
+    is_ipv6 = ":" in host
+    return f"http://[{host}]:{port}" if is_ipv6 else f"http://{host}:{port}"
 
 
 def _is_task(target: str | os.PathLike[str]) -> bool:
