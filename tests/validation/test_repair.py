@@ -1,5 +1,6 @@
 """A repaired copy holds nothing of a dropped episode, says nothing false, and appears whole or not at all."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -263,6 +264,26 @@ def test_only_a_dead_runs_leftovers_are_cleared(editor, tmp_path):
     with pytest.raises(manipkit.UsageError, match="is in the way"):
         manipkit.repair(editor.root, tmp_path / "other", workers=1)
     assert (tmp_path / "other.partial/notes.txt").exists()
+
+
+@ONLY_V3
+def test_a_snapshot_in_the_hubs_xet_cache_is_copied_whole(editor, tmp_path):
+    (editor.root / "meta/modality.json").write_text("{}")
+    (editor.root / "README.md").write_text("A card")
+    repository = tmp_path / "cache/datasets--lab--set"
+    root = repository / "snapshots/commit"
+    for name, content in snapshot(editor.root).items():
+        digest = hashlib.sha256(content).hexdigest()
+        chain = [root / name, repository / "blobs" / digest, tmp_path / "cache/blobs" / digest[:2] / digest]
+        for path in chain:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        chain[2].write_bytes(content)
+        chain[1].symlink_to(chain[2])
+        chain[0].symlink_to(chain[1])
+
+    result = manipkit.repair(root, tmp_path / "out", workers=1)
+    assert (result["ok"], result["changes"]) == (True, [])
+    assert snapshot(tmp_path / "out").keys() == {*snapshot(editor.root), "meta/repair.json"}
 
 
 @ONLY_V3
