@@ -65,7 +65,7 @@ class VideoCutter:
         self._fps = fps
         self._rate = Fraction(fps).limit_denominator(10_000)
 
-        timestamps = []
+        timestamps: list[int] = []
         is_entry_point = []
         stated_delay_s = 0.0
         with open_video(root, file) as video:
@@ -128,6 +128,15 @@ class VideoCutter:
     def write(self, cut: Cut, path: Path, *, lossless: bool = False) -> None:
         """Write a new video, whose first frame is at 0 s. If `lossless`, encoding again changes no value."""
         path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            self._write(cut, path, lossless)
+        except av.FFmpegError as error:
+            if isinstance(error, OSError):
+                raise
+            found = f"{self._codec} that FFmpeg cannot cut ({error.strerror})"
+            raise Fault("file-unreadable", found, "a video that fits in an mp4", self._file) from None
+
+    def _write(self, cut: Cut, path: Path, lossless: bool) -> None:
         with av.open(str(path), "w", format="mp4", options={"movflags": "faststart"}) as output:
             with open_video(self._root, self._file) as video:
                 if cut.is_copied:

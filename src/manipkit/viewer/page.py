@@ -59,7 +59,7 @@ class Page:
             if 0 < client.camera.image_width < client.camera.image_height:
                 client.camera.fov = 2 * math.atan(math.tan(_FOV_RAD / 2) / client.camera.aspect)
 
-    def run(self, tick: Callable[[], None], fps: float, should_stop: Callable[[], bool] = lambda: False) -> None:
+    def run(self, tick: Callable[[], None], fps: float, should_stop: Callable[[], bool]) -> None:
         """Call `tick` at a steady rate, and do the page's requests between ticks, until it should stop."""
         due = time.monotonic()
         while not should_stop():

@@ -77,16 +77,12 @@ def view(
         with contextlib.suppress(KeyboardInterrupt), server.serve(host, port, title) as shown:
             shown.gui.add_html(markup.plain(markup.parts.style()))
             panel = make(shown)
-            if takes is None:
+            with contextlib.ExitStack() as on_leaving:
+                if isinstance(panel, teleoperation.Teleoperation):
+                    on_leaving.enter_context(stop.listening())
+                    on_leaving.callback(panel.keep_if_solved)
                 announce(_address(host, shown.server.get_port()))
-                shown.run(panel.tick, panel.fps)
-            else:
-                with stop.listening():
-                    announce(_address(host, shown.server.get_port()))
-                    try:
-                        shown.run(panel.tick, panel.fps, stop.is_made)
-                    finally:
-                        panel.keep_if_solved()
+                shown.run(panel.tick, panel.fps, stop.is_made)
     return takes.recorded if takes else None
 
 
