@@ -98,7 +98,7 @@ def test_a_copy_that_still_has_spare_frames_validates_and_loses_them_in_repair(
 @pytest.mark.parametrize("layout", ["v3.0", "v2.1"])
 def test_a_users_files_follow_their_episodes(editor, tmp_path):
     frames = [f"images/{CAMERA}/episode-{episode:06d}/frame-000000.png" for episode in range(4)]
-    for name in [*frames, "episode_1.txt", "episode_2.wav", "preview.gif", "meta/calibration.json"]:
+    for name in [*frames, "episode_1.txt", "episode_2.wav", "preview.gif", "scores/a.parquet", "meta/calibration.json"]:
         (editor.root / name).parent.mkdir(parents=True, exist_ok=True)
         (editor.root / name).write_text(f"was {name}")
     drop(editor, tmp_path / "out")

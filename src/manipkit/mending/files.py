@@ -175,6 +175,9 @@ def _is_outdated(plan: Plan, name: str, episodes: set[int], is_of_kept_episode: 
         return False
     if name == lerobot.STATS_PATH or not episodes.isdisjoint(plan.dropped):
         return True
+    # A table such as `lerobot-score` writes is joined to the rows by their indices, which have changed.
+    if path.suffix == ".parquet" and path.parts[0] != "meta":
+        return True
     # Nothing tells which episodes such a file shows.
     return path.parts[0] in _FOLDERS_OF_RECORDINGS or path.suffix.lower() in _SUFFIXES_OF_RECORDINGS
 

@@ -53,8 +53,9 @@ class Monitor:
         return setup
 
     def step(self, actions: np.ndarray) -> np.ndarray:
-        """Returns them as they were obeyed, in the type that a dataset stores."""
-        self.world.step(obeyed := self.world.checked(actions).astype(self._task.action.dtype))
+        """Take one step, and return the actions as they were obeyed, in the type that a dataset stores."""
+        obeyed = self._task.obeyed(self.world.checked(actions)).astype(self._task.action.dtype)
+        self.world.step(obeyed)
         self._step_times.append(time.monotonic())
         self.show()
         return obeyed
