@@ -9,7 +9,7 @@ from manipkit.datasets.manifest import read_manifest
 from manipkit.recording import takes as takes_module
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.takes import open_takes
-from manipkit.tasks.stored import task_of
+from manipkit.tasks.stored import installed_task
 from manipkit.world.archive import stored_episodes
 from tests.helpers import columns, decode
 from tests.viewer.driver import HEIGHT, PANEL, WIDTH, until
@@ -118,7 +118,7 @@ def test_the_tool_is_dragged_and_the_gripper_toggled(view, tmp_path):
 def test_takes_that_a_killed_run_had_not_written_are_written_by_the_next(dataset, tmp_path, monkeypatch):
     manifest, root = read_manifest(dataset), tmp_path / "takes"
     recipe, episodes = manifest.recipe, stored_episodes(dataset, manifest)
-    layout = layout_type("lerobot")(task_of(recipe, dataset), recipe.size)
+    layout = layout_type("lerobot")(installed_task(dataset, manifest), recipe.size)
 
     def keep_two():
         with open_takes(root, recipe, layout) as takes:

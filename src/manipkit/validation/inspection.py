@@ -4,6 +4,7 @@ import collections
 import contextlib
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -46,6 +47,8 @@ class Options:
     contract: Contract = field(default_factory=dict)
     partial: bool = False
     replay: bool = False
+    withheld_settings: Mapping[str, Any] = field(default_factory=dict)
+    """The values, for replay, of the settings that the dataset does not store."""
     sampled_episodes: int | None = SAMPLED_EPISODES
     """In how many some frames are decoded. None means every frame of all."""
     tolerance_s: float = TOLERANCE_S
@@ -192,4 +195,4 @@ class Inspection:
                 sound = {camera: each for camera, each in videos.windows.items() if videos.sound[camera].all()}
                 for camera in videos.windows.keys() - sound.keys():
                     findings.skipped[f"the replay of {camera}"] = "its videos must be mended first"
-                check_replay(dataset, sound, findings, options.workers, options.progress)
+                check_replay(dataset, sound, findings, options.withheld_settings, options.workers, options.progress)
