@@ -53,7 +53,11 @@ def collect(
     seed: Annotated[
         str | None, Option(help="Any text. It names the episodes, and defaults to the task's name.")
     ] = None,
+    seed_space: Annotated[
+        Literal["52-bit", "31-bit", "published"] | None, Option(help="How that text becomes seeds.")
+    ] = None,
     size: options.PictureSize = None,
+    fps: Annotated[int | None, Option(help="The steps a second of someone else's env.")] = None,
     until: Annotated[
         Literal["solved", "horizon"] | None, Option(help="When an episode ends. The default is the format's.")
     ] = None,
@@ -75,7 +79,9 @@ def collect(
             episodes=episodes,
             format=format,
             seed=seed,
+            seed_space=seed_space,
             size=size,
+            fps=fps,
             until=until,
             policy=policy,
             solved_only=solved_only,
@@ -94,13 +100,14 @@ def export(
     format: Annotated[str | None, Option(help="lerobot or lewm. The default is the dataset's.")] = None,
     size: options.PictureSize = None,
     assignments: options.Assignments = None,
+    imports: options.Imports = None,
     workers: options.Workers = None,
 ) -> None:
-    """Replay a dataset, and write it in another layout or size."""
+    """Write a dataset in another layout or size, from its stored states."""
     started, settings = time.monotonic(), options.read_assignments(assignments)
     with display.progress_bar(if_interrupted=display.RESUME) as progress:
         result = manipkit.export(
-            dataset, out, format=format, size=size, settings=settings, workers=workers, progress=progress
+            dataset, out, format=format, size=size, settings=settings, imports=imports or (), workers=workers, progress=progress
         )
     display.print_recorded(result, time.monotonic() - started)
 
@@ -111,7 +118,9 @@ def validate(
     report: options.ReportFile = None,
     contract: options.ContractFile = None,
     partial: Annotated[bool, Option("--partial", help="A snapshot: no tasks, statistics or videos.")] = False,
-    replay: Annotated[bool, Option("--replay", help="Simulate a dataset of manipkit's again.")] = False,
+    replay: Annotated[bool, Option("--replay", help="Prove a dataset of manipkit's against the physics.")] = False,
+    assignments: options.Assignments = None,
+    imports: options.Imports = None,
     strict: Annotated[bool, Option("--strict", help="Fail on warnings too.")] = False,
     tolerance: options.Tolerance = TOLERANCE_S,
     decode_all: Annotated[bool, Option("--decode-all", help="Decode every frame, not a sample.")] = False,
@@ -125,6 +134,8 @@ def validate(
             contract=contract,
             partial=partial,
             replay=replay,
+            settings=options.read_assignments(assignments),
+            imports=imports or (),
             strict=strict,
             tolerance=tolerance,
             decode_all=decode_all,
@@ -166,10 +177,15 @@ def report(
     against: Annotated[
         str | None, Option(metavar="EVAL.json|DATASET", help="Test whether the dataset behaves like this.")
     ] = None,
+    contract: options.ContractFile = None,
+    tolerance: options.Tolerance = TOLERANCE_S,
+    workers: options.Workers = None,
 ) -> None:
-    """Write an HTML page about a dataset, and accept or reject a sample."""
+    """Validate a dataset, write an HTML page about it, and accept or reject a sample."""
     with display.progress_bar() as progress:
-        result = manipkit.report(dataset, out, against=against, progress=progress)
+        result = manipkit.report(
+            dataset, out, against=against, contract=contract, tolerance=tolerance, workers=workers, progress=progress
+        )
     display.print_acceptance(result)
     raise Exit(not result["ok"])
 
@@ -251,7 +267,9 @@ def view(
 def publish(
     dataset: Annotated[str, Argument(help="The folder of a LeRobot or lewm dataset.")],
     repo_id: Annotated[str, Argument(help="owner/name on the Hugging Face Hub.")],
-    public: Annotated[bool, Option("--public", help="Make a new repository public, and not private.")] = False,
+    public: Annotated[bool, Option("--public", help="Make a new repository public, or upload to one that is.")] = False,
+    replace: Annotated[bool, Option("--replace", help="Overwrite another dataset, and edits made on the Hub.")] = False,
+    with_assets: Annotated[bool, Option("--with-assets", help="Send your room scan, arm and meshes too.")] = False,
     contract: options.ContractFile = None,
     tolerance: options.Tolerance = TOLERANCE_S,
     workers: options.Workers = None,
@@ -259,6 +277,14 @@ def publish(
     """Validate a dataset, and upload it to the Hub. Run it again to resume."""
     with display.progress_bar(if_interrupted=display.RESUME) as progress:
         result = manipkit.publish(
-            dataset, repo_id, public=public, contract=contract, tolerance=tolerance, workers=workers, progress=progress
+            dataset,
+            repo_id,
+            public=public,
+            replace=replace,
+            with_assets=with_assets,
+            contract=contract,
+            tolerance=tolerance,
+            workers=workers,
+            progress=progress,
         )
     display.print_published(result)

@@ -15,7 +15,7 @@ from manipkit.core.records import shared_fields
 from manipkit.core.seeding import Streams
 from manipkit.core.settings import Settings
 from manipkit.datasets.manifest import OWN_FOLDER, Manifest, stated_fps
-from manipkit.tasks.catalog import find, find_or_adopt, is_foreign, make_task, task_type
+from manipkit.tasks.catalog import find, is_foreign, make_task, task_type
 from manipkit.world.episode import Episode
 from manipkit.world.task import Task
 
@@ -118,8 +118,9 @@ def with_carried_files(kind: type[Task], stored: Mapping[str, Any], folder: Path
 
 def differing_settings(task: str, one: Mapping[str, Any], other: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
     """List each key that differs with its two values. What was stored before a setting existed had its default."""
-    entry = find_or_adopt(task)
-    defaults = {} if entry.is_foreign else task_type(entry.env_id).settings_type().model_dump(mode="json")
+    defaults = {}
+    if one.keys() != other.keys() and not is_foreign(task):
+        defaults = task_type(find(task).env_id).settings_type().model_dump(mode="json")
     rows = [(key, one.get(key, defaults.get(key)), other.get(key, defaults.get(key))) for key in {**one, **other}]
     return [(key, first, second) for key, first, second in rows if first != second]
 
@@ -143,6 +144,6 @@ def _carried_file(folder: Path, name: str) -> Path:
     if not is_named_by_content(path):
         raise MissingFileError(
             f"{path}, which it was made with, is missing or changed. Restore it from a copy. "
-            "Scans and meshes are published only on request."
+            "If it came from the Hub, ask its owner to publish it with --with-assets."
         )
     return path
