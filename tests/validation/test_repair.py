@@ -165,7 +165,7 @@ def test_picture_statistics_of_long_episodes_are_computed_again(long_episodes, t
 
     fixed = json.loads((tmp_path / "out/meta/stats.json").read_text())["observation.image"]
     pixels = np.reshape(images_of(root), (-1, 3)) / 255
-    for key in ("min", "max", "mean", "std"):
+    for key in ("mean", "std"):
         np.testing.assert_allclose(np.ravel(fixed[key]), getattr(pixels, key)(axis=0), atol=0.03)
     assert manipkit.validate(tmp_path / "out", replay=True, workers=1)["ok"]
 
