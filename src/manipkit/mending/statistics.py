@@ -19,6 +19,7 @@ from manipkit.datasets.reader.rows import blocks
 from manipkit.datasets.stats import Stats, array_stats, picture_stats, streamed_stats
 from manipkit.mending.plan import Plan
 from manipkit.validation.stated_stats import has_stats, is_loadable
+from manipkit.validation.statistics import chunk_with_count, rows_in_chunks
 
 _FRAMES_PER_EPISODE = 100  # As many as LeRobot samples of an ordinary episode.
 _RENUMBERING = ("episode-numbering", "episode-index-wrong", "index-wrong", "frame-index-wrong", "task-order")
@@ -35,8 +36,18 @@ class Computed:
 def stated_whole(plan: Plan) -> Listed:
     with contextlib.suppress(Fault):
         text = read_text(plan.dataset.root, lerobot.STATS_PATH).removeprefix("\ufeff")
-        return _loadable(plan, parse_object(text, ""), False)
+        stated = _loadable(plan, parse_object(text, ""), False)
+        if plan.dropped and "action" in plan.stats_kept:
+            _recount_relative_actions(plan, stated["action"])
+        return stated
     return {}
+
+
+def _recount_relative_actions(plan: Plan, stats: dict[str, Any]) -> None:
+    """They are known only by their count. With the old one, the next repair would replace them with absolute ones."""
+    chunk = chunk_with_count(np.ravel(stats["count"])[0], plan.placement.counts)
+    assert chunk is not None
+    stats["count"] = [rows_in_chunks(chunk, plan.lengths)]
 
 
 def stated_lines(plan: Plan) -> dict[str, Listed]:
@@ -112,7 +123,9 @@ def _of_pictures(copy: Dataset, name: str, progress: Progress) -> tuple[list[Sta
             stride = max(max(picture.shape) // 150, 1)
             histogram += [np.bincount(plane.ravel(), minlength=256) for plane in picture[::stride, ::stride].T]
         each.append(picture_stats(histogram, len(frames)))
-        total += histogram * length // len(frames)
+        # The weight is a whole number, so that every channel still counts the same number of pixels.
+        weight = length * _FRAMES_PER_EPISODE // len(frames)
+        total += histogram * weight
         progress(f"Statistics of {name}", len(each), len(copy.episodes))
     return each, picture_stats(total, sum(int(stats["count"][0]) for stats in each))
 

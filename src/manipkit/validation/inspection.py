@@ -4,6 +4,7 @@ import collections
 import contextlib
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -35,6 +36,7 @@ from manipkit.validation.statistics import Statistics
 from manipkit.validation.timestamps import check_timestamps
 from manipkit.validation.values import Values
 from manipkit.validation.videos import Videos
+from manipkit.validation.waiting_takes import report_waiting_takes
 
 SAMPLED_EPISODES = 1000
 _NOT_IN_A_SNAPSHOT = ("tasks", "statistics", "videos", "pictures")
@@ -45,6 +47,8 @@ class Options:
     contract: Contract = field(default_factory=dict)
     partial: bool = False
     replay: bool = False
+    withheld_settings: Mapping[str, Any] = field(default_factory=dict)
+    """The values, for replay, of the settings that the dataset does not store."""
     sampled_episodes: int | None = SAMPLED_EPISODES
     """In how many some frames are decoded. None means every frame of all."""
     tolerance_s: float = TOLERANCE_S
@@ -70,8 +74,11 @@ class Inspection:
     def __init__(self, root: Path, options: Options) -> None:
         self.findings, self.unknown = Findings(CODES), 0
         self._options, findings = options, self.findings
+        report_waiting_takes(root, findings)
         if self._is_unfinished(root):
             findings.add("run-unfinished", "shards that its metadata does not cover", "an end", file=MANIFEST_PATH)
+        elif findings.has("takes-waiting") and not (root / "meta").exists():
+            findings.add("run-unfinished", "no episode that was written", "a dataset", file=MANIFEST_PATH)
         else:
             # NaN stands for invalid values, and damaged numbers may overflow.
             with findings.catching(), np.errstate(all="ignore"):
@@ -188,4 +195,4 @@ class Inspection:
                 sound = {camera: each for camera, each in videos.windows.items() if videos.sound[camera].all()}
                 for camera in videos.windows.keys() - sound.keys():
                     findings.skipped[f"the replay of {camera}"] = "its videos must be mended first"
-                check_replay(dataset, sound, findings, options.workers, options.progress)
+                check_replay(dataset, sound, findings, options.withheld_settings, options.workers, options.progress)
