@@ -11,6 +11,7 @@ from manipkit.core.errors import UsageError
 from manipkit.core.json_files import write_json
 from manipkit.core.paths import output_file, refuse_inside, user_path
 from manipkit.core.progress import Progress, silent
+from manipkit.datasets.folder import TAKES
 from manipkit.datasets.hub import dataset_path
 from manipkit.datasets.manifest import MANIFEST_PATH
 from manipkit.validation import TOLERANCE_S
@@ -48,7 +49,8 @@ def validate(
             raise UsageError(f"{report_path} is the contract. Give another name for the report.")
     if replay and partial:
         raise UsageError("A snapshot cannot be replayed. Give --partial or --replay, not both.")
-    if replay and root.is_dir() and not (root / MANIFEST_PATH).exists():
+    is_ours = (root / MANIFEST_PATH).exists() or (root / TAKES).exists()
+    if replay and root.is_dir() and not is_ours:
         raise UsageError(f"Only what manipkit recorded can be replayed, and {root} has no {MANIFEST_PATH}.")
     if (settings or imports) and not replay:
         raise UsageError("--set and --import are for --replay. Give that too.")
