@@ -155,6 +155,18 @@ def test_lerobots_env_shows_what_its_loader_reads_and_counts_the_success(task, t
     assert info["is_success"][0]
 
 
+def test_a_policy_that_reads_only_the_state_and_the_cameras_sees_the_lifts_goal(tmp_path):
+    manipkit.collect("lift-bottle", tmp_path, episodes=2, size=32, settings={"max_episode_steps": 3})
+    dataset = load(tmp_path)
+    assert dataset.features["observation.state"]["names"][-3:] == ["goal.x", "goal.y", "goal.z"]
+    ((env,),) = (each.values() for each in make_env(ManipkitEnv(task="lift-bottle", size="32"), n_envs=1).values())
+    for episode, row in enumerate([dataset[0], dataset[3]]):
+        seen, _ = env.reset(seed=[dataset.meta.episodes["seed"][episode]])
+        np.testing.assert_array_equal(row["observation.state"][-3:], row["goal"])
+        np.testing.assert_array_equal(seen["observation.state"][0, -3:], row["goal"])
+    assert not torch.equal(dataset[0]["goal"], dataset[3]["goal"])
+
+
 def test_the_loader_reads_a_classic_control_env_with_its_renderings(tmp_path):
     settings = {"render_mode": "rgb_array"}
     manipkit.collect("CartPole-v1", tmp_path, policy=lambda seen: seen[:, 2] > 0, episodes=2, settings=settings)

@@ -23,6 +23,7 @@ from manipkit.recording.layouts.base import Layout
 from manipkit.recording.recorder import Recorded, record
 from manipkit.recording.resume import committed_so_far, earlier_manifest, refuse_another_recipe
 from manipkit.recording.source import Source, refuse_another_task
+from manipkit.tasks.changes import physics_change
 from manipkit.world.archive import read_archive, stored_episodes, write_archive
 from manipkit.world.episode import Episode
 from manipkit.world.jobs import Job, Pace, as_jobs
@@ -62,6 +63,9 @@ class Takes:
             is_waiting = self.kept > self.written
             last = self._read(self.kept - 1) if is_waiting else next(stored_episodes(root, manifest, self.kept - 1))
             operator.indexOf(self.seeds, last.seed)
+            change = physics_change(layout.task, [last], manifest) if is_waiting else None
+            if change:
+                raise UsageError(f"The takes that wait in {root} were played in another task: {change}.")
             if is_waiting or not manifest.finished:
                 self._writes.append(writer.submit(self._write))
 
