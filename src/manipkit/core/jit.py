@@ -1,25 +1,31 @@
 """How kernels are compiled and cached. Nothing else configures numba."""
 
 import ast
+import contextlib
 import functools
 import hashlib
-import os
+import pickle
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite
 import numba
-import platformdirs
-from numba.core import cgutils, event
+import numpy as np
+from numba.core import cgutils, event, serialize
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
 from numba.extending import intrinsic, register_jitable
+
+from manipkit.core.caches import cache_folders
 
 Record = Any
 """One row of a structured array, whose fields a kernel reads as attributes."""
 F = TypeVar("F", bound=Callable[..., Any])
 
 _SOURCE_ROOT = Path(__file__).parents[2]
-_CACHE_ROOT = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("manipkit"))
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 # `_nrt=False` is private, but it is the only switch for the atomic reference counts that numba
 # otherwise puts around every array that a loop hands on. It also forbids allocation.
@@ -28,13 +34,9 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False}
 
 def kernel(function: F) -> F:
     """Compile an entry point: cached on disk, free of the GIL, and unable to allocate."""
-    # numba notices a change to a kernel's own file, but not to the files that it inlines from.
-    users_choice = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(_CACHE_ROOT / "kernels" / _source_digest(function.__module__))
-    try:
-        return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
-    finally:
-        numba.config.CACHE_DIR = users_choice
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher._cache = _KernelCache(function)
+    return cast(F, dispatcher)
 
 
 def inline(function: F) -> F:
@@ -80,6 +82,53 @@ def widest(context: Any, count: Any) -> Any:
 def subroutine(function: F) -> F:
     """Like `inline`, for a function too large to repeat at every call."""
     return cast(F, register_jitable(**_OPTIONS)(function))
+
+
+class _KernelCache(NullCache):  # type: ignore[misc]
+    """Keeps each compiled signature of a kernel in one file, behind a checksum.
+
+    numba's own cache runs whatever a damaged file holds, fails the call when it cannot write, and does not notice a
+    change to the files that a kernel inlines from. With this one, each of those costs only a compilation.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._name = f"{function.__module__}.{function.__name__}"
+        # The source is read now, since it may be edited between the import and the first call.
+        self._source_digest = _source_digest(function.__module__)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Return the compiled kernel, or None to have numba compile it."""
+        context.refresh()
+        for path in self._paths(signature, context.codegen()):
+            try:
+                content = path.read_bytes()
+            except OSError:
+                continue
+            pickled = content[_CHECKSUM_BYTES:]
+            if hashlib.sha256(pickled).digest() == content[:_CHECKSUM_BYTES]:
+                return CompileResult._rebuild(context, *pickle.loads(pickled))
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        """Write the compiled kernel to the first folder that takes it, if any does."""
+        if compiled.library.has_dynamic_globals:  # It holds addresses that only this process can use.
+            return
+        pickled = serialize.dumps(compiled._reduce())
+        for path in self._paths(signature, compiled.codegen):
+            with contextlib.suppress(OSError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(hashlib.sha256(pickled).digest() + pickled)
+                return
+
+    def _paths(self, signature: Any, codegen: Any) -> Iterator[Path]:
+        if not self._source_digest:  # Without the source, a stale kernel could not be told from a fresh one.
+            return
+        processor = codegen.magic_tuple()
+        libraries = (sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__)
+        key = repr((self._source_digest, signature, processor, libraries))
+        file_name = f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
+        for folder in cache_folders():
+            yield folder / "kernels" / file_name
 
 
 @functools.cache

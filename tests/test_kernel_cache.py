@@ -1,0 +1,118 @@
+"""Whatever is wrong with the kernel cache, a kernel compiles again and gives the right answer."""
+
+import os
+import subprocess
+import sys
+import tempfile
+
+import numpy as np
+import pytest
+
+from manipkit.core import jit
+from manipkit.datasets import png
+
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="It needs POSIX users and limits.")
+
+
+def add_one(values):
+    for index in range(len(values)):
+        values[index] += 1
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """The folder of the cache. Temporary files go to `tmp_path`."""
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(add_one, "__module__", png.__name__)  # Only manipkit's own kernels are cached.
+    return tmp_path / "cache"
+
+
+def is_loaded_from_disk(dtype=float):
+    """Run a new copy of a kernel, as a new process would."""
+    kernel = jit.kernel(add_one)
+    values = np.arange(3, dtype=dtype)
+    kernel(values)
+    assert values.tolist() == [1, 2, 3]
+    return bool(kernel.stats.cache_hits)
+
+
+def files_in(folder):
+    return [path for path in folder.rglob("*") if path.is_file()]
+
+
+def with_zeroed_machine_code(content):
+    """The file keeps its length, and still unpickles."""
+    return content[:300] + bytes(600) + content[900:]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda content: b"", lambda content: content[: len(content) // 2], with_zeroed_machine_code],
+    ids=["empty", "truncated", "zeroed"],
+)
+def test_a_damaged_cache_is_compiled_again_and_replaced(cache, damage):
+    assert not is_loaded_from_disk()
+    for path in files_in(cache):
+        path.write_bytes(damage(path.read_bytes()))
+    assert not is_loaded_from_disk()
+    assert is_loaded_from_disk()
+
+
+def test_each_signature_is_kept_apart(cache):
+    assert [is_loaded_from_disk(dtype) for dtype in (float, int, float, int)] == [False, False, True, True]
+
+
+@posix_only
+def test_a_full_disk_costs_only_the_cache(cache):
+    import resource
+
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    kernel = jit.kernel(add_one)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        kernel(np.zeros(3))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [is_loaded_from_disk(), is_loaded_from_disk()] == [False, True]
+
+
+@posix_only
+def test_a_read_only_cache_is_read_and_new_kernels_go_elsewhere(cache):
+    is_loaded_from_disk()
+    (cache / "kernels").chmod(0o555)
+    cache.parent.chmod(0o777)
+    # Root may write anywhere, and no other user may pass through pytest's folders, so the paths are made relative.
+    with pytest.MonkeyPatch.context() as patch:
+        user = os.geteuid()
+        if user == 0:
+            patch.chdir(cache.parent)
+            patch.setenv("NUMBA_CACHE_DIR", cache.name)
+            patch.setattr(tempfile, "tempdir", ".")
+            patch.setattr(os, "getuid", os.geteuid)
+            os.seteuid(65534)
+        try:
+            assert [is_loaded_from_disk(dtype) for dtype in (float, int, int)] == [True, False, True]
+        finally:
+            os.seteuid(user)
+    assert len(files_in(cache)) == 1
+
+
+@posix_only
+def test_a_temporary_folder_that_others_can_write_is_not_used(cache):
+    cache.touch()  # Nobody can make a folder inside a file.
+    assert [is_loaded_from_disk(), is_loaded_from_disk()] == [False, True]
+    (cache.parent / f"manipkit-{os.getuid()}").chmod(0o777)
+    assert not is_loaded_from_disk()
+
+
+@posix_only
+def test_a_user_with_no_home_runs_a_kernel(tmp_path):
+    code = (
+        "import pwd; pwd.getpwuid = {}.__getitem__\n"
+        "from manipkit.policies.pusht.pose import Pose; Pose(0, 0, 0).coverage(Pose(1, 1, 0))"
+    )
+    homes = ("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR")
+    environment = {key: value for key, value in os.environ.items() if key not in homes} | {"TMPDIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", code], env=environment, cwd=tmp_path, check=True)
+    assert [path.name for path in tmp_path.iterdir()] == [f"manipkit-{os.getuid()}"]
