@@ -44,6 +44,31 @@ def test_episodes_do_not_depend_on_torchs_threads():
     assert all(report == reports[0] for report in reports)
 
 
+def test_acting_uses_none_of_torchs_threads_and_leaves_the_users_setting():
+    policy = manipkit.load_policy("bc")
+    observation, _ = gym.make_vec("manipkit/PushT-v0", num_envs=600, **policy.settings).reset(seed=0)
+    threads_seen = set()
+    policy.actor.register_forward_hook(lambda *_: threads_seen.add(torch.get_num_threads()))
+    users_threads = torch.get_num_threads()
+    torch.set_num_threads(3)
+    actions = policy.act(observation)
+    assert (threads_seen, torch.get_num_threads()) == ({1}, 3)
+    torch.set_num_threads(users_threads)
+    last_alone = policy.act({name: values[-1] for name, values in observation.items()})
+    np.testing.assert_allclose(actions[-1], last_alone, atol=0.01)
+
+
+@pytest.mark.parametrize("field", ["task", "env_id"])
+def test_a_card_cannot_name_a_module_to_import(field, teacher, monkeypatch):
+    (teacher / "planted.py").write_text("raise SystemExit('It was imported.')")
+    monkeypatch.syspath_prepend(teacher)
+    edit_card(teacher, lambda card: card["contract"].update({field: "planted:CartPole-v1"}))
+    with pytest.raises(manipkit.UsageError, match="planted:CartPole-v1"):
+        manipkit.load_policy(teacher)
+    with pytest.raises(manipkit.UsageError, match="planted:CartPole-v1"):
+        manipkit.eval("lift-bottle", policy=teacher)
+
+
 def test_the_student_is_lost_without_its_cameras():
     assert manipkit.eval("lift-bottle", policy="student", episodes=5, blank_cameras=True)["success_rate"] == 0
     with pytest.raises(manipkit.UsageError, match="Only a checkpoint that sees pictures"):

@@ -1,9 +1,11 @@
 """Short runs that fail if learning breaks, and what a run leaves behind."""
 
 import json
+import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -15,7 +17,7 @@ import manipkit
 from manipkit.core.progress import silent
 from manipkit.policies.learned.codec import leaves_of
 from manipkit.policies.learned.networks import Standardiser
-from manipkit.policies.learned.policy import codec_for
+from manipkit.policies.learned.policy import as_tensors, codec_for
 from manipkit.tasks import catalog
 from manipkit.training import setups
 from manipkit.training.imitation import chunk_loss
@@ -24,11 +26,14 @@ from manipkit.world.world import World
 from tests.helpers import COMMAND, cli, decode
 
 QUICK = {"validation_episodes": 1, "video": False}
+SAMPLES = Path(__file__).parent / "samples"
+ONE_EPISODE = SAMPLES / "v1-lerobot"
+TINY = {"updates": 8, "hidden": [8], "chunk": 1, "modes": 1, **QUICK}
 
 
 @pytest.fixture(autouse=True)
 def one_thread(monkeypatch):
-    """Tests run side by side, and torch's idle threads spin."""
+    """Tests run side by side, each on one core."""
     monkeypatch.setenv("MANIPKIT_THREADS", "1")
 
 
@@ -193,6 +198,8 @@ def test_an_interrupted_teacher_goes_on_from_its_checkpoint(stage, tmp_path):
             ]
         ),
         ("student", "lift-bottle", {"teacher": "teacher", "settings": {"action_delay": 2}}, "action_delay"),
+        ("teacher", "pusht", {"device": "gpu"}, "The option device cannot be 'gpu'. Give cpu, cuda or cuda:N"),
+        ("teacher", "pusht", {"device": "cuda:99"}, "Cannot train on cuda:99: .*Give --device cpu"),
         ("bc", "nowhere", {"size": "big"}, "big"),
         ("bc", "nowhere", {}, "is not a dataset that manipkit wrote"),
     ],
@@ -201,6 +208,59 @@ def test_a_wrong_call_is_refused_and_leaves_nothing(kind, source, options, messa
     with pytest.raises(manipkit.UsageError, match=message):
         manipkit.train(kind, source, tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_an_unfinished_training_of_format_1_is_refused_as_a_policy_and_resumes(tmp_path):
+    run = shutil.copytree(SAMPLES / "v1-unfinished-training", tmp_path / "run")
+    uses = [
+        lambda: manipkit.load_policy(run),
+        lambda: manipkit.eval("pusht", policy=run / "policy.safetensors", episodes=1),
+        lambda: manipkit.collect("pusht", tmp_path / "set", policy=run, episodes=1),
+        lambda: manipkit.train("student", "pusht", tmp_path / "student", teacher=run, episodes=1, **TINY),
+    ]
+    for use in uses:
+        with pytest.raises(manipkit.UsageError, match=r"has not finished.*again to resume"):
+            use()
+    first_points = json.loads((run / "policy.json").read_text())["training"]["curve"]
+    record = manipkit.train("bc", ONE_EPISODE, run, device="cpu", **TINY)
+    assert (record["finished"], record["rounds"]) == (True, 8)
+    assert record["curve"][:4] == first_points
+    manipkit.load_policy(run)
+
+
+def test_a_card_holds_no_local_path(tmp_path):
+    manipkit.collect("pusht", tmp_path / "set", episodes=1, size=16, seed=str(tmp_path / "first try"))
+    manipkit.train("bc", tmp_path / "set", tmp_path / "run", **TINY | {"updates": 1})
+    assert tmp_path.name not in (tmp_path / "run/policy.json").read_text()
+
+
+@pytest.mark.parametrize("see", ["state", "cameras"])
+def test_torchs_threads_are_not_used_and_the_cores_change_no_weight(see, tmp_path, monkeypatch):
+    users_threads = torch.get_num_threads()
+    users_random_state = torch.get_rng_state()
+    threads_seen = set()
+    with torch.nn.modules.module.register_module_forward_hook(lambda *_: threads_seen.add(torch.get_num_threads())):
+        for cores in (1, 3):
+            monkeypatch.setenv("MANIPKIT_THREADS", str(cores))
+            torch.set_num_threads(cores + 1)
+            manipkit.train("bc", ONE_EPISODE, tmp_path / str(cores), see=see, size=16, **TINY | {"updates": 2})
+            assert torch.get_num_threads() == cores + 1
+    torch.set_num_threads(users_threads)
+    assert threads_seen == {1}
+    assert torch.equal(torch.get_rng_state(), users_random_state)
+    assert (tmp_path / "1/policy.safetensors").read_bytes() == (tmp_path / "3/policy.safetensors").read_bytes()
+
+
+def test_the_gradients_of_a_batchs_parts_add_up_to_those_of_the_whole():
+    plan = BcPlan.read({"see": "cameras", "size": 16, "updates": 1})
+    (cloning,) = setups.setup_for(str(ONE_EPISODE), plan, {}, silent).learners
+    rng = np.random.default_rng(0)
+    cloning.learn(0, rng)
+    batch = as_tensors(cloning.lessons.sample(64, rng), cloning.pupil.actor)
+    parameters = list(cloning.modules.parameters())
+    loss = cloning._loss(batch)
+    torch.testing.assert_close(cloning._set_gradients(batch), loss)
+    torch.testing.assert_close([each.grad for each in parameters], torch.autograd.grad(loss, parameters))
 
 
 def test_a_folder_in_use_and_other_physics_are_refused(dataset, tmp_path):

@@ -13,6 +13,7 @@ Out = Annotated[str, Argument(help="A new or empty folder for the checkpoint, or
 Seed = Annotated[int | None, Option(help="Of the weights and the episodes. The default is 0.")]
 Validation = Annotated[int | None, Option(help="The episodes behind each point of the learning curve.")]
 Video = Annotated[bool, Option(help="End by filming the policy.")]
+Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N. The default is CUDA if it works, and otherwise cpu.")]
 Updates = Annotated[int | None, Option(help="Gradient steps.")]
 Actor = Annotated[Literal["mlp", "transformer"] | None, Option(help="What follows the CNN. The default is mlp.")]
 Hidden = Annotated[str | None, Option(metavar="N,N,...", help="The widths of its layers.")]
@@ -35,6 +36,7 @@ def teacher(
     validation_episodes: Validation = None,
     seed: Seed = None,
     video: Video = True,
+    device: Device = None,
     assignments: options.Assignments = None,
 ) -> None:
     """Train a policy that sees the state, with PPO."""
@@ -59,6 +61,7 @@ def student(
     validation_episodes: Validation = None,
     seed: Seed = None,
     video: Video = True,
+    device: Device = None,
     assignments: options.Assignments = None,
 ) -> None:
     """Distil a teacher into a policy that sees cameras, with DAgger."""
@@ -80,6 +83,7 @@ def bc(
     validation_episodes: Validation = None,
     seed: Seed = None,
     video: Video = True,
+    device: Device = None,
     assignments: options.Assignments = None,
 ) -> None:
     """Clone the behaviour in a dataset."""

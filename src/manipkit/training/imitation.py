@@ -1,5 +1,6 @@
 """Supervised learning from lessons, which behaviour cloning and DAgger share."""
 
+import functools
 import math
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from manipkit.policies.learned.codec import VECTOR, leaves_of
 from manipkit.policies.learned.networks import Standardiser, mlp
 from manipkit.policies.learned.policy import LearnedPolicy, as_tensors
+from manipkit.policies.learned.threads import map_parts
 from manipkit.training.learner import Learner
 from manipkit.training.lessons import HINT, TARGET, Lessons
 from manipkit.world.task import Arrays, Task
@@ -42,13 +44,26 @@ class Imitation(Learner):
         for update in range(number * self._updates // self.rounds, (number + 1) * self._updates // self.rounds):
             share = min((update + 1) / _WARM_UP, (1 + math.cos(math.pi * update / self._updates)) / 2)
             self.optimiser.param_groups[0]["lr"] = _PEAK_RATE * share
-            loss = self._loss(as_tensors(self.lessons.sample(self._batch, rng), self.pupil.actor))
-            self.optimiser.zero_grad()
-            loss.backward()  # type: ignore[no-untyped-call]
+            batch = as_tensors(self.lessons.sample(self._batch, rng), self.pupil.actor)
+            losses.append(self._set_gradients(batch))
             nn.utils.clip_grad_norm_(self.modules.parameters(), 1.0, foreach=True)
             self.optimiser.step()
-            losses.append(loss.detach())
         return {"loss": float(torch.stack(losses).mean())} if losses else {}
+
+    def _set_gradients(self, batch: dict[str, Tensor]) -> Tensor:
+        """Give each parameter its gradient of the batch's loss, summed over parts in a fixed order. Return the loss."""
+        parameters = list(self.modules.parameters())
+
+        def differentiate(part: dict[str, Tensor]) -> tuple[Tensor, tuple[Tensor, ...]]:
+            loss = self._loss(part) * (len(part[TARGET]) / self._batch)
+            return loss.detach(), torch.autograd.grad(loss, parameters, allow_unused=True)
+
+        losses, gradients = zip(*map_parts(differentiate, batch, self.pupil.rows_per_thread), strict=True)
+        for parameter, of_each_part in zip(parameters, zip(*gradients, strict=True), strict=True):
+            if of_each_part[0] is not None:
+                # The fused optimiser pairs a gradient with its parameter by their places in memory.
+                parameter.grad = functools.reduce(torch.add, of_each_part).contiguous()
+        return torch.stack(losses).sum()
 
     def _loss(self, batch: dict[str, Tensor]) -> Tensor:
         features, maps = self.pupil.actor.perceive(batch)

@@ -27,6 +27,7 @@ class Plan(Settings):
     seed: Whole = Field(0, lt=2**32, description="a whole number from 0 to 4,294,967,295")
     validation_episodes: Count = Field(50, le=len(VALIDATION_SEEDS), description="a whole number from 1 to 1,000")
     video: bool = Field(True, exclude=True, description="true or false")
+    device: str | None = Field(None, exclude=True, pattern=r"^(cpu|cuda(:\d+)?)$", description="cpu, cuda or cuda:N")
 
     def command(self, words: list[str], settings: dict[str, Any]) -> str:
         given: dict[str, Any] = self.model_dump(mode="json", exclude_unset=True) | {"seed": self.seed}

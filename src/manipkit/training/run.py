@@ -6,6 +6,7 @@ import statistics
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -18,11 +19,12 @@ from manipkit.core.parcels import sha256_of
 from manipkit.core.progress import Progress
 from manipkit.core.seeding import VALIDATION_SEEDS
 from manipkit.datasets.folder import Folder, Stage, claim
-from manipkit.policies.learned.card import CARD, WEIGHTS, Card, Point, read_card
-from manipkit.policies.learned.checkpoint import open_checkpoint
+from manipkit.policies.learned.card import CARD, WEIGHTS, Card, Point, read_card, without_local_folders
+from manipkit.policies.learned.checkpoint import Checkpoint
 from manipkit.policies.learned.policy import LearnedPolicy
 from manipkit.policies.learned.weights import read_tensors, stored_policy
 from manipkit.tasks.stored import carried_files, refuse_other_settings
+from manipkit.training.devices import seed_torch
 from manipkit.training.film import FILM, write_film
 from manipkit.training.learner import Learner, Tensors
 from manipkit.training.plans import Plan
@@ -48,13 +50,28 @@ def run(out: Path, card: Card, policy: LearnedPolicy, learners: list[Learner], p
 
 
 def _resumed(out: Path, wanted: Card) -> Card:
+    """Return the card in `out`, if it is of the training that `wanted` describes."""
     card = read_card(out)
-    stored, asked = (
-        {**each.training.plan, **each.settings, **dict(each.architecture), "contract": each.contract}
-        for each in (card, wanted)
-    )
+    card.training.plan = without_local_folders(card.training.plan)
+    wanted_plan = _only_keys_of(card.training.plan, wanted.training.plan)
+    stored = card.training.plan | _deciding_fields(card)
+    asked = wanted_plan | _deciding_fields(wanted)
     refuse_other_settings(out, wanted.contract.task, stored, asked)
+    if not card.training.finished:
+        card.training.device = wanted.training.device
+        card.training.threads = wanted.training.threads
     return card
+
+
+def _deciding_fields(card: Card) -> dict[str, Any]:
+    return {**card.settings, **dict(card.architecture), "contract": card.contract}
+
+
+def _only_keys_of(stored: Any, wanted: Any) -> Any:
+    """What the release that began a training did not record cannot be compared, and must not stop it resuming."""
+    if not isinstance(stored, dict) or not isinstance(wanted, dict):
+        return wanted
+    return {key: _only_keys_of(stored[key], value) for key, value in wanted.items() if key in stored}
 
 
 class _Run:
@@ -85,7 +102,8 @@ class _Run:
 
     def finish(self) -> None:
         root = self._folder.root
-        self._policy.actor.load_state_dict(stored_policy(open_checkpoint(root), self._policy.task).actor.state_dict())
+        kept = stored_policy(Checkpoint(root, self._card), self._policy.task)
+        self._policy.actor.load_state_dict(kept.actor.state_dict())
         lacks_film = self._plan.video and not (root / FILM).exists()
         if lacks_film or not self._training.finished:
             with self._commit() as stage:
@@ -96,7 +114,7 @@ class _Run:
     def _round(self, learner: Learner, number: int) -> dict[str, float]:
         training = self._training
         rng = np.random.default_rng([training.seed, training.rounds])
-        torch.manual_seed(rng.integers(2**63))
+        seed_torch(int(rng.integers(2**63)))
         figures = learner.learn(number, rng) | {"frames": learner.frames}
         if not all(each.isfinite().all() for each in self._policy.actor.parameters()):
             raise ManipkitError("The training diverged: its weights are no longer finite. Try another --seed.")

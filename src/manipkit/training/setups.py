@@ -3,8 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import torch
-
 from manipkit.core.errors import UsageError
 from manipkit.core.progress import Progress
 from manipkit.core.sizes import video_size
@@ -18,6 +16,7 @@ from manipkit.tasks import catalog
 from manipkit.tasks.stored import refuse_other_episodes, task_of
 from manipkit.training.cloning import Cloning
 from manipkit.training.dagger import Dagger
+from manipkit.training.devices import training_device
 from manipkit.training.learner import Learner
 from manipkit.training.plans import BcPlan, Plan, StudentPlan, TeacherPlan
 from manipkit.training.ppo import Ppo, widths
@@ -35,7 +34,7 @@ class Setup:
         self.sources: dict[str, Any] = {"training noise": noisy}
         """What else decides the result, such as its teacher or its dataset."""
         self.policy = new_policy(entry, task, design(bool(codec_for(entry, task).cameras)))
-        self.policy.actor.to("cuda" if torch.cuda.is_available() else "cpu")
+        self.policy.actor.to(training_device())
         self.pupil = LearnedPolicy(self.policy.actor, self.policy.codec, self._variant({}, float(noisy)))
         if self.pupil.can_see_on_device:
             self.pupil.task.keep_pictures_on_device()

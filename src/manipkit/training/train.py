@@ -11,8 +11,8 @@ from manipkit.core.extras import require
 from manipkit.core.paths import user_path
 from manipkit.core.progress import Progress, silent
 from manipkit.core.provenance import versions
-from manipkit.core.threads import usable_cores
-from manipkit.policies.learned.card import Card, Training
+from manipkit.core.threads import thread_count
+from manipkit.policies.learned.card import Card, Training, without_local_folders
 from manipkit.policies.learned.contract import Contract
 from manipkit.tasks.catalog import own_keywords
 from manipkit.tasks.stored import stored_settings
@@ -37,33 +37,35 @@ def train(
     if kind not in _PLANS:
         raise unknown("kind of training", kind, _PLANS)
     plan = _PLANS[kind].read({key: value for key, value in options.items() if value is not None})
-    folder, source = user_path(out), os.fspath(source)
+    folder = user_path(out)
+    source = os.fspath(source)
     settings, horizon = own_keywords(settings)
     if horizon is not None:
         raise UsageError("Training keeps to the task's own horizon. Set max_episode_steps when you evaluate.")
     require("train", "Training", "torch", "rsl_rl", "safetensors", "tensorboard")
     import torch
 
+    from manipkit.policies.learned.threads import one_torch_thread
     from manipkit.training import setups
+    from manipkit.training.devices import seed_torch, training_device, training_on
     from manipkit.training.run import run
 
-    torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
-    with torch.random.fork_rng():
-        torch.manual_seed(plan.seed)
+    with one_torch_thread(), training_on(plan.device):
+        seed_torch(plan.seed)
         setup = setups.setup_for(source, plan, settings, progress)
-        task, actor = setup.policy.task, setup.policy.actor
+        task = setup.policy.task
         stored = stored_settings(task)
         training = Training(
             command=plan.command([kind, Path(source).name, folder.name], _as_given(settings, stored)),
             seed=plan.seed,
-            plan={"kind": kind, **plan.model_dump(mode="json"), **setup.sources},
-            device=actor.standardiser.mean.device.type,
-            threads=torch.get_num_threads(),
+            plan=without_local_folders({"kind": kind, **plan.model_dump(mode="json"), **setup.sources}),
+            device=training_device().type,
+            threads=thread_count(),
         )
         card = Card(
             contract=Contract.of(setup.entry, task),
             settings=stored,
-            architecture=actor.architecture,
+            architecture=setup.policy.actor.architecture,
             training=training,
             versions=versions() | {"torch": torch.__version__},
         )
@@ -72,4 +74,6 @@ def train(
 
 
 def _as_given(settings: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, str]:
-    return {key: stored[key] if isinstance(stored[key], str) else json.dumps(stored[key]) for key in settings}
+    """The user's own settings, as `--set` takes them."""
+    given = without_local_folders({key: stored[key] for key in settings if key in stored})
+    return {key: value if isinstance(value, str) else json.dumps(value) for key, value in given.items()}

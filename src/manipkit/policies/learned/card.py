@@ -1,6 +1,6 @@
 """What a checkpoint says of itself, in `policy.json`."""
 
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
@@ -66,5 +66,18 @@ class Card(BaseModel):
     versions: dict[str, str]
 
 
+def without_local_folders(value: Any) -> Any:
+    """Copy JSON with each absolute path cut to its last name, since a card is shared with its weights."""
+    if isinstance(value, dict):
+        return {key: without_local_folders(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without_local_folders(item) for item in value]
+    # Windows takes both kinds of slash, so its rules find the paths of any system.
+    if isinstance(value, str) and PureWindowsPath(value).root:
+        return PureWindowsPath(value).name
+    return value
+
+
 def read_card(folder: Path) -> Card:
+    """Read the card in a checkpoint's folder, whether or not its training has finished."""
     return read_versioned(folder / CARD, Card, FORMAT_VERSION)

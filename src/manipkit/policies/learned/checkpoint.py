@@ -53,8 +53,9 @@ def shipped_for(task: str | None) -> dict[str, Path]:
 
 
 def open_checkpoint(given: str | os.PathLike[str], task: str | None = None) -> Checkpoint:
-    """`given` is a folder, or the name of a policy that ships for `task`."""
-    path, shipped = user_path(given), shipped_for(task)
+    """Open a finished training. `given` is its folder, or the name of a policy that ships for `task`."""
+    path = user_path(given)
+    shipped = shipped_for(task)
     if isinstance(given, str) and given in shipped:
         if (path / CARD).exists():
             raise UsageError(
@@ -76,8 +77,9 @@ def open_checkpoint(given: str | os.PathLike[str], task: str | None = None) -> C
                 raise UsageError(f"{file} {NO_PICKLES}")
         raise UsageError(f"{path} is not a checkpoint: it has no {CARD}. Give a folder that `manipkit train` wrote.")
     card = read_card(path)
-    if card.training.kept is None:
-        raise UsageError(f"The training in {path} has not saved a policy yet. Wait for it, or run it again to resume.")
-    if not (path / WEIGHTS).is_file():
-        raise UsageError(f"{path} has lost its {WEIGHTS}. Restore it from a copy.")
+    if not card.training.finished:
+        raise UsageError(
+            f"The training in {path} has not finished, so it holds no trained policy yet. Wait for it, or run the "
+            "same `manipkit train` command again to resume it."
+        )
     return Checkpoint(path, card)

@@ -1,8 +1,6 @@
 """An actor as a policy."""
 
-import contextlib
 import pkgutil
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,10 +11,14 @@ from manipkit.core.trees import named_leaves
 from manipkit.policies.learned.card import Architecture
 from manipkit.policies.learned.codec import Codec, leaves_of
 from manipkit.policies.learned.networks import Actor
+from manipkit.policies.learned.threads import map_parts, one_torch_thread
 from manipkit.tasks.catalog import Entry
 from manipkit.world.policy import Policy
 from manipkit.world.task import Arrays, Task
 from manipkit.world.world import World
+
+_ROWS_WITH_CAMERAS = 16
+_ROWS_WITHOUT_CAMERAS = 256
 
 
 class LearnedPolicy(Policy):
@@ -43,6 +45,11 @@ class LearnedPolicy(Policy):
     def can_see_on_device(self) -> bool:
         return bool(self.codec.cameras) and self.task.can_keep_pictures_on_device
 
+    @property
+    def rows_per_thread(self) -> int:
+        """How many rows of a batch are enough work to be handed to another thread."""
+        return _ROWS_WITH_CAMERAS if self.codec.cameras else _ROWS_WITHOUT_CAMERAS
+
     def reset(self, mask: np.ndarray | None = None) -> None:
         """New episodes start where `mask` is true, or everywhere."""
         if mask is None or np.all(mask):
@@ -50,34 +57,31 @@ class LearnedPolicy(Policy):
         elif len(self._past):
             self._past[mask], self._taken[mask] = np.nan, 0
 
+    @one_torch_thread()
     def act(self, observation: Any) -> np.ndarray:
+        """Return the action for one observation, or a row of actions for each observation of a batch."""
         leaves, is_single = self._read(observation)
         worlds = len(next(iter(leaves.values())))
         if worlds != len(self._past):
             self._start(worlds)
-        if (due := self._taken == 0).any():
-            with torch.no_grad():
-                outputs = self.actor(as_tensors(self.codec.inputs(leaves, self._past), self.actor))
+        due = self._taken == 0
+        if due.any():
+            inputs = as_tensors(self.codec.inputs(leaves, self._past), self.actor)
+            outputs = torch.cat(map_parts(self._predict, inputs, self.rows_per_thread))
             self._chunks[due] = self.codec.actions(leaves, outputs.cpu().numpy())[due]
         actions = self._chunks[np.arange(worlds), self._taken]
         self._taken = (self._taken + 1) % min(self.actor.architecture.execute, self.actor.architecture.chunk)
         self._past = self.codec.remember(leaves, actions)
         return actions[0] if is_single else actions
 
-    @contextlib.contextmanager
-    def repeatable(self) -> Iterator[None]:
-        """How torch shares a product among its threads changes the last bits."""
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(threads)
-
     def overruled(self, observation: Any, actions: np.ndarray) -> None:
         if len(self._past) != len(actions):
             self._start(len(actions))
         self._past = self.codec.remember(leaves_of(observation), actions)
+
+    @torch.no_grad()
+    def _predict(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
+        return self.actor(inputs)
 
     def _start(self, worlds: int) -> None:
         self._past, self._taken = self.codec.no_past(worlds), np.zeros(worlds, int)

@@ -16,7 +16,11 @@ _PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x
 
 
 def stored_policy(checkpoint: Checkpoint, task: Task) -> LearnedPolicy:
-    path, weights = checkpoint.folder / WEIGHTS, read_tensors(checkpoint.folder / WEIGHTS)
+    """Build the network that the card describes, with the checkpoint's weights."""
+    path = checkpoint.folder / WEIGHTS
+    if not path.is_file():
+        raise UsageError(f"{checkpoint.folder} has lost its {WEIGHTS}. Restore it from a copy.")
+    weights = read_tensors(path)
     with torch.device("meta"):  # The sizes that a card states allocate nothing until the weights bear them out.
         policy = new_policy(checkpoint.entry, task, checkpoint.card.architecture)
     expected = policy.actor.state_dict()
