@@ -1,10 +1,9 @@
 """Makes a Gaussian-splat scan of an imaginary room around the cell: python examples/splat_room.py room.ply [SPLATS]"""
 
 import sys
+from pathlib import Path
 
 import numpy as np
-from numpy.lib.recfunctions import unstructured_to_structured
-from plyfile import PlyData, PlyElement
 
 # Each box has two corners, its colour, and the sides of the tiles, planks or books on it.
 BOXES = [
@@ -47,13 +46,19 @@ def room(count, degree=3, seed=0):
     return centres, harmonics, logits, log_scales, turns
 
 
-def write(path, centres, harmonics, logits, log_scales, turns, **options):
-    """`harmonics` is (splats, 3, terms), and `turns` are w, x, y, z."""
+def write(path, centres, harmonics, logits, log_scales, turns, encoding="binary_little_endian"):
+    """Write a PLY file. `harmonics` is (splats, 3, terms), and `turns` are w, x, y, z."""
     higher = harmonics[:, :, 1:].reshape(len(centres), -1)
     columns = {"f_dc": harmonics[:, :, 0], "f_rest": higher, "scale": log_scales, "rot": turns}
     names = [*"xyz", "opacity", *(f"{name}_{i}" for name, values in columns.items() for i in range(values.shape[1]))]
-    rows = unstructured_to_structured(np.column_stack([centres, logits, *columns.values()]).astype("f4"), names=names)
-    PlyData([PlyElement.describe(rows, "vertex")], **options).write(str(path))
+    rows = np.column_stack([centres, logits, *columns.values()]).astype("f4")
+    properties = "".join(f"property float {name}\n" for name in names)
+    with Path(path).open("wb") as file:
+        file.write(f"ply\nformat {encoding} 1.0\nelement vertex {len(rows)}\n{properties}end_header\n".encode())
+        if encoding == "ascii":
+            np.savetxt(file, rows, "%.9g")
+        else:
+            rows.astype(">f4" if encoding == "binary_big_endian" else "<f4").tofile(file)
 
 
 if __name__ == "__main__":

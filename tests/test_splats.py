@@ -5,13 +5,14 @@ import shutil
 import gymnasium as gym
 import numpy as np
 import pytest
+import trimesh
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import manipkit
 from examples.splat_room import room, write
 from manipkit.core.threads import single_threaded
-from manipkit.render.splats import backdrop
+from manipkit.render.splats import backdrop, ply
 from manipkit.render.splats.scan import read_scan
 from tests.helpers import assert_same_content, cli, psnr
 from tests.splat_reference import composite
@@ -199,9 +200,42 @@ def test_a_dataset_carries_its_scan_and_an_export_adds_or_drops_one(scan, tmp_pa
     assert len(pickle.dumps(gym.make_vec(PUCK, 1, splat=scan).unwrapped.task)) < scan.stat().st_size / 100
 
 
-@pytest.mark.parametrize("options", [{"text": True}, {"byte_order": ">"}])
-def test_every_encoding_gives_the_same_picture(saved, options):
-    np.testing.assert_equal(*(seen(splat=saved(room(200), **each)) for each in ({}, options)))
+@pytest.mark.parametrize("encoding", ["ascii", "binary_big_endian"])
+def test_every_encoding_gives_the_same_picture(saved, encoding):
+    np.testing.assert_equal(seen(splat=saved(room(200), encoding=encoding)), seen(splat=saved(room(200))))
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "binary"])
+def test_rows_of_mixed_types_are_read_as_trimesh_wrote_them(tmp_path, encoding):
+    columns = {"opacity": np.array([0.5, -2, 8]), "label": np.array([1, 2, 255], np.uint8)}
+    mesh = trimesh.Trimesh(np.eye(3) / 4, [[0, 1, 2]], vertex_attributes=columns, process=False)
+    mesh.export(tmp_path / "mesh.ply", encoding=encoding)
+    rows = ply.read_rows(tmp_path / "mesh.ply", "vertex")
+    assert rows[["x", "y", "z"]].tolist() == [tuple(vertex) for vertex in mesh.vertices]
+    np.testing.assert_equal({name: rows[name] for name in columns}, columns)
+
+
+@pytest.mark.parametrize(("encoding", "earlier_row"), [("ascii", b"7\n"), ("binary_big_endian", bytes(2))])
+def test_comments_windows_line_ends_and_other_elements_change_nothing(saved, encoding, earlier_row):
+    path = saved(room(5), encoding=encoding)
+    expected = ply.read_rows(path, "vertex").copy()
+    header, body = path.read_bytes().split(b"end_header\n")
+    additions = "comment Café\nelement camera 1\nproperty int16 id\nelement vertex"
+    header = header.replace(b"element vertex", additions.encode())
+    header += b"element face 0\nproperty list uchar int vertex_indices\nend_header\n"
+    path.write_bytes(header.replace(b"\n", b"\r\n") + earlier_row + body)
+    np.testing.assert_equal(ply.read_rows(path, "vertex"), expected)
+
+
+def test_a_text_file_that_is_cut_short_or_holds_a_word_is_refused(saved):
+    path = saved(room(5), encoding="ascii")
+    content = path.read_bytes()
+    path.write_bytes(content[:-100])
+    with pytest.raises(manipkit.UsageError, match="cut short after 4 of its 5 vertex rows"):
+        gym.make(PUCK, splat=path)
+    path.write_bytes(content.replace(b"end_header\n", b"end_header\nword"))
+    with pytest.raises(manipkit.UsageError, match="could not convert string 'word"):
+        gym.make(PUCK, splat=path)
 
 
 def test_splats_that_diverged_are_left_out(saved):
@@ -227,6 +261,8 @@ FACES = b"element face 2\nproperty list uchar int vertex_indices\nend_header"
         (lambda data: data.replace(b"vertex 3000", b"vertex 0"), "holds no splats"),
         (lambda data: b"\x1f\x8b" + data, "not a PLY file"),
         (lambda data: data.replace(b"end_header", b"element chunk 0\nend_header"), "it is compressed"),
+        (lambda data: data.replace(b"float opacity", b"half opacity"), "has the line 'property half opacity'"),
+        (lambda data: data.replace(b"end_header", b"property list uchar int near\nend_header"), "has a list property"),
         (lambda data: b"", "no PLY header"),
     ],
 )

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import io
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,15 +15,18 @@ from manipkit.core import poses
 from manipkit.core.errors import UsageError
 from manipkit.core.parcels import Parcel
 from manipkit.core.paths import user_path
+from manipkit.render.splats import ply
 from manipkit.render.splats.records import LOG_FAINTEST
 
 MOST_SPLATS = 10_000_000
 
-_CENTRE, _SCALES, _TURN = ["x", "y", "z"], [f"scale_{axis}" for axis in range(3)], [f"rot_{part}" for part in range(4)]
+_CENTRE = ["x", "y", "z"]
+_SCALES = [f"scale_{axis}" for axis in range(3)]
+_TURN = [f"rot_{part}" for part in range(4)]
 _BASE_COLOUR = [f"f_dc_{channel}" for channel in range(3)]
 _NEEDED = [*_CENTRE, *_BASE_COLOUR, "opacity", *_SCALES, *_TURN]
 _HIGHER_TERMS = (0, 9, 24, 45)  # For degrees 0 to 3.
-_LONGEST_HEADER, _SPLATS_AT_ONCE = 1 << 20, 1 << 14
+_SPLATS_AT_ONCE = 1 << 14
 _MEND = "Give the uncompressed .ply that 3D Gaussian Splatting writes."
 
 
@@ -45,17 +47,18 @@ def scan_file(given: str) -> Parcel:
     path = user_path(given)
     if not path.is_file():
         raise UsageError(f"splat: {path} is not a file. {_MEND}")
-    with _parsing(path) as plyfile, path.open("rb") as file:
-        # No public call reads only the header, and `read` allocates whatever a text file declares.
-        _check(plyfile.PlyData._parse_header(io.BytesIO(file.read(_LONGEST_HEADER))))
+    with _explaining_faults(path):
+        _check(ply.read_header(path).elements)
     return Parcel.of_file(path, ".ply")
 
 
 @functools.lru_cache(2)
 def read_scan(file: Parcel) -> Scan:
-    with file.on_disk() as path, _parsing(path) as plyfile:
-        rows = np.asarray(plyfile.PlyData.read(path)["vertex"].data)
-        count, terms = len(rows), 1 + len(_higher_terms(rows.dtype.names or ())) // 3
+    """Load a scan that `scan_file` accepted. Splats that are not finite are left out, with a warning."""
+    with file.on_disk() as path, _explaining_faults(path):
+        rows = ply.read_rows(path, "vertex")
+        count = len(rows)
+        terms = 1 + len(_higher_terms(rows.dtype.names or ())) // 3
         arrays = [np.empty((count, *shape), np.float32) for shape in ((4,), (10,), (terms, 3))]
         kept = 0
         for first in range(0, count, _SPLATS_AT_ONCE):
@@ -73,40 +76,31 @@ def read_scan(file: Parcel) -> Scan:
 
 
 @contextlib.contextmanager
-def _parsing(path: Path) -> Iterator[Any]:
-    import plyfile
-
+def _explaining_faults(path: Path) -> Iterator[None]:
     try:
-        yield plyfile
-    except plyfile.PlyElementParseError as error:
-        if error.message.startswith("early end"):
-            held = f"{error.row:,} of its {error.element.count:,} {error.element.name} rows"
-            raise UsageError(f"The scan {path} is cut short after {held}. Copy or export it again.") from None
-        raise UsageError(f"Cannot use the scan {path}: {error}. {_MEND}") from None
-    except plyfile.PlyHeaderParseError as error:
-        fault = "it is cut short in its header" if "end-of-file" in error.message else f"it has no PLY header ({error})"
-        raise UsageError(f"Cannot use the scan {path}: {fault}. {_MEND}") from None
-    except UnicodeDecodeError as error:
-        fault = f"it is not a PLY file, whose header is ASCII, since it has {error.object[:60]!r}"
-        raise UsageError(f"Cannot use the scan {path}: {fault}. {_MEND}") from None
-    except (OSError, ValueError, OverflowError) as error:
+        yield
+    except EOFError as error:
+        raise UsageError(f"The scan {path} is {error}. Copy or export it again.") from None
+    except (OSError, ValueError) as error:
         raise UsageError(f"Cannot use the scan {path}: {error}. {_MEND}") from None
 
 
-def _check(header: Any) -> None:
-    if "face" in header and header["face"].count:
-        raise ValueError(f"it is a mesh, with {header['face'].count:,} faces")
-    if "chunk" in header:
+def _check(elements: dict[str, ply.Element]) -> None:
+    if "face" in elements and elements["face"].count:
+        raise ValueError(f"it is a mesh, with {elements['face'].count:,} faces")
+    if "chunk" in elements:
         raise ValueError("it is compressed in chunks")
-    for element in header:
+    for name, element in elements.items():
         if element.count > MOST_SPLATS:
-            raise ValueError(f"it declares {element.count:,} {element.name} rows, past the limit of {MOST_SPLATS:,}")
-    if "vertex" not in header or header["vertex"].count < 1:
+            raise ValueError(f"it declares {element.count:,} {name} rows, past the limit of {MOST_SPLATS:,}")
+    if "vertex" not in elements or elements["vertex"].count < 1:
         raise ValueError("it holds no splats, which are vertex rows")
-    names = [name for name, kind in header["vertex"].dtype().fields.items() if not kind[0].hasobject]
+    names = elements["vertex"].properties
     higher = _higher_terms(names)
     whole = min((count for count in _HIGHER_TERMS if count >= len(higher)), default=0)
-    if missing := [name for name in (*_NEEDED, *(f"f_rest_{term}" for term in range(whole))) if name not in names]:
+    needed = _NEEDED + [f"f_rest_{term}" for term in range(whole)]
+    missing = [name for name in needed if name not in names]
+    if missing:
         raise ValueError(f"it lacks the {'properties' if missing[1:] else 'property'} {', '.join(missing)}")
     if len(higher) > _HIGHER_TERMS[-1]:
         raise ValueError(f"its {len(higher)} f_rest properties are harmonics of a degree above 3")
