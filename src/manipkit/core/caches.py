@@ -22,6 +22,17 @@ def cache_folders() -> Iterator[Path]:
         yield _private_temporary_folder()
 
 
+def find_room_for_warp() -> None:
+    """Point Warp's kernel cache at a temporary folder if the home cannot be written, as Warp would fail to start."""
+    if "WARP_CACHE_PATH" in os.environ:
+        return
+    try:
+        usual_folder = platformdirs.user_cache_path("warp", "NVIDIA", ensure_exists=True)
+        tempfile.TemporaryFile(dir=usual_folder).close()
+    except (OSError, RuntimeError):
+        os.environ["WARP_CACHE_PATH"] = str(_private_temporary_folder() / "warp")
+
+
 def _private_temporary_folder() -> Path:
     if not hasattr(os, "getuid"):  # Windows gives each user a temporary folder of their own.
         return Path(tempfile.gettempdir(), "manipkit")

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import llvmlite
 import numba
 import numpy as np
 from numba.core import cgutils, event, serialize
@@ -124,7 +123,7 @@ class _KernelCache(NullCache):  # type: ignore[misc]
         if not self._source_digest:  # Without the source, a stale kernel could not be told from a fresh one.
             return
         processor = codegen.magic_tuple()
-        libraries = (sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__)
+        libraries = (sys.implementation.cache_tag, numba.__version__, np.__version__)
         key = repr((self._source_digest, signature, processor, libraries))
         file_name = f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
         for folder in cache_folders():
