@@ -34,7 +34,7 @@ bench-%: .venv-interop/.installed
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --editable ".[arm]"
 	touch $@
 
 # One release of torch, so that the seeded learning tests repeat.

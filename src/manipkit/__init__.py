@@ -7,6 +7,7 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 from manipkit.core.errors import IntegrityError, ManipkitError, UsageError
+from manipkit.core.extras import has_recent_mujoco, require_mujoco
 from manipkit.envs.registration import register_envs
 
 if TYPE_CHECKING:
@@ -47,6 +48,8 @@ __all__ = [
     "validate",
     "view",
 ]
+if not has_recent_mujoco():
+    __all__.remove("Renderer")  # A star import must still work.
 
 _LAZY = {
     "Curriculum": "manipkit.world.curriculum:Curriculum",
@@ -71,6 +74,8 @@ _LAZY = {
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'manipkit' has no attribute {name!r}")
+    if name == "Renderer":
+        require_mujoco("manipkit.Renderer")
     return pkgutil.resolve_name(_LAZY[name])
 
 

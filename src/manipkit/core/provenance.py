@@ -7,6 +7,8 @@ import subprocess
 from importlib import metadata
 from pathlib import Path
 
+from manipkit.core.extras import mujoco_version
+
 _PACKAGE = Path(__file__).parents[1]
 
 
@@ -24,10 +26,12 @@ def commit() -> str:
 
 @functools.cache
 def versions() -> dict[str, str]:
-    """All that a bit-exact replay or an identical file depends on."""
+    """Return all that a bit-exact replay or an identical file depends on. Without MuJoCo, its version is `none`."""
     return {
         "commit": commit(),
-        **{name: metadata.version(name) for name in ("manipkit", "numpy", "numba", "mujoco-core", "av", "pyarrow")},
+        **{name: metadata.version(name) for name in ("manipkit", "numpy", "numba")},
+        "mujoco-core": mujoco_version() or "none",
+        **{name: metadata.version(name) for name in ("av", "pyarrow")},
         "python": platform.python_version(),
         "platform": f"{platform.system()}-{platform.machine()}",
     }

@@ -5,8 +5,14 @@ from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
-import mujoco
 import numpy as np
+
+from manipkit.core.extras import require_mujoco
+
+# Gymnasium imports this module before any other code of ours runs, so this is where `gym.make` gives the install line.
+require_mujoco("An arm task")
+
+import mujoco
 
 from manipkit.envs.single import TaskEnv
 from manipkit.envs.vector import TaskVectorEnv

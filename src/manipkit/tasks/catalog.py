@@ -14,12 +14,14 @@ from typing import TYPE_CHECKING, Any
 from gymnasium.envs.registration import parse_env_id, registry
 
 from manipkit.core.errors import UsageError, unknown
+from manipkit.core.extras import require_mujoco
 
 if TYPE_CHECKING:
     from manipkit.world.task import Task
 
 PLUGINS = "manipkit.tasks"  # The group of entry points.
 _FOREIGN = "gym:"
+_ARM_ADAPTERS = ("manipkit.envs.arm:ArmEnv", "manipkit.envs.arm:ArmVectorEnv")
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Entry:
     max_episode_steps: int
     expert: str | None
     """A policy class with `for_task` and `revision`."""
-    adapters: tuple[str, str] = ("manipkit.envs.arm:ArmEnv", "manipkit.envs.arm:ArmVectorEnv")
+    adapters: tuple[str, str] = _ARM_ADAPTERS
     """The single and the vector env."""
     codec: str = "manipkit.policies.learned.codec:Codec"
     """How networks see it."""
@@ -47,7 +49,19 @@ class Entry:
     def expert_type(self, mend: str) -> Any:
         if self.expert is None:
             raise UsageError(f"{self.name} has no expert. {mend}")
-        return pkgutil.resolve_name(self.expert)
+        return self.load(self.expert)
+
+    def load(self, name: str) -> Any:
+        """Import one of its classes, given as `module:name`. An arm task's need MuJoCo."""
+        if self.adapters == _ARM_ADAPTERS:
+            require_mujoco(f"The task {self.name}")
+        try:
+            return pkgutil.resolve_name(name)
+        except ImportError as error:
+            # An arm task with envs of its own shows what it needs only now.
+            if str(error.name).partition(".")[0] == "mujoco":
+                require_mujoco(f"The task {self.name}")
+            raise
 
 
 _OWN = (
@@ -139,7 +153,9 @@ def entry_of(env_id: str) -> Entry:
 
 
 def task_type(env_id: str) -> type[Task]:
-    return pkgutil.resolve_name(entry_of(env_id).envs[env_id])
+    """Import the class of a registered env's task. Raises UsageError if the task needs MuJoCo and there is none."""
+    entry = entry_of(env_id)
+    return entry.load(entry.envs[env_id])
 
 
 def make_task(env_id: str, keywords: Mapping[str, Any]) -> Task:
