@@ -52,13 +52,18 @@ def map_rows(kernel: Callable[..., None], *arrays: np.ndarray, grain: int) -> No
     first, *others = (
         [array[rows * part // parts : rows * (part + 1) // parts] for array in arrays] for part in range(parts)
     )
-    futures = [_pool(os.getpid()).submit(kernel, *part) for part in others]
+    futures = [thread_pool().submit(kernel, *part) for part in others]
     try:
         kernel(*first)
     finally:
         wait(futures)
     for future in futures:
         future.result()
+
+
+def thread_pool() -> ThreadPoolExecutor:
+    """Return this process's threads, one for each usable core. They sleep while they are idle."""
+    return _pool(os.getpid())
 
 
 @functools.cache

@@ -52,7 +52,7 @@ class Entry:
         return self.load(self.expert)
 
     def load(self, name: str) -> Any:
-        """Import one of its classes, given as `module:name`. An arm task's need MuJoCo."""
+        """Import one of its classes, given as `module:name`. Those of an arm task need MuJoCo."""
         if self.adapters == _ARM_ADAPTERS:
             require_mujoco(f"The task {self.name}")
         try:

@@ -17,7 +17,7 @@ from manipkit.world.policy import Policy
 from manipkit.world.task import Arrays, Task
 from manipkit.world.world import World
 
-_ROWS_WITH_CAMERAS = 16
+_ROWS_WITH_CAMERAS = 32
 _ROWS_WITHOUT_CAMERAS = 256
 
 

@@ -6,16 +6,13 @@ is held to one thread, and large batches are cut into parts of a fixed size, whi
 """
 
 import contextlib
-import functools
-import os
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from manipkit.core.threads import thread_count
+from manipkit.core.threads import thread_count, thread_pool
 
 T = TypeVar("T")
 
@@ -24,6 +21,9 @@ T = TypeVar("T")
 def one_torch_thread() -> Iterator[None]:
     """Hold torch to the calling thread, and then put the user's own setting back."""
     users_threads = torch.get_num_threads()
+    if users_threads == 1:
+        yield
+        return
     torch.set_num_threads(1)
     try:
         yield
@@ -47,15 +47,5 @@ def map_parts(function: Callable[[dict[str, Tensor]], T], batch: Mapping[str, Te
     with one_torch_thread():
         if len(parts) == 1 or thread_count() == 1:
             return [function(part) for part in parts]
-        return list(_pool(os.getpid(), thread_count()).map(function, parts))
-
-
-@functools.cache
-def _pool(process_id: int, threads: int) -> ThreadPoolExecutor:
-    """One pool a process, because threads do not survive a fork."""
-    return ThreadPoolExecutor(threads, "manipkit-torch", initializer=_take_one_thread)
-
-
-def _take_one_thread() -> None:
-    """A thread adopts torch's latest setting, which is 1 inside `map_parts`, when it first asks, and then keeps it."""
-    torch.get_num_threads()
+        # torch keeps its number of threads for each thread that calls it.
+        return list(thread_pool().map(one_torch_thread()(function), parts))
