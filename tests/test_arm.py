@@ -335,6 +335,21 @@ def test_a_carried_arm_names_no_folder_of_this_machine(attribute, folder, tmp_pa
     assert not any(tmp_path.name.encode() in content for content in snapshot(tmp_path / "set").values())
 
 
+@pytest.mark.parametrize("before_reset", [False, True])
+def test_an_edit_to_the_arms_geometry_is_followed(before_reset):
+    env = gym.make(PUCK)
+    model, data = env.unwrapped.model, env.unwrapped.data
+    start = env.reset(seed=0)[0]["tool_pos"]
+    model.site("tool/tip").pos[2] += 0.03
+    model.site_sameframe[:] = 0
+    if before_reset:
+        env.reset(seed=0)
+    for _ in range(5):
+        observation, *_ = env.step(np.zeros(3))
+    assert observation["tool_pos"] == pytest.approx(data.site("tool/tip").xpos, abs=1e-9)
+    assert observation["tool_pos"] == pytest.approx(start - [0, 0, 0.03], abs=1e-3)
+
+
 def test_an_action_is_stored_as_the_arm_obeyed_it(tmp_path):
     def overshoot(observations):
         return np.tile([50, -0.5, -3], (len(observations["joint_pos"]), 1))

@@ -53,6 +53,7 @@ def check_what_works():
         ["review", "manipkit/PushT-v0"],
         ["review", "CartPole-v1"],
         ["validate", SAMPLES / "v1-push-puck"],
+        ["report", SAMPLES / "v1-whole-push-puck", "--out=puck.html"],
         ["repair", SAMPLES / "v1-push-puck", "repaired"],
     ]:
         assert command(*arguments) == 0, arguments
@@ -75,6 +76,8 @@ def check_what_is_refused(tasks):
         manipkit.load_policy("teacher")
     with refused():
         manipkit.export(SAMPLES / "v1-push-puck", "refused")
+    with refused():
+        manipkit.validate(SAMPLES / "v1-push-puck", replay=True)
     with refused():
         manipkit.Renderer(None)
     assert command("eval", "open-cabinet") == 2

@@ -21,6 +21,12 @@ _CONVERGED = 1e-9
 
 class Chain:
     def __init__(self, model: mujoco.MjModel, base: str, joints: np.ndarray, site: str) -> None:
+        self._parts = base, joints, site
+        self.read(model)
+
+    def read(self, model: mujoco.MjModel) -> None:
+        """Take the geometry and the joint limits from a model, such as an edited copy of the first."""
+        base, joints, site = self._parts
         data = mujoco.MjData(model)
         mujoco.mj_kinematics(model, data)
         frame = poses.pose(data.body(base).xpos, data.body(base).xquat)

@@ -23,6 +23,8 @@ from manipkit.world.arm.task import ArmTask
 from manipkit.world.task import Observation
 from manipkit.world.world import World
 
+_KINEMATICS = ("body_pos", "body_quat", "site_pos", "site_quat", "jnt_pos", "jnt_axis", "jnt_range", "jnt_limited")
+
 
 class _ArmAccess:
     """What both envs have. Each articulation is also an attribute, such as `cabinet`."""
@@ -93,7 +95,11 @@ class ArmEnv(_ArmAccess, TaskEnv):
         self._physics = LivePhysics(self.task.rig.model)
         self.task.live_model = self._physics.model
         self._sim = ArmSim(self.task, self._physics)
+        self._known_kinematics = self._kinematics()
         return World(self.task, 1, self._sim)
+
+    def _kinematics(self) -> list[bytes]:
+        return [getattr(self.model, field).tobytes() for field in _KINEMATICS]
 
     def _get_obs(self) -> Observation:
         self._notice_changes()
@@ -102,6 +108,10 @@ class ArmEnv(_ArmAccess, TaskEnv):
     def _notice_changes(self) -> None:
         if self.task.uses_a_device:
             return
+        kinematics = self._kinematics()
+        if kinematics != self._known_kinematics:
+            self._known_kinematics = kinematics
+            self._sim.adopt_kinematics(self.model)
         data, (state,) = self.data, self.world.state
         known = state["qpos"], state["qvel"], state["mocap"][:, :3], state["mocap"][:, 3:]
         present = data.qpos, data.qvel, data.mocap_pos, data.mocap_quat

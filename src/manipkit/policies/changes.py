@@ -47,19 +47,18 @@ def _answers(
     world.reset_all(seeds)
     followed = {slot: episodes[seed] for slot, seed in enumerate(seeds) if seed in episodes}
     answers: dict[int, list[np.ndarray]] = {episode.seed: [] for episode in followed.values()}
-    with policy.repeatable():
-        policy.reset(np.ones(len(seeds), bool))
-        for step in range(max(map(len, followed.values()))):
-            followed = {slot: each for slot, each in followed.items() if _can_follow(world.state[slot], each, step)}
-            states = world.state.copy()
-            for slot, episode in followed.items():
-                for field in shared_fields(states, episode.states):
-                    states[field][slot] = episode.states[field][step]
-            actions = task.obeyed(world.checked(policy.act(policy.see(task, states)))).astype(task.action.dtype)
-            for slot, episode in followed.items():
-                answers[episode.seed].append(actions[slot].astype(float))
-                actions[slot] = episode.actions[step]
-            world.step(actions)
+    policy.reset(np.ones(len(seeds), bool))
+    for step in range(max(map(len, followed.values()))):
+        followed = {slot: each for slot, each in followed.items() if _can_follow(world.state[slot], each, step)}
+        states = world.state.copy()
+        for slot, episode in followed.items():
+            for field in shared_fields(states, episode.states):
+                states[field][slot] = episode.states[field][step]
+        actions = task.obeyed(world.checked(policy.act(policy.see(task, states)))).astype(task.action.dtype)
+        for slot, episode in followed.items():
+            answers[episode.seed].append(actions[slot].astype(float))
+            actions[slot] = episode.actions[step]
+        world.step(actions)
     return {seed: np.array(actions) for seed, actions in answers.items() if actions}
 
 

@@ -49,7 +49,7 @@ class Player:
         on_cluster: bool = False,
     ) -> None:
         entry = catalog.find_or_adopt(task)
-        settings, horizon = catalog.split_keywords(entry, keywords)
+        settings, horizon = catalog.split_keywords(task, keywords)
         is_users_code = _is_users_code(policy)
         for own in catalog.list_tasks():
             if task in own.envs and not is_users_code:
@@ -135,8 +135,7 @@ def _in_fixed_batches(
 
 
 def _play(task: Task, policy: Policy, horizon: int, until: Until, seeds: list[int]) -> list[Episode]:
-    with policy.repeatable():
-        return rollout(task, policy, seeds, horizon, until)
+    return rollout(task, policy, seeds, horizon, until)
 
 
 def _play_part(play: Callable[[list[int]], list[Episode]], seeds: list[int], part: slice) -> list[Episode]:

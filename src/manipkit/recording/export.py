@@ -24,7 +24,7 @@ from manipkit.recording.layouts.base import SizeSpec
 from manipkit.recording.recorder import Recorded, record
 from manipkit.recording.redrawing import drawable_episodes
 from manipkit.recording.source import Source
-from manipkit.tasks.catalog import find_or_adopt, split_keywords
+from manipkit.tasks.catalog import split_keywords
 from manipkit.tasks.changes import installed_if_unchanged, physics_change, scene_change
 from manipkit.tasks.stored import (
     installed_task,
@@ -66,7 +66,7 @@ def export(
     refuse_inside(out_root, source_root)
     import_modules(imports)
     original = manifest.recipe
-    changes, horizon = split_keywords(find_or_adopt(original.task), settings)
+    changes, horizon = split_keywords(original.task, settings)
     if horizon not in (None, original.max_episode_steps):
         raise UsageError("Another max_episode_steps would change the episodes, which are recorded. Use collect.")
     before, task = _tasks(source_root, manifest, changes)

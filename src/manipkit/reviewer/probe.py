@@ -84,9 +84,9 @@ class Probe:
 
     def observe_with(self, data: mujoco.MjData) -> Flat:
         present = copy.copy(self.data)
-        mujoco.mj_copyData(self.data, self.model, data)
+        _copy_data(self.data, self.model, data)
         observation = self.observe()
-        mujoco.mj_copyData(self.data, self.model, present)
+        _copy_data(self.data, self.model, present)
         return observation
 
     def baseline(self) -> Flat:
@@ -122,3 +122,17 @@ class Probe:
             model.opt.disableflags = flags
             mujoco.mj_setState(model, data, state, _STATE)
             mujoco.mj_forward(model, data)
+
+
+def _copy_data(destination: mujoco.MjData, model: mujoco.MjModel, source: mujoco.MjData) -> None:
+    if hasattr(mujoco, "mj_copyData"):
+        mujoco.mj_copyData(destination, model, source)
+        return
+    # The env may run on an early MuJoCo 3. Arrays of constraints change in size, and are left as they are.
+    destination.time = source.time
+    for name in dir(source):
+        if name.startswith(("_", "efc_")):
+            continue
+        values = getattr(source, name)
+        if isinstance(values, np.ndarray) and values.shape == getattr(destination, name).shape:
+            getattr(destination, name)[...] = values

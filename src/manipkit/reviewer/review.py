@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import pkgutil
 import re
 import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import gymnasium as gym
@@ -15,21 +17,29 @@ from manipkit.core.errors import UsageError
 from manipkit.core.findings import Findings
 from manipkit.core.json_files import write_json
 from manipkit.core.paths import output_file
-from manipkit.reviewer import api, freshness, leaks, repeatability, sources, time_limit, vector
+from manipkit.reviewer import api, repeatability, sources, time_limit, vector
 from manipkit.reviewer.codes import CODES
 from manipkit.reviewer.generators import global_generators
 from manipkit.reviewer.subject import Skip, Subject
 from manipkit.tasks.catalog import list_tasks
 
-CHECKS = {
+
+def _check_with_mujoco(check: str, subject: Subject) -> None:
+    """Run the check `module:function`, whose module imports MuJoCo. It works with whichever version the env uses."""
+    if find_spec("mujoco") is None:
+        raise Skip("it is for MuJoCo envs, and MuJoCo is not installed")
+    pkgutil.resolve_name(check)(subject)
+
+
+CHECKS: dict[str, Callable[[Subject], None]] = {
     "api": api.check_api,
     "copies": api.check_copies,
     "time-limit": time_limit.check_time_limit,
     "replay": repeatability.check_replay,
     "clean-reset": repeatability.check_clean_reset,
-    "freshness": freshness.check_freshness,
+    "freshness": partial(_check_with_mujoco, "manipkit.reviewer.freshness:check_freshness"),
     "sources": sources.check_sources,
-    "leaks": leaks.check_leaks,
+    "leaks": partial(_check_with_mujoco, "manipkit.reviewer.leaks:check_leaks"),
     "vector": vector.check_vector,
 }
 

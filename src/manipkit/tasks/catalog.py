@@ -167,10 +167,10 @@ def make_task(env_id: str, keywords: Mapping[str, Any]) -> Task:
     return kind(kind.settings_type.read(keywords))
 
 
-def split_keywords(entry: Entry, keywords: Mapping[str, Any] | None) -> tuple[dict[str, Any], Any]:
+def split_keywords(task: str, keywords: Mapping[str, Any] | None) -> tuple[dict[str, Any], Any]:
     """As `own_keywords`, but someone else's env takes them all."""
     settings = dict(keywords or {})
-    return (settings, settings.get("max_episode_steps")) if entry.is_foreign else own_keywords(settings)
+    return (settings, settings.get("max_episode_steps")) if is_foreign(task) else own_keywords(settings)
 
 
 def own_keywords(keywords: Mapping[str, Any] | None) -> tuple[dict[str, Any], Any]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from manipkit.core.errors import MissingFileError, UsageError
-from manipkit.core.extras import require
+from manipkit.core.extras import require_mujoco
 from manipkit.core.parcels import Parcel, is_named_by_content
 from manipkit.core.privacy import WITHHELD, private_keywords
 from manipkit.core.records import shared_fields
@@ -29,7 +29,7 @@ def recorded_task(root: Path, manifest: Manifest, changes: Mapping[str, Any] | N
     """
     if manifest.task is None or manifest.task.arm is None:
         return installed_task(root, manifest, changes)
-    require("arm", f"The task {manifest.recipe.task}", "mujoco")
+    require_mujoco(f"The task {manifest.recipe.task}")
     from manipkit.world.arm.recorded import RecordedArmTask, recorded_arm_task
 
     folder = root / OWN_FOLDER

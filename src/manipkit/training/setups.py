@@ -6,8 +6,9 @@ from typing import Any
 from manipkit.core.errors import UsageError
 from manipkit.core.progress import Progress
 from manipkit.core.sizes import video_size
+from manipkit.datasets.folder import fingerprint
 from manipkit.datasets.hub import dataset_path
-from manipkit.datasets.manifest import read_manifest
+from manipkit.datasets.manifest import archive_path, read_manifest
 from manipkit.policies.learned.card import Architecture
 from manipkit.policies.learned.checkpoint import open_checkpoint
 from manipkit.policies.learned.loading import policy_in
@@ -126,6 +127,8 @@ def _bc(dataset: str, plan: BcPlan, settings: Keywords, progress: Progress) -> S
     refuse_other_episodes(recorded, task, settings)
     setup = Setup(entry, task, plan.architecture, noisy=False)
     setup.sources |= {"dataset": manifest.recipe.model_dump(mode="json"), "episodes": manifest.episodes}
+    # Two datasets of one recipe can differ, if the policy or the task was edited between them.
+    setup.sources["first episodes"] = fingerprint(root / archive_path(0))
     setup.learners = [Cloning(setup.pupil, setup.state_task, plan.updates, root, manifest, progress)]
     return setup
 

@@ -65,7 +65,8 @@ def view(
             make = partial(live.Live, player=Player(name, policy or "expert", settings))
         else:
             # The writer draws its pictures on another thread, so it has a task of its own.
-            own, horizon = split_keywords(entry := find(name), {"max_episode_steps": _LONGEST_TAKE, **(settings or {})})
+            entry = find(name)
+            own, horizon = split_keywords(name, {"max_episode_steps": _LONGEST_TAKE, **(settings or {})})
             task, writers = (make_task(entry.env_id, own) for _ in range(2))
             layout, horizon = layout_type("lerobot")(writers, size), task.horizon_or(horizon)
             recipe = recipe_for(

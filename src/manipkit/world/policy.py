@@ -1,7 +1,6 @@
 """Anything that chooses actions."""
 
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -26,10 +25,6 @@ class Policy(ABC):
 
     @abstractmethod
     def act(self, observation: Any) -> np.ndarray: ...
-
-    def repeatable(self) -> AbstractContextManager[None]:
-        """Within this, its actions do not depend on how many cores the machine has."""
-        return nullcontext()
 
     def overruled(self, observation: Any, actions: np.ndarray) -> None:  # noqa: B027
         """Other actions were taken than those that it just chose."""

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def load_policy(policy: str | os.PathLike[str], *, settings: Mapping[str, Any] | None = None) -> LearnedPolicy:
     """A shipped policy or a checkpoint's, for those who step an env themselves. It runs on the CPU."""
     checkpoint = open_checkpoint(policy)
-    return policy_in(checkpoint, checkpoint.entry.name, split_keywords(checkpoint.entry, settings)[0])
+    return policy_in(checkpoint, checkpoint.entry.name, split_keywords(checkpoint.entry.name, settings)[0])
 
 
 def policy_in(checkpoint: Checkpoint, task_name: str, changes: Mapping[str, Any]) -> LearnedPolicy:

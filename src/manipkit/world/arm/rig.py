@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import mujoco
 import numpy as np
 
 from manipkit.control.chain import Chain
@@ -51,6 +52,7 @@ class Rig:
         self._qvel = {joint.name: slice(joint.dofadr[0], joint.dofadr[0] + len(joint.damping)) for joint in joints}
 
         self.chain, self._skeleton = Chain(model, BASE, cell.joints, TOOL_SITE), Skeleton(model)
+        self._sites_from = model
         self.home = find_home(cell, self.chain)
         self.home_pose_base = self.chain.tool_pose(self.home[None])[0]
 
@@ -59,6 +61,12 @@ class Rig:
         self.controller, self._actuators = CONTROLLERS[settings.action_mode](plant), cell.actuators
         self.action_names = self.controller.names + ("gripper",) * self.has_gripper
         self._longest_delay = settings.action_delay[1]
+
+    def follow(self, model: mujoco.MjModel) -> None:
+        """Take the kinematics from an edited copy of its model."""
+        self.chain.read(model)
+        self._skeleton = Skeleton(model)
+        self._sites_from = model
 
     def mocap(self, body: str) -> int:
         return int(self.model.body(body).mocapid[0])
@@ -70,7 +78,7 @@ class Rig:
         return self._qvel[joint]
 
     def site_pose(self, site: str, qpos: np.ndarray, mocap: np.ndarray) -> np.ndarray:
-        own = self.model.site(site)
+        own = self._sites_from.site(site)
         return poses.from_frame(self._skeleton.poses(qpos, mocap)[:, own.bodyid[0]], poses.pose(own.pos, own.quat))
 
     def controls(self, state: np.ndarray, actions: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import mujoco
 import numpy as np
 
 from manipkit.core import poses
@@ -58,6 +59,13 @@ class ArmSim:
         if (moved := state["joint_pos"] - before).any():
             state["joint_target"] += moved
             state["tool_target"] = self._task.rig.chain.tool_pose(state["joint_target"])
+
+    def adopt_kinematics(self, model: mujoco.MjModel) -> None:
+        """Someone has edited the model's geometry. The joints stay where they are, and the tool's target follows."""
+        rig = self._task.rig
+        rig.follow(model)
+        self._refresh()
+        self.state["tool_target"] = rig.chain.tool_pose(self.state["joint_target"])
 
     def _refresh(self) -> None:
         """Read the physics again. A world that became unstable keeps its last sound state."""
