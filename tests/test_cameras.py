@@ -242,5 +242,6 @@ def test_the_examples_run_with_no_gl_loaded(tmp_path):
         [sys.executable, "-c", check], cwd=tmp_path, capture_output=True, text=True, check=True
     ).stdout
     assert "libmujoco" in output
-    assert not any(name in output for name in ("libGL", "libEGL", "libOSMesa", "libglfw", "libvulkan"))
+    # Importing MuJoCo loads the GLFW of its own wheel, which needs no display or driver until it opens a window.
+    assert not any(name in output for name in ("libGL", "libEGL", "libOSMesa", "libX11", "libvulkan"))
     assert (tmp_path / "segmentation.png").exists()

@@ -24,6 +24,7 @@ from manipkit.validation.videos import Videos
 
 _EPISODES_PER_JOB = 25
 _TOLERANCE = 0.04  # On a scale of 0 to 1. It allows for compression, and for the writer having sampled frames.
+_LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114])
 
 Colours = tuple[np.ndarray, np.ndarray, np.ndarray]
 Job = Callable[[], dict[int, Look | Fault]]
@@ -183,11 +184,13 @@ def _colour_fault(
     error = np.abs(stated[0] - seen[0]).max()
     if error > 0.02 + doubt and np.abs(stated[0][::-1] - seen[0]).max() < error / 3:
         return Fault("camera-colours", f"a mean colour of {seen[0].round(3)}", f"the stated {stated[0].round(3)}")
-    # Video keeps colour at half the resolution, which evens out a channel that varies more than the others.
-    blurred = stated[1] - stated[1].min()
+    # Video keeps colour at half the resolution. Where colour changes from pixel to pixel, every channel then varies
+    # as the brightness does: one that varied more is evened out, and one that varied less is stirred up.
+    least = stated[1].min()
+    most = np.maximum(stated[1], _LUMA_WEIGHTS @ stated[1])
     is_wrong = {
         "mean": error > _TOLERANCE + doubt,
-        "std": np.maximum(seen[1] - stated[1], stated[1] - blurred - seen[1]).max() > _TOLERANCE + doubt
+        "std": np.maximum(seen[1] - most, least - seen[1]).max() > _TOLERANCE + doubt
         or ((stated[1] <= 0).all() and (seen[1] > 0.01).any()),
     }
     for name, said, actual in zip(is_wrong, stated, seen, strict=True):
