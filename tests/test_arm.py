@@ -239,6 +239,7 @@ def test_copies_and_pickles_go_on_alike():
     assert len({twin.step([0, 1, 0])[0]["joint_pos"].tobytes() for twin in twins}) == 1
 
 
+@pytest.mark.slow
 def test_async_vector_env_over_spawned_processes():
     spawned = gym.make_vec(f"manipkit:{PUCK}", 16, "async", vector_kwargs={"context": "spawn"})
     native = gym.make_vec(PUCK, 16)

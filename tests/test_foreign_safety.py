@@ -21,6 +21,7 @@ class Slider(gym.Env):
 
     action_space = spaces.Box(-1, 1, (1,))
     rounding = 0.0
+    shared_rng = np.random.default_rng(0)
 
     def __init__(self, dt=0.05, render_fps=None, seeding="own", view="state", chaotic=False, **ignored):
         self.dt = dt
@@ -36,7 +37,7 @@ class Slider(gym.Env):
 
     def reset(self, *, seed=None, options=None):
         generators = {"own": np.random.default_rng, "legacy": np.random.RandomState}
-        rng = generators[self.seeding](seed) if self.seeding in generators else np.random.default_rng()
+        rng = generators[self.seeding](seed) if self.seeding in generators else self.shared_rng
         self.position = rng.uniform(0.1, 0.9, 1)
         return self.observe(), {}
 

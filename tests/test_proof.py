@@ -75,6 +75,7 @@ def test_released_episodes_with_a_planted_fault_do_not_prove(name, tmp_path):
         manipkit.export(moved, tmp_path / "out", workers=1)
 
 
+@pytest.mark.slow
 def test_all_that_holds_under_another_maths_library():
     environment = os.environ | OTHER_MATHS
     show = "from manipkit.core.maths_library import *; print(maths_fingerprint())"

@@ -60,6 +60,7 @@ def test_push_t_plays_steps_resets_and_follows_its_goal(view):
     viewer.shows(seed=2**53 - 3, step=0)
 
 
+@pytest.mark.slow
 def test_a_state_policy_needs_no_renderer_and_has_scale_and_goal_controls(view):
     viewer = view("lift-bottle", "--policy", "teacher", command=[sys.executable, "-c", NO_RENDERER])
     start = paused_at_the_start(viewer)
@@ -74,6 +75,7 @@ def test_a_state_policy_needs_no_renderer_and_has_scale_and_goal_controls(view):
     assert viewer.page.get_by_text("Cameras").count() == 0
 
 
+@pytest.mark.slow
 def test_camera_feeds_the_point_cloud_and_the_part_to_open(view):
     viewer = view("open-cabinet", "--set", "obs_mode=rgbd")
     door = paused_at_the_start(viewer)

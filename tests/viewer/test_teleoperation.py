@@ -31,6 +31,7 @@ def played(viewer, steps):
     return int(viewer.read()["step"])
 
 
+@pytest.mark.slow
 def test_kept_takes_survive_a_closed_tab_and_ctrl_c_and_discarded_ones_leave_nothing(view, tmp_path):
     viewer, lengths = view("pusht", "--record", "takes"), []
     for way, button in ((1, 1), "Keep"), ((1, -1), "Discard"), ((-1, -1), "Keep"):
@@ -82,6 +83,7 @@ def test_a_solved_take_is_kept_when_the_last_tab_closes(view, tmp_path):
     assert manipkit.validate(tmp_path / "takes")["episodes"] == 1
 
 
+@pytest.mark.slow
 def test_the_tool_is_dragged_and_the_gripper_toggled(view, tmp_path):
     viewer = view("lift-bottle", "--record", "takes", "--size", 32, "--set", "visual=false", "--set", "dr_scale=0")
 

@@ -16,7 +16,7 @@ from manipkit.core.sizes import Size
 from manipkit.datasets import lerobot
 from manipkit.datasets.manifest import SHARD_EPISODES, Manifest
 from manipkit.datasets.reader.pictures import open_video
-from manipkit.tasks.foreign.replay import UnprovedError, prove_foreign
+from manipkit.tasks.foreign.replay import UnprovedError, prove_foreign, require_repeatable
 from manipkit.tasks.stored import in_task
 from manipkit.validation.likeness import SAME_PICTURE, coarse_difference
 from manipkit.world.archive import stored_episodes
@@ -76,6 +76,8 @@ def _with_pictures(task: Any, episode: Episode, manifest: Manifest, videos: _Vid
         return episode
     with contextlib.suppress(UnprovedError, IntegrityError):
         _, replayed = prove_foreign(task, episode, manifest)
+        if not manifest.replays:
+            require_repeatable(task, replayed)
         if all(_shows_the_same(task, replayed, camera, videos) for camera in filter(videos.has, task.pictures)):
             return replayed
     states = np.zeros(len(episode.states), task.state_type)
