@@ -61,7 +61,7 @@ class ShardWriter:
         earlier = read_record(self.root, shard).files if held else {}
         is_first_description = self.manifest.task is None
         with self._folder.commit(replacing={MANIFEST_PATH, record_path(shard), *earlier}) as stage:
-            totals = self._layout.write_shard(stage, shard, entries(), self.manifest.recipe)
+            totals = self._layout.write_shard(stage, self.root, shard, entries(), self.manifest.recipe)
             write_archive(stage, shard, episodes)
             if is_first_description:
                 for name, file in self._carried_files().items():

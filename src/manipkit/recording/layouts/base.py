@@ -27,7 +27,7 @@ class Entry:
 
 
 class Layout(ABC):
-    """Stateless, because copies of it are sent to the workers."""
+    """Copies of it are sent to the workers, so `encode` must not rely on anything that it has been given before."""
 
     default_until: ClassVar[Until]
 
@@ -48,7 +48,9 @@ class Layout(ABC):
         """
 
     @abstractmethod
-    def write_shard(self, stage: Stage, shard: int, entries: Iterable[Entry], recipe: Recipe) -> dict[str, Any]:
+    def write_shard(
+        self, stage: Stage, root: Path, shard: int, entries: Iterable[Entry], recipe: Recipe
+    ) -> dict[str, Any]:
         """Write a shard's files as its entries arrive. Returns totals to keep for `describe`."""
 
     @abstractmethod

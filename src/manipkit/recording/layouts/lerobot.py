@@ -87,7 +87,9 @@ class LeRobotLayout(Layout):
         cameras = {name: _read_videos(name, path, rows, np.array(histograms[name])) for name, path in paths.items()}
         return ({name: next(videos) for name, videos in cameras.items()} for _ in episodes)
 
-    def write_shard(self, stage: Stage, shard: int, entries: Iterable[Entry], recipe: Recipe) -> dict[str, Any]:
+    def write_shard(
+        self, stage: Stage, root: Path, shard: int, entries: Iterable[Entry], recipe: Recipe
+    ) -> dict[str, Any]:
         position, videos = lerobot.file_position(shard), {}
         rows, episodes, stats, histograms, written = [], [], [], dict[str, Any](), 0
         with contextlib.ExitStack() as open_files:

@@ -21,11 +21,12 @@ from manipkit.datasets.arrow import to_column
 from manipkit.datasets.folder import Stage
 from manipkit.datasets.lerobot import INFO_PATH
 from manipkit.datasets.lewm import schema
-from manipkit.datasets.lewm.h5 import assemble_h5
+from manipkit.datasets.lewm.frames import read_pngs
+from manipkit.datasets.lewm.h5 import Chunks, ChunkSpool, assemble_h5
 from manipkit.datasets.lewm.pd_replay import first_pd_error
 from manipkit.datasets.manifest import SHARD_EPISODES, Manifest, Recipe
 from manipkit.datasets.parts import join_parts, write_part
-from manipkit.datasets.png import encode_png
+from manipkit.datasets.png import deflate, encode_png
 from manipkit.datasets.video import Clip, Encoding, VideoWriter, read_packets
 from manipkit.recording.layouts.base import Entry, Layout, SizeSpec
 from manipkit.recording.layouts.lewm import description
@@ -45,6 +46,7 @@ class _Encoded:
     pictures: dict[str, list[bytes]]
     """For each config, a PNG for each row, and perhaps one for the last state."""
     goals: dict[str, bytes]
+    h5_chunks: Chunks | None
 
 
 class LeWMLayout(Layout):
@@ -58,24 +60,28 @@ class LeWMLayout(Layout):
             raise UsageError("The lewm format holds Push-T only. Use the lerobot format.")
         if self.size != _VIDEO_SIZE:
             raise UsageError(f"The lewm format always has 512 and 224 px pictures, not {self.size}. Give no size.")
+        self._spool = ChunkSpool()
 
     def encode(self, episode: Episode) -> _Encoded:
         # Most of an episode is the expert holding still, so each picture is made once.
         starts = np.flatnonzero(changes(episode.states))
         repeats = np.diff(starts, append=len(episode.states)).tolist()
         pictures: dict[str, list[bytes]] = {config: [] for config in schema.CONFIGS}
+        h5_chunks: Chunks = []
 
         def every_frame(config: str) -> Iterator[np.ndarray]:
             distinct = frames(feed(schema.CONFIGS[config]), episode.states[starts])
             for picture, count in zip(distinct, repeats, strict=True):
                 pictures[config] += [encode_png(picture)] * count
+                if config == schema.H5_CONFIG:
+                    h5_chunks.extend([deflate(picture)] * count)
                 yield from itertools.repeat(picture, count)
 
         clip = _ENCODING.encode(every_frame(schema.VIDEO_CONFIG))
         for _ in every_frame(schema.H5_CONFIG):
             pass
         goals = {name: encode_png(goal_picture(self.task, episode, size)) for name, size in schema.CONFIGS.items()}
-        return _Encoded(clip, pictures, goals)
+        return _Encoded(clip, pictures, goals, h5_chunks[: len(episode)])
 
     def read_encoded(self, root: Path, shard: int, episodes: Sequence[Episode]) -> Iterator[_Encoded] | None:
         first = shard * SHARD_EPISODES
@@ -83,7 +89,9 @@ class LeWMLayout(Layout):
             return None
         return (_read_encoded(root, index) for index in range(first, first + len(episodes)))
 
-    def write_shard(self, stage: Stage, shard: int, entries: Iterable[Entry], recipe: Recipe) -> dict[str, Any]:
+    def write_shard(
+        self, stage: Stage, root: Path, shard: int, entries: Iterable[Entry], recipe: Recipe
+    ) -> dict[str, Any]:
         tables: dict[str, list[dict[str, Any]]] = {name: [] for name in schema.TABLE_SCHEMAS}
         with contextlib.ExitStack() as open_files:
             path_of = partial(schema.FRAMES_PATH.format, shard=shard)
@@ -95,6 +103,8 @@ class LeWMLayout(Layout):
             }
             for entry in entries:
                 self._write_episode(stage, writers, entry)
+                if entry.encoded.h5_chunks:
+                    self._spool.add(entry.index, entry.encoded.h5_chunks, root)
                 row = episode_row(self.task, entry.episode, entry.index, recipe.planner)
                 tables["episodes"].append(row)
                 tables["plans"] += plan_rows(entry.index, entry.episode)
@@ -108,7 +118,7 @@ class LeWMLayout(Layout):
         for name in schema.TABLE_SCHEMAS:
             join_parts(root, name, manifest.shards, stage.path(schema.TABLE_PATH.format(table=name)))
         write_json(stage.path(INFO_PATH), description.info(manifest))
-        assemble_h5(stage.path(schema.H5_PATH), root, manifest, progress)
+        assemble_h5(stage.path(schema.H5_PATH), root, manifest, self._spool, progress)
 
     def card(self, manifest: Manifest) -> tuple[str, str]:
         return description.CARD_HEADER, description.card_text(manifest)
@@ -128,16 +138,13 @@ class LeWMLayout(Layout):
 
 
 def _read_encoded(root: Path, episode: int) -> _Encoded:
-    shard, row_group = divmod(episode, SHARD_EPISODES)
     pictures = {}
     goals = {}
     for config, size in schema.CONFIGS.items():
-        with pq.ParquetFile(root / schema.FRAMES_PATH.format(config=config, shard=shard)) as file:
-            pixels = file.read_row_group(row_group, ["pixels"], use_threads=False)["pixels"]
-        pictures[config] = pixels.combine_chunks().field("bytes").to_pylist()
+        pictures[config] = read_pngs(root, config, episode)
         goals[config] = (root / schema.GOAL_PATH.format(episode=episode, side=size.width)).read_bytes()
     packets = list(read_packets(root / schema.VIDEO_PATH.format(episode=episode)))
-    return _Encoded(Clip(packets, histogram=np.empty(0)), pictures, goals)
+    return _Encoded(Clip(packets, histogram=np.empty(0)), pictures, goals, h5_chunks=None)
 
 
 def _check_pd_law(entry: Entry, columns: Arrays) -> None:
