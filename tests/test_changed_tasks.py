@@ -79,7 +79,7 @@ def test_new_cameras_see_the_scene_as_it_was(recorded, tmp_path, monkeypatch):
 
 def test_format_1_is_not_drawn_in_a_scene_where_it_did_not_happen(tmp_path, monkeypatch):
     monkeypatch.setattr(*CHANGES["its scene has another"][1:])
-    with pytest.raises(manipkit.IntegrityError, match="carries no scene"):
+    with pytest.raises(manipkit.ManipkitError, match="carries no scene"):
         manipkit.export(SAMPLES / "v1-whole-push-puck", tmp_path / "out", workers=1)
     root = shutil.copytree(SAMPLES / "v1-whole-push-puck", tmp_path / "set")
     with pytest.raises(manipkit.UsageError, match="has changed since"):
@@ -151,3 +151,32 @@ def test_a_plug_ins_dataset_outlives_its_scene_and_the_plug_in_itself(tmp_path):
     manipkit.export(root, tmp_path / "removed")
     assert_same_content(tmp_path / "removed", root)
     assert manipkit.report(root, tmp_path / "page.html")["ok"]
+
+
+@pytest.mark.parametrize("named", ["another next.reward", "judged otherwise", "instruction", "geom_rgba"])
+def test_format_1_is_not_rewritten_by_a_task_that_judges_or_draws_otherwise(named, tmp_path, monkeypatch):
+    root = shutil.copytree(SAMPLES / "v1-whole-push-puck", tmp_path / "set")
+    change = in_scene("0.3 0.72 0.4", "0 0 0") if named == "geom_rgba" else CHANGES[named]
+    monkeypatch.setattr(*change[1:])
+    with pytest.raises(manipkit.UsageError, match="has changed since"):
+        manipkit.collect("push-puck", root, episodes=4, size=16, workers=1)
+    with pytest.raises(manipkit.UsageError, match="has changed since"):
+        manipkit.export(root, tmp_path / "out", workers=1)
+    assert "has changed since" in manipkit.validate(root, replay=True, workers=1)["findings"][0]["message"]
+    assert snapshot(root) == snapshot(SAMPLES / "v1-whole-push-puck")
+
+
+def test_the_same_motion_with_other_rewards_is_another_dataset(recorded, tmp_path, monkeypatch):
+    manipkit.export(recorded / "push-puck", tmp_path / "out", workers=1)
+    monkeypatch.setattr(*CHANGES["another next.reward"][1:])
+    manipkit.collect("push-puck", tmp_path / "other", episodes=2, **SMALL)
+    with pytest.raises(manipkit.UsageError, match="other episodes"):
+        manipkit.export(tmp_path / "other", tmp_path / "out", workers=1)
+
+
+def test_a_policy_is_neither_trained_nor_run_at_another_rate(recorded, tmp_path, monkeypatch):
+    monkeypatch.setattr(LiftBottle, "fps", 30)
+    with pytest.raises(manipkit.UsageError, match="its fps is 30, and was 20"):
+        manipkit.train("bc", recorded / "lift-bottle", tmp_path)
+    with pytest.raises(manipkit.UsageError, match="acts 20 times a second"):
+        manipkit.eval("lift-bottle", policy="teacher")

@@ -21,10 +21,12 @@ class Slider(gym.Env):
 
     action_space = spaces.Box(-1, 1, (1,))
     rounding = 0.0
+    brightness = 200
     shared_rng = np.random.default_rng(0)
 
     def __init__(self, dt=0.05, render_fps=None, seeding="own", view="state", chaotic=False, **ignored):
         self.dt = dt
+        self.task_description = f"Slide in {ignored.get('scene')}."
         self.metadata = {"render_fps": render_fps}
         self.seeding = seeding
         self.view = view
@@ -48,7 +50,7 @@ class Slider(gym.Env):
         return self.observe(), 0.0, False, False, {}
 
     def observe(self):
-        pixels = np.full((16, 16, 3), 200 * self.position[0] % 256, np.uint8)
+        pixels = np.full((16, 16, 3), self.brightness * self.position[0] % 256, np.uint8)
         views = {"state": self.position.copy(), "pixels": pixels}
         return views.get(self.view, {"agent_pos": self.position.copy(), "pixels": pixels})
 
@@ -167,7 +169,15 @@ def test_secrets_and_paths_are_stored_nowhere_and_are_asked_for(tmp_path):
 
 def test_which_keywords_are_private():
     harmless = {"obs_type": "pixels_agent_pos", "env_name": "reach-v3", "map_name": "8x8", "keyframe": 2, "g": [9.8]}
-    private = {"apiKey": "x", "pin": 1234, "a": "sk-9fQ2xL0aB7", "b": "C:\\cell", "c": ["~/x"], "d": {"token": "y"}}
+    private = {
+        "apiKey": "x",
+        "pin": 1234,
+        "pw": "x",
+        "a": "sk-9fQ2xL0aB7",
+        "b": "C:\\cell",
+        "c": ["~/x"],
+        "d": {"token": "y"},
+    }
     assert private_keywords(harmless | private) == list(private)
 
 
@@ -235,3 +245,29 @@ def test_a_dataset_never_chooses_code_to_import(task, tmp_path, monkeypatch):
     if task.startswith("hello"):
         assert cli("validate", root, "--replay", "--import=hello", cwd=tmp_path).returncode == 0
         assert (tmp_path / "imported").exists()
+
+
+def test_a_module_in_the_dataset_does_not_stand_in_for_one_that_an_env_lacks(tmp_path, monkeypatch):
+    gym.register("Needy-v0", "missing_physics_engine:Env")
+    manipkit.collect("Pendulum-v1", tmp_path, episodes=1, policy=push, settings={"max_episode_steps": 5})
+    manifest = tmp_path / "meta/manipkit.json"
+    manifest.write_text(manifest.read_text().replace('"task": "Pendulum-v1"', '"task": "Needy-v0"'))
+    (tmp_path / "missing_physics_engine.py").write_text(MODULE.format(env_id="Other-v0"))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [folder for folder in sys.path if folder not in ("", ".")])
+    for imports in [], ["json"]:
+        with pytest.raises(manipkit.UsageError, match="No module named"):
+            manipkit.validate(".", replay=True, imports=imports)
+    assert not (tmp_path / "imported").exists()
+
+
+def test_an_env_that_draws_otherwise_does_not_extend_a_dataset(tmp_path, monkeypatch):
+    collect(tmp_path, view="both")
+    monkeypatch.setattr(Slider, "brightness", 20)
+    with pytest.raises(manipkit.UsageError, match=r"draws observation\.image otherwise"):
+        collect(tmp_path, 4, view="both")
+
+
+def test_a_choice_outside_the_action_space_is_refused():
+    with pytest.raises(manipkit.UsageError, match=r"action 50 is not in the action space .* Discrete"):
+        manipkit.eval("CartPole-v1", policy=lambda seen: np.full(len(seen), 50), episodes=1)

@@ -317,14 +317,15 @@ def test_a_scan_and_meshes_go_up_only_on_request(hub, tmp_path, capsys):
     assert repo.files("v3.0") == snapshot(root)
 
 
-def test_secrets_and_paths_in_an_older_dataset_stay_at_home(hub, tmp_path):
+@pytest.mark.parametrize("task", ["maze:Maze-v0", "a-plug-in"])
+def test_secrets_and_paths_in_an_older_dataset_stay_at_home(task, hub, tmp_path):
     root = shutil.copytree(SAMPLES / "v1-lerobot", tmp_path / "old")
     write_score(root, checkpoint="/home/ada/my models/sarm")
     manifest = json.loads((root / "meta/manipkit.json").read_text())
     settings = {"api_key": "sk-it's 123", "maps": "/home/ada/maps", "level": 2}
-    manifest["recipe"] |= {"task": "maze:Maze-v0", "settings": settings}
+    manifest["recipe"] |= {"task": task, "settings": settings}
     (root / "meta/manipkit.json").write_text(json.dumps(manifest))
-    command = """manipkit collect maze:Maze-v0 OUT --set 'api_key="sk-it'"'"'s 123"' --set 'maps="/home/ada/maps"'"""
+    command = f"""manipkit collect {task} OUT --set 'api_key="sk-it'"'"'s 123"' --set 'maps="/home/ada/maps"'"""
     (root / "README.md").write_text(f"Trained in /home/ada/runs.\n\n    {command} --set level=2\n")
     before = snapshot(root)
 

@@ -130,3 +130,12 @@ def test_a_random_policy_resumes_and_another_random_one_does_not(persists, other
         assert collect(tmp_path, 10, Noisy(seed, persists=persists)).episodes == 10
     with pytest.raises(manipkit.UsageError, match="is not the one that acted"):
         collect(tmp_path, 11, Noisy(6, other_lead, persists))
+
+
+@pytest.mark.parametrize("spread", [5, 100, 250])
+def test_noise_does_not_pass_for_a_policy_that_had_none(spread, tmp_path):
+    rng = np.random.default_rng(0)
+    policies = [lambda seen, size=size: chase(seen) + size * rng.uniform(-1, 1, (len(seen), 2)) for size in (0, spread)]
+    collect(tmp_path, 20, policies[0])
+    with pytest.raises(manipkit.UsageError, match="is not the one that acted"):
+        collect(tmp_path, 21, policies[1])

@@ -1,6 +1,7 @@
 """Datasets that a release stored open whole, and can be extended."""
 
 import shutil
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -77,3 +78,22 @@ def test_extending_format_1_with_a_users_arm_carries_one_copy_of_it(tmp_path):
 def test_the_published_seed_rule_can_still_be_asked_for(tmp_path):
     assert cli("collect", "pusht", tmp_path, "--episodes=3", "--size=16", "--seed-space=published").returncode == 0
     assert seeds(tmp_path) == seeds(SAMPLES / "v1-whole-pusht")
+
+
+def test_an_export_of_format_1_follows_its_source_into_format_2(tmp_path):
+    source = shutil.copytree(SAMPLES / "v1-whole-push-puck", tmp_path / "source")
+    out = shutil.copytree(source, tmp_path / "out")
+    manipkit.collect("push-puck", source, episodes=4, size=16, workers=1)
+    assert manipkit.export(source, out, workers=1).new_episodes == 1
+    assert manipkit.validate(out, replay=True, workers=1)["findings"] == []
+
+
+def test_ctrl_c_during_the_upgrade_leaves_a_finished_dataset(tmp_path):
+    def press_ctrl_c(activity, done, total):
+        if activity.startswith("Upgrading"):
+            signal.raise_signal(signal.SIGINT)
+
+    root = shutil.copytree(SAMPLES / "v1-whole-pusht", tmp_path / "set")
+    with pytest.raises(KeyboardInterrupt):
+        manipkit.collect("pusht", root, episodes=4, size=16, progress=press_ctrl_c)
+    assert manipkit.validate(root)["ok"]

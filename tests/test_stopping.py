@@ -6,12 +6,13 @@ import os
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 import manipkit
 from manipkit.datasets.video import Encoding
-from manipkit.policies import player
+from manipkit.policies import batch_size, player
 from manipkit.recording import recorder
 from manipkit.recording.layouts.lerobot import LeRobotLayout
 from manipkit.world.jobs import Pace
@@ -145,3 +146,23 @@ def test_jobs_shrink_when_episodes_are_slow(seconds, episodes_per_job):
     pace = Pace()
     pace.note(1, seconds)
     assert pace.episodes_per_job == episodes_per_job
+
+
+@pytest.mark.parametrize(("seconds_a_world", "seconds_a_call", "batch"), [(0.25, 0, 5), (0, 5, 20), (0.01, 0, 20)])
+def test_a_slow_batch_is_made_smaller_if_that_makes_it_shorter(
+    seconds_a_world, seconds_a_call, batch, tmp_path, monkeypatch
+):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(batch_size, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    sizes = []
+
+    def slow(observations):
+        sizes.append(len(observations))
+        clock.now += seconds_a_call + seconds_a_world * len(observations)
+        return observations[:, :2] + observations[:, 2:4].mean(axis=0) / 100
+
+    manipkit.collect("pusht", tmp_path / "whole", episodes=12, policy=slow, workers=1, **BRIEF)
+    assert sizes[-1] == batch
+    for episodes in 7, 12:
+        manipkit.collect("pusht", tmp_path / "cut", episodes=episodes, policy=slow, workers=1, **BRIEF)
+    assert_same_content(tmp_path / "cut", tmp_path / "whole")

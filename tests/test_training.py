@@ -78,7 +78,7 @@ def test_ppo_from_scratch_learns_to_reach(tmp_path):
 
 @pytest.mark.parametrize(
     "options",
-    [{"updates": 500, "hidden": (128, 128)}, {"updates": 250, "actor": "transformer", "hidden": "64", "chunk": 2}],
+    [{"updates": 500, "hidden": (128, 128)}, {"updates": 500, "actor": "transformer", "hidden": "64", "chunk": 2}],
 )
 @pytest.mark.slow
 def test_a_clone_brings_the_tee_near_its_goal(options, dataset, tmp_path):

@@ -40,9 +40,11 @@ def load_callable(name: str) -> Callable[..., Any]:
 
 def import_modules(names: str | Iterable[str]) -> None:
     """Import the modules that the user names, such as one that registers an env."""
-    _import_from_working_directory()
     for name in [names] if isinstance(names, str) else names:
         try:
+            # The working directory may be a dataset, whose files must not stand in for other missing modules.
+            if importlib.util.find_spec(name.partition(".")[0]) is None:
+                _import_from_working_directory()
             importlib.import_module(name)
         except Exception as error:
             raise UsageError(f"Could not import {name}: {describe_exception(error)}") from error

@@ -36,6 +36,8 @@ def require_mujoco(purpose: str) -> None:
     try:
         importlib.import_module("mujoco")
     except ImportError as error:
+        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):  # An extension module wraps it.
+            raise KeyboardInterrupt from None
         # An upgrade from MuJoCo 3 can delete files of the new one, and MuJoCo's message says how to restore them.
         raise MissingExtraError(f"{needs}, and the installed one cannot be imported: {error}") from None
 

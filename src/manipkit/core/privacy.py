@@ -10,12 +10,16 @@ WITHHELD = "<withheld>"
 """What a dataset or a report holds in place of a private value."""
 
 _SECRET_WORDS = re.compile(
-    r"\b(key|token|auth|pass|pwd|pin|user|login|account|email|host|url|uri|endpoint|cookie|session)\b"
-    r"|apikey|secret|passw|passphrase|credential|username|hostname|authoriz"
+    r"\b(key|token|auth|pass|pw|pwd|pin|user|login|account|email|host|url|uri|endpoint|cookie|session)\b"
+    r"|apikey|secret|passw|passphrase|credential|username|hostname|authoriz|bearer|licen[cs]e"
 )
 # Names of options look like `rgb_array`, `reach-v3`, `8x8` or `SFFF`. Paths, addresses and generated keys do not.
 _OPTION_WORD = r"(?:[A-Z]?[a-z]{1,15}|[A-Z]{1,15}){1,4}\d{0,2}|\d{1,4}(?:x\d{1,4}|[dD])?"
 _LONGEST_OPTION_NAME = 40
+
+
+class WithheldError(UsageError):
+    """A task cannot be made without a setting that was not stored."""
 
 
 def private_keywords(settings: Mapping[str, Any]) -> list[str]:
@@ -37,7 +41,7 @@ def refuse_withheld(settings: Mapping[str, Any]) -> None:
     missing = [name for name, value in settings.items() if isinstance(value, str) and value == WITHHELD]
     if missing:
         options = " ".join(f"--set {name}=VALUE" for name in missing)
-        raise UsageError(f"Settings that may be private are not stored. Give them again with {options}.")
+        raise WithheldError(f"Settings that may be private are not stored. Give them again with {options}.")
 
 
 def _is_private(name: str, value: Any) -> bool:

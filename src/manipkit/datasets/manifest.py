@@ -77,6 +77,8 @@ class Manifest(pydantic.BaseModel):
     """Format 1 has none, and relies on the installed task."""
     replays: bool | None = None
     """For someone else's env, whether its episodes followed from their seeds and actions, if that was tried."""
+    batch_size: int | None = None
+    """How many episodes its policy played at once, if that was fewer than usual."""
     maths: list[str] = []
     """A fingerprint of the maths library of each machine that simulated its episodes."""
     episodes: int = 0

@@ -13,18 +13,19 @@ _SHARDS_PER_ROW_GROUP = 10
 
 
 def write_part(stage: Stage, name: str, shard: int, table: pa.Table) -> None:
-    pq.write_table(table, stage.path(_part_path(name, shard)), compression="zstd")
+    pq.write_table(table, stage.path(part_path(name, shard)), compression="zstd")
 
 
 def read_part(root: Path, name: str, shard: int) -> pa.Table:
-    return read_table(root / _part_path(name, shard))
+    return read_table(root / part_path(name, shard))
 
 
 def join_parts(root: Path, name: str, shards: range, destination: Path) -> None:
-    with pq.ParquetWriter(destination, pq.read_schema(root / _part_path(name, 0))) as writer:
+    with pq.ParquetWriter(destination, pq.read_schema(root / part_path(name, 0))) as writer:
         for group in batched(shards, _SHARDS_PER_ROW_GROUP):
             writer.write_table(pa.concat_tables(read_part(root, name, shard) for shard in group))
 
 
-def _part_path(name: str, shard: int) -> str:
+def part_path(name: str, shard: int) -> str:
+    """Give the name in the dataset of a shard's part of a table."""
     return f"meta/manipkit/rows-{name}-{shard:05d}.parquet"

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from manipkit.core.records import first_different_field, shared_fields
+from manipkit.core.trees import named_leaves
 from manipkit.world.episode import Episode
 from manipkit.world.policy import Policy
 from manipkit.world.task import Task
 from manipkit.world.world import World
 
 _TOLERANCE = 1e-4  # Absolute, and relative to the action. Another machine's rounding stays far below it.
-_STANDARD_ERRORS = 5
+_STANDARD_ERRORS = 4  # That is about seven true ones, since the error is worked out from the noise's whole size.
 
 
 def policy_change(task: Task, policy: Policy, seeds: Sequence[int], episodes: Mapping[int, Episode]) -> str | None:
@@ -24,7 +25,9 @@ def policy_change(task: Task, policy: Policy, seeds: Sequence[int], episodes: Ma
         episodes: The stored episodes of some of those seeds, by seed.
     """
     first = _answers(task, policy, seeds, episodes)
-    stored = {seed: episodes[seed].actions[: len(actions)].astype(float) for seed, actions in first.items()}
+    stored = {
+        seed: task.obeyed(episodes[seed].actions[: len(actions)].astype(float)) for seed, actions in first.items()
+    }
     disagreement = _first_disagreement(first, stored)
     if disagreement is None:
         return None
@@ -49,7 +52,7 @@ def _answers(
     answers: dict[int, list[np.ndarray]] = {episode.seed: [] for episode in followed.values()}
     policy.reset(np.ones(len(seeds), bool))
     for step in range(max(map(len, followed.values()))):
-        followed = {slot: each for slot, each in followed.items() if _can_follow(world.state[slot], each, step)}
+        followed = {slot: each for slot, each in followed.items() if _can_follow(task, world.state[slot], each, step)}
         states = world.state.copy()
         for slot, episode in followed.items():
             for field in shared_fields(states, episode.states):
@@ -62,11 +65,16 @@ def _answers(
     return {seed: np.array(actions) for seed, actions in answers.items() if actions}
 
 
-def _can_follow(live: np.ndarray, episode: Episode, step: int) -> bool:
+def _can_follow(task: Task, live: np.ndarray, episode: Episode, step: int) -> bool:
     """Someone else's pictures are not stored, and the live ones fit only while its env keeps to the stored states."""
     if step >= len(episode):
         return False
-    return not live.dtype.hasobject or first_different_field(live, episode.states[step], _TOLERANCE) is None
+    sees_live_pictures = task.ends_itself and any(live.dtype[name].hasobject for name in _observed(task, live))
+    return not sees_live_pictures or first_different_field(live, episode.states[step], _TOLERANCE) is None
+
+
+def _observed(task: Task, state: np.ndarray) -> list[str]:
+    return [name for name, _ in named_leaves(task.observation) if name in (state.dtype.names or ())]
 
 
 def _first_disagreement(first: Mapping[int, np.ndarray], second: Mapping[int, np.ndarray]) -> tuple[int, int] | None:
@@ -81,21 +89,28 @@ def _first_disagreement(first: Mapping[int, np.ndarray], second: Mapping[int, np
 def _could_be_chance(
     first: Mapping[int, np.ndarray], second: Mapping[int, np.ndarray], stored: Mapping[int, np.ndarray]
 ) -> bool:
-    """Test whether a random policy's two answers are as near to the stored actions as they are to each other.
+    """Test whether the stored actions could be a third answer of a random policy that gave these two.
 
-    The mean of that excess is the energy distance, which is zero only for equal distributions.
+    They must lie as far from its answers as those lie from each other, and so must their changes from step to step.
     """
-    noises = []
-    excesses = []
+    answers = []
     for seed in first.keys() & second.keys():
         steps = min(len(first[seed]), len(second[seed]))
-        one, other, recorded = (actions[seed][:steps].reshape(steps, -1) for actions in (first, second, stored))
-        to_stored = (np.linalg.norm(one - recorded, axis=1) + np.linalg.norm(other - recorded, axis=1)) / 2
-        noises.append(one - other)
-        excesses.append(to_stored - np.linalg.norm(one - other, axis=1))
-    spread = np.sqrt(np.square(np.concatenate(noises)).sum(axis=1).mean())
-    standard_error = spread / np.sqrt(_independent_samples(noises))
-    return bool(np.concatenate(excesses).mean() <= _STANDARD_ERRORS * standard_error)
+        answers.append(np.stack([actions[seed][:steps].reshape(steps, -1) for actions in (first, second, stored)]))
+    changes = [np.diff(each, axis=1) for each in answers if each.shape[1] > 1]
+    return _are_equally_far(answers) and _are_equally_far(changes)
+
+
+def _are_equally_far(episodes: list[np.ndarray]) -> bool:
+    """Each episode is (3, steps, values): two answers, and what was stored."""
+    noises = [one - other for one, other, _ in episodes]
+    if not any(np.abs(noise).max() > _TOLERANCE for noise in noises):
+        return True
+    one, other, recorded = np.concatenate(episodes, axis=1)
+    between_answers = np.linalg.norm(one - other, axis=1)
+    to_stored = (np.linalg.norm(one - recorded, axis=1) + np.linalg.norm(other - recorded, axis=1)) / 2
+    standard_error = np.sqrt(np.square(between_answers).mean() / _independent_samples(noises))
+    return bool(abs(to_stored.mean() - between_answers.mean()) <= _STANDARD_ERRORS * standard_error)
 
 
 def _independent_samples(noises: list[np.ndarray]) -> float:

@@ -11,6 +11,7 @@ from manipkit.core.batches import batched
 from manipkit.core.callables import load_object, name_of
 from manipkit.core.errors import UsageError
 from manipkit.core.paths import user_path
+from manipkit.policies.batch_size import play_first_batch
 from manipkit.policies.function import as_policy
 from manipkit.policies.learned.checkpoint import open_checkpoint
 from manipkit.policies.learned.loading import policy_in
@@ -57,6 +58,8 @@ class Player:
         self._expert: Any = None
         self._given: Policy | None = None
         self._travels = False
+        self.batch_size = POLICY_BATCH
+        """How many episodes a policy other than an expert plays at once."""
         self.is_known_by_content = False
         """Whether `planner` is a hash of the policy itself, and not just its name."""
         if is_users_code:
@@ -91,18 +94,42 @@ class Player:
         return self._given or self._expert.for_task(self.task)
 
     def jobs(
-        self, seeds: Iterable[int], until: Until, start: int = 0, stop: int | None = None, pace: Pace | None = None
+        self,
+        seeds: Iterable[int],
+        until: Until,
+        start: int = 0,
+        stop: int | None = None,
+        pace: Pace | None = None,
+        may_shrink_batches: bool = False,
     ) -> Iterator[Job | None]:
-        """Yield the jobs that give the episodes of `seeds[start:stop]` in order, and `PAUSE` before a long wait."""
-        play = partial(_play, self.task, self.policy(), self.horizon, until)
-        if self._given:
-            batches = _in_fixed_batches(play, seeds, start, stop)
+        """Yield the jobs that give the episodes of `seeds[start:stop]` in order, and `PAUSE` before a long wait.
+
+        With `may_shrink_batches`, which is for a run from the first seed, a slow first batch lowers `batch_size`.
+        """
+        play = partial(rollout, self.task, self.policy(), horizon=self.horizon, until=until)
+        if self._given and may_shrink_batches and not self.is_known_by_content:
+            batches = self._in_short_batches(play, iter(seeds), stop)
+        elif self._given:
+            batches = _in_fixed_batches(play, seeds, self.batch_size, start, stop)
         elif self.task.uses_a_device:
             batches = (partial(play, batch) for batch in batched(itertools.islice(seeds, start, stop), _DEVICE_BATCH))
         else:
             play_expert = partial(_play_expert, self._expert, self.task, self.horizon, until)
             return as_jobs(play_expert, itertools.islice(seeds, start, stop), pace)
         return batches if self._travels else _played_here(batches, pace)
+
+    def _in_short_batches(
+        self, play: Callable[..., list[Episode]], seeds: Iterator[int], stop: int | None
+    ) -> Iterator[Job]:
+        first_seeds = list(itertools.islice(seeds, self.batch_size))
+
+        def play_first() -> list[Episode]:
+            episodes = play_first_batch(play, first_seeds, self.horizon)
+            self.batch_size = len(episodes)
+            return episodes[:stop]
+
+        yield play_first
+        yield from _in_fixed_batches(play, itertools.chain(first_seeds, seeds), self.batch_size, self.batch_size, stop)
 
 
 def _is_users_code(policy: PolicySpec) -> bool:
@@ -123,19 +150,15 @@ def _played_here(batches: Iterable[Job], pace: Pace | None) -> Iterator[Job | No
 
 
 def _in_fixed_batches(
-    play: Callable[[list[int]], list[Episode]], seeds: Iterable[int], start: int, stop: int | None
+    play: Callable[[list[int]], list[Episode]], seeds: Iterable[int], size: int, start: int, stop: int | None
 ) -> Iterator[Job]:
     """The same wherever a run starts and stops, since a network's output can depend on them in its last bits."""
-    first = start - start % POLICY_BATCH
-    for batch in batched(itertools.islice(seeds, first, None), POLICY_BATCH):
+    first = start - start % size
+    for batch in batched(itertools.islice(seeds, first, None), size):
         if stop is not None and first >= stop:
             return
         yield partial(_play_part, play, batch, slice(max(start - first, 0), None if stop is None else stop - first))
-        first += POLICY_BATCH
-
-
-def _play(task: Task, policy: Policy, horizon: int, until: Until, seeds: list[int]) -> list[Episode]:
-    return rollout(task, policy, seeds, horizon, until)
+        first += size
 
 
 def _play_part(play: Callable[[list[int]], list[Episode]], seeds: list[int], part: slice) -> list[Episode]:

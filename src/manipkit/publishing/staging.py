@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import pyarrow.parquet as pq
 
 from manipkit.core.findings import Fault, unreadable
 from manipkit.core.local_paths import is_local_path, without_local_paths
-from manipkit.core.privacy import WITHHELD, private_keywords, without_private
+from manipkit.core.privacy import WITHHELD, private_keywords
 from manipkit.datasets.folder import fingerprint
 from manipkit.datasets.lerobot import INFO_PATH, V2_EPISODES_PATH
 from manipkit.datasets.manifest import MANIFEST_PATH
@@ -20,11 +21,12 @@ from manipkit.datasets.repair_log import REPAIR_LOG_PATH
 from manipkit.publishing.contents import SCORES
 from manipkit.recording.card import CARD_PATH
 from manipkit.tasks.catalog import is_foreign
+from manipkit.world.arm.settings import ArmSettings
 
 # These name a dataset's features and tasks, which other files refer to. A ROS topic can look like a path.
 _KEPT_KEYS = ("features", "tasks", "spare_frames")
 _SHELL_WORD = r"""(?:'[^']*'|"(?:[^"\\]|\\.)*"|[^\s'"`\\])+"""
-_RECORDED_TASK = re.compile(rf"manipkit collect ({_SHELL_WORD})")
+_RECORDED_TASK = re.compile(rf"manipkit (?:collect|view) ({_SHELL_WORD})")
 _ASSIGNMENT = re.compile(rf"--set[ =]({_SHELL_WORD})")
 
 
@@ -70,31 +72,36 @@ def _redact_card(card: Path, staged: Path) -> None:
     # The card is read on its own, since a repaired copy may keep it and drop the manifest.
     text = card.read_bytes().decode("utf-8", "surrogateescape")
     public = text
-    if any(is_foreign(task.strip("'\"")) for task in _RECORDED_TASK.findall(text)):
-        public = _ASSIGNMENT.sub(_public_assignment, public)
+    for task in set(_RECORDED_TASK.findall(text)):
+        public = _ASSIGNMENT.sub(partial(_public_assignment, task.strip("'\"")), public)
     public = without_local_paths(public)
     if public != text:
         staged.write_bytes(public.encode("utf-8", "surrogateescape"))
 
 
-def _public_assignment(match: re.Match[str]) -> str:
+def _public_assignment(task: str, match: re.Match[str]) -> str:
     """Withhold the value of one `--set KEY=VALUE`, if it is private."""
     key, _, text = "".join(shlex.split(match[1])).partition("=")
     try:
         value = json.loads(text)
     except ValueError:
         value = text
-    if value == WITHHELD or not private_keywords({key: value}):
+    if value == WITHHELD or not _private_settings(task, {key: value}):
         return match[0]
     return f"--set {shlex.quote(f'{key}={json.dumps(WITHHELD)}')}"
+
+
+def _private_settings(task: str, settings: dict[str, Any]) -> list[str]:
+    """The settings that every arm task has hold no secret, and name their files as the dataset carries them."""
+    harmless = () if is_foreign(task) else ArmSettings.model_fields
+    return [key for key in private_keywords(settings) if key not in harmless]
 
 
 def _redact_manifest(root: Path, folder: Path, redacted: list[str]) -> None:
     manifest = json.loads((root / MANIFEST_PATH).read_text("utf-8-sig"))
     public = _without_paths(manifest)
     recipe = public["recipe"]
-    if is_foreign(recipe["task"]):
-        recipe["settings"] = without_private(recipe["settings"])
+    recipe["settings"] |= dict.fromkeys(_private_settings(recipe["task"], recipe["settings"]), WITHHELD)
     # Whoever extends the downloaded copy must not be told that these files were tampered with.
     fingerprints = public.get("files", {})
     for name in redacted:

@@ -3,6 +3,7 @@
 import itertools
 import operator
 import os
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, get_args
@@ -31,6 +32,7 @@ MOST_EPISODES = 10_000_000
 HIGHEST_FPS = 10_000
 _EXPERT_EPISODES_COMPARED = 4
 _FOREIGN_EPISODES_REPLAYED = 8
+_LONGEST_REPLAYS_S = 3.0
 
 
 def collect(
@@ -91,13 +93,15 @@ class _Played(Source):
         self._recipe = recipe
         self._total = total
         self._repeated: list[bool] = []
+        self._replay_s = 0.0
 
     def refuse_to_mix(self, root: Path, manifest: Manifest) -> None:
         player = self._player
+        player.batch_size = manifest.batch_size or POLICY_BATCH
         refuse_another_task(player.task, root, manifest)
         if player.is_known_by_content:
             return
-        count = POLICY_BATCH if player.plays_in_fixed_batches else _EXPERT_EPISODES_COMPARED
+        count = player.batch_size if player.plays_in_fixed_batches else _EXPERT_EPISODES_COMPARED
         stored = {episode.seed: episode for episode in itertools.islice(stored_episodes(root, manifest), count)}
         seeds = self._batch_of(next(iter(stored))) if player.plays_in_fixed_batches else list(stored)
         change = policy_change(player.task, player.policy(), seeds, stored)
@@ -110,24 +114,37 @@ class _Played(Source):
         start = operator.indexOf(self._seeds(), last.seed) + 1 if last else 0
         stop = None if self._recipe.solved_only else self._total
         task = self._player.task
-        for job in self._player.jobs(self._seeds(), self._recipe.until, start, stop, pace):
-            if job and task.ends_itself and len(self._repeated) < _FOREIGN_EPISODES_REPLAYED:
+        for job in self._player.jobs(self._seeds(), self._recipe.until, start, stop, pace, may_shrink_batches=not held):
+            if (
+                job
+                and task.ends_itself
+                and len(self._repeated) < _FOREIGN_EPISODES_REPLAYED
+                and self._replay_s < _LONGEST_REPLAYS_S
+            ):
                 # Someone else's env has been played in this process already, so the job only hands its episodes on.
-                self._repeated += [repeats(task, episode) for episode in job()]
+                self._try_to_repeat(job())
             yield job
 
     def sign(self, manifest: Manifest) -> None:
         super().sign(manifest)
+        if self._player.batch_size != POLICY_BATCH:
+            manifest.batch_size = self._player.batch_size
         if self._repeated:
             manifest.replays = all(self._repeated) and manifest.replays is not False
+
+    def _try_to_repeat(self, episodes: list[Episode]) -> None:
+        started = time.monotonic()
+        self._repeated += [repeats(self._player.task, episode) for episode in episodes]
+        self._replay_s += time.monotonic() - started
 
     def _seeds(self) -> Iterator[int]:
         return seed_sequence(self._recipe.seed, self._recipe.seed_space)
 
     def _batch_of(self, seed: int) -> list[int]:
         place = operator.indexOf(self._seeds(), seed)
-        first = place - place % POLICY_BATCH
-        return list(itertools.islice(self._seeds(), first, first + POLICY_BATCH))
+        size = self._player.batch_size
+        first = place - place % size
+        return list(itertools.islice(self._seeds(), first, first + size))
 
 
 def _settle_rate(task: Task, given: int | None, recorded: int | None) -> None:

@@ -12,6 +12,7 @@ from manipkit.core.callables import import_modules
 from manipkit.core.errors import IntegrityError, UsageError
 from manipkit.core.findings import Fault, Findings
 from manipkit.core.paths import refuse_inside, user_path
+from manipkit.core.privacy import WithheldError
 from manipkit.core.progress import Progress, silent
 from manipkit.datasets.folder import fingerprint
 from manipkit.datasets.hub import dataset_path
@@ -22,20 +23,22 @@ from manipkit.datasets.reader.texts import read_tasks
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
 from manipkit.recording.recorder import Recorded, record
-from manipkit.recording.redrawing import drawable_episodes
+from manipkit.recording.redrawing import drawable, up_to_date
 from manipkit.recording.source import Source
 from manipkit.tasks.catalog import split_keywords
 from manipkit.tasks.changes import installed_if_unchanged, physics_change, scene_change
 from manipkit.tasks.stored import (
+    in_task,
     installed_task,
     recorded_task,
     refuse_other_episodes,
     stored_settings,
     withheld_settings,
 )
+from manipkit.validation.as_written import needs_its_own_task, writing_change
 from manipkit.validation.codes import CODES
 from manipkit.validation.tasks import is_instruction
-from manipkit.world.archive import stored_episodes
+from manipkit.world.archive import episodes_of_shard, stored_episodes
 from manipkit.world.episode import Episode
 from manipkit.world.jobs import Job, Pace, as_jobs, workers_for
 from manipkit.world.replay import first_difference
@@ -90,16 +93,23 @@ class _Stored(Source):
         self._task = task
 
     def refuse_to_mix(self, root: Path, manifest: Manifest) -> None:
-        pairs = zip(stored_episodes(root, manifest), stored_episodes(self._root, self._manifest), strict=False)
-        is_same = all(_is_same_episode(held, own) for held, own in pairs)
+        is_same = manifest.episodes <= self._manifest.episodes and all(
+            _is_same_episode(held, own)
+            for shard in manifest.shards
+            for held, own in zip(episodes_of_shard(root, manifest, shard), self._shard(shard), strict=False)
+        )
         if is_same and manifest.task is not None:
             has_same_words = manifest.task.instruction == self._task.instruction
             is_same = has_same_words and scene_change(self._task, root, manifest) is None
-        if not is_same or manifest.episodes > self._manifest.episodes:
+        if not is_same:
             raise UsageError(f"{root} holds other episodes than {self._root}. Give another folder.")
 
     def jobs(self, held: int, last: Episode | None, pace: Pace) -> Iterable[Job]:
-        return as_jobs(list, self._episodes(held), pace)
+        return as_jobs(list, self._drawable_from(held), pace)
+
+    def held_episodes(self, task: Task, root: Path, manifest: Manifest, shard: int) -> list[Episode]:
+        """They are the source's, which knows what its task made of them even if that task is gone."""
+        return self._shard(shard)[: manifest.episodes - shard * SHARD_EPISODES]
 
     def options(self, task: Task) -> dict[str, Any]:
         """A carried task knows no defaults but those of every arm task, so it goes by the dataset's options."""
@@ -115,15 +125,24 @@ class _Stored(Source):
 
     def sign(self, manifest: Manifest) -> None:
         manifest.maths = self._manifest.maths
+        manifest.batch_size = self._manifest.batch_size
         manifest.replays = self._manifest.replays
 
-    def _episodes(self, start: int) -> Iterator[Episode]:
+    def _drawable_from(self, start: int) -> Iterator[Episode]:
+        for shard in self._manifest.shards[start // SHARD_EPISODES :]:
+            skip = max(start - shard * SHARD_EPISODES, 0)
+            yield from drawable(self._task, self._root, self._manifest, shard, self._shard(shard), skip)
+
+    def _shard(self, shard: int) -> list[Episode]:
+        return list(map(self._as_exported, episodes_of_shard(self._root, self._manifest, shard)))
+
+    def _as_exported(self, stored: Episode) -> Episode:
         task = self._task
-        for episode in drawable_episodes(task, self._root, self._manifest, start):
-            if episode.derived and not task.is_carried:
-                # The installed task draws it, perhaps with another look.
-                episode = replace(episode, derived=replace(episode.derived, variations=task.variations(episode.states)))
-            yield episode
+        episode = in_task(task, stored)
+        if episode.derived is None or task.is_carried:
+            return up_to_date(task, episode)
+        # The installed task draws it, perhaps with another look.
+        return replace(episode, derived=replace(episode.derived, variations=task.variations(episode.states)))
 
 
 def _tasks(root: Path, manifest: Manifest, changes: Mapping[str, Any]) -> tuple[Task, Task]:
@@ -135,9 +154,10 @@ def _tasks(root: Path, manifest: Manifest, changes: Mapping[str, Any]) -> tuple[
     before = make(root, manifest, kept)
     if before.is_carried and changes:
         # Only the task's own code knows what its own settings of the look do.
-        installed, _ = installed_if_unchanged(root, manifest, kept)
+        installed = _installed_for(root, manifest, kept, before, changes.keys() - kept.keys())
         if installed:
-            make, before = installed_task, installed
+            make = installed_task
+            before = installed
     task = make(root, manifest, changes) if changes else before
     refuse_other_episodes(before, task, changes)
     if manifest.task is not None and before.description().recorded != manifest.task.recorded:
@@ -145,29 +165,52 @@ def _tasks(root: Path, manifest: Manifest, changes: Mapping[str, Any]) -> tuple[
     return before, task
 
 
-def _is_same_episode(first: Episode, second: Episode) -> bool:
-    """The states of an arm hold its actions as it obeyed them, which format 1 did not always store."""
-    if first.seed != second.seed or len(first) != len(second):
+def _installed_for(
+    root: Path, manifest: Manifest, kept: Mapping[str, Any], carried: Task, changed_keys: set[str]
+) -> Task | None:
+    """Give the installed task if it is still the recorded one. Without it, only common settings can be changed."""
+    own_keys = sorted(changed_keys - carried.settings_type.model_fields.keys())
+    try:
+        installed, change = installed_if_unchanged(root, manifest, kept)
+    except WithheldError:
+        if own_keys:
+            raise
+        return None
+    if change and own_keys:
+        raise UsageError(
+            f"{own_keys[0]} can be set only with the task that recorded {root}, and the installed one has changed: "
+            f"{change}. These can be set: {', '.join(carried.looks)}."
+        )
+    return installed
+
+
+def _is_same_episode(held: Episode, own: Episode) -> bool:
+    if held.seed != own.seed or len(held) != len(own) or first_difference(held.states, own.states, 0):
         return False
-    has_actions = "actions" in (first.states.dtype.names or ())
-    is_same_play = has_actions or first.actions.tobytes() == second.actions.tobytes()
-    return is_same_play and first_difference(first.states, second.states, 0) is None
+    if held.derived is None or own.derived is None:
+        # Format 1 stored an arm's actions unclipped. The states, which agree, hold them as they were obeyed.
+        return "actions" in (held.states.dtype.names or ()) or held.actions.tobytes() == own.actions.tobytes()
+    return held.actions.tobytes() == own.actions.tobytes() and held.derived.difference(own.derived) is None
 
 
 def _refuse_unproved_states(root: Path, manifest: Manifest, task: Task) -> None:
     """Stored states are trusted, unless their file was changed, or they would be drawn in a scene of another day."""
     if manifest.task is None and not task.ends_itself:
         first = list(itertools.islice(stored_episodes(root, manifest), _EPISODES_PROVED))
+        has_its_scan = "splat" in task.files() or not manifest.recipe.settings.get("splat")
+        change = writing_change(task, root, manifest, pictures=has_its_scan)
+        if change:
+            raise UsageError(needs_its_own_task(root, manifest, change))
         change = physics_change(task, first, manifest)
         if change:
             raise IntegrityError(
-                f"{change}. A dataset of format 1 carries no scene, so export it with the task that recorded it."
+                f"{change}. The dataset is damaged, or its task has changed. Format 1 carries no scene, so export it "
+                "with the task as it was."
             )
     for shard in manifest.shards:
         path = root / archive_path(shard)
         if path.is_file() and fingerprint(path) != read_record(root, shard).files.get(archive_path(shard)):
-            episodes = itertools.islice(stored_episodes(root, manifest, shard * SHARD_EPISODES), SHARD_EPISODES)
-            change = physics_change(task, list(episodes), manifest)
+            change = physics_change(task, episodes_of_shard(root, manifest, shard), manifest)
             if change:
                 raise IntegrityError(f"{change}. {path} was changed after it was written. Restore it from a copy.")
 

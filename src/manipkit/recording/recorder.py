@@ -17,12 +17,11 @@ from manipkit.datasets.folder import claim
 from manipkit.datasets.manifest import FORMAT_VERSION, SHARD_EPISODES, Recipe, read_record
 from manipkit.recording.encoding import Encoded, encoded_episodes
 from manipkit.recording.layouts.base import Layout
-from manipkit.recording.redrawing import drawable_episodes, up_to_date
+from manipkit.recording.redrawing import drawable
 from manipkit.recording.resume import committed_so_far
 from manipkit.recording.shards import ShardWriter
 from manipkit.recording.source import Source
 from manipkit.validation.inspection import Inspection, Options
-from manipkit.world.archive import stored_episodes
 from manipkit.world.episode import Episode
 from manipkit.world.jobs import Pace, as_jobs
 
@@ -100,8 +99,8 @@ class _Run:
         """Record the missing episodes, and finish the dataset."""
         with contextlib.ExitStack() as until_finished:
             with open_runner() as runner:
-                self._upgrade_shards(runner)
                 interrupts = until_finished.enter_context(deferred_interrupts())
+                self._upgrade_shards(runner)
                 self._extend(runner, interrupts)
             if self._writer.manifest.episodes and not self._writer.manifest.finished:
                 self._writer.finish(self._progress)
@@ -167,8 +166,7 @@ class _Run:
         self._writer.commit(shard, manifest.frames - sum(map(len, episodes)), held, itertools.chain(earlier, arrivals))
 
     def _held_episodes(self, shard: int) -> list[Episode]:
-        episodes = stored_episodes(self._writer.root, self._writer.manifest, shard * SHARD_EPISODES)
-        return [up_to_date(self._layout.task, episode) for episode in itertools.islice(episodes, SHARD_EPISODES)]
+        return self._source.held_episodes(self._layout.task, self._writer.root, self._writer.manifest, shard)
 
     def _reopened(self, shard: int, episodes: list[Episode], runner: Runner) -> Iterator[Encoded]:
         """Yield a committed shard's episodes with their pictures, which are drawn again only if they must be."""
@@ -177,6 +175,5 @@ class _Run:
         if encodings is not None:
             yield from map(Encoded, episodes, encodings)
             return
-        drawable = drawable_episodes(self._layout.task, root, self._writer.manifest, shard * SHARD_EPISODES)
-        jobs = as_jobs(list, itertools.islice(drawable, len(episodes)))
+        jobs = as_jobs(list, drawable(self._layout.task, root, self._writer.manifest, shard, episodes))
         yield from filter(None, encoded_episodes(jobs, self._layout, runner, Pace()))

@@ -8,8 +8,11 @@ from typing import Any
 from manipkit.core.errors import UsageError
 from manipkit.core.maths_library import maths_fingerprint
 from manipkit.datasets.manifest import Manifest
+from manipkit.recording.redrawing import up_to_date
 from manipkit.tasks.changes import task_change
 from manipkit.tasks.stored import stored_settings
+from manipkit.validation.as_written import writing_change
+from manipkit.world.archive import episodes_of_shard
 from manipkit.world.episode import Episode
 from manipkit.world.jobs import Job, Pace
 from manipkit.world.task import Task
@@ -26,6 +29,10 @@ class Source(ABC):
     def jobs(self, held: int, last: Episode | None, pace: Pace) -> Iterable[Job | None]:
         """Yield the jobs that make the episodes after the `held` ones, which end with `last`, and any `PAUSE`."""
 
+    def held_episodes(self, task: Task, root: Path, manifest: Manifest, shard: int) -> list[Episode]:
+        """Give the episodes of one of the folder's shards, with what format 1 did not store."""
+        return [up_to_date(task, episode) for episode in episodes_of_shard(root, manifest, shard)]
+
     def options(self, task: Task) -> dict[str, Any]:
         """Give the task's settings that differ from its defaults."""
         return stored_settings(task, without_defaults=True)
@@ -37,7 +44,7 @@ class Source(ABC):
 
 def refuse_another_task(task: Task, root: Path, manifest: Manifest) -> None:
     """Refuse to add to a dataset whose task has been edited since."""
-    change = task_change(task, root, manifest)
+    change = task_change(task, root, manifest) or writing_change(task, root, manifest)
     if change:
         raise UsageError(
             f"The task {manifest.recipe.task} has changed since {root} was recorded: {change}. Give another folder."

@@ -45,7 +45,9 @@ class _KeptTakes(Source):
 
 class Takes:
     def __init__(self, root: Path, recipe: Recipe, layout: Layout, writer: ThreadPoolExecutor) -> None:
-        self._root, self._layout, self._writer = root, layout, writer
+        self._root = root
+        self._layout = layout
+        self._writer = writer
         self._writes = list[Future[None]]()
         self.longest = recipe.max_episode_steps
         self.recorded: Recorded | None = None

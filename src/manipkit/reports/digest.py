@@ -75,6 +75,9 @@ def _read_recording(digest: Digest, manifest: Manifest) -> None:
     # Someone else's env is made only when asked for, and never because a dataset names it.
     if is_foreign(manifest.recipe.task):
         return
+    if not manifest.finished:
+        digest.lacks_outcomes_because = "its run was stopped"
+        return
     if manifest.episodes != len(digest.dataset.episodes):
         digest.lacks_outcomes_because = "episodes were added or removed after it was recorded"
         return

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from manipkit.core.errors import IntegrityError, ManipkitError
-from manipkit.core.records import are_close, first_different_field
+from manipkit.core.privacy import WithheldError
+from manipkit.core.records import first_different_field
 from manipkit.core.seeding import Streams
 from manipkit.datasets.manifest import Manifest, TaskDescription
 from manipkit.tasks.foreign.replay import UnprovedError, prove_foreign
@@ -44,6 +45,8 @@ def installed_if_unchanged(
     try:
         task = installed_task(root, manifest, withheld)
         change = task_change(task, root, manifest)
+    except WithheldError:
+        raise
     except Exception as error:  # Someone else's code may fail in any way on states that it no longer knows.
         reason = error if isinstance(error, ManipkitError) else f"{type(error).__name__}: {error}"
         return None, f"it cannot be used: {reason}"
@@ -81,15 +84,8 @@ def episode_change(task: Task, episode: Episode) -> str | None:
         return f"seed {episode.seed} starts with another {field}"
     if episode.derived is None:
         return None
-    stored = episode.derived
-    present = derive(task, episode)
-    if present.solved != stored.solved:
-        return f"the episode with seed {episode.seed} is judged otherwise"
-    for now, then in ((present.columns, stored.columns), (present.variations, stored.variations)):
-        for name in {**now, **then}:
-            if name not in now or name not in then or not are_close(now[name], then[name], _TOLERANCE):
-                return f"the episode with seed {episode.seed} gets another {name}"
-    return None
+    difference = derive(task, episode).difference(episode.derived)
+    return f"the episode with seed {episode.seed} {difference}" if difference else None
 
 
 def physics_change(task: Task, episodes: list[Episode], manifest: Manifest) -> str | None:

@@ -8,12 +8,13 @@ import numpy as np
 
 from manipkit.core.errors import UsageError
 from manipkit.core.progress import Progress
-from manipkit.datasets.manifest import Manifest
+from manipkit.datasets.manifest import Manifest, stated_fps
 from manipkit.policies.learned.policy import LearnedPolicy
 from manipkit.tasks.changes import layout_change, physics_change, scene_change
 from manipkit.tasks.stored import in_task
 from manipkit.training.imitation import Imitation
 from manipkit.training.lessons import joined
+from manipkit.validation.as_written import writing_change
 from manipkit.validation.edits import first_edit
 from manipkit.world.archive import stored_episodes
 from manipkit.world.episode import is_solved
@@ -34,7 +35,8 @@ class Cloning(Imitation):
 
     def learn(self, number: int, rng: np.random.Generator) -> dict[str, float]:
         if not self.lessons:
-            self.lessons.add(rows := self._read_episodes())
+            rows = self._read_episodes()
+            self.lessons.add(rows)
             self.frames = len(self.lessons)
             if number == 0:
                 self.standardise(rows)
@@ -67,8 +69,13 @@ def refuse_unfit_dataset(task: Task, root: Path, manifest: Manifest, draws_pictu
         )
     episodes = list(itertools.islice(stored_episodes(root, manifest), _EPISODES_PROVED))
     change = layout_change(task, episodes[0])
+    fps = stated_fps(root, manifest)
+    if fps != task.fps:
+        change = f"its fps is {task.fps}, and was {fps}"
     if change is None and draws_pictures:
-        change = scene_change(task, root, manifest) if manifest.task else physics_change(task, episodes, manifest)
+        change = scene_change(task, root, manifest) or writing_change(task, root, manifest)
+        if change is None and manifest.task is None:
+            change = physics_change(task, episodes, manifest)
     if change:
         raise UsageError(
             f"The task {manifest.recipe.task} has changed since {root} was recorded: {change}. A policy would not see "

@@ -1,6 +1,5 @@
 """Tells whether the rows of a dataset of ours are still those of its stored episodes. Nothing is simulated."""
 
-import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +16,7 @@ from manipkit.datasets.reader.opening import open_dataset
 from manipkit.datasets.reader.rows import blocks
 from manipkit.tasks.catalog import is_foreign
 from manipkit.tasks.stored import installed_task
+from manipkit.validation.as_written import needs_its_own_task, writing_change
 from manipkit.world.archive import stored_episodes
 from manipkit.world.episode import Episode, as_column, derived_of
 from manipkit.world.task import Arrays, Task
@@ -109,10 +109,16 @@ def row_difference(task: Task | None, episode: Episode, rows: EpisodeRows) -> Fa
 def _task_for_rows(dataset: Dataset, manifest: Manifest) -> Task | None:
     if dataset.layout == "lewm":
         return installed_task(dataset.root, manifest)
-    if manifest.task is None and not is_foreign(manifest.recipe.task):
-        with contextlib.suppress(UsageError):  # The task, or MuJoCo, is not installed.
-            return installed_task(dataset.root, manifest)
-    return None
+    if manifest.task is not None or is_foreign(manifest.recipe.task):
+        return None
+    try:
+        task = installed_task(dataset.root, manifest)
+    except UsageError:  # The task, or MuJoCo, is not installed.
+        return None
+    change = writing_change(task, dataset.root, manifest, pictures=False)
+    if change:
+        raise UsageError(needs_its_own_task(dataset.root, manifest, change))
+    return task
 
 
 def _expected(task: Any, episode: Episode, rows: EpisodeRows) -> tuple[Arrays, dict[str, Any]]:

@@ -14,6 +14,7 @@ from manipkit.columns import lewm
 from manipkit.columns.pictures import frames
 from manipkit.core.errors import ManipkitError, MissingFileError, UsageError
 from manipkit.core.findings import Fault, Findings
+from manipkit.core.privacy import WithheldError
 from manipkit.core.progress import Progress
 from manipkit.core.workers import run_jobs
 from manipkit.datasets.depth import DepthScale
@@ -25,6 +26,7 @@ from manipkit.datasets.reader.pictures import decode_image, open_video
 from manipkit.tasks.changes import episode_change, installed_if_unchanged
 from manipkit.tasks.foreign.replay import UnprovedError, prove_foreign, require_repeatable
 from manipkit.tasks.stored import recorded_task, withheld_settings
+from manipkit.validation.as_written import needs_its_own_task, writing_change
 from manipkit.validation.edits import EpisodeRows, row_difference, rows_of_each
 from manipkit.validation.likeness import SAME_PICTURE, coarse_difference
 from manipkit.world.archive import stored_episodes
@@ -98,10 +100,19 @@ def _tasks(root: Path, manifest: Manifest, settings: Mapping[str, Any], findings
     except MissingFileError as error:
         raise Fault("replay-archive", error, "the files that it was recorded with") from None
     if not task.is_carried:
+        if manifest.task is None and not task.ends_itself:
+            with _as_damage():
+                change = writing_change(task, root, manifest)
+            if change:
+                raise Fault("replay-archive", needs_its_own_task(root, manifest, change), "the task as it was")
         return task, task
     with _as_damage():
         next(stored_episodes(root, manifest))  # An archive that cannot be read is no sign of a changed task.
-    installed, change = installed_if_unchanged(root, manifest, withheld)
+    try:
+        installed, change = installed_if_unchanged(root, manifest, withheld)
+    except WithheldError:
+        findings.skipped["the comparison with the installed task"] = "it needs settings that the dataset withholds"
+        return task, None
     if change:
         findings.add("task-changed", f"that {change}", "the task as it was recorded")
     return task, installed
@@ -124,11 +135,13 @@ def _check_episode(
         if task.ends_itself:
             verdict.proof, drawable = prove_foreign(task, episode, manifest)
         else:
-            verdict.proof, drawable = prove(task, episode), episode
+            verdict.proof = prove(task, episode)
+            drawable = episode
     except UnprovedError as error:
         verdict.faults.append(_unproved(error))
     except (ManipkitError, ValueError, IndexError) as error:
-        verdict.faults.append(Fault("replay-archive", error, "its states", archive_path(rows.index // SHARD_EPISODES)))
+        expected = "its stored states" if manifest.task else "its stored states, unless the task has changed since"
+        verdict.faults.append(Fault("replay-archive", error, expected, archive_path(rows.index // SHARD_EPISODES)))
         return verdict
 
     fault = row_difference(task, episode, rows)

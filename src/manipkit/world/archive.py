@@ -1,6 +1,7 @@
 """Episodes as they are stored in every dataset of ours, at full precision."""
 
 import collections
+import itertools
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -84,6 +85,11 @@ def stored_episodes(root: Path, manifest: Manifest, start: int = 0) -> Iterator[
         if len(episodes) < expected:
             raise UsageError(f"{path} holds {len(episodes)} episodes, not {expected}. Restore it from a copy.")
         yield from episodes[max(start - first, 0) : expected]
+
+
+def episodes_of_shard(root: Path, manifest: Manifest, shard: int) -> list[Episode]:
+    """Read the episodes that one shard holds."""
+    return list(itertools.islice(stored_episodes(root, manifest, shard * SHARD_EPISODES), SHARD_EPISODES))
 
 
 def _derived_columns(derived: list[Derived]) -> dict[str, Any]:

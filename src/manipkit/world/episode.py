@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from manipkit.core.records import are_close
 from manipkit.world.task import Arrays, Task
+
+_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,16 @@ class Derived:
     @property
     def solved(self) -> bool:
         return self.outcome["solved"]
+
+    def difference(self, other: "Derived") -> str | None:
+        """Say how the other differs, as the end of a sentence about the episode, or return None."""
+        if self.solved != other.solved:
+            return "is judged otherwise"
+        for own, theirs in ((self.columns, other.columns), (self.variations, other.variations)):
+            for name in {**own, **theirs}:
+                if name not in own or name not in theirs or not are_close(own[name], theirs[name], _TOLERANCE):
+                    return f"gets another {name}"
+        return None
 
 
 @dataclass(frozen=True)

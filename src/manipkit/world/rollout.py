@@ -1,6 +1,6 @@
 """Plays episodes with a policy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,8 +13,18 @@ from manipkit.world.task import Arrays, Task, Until
 from manipkit.world.world import World
 
 
-def rollout(task: Task, policy: Policy, seeds: Sequence[int], horizon: int, until: Until) -> list[Episode]:
-    """One episode a seed, as one batch. A task's own termination stops none of them."""
+def rollout(
+    task: Task,
+    policy: Policy,
+    seeds: Sequence[int],
+    horizon: int,
+    until: Until,
+    on_step: Callable[[int], Any] | None = None,
+) -> list[Episode]:
+    """Play one episode a seed, as one batch. A task's own termination stops none of them.
+
+    After each step but the last, `on_step` is told how many have been taken.
+    """
     world = World(task, len(seeds))
     setups = world.reset_all(seeds)
     policy.reset(np.ones(len(seeds), bool))
@@ -36,6 +46,8 @@ def rollout(task: Task, policy: Policy, seeds: Sequence[int], horizon: int, unti
             endings[index] = step + 1, policy.plans(index, observation)
         if len(endings) == len(seeds):
             break
+        if on_step:
+            on_step(step + 1)
 
     labels = {name: np.array([row[name] for row in notes]) for name in notes[0]}
     return [

@@ -9,7 +9,7 @@ from manipkit.core.json_files import read_versioned
 from manipkit.core.settings import Count
 from manipkit.policies.learned.contract import Contract
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CARD, WEIGHTS = "policy.json", "policy.safetensors"
 
 Hidden = Annotated[tuple[Annotated[Count, Field(le=4096)], ...], Field(min_length=1, max_length=16)]

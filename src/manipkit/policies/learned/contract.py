@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from manipkit.core.signals import Signal
 from manipkit.core.trees import named_leaves
@@ -33,11 +33,20 @@ class Contract(BaseModel):
     """Its ending is the task's version."""
     observation: dict[str, Port]
     action: Port
+    fps: int = 0
+    """How many actions it gives in a second."""
+
+    @model_validator(mode="after")
+    def _with_the_rate_of_format_1(self) -> Self:
+        """That format does not state it. Push-T, whose actions are in pixels, ran at 10 Hz and every arm at 20."""
+        if not self.fps:
+            self.fps = 10 if self.action.unit.endswith("px") else 20
+        return self
 
     @classmethod
     def of(cls, entry: Entry, task: Task) -> Self:
         ports = {name: Port.of(signal) for name, signal in named_leaves(task.observation)}
-        return cls(task=entry.name, env_id=entry.env_id, observation=ports, action=Port.of(task.action))
+        return cls(task=entry.name, env_id=entry.env_id, observation=ports, action=Port.of(task.action), fps=task.fps)
 
     @property
     def pictures(self) -> list[str]:
@@ -47,6 +56,8 @@ class Contract(BaseModel):
         """The weightiest first, each as the end of a sentence about the policy."""
         if self.env_id != task.env_id:
             yield f"it was trained for {self.env_id}, and this is {task.env_id}"
+        if self.fps != task.fps:
+            yield f"it acts {self.fps} times a second, and the task runs at {task.fps}"
         if task.pictures and not self.pictures:
             yield f"it is a state policy, and these settings make a visual task, which shows {', '.join(task.pictures)}"
         if self.pictures and not task.pictures:

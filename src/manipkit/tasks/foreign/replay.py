@@ -20,8 +20,11 @@ class UnprovedError(ManipkitError):
     """A replay that disagrees for a reason which says nothing against the data."""
 
 
-def prove_foreign(task: Task, episode: Episode, manifest: Manifest) -> tuple[Proof, Episode]:
+def prove_foreign(task: Task, episode: Episode, manifest: Manifest, must_repeat: bool = False) -> tuple[Proof, Episode]:
     """Replay the episode, and return how it was proved, and its stored states with the replay's pictures.
+
+    The stored states may say little of the pictures. So an env that `must_repeat`, and that was not seen to when it was
+    recorded, is replayed twice.
 
     Raises:
         UnprovedError: The env does not repeat itself, or this machine's rounding led it elsewhere.
@@ -30,6 +33,8 @@ def prove_foreign(task: Task, episode: Episode, manifest: Manifest) -> tuple[Pro
     if manifest.replays is False:
         raise UnprovedError(_NOT_REPEATABLE)
     replayed = replay(task, episode)
+    if must_repeat and not manifest.replays:
+        require_repeatable(task, replayed)
     departure = first_difference(replayed.states, episode.states, 0)
     difference = first_difference(replayed.states, episode.states, OPEN_LOOP_TOLERANCE)
     if departure is None or difference is None:

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import numbers
+import os
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, Self
@@ -15,7 +16,8 @@ from PIL import Image
 
 from manipkit.core.callables import describe_exception, importable_env_id
 from manipkit.core.errors import UsageError
-from manipkit.core.privacy import refuse_withheld
+from manipkit.core.local_paths import is_local_path, without_local_paths
+from manipkit.core.privacy import WITHHELD, private_keywords, refuse_withheld
 from manipkit.core.seeding import Streams
 from manipkit.core.settings import Settings
 from manipkit.core.signals import Signal
@@ -59,7 +61,7 @@ class ForeignTask(Task):
                 self.pictures[RENDER] = self._rendered(env)
             self.fps = _rate_of(env)
             self.horizon = min((env.spec and env.spec.max_episode_steps) or LONGEST_EPISODE, LONGEST_EPISODE)
-            self.instruction = str(getattr(env.unwrapped, "task_description", None) or f"Play {name}.")
+            self.instruction = _shareable(getattr(env.unwrapped, "task_description", None) or f"Play {name}.", settings)
         self.observation = {name: signal for name, (_, signal) in self.features.items()}
         arrays = {name: signal for name, signal in self.observation.items() if name not in self.pictures}
         self.recorded = {name: signal for name, signal in arrays.items() if 0 not in signal.shape}
@@ -96,7 +98,12 @@ class ForeignTask(Task):
     def obeyed(self, actions: np.ndarray) -> np.ndarray:
         """An env may clip what lies outside its action space without a word, so it is sent nothing that does."""
         space = self._action_space
-        return actions.clip(space.low, space.high) if isinstance(space, gym.spaces.Box) else actions
+        if isinstance(space, gym.spaces.Box):
+            return actions.clip(space.low, space.high)
+        for action in actions.astype(np.int64):
+            if action not in space:  # No other choice is nearer to it than the rest, so there is nothing to clip to.
+                raise UsageError(f"The action {action.tolist()} is not in the action space of {self.name}, {space}.")
+        return actions
 
     def make_sim(self, worlds: int) -> ForeignSim:
         return ForeignSim(self, worlds)
@@ -174,6 +181,16 @@ class ForeignTask(Task):
 
     def _resized(self, name: str, size: Size, state: np.ndarray) -> np.ndarray:
         return np.array([Image.fromarray(each).resize(size) for each in self._unpacked(name, state)])
+
+
+def _shareable(instruction: object, settings: Settings) -> str:
+    """An env may build its description from its keywords."""
+    text = str(instruction)
+    keywords = dict(settings)
+    for value in (keywords[name] for name in private_keywords(keywords)):
+        if isinstance(value, str | os.PathLike) and is_local_path(str(value)):
+            text = text.replace(str(value), WITHHELD)
+    return without_local_paths(text)
 
 
 def _rate_of(env: gym.Env) -> int:
