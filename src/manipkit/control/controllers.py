@@ -104,14 +104,16 @@ class Torque(Controller):
 
     def _on_arrival(self, state: np.ndarray, queued: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where the joints will be, and how fast, once the queued torques have acted on a free arm."""
-        joints, velocity, period = state["joint_pos"], state["joint_vel"], 1 / self._plant.fps
+        joints, velocity = state["joint_pos"], state["joint_vel"]
+        period = 1 / self._plant.fps
         damping = self._plant.model.dof_damping[self._plant.dofs]
         for place in reversed(range(state["delay"].max())):
             torque = self.command(state, queued[:, place]) - damping * velocity
             inertias = self._plant.inertias(joints) + np.diag(damping) * period / 2
             acceleration = np.linalg.solve(inertias, torque[..., None])[..., 0]
             time = period * (place < state["delay"])[:, None]
-            joints, velocity = joints + (velocity + acceleration * time / 2) * time, velocity + acceleration * time
+            joints = joints + (velocity + acceleration * time / 2) * time
+            velocity = velocity + acceleration * time
         return joints, velocity
 
 

@@ -1,4 +1,4 @@
-"""Compares structured arrays, such as stored and simulated states, field by field."""
+"""Compares and copies structured arrays, such as stored and simulated states, field by field."""
 
 import numpy as np
 
@@ -6,6 +6,12 @@ import numpy as np
 def shared_fields(first: np.ndarray, second: np.ndarray) -> list[str]:
     """Name the fields that both have."""
     return [name for name in first.dtype.names or () if name in (second.dtype.names or ())]
+
+
+def copy_shared_fields(destination: np.ndarray, source: np.ndarray) -> None:
+    """Copy the fields that both have, and leave the others as they are."""
+    for name in shared_fields(destination, source):
+        destination[name] = source[name]
 
 
 def first_different_field(first: np.ndarray, second: np.ndarray, tolerance: float) -> str | None:

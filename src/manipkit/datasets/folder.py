@@ -34,6 +34,11 @@ def fingerprint(path: Path) -> str:
         return f"{path.stat().st_size}:{zlib.crc32(file.read(1 << 16)):08x}"
 
 
+def is_intact(path: Path, expected: str) -> bool:
+    """Whether the file is there, and still has the fingerprint that it was written with."""
+    return path.is_file() and fingerprint(path) == expected
+
+
 class Stage:
     """The files of one commit."""
 

@@ -26,13 +26,10 @@ _HEVC_BLOCK = 32
 _START_CODE = b"\x00\x00\x00\x01"
 
 
-Packets = list[tuple[bytes, bool]]
-"""One a frame, each with whether it is a keyframe. The first always is."""
-
-
 @dataclass(frozen=True)
 class Clip:
-    packets: Packets
+    packets: list[tuple[bytes, bool]]
+    """One a frame, each with whether it is a keyframe. The first always is."""
     histogram: np.ndarray
     """For each channel, counts of the `levels` that went in."""
 
@@ -74,13 +71,13 @@ class Encoding:
         encoder.width, encoder.height, encoder.pix_fmt = *self.size, self.info()["video.pix_fmt"]
         encoder.time_base, encoder.framerate = Fraction(1, self.fps), Fraction(self.fps)
         encoder.flags |= av.codec.context.Flags.global_header
-        # One thread also makes the bytes the same on any machine.
+        encoder.thread_count = 1  # One thread also makes the bytes the same on any machine.
         own = (
             {"x265-params": "lossless=1:bframes=0:open-gop=0:pools=none:frame-threads=1:info=0:log-level=none"}
             if self.depth
             else {"qp": str(QUANTISER), "x264-params": "stitchable=1"}
         )
-        encoder.thread_count, encoder.options = 1, {"preset": PRESET, "g": str(self.keyframe_interval), **own}
+        encoder.options = {"preset": PRESET, "g": str(self.keyframe_interval), **own}
 
     def can_continue(self, path: Path) -> bool:
         """Whether the packets of a video that we wrote fit the headers that this machine's encoder would give it."""

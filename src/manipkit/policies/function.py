@@ -13,11 +13,6 @@ from manipkit.core.errors import UsageError
 from manipkit.world.policy import Policy
 
 
-def is_policy_object(given: Any) -> bool:
-    """Whether it has an `act` method, and is not a class."""
-    return callable(getattr(given, "act", None)) and not isinstance(given, type)
-
-
 def as_policy(given: Any, name: str) -> Policy:
     """Make a policy of a function, of an object with `act`, or of such an object's method.
 
@@ -25,12 +20,13 @@ def as_policy(given: Any, name: str) -> Policy:
     """
     if isinstance(given, type):
         raise UsageError(f"The policy {name} is a class. Give an object of it.")
-    if not is_policy_object(given) and not callable(given):
+    has_act = callable(getattr(given, "act", None))
+    if not has_act and not callable(given):
         raise UsageError(f"The policy {name} can neither be called nor has an `act` method.")
     owner = _owner_of(given)
     if isinstance(owner, Policy) and given in (owner, owner.act):
         return owner
-    act = given.act if is_policy_object(given) else given
+    act = given.act if has_act else given
     reset = getattr(owner, "reset", None)
     return FunctionPolicy(act, reset if callable(reset) else None, name)
 

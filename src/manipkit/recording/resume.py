@@ -5,7 +5,7 @@ from typing import Any
 
 from manipkit.core.errors import UsageError
 from manipkit.core.privacy import without_private
-from manipkit.datasets.folder import fingerprint
+from manipkit.datasets.folder import fingerprint, is_intact
 from manipkit.datasets.manifest import MANIFEST_PATH, Manifest, Recipe, read_manifest, read_record
 from manipkit.recording.card import CARD_PATH
 from manipkit.tasks.catalog import is_foreign
@@ -27,7 +27,7 @@ def committed_so_far(root: Path, recipe: Recipe) -> Manifest:
     refuse_another_recipe(root, manifest.recipe, recipe)
     for shard in manifest.shards:
         for name, expected in read_record(root, shard).files.items():
-            if not (root / name).is_file() or fingerprint(root / name) != expected:
+            if not is_intact(root / name, expected):
                 raise UsageError(
                     f"{root / name} is missing, or was changed after manipkit wrote it. "
                     "Restore it, or give another folder."

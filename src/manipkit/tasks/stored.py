@@ -11,7 +11,7 @@ from manipkit.core.errors import MissingFileError, UsageError
 from manipkit.core.extras import require_mujoco
 from manipkit.core.parcels import Parcel, is_named_by_content
 from manipkit.core.privacy import WITHHELD, private_keywords
-from manipkit.core.records import shared_fields
+from manipkit.core.records import copy_shared_fields
 from manipkit.core.seeding import Streams
 from manipkit.core.settings import Settings
 from manipkit.datasets.manifest import OWN_FOLDER, Manifest, stated_fps
@@ -58,14 +58,14 @@ def in_task(task: Task, episode: Episode) -> Episode:
         return episode
     setup = task.sample(Streams(np.random.default_rng(episode.seed)), {})
     states = np.zeros(len(episode.states), state_type)
-    for filled, source in ((setup, episode.setup), (states, setup), (states, episode.states)):
-        for name in shared_fields(filled, source):
-            filled[name] = source[name]
+    copy_shared_fields(setup, episode.setup)
+    copy_shared_fields(states, setup)
+    copy_shared_fields(states, episode.states)
     return replace(episode, setup=setup, states=states)
 
 
 def refuse_other_episodes(recorded: Task, changed: Task, changes: Mapping[str, Any]) -> None:
-    """Refuse a change to any setting but those of the look. A withheld setting may be given again."""
+    """Refuse a change to any setting but those of the look."""
     for key in changes.keys() - set(changed.looks):
         if getattr(recorded.settings, key, None) != getattr(changed.settings, key):
             raise UsageError(

@@ -16,7 +16,7 @@ from manipkit.core.records import are_close
 from manipkit.core.sizes import Size
 from manipkit.datasets import lerobot
 from manipkit.datasets.arrow import from_column, read_table
-from manipkit.datasets.folder import fingerprint
+from manipkit.datasets.folder import is_intact
 from manipkit.datasets.manifest import Manifest, archive_path, read_record
 from manipkit.datasets.parts import part_path
 from manipkit.datasets.shard_videos import EpisodeVideos, videos_of_each
@@ -37,7 +37,7 @@ def writing_change(task: Task, root: Path, manifest: Manifest, pictures: bool = 
     if manifest.recipe.format != "lerobot" or (manifest.task is not None and not task.ends_itself):
         return None
     written = read_record(root, 0).files
-    intact = {name for name in written if (root / name).is_file() and fingerprint(root / name) == written[name]}
+    intact = {name for name in written if is_intact(root / name, written[name])}
     if archive_path(0) not in intact:
         return None
     episodes = list(itertools.islice(stored_episodes(root, manifest), _EPISODES_WITH_ROWS_COMPARED))

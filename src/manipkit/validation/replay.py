@@ -114,7 +114,7 @@ def _tasks(root: Path, manifest: Manifest, settings: Mapping[str, Any], findings
         findings.skipped["the comparison with the installed task"] = "it needs settings that the dataset withholds"
         return task, None
     if change:
-        findings.add("task-changed", f"that {change}", "the task as it was recorded")
+        findings.take(_task_changed(change))
     return task, installed
 
 
@@ -149,12 +149,16 @@ def _check_episode(
         fault = _picture_difference(task, drawable, rows, clips)
     change = episode_change(installed, episode) if installed and not fault else None
     if change:
-        fault = Fault("task-changed", f"that {change}", "the task as it was recorded")
+        fault = _task_changed(change)
     if fault:
         verdict.faults.append(fault)
     if fault and fault.code == "replay-unproved":
         verdict.proof = None
     return verdict
+
+
+def _task_changed(change: str) -> Fault:
+    return Fault("task-changed", f"that {change}", "the task as it was recorded")
 
 
 def _unproved(error: UnprovedError) -> Fault:

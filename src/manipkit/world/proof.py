@@ -68,7 +68,7 @@ def _wrong_bookkeeping(replayed: np.ndarray, stored: np.ndarray, bounds: Bounds)
 
 
 def _first_wrong_step(task: Task, episode: Episode, bounds: Bounds) -> Difference | None:
-    simulated = _each_step_from_its_stored_state(task, episode)
+    simulated = replay(task, episode, from_stored_states=True).states
     stored = episode.states
     is_off: dict[str, Any] = {
         field: are_off(simulated[field], stored[field], bound).reshape(len(stored), -1).any(axis=1)
@@ -81,18 +81,6 @@ def _first_wrong_step(task: Task, episode: Episode, bounds: Bounds) -> Differenc
             field = next(field for field in bounds if is_off[field][step])
             return Difference(step, field, simulated[field][step], stored[field][step])
     return None
-
-
-def _each_step_from_its_stored_state(task: Task, episode: Episode) -> np.ndarray:
-    world = World(task, 1)
-    world.start([0], np.array([episode.setup]))
-    simulated = np.empty(len(episode) + 1, world.state.dtype)
-    simulated[0] = world.state[0]
-    for step, action in enumerate(episode.actions):
-        world.sim.resume(episode.states[step : step + 1])
-        world.step(action[None])
-        simulated[step + 1] = world.state[0]
-    return simulated
 
 
 def _is_within_rounding(task: Task, episode: Episode, step: int, bounds: Bounds) -> bool:

@@ -1,4 +1,4 @@
-"""Plays stored actions again, open loop, from the start of each episode."""
+"""Plays an episode's stored actions again, and finds where the states leave the stored ones."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -23,13 +23,18 @@ class Difference(NamedTuple):
         return f"after {self.step} steps, {self.field} is {self.simulated}, but {self.stored} is stored"
 
 
-def replay(task: Task, episode: Episode) -> Episode:
-    """Return the episode with the states that its set-up and actions lead to on this machine."""
+def replay(task: Task, episode: Episode, *, from_stored_states: bool = False) -> Episode:
+    """Return the episode with the states that its set-up and actions lead to on this machine.
+
+    With `from_stored_states`, each step starts from its own stored state, so rounding does not build up.
+    """
     world = World(task, 1)
     world.start([0], np.array([episode.setup]))
     states = np.empty(len(episode) + 1, world.state.dtype)
     states[0] = world.state[0]
     for step, action in enumerate(episode.actions):
+        if from_stored_states:
+            world.sim.resume(episode.states[step : step + 1])
         world.step(action[None])
         states[step + 1] = world.state[0]
     return replace(episode, states=states)

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from manipkit.core import poses
-from manipkit.core.records import shared_fields
+from manipkit.core.records import copy_shared_fields
 from manipkit.sim.mujoco.physics import Physics
 
 if TYPE_CHECKING:
@@ -24,8 +24,7 @@ class ArmSim:
     def reset(self, worlds: np.ndarray, setups: np.ndarray) -> None:
         physics = self.physics
         fresh: np.ndarray = np.zeros(len(worlds), self.state.dtype)
-        for name in shared_fields(fresh, setups):
-            fresh[name] = setups[name]
+        copy_shared_fields(fresh, setups)
         physics.clear(worlds, self._task.parameters(setups))
         physics.qpos[worlds] = setups["qpos"]
         physics.mocap_pos[worlds], physics.mocap_quat[worlds] = setups["mocap"][..., :3], setups["mocap"][..., 3:]
@@ -47,8 +46,7 @@ class ArmSim:
         self._task.track(state)
 
     def resume(self, states: np.ndarray) -> None:
-        for name in shared_fields(self.state, states):
-            self.state[name] = states[name]
+        copy_shared_fields(self.state, states)
         self.physics.qpos[:] = states["qpos"]
         self.physics.qvel[:] = states["qvel"]
 
