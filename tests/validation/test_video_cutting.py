@@ -108,7 +108,7 @@ def test_the_cuts_hold_the_kept_frames_and_no_others(source, kept, copied, tmp_p
     assert were_copied == copied
 
 
-@pytest.mark.parametrize("width", [16, 32, 66])
+@pytest.mark.parametrize("width", [16, 32, 64, 66, 130])
 def test_depth_is_encoded_again_without_loss(width, tmp_path):
     codes = np.random.default_rng(0).integers(0, 40, (40, 32, width)).cumsum(axis=2).astype(np.uint16)
     frames = [av.VideoFrame.from_ndarray(each, "gray12le") for each in codes]

@@ -33,8 +33,9 @@ _ENCODERS = {
     "vp9": ("libvpx-vp9", {"crf": "10", "b": "0", "cpu-used": "4", "auto-alt-ref": "0"}),
     "mpeg4": ("mpeg4", {"qmin": "1", "qmax": "1"}),
 }
-# Every frame is a keyframe, because x265 corrupts the others in a narrow image even when it is asked to be lossless.
-_LOSSLESS_ENCODER = ("libx265", {"g": "1", "preset": "veryfast", "x265-params": f"{_X265_PARAMS}:lossless=1"})
+_LOSSLESS_ENCODER = ("libx265", {"preset": "veryfast", "x265-params": f"{_X265_PARAMS}:lossless=1"})
+# In an image that is one block wide, x265 predicts from a margin that it never filled, so only keyframes are sound.
+_X265_BLOCK_PX = 64
 _COLOUR_PROPERTIES = ("color_range", "color_primaries", "color_trc", "colorspace")
 # The types of the NAL units that hold an IDR frame.
 _H264_IDR = 5
@@ -203,7 +204,8 @@ class VideoCutter:
         if lossless or not _can_encode(name, source.pix_fmt):
             name, options = _LOSSLESS_ENCODER
         os.environ.setdefault("SVT_LOG", "1")  # The AV1 encoder would print its settings.
-        stream = output.add_stream(name, self._rate, {"g": str(_KEYFRAME_INTERVAL), **options})
+        keyframe_interval = 1 if name == "libx265" and source.width <= _X265_BLOCK_PX else _KEYFRAME_INTERVAL
+        stream = output.add_stream(name, self._rate, {"g": str(keyframe_interval), **options})
         for key in ("width", "height", "pix_fmt", *_COLOUR_PROPERTIES):
             setattr(stream.codec_context, key, getattr(source, key))
         stream.codec_context.time_base = 1 / self._rate
