@@ -12,7 +12,7 @@ import pytest
 import manipkit
 from benchmarks.cluster import two_nodes
 from examples.splat_room import room, write
-from manipkit.core import cluster as cluster_module
+from manipkit.runtime import cluster as cluster_module
 from tests.helpers import assert_same_content, cli
 
 ARM = Path(manipkit.__file__).parent / "robots/ur5e.xml"

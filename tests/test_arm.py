@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import manipkit
-from manipkit.core import poses
 from manipkit.envs.arm import ArmEnv
+from manipkit.geometry import poses
 from manipkit.tasks.push_puck import PushPuck
 from tests.helpers import assert_same_content, assert_snapshots_repeat, cli, columns, snapshot
 

@@ -14,8 +14,8 @@ import pytest
 from gymnasium.vector import AutoresetMode
 
 import manipkit
-from manipkit.core.trees import named_leaves
 from manipkit.envs.arm import ArmEnv
+from manipkit.schema.trees import named_leaves
 from tests.helpers import assert_same_content, columns, decode, psnr
 
 PUCK, CABINET, LIFT = (f"manipkit/{name}-v0" for name in ("PushPuck", "OpenCabinet", "LiftBottle"))

@@ -119,7 +119,7 @@ def test_a_wrong_call_is_named_and_leaves_nothing(run, tmp_path, line, named):
 
 
 def test_kernels_compile_once_and_say_so(tmp_path):
-    code = "from manipkit.policies.pusht.pose import Pose; Pose(0, 0, 0).coverage(Pose(1, 1, 0))"
+    code = "from manipkit.pusht.planner.pose import Pose; Pose(0, 0, 0).coverage(Pose(1, 1, 0))"
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     first, second = (
         subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True)

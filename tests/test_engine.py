@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from manipkit.core.threads import single_threaded
+from manipkit.runtime.threads import single_threaded
 from tests.helpers import inside_tee, outline
 
 GOAL = (256, 256, np.pi / 4)

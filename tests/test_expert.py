@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import manipkit
-from manipkit.policies.pusht import steering
+from manipkit.pusht.planner import steering
 from manipkit.tasks.catalog import make_task
 from manipkit.world.rollout import rollout
 from tests.helpers import outline

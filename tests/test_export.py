@@ -3,7 +3,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import manipkit
-from manipkit.policies.pusht.search import Search
+from manipkit.pusht.planner.search import Search
 from tests.helpers import LEWM_RECIPE, assert_same_content, cli, snapshot
 
 

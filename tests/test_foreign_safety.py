@@ -11,7 +11,7 @@ import pytest
 from gymnasium import spaces
 
 import manipkit
-from manipkit.core.privacy import private_keywords
+from manipkit.files.privacy import private_keywords
 from tests.archives import change_an_action
 from tests.helpers import assert_same_content, cli, columns, decode, psnr, snapshot
 

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from manipkit.core.sizes import Size
 from manipkit.datasets.depth import DepthScale
 from manipkit.datasets.stats import QUANTILES, array_stats, picture_stats, streamed_stats
 from manipkit.datasets.video import Encoding, VideoWriter
 from manipkit.datasets.yuv import YuvConverter
+from manipkit.schema.sizes import Size
 
 shapes = st.tuples(st.integers(1, 60), st.integers(1, 3))
 tables = st.one_of(

@@ -9,8 +9,8 @@ import pytest
 import manipkit
 from examples.splat_room import room, write
 from manipkit.cli.display import print_published
-from manipkit.core.local_paths import without_local_paths
 from manipkit.datasets.hub import dataset_path
+from manipkit.files.local_paths import without_local_paths
 from tests.helpers import OFFICIAL, cli, snapshot
 from tests.hub import Hub, Repo
 from tests.validation.editor import STARTS, Editor

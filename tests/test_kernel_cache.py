@@ -8,8 +8,8 @@ import tempfile
 import numpy as np
 import pytest
 
-from manipkit.core import jit
 from manipkit.datasets import png
+from manipkit.runtime import jit
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="It needs POSIX users and limits.")
 
@@ -110,7 +110,7 @@ def test_a_temporary_folder_that_others_can_write_is_not_used(cache):
 def test_a_user_with_no_home_runs_a_kernel(tmp_path):
     code = (
         "import pwd; pwd.getpwuid = {}.__getitem__\n"
-        "from manipkit.policies.pusht.pose import Pose; Pose(0, 0, 0).coverage(Pose(1, 1, 0))"
+        "from manipkit.pusht.planner.pose import Pose; Pose(0, 0, 0).coverage(Pose(1, 1, 0))"
     )
     homes = ("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR")
     environment = {key: value for key, value in os.environ.items() if key not in homes} | {"TMPDIR": str(tmp_path)}

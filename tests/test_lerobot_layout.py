@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 import manipkit
-from manipkit.core.seeding import seed_sequence
+from manipkit.runtime.seeding import seed_sequence
 from tests.helpers import columns, decode, psnr
 from tests.test_formats import assert_stats_of
 

@@ -8,7 +8,7 @@ import pytest
 from gymnasium.vector import AutoresetMode
 
 import manipkit
-from manipkit.core import poses
+from manipkit.geometry import poses
 from manipkit.render.spatial.renderer import Renderer
 from manipkit.world.arm import goals
 from tests.helpers import columns

@@ -10,8 +10,8 @@ import stat
 import pytest
 
 import manipkit
-from manipkit.core.json_files import write_json
-from manipkit.core.paths import output_file
+from manipkit.files.json_files import write_json
+from manipkit.files.paths import output_file
 from tests.helpers import OFFICIAL, snapshot
 
 SAMPLE = OFFICIAL / "lerobot-v2.1"
@@ -79,7 +79,7 @@ def test_a_file_that_cannot_be_replaced_is_written_in_place_with_the_same_care(t
 
     path = tmp_path / "report.json"
     write_json(path, "earlier")
-    monkeypatch.setattr("manipkit.core.paths._replace", refuse)
+    monkeypatch.setattr("manipkit.files.paths._replace", refuse)
     with pytest.raises(OSError, match="too large"), disk_full_after(100):
         write_json(path, "long" * 100)
     assert json.loads(path.read_text()) == "earlier"

@@ -13,11 +13,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import manipkit
-from manipkit.core.maths_library import maths_fingerprint
 from manipkit.datasets.manifest import read_manifest
 from manipkit.policies.player import Player
-from manipkit.tasks.stored import recorded_task
-from manipkit.world.archive import stored_episodes
+from manipkit.runtime.maths_library import maths_fingerprint
+from manipkit.storage.archive import stored_episodes
+from manipkit.storage.tasks import recorded_task
 from manipkit.world.proof import Proof, prove
 from manipkit.world.replay import first_difference, replay
 from manipkit.world.rollout import rollout
@@ -78,7 +78,7 @@ def test_released_episodes_with_a_planted_fault_do_not_prove(name, tmp_path):
 @pytest.mark.slow
 def test_all_that_holds_under_another_maths_library():
     environment = os.environ | OTHER_MATHS
-    show = "from manipkit.core.maths_library import *; print(maths_fingerprint())"
+    show = "from manipkit.runtime.maths_library import *; print(maths_fingerprint())"
     other = subprocess.run([sys.executable, "-c", show], env=environment, capture_output=True, text=True, check=True)
     if other.stdout.strip() == maths_fingerprint():
         pytest.skip("This machine has only one maths library.")

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import manipkit
-from manipkit.core.workers import run_jobs
 from manipkit.datasets import folder
+from manipkit.runtime.workers import run_jobs
 from tests.helpers import COMMAND, assert_same_content, cli, columns, snapshot
 
 SMALL = {"size": 16, "settings": {"max_episode_steps": 4}, "workers": 1}

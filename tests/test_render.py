@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from manipkit.core.sizes import Size
-from manipkit.render.planar.renderer import render
-from manipkit.sim.planar.engine import STATE
+from manipkit.pusht.engine.engine import STATE
+from manipkit.pusht.render.renderer import render
+from manipkit.schema.sizes import Size
 from tests.helpers import inside_tee, outline
 
 WHITE, GREEN, WALL = (255, 255, 255), (144, 238, 144), (211, 211, 211)

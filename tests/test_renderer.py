@@ -8,8 +8,9 @@ import pytest
 
 import manipkit
 from benchmarks.meshes import knobbly_ball
-from manipkit.core import buffers, poses
+from manipkit.geometry import poses
 from manipkit.render.spatial.skeleton import Skeleton
+from manipkit.runtime import buffers
 
 KINDS = ("sphere", "capsule", "ellipsoid", "cylinder", "box", "mesh", "plane")
 

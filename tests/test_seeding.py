@@ -3,7 +3,7 @@ import itertools
 from hypothesis import given
 from hypothesis import strategies as st
 
-from manipkit.core.seeding import EVALUATION_SEEDS, seed_sequence, usual_seed_space
+from manipkit.runtime.seeding import EVALUATION_SEEDS, seed_sequence, usual_seed_space
 
 
 def first_seeds(text, count, space=None):

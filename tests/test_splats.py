@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import manipkit
 from examples.splat_room import room, write
-from manipkit.core.threads import single_threaded
 from manipkit.render.splats import backdrop, ply
 from manipkit.render.splats.scan import read_scan
+from manipkit.runtime.threads import single_threaded
 from tests.helpers import assert_same_content, cli, psnr
 from tests.splat_reference import composite
 

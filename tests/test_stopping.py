@@ -15,7 +15,7 @@ from manipkit.datasets.video import Encoding
 from manipkit.policies import batch_size, player
 from manipkit.recording import recorder
 from manipkit.recording.layouts.lerobot import LeRobotLayout
-from manipkit.world.jobs import Pace
+from manipkit.storage.jobs import Pace
 from tests.helpers import assert_same_content
 
 BRIEF = {"size": 16, "settings": {"max_episode_steps": 8}}

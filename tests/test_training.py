@@ -14,10 +14,10 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import manipkit
-from manipkit.core.progress import silent
-from manipkit.policies.learned.codec import leaves_of
 from manipkit.policies.learned.networks import Standardiser
 from manipkit.policies.learned.policy import as_tensors, codec_for
+from manipkit.policies.learned.processor import leaves_of
+from manipkit.runtime.progress import silent
 from manipkit.tasks import catalog
 from manipkit.training import setups
 from manipkit.training.imitation import chunk_loss

@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 
 from manipkit import ManipkitError
-from manipkit.core import workers
-from manipkit.core.workers import run_jobs
+from manipkit.runtime import workers
+from manipkit.runtime.workers import run_jobs
 
 FOREVER = partial(time.sleep, 3600)
 

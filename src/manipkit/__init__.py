@@ -6,27 +6,27 @@ Importing this registers the Gymnasium envs. Everything else loads on first use.
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
-from manipkit.core.errors import IntegrityError, ManipkitError, UsageError
-from manipkit.core.extras import has_recent_mujoco, require_mujoco
 from manipkit.envs.registration import register_envs
+from manipkit.runtime.errors import IntegrityError, ManipkitError, UsageError
+from manipkit.runtime.extras import has_recent_mujoco, require_mujoco
 
 if TYPE_CHECKING:
+    from manipkit.editing.repair import repair
     from manipkit.evaluation.evaluate import evaluate as eval  # noqa: F401
-    from manipkit.mending.repair import repair
     from manipkit.policies.for_env import expert_for
     from manipkit.policies.learned.loading import load_policy
-    from manipkit.policies.pusht.expert import PushTExpert
     from manipkit.publishing.publish import publish
+    from manipkit.pusht.expert import PushTExpert
     from manipkit.recording.collect import collect
     from manipkit.recording.export import export
     from manipkit.render.spatial.renderer import Renderer
     from manipkit.reports.report import report
     from manipkit.reviewer.review import review
+    from manipkit.scene.curriculum import Curriculum
     from manipkit.tasks.catalog import list_tasks as list  # noqa: F401
     from manipkit.training.train import train
     from manipkit.validation.validate import validate
     from manipkit.viewer.view import view
-    from manipkit.world.curriculum import Curriculum
 
 # `eval` and `list` are left out, so that a star import does not hide the builtins.
 __all__ = [
@@ -52,8 +52,8 @@ if not has_recent_mujoco():
     __all__.remove("Renderer")  # A star import must still work.
 
 _LAZY = {
-    "Curriculum": "manipkit.world.curriculum:Curriculum",
-    "PushTExpert": "manipkit.policies.pusht.expert:PushTExpert",
+    "Curriculum": "manipkit.scene.curriculum:Curriculum",
+    "PushTExpert": "manipkit.pusht.expert:PushTExpert",
     "Renderer": "manipkit.render.spatial.renderer:Renderer",
     "collect": "manipkit.recording.collect:collect",
     "eval": "manipkit.evaluation.evaluate:evaluate",
@@ -62,7 +62,7 @@ _LAZY = {
     "list": "manipkit.tasks.catalog:list_tasks",
     "load_policy": "manipkit.policies.learned.loading:load_policy",
     "publish": "manipkit.publishing.publish:publish",
-    "repair": "manipkit.mending.repair:repair",
+    "repair": "manipkit.editing.repair:repair",
     "report": "manipkit.reports.report:report",
     "review": "manipkit.reviewer.review:review",
     "train": "manipkit.training.train:train",

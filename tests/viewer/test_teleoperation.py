@@ -6,18 +6,18 @@ import pytest
 
 import manipkit
 from manipkit.datasets.manifest import read_manifest
-from manipkit.recording import takes as takes_module
+from manipkit.recording import teleoperated as takes_module
 from manipkit.recording.layouts import layout_type
-from manipkit.recording.takes import open_takes
-from manipkit.tasks.stored import installed_task
-from manipkit.world.archive import stored_episodes
+from manipkit.recording.teleoperated import open_takes
+from manipkit.storage.archive import stored_episodes
+from manipkit.storage.tasks import installed_task
 from tests.helpers import columns, decode
 from tests.viewer.driver import HEIGHT, PANEL, WIDTH, until
 
 MIDDLE = np.array([WIDTH - PANEL, HEIGHT]) / 2
 # No script could solve Push-T with the mouse in good time.
 SOLVED_AT_ONCE = """
-import numpy as np, manipkit.cli, manipkit.tasks.pusht as module
+import numpy as np, manipkit.cli, manipkit.pusht.task as module
 module.PushT.solved = lambda self, state: np.ones(len(state), bool)
 manipkit.cli.main()
 """

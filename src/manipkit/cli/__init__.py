@@ -12,7 +12,7 @@ import sys
 from typing import NoReturn
 
 from manipkit.cli.commands import app
-from manipkit.core.errors import IntegrityError, ManipkitError
+from manipkit.runtime.errors import IntegrityError, ManipkitError
 
 
 def main() -> None:

@@ -24,7 +24,7 @@ app.add_typer(training.app, name="train")
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from manipkit.core.provenance import versions
+        from manipkit.runtime.provenance import versions
 
         print("manipkit {manipkit}, commit {commit}".format(**versions()))
         raise Exit

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from manipkit.core.progress import Progress
+from manipkit.runtime.progress import Progress
 
 if TYPE_CHECKING:
     from manipkit.recording.recorder import Recorded

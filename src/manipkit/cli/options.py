@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from manipkit.core.errors import UsageError
+from manipkit.runtime.errors import UsageError
 
 TaskName = Annotated[str, Argument(help="A name from `manipkit list`.")]
 TaskOrEnv = Annotated[str, Argument(help="A name from `manipkit list`, or any Gymnasium id.")]

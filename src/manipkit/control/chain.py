@@ -7,8 +7,8 @@ joints are at their reference, and it carries everything after it.
 import mujoco
 import numpy as np
 
-from manipkit.core import poses, space
-from manipkit.core.jit import inline, kernel
+from manipkit.geometry import poses, space
+from manipkit.runtime.jit import inline, kernel
 
 _JOINT = np.dtype(
     [("anchor", "f8", 3), ("axis", "f8", 3), ("slides", "?"), ("reference", "f8"), ("low", "f8"), ("high", "f8")],

@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 
 from manipkit.control.chain import Chain
-from manipkit.core import poses
+from manipkit.geometry import poses
 
 CONTROL_HZ = 20
 JOINT_STEP_RAD, TOOL_STEP_M, TOOL_STEP_RAD = 0.05, 0.01, 0.05

@@ -16,8 +16,8 @@ import filelock
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from manipkit.core.errors import UsageError
 from manipkit.datasets.manifest import MANIFEST_PATH
+from manipkit.runtime.errors import UsageError
 
 _WORK, _LOCK = ".manipkit", ".manipkit.lock"
 TAKES = ".manipkit.takes"
@@ -39,7 +39,7 @@ def is_intact(path: Path, expected: str) -> bool:
     return path.is_file() and fingerprint(path) == expected
 
 
-class Stage:
+class StagingArea:
     """The files of one commit."""
 
     def __init__(self, folder: Path) -> None:
@@ -68,11 +68,11 @@ class Folder:
         self._staging, self._ready = root / _WORK / "staging", root / _WORK / "ready"
 
     @contextlib.contextmanager
-    def commit(self, replacing: Collection[str]) -> Iterator[Stage]:
+    def commit(self, replacing: Collection[str]) -> Iterator[StagingArea]:
         """Add all the files written to the stage, or none. Only those in `replacing` may exist."""
         self._staging.mkdir(parents=True)
         try:
-            stage = Stage(self._staging)
+            stage = StagingArea(self._staging)
             yield stage
             for name in stage.names():
                 if name not in replacing and os.path.lexists(self.root / name):
@@ -86,7 +86,7 @@ class Folder:
     def recover(self) -> None:
         """Drop what was never committed, and put in place what was. The manifest goes last."""
         shutil.rmtree(self._staging, ignore_errors=True)
-        for name in sorted(Stage(self._ready).names(), key=lambda name: name == self._manifest):
+        for name in sorted(StagingArea(self._ready).names(), key=lambda name: name == self._manifest):
             (self.root / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(self._ready / name, self.root / name)
         shutil.rmtree(self.root / _WORK, ignore_errors=True)

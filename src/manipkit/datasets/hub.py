@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from manipkit.core.errors import UsageError
-from manipkit.core.extras import require
-from manipkit.core.paths import user_path
+from manipkit.files.paths import user_path
+from manipkit.runtime.errors import UsageError
+from manipkit.runtime.extras import require
 
 SCHEME = "hf://"
 VERSION_TAGS = ("v2.0", "v2.1", "v3.0")

@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from manipkit.core.signals import Signal
-from manipkit.core.sizes import Size
+from manipkit.schema.signals import Signal
+from manipkit.schema.sizes import Size
 
 INFO_PATH = "meta/info.json"
 STATS_PATH = "meta/stats.json"

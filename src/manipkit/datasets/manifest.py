@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 import pydantic
 
-from manipkit.core.errors import UsageError
-from manipkit.core.json_files import read_model, read_versioned
-from manipkit.core.seeding import SeedSpace
-from manipkit.core.sizes import Size
 from manipkit.datasets.lerobot import INFO_PATH
+from manipkit.files.json_files import read_model, read_versioned
+from manipkit.runtime.errors import UsageError
+from manipkit.runtime.seeding import SeedSpace
+from manipkit.schema.sizes import Size
 
 FORMAT_VERSION = 2
 SHARD_EPISODES = 100

@@ -5,14 +5,14 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from manipkit.core.batches import batched
 from manipkit.datasets.arrow import read_table
-from manipkit.datasets.folder import Stage
+from manipkit.datasets.folder import StagingArea
+from manipkit.runtime.batches import batched
 
 _SHARDS_PER_ROW_GROUP = 10
 
 
-def write_part(stage: Stage, name: str, shard: int, table: pa.Table) -> None:
+def write_part(stage: StagingArea, name: str, shard: int, table: pa.Table) -> None:
     pq.write_table(table, stage.path(part_path(name, shard)), compression="zstd")
 
 

@@ -5,7 +5,7 @@ import struct
 import numpy as np
 from isal import isal_zlib
 
-from manipkit.core.jit import kernel
+from manipkit.runtime.jit import kernel
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _UP_FILTER = 2

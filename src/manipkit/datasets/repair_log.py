@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from manipkit.core.findings import Fault
 from manipkit.datasets.reader.files import parse_object, read_text
+from manipkit.runtime.findings import Fault
 
 REPAIR_LOG_PATH = "meta/repair.json"
 """It lists the changes, the dropped episodes, and the number that each kept episode had in the original."""

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from manipkit.core.findings import Refusal
 from manipkit.datasets import lerobot
 from manipkit.datasets.reader.pictures import open_video
+from manipkit.runtime.findings import Refusal
 
 
 @dataclass(frozen=True)

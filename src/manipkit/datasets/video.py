@@ -12,10 +12,10 @@ from typing import Any, Self
 import av
 import numpy as np
 
-from manipkit.core.sizes import Size
 from manipkit.datasets.depth import CODES, DepthScale
 from manipkit.datasets.stats import BYTE_LEVELS
 from manipkit.datasets.yuv import YuvConverter
+from manipkit.schema.sizes import Size
 
 # Training reads frames at random, and each read decodes from the keyframe before.
 KEYFRAME_INTERVAL = 4

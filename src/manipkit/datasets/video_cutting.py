@@ -19,8 +19,8 @@ from typing import Any
 import av
 import numpy as np
 
-from manipkit.core.findings import Fault
 from manipkit.datasets.reader.pictures import open_video
+from manipkit.runtime.findings import Fault
 
 # Training reads frames at random, so a keyframe comes as often as in LeRobot's own videos.
 _KEYFRAME_INTERVAL = 2

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from manipkit.core.jit import inline, kernel
-from manipkit.core.sizes import Size
+from manipkit.runtime.jit import inline, kernel
+from manipkit.schema.sizes import Size
 
 
 class YuvConverter:

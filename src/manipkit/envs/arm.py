@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.core.extras import require_mujoco
+from manipkit.runtime.extras import require_mujoco
 
 # Gymnasium imports this module before any other code of ours runs, so this is where `gym.make` gives the install line.
 require_mujoco("An arm task")
@@ -16,7 +16,7 @@ import mujoco
 
 from manipkit.envs.single import TaskEnv
 from manipkit.envs.vector import TaskVectorEnv
-from manipkit.sense.parts import Articulation, Link, Parts
+from manipkit.sensors.parts import Articulation, Link, Parts
 from manipkit.sim.mujoco.physics import LivePhysics
 from manipkit.world.arm.sim import ArmSim
 from manipkit.world.arm.task import ArmTask

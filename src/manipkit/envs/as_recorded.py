@@ -6,10 +6,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from manipkit.core.signals import Signal
-from manipkit.core.sizes import video_size
 from manipkit.envs.single import TaskEnv
 from manipkit.envs.spaces import space_of
+from manipkit.schema.signals import Signal
+from manipkit.schema.sizes import video_size
 from manipkit.tasks.catalog import find
 
 _PREFIX = "observation."
@@ -21,7 +21,7 @@ class AsRecorded(TaskEnv):
     def __init__(self, name: str, settings: Mapping[str, Any], size: str | None = None) -> None:
         entry = find(name)
         super().__init__(entry.env_id, **{"max_episode_steps": entry.max_episode_steps, **settings})
-        task, feeds = self.task, self.task.feeds(None if size is None else video_size(size))
+        task, feeds = self.task, self.task.camera_streams(None if size is None else video_size(size))
         self.task_description, self._max_episode_steps = task.instruction, self.max_episode_steps
         self._feeds = {name: feed for name, feed in feeds.items() if not feed.farthest_m}
         pictures = {name: Signal.picture(feed.size, "a camera") for name, feed in self._feeds.items()}

@@ -5,9 +5,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from manipkit.core.errors import UsageError, check_count
-from manipkit.core.trees import map_leaves
 from manipkit.envs.spaces import RENDER_MODES, checked_render_mode, sources_of, space_of
+from manipkit.runtime.errors import UsageError, check_count
+from manipkit.schema.trees import map_leaves
 from manipkit.tasks.catalog import entry_of, make_task
 from manipkit.world.task import Observation
 from manipkit.world.world import World, as_numbers

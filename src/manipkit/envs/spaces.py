@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from manipkit.core.errors import unknown
-from manipkit.core.trees import named_leaves
+from manipkit.runtime.errors import unknown
+from manipkit.schema.trees import named_leaves
 
 RENDER_MODES = ["rgb_array"]
 

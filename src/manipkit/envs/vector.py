@@ -9,9 +9,9 @@ import numpy as np
 from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from manipkit.core.errors import UsageError, check_count, unknown
-from manipkit.core.trees import map_leaves
 from manipkit.envs.spaces import RENDER_MODES, batched, checked_render_mode, sources_of, space_of
+from manipkit.runtime.errors import UsageError, check_count, unknown
+from manipkit.schema.trees import map_leaves
 from manipkit.tasks.catalog import make_task
 from manipkit.world.task import Arrays, Observation
 from manipkit.world.world import World, as_numbers

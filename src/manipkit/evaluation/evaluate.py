@@ -8,17 +8,17 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from manipkit.core.cluster import runner_for
-from manipkit.core.errors import check_count
-from manipkit.core.json_files import write_json
-from manipkit.core.paths import output_file
-from manipkit.core.progress import Progress, silent
-from manipkit.core.provenance import versions
-from manipkit.core.seeding import EVALUATION_SEEDS
+from manipkit.files.json_files import write_json
+from manipkit.files.paths import output_file
 from manipkit.policies.player import Player, PolicySpec
-from manipkit.tasks.stored import shareable_settings
+from manipkit.runtime.cluster import runner_for
+from manipkit.runtime.errors import check_count
+from manipkit.runtime.progress import Progress, silent
+from manipkit.runtime.provenance import versions
+from manipkit.runtime.seeding import EVALUATION_SEEDS
+from manipkit.storage.jobs import PAUSE, Job, workers_for
+from manipkit.storage.tasks import shareable_settings
 from manipkit.world.episode import outcome
-from manipkit.world.jobs import PAUSE, Job, workers_for
 from manipkit.world.task import Task
 
 

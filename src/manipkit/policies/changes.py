@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from manipkit.core.records import first_different_field, shared_fields
-from manipkit.core.trees import named_leaves
+from manipkit.schema.records import first_different_field, shared_fields
+from manipkit.schema.trees import named_leaves
 from manipkit.world.episode import Episode
 from manipkit.world.policy import Policy
 from manipkit.world.task import Task

@@ -6,8 +6,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from manipkit.core.errors import UsageError
-from manipkit.core.extras import has_recent_mujoco
+from manipkit.runtime.errors import UsageError
+from manipkit.runtime.extras import has_recent_mujoco
 from manipkit.tasks.catalog import entry_of
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.core.callables import describe_exception
-from manipkit.core.errors import UsageError
+from manipkit.runtime.callables import describe_exception
+from manipkit.runtime.errors import UsageError
 from manipkit.world.policy import Policy
 
 

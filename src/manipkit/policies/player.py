@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, Protocol
 
-from manipkit.core.batches import batched
-from manipkit.core.callables import load_object, name_of
-from manipkit.core.errors import UsageError
-from manipkit.core.paths import user_path
+from manipkit.files.paths import user_path
 from manipkit.policies.batch_size import play_first_batch
 from manipkit.policies.function import as_policy
 from manipkit.policies.learned.checkpoint import open_checkpoint
 from manipkit.policies.learned.loading import policy_in
+from manipkit.runtime.batches import batched
+from manipkit.runtime.callables import load_object, name_of
+from manipkit.runtime.errors import UsageError
+from manipkit.storage.jobs import PAUSE, Job, Pace, as_jobs
 from manipkit.tasks import catalog
 from manipkit.world.episode import Episode
-from manipkit.world.jobs import PAUSE, Job, Pace, as_jobs
 from manipkit.world.policy import Policy
 from manipkit.world.rollout import rollout
 from manipkit.world.task import Task, Until

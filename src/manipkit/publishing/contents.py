@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
-from manipkit.core.errors import UsageError
 from manipkit.datasets.lewm import schema
 from manipkit.datasets.manifest import MANIFEST_PATH, OWN_FOLDER, PRIVATE_SCENE, read_manifest, read_record, record_path
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.files import is_own
 from manipkit.datasets.repair_log import REPAIR_LOG_PATH
+from manipkit.runtime.errors import UsageError
 
 MOST_ENTRIES_A_FOLDER = 10_000  # The Hub's limit.
 

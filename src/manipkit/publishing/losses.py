@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from manipkit.core.findings import Fault
 from manipkit.datasets import lerobot
 from manipkit.datasets.hub import VERSION_TAGS
 from manipkit.datasets.manifest import MANIFEST_PATH
@@ -22,6 +21,7 @@ from manipkit.datasets.reader.files import parse_object, read_lines, read_parque
 from manipkit.datasets.reader.pictures import open_video
 from manipkit.datasets.repair_log import REPAIR_LOG_PATH
 from manipkit.publishing.repository import Repository
+from manipkit.runtime.findings import Fault
 
 _TASK_TABLES = (lerobot.TASKS_PATH, lerobot.V2_TASKS_PATH)
 # Encoding a frame again, as extending may, changes its mean level by less than this, out of 255.

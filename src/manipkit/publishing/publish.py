@@ -5,17 +5,17 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from manipkit.core.errors import UsageError
-from manipkit.core.extras import require
-from manipkit.core.paths import user_path
-from manipkit.core.progress import Progress, silent
 from manipkit.datasets.hub import VERSION_TAGS, repository_name, talking_to_hub
 from manipkit.datasets.reader.dataset import Dataset
+from manipkit.files.paths import user_path
 from manipkit.publishing import contents
 from manipkit.publishing.losses import first_loss
 from manipkit.publishing.repository import Repository
 from manipkit.publishing.staging import stage
 from manipkit.recording.card import CARD_PATH
+from manipkit.runtime.errors import UsageError
+from manipkit.runtime.extras import require
+from manipkit.runtime.progress import Progress, silent
 from manipkit.validation import TOLERANCE_S
 from manipkit.validation.inspection import Inspection, Options
 

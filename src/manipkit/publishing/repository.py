@@ -6,9 +6,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from manipkit.core.batches import batched
-from manipkit.core.errors import UsageError
-from manipkit.core.parcels import sha256_of
+from manipkit.runtime.assets import sha256_of
+from manipkit.runtime.batches import batched
+from manipkit.runtime.errors import UsageError
 
 # By this title, later runs tell the files that `publish` wrote from those that someone edited. It must never change.
 _COMMIT_TITLE = "Publish the dataset"

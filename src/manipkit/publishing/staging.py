@@ -10,16 +10,16 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from manipkit.core.findings import Fault, unreadable
-from manipkit.core.local_paths import is_local_path, without_local_paths
-from manipkit.core.privacy import WITHHELD, private_keywords
 from manipkit.datasets.folder import fingerprint
 from manipkit.datasets.lerobot import INFO_PATH, V2_EPISODES_PATH
 from manipkit.datasets.manifest import MANIFEST_PATH
 from manipkit.datasets.reader.files import parse_object, read_lines, read_parquet, read_text
 from manipkit.datasets.repair_log import REPAIR_LOG_PATH
+from manipkit.files.local_paths import is_local_path, without_local_paths
+from manipkit.files.privacy import WITHHELD, private_keywords
 from manipkit.publishing.contents import SCORES
 from manipkit.recording.card import CARD_PATH
+from manipkit.runtime.findings import Fault, unreadable
 from manipkit.tasks.catalog import is_foreign
 from manipkit.world.arm.settings import ArmSettings
 

@@ -4,9 +4,9 @@ import json
 import shlex
 import textwrap
 
-from manipkit.core.seeding import usual_seed_space
 from manipkit.datasets.manifest import MANIFEST_PATH, OWN_FOLDER, TELEOPERATION, Manifest
 from manipkit.recording.layouts.base import Layout
+from manipkit.runtime.seeding import usual_seed_space
 
 CARD_PATH = "README.md"
 _OPTIONS: tuple[str, ...] = ("format", "size", "until", "seed", "policy")

@@ -8,11 +8,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
-from manipkit.core.errors import UsageError, check_count, unknown
-from manipkit.core.paths import user_path
-from manipkit.core.progress import Progress, silent
-from manipkit.core.seeding import SeedSpace, seed_sequence
 from manipkit.datasets.manifest import Manifest, Recipe, stated_fps
+from manipkit.files.paths import user_path
+from manipkit.foreign.replay import repeats
+from manipkit.foreign.task import ForeignTask
 from manipkit.policies.changes import policy_change
 from manipkit.policies.player import POLICY_BATCH, Player, PolicySpec
 from manipkit.recording.layouts import layout_type
@@ -21,11 +20,12 @@ from manipkit.recording.recipes import recipe_for
 from manipkit.recording.recorder import Recorded, record
 from manipkit.recording.resume import earlier_manifest
 from manipkit.recording.source import Source, refuse_another_task
-from manipkit.tasks.foreign.replay import repeats
-from manipkit.tasks.foreign.task import ForeignTask
-from manipkit.world.archive import stored_episodes
+from manipkit.runtime.errors import UsageError, check_count, unknown
+from manipkit.runtime.progress import Progress, silent
+from manipkit.runtime.seeding import SeedSpace, seed_sequence
+from manipkit.storage.archive import stored_episodes
+from manipkit.storage.jobs import Job, Pace, workers_for
 from manipkit.world.episode import Episode
-from manipkit.world.jobs import Job, Pace, workers_for
 from manipkit.world.task import Task, Until
 
 MOST_EPISODES = 10_000_000

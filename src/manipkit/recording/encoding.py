@@ -8,12 +8,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from manipkit.core.errors import UsageError
-from manipkit.core.workers import Runner
 from manipkit.recording.layouts.base import Layout
-from manipkit.world.archive import storable
+from manipkit.runtime.errors import UsageError
+from manipkit.runtime.workers import Runner
+from manipkit.storage.archive import storable
+from manipkit.storage.jobs import PAUSE, Job, Pace
 from manipkit.world.episode import Episode, derived_of
-from manipkit.world.jobs import PAUSE, Job, Pace
 
 _MOST_UNSOLVED_IN_A_ROW = 500
 

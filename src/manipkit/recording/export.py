@@ -8,26 +8,27 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from manipkit.core.callables import import_modules
-from manipkit.core.errors import IntegrityError, UsageError
-from manipkit.core.findings import Fault, Findings
-from manipkit.core.paths import refuse_inside, user_path
-from manipkit.core.privacy import WithheldError
-from manipkit.core.progress import Progress, silent
 from manipkit.datasets.folder import fingerprint
 from manipkit.datasets.hub import dataset_path
 from manipkit.datasets.lerobot import TASKS_PATH
 from manipkit.datasets.manifest import SHARD_EPISODES, Manifest, archive_path, read_manifest, read_record
 from manipkit.datasets.reader.opening import read_metadata
 from manipkit.datasets.reader.texts import read_tasks
+from manipkit.files.paths import refuse_inside, user_path
+from manipkit.files.privacy import WithheldError
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
 from manipkit.recording.recorder import Recorded, record
 from manipkit.recording.redrawing import drawable, up_to_date
 from manipkit.recording.source import Source
-from manipkit.tasks.catalog import split_keywords
-from manipkit.tasks.changes import installed_if_unchanged, physics_change, scene_change
-from manipkit.tasks.stored import (
+from manipkit.runtime.callables import import_modules
+from manipkit.runtime.errors import IntegrityError, UsageError
+from manipkit.runtime.findings import Fault, Findings
+from manipkit.runtime.progress import Progress, silent
+from manipkit.storage.archive import episodes_of_shard, stored_episodes
+from manipkit.storage.jobs import Job, Pace, as_jobs, workers_for
+from manipkit.storage.task_changes import installed_if_unchanged, physics_change, scene_change
+from manipkit.storage.tasks import (
     in_task,
     installed_task,
     recorded_task,
@@ -35,12 +36,11 @@ from manipkit.tasks.stored import (
     stored_settings,
     withheld_settings,
 )
+from manipkit.tasks.catalog import split_keywords
 from manipkit.validation.as_written import needs_its_own_task, writing_change
 from manipkit.validation.codes import CODES
 from manipkit.validation.tasks import is_instruction
-from manipkit.world.archive import episodes_of_shard, stored_episodes
 from manipkit.world.episode import Episode
-from manipkit.world.jobs import Job, Pace, as_jobs, workers_for
 from manipkit.world.replay import first_difference
 from manipkit.world.task import Task
 

@@ -1,9 +1,9 @@
 """The recipe of a new recording, whoever or whatever acts in it."""
 
-from manipkit.core.seeding import SeedSpace, usual_seed_space
 from manipkit.datasets.manifest import Recipe
 from manipkit.recording.layouts.base import Layout
-from manipkit.tasks.stored import stored_settings
+from manipkit.runtime.seeding import SeedSpace, usual_seed_space
+from manipkit.storage.tasks import stored_settings
 from manipkit.world.task import Until
 
 

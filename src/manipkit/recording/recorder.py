@@ -9,10 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from manipkit.core.cluster import runner_for
-from manipkit.core.interrupts import Interrupts, deferred_interrupts
-from manipkit.core.progress import Progress
-from manipkit.core.workers import Runner
 from manipkit.datasets.folder import claim
 from manipkit.datasets.manifest import FORMAT_VERSION, SHARD_EPISODES, Recipe, read_record
 from manipkit.recording.encoding import Encoded, encoded_episodes
@@ -21,9 +17,13 @@ from manipkit.recording.redrawing import drawable
 from manipkit.recording.resume import committed_so_far
 from manipkit.recording.shards import ShardWriter
 from manipkit.recording.source import Source
+from manipkit.runtime.cluster import runner_for
+from manipkit.runtime.interrupts import Interrupts, deferred_interrupts
+from manipkit.runtime.progress import Progress
+from manipkit.runtime.workers import Runner
+from manipkit.storage.jobs import Pace, as_jobs
 from manipkit.validation.inspection import Inspection, Options
 from manipkit.world.episode import Episode
-from manipkit.world.jobs import Pace, as_jobs
 
 COMMIT_INTERVAL_S = 15.0
 """A shard that is not yet full is committed this often, which bounds what a kill can cost."""

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.core.errors import IntegrityError, UsageError
 from manipkit.datasets.manifest import Manifest
 from manipkit.datasets.shard_videos import EpisodeVideos, videos_of_each
-from manipkit.tasks.foreign.replay import UnprovedError, prove_foreign
+from manipkit.foreign.replay import UnprovedError, prove_foreign
+from manipkit.runtime.errors import IntegrityError, UsageError
 from manipkit.validation.as_written import shows_the_same
 from manipkit.world.episode import Episode, derive
 from manipkit.world.task import Task

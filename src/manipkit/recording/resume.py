@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from manipkit.core.errors import UsageError
-from manipkit.core.privacy import without_private
 from manipkit.datasets.folder import fingerprint, is_intact
 from manipkit.datasets.manifest import MANIFEST_PATH, Manifest, Recipe, read_manifest, read_record
+from manipkit.files.privacy import without_private
 from manipkit.recording.card import CARD_PATH
+from manipkit.runtime.errors import UsageError
+from manipkit.storage.tasks import installed_task, refuse_other_settings, stored_settings
 from manipkit.tasks.catalog import is_foreign
-from manipkit.tasks.stored import installed_task, refuse_other_settings, stored_settings
 
 
 def earlier_manifest(root: Path) -> Manifest | None:

@@ -3,10 +3,6 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from manipkit.core.json_files import write_json
-from manipkit.core.parcels import Parcel
-from manipkit.core.progress import Progress
-from manipkit.core.provenance import versions
 from manipkit.datasets.folder import Folder, fingerprint
 from manipkit.datasets.manifest import (
     FORMAT_VERSION,
@@ -18,12 +14,16 @@ from manipkit.datasets.manifest import (
     read_record,
     record_path,
 )
+from manipkit.files.json_files import write_json
 from manipkit.recording.card import CARD_PATH, card_text
 from manipkit.recording.encoding import Encoded
 from manipkit.recording.layouts.base import Entry, Layout
 from manipkit.recording.source import Source
-from manipkit.tasks.stored import carried_files
-from manipkit.world.archive import write_archive
+from manipkit.runtime.assets import Asset
+from manipkit.runtime.progress import Progress
+from manipkit.runtime.provenance import versions
+from manipkit.storage.archive import write_archive
+from manipkit.storage.tasks import carried_files
 from manipkit.world.episode import Episode, derived_of
 
 
@@ -92,7 +92,7 @@ class ShardWriter:
             write_json(stage.path(MANIFEST_PATH), manifest)
         self.manifest = manifest
 
-    def _carried_files(self) -> dict[str, Parcel]:
+    def _carried_files(self) -> dict[str, Asset]:
         task = self._layout.task
         return dict(carried_files(task).values()) | task.scene_files()
 

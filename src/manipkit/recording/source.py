@@ -5,16 +5,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from manipkit.core.errors import UsageError
-from manipkit.core.maths_library import maths_fingerprint
 from manipkit.datasets.manifest import Manifest
 from manipkit.recording.redrawing import up_to_date
-from manipkit.tasks.changes import task_change
-from manipkit.tasks.stored import stored_settings
+from manipkit.runtime.errors import UsageError
+from manipkit.runtime.maths_library import maths_fingerprint
+from manipkit.storage.archive import episodes_of_shard
+from manipkit.storage.jobs import Job, Pace
+from manipkit.storage.task_changes import task_change
+from manipkit.storage.tasks import stored_settings
 from manipkit.validation.as_written import writing_change
-from manipkit.world.archive import episodes_of_shard
 from manipkit.world.episode import Episode
-from manipkit.world.jobs import Job, Pace
 from manipkit.world.task import Task
 
 

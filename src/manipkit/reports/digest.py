@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.core.errors import UsageError
-from manipkit.core.findings import Findings
-from manipkit.core.progress import Progress
 from manipkit.datasets.manifest import MANIFEST_PATH, Manifest, read_manifest
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.opening import open_dataset
 from manipkit.datasets.reader.rows import Block, blocks
+from manipkit.runtime.errors import UsageError
+from manipkit.runtime.findings import Findings
+from manipkit.runtime.progress import Progress
+from manipkit.storage.tasks import installed_task
 from manipkit.tasks.catalog import is_foreign
-from manipkit.tasks.stored import installed_task
 from manipkit.validation.codes import CODES
 from manipkit.validation.inspection import Inspection, Options
 from manipkit.world.task import Arrays
@@ -100,7 +100,7 @@ def _read_recording(digest: Digest, manifest: Manifest) -> None:
 
 
 def _read_archive(digest: Digest, manifest: Manifest) -> None:
-    from manipkit.world.archive import stored_episodes
+    from manipkit.storage.archive import stored_episodes
     from manipkit.world.episode import derived_of
 
     # Format 1 did not store what its task made of each episode.

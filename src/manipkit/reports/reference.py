@@ -6,13 +6,13 @@ from typing import Any
 
 import pydantic
 
-from manipkit.core.errors import IntegrityError, UsageError
-from manipkit.core.json_files import read_model
-from manipkit.core.local_paths import without_local_paths
 from manipkit.datasets.hub import dataset_name
+from manipkit.files.json_files import read_model
+from manipkit.files.local_paths import without_local_paths
 from manipkit.reports.acceptance import outcome_measures
 from manipkit.reports.digest import Digest, digest_of
-from manipkit.tasks.stored import differing_settings
+from manipkit.runtime.errors import IntegrityError, UsageError
+from manipkit.storage.tasks import differing_settings
 from manipkit.validation.inspection import Options
 from manipkit.world.task import Arrays
 

@@ -8,17 +8,17 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from manipkit.core.errors import UsageError
-from manipkit.core.local_paths import without_local_paths
-from manipkit.core.paths import output_file, refuse_inside, write_atomically
-from manipkit.core.progress import Progress, silent
 from manipkit.datasets.hub import dataset_name, dataset_path
+from manipkit.files.local_paths import without_local_paths
+from manipkit.files.paths import output_file, refuse_inside, write_atomically
 from manipkit.reports import acceptance
 from manipkit.reports.digest import Digest, digest_of
 from manipkit.reports.plots import plots
 from manipkit.reports.reference import pair_with
 from manipkit.reports.strips import Strip, strips
 from manipkit.reports.verdict import judge
+from manipkit.runtime.errors import UsageError
+from manipkit.runtime.progress import Progress, silent
 from manipkit.validation import TOLERANCE_S
 from manipkit.validation.inspection import Options
 

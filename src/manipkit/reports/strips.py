@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from manipkit.core.findings import Refusal
 from manipkit.datasets.reader.info import PICTURES
 from manipkit.datasets.reader.pictures import pictures
 from manipkit.datasets.reader.texts import narratives
 from manipkit.reports.digest import Digest
+from manipkit.runtime.findings import Refusal
 
 _FRAMES, _EPISODES, _CAMERAS = 8, 3, 3
 _LARGEST = (256, 256)

@@ -1,6 +1,6 @@
 """Every finding. Its code begins with the name of its check."""
 
-from manipkit.core.findings import Code
+from manipkit.runtime.findings import Code
 
 _PRIVILEGED = "Remove it, or begin its source with `privileged:` and keep it from deployed policies."
 _FORWARD = "Call mj_forward after changing the state or stepping, and observe last."

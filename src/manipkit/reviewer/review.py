@@ -12,15 +12,15 @@ from typing import Any
 
 import gymnasium as gym
 
-from manipkit.core.callables import describe_exception, importable_env_id, load_callable, name_of
-from manipkit.core.errors import UsageError
-from manipkit.core.findings import Findings
-from manipkit.core.json_files import write_json
-from manipkit.core.paths import output_file
+from manipkit.files.json_files import write_json
+from manipkit.files.paths import output_file
 from manipkit.reviewer import api, repeatability, sources, time_limit, vector
 from manipkit.reviewer.codes import CODES
 from manipkit.reviewer.generators import global_generators
 from manipkit.reviewer.subject import Skip, Subject
+from manipkit.runtime.callables import describe_exception, importable_env_id, load_callable, name_of
+from manipkit.runtime.errors import UsageError
+from manipkit.runtime.findings import Findings
 from manipkit.tasks.catalog import list_tasks
 
 

@@ -12,8 +12,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from manipkit.core.findings import Findings
 from manipkit.reviewer.values import Flat, changed, frozen
+from manipkit.runtime.findings import Findings
 
 
 class Skip(Exception):  # noqa: N818

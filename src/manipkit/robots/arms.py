@@ -10,10 +10,10 @@ from xml.etree import ElementTree
 import mujoco
 import numpy as np
 
-from manipkit.core.errors import UsageError, unknown
-from manipkit.core.parcels import Parcel, is_named_by_content
-from manipkit.core.paths import user_path
+from manipkit.files.paths import user_path
 from manipkit.robots.mjcf_files import gather_files, unzipped, zipped
+from manipkit.runtime.assets import Asset, is_named_by_content
+from manipkit.runtime.errors import UsageError, unknown
 
 MODELS = Path(__file__).parent
 _XML = "model.xml"
@@ -35,7 +35,7 @@ class Arm:
     torque_limits: np.ndarray
     seed: np.ndarray
     """Joint positions from which to look for a task's start pose."""
-    bundle: Parcel | None = None
+    bundle: Asset | None = None
     """A user's arm with its meshes and textures, as an .mjz archive."""
 
 
@@ -56,7 +56,7 @@ def load_arm(default: str, mjcf: str | None, joints: tuple[str, ...] | None, sit
         raise
     except (ValueError, KeyError, mujoco.FatalError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise UsageError(f"Cannot load the arm {path}: {' '.join(str(error).split())}") from None
-    arm.bundle = Parcel.of_bytes(zipped(files), ".mjz")
+    arm.bundle = Asset.of_bytes(zipped(files), ".mjz")
     return arm
 
 

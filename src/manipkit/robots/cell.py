@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
-from manipkit.core.errors import UsageError
 from manipkit.robots.arms import Arm
 from manipkit.robots.cell_source import CellSource
 from manipkit.robots.finishes import SIDE
+from manipkit.runtime.errors import UsageError
 
 BASE, TABLE, TOOL_SITE = "mount", "table", "tool/tip"
 TABLE_HEIGHT, TABLE_HALF_SIZE = 0.72, (0.35, 0.45)

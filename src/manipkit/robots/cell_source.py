@@ -12,10 +12,10 @@ from xml.etree import ElementTree
 
 from PIL import Image
 
-from manipkit.core.errors import UsageError
 from manipkit.robots.arms import MODELS
 from manipkit.robots.finishes import SIDE, finishes
 from manipkit.robots.mjcf_files import gather_files, read_from_disk, unzipped, zipped
+from manipkit.runtime.errors import UsageError
 
 _SCENE, _TOOL, _ARM = "scene.xml", "tool.xml", "arm.xml"
 _FINISHES, _ASSETS = "finishes/", "assets/"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path, PureWindowsPath
 from xml.etree import ElementTree
 
-from manipkit.core.errors import UsageError
+from manipkit.runtime.errors import UsageError
 
 LARGEST_ARCHIVE = 2**30
 _NAMED_AFTER_THEIR_FILE = ("mesh", "texture", "hfield", "skin")

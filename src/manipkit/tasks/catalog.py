@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 from gymnasium.envs.registration import parse_env_id, registry
 
-from manipkit.core.errors import UsageError, unknown
-from manipkit.core.extras import require_mujoco
+from manipkit.runtime.errors import UsageError, unknown
+from manipkit.runtime.extras import require_mujoco
 
 if TYPE_CHECKING:
     from manipkit.world.task import Task
@@ -35,7 +35,7 @@ class Entry:
     """A policy class with `for_task` and `revision`."""
     adapters: tuple[str, str] = _ARM_ADAPTERS
     """The single and the vector env."""
-    codec: str = "manipkit.policies.learned.codec:Codec"
+    codec: str = "manipkit.policies.learned.processor:Processor"
     """How networks see it."""
 
     @property
@@ -69,13 +69,13 @@ _OWN = (
         name="pusht",
         summary="Push a T-shaped block onto its goal with a round pusher.",
         envs={
-            "manipkit/PushT-v0": "manipkit.tasks.pusht:PushT",
-            "manipkit/PushTGoal-v0": "manipkit.tasks.pusht_goal:PushTGoal",
+            "manipkit/PushT-v0": "manipkit.pusht.task:PushT",
+            "manipkit/PushTGoal-v0": "manipkit.pusht.goal:PushTGoal",
         },
         max_episode_steps=300,
-        expert="manipkit.policies.pusht.expert:PushTExpert",
+        expert="manipkit.pusht.expert:PushTExpert",
         adapters=("manipkit.envs.single:TaskEnv", "manipkit.envs.vector:TaskVectorEnv"),
-        codec="manipkit.policies.pusht.codec:PushTCodec",
+        codec="manipkit.policies.learned.pusht_processor:PushTProcessor",
     ),
     Entry(
         name="push-puck",
@@ -160,7 +160,7 @@ def task_type(env_id: str) -> type[Task]:
 
 def make_task(env_id: str, keywords: Mapping[str, Any]) -> Task:
     if env_id.startswith(_FOREIGN):
-        from manipkit.tasks.foreign.task import ForeignSettings, ForeignTask
+        from manipkit.foreign.task import ForeignSettings, ForeignTask
 
         return ForeignTask(env_id.removeprefix(_FOREIGN), ForeignSettings.read(keywords))
     kind = task_type(env_id)

@@ -5,10 +5,10 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from manipkit.core import poses
-from manipkit.core.seeding import Streams
-from manipkit.core.signals import Signal
+from manipkit.geometry import poses
 from manipkit.robots.cell import TABLE_HEIGHT
+from manipkit.runtime.seeding import Streams
+from manipkit.schema.signals import Signal
 from manipkit.world.arm.observer import COMMAND, POSE, TRACKER, TRACKER_NOISE_M, XYZ
 from manipkit.world.arm.settings import ArmSettings
 from manipkit.world.arm.task import ArmTask

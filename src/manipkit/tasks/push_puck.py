@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from manipkit.core.seeding import Streams
-from manipkit.core.signals import Signal
 from manipkit.robots.cell import TABLE_HEIGHT
+from manipkit.runtime.seeding import Streams
+from manipkit.schema.signals import Signal
 from manipkit.world.arm.observer import COMMAND, TRACKER, TRACKER_NOISE_M, XYZ
 from manipkit.world.arm.task import ArmTask
 from manipkit.world.task import Arrays

@@ -12,9 +12,9 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from manipkit.envs.vector import TaskVectorEnv
-from manipkit.policies.learned.codec import VECTOR, Codec, leaves_of
 from manipkit.policies.learned.networks import Actor
 from manipkit.policies.learned.policy import LearnedPolicy, as_tensors
+from manipkit.policies.learned.processor import VECTOR, Processor, leaves_of
 from manipkit.world.task import Task
 
 CRITIC = "critic"
@@ -26,7 +26,7 @@ class Adapter(VecEnv):  # type: ignore[misc]
     def __init__(self, env_id: str, pupil: LearnedPolicy, state_task: Task, worlds: int) -> None:
         settings: dict[str, Any] = dict(pupil.task.settings, pictures_on_device=pupil.can_see_on_device)
         self.env = TaskVectorEnv(env_id, worlds, pupil.task.horizon, AutoresetMode.SAME_STEP, **settings)
-        self._pupil, self._state_task, self._state_codec = pupil, state_task, Codec(state_task)
+        self._pupil, self._state_task, self._state_codec = pupil, state_task, Processor(state_task)
         self.num_envs, self.num_actions, self.max_episode_length = worlds, pupil.codec.action_size, pupil.task.horizon
 
     def start(self, seeds: list[int], rng: np.random.Generator) -> None:

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from manipkit.core.errors import UsageError
-from manipkit.core.progress import Progress
 from manipkit.datasets.manifest import Manifest, stated_fps
 from manipkit.policies.learned.policy import LearnedPolicy
-from manipkit.tasks.changes import layout_change, physics_change, scene_change
-from manipkit.tasks.stored import in_task
+from manipkit.runtime.errors import UsageError
+from manipkit.runtime.progress import Progress
+from manipkit.storage.archive import stored_episodes
+from manipkit.storage.task_changes import layout_change, physics_change, scene_change
+from manipkit.storage.tasks import in_task
 from manipkit.training.imitation import Imitation
 from manipkit.training.lessons import joined
 from manipkit.validation.as_written import writing_change
 from manipkit.validation.edits import first_edit
-from manipkit.world.archive import stored_episodes
 from manipkit.world.episode import is_solved
 from manipkit.world.task import Arrays, Task
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.core.seeding import training_seeds
-from manipkit.policies.learned.codec import leaves_of
 from manipkit.policies.learned.policy import LearnedPolicy
+from manipkit.policies.learned.processor import leaves_of
+from manipkit.runtime.seeding import training_seeds
 from manipkit.training.imitation import Imitation
 from manipkit.training.learner import Tensors
 from manipkit.training.lessons import joined

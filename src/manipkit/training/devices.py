@@ -6,7 +6,7 @@ from contextvars import ContextVar
 
 import torch
 
-from manipkit.core.errors import UsageError
+from manipkit.runtime.errors import UsageError
 
 _device = ContextVar[torch.device]("device")
 

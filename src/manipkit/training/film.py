@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from manipkit.core.progress import Progress
-from manipkit.core.sizes import Size
 from manipkit.datasets.video import Encoding, VideoWriter
 from manipkit.policies.learned.policy import LearnedPolicy
+from manipkit.runtime.progress import Progress
+from manipkit.schema.sizes import Size
 from manipkit.world.rollout import rollout
 
 FILM = "policy.mp4"

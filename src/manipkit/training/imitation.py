@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from manipkit.policies.learned.codec import VECTOR, leaves_of
 from manipkit.policies.learned.networks import Standardiser, mlp
 from manipkit.policies.learned.policy import LearnedPolicy, as_tensors
+from manipkit.policies.learned.processor import VECTOR, leaves_of
 from manipkit.policies.learned.threads import map_parts
 from manipkit.training.learner import Learner
 from manipkit.training.lessons import HINT, TARGET, Lessons

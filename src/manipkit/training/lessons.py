@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.policies.learned.codec import VECTOR, Codec, leaves_of
 from manipkit.policies.learned.policy import LearnedPolicy
+from manipkit.policies.learned.processor import VECTOR, Processor, leaves_of
 from manipkit.world.episode import Episode
 from manipkit.world.task import Arrays, Task
 
@@ -16,7 +16,7 @@ class Lessons:
     def __init__(self, pupil: LearnedPolicy, state_task: Task) -> None:
         """With cameras, the state as `state_task` shows it is a hint, which the eyes also learn to tell."""
         self._task, self._codec, self._chunk = pupil.task, pupil.codec, pupil.actor.architecture.chunk
-        self._state_task, self._state_codec = state_task, Codec(state_task)
+        self._state_task, self._state_codec = state_task, Processor(state_task)
         self._state_type: Any = pupil.codec.cameras and pupil.task.make_sim(1).state.dtype
         self._parts: list[Arrays] = []
         self._starts = np.zeros(1, int)

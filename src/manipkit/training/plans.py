@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from manipkit.core.errors import UsageError
-from manipkit.core.seeding import VALIDATION_SEEDS
-from manipkit.core.settings import Count, Settings, Whole, as_list, as_text
-from manipkit.core.sizes import video_size
 from manipkit.policies.learned.card import Architecture, Hidden, Modes, Steps
+from manipkit.runtime.errors import UsageError
+from manipkit.runtime.seeding import VALIDATION_SEEDS
+from manipkit.schema.settings import Count, Settings, Whole, as_list, as_text
+from manipkit.schema.sizes import video_size
 
 _COUNT = "a whole number from 1 to 1,000,000,000"
 

@@ -12,11 +12,11 @@ from rsl_rl.models import MLPModel
 from rsl_rl.storage import RolloutStorage
 from torch import nn
 
-from manipkit.core.seeding import training_seeds
 from manipkit.policies.learned.policy import LearnedPolicy
+from manipkit.runtime.seeding import training_seeds
+from manipkit.scene.curriculum import LEVELS, Curriculum
 from manipkit.training.adapter import CRITIC, Adapter, Explorer
 from manipkit.training.learner import Learner, Tensors
-from manipkit.world.curriculum import LEVELS, Curriculum
 from manipkit.world.task import Arrays, Task
 
 _STEPS = 24

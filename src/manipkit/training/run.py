@@ -13,17 +13,17 @@ import safetensors.torch
 import torch
 from torch.utils.tensorboard import SummaryWriter
 
-from manipkit.core.errors import ManipkitError, UsageError
-from manipkit.core.json_files import write_json
-from manipkit.core.parcels import sha256_of
-from manipkit.core.progress import Progress
-from manipkit.core.seeding import VALIDATION_SEEDS
-from manipkit.datasets.folder import Folder, Stage, claim
+from manipkit.datasets.folder import Folder, StagingArea, claim
+from manipkit.files.json_files import write_json
 from manipkit.policies.learned.card import CARD, WEIGHTS, Card, Point, read_card, without_local_folders
 from manipkit.policies.learned.checkpoint import Checkpoint
 from manipkit.policies.learned.policy import LearnedPolicy
 from manipkit.policies.learned.weights import read_tensors, stored_policy
-from manipkit.tasks.stored import carried_files, refuse_other_settings
+from manipkit.runtime.assets import sha256_of
+from manipkit.runtime.errors import ManipkitError, UsageError
+from manipkit.runtime.progress import Progress
+from manipkit.runtime.seeding import VALIDATION_SEEDS
+from manipkit.storage.tasks import carried_files, refuse_other_settings
 from manipkit.training.devices import seed_torch
 from manipkit.training.film import FILM, write_film
 from manipkit.training.learner import Learner, Tensors
@@ -169,7 +169,7 @@ class _Run:
             ) from None
 
     @contextlib.contextmanager
-    def _commit(self) -> Iterator[Stage]:
+    def _commit(self) -> Iterator[StagingArea]:
         with self._folder.commit(replacing={CARD, WEIGHTS, _STATE}) as stage:
             yield stage
             self._training.seconds = round(time.monotonic() - self._began_at, 1)

@@ -3,9 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from manipkit.core.errors import UsageError
-from manipkit.core.progress import Progress
-from manipkit.core.sizes import video_size
 from manipkit.datasets.folder import fingerprint
 from manipkit.datasets.hub import dataset_path
 from manipkit.datasets.manifest import archive_path, read_manifest
@@ -13,8 +10,11 @@ from manipkit.policies.learned.card import Architecture
 from manipkit.policies.learned.checkpoint import open_checkpoint
 from manipkit.policies.learned.loading import policy_in
 from manipkit.policies.learned.policy import LearnedPolicy, codec_for, new_policy
+from manipkit.runtime.errors import UsageError
+from manipkit.runtime.progress import Progress
+from manipkit.schema.sizes import video_size
+from manipkit.storage.tasks import installed_task, refuse_other_episodes, withheld_settings
 from manipkit.tasks import catalog
-from manipkit.tasks.stored import installed_task, refuse_other_episodes, withheld_settings
 from manipkit.training.cloning import Cloning, refuse_unfit_dataset
 from manipkit.training.dagger import Dagger
 from manipkit.training.devices import training_device

@@ -6,16 +6,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from manipkit.core.errors import UsageError, unknown
-from manipkit.core.extras import require
-from manipkit.core.paths import user_path
-from manipkit.core.progress import Progress, silent
-from manipkit.core.provenance import versions
-from manipkit.core.threads import thread_count
+from manipkit.files.paths import user_path
 from manipkit.policies.learned.card import Card, Training, without_local_folders
 from manipkit.policies.learned.contract import Contract
+from manipkit.runtime.errors import UsageError, unknown
+from manipkit.runtime.extras import require
+from manipkit.runtime.progress import Progress, silent
+from manipkit.runtime.provenance import versions
+from manipkit.runtime.threads import thread_count
+from manipkit.storage.tasks import stored_settings
 from manipkit.tasks.catalog import own_keywords
-from manipkit.tasks.stored import stored_settings
 from manipkit.training.plans import BcPlan, Plan, StudentPlan, TeacherPlan
 
 _PLANS: dict[str, type[Plan]] = {"teacher": TeacherPlan, "student": StudentPlan, "bc": BcPlan}

@@ -10,20 +10,20 @@ from pathlib import Path
 
 import numpy as np
 
-from manipkit.columns.pictures import frames
-from manipkit.core.errors import IntegrityError
-from manipkit.core.records import are_close
-from manipkit.core.sizes import Size
 from manipkit.datasets import lerobot
 from manipkit.datasets.arrow import from_column, read_table
 from manipkit.datasets.folder import is_intact
 from manipkit.datasets.manifest import Manifest, archive_path, read_record
 from manipkit.datasets.parts import part_path
 from manipkit.datasets.shard_videos import EpisodeVideos, videos_of_each
-from manipkit.tasks.changes import layout_change
-from manipkit.tasks.foreign.replay import UnprovedError, prove_foreign
+from manipkit.foreign.replay import UnprovedError, prove_foreign
+from manipkit.runtime.errors import IntegrityError
+from manipkit.schema.records import are_close
+from manipkit.schema.sizes import Size
+from manipkit.storage.archive import stored_episodes
+from manipkit.storage.columns.pictures import frames
+from manipkit.storage.task_changes import layout_change
 from manipkit.validation.likeness import SAME_PICTURE, coarse_difference
-from manipkit.world.archive import stored_episodes
 from manipkit.world.episode import Episode, derive
 from manipkit.world.task import Task
 
@@ -62,7 +62,7 @@ def shows_the_same(task: Task, episode: Episode, camera: str, videos: EpisodeVid
     stored = videos.pictures(camera, task.fps)
     first = next(stored)
     height, width, _ = first.shape
-    drawn = frames(task.feeds(Size(width, height))[camera], episode.states[:-1])
+    drawn = frames(task.camera_streams(Size(width, height))[camera], episode.states[:-1])
     pairs = zip(itertools.chain([first], stored), drawn, strict=True)
     return all(coarse_difference(picture, expected) <= SAME_PICTURE for picture, expected in pairs)
 
@@ -90,7 +90,7 @@ def _row_changes(task: Task, root: Path, episodes: list[Episode], intact: set[st
 def _picture_changes(
     task: Task, root: Path, manifest: Manifest, episodes: list[Episode], intact: set[str]
 ) -> Iterator[str]:
-    cameras = [name for name, feed in task.feeds(None).items() if not feed.farthest_m]
+    cameras = [name for name, feed in task.camera_streams(None).items() if not feed.farthest_m]
     for episode, videos in zip(episodes, videos_of_each(root, 0, list(map(len, episodes))), strict=True):
         if task.ends_itself and cameras:
             try:

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.core.batches import batched
-from manipkit.core.findings import Fault, Findings
-from manipkit.core.progress import Progress
-from manipkit.core.workers import run_jobs
 from manipkit.datasets import lerobot
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.info import PICTURES
+from manipkit.runtime.batches import batched
+from manipkit.runtime.findings import Fault, Findings
+from manipkit.runtime.progress import Progress
+from manipkit.runtime.workers import run_jobs
 from manipkit.validation.looks import Look, choose_frames, look_at_images, look_at_video
 from manipkit.validation.motion import MOVED
 from manipkit.validation.placement import Placement

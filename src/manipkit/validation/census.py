@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from manipkit.core.findings import Fault, Findings
 from manipkit.datasets.reader.cells import read_cells
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.files import parquet
 from manipkit.datasets.reader.rows import Piece, batches, into_blocks
+from manipkit.runtime.findings import Fault, Findings
 from manipkit.validation.data_files import DataFiles, survey
 from manipkit.validation.diagnosis import WITNESSES, Diagnosis
 from manipkit.validation.lost_episodes import find_lost_episodes, report_lost_episodes

@@ -1,6 +1,6 @@
 """Every finding, by kind. A code keeps its name and its meaning from release to release."""
 
-from manipkit.core.findings import Code
+from manipkit.runtime.findings import Code
 
 REPAIR = "Run `manipkit repair`."
 _RESTORE = "Restore the file from a copy, or drop its episodes with `manipkit repair --drop-episodes`."

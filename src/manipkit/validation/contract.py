@@ -10,9 +10,9 @@ import numpy as np
 import pydantic
 from pydantic import Field
 
-from manipkit.core.errors import UsageError
-from manipkit.core.findings import Findings
 from manipkit.datasets.reader.dataset import Dataset
+from manipkit.runtime.errors import UsageError
+from manipkit.runtime.findings import Findings
 
 LARGEST_CONTRACT = 10 * 2**20
 

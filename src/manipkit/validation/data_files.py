@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from manipkit.core.findings import Fault, Findings
 from manipkit.datasets import lerobot
 from manipkit.datasets.reader.cells import read_cells
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.files import parquet
 from manipkit.datasets.reader.rows import batches
+from manipkit.runtime.findings import Fault, Findings
 
 
 @dataclass

@@ -6,8 +6,8 @@ that the others contradict is blamed.
 
 import numpy as np
 
-from manipkit.core.findings import Findings
 from manipkit.datasets.reader.dataset import Dataset
+from manipkit.runtime.findings import Findings
 from manipkit.validation.lost_episodes import find_lost_episodes
 from manipkit.validation.placement import Describe, Placement
 

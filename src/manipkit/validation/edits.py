@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.columns import lerobot
-from manipkit.core.errors import UsageError
-from manipkit.core.findings import Fault
 from manipkit.datasets.manifest import MANIFEST_PATH, Manifest, read_manifest
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.opening import open_dataset
 from manipkit.datasets.reader.rows import blocks
+from manipkit.runtime.errors import UsageError
+from manipkit.runtime.findings import Fault
+from manipkit.storage.archive import stored_episodes
+from manipkit.storage.columns import lerobot
+from manipkit.storage.tasks import installed_task
 from manipkit.tasks.catalog import is_foreign
-from manipkit.tasks.stored import installed_task
 from manipkit.validation.as_written import needs_its_own_task, writing_change
-from manipkit.world.archive import stored_episodes
 from manipkit.world.episode import Episode, as_column, derived_of
 from manipkit.world.task import Arrays, Task
 
@@ -124,7 +124,7 @@ def _task_for_rows(dataset: Dataset, manifest: Manifest) -> Task | None:
 def _expected(task: Any, episode: Episode, rows: EpisodeRows) -> tuple[Arrays, dict[str, Any]]:
     """Give the episode's columns, and its values in the episode table."""
     if rows.is_lewm:
-        from manipkit.columns import lewm
+        from manipkit.storage.columns import lewm
 
         summary = lewm.episode_row(task, episode, rows.index, rows.summary["planner"])
         return lewm.frame_columns(task, episode, rows.index, 0), summary

@@ -12,17 +12,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from manipkit.core.errors import IntegrityError, UsageError
-from manipkit.core.findings import Findings
-from manipkit.core.paths import user_path
-from manipkit.core.progress import Progress, silent
-from manipkit.core.workers import worker_count
 from manipkit.datasets.manifest import MANIFEST_PATH, read_manifest
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.episodes import LEWM_VIDEO
 from manipkit.datasets.reader.info import PICTURES
 from manipkit.datasets.reader.opening import read_metadata
 from manipkit.datasets.reader.rows import into_blocks
+from manipkit.files.paths import user_path
+from manipkit.runtime.errors import IntegrityError, UsageError
+from manipkit.runtime.findings import Findings
+from manipkit.runtime.progress import Progress, silent
+from manipkit.runtime.workers import worker_count
 from manipkit.validation import TOLERANCE_S, metadata, motion, tasks
 from manipkit.validation.cameras import Cameras
 from manipkit.validation.census import take_census
@@ -36,7 +36,7 @@ from manipkit.validation.statistics import Statistics
 from manipkit.validation.timestamps import check_timestamps
 from manipkit.validation.values import Values
 from manipkit.validation.videos import Videos
-from manipkit.validation.waiting_takes import report_waiting_takes
+from manipkit.validation.waiting_episodes import report_waiting_takes
 
 SAMPLED_EPISODES = 1000
 _NOT_IN_A_SNAPSHOT = ("tasks", "statistics", "videos", "pictures")

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from manipkit.core.findings import Fault
-from manipkit.core.sizes import Size
 from manipkit.datasets.reader.info import Feature
 from manipkit.datasets.reader.pictures import decode_image, image_cells, open_video
+from manipkit.runtime.findings import Fault
+from manipkit.schema.sizes import Size
 from manipkit.validation.likeness import largest_difference
 
 _ALL_FRAMES_UP_TO, _ALL_PIXELS_UP_TO = 3000, 300_000_000

@@ -2,10 +2,10 @@
 
 import contextlib
 
-from manipkit.core.findings import Fault, Findings
 from manipkit.datasets import lerobot
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.files import parse_object, read_text
+from manipkit.runtime.findings import Fault, Findings
 from manipkit.validation.metadata import read_split
 from manipkit.validation.placement import Placement
 

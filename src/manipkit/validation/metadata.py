@@ -6,11 +6,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from manipkit.core.findings import Findings
 from manipkit.datasets import lerobot
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.files import matching
 from manipkit.datasets.reader.info import NUMERIC, PICTURES, Feature
+from manipkit.runtime.findings import Findings
 from manipkit.validation.codes import TABLE_LACKS_EPISODES
 from manipkit.validation.placement import Placement
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from manipkit.core.findings import EXAMPLES, Findings
+from manipkit.runtime.findings import EXAMPLES, Findings
 
 Describe = Callable[[int], tuple[object, object]]
 """What was found at a place, and what was expected."""

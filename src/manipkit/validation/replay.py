@@ -10,28 +10,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manipkit.columns import lewm
-from manipkit.columns.pictures import frames
-from manipkit.core.errors import ManipkitError, MissingFileError, UsageError
-from manipkit.core.findings import Fault, Findings
-from manipkit.core.privacy import WithheldError
-from manipkit.core.progress import Progress
-from manipkit.core.workers import run_jobs
 from manipkit.datasets.depth import DepthScale
 from manipkit.datasets.lewm import schema
 from manipkit.datasets.manifest import MANIFEST_PATH, SHARD_EPISODES, Manifest, archive_path, read_manifest
 from manipkit.datasets.reader.dataset import Dataset, Windows
 from manipkit.datasets.reader.files import locate
 from manipkit.datasets.reader.pictures import decode_image, open_video
-from manipkit.tasks.changes import episode_change, installed_if_unchanged
-from manipkit.tasks.foreign.replay import UnprovedError, prove_foreign, require_repeatable
-from manipkit.tasks.stored import recorded_task, withheld_settings
+from manipkit.files.privacy import WithheldError
+from manipkit.foreign.replay import UnprovedError, prove_foreign, require_repeatable
+from manipkit.runtime.errors import ManipkitError, MissingFileError, UsageError
+from manipkit.runtime.findings import Fault, Findings
+from manipkit.runtime.progress import Progress
+from manipkit.runtime.workers import run_jobs
+from manipkit.storage.archive import stored_episodes
+from manipkit.storage.columns import lewm
+from manipkit.storage.columns.pictures import frames
+from manipkit.storage.jobs import workers_for
+from manipkit.storage.task_changes import episode_change, installed_if_unchanged
+from manipkit.storage.tasks import recorded_task, withheld_settings
 from manipkit.validation.as_written import needs_its_own_task, writing_change
 from manipkit.validation.edits import EpisodeRows, row_difference, rows_of_each
 from manipkit.validation.likeness import SAME_PICTURE, coarse_difference
-from manipkit.world.archive import stored_episodes
 from manipkit.world.episode import Episode
-from manipkit.world.jobs import workers_for
 from manipkit.world.proof import Proof, prove
 from manipkit.world.task import Task
 
@@ -185,7 +185,7 @@ def _check_pictures(task: Task, episode: Episode, rows: EpisodeRows, clips: _Cli
     states = episode.states if rows.is_lewm else episode.states[:-1]
     for camera, (file, start_s) in clips.starts.items():
         with open_video(clips.root, file) as video:
-            feed = lewm.feed(video.size) if rows.is_lewm else task.feeds(video.size).get(camera)
+            feed = lewm.feed(video.size) if rows.is_lewm else task.camera_streams(video.size).get(camera)
             if feed is None:
                 raise Fault("replay-picture", "a camera that the task does not have", "none", file, feature=camera)
             drawn = frames(feed, states)

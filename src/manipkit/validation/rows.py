@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from manipkit.core.findings import Findings
 from manipkit.datasets.reader.rows import Block
+from manipkit.runtime.findings import Findings
 from manipkit.validation.placement import Describe, Placement
 
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from manipkit.core.findings import Fault, Findings
 from manipkit.datasets import lerobot
 from manipkit.datasets.reader.cells import read_cells, shape_of
 from manipkit.datasets.reader.dataset import BOOKKEEPING, Dataset
 from manipkit.datasets.reader.files import read_lines
 from manipkit.datasets.reader.info import PICTURES, Feature, read_json
 from manipkit.datasets.stats import QUANTILES, Stats
+from manipkit.runtime.findings import Fault, Findings
 from manipkit.validation.codes import TABLE_LACKS_EPISODES
 
 MOMENTS = ("min", "max", "mean", "std")

@@ -4,10 +4,10 @@ import collections
 
 import numpy as np
 
-from manipkit.core.findings import Fault, Findings
 from manipkit.datasets import lerobot
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.stats import QUANTILES, Stats
+from manipkit.runtime.findings import Fault, Findings
 from manipkit.validation.placement import Placement
 from manipkit.validation.rows import Moments, Rows
 from manipkit.validation.stated_stats import MOMENTS, Stated

@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from manipkit.core.findings import Fault, Findings
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.texts import Tasks, read_tasks
+from manipkit.runtime.findings import Fault, Findings
 from manipkit.validation.metadata import check_total
 from manipkit.validation.rows import RowCheck, Rows
 

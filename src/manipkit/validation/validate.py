@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from manipkit.core.callables import import_modules
-from manipkit.core.errors import UsageError
-from manipkit.core.json_files import write_json
-from manipkit.core.paths import output_file, refuse_inside, user_path
-from manipkit.core.progress import Progress, silent
 from manipkit.datasets.folder import TAKES
 from manipkit.datasets.hub import dataset_path
 from manipkit.datasets.manifest import MANIFEST_PATH
+from manipkit.files.json_files import write_json
+from manipkit.files.paths import output_file, refuse_inside, user_path
+from manipkit.runtime.callables import import_modules
+from manipkit.runtime.errors import UsageError
+from manipkit.runtime.progress import Progress, silent
 from manipkit.validation import TOLERANCE_S
 from manipkit.validation.codes import EXPORT
 from manipkit.validation.inspection import SAMPLED_EPISODES, Inspection, Options

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from manipkit.core.findings import Fault, Findings
 from manipkit.datasets.reader.cells import Cells, is_number, nesting, read_cells, shape_of
 from manipkit.datasets.reader.dataset import BOOKKEEPING, Dataset
 from manipkit.datasets.reader.files import parquet
 from manipkit.datasets.reader.rows import Piece, batches
+from manipkit.runtime.findings import Fault, Findings
 from manipkit.validation import TOLERANCE_S
 from manipkit.validation.contract import Contract
 from manipkit.validation.metadata import TEXT

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from manipkit.core.findings import Fault
-from manipkit.core.sizes import Size
 from manipkit.datasets.reader.pictures import open_video
+from manipkit.runtime.findings import Fault
+from manipkit.schema.sizes import Size
 
 
 @dataclass

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.core.batches import batched
-from manipkit.core.findings import Fault, Findings
-from manipkit.core.workers import run_jobs
 from manipkit.datasets import lerobot
 from manipkit.datasets.reader.dataset import Dataset, Windows
 from manipkit.datasets.reader.files import matching
 from manipkit.datasets.repair_log import read_spare_frames
+from manipkit.runtime.batches import batched
+from manipkit.runtime.findings import Fault, Findings
+from manipkit.runtime.workers import run_jobs
 from manipkit.validation.codes import TABLE_LACKS_EPISODES
 from manipkit.validation.video_timing import Timing, time_videos
 

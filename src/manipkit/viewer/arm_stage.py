@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 from mjviser import ViserMujocoScene
 
-from manipkit.core import poses
+from manipkit.geometry import poses
 from manipkit.viewer.colours import lit
 from manipkit.viewer.page import Page
 from manipkit.viewer.stage import Stage

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from manipkit.core.findings import Fault
 from manipkit.datasets.manifest import SHARD_EPISODES, plans_path
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.files import read_parquet
 from manipkit.datasets.reader.pictures import decode_image, image_cells, open_video
 from manipkit.datasets.reader.rows import batches, numbers_in
 from manipkit.datasets.reader.texts import lewm_table, narratives
+from manipkit.runtime.findings import Fault
 from manipkit.viewer import colours
 
 

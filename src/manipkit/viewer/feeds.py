@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from manipkit.core.trees import named_leaves
-from manipkit.sense.modes import world_points
+from manipkit.schema.trees import named_leaves
+from manipkit.sensors.modes import world_points
 from manipkit.viewer import colours
 from manipkit.viewer.page import Page
 from manipkit.world.arm.task import ArmTask
@@ -19,7 +19,7 @@ def is_visual(task: Task) -> bool:
 
 class PlanarFeed:
     def __init__(self, page: Page, task: Task) -> None:
-        ((name, self._feed),) = task.feeds(None).items()
+        ((name, self._feed),) = task.camera_streams(None).items()
         self._image = page.gui.add_image(np.zeros((1, 1, 3), np.uint8), label=name, format="png")
 
     def show(self, state: np.ndarray) -> None:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.core import plane, poses, tee
-from manipkit.policies.pusht.steering import within_limits
-from manipkit.render.planar import scene
-from manipkit.sim.planar.engine import PlanarSim
+from manipkit.geometry import poses
+from manipkit.pusht import plane, tee
+from manipkit.pusht.engine.engine import PlanarSim
+from manipkit.pusht.planner.steering import within_limits
+from manipkit.pusht.render import scene
 from manipkit.viewer.page import Page
 from manipkit.viewer.stage import Stage
 from manipkit.world.world import World

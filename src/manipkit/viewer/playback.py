@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.core.findings import Fault, Findings, unreadable
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.opening import read_metadata
+from manipkit.runtime.findings import Fault, Findings, unreadable
 from manipkit.validation.codes import CODES
 from manipkit.validation.inspection import Inspection, Options
 from manipkit.viewer import markup

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import viser
 import websockets.asyncio.server
 
-from manipkit.core.errors import UsageError
+from manipkit.runtime.errors import UsageError
 from manipkit.viewer.page import Page
 
 LOOPBACK = "127.0.0.1"

@@ -4,8 +4,8 @@ import time
 
 import numpy as np
 
-from manipkit.core.provenance import commit
-from manipkit.recording.takes import Takes
+from manipkit.recording.teleoperated import Takes
+from manipkit.runtime.provenance import commit
 from manipkit.viewer import markup
 from manipkit.viewer.monitor import Monitor
 from manipkit.viewer.page import Page

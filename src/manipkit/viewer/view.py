@@ -8,19 +8,19 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from manipkit.core.errors import UsageError, check_count, unknown
-from manipkit.core.extras import require
-from manipkit.core.paths import user_path
-from manipkit.core.progress import Progress, silent
 from manipkit.datasets.hub import dataset_name, dataset_path, is_on_hub
 from manipkit.datasets.lerobot import INFO_PATH
 from manipkit.datasets.manifest import TELEOPERATION
+from manipkit.files.paths import user_path
 from manipkit.policies.player import Player, PolicySpec
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
 from manipkit.recording.recipes import recipe_for
 from manipkit.recording.recorder import Recorded
-from manipkit.recording.takes import open_takes
+from manipkit.recording.teleoperated import open_takes
+from manipkit.runtime.errors import UsageError, check_count, unknown
+from manipkit.runtime.extras import require
+from manipkit.runtime.progress import Progress, silent
 from manipkit.tasks.catalog import find, list_tasks, make_task, split_keywords
 from manipkit.viewer.stopping import StopRequest
 

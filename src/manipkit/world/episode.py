@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.core.records import are_close
+from manipkit.schema.records import are_close
 from manipkit.world.task import Arrays, Task
 
 _TOLERANCE = 1e-5

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.core.errors import IntegrityError
+from manipkit.runtime.errors import IntegrityError
 from manipkit.world.episode import Episode
 from manipkit.world.replay import Difference, are_off, difference_in, first_difference, replay
 from manipkit.world.task import Bounds, Task

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manipkit.core.records import shared_fields
+from manipkit.schema.records import shared_fields
 from manipkit.world.episode import Episode
 from manipkit.world.task import Task
 from manipkit.world.world import World

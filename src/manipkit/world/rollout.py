@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.core.provenance import commit
+from manipkit.runtime.provenance import commit
 from manipkit.world.episode import Episode
 from manipkit.world.policy import Policy
 from manipkit.world.task import Arrays, Task, Until

@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from manipkit.core.errors import UsageError, check_count, unknown
-from manipkit.core.parcels import Parcel
-from manipkit.core.seeding import Streams
-from manipkit.core.settings import Settings
-from manipkit.core.signals import Signal
-from manipkit.core.sizes import Size
 from manipkit.datasets.manifest import Feature, TaskDescription
+from manipkit.runtime.assets import Asset
+from manipkit.runtime.errors import UsageError, check_count, unknown
+from manipkit.runtime.seeding import Streams
+from manipkit.schema.settings import Settings
+from manipkit.schema.signals import Signal
+from manipkit.schema.sizes import Size
 from manipkit.sim.base import Sim
 
 # LeRobot's float32 timestamps leave its tolerance not far beyond this.
@@ -25,7 +25,7 @@ Bounds = Mapping[str, float | np.ndarray]
 """For fields of a state, how far each value may be off."""
 
 
-class Feed(NamedTuple):
+class CameraStream(NamedTuple):
     """One stream of pictures that datasets store."""
 
     size: Size
@@ -203,7 +203,7 @@ class Task(ABC):
     def record(self, before: np.ndarray, after: np.ndarray) -> Arrays:
         """The values of `recorded`, for steps between these states."""
 
-    def feeds(self, size: Size | None) -> dict[str, Feed]:
+    def camera_streams(self, size: Size | None) -> dict[str, CameraStream]:
         """The pictures that datasets store, by feature name, at this size or at their own."""
         return {}
 
@@ -221,11 +221,11 @@ class Task(ABC):
             arm=None,
         )
 
-    def scene_files(self) -> dict[str, Parcel]:
+    def scene_files(self) -> dict[str, Asset]:
         """Give the files that its `description` names, by name."""
         return {}
 
-    def files(self) -> dict[str, Parcel]:
+    def files(self) -> dict[str, Asset]:
         """For each of `file_settings` that is set, a file that can take its place."""
         return {}
 

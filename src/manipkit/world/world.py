@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.core.errors import UsageError, unknown
-from manipkit.core.seeding import Streams
+from manipkit.runtime.errors import UsageError, unknown
+from manipkit.runtime.seeding import Streams
 from manipkit.sim.base import Sim
 from manipkit.world.task import Task
 

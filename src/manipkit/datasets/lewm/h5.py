@@ -13,12 +13,12 @@ from typing import IO, Any
 import h5py
 import pyarrow as pa
 
-from manipkit.core.progress import Progress
 from manipkit.datasets.arrow import from_column, read_table
 from manipkit.datasets.lewm import schema
 from manipkit.datasets.lewm.frames import frames_path, read_pngs
 from manipkit.datasets.manifest import SHARD_EPISODES, Manifest
 from manipkit.datasets.png import decode_own_png, deflate
+from manipkit.runtime.progress import Progress
 
 Chunks = list[bytes]
 """An episode's pictures as the file stores them, each compressed by itself."""

@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from manipkit.core.sizes import Size
 from manipkit.datasets.manifest import SHARD_EPISODES
+from manipkit.schema.sizes import Size
 
 CONFIGS = {"native512": Size(512, 512), "lewm224": Size(224, 224)}
 VIDEO_CONFIG, H5_CONFIG = "native512", "lewm224"

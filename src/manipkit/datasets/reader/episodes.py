@@ -7,12 +7,12 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from manipkit.core.findings import Fault, Findings
 from manipkit.datasets import lerobot
 from manipkit.datasets.lewm import schema
 from manipkit.datasets.reader.dataset import Episodes, Windows
 from manipkit.datasets.reader.files import inside, matching, read_lines, read_parquet
 from manipkit.datasets.reader.info import Info, check_template
+from manipkit.runtime.findings import Fault, Findings
 
 LEWM_VIDEO = "video"
 Records: TypeAlias = pa.Table | list[dict[str, Any]]

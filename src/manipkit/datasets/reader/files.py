@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from manipkit.core.findings import Fault
+from manipkit.runtime.findings import Fault
 
 LARGEST_JSON = 2**30
 _LFS_POINTER = b"version https://git-lfs"

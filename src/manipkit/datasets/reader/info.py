@@ -9,10 +9,10 @@ from typing import Annotated, Any, Self
 import pydantic
 from pydantic import AliasChoices, Field, StrictInt
 
-from manipkit.core.findings import Fault, Findings
-from manipkit.core.sizes import Size
 from manipkit.datasets.lerobot import DATA_PATH, INFO_PATH, V2_DATA_PATH, V2_VIDEO_PATH, VIDEO_PATH
 from manipkit.datasets.reader.files import parse_object, read_text
+from manipkit.runtime.findings import Fault, Findings
+from manipkit.schema.sizes import Size
 
 _WHOLE = {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 NUMERIC = {"bool", "float16", "float32", "float64", "float", "double", *_WHOLE}

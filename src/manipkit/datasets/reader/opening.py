@@ -4,14 +4,14 @@ import re
 from pathlib import Path
 from typing import Any
 
-from manipkit.core.errors import UsageError
-from manipkit.core.findings import Fault, Findings, Refusal
 from manipkit.datasets import lerobot
 from manipkit.datasets.lewm import schema
 from manipkit.datasets.reader import episodes
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.files import matching
 from manipkit.datasets.reader.info import parse_info, read_json
+from manipkit.runtime.errors import UsageError
+from manipkit.runtime.findings import Fault, Findings, Refusal
 
 _READERS = {"v2.0": episodes.read_v2, "v2.1": episodes.read_v2, "v3.0": episodes.read_v3, "lewm": episodes.read_lewm}
 

@@ -14,11 +14,11 @@ import pyarrow as pa
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
-from manipkit.core.findings import Fault, Refusal
-from manipkit.core.sizes import Size
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.files import locate
 from manipkit.datasets.reader.rows import batches
+from manipkit.runtime.findings import Fault, Refusal
+from manipkit.schema.sizes import Size
 
 # Before 19, PyAV refuses a video whose tags are not UTF-8 unless it is told otherwise.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from manipkit.core.findings import Fault, Refusal
 from manipkit.datasets.reader.cells import read_cells
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.files import parquet
+from manipkit.runtime.findings import Fault, Refusal
 
 _VALUES_AT_ONCE = 1 << 20  # Few enough that a block's working copies stay in the CPU's cache.
 _ROWS_AT_ONCE = 1 << 15

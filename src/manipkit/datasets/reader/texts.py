@@ -6,12 +6,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from manipkit.core.findings import Fault
 from manipkit.datasets import lerobot
 from manipkit.datasets.lewm import schema
 from manipkit.datasets.reader.cells import nesting
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.files import read_lines, read_parquet
+from manipkit.runtime.findings import Fault
 
 
 @dataclass

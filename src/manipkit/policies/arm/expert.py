@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from manipkit.core import poses
+from manipkit.geometry import poses
 from manipkit.world.arm.task import ArmTask
 from manipkit.world.policy import Policy
 from manipkit.world.task import Arrays, Task

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from manipkit.core import poses
+from manipkit.geometry import poses
 from manipkit.policies.arm.expert import CLOSE, ArmExpert, Move, at_height, length, ramp
 from manipkit.robots.cell import TABLE_HEIGHT
 from manipkit.tasks.lift.bottle import TOP_M

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from manipkit.core import poses
+from manipkit.geometry import poses
 from manipkit.policies.arm.expert import CLOSE, ArmExpert, Move, length, ramp
 from manipkit.tasks.open_cabinet import OPEN, OpenCabinet
 

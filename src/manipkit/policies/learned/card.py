@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from manipkit.core.json_files import read_versioned
-from manipkit.core.settings import Count
+from manipkit.files.json_files import read_versioned
 from manipkit.policies.learned.contract import Contract
+from manipkit.schema.settings import Count
 
 FORMAT_VERSION = 2
 CARD, WEIGHTS = "policy.json", "policy.safetensors"

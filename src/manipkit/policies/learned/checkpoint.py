@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from manipkit.core.errors import UsageError
-from manipkit.core.paths import user_path
+from manipkit.files.paths import user_path
 from manipkit.policies.learned.card import CARD, WEIGHTS, Card, read_card
 from manipkit.policies.learned.contract import Contract
+from manipkit.runtime.errors import UsageError
+from manipkit.storage.tasks import with_carried_files
 from manipkit.tasks import catalog
-from manipkit.tasks.stored import with_carried_files
 from manipkit.world.task import Task
 
 SHIPPED = Path(__file__).with_name("shipped")

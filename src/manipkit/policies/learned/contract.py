@@ -5,8 +5,8 @@ from typing import Self
 
 from pydantic import BaseModel, model_validator
 
-from manipkit.core.signals import Signal
-from manipkit.core.trees import named_leaves
+from manipkit.schema.signals import Signal
+from manipkit.schema.trees import named_leaves
 from manipkit.tasks.catalog import Entry
 from manipkit.world.task import Task
 

@@ -6,8 +6,8 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from manipkit.core.extras import require
 from manipkit.policies.learned.checkpoint import Checkpoint, open_checkpoint
+from manipkit.runtime.extras import require
 from manipkit.tasks.catalog import split_keywords
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from manipkit.policies.learned.card import Architecture
-from manipkit.policies.learned.codec import VECTOR
+from manipkit.policies.learned.processor import VECTOR
 
 Inputs = Mapping[str, Tensor]
 

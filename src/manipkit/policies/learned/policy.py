@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from manipkit.core.errors import UsageError
-from manipkit.core.trees import named_leaves
 from manipkit.policies.learned.card import Architecture
-from manipkit.policies.learned.codec import Codec, leaves_of
 from manipkit.policies.learned.networks import Actor
+from manipkit.policies.learned.processor import Processor, leaves_of
 from manipkit.policies.learned.threads import map_parts, one_torch_thread
+from manipkit.runtime.errors import UsageError
+from manipkit.schema.trees import named_leaves
 from manipkit.tasks.catalog import Entry
 from manipkit.world.policy import Policy
 from manipkit.world.task import Arrays, Task
@@ -29,7 +29,7 @@ class LearnedPolicy(Policy):
     _taken: np.ndarray
     """Of each world's chunk."""
 
-    def __init__(self, actor: Actor, codec: Codec, task: Task) -> None:
+    def __init__(self, actor: Actor, codec: Processor, task: Task) -> None:
         self.actor, self.codec, self.task = actor, codec, task
         self.blind = False
         """Whether its pictures are made black, to show that it depends on them."""
@@ -105,7 +105,7 @@ def as_tensors(arrays: Arrays, actor: Actor) -> dict[str, torch.Tensor]:
     return {name: torch.as_tensor(each, device=actor.standardiser.mean.device) for name, each in arrays.items()}
 
 
-def codec_for(entry: Entry, task: Task) -> Codec:
+def codec_for(entry: Entry, task: Task) -> Processor:
     return pkgutil.resolve_name(entry.codec).for_task(task)
 
 

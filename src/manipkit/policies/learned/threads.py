@@ -12,7 +12,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from manipkit.core.threads import thread_count, thread_pool
+from manipkit.runtime.threads import thread_count, thread_pool
 
 T = TypeVar("T")
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
-from manipkit.core.errors import UsageError
-from manipkit.core.parcels import sha256_of
 from manipkit.policies.learned.card import WEIGHTS
 from manipkit.policies.learned.checkpoint import NO_PICKLES, Checkpoint
 from manipkit.policies.learned.policy import LearnedPolicy, new_policy
+from manipkit.runtime.assets import sha256_of
+from manipkit.runtime.errors import UsageError
 from manipkit.world.task import Task
 
 _PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")

@@ -2,8 +2,8 @@
 
 import pkgutil
 
-from manipkit.core.errors import unknown
 from manipkit.recording.layouts.base import Layout
+from manipkit.runtime.errors import unknown
 
 _LAYOUTS = {
     "lerobot": "manipkit.recording.layouts.lerobot:LeRobotLayout",

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from manipkit.core.progress import Progress
-from manipkit.core.sizes import video_size
-from manipkit.datasets.folder import Stage
+from manipkit.datasets.folder import StagingArea
 from manipkit.datasets.manifest import Manifest, Recipe
+from manipkit.runtime.progress import Progress
+from manipkit.schema.sizes import video_size
 from manipkit.world.episode import Episode
 from manipkit.world.task import Task, Until
 
@@ -49,12 +49,12 @@ class Layout(ABC):
 
     @abstractmethod
     def write_shard(
-        self, stage: Stage, root: Path, shard: int, entries: Iterable[Entry], recipe: Recipe
+        self, stage: StagingArea, root: Path, shard: int, entries: Iterable[Entry], recipe: Recipe
     ) -> dict[str, Any]:
         """Write a shard's files as its entries arrive. Returns totals to keep for `describe`."""
 
     @abstractmethod
-    def describe(self, stage: Stage, root: Path, manifest: Manifest, progress: Progress) -> None:
+    def describe(self, stage: StagingArea, root: Path, manifest: Manifest, progress: Progress) -> None:
         """Write the files that span the whole dataset, from the shards committed under `root`."""
 
     @abstractmethod

@@ -10,20 +10,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from manipkit.columns.lerobot import frame_columns
-from manipkit.columns.pictures import frames
-from manipkit.core.json_files import write_json
-from manipkit.core.progress import Progress
-from manipkit.core.sizes import video_size
 from manipkit.datasets import lerobot
 from manipkit.datasets.arrow import from_column, read_table, to_column
 from manipkit.datasets.depth import DepthScale
-from manipkit.datasets.folder import Stage
+from manipkit.datasets.folder import StagingArea
 from manipkit.datasets.manifest import Manifest, Recipe, read_record
 from manipkit.datasets.parts import join_parts, read_part, write_part
 from manipkit.datasets.stats import Stats, array_stats, picture_stats, streamed_stats
 from manipkit.datasets.video import Clip, Encoding, VideoWriter, read_packets
+from manipkit.files.json_files import write_json
 from manipkit.recording.layouts.base import Entry, Layout, SizeSpec
+from manipkit.runtime.progress import Progress
+from manipkit.schema.sizes import video_size
+from manipkit.storage.columns.lerobot import frame_columns
+from manipkit.storage.columns.pictures import frames
 from manipkit.world.episode import Episode, derived_of
 from manipkit.world.task import Arrays, Task
 
@@ -66,11 +66,11 @@ class LeRobotLayout(Layout):
         super().__init__(task, size)
         self._encodings = {
             name: Encoding(video_size(feed.size), task.fps, DepthScale(feed.farthest_m) if feed.farthest_m else None)
-            for name, feed in task.feeds(self.size).items()
+            for name, feed in task.camera_streams(self.size).items()
         }
 
     def encode(self, episode: Episode) -> dict[str, _Video]:
-        feeds = self.task.for_variations(derived_of(self.task, episode).variations).feeds(self.size)
+        feeds = self.task.for_variations(derived_of(self.task, episode).variations).camera_streams(self.size)
         videos = {}
         for name, encoding in self._encodings.items():
             clip = encoding.encode(frames(feeds[name], episode.states[:-1]))
@@ -88,7 +88,7 @@ class LeRobotLayout(Layout):
         return ({name: next(videos) for name, videos in cameras.items()} for _ in episodes)
 
     def write_shard(
-        self, stage: Stage, root: Path, shard: int, entries: Iterable[Entry], recipe: Recipe
+        self, stage: StagingArea, root: Path, shard: int, entries: Iterable[Entry], recipe: Recipe
     ) -> dict[str, Any]:
         position, videos = lerobot.file_position(shard), {}
         rows, episodes, stats, histograms, written = [], [], [], dict[str, Any](), 0
@@ -112,7 +112,7 @@ class LeRobotLayout(Layout):
         write_part(stage, "episodes", shard, _episode_table(episodes, stats))
         return {name: histogram.tolist() for name, histogram in histograms.items()}
 
-    def describe(self, stage: Stage, root: Path, manifest: Manifest, progress: Progress) -> None:
+    def describe(self, stage: StagingArea, root: Path, manifest: Manifest, progress: Progress) -> None:
         def batches() -> Iterator[Arrays]:
             for shard in manifest.shards:
                 table = read_table(root / lerobot.DATA_PATH.format(**lerobot.file_position(shard)))

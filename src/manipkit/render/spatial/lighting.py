@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.core import space
-from manipkit.core.jit import Record, subroutine, vectorised, widest
+from manipkit.geometry import space
 from manipkit.render.spatial.records import DIRECTIONAL, LANES, NOTHING, ONE, SPOT, ZERO, single
 from manipkit.render.spatial.shapes import either, least, most
+from manipkit.runtime.jit import Record, subroutine, vectorised, widest
 
 _TINY, _SHARPEST = single([1e-20, 128])
 _SHADOW_OFFSET = 2.5  # In texels of the map, along the normal. It keeps a surface from shading itself.

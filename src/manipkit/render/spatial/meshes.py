@@ -6,10 +6,10 @@ sign. Those are also its barycentric weights, and this holds across the near pla
 
 import numpy as np
 
-from manipkit.core import space
-from manipkit.core.jit import Record, inline, subroutine, widest
+from manipkit.geometry import space
 from manipkit.render.spatial.records import LANES
 from manipkit.render.spatial.views import NO_BOUNDS, pixel_bounds, with_edge
+from manipkit.runtime.jit import Record, inline, subroutine, widest
 
 
 @subroutine

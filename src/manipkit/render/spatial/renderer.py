@@ -8,15 +8,16 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from manipkit.core import buffers, poses
-from manipkit.core.errors import UsageError, check_count, unknown
-from manipkit.core.sizes import LARGEST, Size
-from manipkit.core.threads import map_rows
+from manipkit.geometry import poses
 from manipkit.render.spatial import scene
 from manipkit.render.spatial.assets import pack_meshes, pack_textures
 from manipkit.render.spatial.records import CAMERA
 from manipkit.render.spatial.shadows import shadow_cameras
 from manipkit.render.spatial.tiles import draw
+from manipkit.runtime import buffers
+from manipkit.runtime.errors import UsageError, check_count, unknown
+from manipkit.runtime.threads import map_rows
+from manipkit.schema.sizes import LARGEST, Size
 
 _PIXELS_PER_THREAD = 100_000  # Fewer take less time to draw than a thread takes to wake.
 _SHADOW_SIDES = 512, 2048

@@ -6,9 +6,9 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from manipkit.core.errors import UsageError
 from manipkit.render.spatial import records
 from manipkit.render.spatial.records import GEOM, LIGHT, NOTHING
+from manipkit.runtime.errors import UsageError
 
 GROUPS = (0, 1, 2)
 _KINDS = (

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from manipkit.core import poses
+from manipkit.geometry import poses
 from manipkit.render.spatial.records import CAMERA, DIRECTIONAL, MESH, PLANE
 from manipkit.render.spatial.views import light_pose
 

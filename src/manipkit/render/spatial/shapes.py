@@ -7,9 +7,9 @@ ends. Distances are in units of the ray's direction, which makes them depths.
 import math
 from typing import Any
 
-from manipkit.core.jit import vectorised
-from manipkit.core.space import Vector, cross, dot
+from manipkit.geometry.space import Vector, cross, dot
 from manipkit.render.spatial.records import FAR, ONE, ZERO, single
+from manipkit.runtime.jit import vectorised
 
 Span = tuple[Any, Any]
 _TINY = single(1e-12)

@@ -3,8 +3,8 @@
 import mujoco
 import numpy as np
 
-from manipkit.core import space
-from manipkit.core.jit import kernel
+from manipkit.geometry import space
+from manipkit.runtime.jit import kernel
 
 _BODY = np.dtype(
     [("parent", "i4"), ("mocap", "i4"), ("joints", "i4", 2), ("pos", "f8", 3), ("quat", "f8", 4)], align=True

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.core import space
-from manipkit.core.jit import Record, subroutine, vectorised, widest
+from manipkit.geometry import space
 from manipkit.render.spatial import shapes
 from manipkit.render.spatial.records import (
     BOX,
@@ -24,6 +23,7 @@ from manipkit.render.spatial.records import (
     single,
 )
 from manipkit.render.spatial.shapes import either, least, most
+from manipkit.runtime.jit import Record, subroutine, vectorised, widest
 
 _BYTE = single(1 / 255)
 _EXPONENT_BITS = np.int32(0x7F800000)

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.core import buffers, space
-from manipkit.core.jit import Record, copy_bytes, inline, kernel, subroutine, vectorised, widest
+from manipkit.geometry import space
 from manipkit.render.spatial import lighting, meshes, surfaces, views
 from manipkit.render.spatial.records import (
     FRAGMENT,
@@ -23,6 +22,8 @@ from manipkit.render.spatial.records import (
     single,
 )
 from manipkit.render.spatial.shapes import either
+from manipkit.runtime import buffers
+from manipkit.runtime.jit import Record, copy_bytes, inline, kernel, subroutine, vectorised, widest
 
 Assets = tuple[np.ndarray, ...]
 """Meshes, vertices, faces and corners; textures and texels. The last texture is the sky."""

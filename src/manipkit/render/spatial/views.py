@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from manipkit.core import space
-from manipkit.core.jit import Record, inline, subroutine
+from manipkit.geometry import space
 from manipkit.render.spatial.records import BOX, CAPSULE, CYLINDER, ELLIPSOID, MESH, NOTHING, PLANE, SPHERE
+from manipkit.runtime.jit import Record, inline, subroutine
 
 Bounds = tuple[float, float, float, float]
 NO_BOUNDS = (math.inf, -math.inf, math.inf, -math.inf)

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from manipkit.core import poses
-from manipkit.core.sizes import Size
+from manipkit.geometry import poses
 from manipkit.render.spatial.renderer import Pictures, Renderer, Stage
 from manipkit.render.splats.blending import blend_all, lay_over
 from manipkit.render.splats.projection import Footprints, project
 from manipkit.render.splats.records import LENS
 from manipkit.render.splats.scan import Scan
+from manipkit.schema.sizes import Size
 
 View = tuple[Footprints, np.ndarray | None]
 """And all of them blended, if it is kept."""

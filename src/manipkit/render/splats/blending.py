@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.core import buffers
-from manipkit.core.jit import Record, inline, kernel, subroutine, vectorised, widest
-from manipkit.core.sizes import Size
-from manipkit.core.threads import map_rows
 from manipkit.render.spatial.records import FAR, HALF, ONE, ZERO, single
 from manipkit.render.spatial.renderer import Pictures
 from manipkit.render.spatial.shapes import either, least, most
 from manipkit.render.splats.projection import Footprints
 from manipkit.render.splats.records import LANES, LOG_FAINTEST, TILE, TILE_SIDE
+from manipkit.runtime import buffers
+from manipkit.runtime.jit import Record, inline, kernel, subroutine, vectorised, widest
+from manipkit.runtime.threads import map_rows
+from manipkit.schema.sizes import Size
 
 _ROW_OF, _COLUMN_OF = np.indices((TILE_SIDE, TILE_SIDE), np.float32).reshape(2, LANES)
 _MOST_ALPHA, _FULL = single([0.99, 255])

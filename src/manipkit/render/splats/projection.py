@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manipkit.core import space
-from manipkit.core.jit import Record, inline, kernel, vectorised
-from manipkit.core.threads import map_rows
+from manipkit.geometry import space
 from manipkit.render.splats.records import FOOTPRINT, LOG_FAINTEST
 from manipkit.render.splats.scan import Scan
+from manipkit.runtime.jit import Record, inline, kernel, vectorised
+from manipkit.runtime.threads import map_rows
 
 # As in the paper's rasteriser, which scans are fitted through.
 _BLUR_PX2 = 0.3

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from manipkit.core import poses
-from manipkit.core.errors import UsageError
-from manipkit.core.parcels import Parcel
-from manipkit.core.paths import user_path
+from manipkit.files.paths import user_path
+from manipkit.geometry import poses
 from manipkit.render.splats import ply
 from manipkit.render.splats.records import LOG_FAINTEST
+from manipkit.runtime.assets import Asset
+from manipkit.runtime.errors import UsageError
 
 MOST_SPLATS = 10_000_000
 
@@ -42,18 +42,18 @@ class Scan:
     """(splats, terms, 3)."""
 
 
-def scan_file(given: str) -> Parcel:
+def scan_file(given: str) -> Asset:
     """Refuses what the header alone tells against, before the rest is read."""
     path = user_path(given)
     if not path.is_file():
         raise UsageError(f"splat: {path} is not a file. {_MEND}")
     with _explaining_faults(path):
         _check(ply.read_header(path).elements)
-    return Parcel.of_file(path, ".ply")
+    return Asset.of_file(path, ".ply")
 
 
 @functools.lru_cache(2)
-def read_scan(file: Parcel) -> Scan:
+def read_scan(file: Asset) -> Scan:
     """Load a scan that `scan_file` accepted. Splats that are not finite are left out, with a warning."""
     with file.on_disk() as path, _explaining_faults(path):
         rows = ply.read_rows(path, "vertex")

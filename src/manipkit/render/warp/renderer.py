@@ -9,11 +9,11 @@ import mujoco_warp as mjw
 import numpy as np
 import warp as wp
 
-from manipkit.core import poses
-from manipkit.core.sizes import Size
+from manipkit.geometry import poses
 from manipkit.render.spatial.records import NOTHING
 from manipkit.render.spatial.renderer import Pictures, Renderer, Stage
 from manipkit.render.spatial.scene import light_order
+from manipkit.schema.sizes import Size
 
 _COLOUR_ROLE = int(mujoco.mjtTextureRole.mjTEXROLE_RGB)
 _MATERIAL = {

@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
-from manipkit.core.threads import thread_count
+from manipkit.runtime.threads import thread_count
 
 _WORLDS_PER_THREAD = 4
 _STATE = mujoco.mjtState.mjSTATE_INTEGRATION

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from manipkit.core import poses
-from manipkit.core.errors import UsageError
-from manipkit.core.signals import Signal
-from manipkit.sense.cameras import DEFAULT_CAMERAS
+from manipkit.geometry import poses
+from manipkit.runtime.errors import UsageError
+from manipkit.schema.signals import Signal
+from manipkit.sensors.cameras import DEFAULT_CAMERAS
 from manipkit.world.arm.observer import (
     COMMAND,
     ENCODERS,

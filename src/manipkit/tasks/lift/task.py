@@ -8,14 +8,14 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from manipkit.core import poses
-from manipkit.core.seeding import Streams
-from manipkit.core.settings import Number
-from manipkit.core.signals import Signal
-from manipkit.core.sizes import Size
+from manipkit.geometry import poses
 from manipkit.robots.cell import TABLE, TABLE_HEIGHT
-from manipkit.sense.cameras import STANDARD, read_cameras
-from manipkit.sense.vision import Scene
+from manipkit.runtime.seeding import Streams
+from manipkit.schema.settings import Number
+from manipkit.schema.signals import Signal
+from manipkit.schema.sizes import Size
+from manipkit.sensors.cameras import STANDARD, read_cameras
+from manipkit.sensors.vision import Scene
 from manipkit.sim.mujoco.physics import Parameters
 from manipkit.tasks.lift import bottle
 from manipkit.tasks.lift.observer import LiftObserver

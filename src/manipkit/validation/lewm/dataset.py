@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.core.batches import batched
-from manipkit.core.findings import Fault, Findings
-from manipkit.core.progress import Progress
-from manipkit.core.workers import run_jobs
 from manipkit.datasets.lerobot import INFO_PATH
 from manipkit.datasets.lewm import schema
 from manipkit.datasets.manifest import SHARD_EPISODES
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.files import matching
 from manipkit.datasets.reader.texts import lewm_table
+from manipkit.runtime.batches import batched
+from manipkit.runtime.findings import Fault, Findings
+from manipkit.runtime.progress import Progress
+from manipkit.runtime.workers import run_jobs
 from manipkit.validation.lewm.episodes import ShardCheck
 from manipkit.validation.lewm.h5 import check_outline
 from manipkit.validation.metadata import check_total

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.core import tee
-from manipkit.core.findings import Fault
 from manipkit.datasets.lewm import schema
-from manipkit.datasets.lewm.pd_replay import TOLERANCE_PX, first_pd_error
+from manipkit.pusht import tee
+from manipkit.pusht.pd_replay import TOLERANCE_PX, first_pd_error
+from manipkit.runtime.findings import Fault
 
 Columns = dict[str, np.ndarray]
 _CLOSE = 2e-3  # The columns are float32, and were derived before they were rounded.

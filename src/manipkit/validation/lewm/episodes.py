@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from manipkit.core import tee
-from manipkit.core.findings import Fault
 from manipkit.datasets.arrow import from_column
 from manipkit.datasets.lewm import schema
 from manipkit.datasets.reader.files import locate, parquet
 from manipkit.datasets.reader.pictures import decode_image, image_cells, open_video
+from manipkit.pusht import tee
+from manipkit.runtime.findings import Fault
 from manipkit.validation.lewm import derived, h5
 from manipkit.validation.likeness import SAME_PICTURE, coarse_difference
 from manipkit.validation.looks import chosen_images

@@ -7,9 +7,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from manipkit.core.findings import Fault
 from manipkit.datasets.lewm import schema
 from manipkit.datasets.reader.files import locate
+from manipkit.runtime.findings import Fault
 
 
 @contextlib.contextmanager

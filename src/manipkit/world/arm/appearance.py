@@ -8,10 +8,10 @@ import mujoco
 import numpy as np
 from pydantic import Field
 
-from manipkit.core import poses
+from manipkit.geometry import poses
 from manipkit.render.spatial.records import NOTHING
 from manipkit.robots.finishes import FINISHES
-from manipkit.sense.vision import Scene
+from manipkit.sensors.vision import Scene
 from manipkit.world.arm.ranges import Ranges, Width
 
 _CAMERAS = ("hand_camera", "base_camera")

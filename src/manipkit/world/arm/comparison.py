@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from manipkit.core.records import are_close
+from manipkit.schema.records import are_close
 from manipkit.world.arm.rig import Rig
 
 _TOLERANCE = 1e-6

@@ -6,9 +6,9 @@ import mujoco
 import numpy as np
 
 from manipkit.control.chain import Chain
-from manipkit.core import poses
-from manipkit.core.errors import UsageError
+from manipkit.geometry import poses
 from manipkit.robots.cell import TABLE_HEIGHT, Cell
+from manipkit.runtime.errors import UsageError
 
 _SEEDS, _ITERATIONS = 60, 60
 _CLEAR_OF_LIMITS_RAD = 0.35

@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from manipkit.core import poses
-from manipkit.core.errors import UsageError, unknown
-from manipkit.core.extras import require
-from manipkit.core.seeding import uniform_noise
-from manipkit.core.signals import Signal
-from manipkit.core.sizes import Size
-from manipkit.core.trees import map_leaves, named_leaves
+from manipkit.geometry import poses
 from manipkit.render.spatial.renderer import Pictures, Renderer
 from manipkit.render.splats.backdrop import Backdrop
 from manipkit.robots import gripper
-from manipkit.sense.cameras import STANDARD, Camera, read_camera, read_cameras
-from manipkit.sense.modes import VISUAL_MODES, VisualMode
-from manipkit.sense.vision import Scene, Vision
-from manipkit.world.task import Arrays, Feed, Observation
+from manipkit.runtime.errors import UsageError, unknown
+from manipkit.runtime.extras import require
+from manipkit.runtime.seeding import uniform_noise
+from manipkit.schema.signals import Signal
+from manipkit.schema.sizes import Size
+from manipkit.schema.trees import map_leaves, named_leaves
+from manipkit.sensors.cameras import STANDARD, Camera, read_camera, read_cameras
+from manipkit.sensors.modes import VISUAL_MODES, VisualMode
+from manipkit.sensors.vision import Scene, Vision
+from manipkit.world.task import Arrays, CameraStream, Observation
 
 if TYPE_CHECKING:
     from manipkit.world.arm.task import ArmTask
@@ -211,16 +211,16 @@ class Observer:
                 scene.geoms[field.removeprefix("geom_")][:, slot] = values
         return scene
 
-    def feeds(self, size: Size | None) -> dict[str, Feed]:
+    def camera_streams(self, size: Size | None) -> dict[str, CameraStream]:
         """Every camera's colour, and its depth too if the observation mode has depth."""
         feeds = {}
         for name, camera in self.cameras.items():
             sized = camera.model_copy(update=size._asdict()) if size else camera
-            feeds[f"observation.images.{name}"] = Feed(sized.size, partial(self._colour, name, sized))
+            feeds[f"observation.images.{name}"] = CameraStream(sized.size, partial(self._colour, name, sized))
             if self._mode in VISUAL_MODES:
                 if f"{name}_depth" in self.cameras:
                     raise UsageError(f"The camera {name}_depth has the name of {name}'s depth. Give it another.")
-                feeds[f"observation.images.{name}_depth"] = Feed(
+                feeds[f"observation.images.{name}_depth"] = CameraStream(
                     sized.size, partial(self._depth, name, sized), camera.far
                 )
         return feeds

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from manipkit.core import poses
-from manipkit.core.errors import UsageError
+from manipkit.geometry import poses
 from manipkit.robots.cell import TABLE, TABLE_HALF_SIZE
+from manipkit.runtime.errors import UsageError
 from manipkit.world.arm.ranges import Pair, Ranges, Width, within
 from manipkit.world.arm.rig import Rig
 

@@ -11,10 +11,10 @@ import numpy as np
 import pydantic
 from pydantic import AfterValidator, Field
 
-from manipkit.core.errors import UsageError, unknown
-from manipkit.core.paths import user_path
-from manipkit.core.settings import Number
-from manipkit.core.trees import named_leaves
+from manipkit.files.paths import user_path
+from manipkit.runtime.errors import UsageError, unknown
+from manipkit.schema.settings import Number
+from manipkit.schema.trees import named_leaves
 
 LARGEST_FILE = 2**20
 

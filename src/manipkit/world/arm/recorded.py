@@ -8,14 +8,14 @@ import numpy as np
 import pydantic
 
 from manipkit.control.chain import Chain
-from manipkit.core.errors import UsageError
-from manipkit.core.parcels import Parcel
-from manipkit.core.seeding import Streams
-from manipkit.core.signals import Signal
 from manipkit.datasets.manifest import TaskDescription
 from manipkit.robots.cell import Cell
 from manipkit.robots.cell_source import CellSource
-from manipkit.sense.vision import Scene
+from manipkit.runtime.assets import Asset
+from manipkit.runtime.errors import UsageError
+from manipkit.runtime.seeding import Streams
+from manipkit.schema.signals import Signal
+from manipkit.sensors.vision import Scene
 from manipkit.sim.mujoco.physics import Parameters
 from manipkit.world.arm import variations
 from manipkit.world.arm.observer import Observer
@@ -45,7 +45,7 @@ class RecordedArmTask(ArmTask):
     observer_type = RecordedObserver
     signals = {}  # noqa: RUF012
 
-    def __init__(self, settings: RecordedSettings, description: TaskDescription, scene: Parcel) -> None:
+    def __init__(self, settings: RecordedSettings, description: TaskDescription, scene: Asset) -> None:
         assert description.arm is not None
         self._description = description
         self.scene_file = scene
@@ -98,13 +98,13 @@ class RecordedArmTask(ArmTask):
         return self._home
 
 
-def recorded_arm_task(settings: Mapping[str, Any], description: TaskDescription, scene: Parcel) -> RecordedArmTask:
+def recorded_arm_task(settings: Mapping[str, Any], description: TaskDescription, scene: Asset) -> RecordedArmTask:
     """Make the task from stored settings, in which those that every arm task has are checked."""
     common = ArmSettings.read({key: value for key, value in settings.items() if key in ArmSettings.model_fields})
     return RecordedArmTask(RecordedSettings(**{**settings, **dict(common)}), description, scene)
 
 
 @functools.lru_cache(4)
-def _shared(settings: str, description: str, scene: Parcel, arm: Parcel | None, scan: Parcel | None) -> ArmTask:
+def _shared(settings: str, description: str, scene: Asset, arm: Asset | None, scan: Asset | None) -> ArmTask:
     make = functools.partial(RecordedArmTask, description=TaskDescription.model_validate_json(description), scene=scene)
     return rebuilt(make, RecordedSettings.model_validate_json(settings), arm, scan)

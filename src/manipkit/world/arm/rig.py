@@ -8,7 +8,7 @@ import numpy as np
 
 from manipkit.control.chain import Chain
 from manipkit.control.controllers import CONTROLLERS, Plant
-from manipkit.core import poses
+from manipkit.geometry import poses
 from manipkit.render.spatial.skeleton import Skeleton
 from manipkit.robots import gripper
 from manipkit.robots.arms import load_arm

@@ -6,19 +6,19 @@ from functools import cached_property
 import mujoco
 import numpy as np
 
-from manipkit.core import poses
-from manipkit.core.errors import unknown
-from manipkit.core.parcels import Parcel
+from manipkit.geometry import poses
 from manipkit.render.splats.backdrop import Backdrop
 from manipkit.render.splats.scan import read_scan
 from manipkit.robots.cell import TABLE_HEIGHT
+from manipkit.runtime.assets import Asset
+from manipkit.runtime.errors import unknown
 from manipkit.world.arm.settings import ArmSettings
 
 SCAN_SETTINGS = ("splat", "splat_pose", "splat_scale", "splat_hides")
 
 
 class Scenery:
-    def __init__(self, settings: ArmSettings, model: mujoco.MjModel, file: Parcel) -> None:
+    def __init__(self, settings: ArmSettings, model: mujoco.MjModel, file: Asset) -> None:
         self.file, self.scan, self.scale = file, read_scan(file), settings.splat_scale
         position, turn = np.split(np.array(settings.splat_pose), [3])
         self.pose, self._floor = poses.pose(position, turn / np.linalg.norm(turn)), model.geom("floor").id

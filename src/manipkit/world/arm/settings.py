@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, get_args
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from manipkit.core.settings import POSE, Count, Number, Pose, Settings, Whole, as_list, as_text
-from manipkit.core.trees import map_leaves
+from manipkit.schema.settings import POSE, Count, Number, Pose, Settings, Whole, as_list, as_text
+from manipkit.schema.trees import map_leaves
 
 LONGEST_DELAY = 20
 

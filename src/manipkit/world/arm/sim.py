@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import mujoco
 import numpy as np
 
-from manipkit.core import poses
-from manipkit.core.records import copy_shared_fields
+from manipkit.geometry import poses
+from manipkit.schema.records import copy_shared_fields
 from manipkit.sim.mujoco.physics import Physics
 
 if TYPE_CHECKING:

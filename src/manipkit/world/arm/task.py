@@ -11,19 +11,19 @@ import numpy as np
 
 from manipkit.control.chain import Chain
 from manipkit.control.controllers import CONTROL_HZ
-from manipkit.core import poses
-from manipkit.core.errors import UsageError, check_count
-from manipkit.core.extras import require
-from manipkit.core.parcels import Parcel
-from manipkit.core.seeding import Streams
-from manipkit.core.signals import Signal
-from manipkit.core.sizes import Size
 from manipkit.datasets.manifest import PRIVATE_SCENE, ArmDescription, TaskDescription
+from manipkit.geometry import poses
 from manipkit.render.splats.scan import scan_file
 from manipkit.robots import gripper
 from manipkit.robots.cell import Cell
 from manipkit.robots.cell_source import CellSource
-from manipkit.sense.vision import Scene
+from manipkit.runtime.assets import Asset
+from manipkit.runtime.errors import UsageError, check_count
+from manipkit.runtime.extras import require
+from manipkit.runtime.seeding import Streams
+from manipkit.schema.signals import Signal
+from manipkit.schema.sizes import Size
+from manipkit.sensors.vision import Scene
 from manipkit.sim.mujoco.physics import BatchPhysics, Parameters
 from manipkit.world.arm import variations
 from manipkit.world.arm.bounds import step_bounds
@@ -33,7 +33,7 @@ from manipkit.world.arm.rig import Fields, Rig
 from manipkit.world.arm.scenery import SCAN_SETTINGS, Scenery
 from manipkit.world.arm.settings import ArmSettings, as_plain
 from manipkit.world.arm.sim import ArmSim
-from manipkit.world.task import Arrays, Bounds, Feed, Observation, Task
+from manipkit.world.task import Arrays, Bounds, CameraStream, Observation, Task
 
 GOAL = "goal"
 HIGHEST_FPS = 1000
@@ -180,8 +180,8 @@ class ArmTask(Task):
     def record(self, before: np.ndarray, after: np.ndarray) -> Arrays:
         return self.observer.record(before, after)
 
-    def feeds(self, size: Size | None) -> dict[str, Feed]:
-        return self.observer.feeds(size)
+    def camera_streams(self, size: Size | None) -> dict[str, CameraStream]:
+        return self.observer.camera_streams(size)
 
     def opening(self, state: np.ndarray) -> np.ndarray:
         """Of the gripper, in metres."""
@@ -227,16 +227,16 @@ class ArmTask(Task):
         )
         return super().description().model_copy(update={"arm": arm})
 
-    def scene_files(self) -> dict[str, Parcel]:
+    def scene_files(self) -> dict[str, Asset]:
         stem = PRIVATE_SCENE if self.rig.source.has_meshes_or_files else "scene"
         return {self.scene_file.name(stem): self.scene_file}
 
     @functools.cached_property
-    def scene_file(self) -> Parcel:
+    def scene_file(self) -> Asset:
         """Its cell's source, as a dataset carries it."""
-        return Parcel.of_bytes(self.rig.source.archive(), ".zip")
+        return Asset.of_bytes(self.rig.source.archive(), ".zip")
 
-    def files(self) -> dict[str, Parcel]:
+    def files(self) -> dict[str, Asset]:
         files = {"arm_mjcf": self.rig.arm.bundle, "splat": self.scenery and self.scenery.file}
         return {key: file for key, file in files.items() if file}
 
@@ -251,7 +251,7 @@ class ArmTask(Task):
         return find_home(cell, chain, poses.pose(self.home_base, self.home_axes), any_roll=self.tool != "gripper")
 
 
-def rebuilt(make: Callable[[Any], ArmTask], settings: ArmSettings, arm: Parcel | None, scan: Parcel | None) -> ArmTask:
+def rebuilt(make: Callable[[Any], ArmTask], settings: ArmSettings, arm: Asset | None, scan: Asset | None) -> ArmTask:
     """Make a task again in a worker. Its files come along, since the worker may be on another machine."""
     with arm.on_disk() if arm else contextlib.nullcontext() as path:
         task = make(settings.model_copy(update={"arm_mjcf": path and str(path), "splat": None}))
@@ -260,7 +260,7 @@ def rebuilt(make: Callable[[Any], ArmTask], settings: ArmSettings, arm: Parcel |
     return task
 
 
-def _rebuilt(task_type: type[ArmTask], stated: str, arm: Parcel | None, scan: Parcel | None) -> ArmTask:
+def _rebuilt(task_type: type[ArmTask], stated: str, arm: Asset | None, scan: Asset | None) -> ArmTask:
     return rebuilt(task_type, task_type.settings_type.model_validate_json(stated), arm, scan)
 
 

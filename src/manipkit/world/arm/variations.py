@@ -10,7 +10,7 @@ Each array has a row for each state, or one row if it never changes. Its name sa
 import mujoco
 import numpy as np
 
-from manipkit.sense.vision import Scene
+from manipkit.sensors.vision import Scene
 from manipkit.sim.mujoco.physics import Parameters
 from manipkit.world.task import Arrays
 

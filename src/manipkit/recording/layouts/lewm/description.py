@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from manipkit.core import tee
-from manipkit.datasets.lewm import pd_replay, schema
+from manipkit.datasets.lewm import schema
 from manipkit.datasets.manifest import SHARD_EPISODES, Manifest
-from manipkit.tasks import pusht_goal
+from manipkit.pusht import goal as pusht_goal
+from manipkit.pusht import pd_replay, tee
 
 CARD_HEADER = """\
 task_categories: [robotics]

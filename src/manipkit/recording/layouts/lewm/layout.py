@@ -12,27 +12,27 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from manipkit.columns.lewm import episode_row, feed, frame_columns, goal_picture
-from manipkit.columns.pictures import frames
-from manipkit.core.errors import IntegrityError, UsageError
-from manipkit.core.json_files import write_json
-from manipkit.core.progress import Progress
 from manipkit.datasets.arrow import to_column
-from manipkit.datasets.folder import Stage
+from manipkit.datasets.folder import StagingArea
 from manipkit.datasets.lerobot import INFO_PATH
 from manipkit.datasets.lewm import schema
 from manipkit.datasets.lewm.frames import read_pngs
 from manipkit.datasets.lewm.h5 import Chunks, ChunkSpool, assemble_h5
-from manipkit.datasets.lewm.pd_replay import first_pd_error
 from manipkit.datasets.manifest import SHARD_EPISODES, Manifest, Recipe
 from manipkit.datasets.parts import join_parts, write_part
 from manipkit.datasets.png import deflate, encode_png
 from manipkit.datasets.video import Clip, Encoding, VideoWriter, read_packets
+from manipkit.files.json_files import write_json
+from manipkit.pusht.pd_replay import first_pd_error
+from manipkit.pusht.render.renderer import changes
+from manipkit.pusht.task import PushT
 from manipkit.recording.layouts.base import Entry, Layout, SizeSpec
 from manipkit.recording.layouts.lewm import description
 from manipkit.recording.layouts.lewm.narrative import narrate
-from manipkit.render.planar.renderer import changes
-from manipkit.tasks.pusht import PushT
+from manipkit.runtime.errors import IntegrityError, UsageError
+from manipkit.runtime.progress import Progress
+from manipkit.storage.columns.lewm import episode_row, feed, frame_columns, goal_picture
+from manipkit.storage.columns.pictures import frames
 from manipkit.world.episode import Episode, plan_rows
 from manipkit.world.task import Arrays, Task
 
@@ -90,7 +90,7 @@ class LeWMLayout(Layout):
         return (_read_encoded(root, index) for index in range(first, first + len(episodes)))
 
     def write_shard(
-        self, stage: Stage, root: Path, shard: int, entries: Iterable[Entry], recipe: Recipe
+        self, stage: StagingArea, root: Path, shard: int, entries: Iterable[Entry], recipe: Recipe
     ) -> dict[str, Any]:
         tables: dict[str, list[dict[str, Any]]] = {name: [] for name in schema.TABLE_SCHEMAS}
         with contextlib.ExitStack() as open_files:
@@ -114,7 +114,7 @@ class LeWMLayout(Layout):
             write_part(stage, name, shard, pa.Table.from_pylist(rows, schema.TABLE_SCHEMAS[name]))
         return {}
 
-    def describe(self, stage: Stage, root: Path, manifest: Manifest, progress: Progress) -> None:
+    def describe(self, stage: StagingArea, root: Path, manifest: Manifest, progress: Progress) -> None:
         for name in schema.TABLE_SCHEMAS:
             join_parts(root, name, manifest.shards, stage.path(schema.TABLE_PATH.format(table=name)))
         write_json(stage.path(INFO_PATH), description.info(manifest))
@@ -123,7 +123,7 @@ class LeWMLayout(Layout):
     def card(self, manifest: Manifest) -> tuple[str, str]:
         return description.CARD_HEADER, description.card_text(manifest)
 
-    def _write_episode(self, stage: Stage, writers: dict[str, pq.ParquetWriter], entry: Entry) -> None:
+    def _write_episode(self, stage: StagingArea, writers: dict[str, pq.ParquetWriter], entry: Entry) -> None:
         values = frame_columns(self.task, entry.episode, entry.index, entry.first_frame)
         _check_pd_law(entry, values)
         columns, length = {name: to_column(column) for name, column in values.items()}, len(entry.episode)

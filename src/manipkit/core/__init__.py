@@ -1,1 +1,0 @@
-"""Geometry, seeding, errors and the plumbing that every layer shares."""

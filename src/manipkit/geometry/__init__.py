@@ -1,0 +1,1 @@
+"""Rotations and poses in space, for NumPy and for kernels."""

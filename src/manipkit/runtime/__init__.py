@@ -1,0 +1,1 @@
+"""How work gets run: errors, kernels, threads, workers and seeds."""

@@ -1,0 +1,1 @@
+"""What stands around the robot: the arena, objects, their placement, and randomisation."""

@@ -1,0 +1,1 @@
+"""Descriptions of data: signals, settings, image sizes and records."""

@@ -1,0 +1,1 @@
+"""Episodes and their tasks, as datasets store them."""
