@@ -1,1 +1,1 @@
-"""Files as users name and share them: paths, JSON, and what must stay private."""
+"""Reads and writes the files that users name, and keeps private details out of the files that they share."""

@@ -10,38 +10,60 @@ from pathlib import Path
 
 from manipkit.runtime.errors import UsageError
 
-_OPENINGS = {".json": b"{", ".html": b"<!doctype html"}
+# How a report of each type begins.
+_REPORT_OPENINGS = {".json": b"{", ".html": b"<!doctype html"}
 # The folder is read-only or sticky, or the file is mounted on its own, as in a container.
 _CANNOT_BE_REPLACED = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY)
 
 
-def user_path(given: str | os.PathLike[str]) -> Path:
-    """Make a path absolute, because pyarrow and FFmpeg both read a relative `name:more` as a URL."""
-    if not os.fspath(given):
+def user_path(name: str | os.PathLike[str]) -> Path:
+    """Turn a path that the user gave into an absolute one, with `~` expanded.
+
+    It must be absolute because pyarrow and FFmpeg both read a relative `name:more` as a URL.
+
+    Raises:
+        UsageError: If the path is empty.
+    """
+    if not os.fspath(name):
         raise UsageError("A path is empty. Give the name of a file or folder.")
-    return Path(os.path.expanduser(given)).absolute()  # noqa: PTH111 (pathlib's raises on ~unknown)
+    return Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 (pathlib's raises on ~unknown)
 
 
 def refuse_inside(path: Path, dataset: Path) -> None:
-    """Refuse a place inside a dataset, even if it is a link that leads out, as all files in the Hub's cache are."""
-    if any(each.is_relative_to(dataset.resolve()) for each in (path.resolve(), path.parent.resolve())):
-        raise UsageError(f"{path} is the dataset itself, or lies inside it. Give a place elsewhere.")
+    """Check that writing to `path` cannot change the dataset in the folder `dataset`.
+
+    Raises:
+        UsageError: If the path is the dataset's folder, or lies inside it.
+    """
+    root = dataset.resolve()
+    leads_inside = path.resolve().is_relative_to(root)
+    # The path may be a link that leads out of the dataset, as all files in the Hub's cache are.
+    sits_inside = path.parent.resolve().is_relative_to(root)
+    if leads_inside or sits_inside:
+        raise UsageError(f"{path} is the dataset itself, or lies inside it. Give a path outside the dataset.")
 
 
-def output_file(given: str | os.PathLike[str], suffix: str = ".json") -> Path:
-    """Refuse now, and not after the work, a file that could not be written, or that is not an earlier report."""
-    path = user_path(given)
+def output_file(name: str | os.PathLike[str], suffix: str = ".json") -> Path:
+    """Check the file that a report will be written to, so that a wrong name fails before the work and not after it.
+
+    Args:
+        name: The path that the user gave.
+        suffix: The type of the report: `.json` or `.html`.
+
+    Returns:
+        The absolute path.
+
+    Raises:
+        UsageError: If the file could not be written, or if it exists and does not seem to be an earlier report.
+    """
+    path = user_path(name)
     if path.is_dir():
         raise UsageError(f"{path} is a folder. Give the name of a file to write.")
     if _descriptor_of(path) is not None:
         return path
-    if path.is_file() and path.suffix.lower() != suffix:
-        with path.open("rb") as file:
-            if not _OPENINGS[suffix].startswith(file.read(len(_OPENINGS[suffix])).lower()):
-                raise UsageError(f"{path} exists, and is not a report. Give a name that ends in {suffix}.")
-    nearest = next(each for each in (path, *path.parents) if each.exists())
-    if (nearest != path and not nearest.is_dir()) or not os.access(nearest, os.W_OK):
-        raise UsageError(f"Cannot write {path}, because {nearest} is read-only or is not a folder.")
+    if path.is_file() and not _looks_like_report(path, suffix):
+        raise UsageError(f"{path} exists, and is not a report. Give a name that ends in {suffix}.")
+    _check_writable(path)
     return path
 
 
@@ -58,7 +80,7 @@ def write_atomically(path: Path, content: bytes) -> None:
         with os.fdopen(descriptor, "wb", closefd=False) as stream:
             stream.write(content)
         return
-    if path.exists() and not path.is_file():
+    if path.exists() and not path.is_file():  # A named pipe or a device.
         path.write_bytes(content)
         return
 
@@ -67,10 +89,31 @@ def write_atomically(path: Path, content: bytes) -> None:
     try:
         _replace(target, content)
     except OSError as error:
-        if error.errno not in _CANNOT_BE_REPLACED or not target.is_file():
+        can_overwrite = error.errno in _CANNOT_BE_REPLACED and target.is_file()
+        if not can_overwrite:
             # The user has never heard of the temporary file that the error names.
             raise OSError(error.errno, error.strerror, str(path)) from None
         _overwrite(target, content)
+
+
+def _looks_like_report(path: Path, suffix: str) -> bool:
+    """Say whether a file has a report's suffix, begins as a report does, or is empty."""
+    if path.suffix.lower() == suffix:
+        return True
+    expected_opening = _REPORT_OPENINGS[suffix]
+    with path.open("rb") as file:
+        opening = file.read(len(expected_opening))
+    return expected_opening.startswith(opening.lower())
+
+
+def _check_writable(path: Path) -> None:
+    """Check that a file can be written, or can be created along with its missing folders."""
+    nearest_existing = next(candidate for candidate in (path, *path.parents) if candidate.exists())
+    is_under_a_file = nearest_existing != path and not nearest_existing.is_dir()
+    if is_under_a_file or not os.access(nearest_existing, os.W_OK):
+        raise UsageError(
+            f"Cannot write {path}, because {nearest_existing} is read-only or is not a folder. Give another path."
+        )
 
 
 def _descriptor_of(path: Path) -> int | None:
@@ -83,6 +126,7 @@ def _descriptor_of(path: Path) -> int | None:
 
 
 def _replace(target: Path, content: bytes) -> None:
+    """Write a temporary file beside the target, and rename it over the target once it is complete."""
     temporary = target.with_name(f".manipkit-{secrets.token_hex(8)}.tmp")
     try:
         with temporary.open("xb") as file:
@@ -103,6 +147,7 @@ def _copy_access(source: Path, destination: Path) -> None:
     status = source.stat()
     if sys.platform != "win32":
         with contextlib.suppress(OSError):
+            # The group goes first, since it can often be changed when the owner cannot.
             os.chown(destination, -1, status.st_gid)
             os.chown(destination, status.st_uid, -1)
     with contextlib.suppress(OSError):

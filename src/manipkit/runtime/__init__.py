@@ -1,1 +1,1 @@
-"""How work gets run: errors, kernels, threads, workers and seeds."""
+"""The machinery that every layer relies on: errors, compiled kernels, threads, worker processes and seeds."""

@@ -1,4 +1,4 @@
-"""`itertools.batched`, which Python 3.11 lacks."""
+"""A stand-in for `itertools.batched`, which Python 3.11 lacks."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -8,6 +8,7 @@ T = TypeVar("T")
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    items = iter(items)
-    while batch := list(itertools.islice(items, size)):
+    """Yield the items in lists of `size`. The last list may be shorter."""
+    remaining = iter(items)
+    while batch := list(itertools.islice(remaining, size)):
         yield batch

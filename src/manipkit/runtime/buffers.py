@@ -1,7 +1,7 @@
-"""Large arrays whose memory is used again once nothing refers to them.
+"""Allocates large arrays cheaply, by reusing the memory of arrays that nothing refers to any more.
 
-The system hands out fresh pages one fault at a time, and zeroes them. For a batch of pictures that
-can take longer than drawing it.
+The operating system hands out fresh memory one page fault at a time, and zeroes each page. For a batch of images,
+that can take longer than rendering the batch.
 """
 
 import collections
@@ -12,46 +12,56 @@ from typing import Any
 
 import numpy as np
 
-_SMALLEST_BYTES = 1 << 17
-_MOST_IDLE = 12
+_MIN_POOLED_BYTES = 1 << 17  # 128 KiB
+_MAX_IDLE_BLOCKS = 12
+_CACHE_LINE_BYTES = 64
+_JUST_UNDER_32_MIB = 31 << 20
 
-_idle = collections.deque[np.ndarray](maxlen=_MOST_IDLE)
+_idle_blocks = collections.deque[np.ndarray](maxlen=_MAX_IDLE_BLOCKS)
 
 
 def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """As `np.empty`."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size < _SMALLEST_BYTES:
+    """Return an uninitialised array, as `np.empty` does, in reused memory if the array is large."""
+    num_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    if num_bytes < _MIN_POOLED_BYTES:
         return np.empty(shape, dtype)
-    # Every view of `owner` refers to it, and not to `memory`, because a memoryview stands between the two.
-    owner = np.frombuffer((memory := _take(size)).data, dtype)
-    weakref.finalize(owner, _idle.append, memory).atexit = False
+
+    block = _take_block(num_bytes)
+    # A memoryview stands between `owner` and `block`, so NumPy makes every view refer to `owner`. That way `owner`
+    # lives exactly as long as the memory is in use.
+    owner = np.frombuffer(block.data, dtype)
+    release = weakref.finalize(owner, _idle_blocks.append, block)
+    release.atexit = False
     return owner.reshape(shape)
 
 
 def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Zeros that start on a cache line, or every vector would straddle two."""
-    memory = np.zeros(math.prod(shape) * dtype.itemsize + 64, np.uint8)
-    return memory[-memory.ctypes.data % 64 :][: len(memory) - 64].view(dtype).reshape(shape)
+    """Return an array of zeros that starts on a cache line, so that no SIMD vector straddles two lines."""
+    num_bytes = math.prod(shape) * dtype.itemsize
+    block = np.zeros(num_bytes + _CACHE_LINE_BYTES, np.uint8)
+    offset = -block.ctypes.data % _CACHE_LINE_BYTES
+    return block[offset : offset + num_bytes].view(dtype).reshape(shape)
 
 
-@functools.cache  # Once is enough, and a fork inherits the effect.
+@functools.cache  # One call is enough, and a forked process inherits the effect.
 def keep_freed_memory() -> None:
-    """Stops glibc from giving an encoder's buffers back to the system after every episode.
+    """Stop glibc from returning a video encoder's buffers to the operating system after every episode.
 
-    It keeps twice the largest block that it has seen freed, for blocks under 32 MiB. This one is never touched.
+    glibc holds on to twice the size of the largest block that it has seen freed, counting only blocks under 32 MiB.
+    This allocates and frees such a block. Its pages are never touched, so it uses no real memory.
     """
-    np.empty(31 << 20, np.uint8)
+    np.empty(_JUST_UNDER_32_MIB, np.uint8)
 
 
-def _take(size: int) -> np.ndarray:
-    """Each pop is atomic, so no two threads get the same memory."""
-    for _ in range(len(_idle)):
+def _take_block(num_bytes: int) -> np.ndarray:
+    """Take an idle block of exactly this size, or allocate one if there is none."""
+    # No lock is needed: each pop is atomic, so two threads never get the same block.
+    for _ in range(len(_idle_blocks)):
         try:
-            memory = _idle.pop()
+            block = _idle_blocks.pop()
         except IndexError:
             break
-        if len(memory) == size:
-            return memory
-        _idle.appendleft(memory)
-    return np.empty(size, np.uint8)
+        if len(block) == num_bytes:
+            return block
+        _idle_blocks.appendleft(block)
+    return np.empty(num_bytes, np.uint8)

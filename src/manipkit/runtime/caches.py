@@ -1,4 +1,4 @@
-"""Where compiled kernels are kept between runs. No run may depend on being able to keep them."""
+"""Chooses the folders in which compiled kernels are cached. Every run must also work with no cache at all."""
 
 import contextlib
 import os
@@ -11,9 +11,9 @@ import platformdirs
 
 
 def cache_folders() -> Iterator[Path]:
-    """Yield the folder that the user expects, and then a temporary one for when that cannot be written.
+    """Yield the user's cache folder, and then a temporary folder to fall back on.
 
-    The first may be missing or read-only. The second is made only if the caller goes on to ask for it.
+    The user's folder may be missing or read-only. The temporary folder is created only if the caller asks for it.
     """
     # platformdirs raises for a user who has no home, as is common in containers.
     with contextlib.suppress(RuntimeError):
@@ -23,7 +23,7 @@ def cache_folders() -> Iterator[Path]:
 
 
 def find_room_for_warp() -> None:
-    """Point Warp's kernel cache at a temporary folder if the home cannot be written, as Warp would fail to start."""
+    """Point Warp's kernel cache at a temporary folder if the usual one is read-only, since Warp could not start."""
     if "WARP_CACHE_PATH" in os.environ:
         return
     try:
@@ -40,6 +40,8 @@ def _private_temporary_folder() -> Path:
     folder.mkdir(mode=0o700, exist_ok=True)
     # Kernels are machine code, so a folder that another user could have filled is never read.
     status = folder.lstat()
-    if status.st_uid != os.getuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+    belongs_to_another_user = status.st_uid != os.getuid()
+    others_can_write = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    if belongs_to_another_user or others_can_write:
         raise PermissionError(f"Other users can write to {folder}.")
     return folder

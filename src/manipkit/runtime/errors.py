@@ -1,34 +1,57 @@
-"""The errors that manipkit raises on purpose."""
+"""The errors that manipkit raises on purpose, and helpers that word the common ones."""
 
 import difflib
 from collections.abc import Iterable
 
 
 class ManipkitError(Exception):
-    """A failure whose message names the cause and the mend. The command line prints it bare."""
+    """A failure whose message gives the cause and the fix. The command line prints it without a traceback."""
 
 
 class UsageError(ManipkitError, ValueError):
-    """A wrong call or unusable input."""
+    """The call is wrong, or its input cannot be used."""
 
 
 class MissingFileError(UsageError):
-    """A file that a dataset or a checkpoint carries is missing or changed."""
+    """A file that belongs to a dataset or a checkpoint is missing or has been changed."""
 
 
 class IntegrityError(ManipkitError):
-    """Data that fails a check against the physics."""
+    """The data has failed a check, such as a replay against the physics, and the work cannot go on."""
 
 
-def unknown(kind: str, name: object, valid: Iterable[str]) -> UsageError:
-    """The error for a name that is not among `valid`, with the nearest one suggested."""
-    names = list(valid)
-    close = difflib.get_close_matches(str(name), names, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
-    choices = f"Choose from: {', '.join(names)}." if names else "There are none."
-    return UsageError(f"Unknown {kind} {name!r}.{hint} {choices}")
+def unknown(noun: str, name: object, valid: Iterable[str]) -> UsageError:
+    """Return an error for a name that is not valid. Its message lists the valid names and suggests the closest.
+
+    Args:
+        noun: What the name should have named, such as `camera`.
+        name: The name that the user gave.
+        valid: The names that would have been accepted.
+    """
+    valid_names = list(valid)
+    sentences = [f"Unknown {noun} {name!r}."]
+    close_matches = difflib.get_close_matches(str(name), valid_names, n=1)
+    if close_matches:
+        sentences.append(f"Did you mean {close_matches[0]!r}?")
+    if valid_names:
+        sentences.append(f"Choose from: {', '.join(valid_names)}.")
+    else:
+        sentences.append("There are none.")
+    return UsageError(" ".join(sentences))
 
 
 def check_count(name: str, value: int, least: int, most: int) -> None:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:
+    """Check that an argument is a whole number within a range. NumPy's integers count as whole, and bools do not.
+
+    Args:
+        name: The argument's name, for the message.
+        value: The value that the user gave.
+        least: The lowest value allowed.
+        most: The highest value allowed.
+
+    Raises:
+        UsageError: If the value is not a whole number, or is out of range.
+    """
+    is_integer = hasattr(value, "__index__") and not isinstance(value, bool)
+    if not is_integer or not least <= value <= most:
         raise UsageError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")

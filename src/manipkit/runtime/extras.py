@@ -1,4 +1,4 @@
-"""The optional dependencies."""
+"""Checks that optional dependencies are installed, and tells the user how to install those that are not."""
 
 import contextlib
 import functools
@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 from manipkit.runtime.errors import UsageError
 
-_OLDEST_MUJOCO = (4, 2)
+_MIN_MUJOCO_VERSION = (4, 2)
 
 
 class MissingExtraError(UsageError):
@@ -17,48 +17,70 @@ class MissingExtraError(UsageError):
 
 
 def require(extra: str, purpose: str, *modules: str) -> None:
-    """Refuse `purpose`, with the line that installs `extra`, unless all of `modules` are installed."""
+    """Check that the modules of an extra are installed, without importing them.
+
+    Args:
+        extra: The extra of manipkit that installs the modules, such as `train`.
+        purpose: What needs the modules, as the subject of a sentence, such as `Training`.
+        *modules: The names by which the modules are imported.
+
+    Raises:
+        MissingExtraError: If a module is missing. The message gives the command that installs it.
+    """
     missing = [name for name in modules if find_spec(name) is None]
     if missing:
-        raise MissingExtraError(f"{purpose} needs {', '.join(missing)}. {_install_line(extra)}")
+        raise MissingExtraError(f"{purpose} needs {', '.join(missing)}. {_how_to_install(extra)}")
 
 
 def require_mujoco(purpose: str) -> None:
-    """Refuse `purpose`, with the line that installs the arm extra, unless a recent MuJoCo can be imported."""
-    needs = f"{purpose} needs MuJoCo {'.'.join(map(str, _OLDEST_MUJOCO))} or newer"
+    """Import MuJoCo, after checking that it is recent enough for the arm tasks.
+
+    Args:
+        purpose: What needs MuJoCo, as the subject of a sentence.
+
+    Raises:
+        MissingExtraError: If MuJoCo is missing, too old or broken.
+    """
+    major, minor = _MIN_MUJOCO_VERSION
+    requirement = f"{purpose} needs MuJoCo {major}.{minor} or newer"
     if mujoco_version() is None:
-        raise MissingExtraError(f"{needs}. {_install_line('arm')}")
+        raise MissingExtraError(f"{requirement}. {_how_to_install('arm')}")
     if not has_recent_mujoco():
         raise MissingExtraError(
-            f"{needs}, and this environment has {mujoco_version()}. If another package needs that one, use a new "
-            f"environment. {_install_line('arm')}"
+            f"{requirement}, and this environment has {mujoco_version()}. If another package needs that version, use a "
+            f"new environment. {_how_to_install('arm')}"
         )
+
     try:
         importlib.import_module("mujoco")
     except ImportError as error:
-        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):  # An extension module wraps it.
+        # An extension module turns a Ctrl-C during its import into an ImportError.
+        cause = error.__cause__ or error.__context__
+        if isinstance(cause, KeyboardInterrupt):
             raise KeyboardInterrupt from None
-        # An upgrade from MuJoCo 3 can delete files of the new one, and MuJoCo's message says how to restore them.
-        raise MissingExtraError(f"{needs}, and the installed one cannot be imported: {error}") from None
+        # An upgrade from MuJoCo 3 can delete files of the new version, and MuJoCo's message says how to restore them.
+        raise MissingExtraError(f"{requirement}, and the installed one cannot be imported: {error}") from None
 
 
 def has_recent_mujoco() -> bool:
     """Say whether a MuJoCo that arm tasks can use is installed, without importing it."""
-    numbers = re.findall(r"\d+", mujoco_version() or "")
-    return tuple(map(int, numbers)) >= _OLDEST_MUJOCO
+    version = mujoco_version()
+    if version is None:
+        return False
+    numbers = tuple(int(digits) for digits in re.findall(r"\d+", version))
+    return numbers >= _MIN_MUJOCO_VERSION
 
 
 @functools.cache
 def mujoco_version() -> str | None:
-    """Return the version of the installed MuJoCo, or None.
-
-    MuJoCo 3 is the one distribution `mujoco`. Now the bindings are in `mujoco-core`, which may be installed alone.
-    """
+    """Return the version of the installed MuJoCo, or None if there is none."""
+    # MuJoCo 3 is the single distribution `mujoco`. MuJoCo 4 keeps its bindings in `mujoco-core`, which may be
+    # installed alone.
     for distribution in ("mujoco", "mujoco-core"):
         with contextlib.suppress(metadata.PackageNotFoundError):
             return metadata.version(distribution)
     return None
 
 
-def _install_line(extra: str) -> str:
+def _how_to_install(extra: str) -> str:
     return f'In a clone of manipkit, run: pip install ".[{extra}]"'

@@ -1,4 +1,8 @@
-"""What a check found, gathered so that one cause gives one finding."""
+"""Collects what the checks of a dataset or an env find, and turns it into a report.
+
+A *fault* is one occurrence of a problem, such as a NaN in one frame. A *finding* groups the faults that have the same
+code and feature, so that one cause is reported once, with a count and a few examples.
+"""
 
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,12 +12,23 @@ from typing import Any, Literal, NamedTuple, get_args
 from manipkit.runtime.errors import UsageError
 
 Severity = Literal["error", "warning", "note"]
+"""How serious a finding is, from the most serious to the least."""
 
 EXAMPLES = 5
-_LONGEST_TEXT = 300
+"""How many of its faults a finding keeps as examples."""
+
+_MAX_VALUE_LENGTH = 300
 
 
 class Code(NamedTuple):
+    """What a report says about every finding with a certain code.
+
+    Attributes:
+        severity: How serious the problem is.
+        meaning: A sentence that says what is wrong.
+        mend: A sentence that says how to fix it.
+    """
+
     severity: Severity
     meaning: str
     mend: str
@@ -21,7 +36,19 @@ class Code(NamedTuple):
 
 @dataclass
 class Fault(Exception):  # noqa: N818
-    """One sighting. It is raised where it stops the work, and otherwise added to `Findings`."""
+    """One occurrence of a problem. A check raises it if the check cannot go on, and otherwise adds it to `Findings`.
+
+    Attributes:
+        code: The code of the problem, as `docs/findings.md` lists them.
+        found: What the check found, as a value or a phrase.
+        expected: What the check expected in its place.
+        file: The file that holds the fault.
+        episode: The index of the episode that holds the fault.
+        frame: The index of the frame that holds the fault.
+        feature: The name of the column, camera or observation that is affected.
+        count: How many occurrences this fault stands for.
+        episodes: The indices of all affected episodes, if there are more than `episode`.
+    """
 
     code: str
     found: object
@@ -32,21 +59,49 @@ class Fault(Exception):  # noqa: N818
     feature: str | None = None
     count: int = 1
     episodes: Iterable[int] = ()
-    """All that it touches, if there are more than `episode`."""
 
     def __str__(self) -> str:
-        parts = {"": self.feature, "episode ": self.episode, "frame ": self.frame, "in ": self.file}
-        place = ", ".join(f"{label}{_text(value)}" for label, value in parts.items() if value is not None)
-        return f"Found {_text(self.found)}, expected {_text(self.expected)}{f' ({place})' if place else ''}."
+        sentence = f"Found {_format_value(self.found)}, expected {_format_value(self.expected)}"
+        location = self._describe_location()
+        if location:
+            return f"{sentence} ({location})."
+        return f"{sentence}."
 
     def example(self) -> dict[str, Any]:
-        episode, frame = (None if number is None else int(number) for number in (self.episode, self.frame))
-        place = {"file": self.file, "episode": episode, "frame": frame, "feature": self.feature}
-        return place | {"found": _text(self.found), "expected": _text(self.expected)}
+        """Return the fault as plain JSON data, for the `examples` of a report."""
+        return {
+            "file": self.file,
+            "episode": _int_or_none(self.episode),
+            "frame": _int_or_none(self.frame),
+            "feature": self.feature,
+            "found": _format_value(self.found),
+            "expected": _format_value(self.expected),
+        }
+
+    def _describe_location(self) -> str:
+        parts = []
+        if self.feature is not None:
+            parts.append(_format_value(self.feature))
+        if self.episode is not None:
+            parts.append(f"episode {_format_value(self.episode)}")
+        if self.frame is not None:
+            parts.append(f"frame {_format_value(self.frame)}")
+        if self.file is not None:
+            parts.append(f"in {_format_value(self.file)}")
+        return ", ".join(parts)
 
 
 @dataclass
 class Finding:
+    """All the faults that have one code and one feature.
+
+    Attributes:
+        code: The code that the faults share.
+        examples: The first few faults.
+        count: How many occurrences there are in all.
+        episodes: The indices of all affected episodes.
+    """
+
     code: str
     examples: list[Fault] = field(default_factory=list)
     count: int = 0
@@ -54,61 +109,89 @@ class Finding:
 
 
 class Findings:
-    """Faults with the same code and feature make one finding. It also notes what was checked, and what was not."""
+    """Groups faults into findings, and records which checks ran. Iterating over it yields the findings.
+
+    Attributes:
+        checked: The names of the checks that ran.
+        skipped: The reason why each of the other checks did not run, by the check's name.
+        established: Further keys of the report, for what a check has to say besides its faults.
+    """
 
     def __init__(self, codes: Mapping[str, Code]) -> None:
         self._codes = codes
-        self._found: dict[tuple[str, str | None], Finding] = {}
+        self._by_code_and_feature: dict[tuple[str, str | None], Finding] = {}
         self.checked: list[str] = []
         self.skipped: dict[str, str] = {}
         self.established: dict[str, Any] = {}
-        """What a check has to say beside its faults, as further keys of the report."""
 
-    def add(self, code: str, found: object, expected: object, **place: Any) -> None:
-        self.take(Fault(code, found, expected, **place))
+    def __iter__(self) -> Iterator[Finding]:
+        return iter(self._by_code_and_feature.values())
+
+    def add(self, code: str, found: object, expected: object, **location: Any) -> None:
+        """Make a fault from the fields of `Fault`, and add it."""
+        self.take(Fault(code, found, expected, **location))
 
     def take(self, fault: Fault) -> None:
-        finding = self._found.setdefault((fault.code, fault.feature), Finding(fault.code))
+        """Add a fault to the finding with its code and feature, unless it repeats one of that finding's examples."""
+        finding = self._by_code_and_feature.setdefault((fault.code, fault.feature), Finding(fault.code))
         # Several checks may come upon the same damaged file.
-        if any(fault.example() == seen.example() for seen in finding.examples):
+        if any(fault.example() == earlier.example() for earlier in finding.examples):
             return
-        finding.examples += [fault][: EXAMPLES - len(finding.examples)]
+
+        if len(finding.examples) < EXAMPLES:
+            finding.examples.append(fault)
         finding.count += int(fault.count)
-        finding.episodes.update(map(int, fault.episodes), [] if fault.episode is None else [int(fault.episode)])
+        finding.episodes.update(map(int, fault.episodes))
+        if fault.episode is not None:
+            finding.episodes.add(int(fault.episode))
 
     @contextlib.contextmanager
-    def catching(self, **place: Any) -> Iterator[None]:
-        """A fault raised in the block ends it, and is added."""
+    def catching(self, **location: Any) -> Iterator[None]:
+        """Catch a `Fault` that the block raises, and add it.
+
+        Args:
+            **location: Fields to set on the fault, such as `file` or `feature`.
+        """
         try:
             yield
         except Fault as fault:
-            vars(fault).update(place)
+            for name, value in location.items():
+                setattr(fault, name, value)
             self.take(fault)
 
-    def __iter__(self) -> Iterator[Finding]:
-        return iter(self._found.values())
-
     def has(self, *codes: str, feature: str | None = None) -> bool:
-        return any(code in codes and feature in (None, name) for code, name in self._found)
+        """Say whether there is a finding with one of `codes`. If `feature` is given, the finding must be about it."""
+        for found_code, found_feature in self._by_code_and_feature:
+            if found_code in codes and (feature is None or feature == found_feature):
+                return True
+        return False
 
     def report(self, strict: bool = False) -> dict[str, Any]:
-        rows = sorted(map(self._row, self), key=lambda row: get_args(Severity).index(row["severity"]))
-        failing = ("error", "warning") if strict else ("error",)
+        """Return the report as plain JSON data, with the most serious findings first.
+
+        Args:
+            strict: Whether a warning makes the report's `ok` false, as an error always does.
+        """
+        rows = [self._report_row(finding) for finding in self]
+        severities = get_args(Severity)
+        rows.sort(key=lambda row: severities.index(row["severity"]))
+        failing_severities = ("error", "warning") if strict else ("error",)
         return {
-            "ok": not any(row["severity"] in failing for row in rows),
+            "ok": not any(row["severity"] in failing_severities for row in rows),
             "findings": rows,
             "checked": self.checked,
             "skipped": [{"check": check, "reason": reason} for check, reason in self.skipped.items()],
             **self.established,
         }
 
-    def _row(self, finding: Finding) -> dict[str, Any]:
-        code, first = self._codes[finding.code], finding.examples[0]
+    def _report_row(self, finding: Finding) -> dict[str, Any]:
+        code = self._codes[finding.code]
+        first_fault = finding.examples[0]
         return {
             "code": finding.code,
             "severity": code.severity,
-            "message": f"{code.meaning} {first}",
-            **first.example(),
+            "message": f"{code.meaning} {first_fault}",
+            **first_fault.example(),
             "mend": code.mend,
             "count": finding.count,
             "examples": [fault.example() for fault in finding.examples],
@@ -116,20 +199,33 @@ class Findings:
 
 
 class Refusal(Findings):
-    """For those who need a dataset whole: the first fault is an error."""
+    """Stands in for `Findings` where a dataset must be sound: the first fault raises a `UsageError`.
+
+    Args:
+        subject: What is being read, such as a dataset's path. The error's message names it.
+    """
 
     def __init__(self, subject: object) -> None:
         super().__init__({})
         self._subject = subject
 
     def take(self, fault: Fault) -> None:
+        """Raise the fault as a `UsageError`."""
         raise unreadable(self._subject, fault) from None
 
 
 def unreadable(subject: object, fault: Fault) -> UsageError:
-    return UsageError(f"Cannot read {subject}. {fault} `manipkit validate` tells more.")
+    """Return an error which says that `subject`, such as a dataset's path, cannot be read because of `fault`."""
+    return UsageError(f"Cannot read {subject}. {fault} Run `manipkit validate` for the details.")
 
 
-def _text(value: object) -> str:
+def _format_value(value: object) -> str:
     text = f"{value:.7g}" if isinstance(value, float) else str(value)
-    return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}..."
+    if len(text) > _MAX_VALUE_LENGTH:
+        return f"{text[:_MAX_VALUE_LENGTH]}..."
+    return text
+
+
+def _int_or_none(number: int | None) -> int | None:
+    """Convert a NumPy integer, which JSON cannot hold, to a plain one."""
+    return None if number is None else int(number)

@@ -7,7 +7,11 @@ from collections.abc import Iterator
 
 
 class Interrupts:
-    """Knows whether Ctrl-C was pressed, and whether it may stop the code that is running."""
+    """Tracks whether Ctrl-C was pressed, and whether it may stop the code that is running.
+
+    Attributes:
+        was_pressed: Whether Ctrl-C has been pressed at least once.
+    """
 
     def __init__(self) -> None:
         self.was_pressed = False
@@ -15,7 +19,7 @@ class Interrupts:
 
     @contextlib.contextmanager
     def allowed(self) -> Iterator[None]:
-        """Let Ctrl-C stop this block, also one that was pressed before it."""
+        """Let Ctrl-C stop this block. If Ctrl-C was pressed earlier, the block stops before it starts."""
         self._is_allowed = True
         try:
             if self.was_pressed:
@@ -25,20 +29,29 @@ class Interrupts:
             self._is_allowed = False
 
     def handle(self, *signal_and_frame: object) -> None:
-        is_second = self.was_pressed
+        """Handle SIGINT: raise `KeyboardInterrupt` inside `allowed` or on a second press, and otherwise remember it."""
+        is_second_press = self.was_pressed
         self.was_pressed = True
-        if self._is_allowed or is_second:
+        if self._is_allowed or is_second_press:
             raise KeyboardInterrupt
 
 
 @contextlib.contextmanager
 def deferred_interrupts() -> Iterator[Interrupts]:
-    """Raise a Ctrl-C at the end of the block. A program that handles the signal itself is left alone."""
+    """Hold Ctrl-C back during the block, and raise `KeyboardInterrupt` at its end if Ctrl-C was pressed.
+
+    This does nothing outside the main thread, or in a program that has its own handler for SIGINT.
+
+    Yields:
+        An object whose `allowed` method marks the parts of the block that are safe to interrupt.
+    """
     interrupts = Interrupts()
     is_main_thread = threading.current_thread() is threading.main_thread()
-    if not is_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+    has_default_handler = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if not (is_main_thread and has_default_handler):
         yield interrupts
         return
+
     signal.signal(signal.SIGINT, interrupts.handle)
     try:
         yield interrupts

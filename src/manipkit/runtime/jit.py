@@ -1,158 +1,108 @@
-"""How kernels are compiled and cached. Nothing else configures numba."""
+"""The decorators that compile functions with numba. Nothing else in manipkit configures numba.
 
-import ast
-import contextlib
-import functools
-import hashlib
-import pickle
+| Decorator | Use it for |
+|---|---|
+| `kernel` | An entry point that Python calls |
+| `inline` | A small helper of kernels |
+| `vectorised` | A small helper in a SIMD loop, whose last bits do not matter |
+| `subroutine` | A helper that is too large to repeat wherever it is called |
+
+Compiled code cannot allocate, so the caller passes in the outputs and any scratch arrays.
+"""
+
 import sys
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
-from numba.core import cgutils, event, serialize
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
+from numba.core import cgutils, event
 from numba.extending import intrinsic, register_jitable
 
-from manipkit.runtime.caches import cache_folders
+from manipkit.runtime.kernel_cache import KernelCache
 
 Record = Any
 """One row of a structured array, whose fields a kernel reads as attributes."""
-F = TypeVar("F", bound=Callable[..., Any])
 
-_SOURCE_ROOT = Path(__file__).parents[2]
-_CHECKSUM_BYTES = hashlib.sha256().digest_size
+F = TypeVar("F", bound=Callable[..., Any])
 
 # `_nrt=False` is private, but it is the only switch for the atomic reference counts that numba
 # otherwise puts around every array that a loop hands on. It also forbids allocation.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 
+# LLVM may fuse a multiply and an add, multiply by a reciprocal, ignore the sign of zero, and approximate functions.
+_FASTMATH_FLAGS = {"contract", "arcp", "nsz", "afn"}
+
 
 def kernel(function: F) -> F:
-    """Compile an entry point: cached on disk, free of the GIL, and unable to allocate."""
+    """Compile an entry point, which is cached on disk and releases the GIL while it runs."""
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    dispatcher._cache = _KernelCache(function)
+    dispatcher._cache = KernelCache(function)
     return cast(F, dispatcher)
 
 
 def inline(function: F) -> F:
-    """A small function that kernels inline. It remains an ordinary Python function too."""
-    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+    """Let kernels call a small function, and inline it there. Python code can still call it, uncompiled."""
+    decorate = register_jitable(forceinline=True, **_OPTIONS)
+    return cast(F, decorate(function))
 
 
 def vectorised(function: F) -> F:
-    """Like `inline`, where speed matters more than the last bit. NaN and infinity keep their meaning."""
-    return cast(
-        F, register_jitable(forceinline=True, fastmath={"contract", "arcp", "nsz", "afn"}, **_OPTIONS)(function)
-    )
+    """Inline a function into kernels, and let LLVM trade its last bits for speed. NaN and infinity still work."""
+    decorate = register_jitable(forceinline=True, fastmath=_FASTMATH_FLAGS, **_OPTIONS)
+    return cast(F, decorate(function))
+
+
+def subroutine(function: F) -> F:
+    """Let kernels call a function without forcing it inline. Python code can still call it, uncompiled."""
+    decorate = register_jitable(**_OPTIONS)
+    return cast(F, decorate(function))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def copy_bytes(context: Any, destination: Any, source: Any, count: Any) -> Any:
-    """`memcpy` between contiguous arrays. A loop would test on every call whether they overlap."""
+def copy_bytes(typing_context: Any, destination: Any, source: Any, count: Any) -> Any:
+    """Copy `count` bytes between two contiguous arrays that do not overlap, with `memcpy`.
+
+    A kernel calls it as `copy_bytes(destination, source, count)`. A plain loop is slower, because it tests on every
+    call whether the arrays overlap.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        to, origin = (
-            context.make_array(kind)(context, builder, value).data
-            for kind, value in zip(signature.args, arguments[:2], strict=False)
-        )
-        cgutils.raw_memcpy(builder, to, origin, arguments[2], 1)
+        destination_type, source_type, _ = signature.args
+        destination_value, source_value, count_value = arguments
+        destination_array = context.make_array(destination_type)(context, builder, destination_value)
+        source_array = context.make_array(source_type)(context, builder, source_value)
+        cgutils.raw_memcpy(builder, destination_array.data, source_array.data, count_value, itemsize=1)
 
     return numba.void(destination, source, numba.intp), emit
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def widest(context: Any, count: Any) -> Any:
-    """Returns `count`, and has the caller's loops use 512-bit vectors where there are any.
+def widest(typing_context: Any, count: Any) -> Any:
+    """Return `count` unchanged, and make the calling function's loops use 512-bit vectors if the CPU has them.
 
-    On Intel, LLVM would stop at 256 bits. llvmlite's own `add` takes only the attributes that it knows.
+    A kernel calls it in a loop's header, as `range(widest(count))`. Without it, LLVM stops at 256 bits on Intel CPUs.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        # llvmlite's own `add` accepts only the attributes that it knows.
         set.add(builder.function.attributes, '"prefer-vector-width"="512"')
-        return arguments[0]
+        (count_value,) = arguments
+        return count_value
 
     return numba.intp(numba.intp), emit
 
 
-def subroutine(function: F) -> F:
-    """Like `inline`, for a function too large to repeat at every call."""
-    return cast(F, register_jitable(**_OPTIONS)(function))
-
-
-class _KernelCache(NullCache):  # type: ignore[misc]
-    """Keeps each compiled signature of a kernel in one file, behind a checksum.
-
-    numba's own cache runs whatever a damaged file holds, fails the call when it cannot write, and does not notice a
-    change to the files that a kernel inlines from. With this one, each of those costs only a compilation.
-    """
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._name = f"{function.__module__}.{function.__name__}"
-        # The source is read now, since it may be edited between the import and the first call.
-        self._source_digest = _source_digest(function.__module__)
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Return the compiled kernel, or None to have numba compile it."""
-        context.refresh()
-        for path in self._paths(signature, context.codegen()):
-            try:
-                content = path.read_bytes()
-            except OSError:
-                continue
-            pickled = content[_CHECKSUM_BYTES:]
-            if hashlib.sha256(pickled).digest() == content[:_CHECKSUM_BYTES]:
-                return CompileResult._rebuild(context, *pickle.loads(pickled))
-        return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        """Write the compiled kernel to the first folder that takes it, if any does."""
-        if compiled.library.has_dynamic_globals:  # It holds addresses that only this process can use.
-            return
-        pickled = serialize.dumps(compiled._reduce())
-        for path in self._paths(signature, compiled.codegen):
-            with contextlib.suppress(OSError):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(hashlib.sha256(pickled).digest() + pickled)
-                return
-
-    def _paths(self, signature: Any, codegen: Any) -> Iterator[Path]:
-        if not self._source_digest:  # Without the source, a stale kernel could not be told from a fresh one.
-            return
-        processor = codegen.magic_tuple()
-        libraries = (sys.implementation.cache_tag, numba.__version__, np.__version__)
-        key = repr((self._source_digest, signature, processor, libraries))
-        file_name = f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
-        for folder in cache_folders():
-            yield folder / "kernels" / file_name
-
-
-@functools.cache
-def _source_digest(module: str) -> str:
-    """A hash of a module's source and of all the manipkit modules that it imports."""
-    path = _SOURCE_ROOT.joinpath(*module.split(".")).with_suffix(".py")
-    if not path.is_file():
-        return ""
-    source = path.read_bytes()
-    digest = hashlib.sha256(source)
-    for node in ast.parse(source).body:
-        if isinstance(node, ast.ImportFrom) and node.module and node.module.startswith("manipkit"):
-            for imported in (node.module, *(f"{node.module}.{alias.name}" for alias in node.names)):
-                digest.update(_source_digest(imported).encode())
-    return digest.hexdigest()[:16]
-
-
 class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """Explains the pause, once. Loading from the cache raises no such event."""
+    """Tells the user, once, that the pause is due to compilation. Loading from the cache raises no such event."""
 
-    told = False
+    has_printed = False
 
     def on_start(self, compilation: Any) -> None:
-        if not self.told and compilation.data["dispatcher"].py_func.__module__.startswith("manipkit."):
-            self.told = True
+        if self.has_printed:
+            return
+        function = compilation.data["dispatcher"].py_func
+        if function.__module__.startswith("manipkit."):
+            self.has_printed = True
             print("manipkit: compiling kernels for this machine (first use only)...", file=sys.stderr)
 
     def on_end(self, compilation: Any) -> None:

@@ -1,13 +1,13 @@
-"""How long-running functions report, without knowing of any terminal."""
+"""The callback through which long-running functions report their progress, with no knowledge of a terminal."""
 
 from collections.abc import Callable
 
 Progress = Callable[[str, int, int], None]
-"""Called with what is being done, how much of it is done, and how much there is.
+"""A function that is called as `progress(activity, done, total)`, such as `progress("Recording", 17, 100)`.
 
-A remark that changes as the work goes on follows the activity after a colon.
+The activity may end in a colon and a remark that changes as the work goes on, as in `PPO: 80% solved`.
 """
 
 
 def silent(activity: str, done: int, total: int) -> None:
-    pass
+    """Ignore a report of progress. This is the default `Progress`."""

@@ -15,58 +15,76 @@ import numpy as np
 
 from manipkit.runtime.errors import UsageError
 
-_threaded = ContextVar("threaded", default=True)
+_threads_allowed = ContextVar("threads_allowed", default=True)
 
 
 def usable_cores() -> int:
-    """The cores that this process may run on, or MANIPKIT_THREADS if that is set."""
-    if chosen := os.environ.get("MANIPKIT_THREADS"):
-        if not chosen.isdecimal() or int(chosen) < 1:
-            raise UsageError(f"MANIPKIT_THREADS must be a whole number from 1, not {chosen!r}.")
-        return int(chosen)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Return the number of cores that this process may run on, or the value of MANIPKIT_THREADS if that is set.
+
+    Raises:
+        UsageError: If MANIPKIT_THREADS is not a positive whole number.
+    """
+    requested = os.environ.get("MANIPKIT_THREADS")
+    if requested:
+        if not requested.isdecimal() or int(requested) < 1:
+            raise UsageError(f"MANIPKIT_THREADS must be a whole number from 1, not {requested!r}.")
+        return int(requested)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def thread_count() -> int:
-    """How many threads a batch may use here."""
-    return usable_cores() if _threaded.get() else 1
+    """Return how many threads a batch may use: one inside `single_threaded`, and otherwise one for each core."""
+    return usable_cores() if _threads_allowed.get() else 1
 
 
 @contextlib.contextmanager
 def single_threaded() -> Iterator[None]:
-    """For callers that already keep every core busy."""
-    token = _threaded.set(False)
+    """Run every batch in the block on the calling thread. This is for callers that already keep every core busy."""
+    token = _threads_allowed.set(False)
     try:
         yield
     finally:
-        _threaded.reset(token)
+        _threads_allowed.reset(token)
 
 
 def map_rows(kernel: Callable[..., None], *arrays: np.ndarray, grain: int) -> None:
-    """Call `kernel(*arrays)`, cut along the first axis into parts of at least `grain` rows."""
-    rows = len(arrays[0])
-    if rows < 2 * grain or not _threaded.get():
+    """Call `kernel(*arrays)`, with the arrays' rows divided among threads.
+
+    Args:
+        kernel: A function that releases the GIL, treats each row on its own, and writes its results into the arrays.
+        *arrays: (rows, ...) inputs and outputs, all with the same number of rows.
+        grain: The fewest rows that are worth handing to a thread.
+    """
+    num_rows = len(arrays[0])
+    if num_rows < 2 * grain or not _threads_allowed.get():
         kernel(*arrays)
         return
-    parts = min(rows // grain, usable_cores())
-    first, *others = (
-        [array[rows * part // parts : rows * (part + 1) // parts] for array in arrays] for part in range(parts)
-    )
-    futures = [thread_pool().submit(kernel, *part) for part in others]
+
+    num_parts = min(num_rows // grain, usable_cores())
+    parts = []
+    for index in range(num_parts):
+        start = num_rows * index // num_parts
+        stop = num_rows * (index + 1) // num_parts
+        parts.append([array[start:stop] for array in arrays])
+
+    # The calling thread does the first part itself, as it would otherwise only wait.
+    futures = [thread_pool().submit(kernel, *part) for part in parts[1:]]
     try:
-        kernel(*first)
+        kernel(*parts[0])
     finally:
         wait(futures)
     for future in futures:
-        future.result()
+        future.result()  # This raises any error from the thread.
 
 
 def thread_pool() -> ThreadPoolExecutor:
-    """Return this process's threads, one for each usable core. They sleep while they are idle."""
-    return _pool(os.getpid())
+    """Return this process's pool of threads, one for each usable core. They sleep while they are idle."""
+    return _pool_of_process(os.getpid())
 
 
 @functools.cache
-def _pool(process_id: int) -> ThreadPoolExecutor:
-    """One pool a process, because threads do not survive a fork."""
+def _pool_of_process(process_id: int) -> ThreadPoolExecutor:
+    """Make a pool for each process, because threads do not survive a fork."""
     return ThreadPoolExecutor(usable_cores(), thread_name_prefix="manipkit")

@@ -1,7 +1,10 @@
 """Runs jobs in worker processes, in order and in bounded memory.
 
-Each worker has a pipe of its own, whose far end no other process holds, so that a worker's death ends any read
-from it. The standard pools share one pipe, and wait forever for the rest of a dead worker's message.
+A job is a function without arguments that can be pickled.
+
+The standard library's pools are not used. Their workers share one pipe, so if a worker dies while it is sending, the
+pool waits forever for the rest of the message. Here each worker has a pipe of its own, whose far end no other process
+holds, so a worker's death ends any read from its pipe.
 """
 
 import atexit
@@ -30,25 +33,31 @@ from manipkit.runtime.threads import single_threaded, usable_cores
 T = TypeVar("T")
 
 Runner = Callable[[Iterable[Callable[[], Any]]], Generator[Any, None, None]]
-"""Yields each job's result, in order."""
+"""A function that runs jobs, on this machine or on a cluster, and yields their results in order."""
 
 # A fork inherits the loaded kernels, and needs no `__main__` guard in the caller's script. It is
 # safe because jobs run only our own code, never a user's policy.
 _START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
+# Workers pause once this many results for each of them are under way or waiting for the caller.
 _RESULTS_PER_WORKER = 3
 # No job is pulled while a result is ready, so workers that outpace the caller run out of jobs now and then. A long
 # queue makes that rare. Jobs that carry episodes are large, and only a few of those are queued.
 _JOBS_PER_WORKER = 48
-_MOST_QUEUED_BYTES = 1 << 20
-_POLL_S = 0.1
+_MAX_QUEUED_BYTES = 1 << 20
+_MAX_WORKERS = 1024
+_POLL_INTERVAL_S = 0.1
 
 
 def worker_count(requested: int | None) -> int:
-    """Check the number of workers that a user asked for. The default is one for each usable core."""
+    """Return the number of workers that a user asked for, or one for each usable core if `requested` is None.
+
+    Raises:
+        UsageError: If the number is out of range.
+    """
     if requested is None:
         return usable_cores()
-    check_count("workers", requested, 1, 1024)
+    check_count("workers", requested, 1, _MAX_WORKERS)
     return requested
 
 
@@ -56,23 +65,28 @@ def run_jobs(jobs: Iterable[Callable[[], T]], workers: int, warm_up: bool = True
     """Yield each job's result, in order. Closing the generator, or any exception, kills the workers at once.
 
     Args:
-        jobs: Functions that can be pickled. Pulling one may be slow, so a result that is ready is yielded first.
+        jobs: Functions that can be pickled. Pulling the next one may be slow, so finished results are yielded first.
         workers: The most processes to start. With 1, every job runs in this process.
         warm_up: Whether to run the first job here, so that kernels compile once and not in every worker.
 
     Raises:
-        ManipkitError: If a worker is killed. What a job raises is raised in the place of its result.
+        ManipkitError: If a worker is killed.
+        Exception: Whatever a job raises, at the point where its result would have been yielded.
     """
     jobs = iter(jobs)
     if workers == 1:
         yield from map(run_job, jobs)
         return
+
     if warm_up:
         yield from map(run_job, itertools.islice(jobs, 1))
+
+    # Starting a process for a single job would only cost time.
     first_jobs = list(itertools.islice(jobs, 2))
     if len(first_jobs) < 2:
         yield from map(run_job, first_jobs)
         return
+
     with contextlib.closing(_Pool(workers)) as pool:
         for job in itertools.chain(first_jobs, jobs):
             pool.submit(job)
@@ -83,7 +97,7 @@ def run_jobs(jobs: Iterable[Callable[[], T]], workers: int, warm_up: bool = True
 
 
 def run_job(job: Callable[[], T]) -> T:
-    """Run a job in this process, on the one core that a worker has to itself."""
+    """Run a job in this process. Its kernels use one thread, because the other cores belong to other workers."""
     keep_freed_memory()
     with single_threaded():
         return job()
@@ -111,38 +125,47 @@ class _WorkerError(Exception):
 
 
 class _Pool:
-    """Worker processes, each with a thread here that keeps it working while the caller is busy."""
+    """A set of worker processes, which are started as jobs arrive.
+
+    Each worker has a feeder thread in this process. The thread sends it jobs and receives its replies, so the worker
+    keeps going while the caller is busy with an earlier result.
+    """
 
     def __init__(self, workers: int) -> None:
-        self._most_workers = workers
+        self._max_workers = workers
         self._processes: list[BaseProcess] = []
-        self._threads: list[threading.Thread] = []
+        self._feeders: list[threading.Thread] = []
+        # Every request whose result the caller has not taken yet, oldest first.
         self._requests = collections.deque[_Request]()
         self._queued_bytes = 0
+        # The requests that no worker has started on. None tells a feeder to stop.
         self._unsent = queue.SimpleQueue[_Request | None]()
         self._room_for_results = threading.Semaphore(_RESULTS_PER_WORKER * workers)
         # Python waits for its child processes as it exits, even if the caller never closed the generator.
         atexit.register(self.close)
 
     def submit(self, job: Callable[[], Any]) -> None:
+        """Queue a job, and start another worker if there may be more."""
         request = _Request(pickle.dumps(job))
         self._requests.append(request)
         self._queued_bytes += len(request.job)
         self._unsent.put(request)
-        if len(self._processes) < self._most_workers:
+        if len(self._processes) < self._max_workers:
             self._start_worker()
 
     def is_empty(self) -> bool:
+        """Say whether the caller has taken every result."""
         return not self._requests
 
     def is_full(self) -> bool:
-        jobs_per_worker = len(self._requests) / self._most_workers
-        if self._queued_bytes > _MOST_QUEUED_BYTES:
+        """Say whether enough jobs are queued that the caller should take a result before it submits another."""
+        jobs_per_worker = len(self._requests) / self._max_workers
+        if self._queued_bytes > _MAX_QUEUED_BYTES:
             return jobs_per_worker >= _RESULTS_PER_WORKER
         return jobs_per_worker >= _JOBS_PER_WORKER
 
     def has_result(self) -> bool:
-        """Say whether the oldest job is done. If it is not and a worker has died, raise."""
+        """Say whether the oldest job is done. If it is not, and a worker has died, raise `ManipkitError`."""
         if self._requests and self._requests[0].answered.is_set():
             return True
         if not all(process.is_alive() for process in self._processes):
@@ -152,42 +175,48 @@ class _Pool:
         return False
 
     def next_result(self) -> Any:
-        # The wait is also cut into pieces because Ctrl-C does not interrupt it on Windows.
+        """Wait for the oldest job, and return its result or raise its error."""
+        # Short waits let us notice a dead worker. On Windows they also let Ctrl-C through.
         while not self.has_result():
-            self._requests[0].answered.wait(_POLL_S)
+            self._requests[0].answered.wait(_POLL_INTERVAL_S)
         request = self._requests.popleft()
         self._queued_bytes -= len(request.job)
         self._room_for_results.release()
+
         result = pickle.loads(request.reply)
         if isinstance(result, _Failure):
             raise result.error from _WorkerError(result.traceback)
         return result
 
     def close(self) -> None:
+        """Kill the workers, and stop their feeders."""
         atexit.unregister(self.close)
         for process in self._processes:
             process.kill()
-        for _ in self._threads:
+        for _ in self._feeders:
+            # A feeder may be waiting for room or for a request, so wake it from both.
             self._room_for_results.release()
             self._unsent.put(None)
         for process in self._processes:
             process.join()
-        for thread in self._threads:
+        for feeder in self._feeders:
             # A process that a job forked can hold the pipe open for longer than its worker lives.
-            thread.join(_POLL_S)
+            feeder.join(_POLL_INTERVAL_S)
 
     def _start_worker(self) -> None:
         context: Any = multiprocessing.get_context(_START_METHOD)
-        own_end, workers_end = context.Pipe()
-        process = context.Process(target=_work, args=(workers_end,))
-        with workers_end, _garbage_left_alone():
+        parent_end, worker_end = context.Pipe()
+        process = context.Process(target=_worker_main, args=(worker_end,))
+        with worker_end, _frozen_garbage_collector():
             process.start()
             self._processes.append(process)
-        thread = threading.Thread(target=self._keep_working, args=(process, own_end), daemon=True)
-        thread.start()
-        self._threads.append(thread)
 
-    def _keep_working(self, process: BaseProcess, connection: Connection) -> None:
+        feeder = threading.Thread(target=self._feed_worker, args=(process, parent_end), daemon=True)
+        feeder.start()
+        self._feeders.append(feeder)
+
+    def _feed_worker(self, process: BaseProcess, connection: Connection) -> None:
+        """Send one worker a job at a time and store its replies, until the pool closes or the worker dies."""
         try:
             while True:
                 self._room_for_results.acquire()
@@ -205,8 +234,11 @@ class _Pool:
 
 
 @contextlib.contextmanager
-def _garbage_left_alone() -> Iterator[None]:
-    """A fork that freed this process's garbage could wait forever for threads, such as an FFmpeg scaler's."""
+def _frozen_garbage_collector() -> Iterator[None]:
+    """Keep a process that is forked in this block from collecting the garbage that it inherits.
+
+    Freeing an object such as an FFmpeg scaler waits for its threads. They do not exist in the fork, which would hang.
+    """
     gc.freeze()
     try:
         yield
@@ -214,7 +246,7 @@ def _garbage_left_alone() -> Iterator[None]:
         gc.unfreeze()
 
 
-def _work(connection: Connection) -> None:
+def _worker_main(connection: Connection) -> None:
     """Answer the parent's jobs, in a worker, until the parent kills it or dies."""
     _follow_parent()
     with contextlib.suppress(EOFError, OSError):
@@ -224,26 +256,29 @@ def _work(connection: Connection) -> None:
     os._exit(1)
 
 
-def _reply_to(job: bytes) -> bytes:
+def _reply_to(pickled_job: bytes) -> bytes:
+    """Run a job, and return its pickled result or a pickled `_Failure`."""
     try:
-        return pickle.dumps(run_job(pickle.loads(job)))
+        result = run_job(pickle.loads(pickled_job))
+        return pickle.dumps(result)
     except BaseException as error:
         return _pickled_failure(error)
 
 
 def _pickled_failure(error: BaseException) -> bytes:
-    text = "".join(traceback.format_exception(error))
+    traceback_text = "".join(traceback.format_exception(error))
     try:
-        reply = pickle.dumps(_Failure(error, text))
-        pickle.loads(reply)
+        reply = pickle.dumps(_Failure(error, traceback_text))
+        pickle.loads(reply)  # Some errors can be pickled, but not unpickled.
     except Exception:
-        # Such errors come from other people's envs: one holds a lock, or has a constructor of several arguments.
-        reply = pickle.dumps(_Failure(RuntimeError(f"{type(error).__name__}: {error}"), text))
+        # Such errors come from other people's envs: they hold a lock, or their constructor takes several arguments.
+        substitute = RuntimeError(f"{type(error).__name__}: {error}")
+        reply = pickle.dumps(_Failure(substitute, traceback_text))
     return reply
 
 
 def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it."""
+    """Make this worker leave Ctrl-C to its parent, and exit when the parent does."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     parent = multiprocessing.parent_process()
     assert parent is not None

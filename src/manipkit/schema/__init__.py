@@ -1,1 +1,1 @@
-"""Descriptions of data: signals, settings, image sizes and records."""
+"""Describes data: signals, settings, image sizes, nested observations and structured arrays."""

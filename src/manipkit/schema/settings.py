@@ -1,4 +1,4 @@
-"""Keywords as users give them, checked, with one form of message."""
+"""The base class and the field types for validating keywords that users give, such as those of `gym.make`."""
 
 import os
 from collections.abc import Mapping
@@ -11,47 +11,77 @@ from manipkit.runtime.errors import UsageError, unknown
 from manipkit.schema.sizes import LARGEST
 
 
-def _not_boolean(value: Any) -> Any:
+def as_text(value: Any) -> Any:
+    """Turn a path object into a string, before validation. Any other value stays as it is."""
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def as_list(value: Any) -> Any:
+    """Split a string at its commas, so that `--set` can give a list as `a,b,c`. Any other value stays as it is."""
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",")]
+    return value
+
+
+def _reject_bool(value: Any) -> Any:
+    """Stop pydantic from reading true and false as 1 and 0."""
     if isinstance(value, bool):
         raise ValueError("a number is needed")
     return value
 
 
-def _turned(pose: tuple[float, ...]) -> tuple[float, ...]:
-    if not sum(part * part for part in pose[3:]) > 0:
+def _reject_zero_quaternion(pose: tuple[float, ...]) -> tuple[float, ...]:
+    quaternion = pose[3:]
+    squared_norm = sum(component * component for component in quaternion)
+    if not squared_norm > 0:
         raise ValueError("the quaternion is zero")
     return pose
 
 
-def as_text(given: Any) -> Any:
-    return os.fspath(given) if isinstance(given, os.PathLike) else given
+Number = Annotated[float, pydantic.BeforeValidator(_reject_bool)]
+"""A number. Like the types below, it does not accept a bool."""
 
+Whole = Annotated[int, pydantic.BeforeValidator(_reject_bool), pydantic.Field(ge=0)]
+"""A whole number from 0."""
 
-def as_list(given: Any) -> Any:
-    return [item.strip() for item in given.split(",")] if isinstance(given, str) else given
+Count = Annotated[int, pydantic.BeforeValidator(_reject_bool), pydantic.Field(ge=1)]
+"""A whole number from 1."""
 
-
-Number = Annotated[float, pydantic.BeforeValidator(_not_boolean)]
-Whole = Annotated[int, pydantic.BeforeValidator(_not_boolean), pydantic.Field(ge=0)]
-Count = Annotated[int, pydantic.BeforeValidator(_not_boolean), pydantic.Field(ge=1)]
 Side = Annotated[Count, pydantic.Field(le=LARGEST, description=f"a whole number of pixels from 1 to {LARGEST}")]
+"""The width or the height of an image, in pixels."""
+
 Pose = Annotated[
     tuple[Number, ...],
     pydantic.Field(min_length=7, max_length=7),
     pydantic.BeforeValidator(as_list),
-    pydantic.AfterValidator(_turned),
+    pydantic.AfterValidator(_reject_zero_quaternion),
 ]
+"""A position x, y, z in metres, and then a quaternion w, x, y, z, which need not have unit length."""
+
 POSE = "x, y, z and a quaternion w, x, y, z that is not zero"
+"""The `description` for a field of the type `Pose`."""
 
 
 class Settings(pydantic.BaseModel):
-    """A task's `gym.make` keywords, or the like. A field's description says what to give."""
+    """A frozen set of validated keywords, such as a task's keywords for `gym.make`.
+
+    A subclass declares a field for each keyword. The field's `description` must complete the sentence "Give ...",
+    which the user sees if the value is invalid.
+
+    Attributes:
+        noun: What messages call one of the keywords.
+    """
 
     model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
     noun: ClassVar[str] = "setting"
 
     @classmethod
     def read(cls, keywords: Mapping[str, Any]) -> Self:
+        """Validate a user's keywords, and return them as settings.
+
+        Raises:
+            UsageError: If a keyword is unknown, or its value is invalid or was withheld from a dataset.
+        """
         refuse_withheld(keywords)
         for key in keywords:
             if key not in cls.model_fields:
@@ -59,8 +89,15 @@ class Settings(pydantic.BaseModel):
         try:
             return cls(**keywords)
         except pydantic.ValidationError as error:
-            if isinstance(cause := error.errors()[0].get("ctx", {}).get("error"), UsageError):
-                raise cause from None
-            key = str(error.errors()[0]["loc"][0])
-            expected = cls.model_fields[key].description
-            raise UsageError(f"The {cls.noun} {key} cannot be {keywords[key]!r}. Give {expected}.") from None
+            raise cls._as_usage_error(error, keywords) from None
+
+    @classmethod
+    def _as_usage_error(cls, error: pydantic.ValidationError, keywords: Mapping[str, Any]) -> UsageError:
+        first_error = error.errors()[0]
+        # A validator that raised a UsageError has already worded the message.
+        cause = first_error.get("ctx", {}).get("error")
+        if isinstance(cause, UsageError):
+            return cause
+        key = str(first_error["loc"][0])
+        expected = cls.model_fields[key].description
+        return UsageError(f"The {cls.noun} {key} cannot be {keywords[key]!r}. Give {expected}.")

@@ -1,17 +1,29 @@
-"""Observations, and descriptions of them: a leaf, or a dict of such trees."""
+"""Walks nested observations, and the nested signals that describe them.
+
+A *tree* is either a dict whose values are trees, or any other value, which is called a *leaf*.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
-    return {key: map_leaves(function, part) for key, part in tree.items()} if isinstance(tree, dict) else function(tree)
-
-
-def named_leaves(tree: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    """Nested keys are joined by `/`, and a bare leaf has the key `observation`."""
+    """Return a tree with the same keys, in which each leaf is replaced by `function(leaf)`."""
     if isinstance(tree, dict):
-        for name, part in tree.items():
-            yield from named_leaves(part, f"{key}/{name}" if key else name)
+        return {key: map_leaves(function, subtree) for key, subtree in tree.items()}
+    return function(tree)
+
+
+def named_leaves(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield the name and the value of each leaf. A leaf's name is the keys that lead to it, joined by `/`.
+
+    Args:
+        tree: The tree to walk.
+        prefix: The name of the tree itself. Without one, a tree that is a single leaf is named `observation`.
+    """
+    if isinstance(tree, dict):
+        for key, subtree in tree.items():
+            name = f"{prefix}/{key}" if prefix else key
+            yield from named_leaves(subtree, name)
     else:
-        yield key or "observation", tree
+        yield prefix or "observation", tree

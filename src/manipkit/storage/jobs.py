@@ -1,4 +1,4 @@
-"""Episodes as parcels of work that can be sent to another process."""
+"""Divides the making of episodes into short jobs, which worker processes can run."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
@@ -12,37 +12,58 @@ from manipkit.world.task import Task
 T = TypeVar("T")
 
 Job = Callable[[], list[Episode]]
+"""A function that makes a few episodes. It can be pickled, and so sent to another process."""
 
 PAUSE = None
-"""Among jobs, it says that the next one will be long in coming, so all earlier ones should be finished first."""
+"""A marker in a stream of jobs. The next job will be slow to arrive, so all earlier jobs should be finished first."""
 
-_MOST_EPISODES_PER_JOB = 4
-_LONGEST_JOB_S = 2.0
+_MAX_EPISODES_PER_JOB = 4
+_MAX_JOB_DURATION_S = 2.0
 
 
 class Pace:
-    """Keeps jobs short when episodes are slow, since the work of an unfinished job is lost if the run is stopped."""
+    """Keeps jobs short when episodes are slow, since the work of an unfinished job is lost if the run is stopped.
+
+    Attributes:
+        episodes_per_job: How many episodes the next job should make.
+    """
 
     def __init__(self) -> None:
-        self.episodes_per_job = _MOST_EPISODES_PER_JOB
+        self.episodes_per_job = _MAX_EPISODES_PER_JOB
 
     def note(self, episodes: int, seconds: float) -> None:
-        """Take note of how long a job took."""
-        affordable = int(_LONGEST_JOB_S * episodes / max(seconds, 1e-9))
-        self.episodes_per_job = min(max(affordable, 1), _MOST_EPISODES_PER_JOB)
+        """Set the size of the next jobs, given that a job took `seconds` to make this many episodes."""
+        episodes_in_time = int(_MAX_JOB_DURATION_S * episodes / max(seconds, 1e-9))
+        self.episodes_per_job = min(max(episodes_in_time, 1), _MAX_EPISODES_PER_JOB)
 
 
 def as_jobs(make: Callable[[list[T]], list[Episode]], items: Iterable[T], pace: Pace | None = None) -> Iterator[Job]:
-    """Yield jobs that each make the episodes of a few items."""
-    items = iter(items)
-    pace = pace or Pace()
+    """Split items into small batches, and yield a job for each batch.
+
+    Args:
+        make: A function that makes the episodes of a batch of items. It must be possible to pickle it.
+        items: One item for each episode, such as its seed.
+        pace: Sets the size of each batch, and may change between jobs. Without it, batches have the largest size.
+    """
+    remaining = iter(items)
+    if pace is None:
+        pace = Pace()
     # The first job runs before any worker starts, so it is kept short.
-    batch = list(itertools.islice(items, 1))
+    batch = list(itertools.islice(remaining, 1))
     while batch:
         yield partial(make, batch)
-        batch = list(itertools.islice(items, pace.episodes_per_job))
+        batch = list(itertools.islice(remaining, pace.episodes_per_job))
 
 
 def workers_for(task: Task, requested: int | None) -> int:
+    """Return how many worker processes to use for a task. A task that runs on a device, such as a GPU, gets one.
+
+    Args:
+        task: The task whose episodes the workers will make.
+        requested: The number that the user asked for, or None for one worker on each core.
+
+    Raises:
+        UsageError: If `requested` is out of range, even for a task that ignores it.
+    """
     count = worker_count(requested)
     return 1 if task.uses_a_device else count
