@@ -1,7 +1,6 @@
-"""The command line: parse, call, print.
+"""The command line. Each command parses its options, calls a function of `manipkit`, and prints the result.
 
-It exits with 0 if all is well, 1 if the thing checked has errors, and 2 for a wrong call or
-unusable input.
+The exit status is 0 if all is well, 1 if the thing checked has errors, and 2 for a wrong call or unusable input.
 """
 
 import atexit
@@ -11,35 +10,41 @@ import os
 import sys
 from typing import NoReturn
 
-from manipkit.cli.commands import app
+from manipkit.cli.commands import EXIT_CHECK_FAILED, app
 from manipkit.runtime.errors import IntegrityError, ManipkitError
+
+_EXIT_USAGE_ERROR = 2
 
 
 def main() -> None:
-    atexit.register(_skip_the_last_sweep)
+    """Run the command in `sys.argv` and exit. An expected error is printed as a message, with no traceback."""
+    atexit.register(_skip_final_garbage_collection)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="manipkit")
     except IntegrityError as error:
-        _fail(str(error), 1)
+        _fail(str(error), EXIT_CHECK_FAILED)
     except ManipkitError as error:
-        _fail(str(error), 2)
+        _fail(str(error), _EXIT_USAGE_ERROR)
     except OSError as error:
-        _fail(_explain(error), 2)
+        _fail(_describe_os_error(error), _EXIT_USAGE_ERROR)
 
 
-def _skip_the_last_sweep() -> None:
-    """That of numba's objects takes a third of a second. Without it, torch's CUDA build would report leaks."""
+def _skip_final_garbage_collection() -> None:
+    """Exit sooner: collecting numba's objects takes a third of a second."""
+    # torch's CUDA build would report leaks if the collection were skipped.
     if "torch" not in sys.modules:
         gc.freeze()
 
 
-def _explain(error: OSError) -> str:
-    # pyarrow and FFmpeg wrap the system's reason in words of their own.
+def _describe_os_error(error: OSError) -> str:
+    # pyarrow and FFmpeg wrap the system's reason in words of their own, so the reason is looked up by its number.
     cause = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return f"{cause}. Free some space, then run the same command to resume."
-    return f"{cause}{f': {error.filename}' if error.filename else ''}. Mend that, then run the same command."
+    if error.filename:
+        cause += f": {error.filename}"
+    return f"{cause}. Fix that, then run the same command."
 
 
 def _fail(message: str, status: int) -> NoReturn:

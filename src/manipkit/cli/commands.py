@@ -1,33 +1,43 @@
-"""Each command is a thin call of the function of the same name in `manipkit`."""
+"""The commands. Each is a thin call of the function of the same name in `manipkit`.
+
+Typer shows each command's docstring as its help.
+"""
 
 import time
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, NoReturn
 
 from typer import Argument, Exit, Option, Typer
 
 import manipkit
 from manipkit.cli import display, options, training
+from manipkit.cli.progress_bar import RESUME_HINT, progress_bar
 from manipkit.validation import TOLERANCE_S
 
-# Plain help, because loading rich to draw it would double the wait.
+EXIT_CHECK_FAILED = 1
+"""The exit status when the dataset or the env that was checked has errors."""
+
 app = Typer(
-    rich_markup_mode=None,
+    rich_markup_mode=None,  # The help is plain, because loading rich to draw it would double the wait.
     pretty_exceptions_enable=False,
     add_completion=False,
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-
-
 app.add_typer(training.app, name="train")
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        from manipkit.runtime.provenance import versions
+def _print_version(is_requested: bool) -> None:
+    if not is_requested:
+        return
+    from manipkit.runtime.provenance import versions
 
-        print("manipkit {manipkit}, commit {commit}".format(**versions()))
-        raise Exit
+    installed = versions()
+    print(f"manipkit {installed['manipkit']}, commit {installed['commit']}")
+    raise Exit
+
+
+def _exit_with_verdict(result: dict[str, Any]) -> NoReturn:
+    raise Exit(0 if result["ok"] else EXIT_CHECK_FAILED)
 
 
 @app.callback()
@@ -41,38 +51,42 @@ def _root(
 def list_tasks() -> None:
     """Show the tasks and their Gymnasium ids."""
     for entry in manipkit.list():
-        print(f"{entry.name}: {entry.summary}", *entry.envs, sep="\n  ")
+        print(f"{entry.name}: {entry.summary}")
+        for env_id in entry.envs:
+            print(f"  {env_id}")
 
 
 @app.command()
 def collect(
     task: options.TaskOrEnv,
     out: options.OutFolder,
-    episodes: Annotated[int, Option(help="How many the dataset should hold.")] = 100,
-    format: Annotated[str, Option(help="The layout: lerobot or lewm.")] = "lerobot",
+    episodes: Annotated[int, Option(help="The number of episodes that the dataset should hold.")] = 100,
+    format: Annotated[str, Option(help="The dataset's layout: lerobot or lewm.")] = "lerobot",
     seed: Annotated[
-        str | None, Option(help="Any text. It names the episodes, and defaults to the task's name.")
+        str | None, Option(help="Any text, from which the episodes' seeds are derived. The default is the task's name.")
     ] = None,
     seed_space: Annotated[
-        Literal["52-bit", "31-bit", "published"] | None, Option(help="How that text becomes seeds.")
+        Literal["52-bit", "31-bit", "published"] | None,
+        Option(help="The rule that turns the text of --seed into seeds."),
     ] = None,
-    size: options.PictureSize = None,
-    fps: Annotated[int | None, Option(help="The steps a second of someone else's env.")] = None,
+    size: options.ImageSize = None,
+    fps: Annotated[int | None, Option(help="The control rate of someone else's env, in steps a second.")] = None,
     until: Annotated[
-        Literal["solved", "horizon"] | None, Option(help="When an episode ends. The default is the format's.")
+        Literal["solved", "horizon"] | None,
+        Option(help="End each episode once it is solved, or only at the step limit. The default depends on --format."),
     ] = None,
-    policy: options.PolicyName = "expert",
-    solved_only: Annotated[bool, Option("--solved-only", help="Skip seeds that are not solved.")] = False,
+    policy: options.Policy = "expert",
+    solved_only: Annotated[bool, Option("--solved-only", help="Leave out the episodes that are not solved.")] = False,
     assignments: options.Assignments = None,
     workers: options.Workers = None,
-    ray: options.Cluster = None,
+    ray: options.RayAddress = None,
 ) -> None:
     """Record demonstrations as a dataset.
 
-    Run it again to resume, or with more episodes to extend.
+    Run the same command again to resume, or with more episodes to extend the dataset.
     """
     started = time.monotonic()
-    with display.progress_bar(if_interrupted=display.RESUME) as progress:
+    with progress_bar(if_interrupted=RESUME_HINT) as progress:
         result = manipkit.collect(
             task,
             out,
@@ -85,7 +99,7 @@ def collect(
             until=until,
             policy=policy,
             solved_only=solved_only,
-            settings=options.read_assignments(assignments),
+            settings=options.parse_settings(assignments),
             workers=workers,
             ray=ray,
             progress=progress,
@@ -95,23 +109,25 @@ def collect(
 
 @app.command()
 def export(
-    dataset: options.OwnDataset,
+    dataset: options.RecordedDataset,
     out: options.OutFolder,
-    format: Annotated[str | None, Option(help="lerobot or lewm. The default is the dataset's.")] = None,
-    size: options.PictureSize = None,
+    format: Annotated[
+        str | None, Option(help="The layout to write: lerobot or lewm. The default is the dataset's own.")
+    ] = None,
+    size: options.ImageSize = None,
     assignments: options.Assignments = None,
     imports: options.Imports = None,
     workers: options.Workers = None,
 ) -> None:
-    """Write a dataset in another layout or size, from its stored states."""
-    started, settings = time.monotonic(), options.read_assignments(assignments)
-    with display.progress_bar(if_interrupted=display.RESUME) as progress:
+    """Write a recorded dataset in another layout or image size."""
+    started = time.monotonic()
+    with progress_bar(if_interrupted=RESUME_HINT) as progress:
         result = manipkit.export(
             dataset,
             out,
             format=format,
             size=size,
-            settings=settings,
+            settings=options.parse_settings(assignments),
             imports=imports or (),
             workers=workers,
             progress=progress,
@@ -124,24 +140,30 @@ def validate(
     dataset: options.Dataset,
     report: options.ReportFile = None,
     contract: options.ContractFile = None,
-    partial: Annotated[bool, Option("--partial", help="A snapshot: no tasks, statistics or videos.")] = False,
-    replay: Annotated[bool, Option("--replay", help="Prove a dataset of manipkit's against the physics.")] = False,
+    partial: Annotated[
+        bool, Option("--partial", help="Check a snapshot, which needs no tasks, statistics or videos.")
+    ] = False,
+    replay: Annotated[
+        bool, Option("--replay", help="Replay a dataset that manipkit recorded, to prove it against the physics.")
+    ] = False,
     assignments: options.Assignments = None,
     imports: options.Imports = None,
     strict: Annotated[bool, Option("--strict", help="Fail on warnings too.")] = False,
     tolerance: options.Tolerance = TOLERANCE_S,
-    decode_all: Annotated[bool, Option("--decode-all", help="Decode every frame, not a sample.")] = False,
+    decode_all: Annotated[
+        bool, Option("--decode-all", help="Decode every video frame, and not just a sample.")
+    ] = False,
     workers: options.Workers = None,
 ) -> None:
-    """Check anyone's LeRobot dataset, or a lewm one."""
-    with display.progress_bar() as progress:
+    """Check any LeRobot or lewm dataset for faults."""
+    with progress_bar() as progress:
         result = manipkit.validate(
             dataset,
             report=report,
             contract=contract,
             partial=partial,
             replay=replay,
-            settings=options.read_assignments(assignments),
+            settings=options.parse_settings(assignments),
             imports=imports or (),
             strict=strict,
             tolerance=tolerance,
@@ -150,20 +172,22 @@ def validate(
             progress=progress,
         )
     display.print_validation(result)
-    raise Exit(not result["ok"])
+    _exit_with_verdict(result)
 
 
 @app.command()
 def repair(
     dataset: Annotated[str, Argument(help="The folder of a LeRobot dataset, or hf://owner/name.")],
-    out: Annotated[str, Argument(help="A new or empty folder.")],
+    out: Annotated[str, Argument(help="A new or empty folder for the repaired copy.")],
     contract: options.ContractFile = None,
     tolerance: options.Tolerance = TOLERANCE_S,
-    drop_episodes: Annotated[bool, Option("--drop-episodes", help="Leave out those that cannot be saved.")] = False,
+    drop_episodes: Annotated[
+        bool, Option("--drop-episodes", help="Leave out the episodes that cannot be repaired.")
+    ] = False,
     workers: options.Workers = None,
 ) -> None:
-    """Write a mended copy of a LeRobot dataset."""
-    with display.progress_bar() as progress:
+    """Write a repaired copy of a LeRobot dataset."""
+    with progress_bar() as progress:
         result = manipkit.repair(
             dataset,
             out,
@@ -174,7 +198,7 @@ def repair(
             progress=progress,
         )
     display.print_repair(result)
-    raise Exit(not result["ok"])
+    _exit_with_verdict(result)
 
 
 @app.command()
@@ -182,19 +206,32 @@ def report(
     dataset: options.Dataset,
     out: Annotated[str, Option(metavar="FILE.html", help="The page to write.")],
     against: Annotated[
-        str | None, Option(metavar="EVAL.json|DATASET", help="Test whether the dataset behaves like this.")
+        str | None,
+        Option(
+            metavar="EVAL.json|DATASET",
+            help="Test whether the dataset behaves like this evaluation report or other dataset.",
+        ),
     ] = None,
     contract: options.ContractFile = None,
     tolerance: options.Tolerance = TOLERANCE_S,
     workers: options.Workers = None,
 ) -> None:
-    """Validate a dataset, write an HTML page about it, and accept or reject a sample."""
-    with display.progress_bar() as progress:
+    """Write an HTML page about a dataset, and accept or reject it.
+
+    The dataset is validated first.
+    """
+    with progress_bar() as progress:
         result = manipkit.report(
-            dataset, out, against=against, contract=contract, tolerance=tolerance, workers=workers, progress=progress
+            dataset,
+            out,
+            against=against,
+            contract=contract,
+            tolerance=tolerance,
+            workers=workers,
+            progress=progress,
         )
     display.print_acceptance(result)
-    raise Exit(not result["ok"])
+    _exit_with_verdict(result)
 
 
 @app.command()
@@ -203,32 +240,34 @@ def review(
     assignments: options.Assignments = None,
     report: options.ReportFile = None,
 ) -> None:
-    """Check anyone's Gymnasium env for the faults that spoil training."""
-    result = manipkit.review(env, settings=options.read_assignments(assignments), report=report)
+    """Check any Gymnasium env for the faults that spoil training."""
+    result = manipkit.review(env, settings=options.parse_settings(assignments), report=report)
     display.print_review(result)
-    raise Exit(not result["ok"])
+    _exit_with_verdict(result)
 
 
 @app.command("eval")
 def evaluate(
     task: options.TaskOrEnv,
-    policy: options.PolicyName = "expert",
-    episodes: Annotated[int, Option(help="How many to play, one a seed.")] = 100,
-    first_seed: Annotated[int, Option(help="Seeds under 100,000 appear in no dataset.")] = 0,
+    policy: options.Policy = "expert",
+    episodes: Annotated[int, Option(help="The number of episodes to play, one for each seed.")] = 100,
+    first_seed: Annotated[int, Option(help="The first episode's seed. No dataset uses a seed under 100,000.")] = 0,
     assignments: options.Assignments = None,
-    blank_cameras: Annotated[bool, Option("--blank-cameras", help="Show a checkpoint black pictures.")] = False,
+    blank_cameras: Annotated[
+        bool, Option("--blank-cameras", help="Replace a checkpoint's camera images with black ones.")
+    ] = False,
     report: options.ReportFile = None,
     workers: options.Workers = None,
-    ray: options.Cluster = None,
+    ray: options.RayAddress = None,
 ) -> None:
     """Measure how often a policy solves a task."""
-    with display.progress_bar() as progress:
+    with progress_bar() as progress:
         result = manipkit.eval(
             task,
             policy=policy,
             episodes=episodes,
             first_seed=first_seed,
-            settings=options.read_assignments(assignments),
+            settings=options.parse_settings(assignments),
             blank_cameras=blank_cameras,
             ray=ray,
             report=report,
@@ -242,18 +281,27 @@ def evaluate(
 def view(
     target: Annotated[
         str,
-        Argument(metavar="TASK|DATASET", help="A name from `manipkit list`, a dataset's folder, or hf://owner/name."),
+        Argument(
+            metavar="TASK|DATASET", help="A task's name from `manipkit list`, a dataset's folder, or hf://owner/name."
+        ),
     ],
-    policy: Annotated[str | None, Option(help=f"{options.POLICY} The default is expert.")] = None,
-    port: Annotated[int, Option(help="0 takes any that is free.")] = 8080,
-    host: Annotated[str, Option(help="Any other address opens the page to others, with no password.")] = "127.0.0.1",
-    record: Annotated[str | None, Option(metavar="OUT", help="Drive it yourself, into this dataset.")] = None,
-    seed: Annotated[str | None, Option(help="With --record: any text. It names the episodes.")] = None,
-    size: options.PictureSize = None,
+    policy: Annotated[str | None, Option(help=f"{options.POLICY_HELP} The default is expert.")] = None,
+    port: Annotated[int, Option(help="The port to serve the page on. 0 picks a free port.")] = 8080,
+    host: Annotated[
+        str, Option(help="The address to serve on. Any but the default opens the page to others, with no password.")
+    ] = "127.0.0.1",
+    record: Annotated[
+        str | None, Option(metavar="OUT", help="Teleoperate the task, and record the episodes into this dataset.")
+    ] = None,
+    seed: Annotated[
+        str | None, Option(help="With --record: any text, from which the episodes' seeds are derived.")
+    ] = None,
+    size: options.ImageSize = None,
     assignments: options.Assignments = None,
 ) -> None:
-    """Watch a task or a dataset in a browser, or record by hand."""
-    with display.progress_bar(if_interrupted="Kept takes are safe, and the same command completes them.") as progress:
+    """Watch a task or a dataset in a browser, or teleoperate."""
+    hint = "The episodes that you kept are safe. Run the same command to add them to the dataset."
+    with progress_bar(if_interrupted=hint) as progress:
         result = manipkit.view(
             target,
             policy=policy,
@@ -262,9 +310,9 @@ def view(
             record=record,
             seed=seed,
             size=size,
-            settings=options.read_assignments(assignments),
+            settings=options.parse_settings(assignments),
             progress=progress,
-            announce=lambda address: print(f"Open {address} in a browser. Ctrl-C stops it.", flush=True),
+            announce=display.print_viewer_address,
         )
     if result:
         display.print_dataset(result)
@@ -273,16 +321,26 @@ def view(
 @app.command()
 def publish(
     dataset: Annotated[str, Argument(help="The folder of a LeRobot or lewm dataset.")],
-    repo_id: Annotated[str, Argument(help="owner/name on the Hugging Face Hub.")],
-    public: Annotated[bool, Option("--public", help="Make a new repository public, or upload to one that is.")] = False,
-    replace: Annotated[bool, Option("--replace", help="Overwrite another dataset, and edits made on the Hub.")] = False,
-    with_assets: Annotated[bool, Option("--with-assets", help="Send your room scan, arm and meshes too.")] = False,
+    repo_id: Annotated[str, Argument(help="The repository on the Hugging Face Hub, as owner/name.")],
+    public: Annotated[
+        bool, Option("--public", help="Make a new repository public, or upload to one that is public already.")
+    ] = False,
+    replace: Annotated[
+        bool,
+        Option("--replace", help="Overwrite a different dataset in the repository, and any edits made on the Hub."),
+    ] = False,
+    with_assets: Annotated[
+        bool, Option("--with-assets", help="Also upload your own room scan, arm model and meshes.")
+    ] = False,
     contract: options.ContractFile = None,
     tolerance: options.Tolerance = TOLERANCE_S,
     workers: options.Workers = None,
 ) -> None:
-    """Validate a dataset, and upload it to the Hub. Run it again to resume."""
-    with display.progress_bar(if_interrupted=display.RESUME) as progress:
+    """Validate a dataset, and upload it to the Hub.
+
+    Run the same command again to resume.
+    """
+    with progress_bar(if_interrupted=RESUME_HINT) as progress:
         result = manipkit.publish(
             dataset,
             repo_id,

@@ -1,68 +1,23 @@
-"""What the commands print. Results go to standard output, and progress to standard error."""
+"""Prints the result of each command on standard output.
+
+rich is imported only where it is used, so that the command line starts quickly.
+"""
 
 from __future__ import annotations
 
-import contextlib
 import shlex
-import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-from manipkit.runtime.progress import Progress
 
 if TYPE_CHECKING:
     from manipkit.recording.recorder import Recorded
 
-RESUME = "Run the same command to resume."
-_COLOURS = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
-_NAMES_SHOWN = 10
-
-
-@contextlib.contextmanager
-def progress_bar(if_interrupted: str = "") -> Iterator[Progress]:
-    from rich import progress
-    from rich.console import Console
-
-    # No thread refreshes it, because workers are forked while it shows.
-    bar = progress.Progress(
-        progress.TextColumn("{task.description}"),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeElapsedColumn(),
-        progress.TimeRemainingColumn(),
-        console=Console(stderr=True),
-        speed_estimate_period=600,
-        auto_refresh=False,
-        redirect_stdout=False,
-    )
-    rows: dict[str, progress.TaskID] = {}
-    drawn = 0.0
-
-    def show(description: str, done: int, total: int) -> None:
-        nonlocal drawn
-        activity = description.partition(": ")[0]
-        if activity not in rows:
-            if done >= total:
-                return  # It was over at once.
-            bar.start()
-            rows[activity] = bar.add_task(activity, total=total, completed=done)
-        due = time.monotonic() - drawn > 0.1
-        bar.update(rows[activity], total=total, completed=done, description=description, refresh=due)
-        if due:
-            drawn = time.monotonic()
-
-    try:
-        yield show
-    except KeyboardInterrupt:
-        bar.console.print(f"manipkit: interrupted. {if_interrupted}", highlight=False, soft_wrap=True)
-        raise
-    finally:
-        if rows:
-            bar.stop()
+_SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
+_MAX_NAMES_SHOWN = 10
 
 
 def print_recorded(result: Recorded, seconds: float) -> None:
+    """Print how many episodes `collect` or `export` added in `seconds`, and then a summary of the dataset."""
     if result.new_episodes:
         print(f"Recorded {result.new_episodes:,} episodes in {seconds:.1f} s.")
     else:
@@ -71,142 +26,190 @@ def print_recorded(result: Recorded, seconds: float) -> None:
 
 
 def print_dataset(result: Recorded) -> None:
-    from rich.filesize import decimal
+    """Print a recorded dataset's success rate, size and files, and any warnings from its validation."""
+    from rich import filesize
 
-    _print_pairs(
-        Solved=f"{result.solved:,} of {result.episodes:,} ({result.solved / result.episodes:.1%})",
-        Size=f"{result.frames:,} frames, {decimal(result.bytes)}",
-        Dataset=f"{result.path} ({result.format})",
-        **({"Videos": str(result.path / "videos")} if (result.path / "videos").exists() else {}),
-        Card=str(result.path / "README.md"),
-        Validated=f"no errors{', but:' if result.findings else ' and no warnings'}",
-    )
-    _print_messages(result.findings)
+    success_rate = result.solved / result.episodes
+    _print_row("Solved", f"{result.solved:,} of {result.episodes:,} ({success_rate:.1%})")
+    _print_row("Size", f"{result.frames:,} frames, {filesize.decimal(result.bytes)}")
+    _print_row("Dataset", f"{result.path} ({result.format})")
+    videos = result.path / "videos"
+    if videos.exists():
+        _print_row("Videos", str(videos))
+    _print_row("Card", str(result.path / "README.md"))
+    _print_row("Validated", "no errors, but:" if result.findings else "no errors and no warnings")
+    _print_findings_briefly(result.findings)
 
 
 def print_evaluation(result: dict[str, Any]) -> None:
-    (low, high), first, median = (
-        result["success_rate_interval"],
-        result["first_seed"],
-        result["median_solved_step"],
-    )
-    print(f"{result['policy']} on {result['task']}, seeds {first} to {first + result['episodes'] - 1}:")
+    """Print the report of `manipkit.eval`."""
+    first_seed = result["first_seed"]
+    last_seed = first_seed + result["episodes"] - 1
+    print(f"{result['policy']} on {result['task']}, seeds {first_seed} to {last_seed}:")
+
+    # Only someone else's env reports a return, and such an env may never say whether it was solved.
     if "mean_return" in result:
-        _print_pairs(Return=f"{result['mean_return']:.6g} on average")
+        _print_row("Return", f"{result['mean_return']:.6g} on average")
         if not result["mean_tells_success"]:
-            _print_pairs(Solved="unknown, as the env's info has no is_success")
+            _print_row("Solved", "unknown, as the env's info has no is_success")
             return
-    _print_pairs(
-        Solved=f"{result['success_rate']:.1%} within {result['max_episode_steps']} steps "
-        f"(95% interval {low:.1%} to {high:.1%})",
-        Median="none solved" if median is None else f"{median:g} steps",
-        Benchmark=f"{result['benchmark_success_rate']:.1%} by the env's own is_success",
-        Invalid=f"{result['invalid_episodes']} episodes",
-    )
-    if rates := result["milestone_rates"]:
-        _print_pairs(Stages=", ".join(f"{name.replace('_', ' ')} {rate:.1%}" for name, rate in rates.items()))
+
+    low, high = result["success_rate_interval"]
+    interval = f"95% interval {low:.1%} to {high:.1%}"
+    _print_row("Solved", f"{result['success_rate']:.1%} within {result['max_episode_steps']} steps ({interval})")
+    median_steps = result["median_solved_step"]
+    _print_row("Median", "none solved" if median_steps is None else f"{median_steps:g} steps")
+    _print_row("Benchmark", f"{result['benchmark_success_rate']:.1%} by the env's own is_success")
+    _print_row("Invalid", f"{result['invalid_episodes']} episodes")
+    milestones = [f"{name.replace('_', ' ')} {rate:.1%}" for name, rate in result["milestone_rates"].items()]
+    if milestones:
+        _print_row("Stages", ", ".join(milestones))
 
 
 def print_training(result: dict[str, Any]) -> None:
-    kept, path = result["kept"], result["path"]
-    print(f"Trained a policy for {result['task']} in {result['seconds'] / 60:.1f} minutes on {result['device']}.")
-    _print_pairs(
-        Solved=f"{kept['success_rate']:.0%} in validation, after {kept['frames']:,} frames of {kept['stage']}",
-        **({"Video": str(video)} if (video := Path(path, "policy.mp4")).exists() else {}),
-        Curves=shlex.join(["tensorboard", "--logdir", f"{path}/logs"]),
-        Next=shlex.join(["manipkit", "eval", result["task"], "--policy", path]),
+    """Print the result of `manipkit.train`, and the commands that the user may want to run next."""
+    best = result["kept"]
+    folder = result["path"]
+    minutes = result["seconds"] / 60
+    print(f"Trained a policy for {result['task']} in {minutes:.1f} minutes on {result['device']}.")
+    _print_row(
+        "Solved", f"{best['success_rate']:.0%} in validation, after {best['frames']:,} frames of {best['stage']}"
     )
+    video = Path(folder, "policy.mp4")
+    if video.exists():
+        _print_row("Video", str(video))
+    _print_row("Curves", shlex.join(["tensorboard", "--logdir", f"{folder}/logs"]))
+    _print_row("Next", shlex.join(["manipkit", "eval", result["task"], "--policy", folder]))
+
+
+def print_viewer_address(address: str) -> None:
+    """Print where the viewer's page is served, at once, since the command goes on running."""
+    print(f"Open {address} in a browser. Ctrl-C stops the viewer.", flush=True)
 
 
 def print_published(result: dict[str, Any]) -> None:
+    """Print the result of `manipkit.publish`, with every way in which the Hub's copy differs from the folder."""
     print(f"Published {len(result['files']):,} files at {result['url']}")
-    _print_pairs(Access="private" if result["private"] else "public", Tag=result["tag"] or "none")
+    _print_row("Access", "private" if result["private"] else "public")
+    _print_row("Tag", result["tag"] or "none")
     _print_names("Left out", result["left_out"])
-    _print_names("Withheld", result["withheld"], "Replay needs this scan or model of yours. --with-assets sends it.")
+    _print_names("Withheld", result["withheld"], "Replay needs these files of yours. Add --with-assets to upload them.")
     _print_names("Redacted", result["redacted"], "The Hub's copies lack local paths and the env's private keywords.")
-    _print_names("Kept", result["kept"], "The Hub's copies were edited there. --replace overwrites them.")
+    _print_names("Kept", result["kept"], "These files were edited on the Hub. Add --replace to overwrite them.")
     _print_names("Removed", result["removed"])
-    _print_messages(result["findings"])
+    _print_findings_briefly(result["findings"])
 
 
 def print_validation(result: dict[str, Any]) -> None:
-    if result["frames"] is None:
-        print(printable(result["dataset"]))
-    else:
-        size = f"{result['episodes']:,} episodes, {result['frames']:,} frames"
-        print(printable(f"{result['dataset']}: {result['layout']}, {size}"))
+    """Print the report of `manipkit.validate`."""
+    heading = result["dataset"]
+    if result["frames"] is not None:
+        heading += f": {result['layout']}, {result['episodes']:,} episodes, {result['frames']:,} frames"
+    _print_escaped(heading)
     if result["proof"]:
         print(f"The stored states follow from the stored actions. Proof: {result['proof']}.")
-    print_findings(result)
+    _print_findings_in_full(result)
 
 
 def print_repair(result: dict[str, Any]) -> None:
-    for change in result["changes"] or ["Nothing was mended."]:
-        print(printable(change))
+    """Print the changes that `manipkit.repair` made, and then the validation of the repaired copy."""
+    for change in result["changes"]:
+        _print_escaped(change)
+    if not result["changes"]:
+        print("Nothing was repaired.")
     print()
     print_validation(result)
 
 
 def print_review(result: dict[str, Any]) -> None:
-    print(printable(result["env"]))
+    """Print the report of `manipkit.review`."""
+    _print_escaped(result["env"])
     for check, status in result["checks"].items():
         print(f"  {check:<13}{status}")
-    print_findings(result)
-
-
-def print_findings(result: dict[str, Any]) -> None:
-    from rich.console import Console
-    from rich.text import Text
-
-    console, findings = Console(soft_wrap=True, highlight=False), result["findings"]
-    for finding in findings:
-        times = f" ({finding['count']:,} times)" if finding["count"] > 1 else ""
-        console.print(Text(f"\n{finding['severity']}: {finding['code']}{times}", _COLOURS[finding["severity"]]))
-        print(f"  {printable(finding['message'])}\n  {finding['mend']}")
-    print(f"\nChecked: {', '.join(result['checked']) or 'nothing more'}.")
-    for each in result["skipped"]:
-        print(printable(f"Skipped {each['check']}: {each['reason']}."))
-    counts = {severity: sum(finding["severity"] == severity for finding in findings) for severity in _COLOURS}
-    counts |= {"unknown value": result["unknown_values"]} if result.get("unknown_values") else {}
-    tally = ", ".join(f"{count:,} {name}{'s' * (count != 1)}" for name, count in counts.items())
-    console.print(
-        Text(f"{'Passed' if result['ok'] else 'Failed'}: {tally}.", "bold green" if result["ok"] else "bold red")
-    )
+    _print_findings_in_full(result)
 
 
 def print_acceptance(result: dict[str, Any]) -> None:
+    """Print the verdict of `manipkit.report`, and the measures in which the dataset differs from the reference."""
     print(f"{result['verdict'].capitalize()}. {result['reason']}")
-    _print_messages(result["findings"])
-    shifted = [row for row in result["comparisons"] if row["shifted"]]
-    for row in shifted:
-        here, there = ("none" if row[key] is None else f"{row[key]:.4g}" for key in ("mean", "reference_mean"))
-        print(printable(f"  {row['measure']}: a mean of {here} against {there} (p = {row['p_value']:.2g})"))
+    _print_findings_briefly(result["findings"])
+    for row in result["comparisons"]:
+        if row["shifted"]:
+            mean = _format_mean(row["mean"])
+            reference_mean = _format_mean(row["reference_mean"])
+            _print_escaped(f"  {row['measure']}: a mean of {mean} against {reference_mean} (p = {row['p_value']:.2g})")
     if result["differences"]:
-        print(printable(f"The set-ups differ in {'; '.join(result['differences'])}."))
+        _print_escaped(f"The set-ups differ in {'; '.join(result['differences'])}.")
     print(f"Wrote {result['path']}")
 
 
-def printable(text: str) -> str:
-    """A dataset's text must not steer the terminal."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+def _format_mean(mean: float | None) -> str:
+    return "none" if mean is None else f"{mean:.4g}"
 
 
-def _print_messages(findings: list[dict[str, Any]]) -> None:
+def _print_findings_in_full(result: dict[str, Any]) -> None:
+    """Print each finding with its fix, then the checks that ran or were skipped, and then the verdict."""
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(soft_wrap=True, highlight=False)
+    for finding in result["findings"]:
+        heading = f"{finding['severity']}: {finding['code']}"
+        if finding["count"] > 1:
+            heading += f" ({finding['count']:,} times)"
+        console.print(Text(f"\n{heading}", _SEVERITY_STYLES[finding["severity"]]))
+        _print_escaped(f"  {finding['message']}")
+        print(f"  {finding['mend']}")
+
+    checked = ", ".join(result["checked"]) or "nothing more"
+    print(f"\nChecked: {checked}.")
+    for skipped in result["skipped"]:
+        _print_escaped(f"Skipped {skipped['check']}: {skipped['reason']}.")
+
+    if result["ok"]:
+        console.print(Text(f"Passed: {_format_totals(result)}.", "bold green"))
+    else:
+        console.print(Text(f"Failed: {_format_totals(result)}.", "bold red"))
+
+
+def _format_totals(result: dict[str, Any]) -> str:
+    """Count a report's findings, as in `1 error, 0 warnings, 2 notes`."""
+    severities = [finding["severity"] for finding in result["findings"]]
+    totals = [_format_count(severities.count(severity), severity) for severity in _SEVERITY_STYLES]
+    if result.get("unknown_values"):
+        totals.append(_format_count(result["unknown_values"], "unknown value"))
+    return ", ".join(totals)
+
+
+def _format_count(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def _print_findings_briefly(findings: list[dict[str, Any]]) -> None:
     for finding in findings:
-        print(printable(f"    {finding['severity']}: {finding['message']}"))
+        _print_escaped(f"    {finding['severity']}: {finding['message']}")
 
 
 def _print_names(label: str, names: list[str], explanation: str = "") -> None:
+    """Print a row with the first few of the names, and the explanation below it. With no names, print nothing."""
     if not names:
         return
-    listed = ", ".join(names[:_NAMES_SHOWN])
-    if len(names) > _NAMES_SHOWN:
-        listed += f" and {len(names) - _NAMES_SHOWN:,} more"
-    _print_pairs(**{label: printable(listed)})
+    listed = ", ".join(names[:_MAX_NAMES_SHOWN])
+    if len(names) > _MAX_NAMES_SHOWN:
+        listed += f" and {len(names) - _MAX_NAMES_SHOWN:,} more"
+    _print_row(label, _escape(listed))
     if explanation:
-        _print_pairs(**{"": explanation})
+        _print_row("", explanation)
 
 
-def _print_pairs(**pairs: str) -> None:
-    for label, text in pairs.items():
-        print(f"  {label:<10}{text}")
+def _print_row(label: str, text: str) -> None:
+    print(f"  {label:<10}{text}")
+
+
+def _print_escaped(text: str) -> None:
+    print(_escape(text))
+
+
+def _escape(text: str) -> str:
+    """Spell out unprintable characters, so that text from a dataset cannot send commands to the terminal."""
+    return "".join(character if character.isprintable() else ascii(character).strip("'") for character in text)

@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""The arguments and options that several commands share."""
 
 import json
 from typing import Annotated, Any
@@ -7,40 +7,54 @@ from typer import Argument, Option
 
 from manipkit.runtime.errors import UsageError
 
-TaskName = Annotated[str, Argument(help="A name from `manipkit list`.")]
-TaskOrEnv = Annotated[str, Argument(help="A name from `manipkit list`, or any Gymnasium id.")]
+POLICY_HELP = "The policy that acts: expert, a shipped policy's name, a checkpoint's folder, or module:callable."
+
+TaskName = Annotated[str, Argument(help="A task's name from `manipkit list`.")]
+TaskOrEnv = Annotated[str, Argument(help="A task's name from `manipkit list`, or any Gymnasium id.")]
 Dataset = Annotated[str, Argument(help="The folder of a LeRobot or lewm dataset, or hf://owner/name.")]
-OwnDataset = Annotated[str, Argument(help="The folder of a dataset that manipkit wrote, or hf://owner/name.")]
-Tolerance = Annotated[float, Option(metavar="SECONDS", help="Of timestamps.")]
-Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Spread the work over this Ray cluster.")]
+RecordedDataset = Annotated[str, Argument(help="The folder of a dataset that manipkit wrote, or hf://owner/name.")]
 OutFolder = Annotated[str, Argument(help="A new or empty folder, or a dataset that this command began.")]
-PictureSize = Annotated[str | None, Option(metavar="N|WxH", help="Of the pictures.")]
-POLICY = "expert, a shipped policy, a checkpoint's folder, or module:callable."
-PolicyName = Annotated[str, Option(help=POLICY)]
+
+Policy = Annotated[str, Option(help=POLICY_HELP)]
+ImageSize = Annotated[str | None, Option(metavar="N|WxH", help="The size of the images, in pixels.")]
+Tolerance = Annotated[float, Option(metavar="SECONDS", help="How far a timestamp may be from its frame's time.")]
+Workers = Annotated[int | None, Option(help="The number of processes to use. The default is one for each core.")]
+RayAddress = Annotated[str | None, Option(metavar="ADDRESS", help="Spread the work over this Ray cluster.")]
+ReportFile = Annotated[str | None, Option(metavar="FILE", help="Write the result to this file, as JSON.")]
+ContractFile = Annotated[
+    str | None,
+    Option(metavar="FILE", help="A JSON file that gives the shapes, ranges and masks of your own features."),
+]
 Assignments = Annotated[
     list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="A keyword of gym.make. Repeat it for more."),
+    Option("--set", metavar="KEY=VALUE", help="Set a keyword of gym.make. Repeat the option to set more."),
 ]
 Imports = Annotated[
     list[str] | None,
-    Option("--import", metavar="MODULE", help="A module that registers the dataset's env. Repeat it for more."),
+    Option("--import", metavar="MODULE", help="Import a module that registers the dataset's env. It can be repeated."),
 ]
-ContractFile = Annotated[str | None, Option(metavar="FILE", help="Your own features' shapes, ranges and masks.")]
-ReportFile = Annotated[str | None, Option(metavar="FILE", help="Write the result there as JSON.")]
-Workers = Annotated[int | None, Option(help="Processes to use. The default is one a core.")]
 
 
-def read_assignments(assignments: list[str] | None) -> dict[str, Any]:
-    """A value is JSON if it parses as JSON, and text otherwise."""
+def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
+    """Turn the `KEY=VALUE` texts of `--set` into a dict. A value is read as JSON if possible, and otherwise as text.
+
+    Raises:
+        UsageError: If an assignment has no key or no equals sign, or a key comes twice.
+    """
     settings: dict[str, Any] = {}
     for assignment in assignments or ():
-        key, equals, text = (part.strip() for part in assignment.partition("="))
-        if not key or not equals:
+        key, equals_sign, text = assignment.partition("=")
+        key = key.strip()
+        if not key or not equals_sign:
             raise UsageError(f"--set takes KEY=VALUE, not {assignment!r}.")
         if key in settings:
             raise UsageError(f"--set gives {key} twice. Give it once.")
-        try:
-            settings[key] = json.loads(text)
-        except ValueError:
-            settings[key] = text
+        settings[key] = _parse_value(text.strip())
     return settings
+
+
+def _parse_value(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

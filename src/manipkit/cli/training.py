@@ -1,4 +1,7 @@
-"""The three `train` commands. An option that is not given takes the default of `manipkit.train`."""
+"""The three `train` commands. An option that is not given is None, and takes the default of `manipkit.train`.
+
+Typer shows each command's docstring as its help.
+"""
 
 from typing import Annotated, Any, Literal
 
@@ -6,93 +9,156 @@ from typer import Argument, Option, Typer
 
 import manipkit
 from manipkit.cli import display, options
+from manipkit.cli.progress_bar import RESUME_HINT, progress_bar
 
-app = Typer(rich_markup_mode=None, no_args_is_help=True, help="Train a policy. Run it again to resume.")
+app = Typer(rich_markup_mode=None, no_args_is_help=True, help="Train a policy. Run the same command again to resume.")
 
-Out = Annotated[str, Argument(help="A new or empty folder for the checkpoint, or one that this command began.")]
-Seed = Annotated[int | None, Option(help="Of the weights and the episodes. The default is 0.")]
-Validation = Annotated[int | None, Option(help="The episodes behind each point of the learning curve.")]
-Video = Annotated[bool, Option(help="End by filming the policy.")]
-Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N. The default is CUDA if it works, and otherwise cpu.")]
-Updates = Annotated[int | None, Option(help="Gradient steps.")]
-Actor = Annotated[Literal["mlp", "transformer"] | None, Option(help="What follows the CNN. The default is mlp.")]
-Hidden = Annotated[str | None, Option(metavar="N,N,...", help="The widths of its layers.")]
-Chunk = Annotated[int | None, Option(help="How many actions it predicts at once.")]
-Execute = Annotated[int | None, Option(help="How many of those are taken before it is asked again.")]
-Modes = Annotated[int | None, Option(help="How many different chunks it weighs.")]
+OutFolder = Annotated[str, Argument(help="A new or empty folder for the checkpoint, or one that this command began.")]
+Seed = Annotated[int | None, Option(help="The seed of the initial weights and of the episodes. The default is 0.")]
+ValidationEpisodes = Annotated[
+    int | None, Option(help="The number of episodes played for each point of the learning curve.")
+]
+Video = Annotated[bool, Option(help="Record a video of the policy when training ends.")]
+Device = Annotated[
+    str | None, Option(help="Where to train: cpu, cuda or cuda:N. The default is cuda if it works, and otherwise cpu.")
+]
+Updates = Annotated[int | None, Option(help="The number of gradient steps.")]
+Actor = Annotated[
+    Literal["mlp", "transformer"] | None, Option(help="The network that follows the image encoder. The default is mlp.")
+]
+HiddenSizes = Annotated[str | None, Option(metavar="N,N,...", help="The widths of the actor's hidden layers.")]
+ChunkLength = Annotated[int | None, Option(help="How many actions the policy predicts at once, as one chunk.")]
+ExecutedActions = Annotated[
+    int | None, Option(help="How many actions of a chunk are taken before the policy predicts the next chunk.")
+]
+Modes = Annotated[int | None, Option(help="How many alternative chunks the policy predicts and chooses among.")]
 
 
 @app.command()
 def teacher(
     task: options.TaskName,
-    out: Out,
+    out: OutFolder,
     start: Annotated[
-        Literal["expert", "scratch"] | None, Option(help="From a clone of the expert, which is the default, or not.")
+        Literal["expert", "scratch"] | None,
+        Option(help="Start PPO from a clone of the expert, or from random weights. The default is expert."),
     ] = None,
-    frames: Annotated[int | None, Option(help="Env steps of PPO.")] = None,
-    worlds: Annotated[int | None, Option(help="How many worlds are stepped at once.")] = None,
-    clone_episodes: Annotated[int | None, Option(help="Episodes that the expert labels.")] = None,
-    clone_updates: Annotated[int | None, Option(help="Gradient steps on those.")] = None,
-    validation_episodes: Validation = None,
+    frames: Annotated[int | None, Option(help="The number of env steps that PPO trains on.")] = None,
+    worlds: Annotated[int | None, Option(help="The number of worlds that are stepped at once.")] = None,
+    clone_episodes: Annotated[
+        int | None, Option(help="The number of episodes that the expert labels for its clone.")
+    ] = None,
+    clone_updates: Annotated[int | None, Option(help="The number of gradient steps that train the clone.")] = None,
+    validation_episodes: ValidationEpisodes = None,
     seed: Seed = None,
     video: Video = True,
     device: Device = None,
     assignments: options.Assignments = None,
 ) -> None:
     """Train a policy that sees the state, with PPO."""
-    _train("teacher", task, locals())
+    _train(
+        "teacher",
+        task,
+        out,
+        assignments,
+        start=start,
+        frames=frames,
+        worlds=worlds,
+        clone_episodes=clone_episodes,
+        clone_updates=clone_updates,
+        validation_episodes=validation_episodes,
+        seed=seed,
+        video=video,
+        device=device,
+    )
 
 
 @app.command()
 def student(
     task: options.TaskName,
-    out: Out,
+    out: OutFolder,
     teacher: Annotated[
-        str | None, Option(help="expert, which is the default, a shipped policy or a checkpoint's folder.")
+        str | None,
+        Option(help="The policy to imitate: expert (the default), a shipped policy's name, or a checkpoint's folder."),
     ] = None,
-    episodes: Annotated[int | None, Option(help="Episodes that the teacher labels.")] = None,
+    episodes: Annotated[int | None, Option(help="The number of episodes that the teacher labels.")] = None,
     updates: Updates = None,
-    size: options.PictureSize = None,
+    size: options.ImageSize = None,
     actor: Actor = None,
-    hidden: Hidden = None,
-    chunk: Chunk = None,
-    execute: Execute = None,
+    hidden: HiddenSizes = None,
+    chunk: ChunkLength = None,
+    execute: ExecutedActions = None,
     modes: Modes = None,
-    validation_episodes: Validation = None,
+    validation_episodes: ValidationEpisodes = None,
     seed: Seed = None,
     video: Video = True,
     device: Device = None,
     assignments: options.Assignments = None,
 ) -> None:
     """Distil a teacher into a policy that sees cameras, with DAgger."""
-    _train("student", task, locals())
+    _train(
+        "student",
+        task,
+        out,
+        assignments,
+        teacher=teacher,
+        episodes=episodes,
+        updates=updates,
+        size=size,
+        actor=actor,
+        hidden=hidden,
+        chunk=chunk,
+        execute=execute,
+        modes=modes,
+        validation_episodes=validation_episodes,
+        seed=seed,
+        video=video,
+        device=device,
+    )
 
 
 @app.command()
 def bc(
-    dataset: options.OwnDataset,
-    out: Out,
-    see: Annotated[Literal["state", "cameras"] | None, Option(help="The default is the state.")] = None,
+    dataset: options.RecordedDataset,
+    out: OutFolder,
+    see: Annotated[
+        Literal["state", "cameras"] | None, Option(help="What the policy observes. The default is state.")
+    ] = None,
     updates: Updates = None,
-    size: options.PictureSize = None,
+    size: options.ImageSize = None,
     actor: Actor = None,
-    hidden: Hidden = None,
-    chunk: Chunk = None,
-    execute: Execute = None,
+    hidden: HiddenSizes = None,
+    chunk: ChunkLength = None,
+    execute: ExecutedActions = None,
     modes: Modes = None,
-    validation_episodes: Validation = None,
+    validation_episodes: ValidationEpisodes = None,
     seed: Seed = None,
     video: Video = True,
     device: Device = None,
     assignments: options.Assignments = None,
 ) -> None:
-    """Clone the behaviour in a dataset."""
-    _train("bc", dataset, locals())
+    """Train a policy to imitate a dataset, with behaviour cloning."""
+    _train(
+        "bc",
+        dataset,
+        out,
+        assignments,
+        see=see,
+        updates=updates,
+        size=size,
+        actor=actor,
+        hidden=hidden,
+        chunk=chunk,
+        execute=execute,
+        modes=modes,
+        validation_episodes=validation_episodes,
+        seed=seed,
+        video=video,
+        device=device,
+    )
 
 
-def _train(kind: str, source: str, given: dict[str, Any]) -> None:
-    keywords = {key: value for key, value in given.items() if key not in ("task", "dataset", "assignments")}
-    with display.progress_bar(if_interrupted=display.RESUME) as progress:
-        settings = options.read_assignments(given["assignments"])
-        result = manipkit.train(kind, source, settings=settings, progress=progress, **keywords)
+def _train(method: str, task_or_dataset: str, out: str, assignments: list[str] | None, **keywords: Any) -> None:
+    settings = options.parse_settings(assignments)
+    with progress_bar(if_interrupted=RESUME_HINT) as progress:
+        result = manipkit.train(method, task_or_dataset, out, settings=settings, progress=progress, **keywords)
     display.print_training(result)
