@@ -80,7 +80,8 @@ def copy_bytes(typing_context: Any, destination: Any, source: Any, count: Any) -
 def widest(typing_context: Any, count: Any) -> Any:
     """Return `count` unchanged, and make the calling function's loops use 512-bit vectors if the CPU has them.
 
-    A kernel calls it in a loop's header, as `range(widest(count))`. Without it, LLVM stops at 256 bits on Intel CPUs.
+    A kernel calls it in a loop's header, as `range(widest(count))`. Without it, LLVM stops at 256 bits
+    on Intel CPUs.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
