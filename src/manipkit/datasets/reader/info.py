@@ -1,4 +1,4 @@
-"""`meta/info.json`."""
+"""Reads and checks `meta/info.json`, which declares a dataset's frame rate, features and path templates."""
 
 import math
 import re
@@ -10,111 +10,206 @@ import pydantic
 from pydantic import AliasChoices, Field, StrictInt
 
 from manipkit.datasets.lerobot import DATA_PATH, INFO_PATH, V2_DATA_PATH, V2_VIDEO_PATH, VIDEO_PATH
-from manipkit.datasets.reader.files import parse_object, read_text
+from manipkit.datasets.reader.files import BYTE_ORDER_MARK, parse_object, read_text
 from manipkit.runtime.findings import Fault, Findings
 from manipkit.schema.sizes import Size
 
-_WHOLE = {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
-NUMERIC = {"bool", "float16", "float32", "float64", "float", "double", *_WHOLE}
-PICTURES = ("video", "image")
+_INTEGER_DTYPES = {"int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"}
+_FLOAT_DTYPES = {"float16", "float32", "float64", "float", "double"}
 
-Positive = Annotated[StrictInt, Field(ge=1, lt=2**63)]
+NUMERIC = {"bool", *_INTEGER_DTYPES, *_FLOAT_DTYPES}
+"""The dtypes of the features that hold numbers."""
+PICTURES = ("video", "image")
+"""The dtypes of cameras. A `video` is stored in video files, and an `image` in the cells of the data files."""
+
+_MAX_CHANNELS = 4
+_MAX_TEMPLATE_LENGTH = 1000
+_TEXT_FORMAT_SPEC = r"s?"
+_INTEGER_FORMAT_SPEC = r"0?\d{0,2}d?"
+
+_PositiveInt64 = Annotated[StrictInt, Field(ge=1, lt=2**63)]
 
 
 class Feature(pydantic.BaseModel):
+    """One feature, which is a column or a camera, as `info.json` declares it."""
+
     dtype: str
-    shape: tuple[Positive, ...] = Field(min_length=1, max_length=5)
+    shape: tuple[_PositiveInt64, ...] = Field(min_length=1, max_length=5)
+    """The shape of one row's value. A scalar has (1,)."""
     names: Any = None
+    """The names of a vector's elements or of an image's axes, unchecked. `labels` gives them in one form."""
     info: dict[str, Any] | None = Field(None, validation_alias=AliasChoices("info", "video_info"))
+    """A camera's encoding settings."""
 
     @pydantic.model_validator(mode="after")
-    def _pictures_have_three_axes(self) -> Self:
+    def _check_images_have_three_axes(self) -> Self:
         if self.dtype in PICTURES and len(self.shape) != 3:
-            raise ValueError("a picture's shape is height, width and channels")
+            raise ValueError("a camera's shape to have three axes: height, width and channels")
         return self
 
     @property
     def width(self) -> int:
+        """The number of elements in one row's value."""
         return math.prod(self.shape)
 
     @property
     def labels(self) -> list[str] | None:
-        """`names` as one list. It is also written as a list in a list, and as a dict."""
-        names = self.names
-        if isinstance(names, dict):
-            groups = all(isinstance(group, list) for group in names.values())
-            names = list(names.values()) if groups else list(names)
-        if not isinstance(names, list):
-            return None
-        return [str(name) for group in names for name in (group if isinstance(group, list) else [group])]
+        """The feature's `names` as one flat list, or None if it has none.
 
-    def dimension_names(self, most: int) -> list[str]:
-        labels = self.labels if len(set(self.labels or ())) == len(self.labels or ()) == self.width else None
-        return (labels or [f"dimension {index}" for index in range(min(self.width, most))])[:most]
+        Datasets write them as a list, as lists in a list, as a dict of lists, or as the keys of a dict.
+        """
+        entries = self.names
+        if isinstance(entries, dict):
+            is_dict_of_lists = all(isinstance(value, list) for value in entries.values())
+            entries = list(entries.values()) if is_dict_of_lists else list(entries.keys())
+        if not isinstance(entries, list):
+            return None
+
+        labels: list[str] = []
+        for entry in entries:
+            if isinstance(entry, list):
+                labels.extend(str(name) for name in entry)
+            else:
+                labels.append(str(entry))
+        return labels
+
+    def dimension_names(self, limit: int) -> list[str]:
+        """Name up to `limit` of the elements: by their labels if each has a distinct one, and otherwise by number."""
+        labels = self.labels
+        if labels and len(labels) == self.width and len(set(labels)) == self.width:
+            return labels[:limit]
+        return [f"dimension {index}" for index in range(min(self.width, limit))]
 
     @property
     def channels_first(self) -> bool:
-        return self.shape[0] <= 4 < self.shape[2] or (self.shape[0] <= 4 and "channel" in (self.labels or [""])[0])
+        """Whether a camera's shape is (channels, height, width), and not (height, width, channels)."""
+        first_axis, _, last_axis = self.shape
+        if first_axis > _MAX_CHANNELS:
+            return False
+        if last_axis > _MAX_CHANNELS:
+            return True
+        # Either axis is short enough to hold the channels, so the name of the first decides.
+        labels = self.labels
+        if not labels:
+            return False
+        return "channel" in labels[0]
 
     @property
     def picture_size(self) -> Size:
-        height, width = self.shape[1:] if self.channels_first else self.shape[:2]
+        """The size of a camera's images, in pixels."""
+        if self.channels_first:
+            _, height, width = self.shape
+        else:
+            height, width, _ = self.shape
         return Size(width, height)
 
     @property
     def channels(self) -> int:
-        return self.shape[0 if self.channels_first else 2]
+        """The number of channels in a camera's images."""
+        return self.shape[0] if self.channels_first else self.shape[-1]
 
     @property
     def is_depth(self) -> bool:
+        """Whether a camera is taken to hold depth, because it has one channel or is marked as a depth map."""
         return self.channels == 1 or self.is_marked_as_depth
 
     @property
     def is_marked_as_depth(self) -> bool:
-        return any((self.info or {}).get(key) for key in ("is_depth_map", "video.is_depth_map"))
+        """Whether a camera's `info` calls it a depth map, under either of the keys that LeRobot has used."""
+        if not self.info:
+            return False
+        return bool(self.info.get("is_depth_map") or self.info.get("video.is_depth_map"))
 
 
 class Info(pydantic.BaseModel):
-    """What reading relies on. The other keys are checked where they are compared."""
+    """The keys of `info.json` that reading relies on. The validator checks the others against the data."""
 
     fps: float = Field(ge=1e-6, le=1e6, strict=True)
     features: dict[str, Feature]
-    chunks_size: Positive = 1000
+    chunks_size: _PositiveInt64 = 1000
+    """How many files go into one numbered folder."""
     data_files_size_in_mb: float = Field(100, gt=0, strict=True)
+    """The size at which a v3.0 writer starts a new data file."""
     video_files_size_in_mb: float = Field(200, gt=0, strict=True)
+    """The size at which a v3.0 writer starts a new video."""
     data_path: str
+    """The template of a data file's path. It must pass `check_template` before it is filled."""
     video_path: str | None
+    """The template of a video's path, which must pass the same check."""
 
 
 def read_json(root: Path, name: str, findings: Findings) -> dict[str, Any]:
+    """Read a file that holds one JSON object. A byte order mark is added to `findings`, and then skipped.
+
+    Raises:
+        Fault: The file cannot be read, or does not hold a JSON object.
+    """
     text = read_text(root, name)
-    if text.startswith("\ufeff"):
+    if text.startswith(BYTE_ORDER_MARK):
         findings.add("json-byte-order-mark", "a byte order mark", "plain UTF-8", file=name)
-    return parse_object(text.removeprefix("\ufeff"), name)
+    return parse_object(text.removeprefix(BYTE_ORDER_MARK), name)
 
 
 def parse_info(stated: dict[str, Any], layout: str) -> Info:
-    data, video = (V2_DATA_PATH, V2_VIDEO_PATH) if layout.startswith("v2") else (DATA_PATH, VIDEO_PATH)
-    # The loader globs for the data, and so gets by with a null there. It does not for the videos.
-    content = {"video_path": video, **stated, "data_path": stated.get("data_path") or data}
+    """Check the content of `info.json`, and fill in the standard path templates where it has none.
+
+    Args:
+        stated: The file's content.
+        layout: The dataset's layout, which decides the standard templates.
+
+    Raises:
+        Fault: A key that reading relies on is missing or invalid. The fault names the first such key.
+    """
+    is_v2 = layout.startswith("v2")
+    content = dict(stated)
+    # The loader finds data files by a glob, and so gets by with a null `data_path`. A null `video_path` stays null.
+    if not content.get("data_path"):
+        content["data_path"] = V2_DATA_PATH if is_v2 else DATA_PATH
+    if "video_path" not in content:
+        content["video_path"] = V2_VIDEO_PATH if is_v2 else VIDEO_PATH
     try:
         return Info.model_validate(content)
     except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        found = "nothing" if first["type"] == "missing" else repr(first["input"])
-        expected = first["msg"].removeprefix("Input should be ").removeprefix("Value error, ").lower()
-        expected = "this key" if first["type"] == "missing" else expected
-        raise Fault("info-invalid", found, expected, INFO_PATH, feature=".".join(map(str, first["loc"]))) from None
+        raise _first_fault(error) from None
+
+
+def _first_fault(error: pydantic.ValidationError) -> Fault:
+    """Reword the first of pydantic's complaints as what was found and what was expected."""
+    complaint = error.errors()[0]
+    key = ".".join(str(part) for part in complaint["loc"])
+    if complaint["type"] == "missing":
+        return Fault("info-invalid", "nothing", "this key", INFO_PATH, feature=key)
+    expected = complaint["msg"].removeprefix("Input should be ").removeprefix("Value error, ").lower()
+    return Fault("info-invalid", repr(complaint["input"]), expected, INFO_PATH, feature=key)
 
 
 def check_template(template: str, key: str, fields: set[str]) -> None:
-    """`str.format` would also follow attributes, and pad to any width."""
+    """Check that a path template is safe to fill. `str.format` would also follow attributes, and pad to any width.
+
+    Args:
+        template: The template, as the dataset states it.
+        key: The template's key in `info.json`, for a fault to name.
+        fields: The names of the fields that the template may use.
+
+    Raises:
+        Fault: The template is malformed, or uses another field or more than plain padding.
+    """
+    if not _is_safe_template(template, fields):
+        expected = f"a path template whose fields are among {', '.join(sorted(fields))}"
+        raise Fault("info-invalid", repr(template), expected, INFO_PATH, feature=key)
+
+
+def _is_safe_template(template: str, fields: set[str]) -> bool:
     try:
-        parts = [part[1:] for part in string.Formatter().parse(template) if part[1] is not None]
+        parts = list(string.Formatter().parse(template))
     except ValueError:
-        parts = [("", "", None)]
-    for field, padding, conversion in parts:
-        plain = re.fullmatch("s?" if field == "video_key" else r"0?\d{0,2}d?", padding or "")
-        if field not in fields or conversion or not plain or len(template) > 1000:
-            expected = f"a path whose fields are among {', '.join(sorted(fields))}"
-            raise Fault("info-invalid", repr(template), expected, INFO_PATH, feature=key)
+        return False
+    for _literal_text, field, format_spec, conversion in parts:
+        if field is None:
+            continue
+        if field not in fields or conversion or len(template) > _MAX_TEMPLATE_LENGTH:
+            return False
+        allowed_spec = _TEXT_FORMAT_SPEC if field == "video_key" else _INTEGER_FORMAT_SPEC
+        if not re.fullmatch(allowed_spec, format_spec or ""):
+            return False
+    return True

@@ -1,93 +1,150 @@
-"""Tells which layout a folder has, and reads its metadata."""
+"""Opens a dataset: finds out which layout its folder has, and reads its metadata."""
 
 import re
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from manipkit.datasets import lerobot
 from manipkit.datasets.lewm import schema
-from manipkit.datasets.reader import episodes
 from manipkit.datasets.reader.dataset import Dataset
+from manipkit.datasets.reader.episodes import LEWM_VIDEO, read_episodes
 from manipkit.datasets.reader.files import matching
 from manipkit.datasets.reader.info import parse_info, read_json
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.findings import Fault, Findings, Refusal
 
-_READERS = {"v2.0": episodes.read_v2, "v2.1": episodes.read_v2, "v3.0": episodes.read_v3, "lewm": episodes.read_lewm}
+# A version is also accepted in spellings such as "2.1", "V2.1" and "v2.1.0".
+_CODEBASE_VERSION = r"[vV]?(?P<number>2\.[01]|3\.0)(\.0)?"
 
 
 def open_dataset(root: Path) -> Dataset:
-    """For those who go on to use the data, and have no use for a damaged dataset."""
-    findings = Refusal(root)
-    with findings.catching():
-        return read_metadata(root, findings, partial=False)
+    """Open the dataset in the folder `root`, for a caller that has no use for a damaged one.
+
+    Raises:
+        UsageError: The folder is not a dataset, or its metadata has a fault.
+    """
+    refusal = Refusal(root)
+    with refusal.catching():
+        return read_metadata(root, refusal, partial=False)
 
 
 def open_unfinished(root: Path, stated: dict[str, Any]) -> Dataset:
-    """Open a dataset that is still being written, given what its `meta/info.json` will hold."""
-    findings = Refusal(root)
-    with findings.catching():
-        return _read_tables(root, stated, findings, partial=False)
+    """Open a dataset that is still being written, and has no `meta/info.json` yet.
+
+    Args:
+        root: The dataset's folder.
+        stated: The content that `meta/info.json` will have.
+
+    Raises:
+        UsageError: The metadata has a fault.
+    """
+    refusal = Refusal(root)
+    with refusal.catching():
+        return _read_dataset(root, stated, refusal, partial=False)
 
 
 def read_metadata(root: Path, findings: Findings, partial: bool) -> Dataset:
-    """Raises the fault, if one leaves nothing to go on with."""
-    _require_dataset(root)
-    return _read_tables(root, read_json(root, lerobot.INFO_PATH, findings), findings, partial)
+    """Open a dataset that may be damaged, and read as much of its metadata as can be read.
+
+    Args:
+        root: The dataset's folder.
+        findings: Collects the faults that reading can go on from.
+        partial: Whether the dataset is a numeric snapshot, which has only `meta/info.json`, the episode table and the
+            data files. Its videos are not looked up, and its episode table need not say where each episode's rows are.
+
+    Raises:
+        UsageError: The folder is not a dataset at all.
+        Fault: The metadata is too damaged to go on with.
+    """
+    _require_dataset_folder(root)
+    stated = read_json(root, lerobot.INFO_PATH, findings)
+    return _read_dataset(root, stated, findings, partial)
 
 
-def _read_tables(root: Path, stated: dict[str, Any], findings: Findings, partial: bool) -> Dataset:
-    layout = _layout(root, stated, findings)
-    info = parse_info(_lewm_info(stated) if layout == "lewm" else stated, layout)
-    table = _READERS[layout](root, info, findings, partial)
-    if layout == "lewm":
-        files = matching(root, f"data/{schema.H5_CONFIG}/*.parquet")
-    elif layout == "v3.0":
-        files = matching(root, lerobot.DATA_GLOB)
-    else:
-        # `**` does not enter a chunk folder that is a link.
-        files = sorted({*matching(root, "data/**/*.parquet"), *matching(root, lerobot.DATA_GLOB)})
-    return Dataset(root, layout, stated, info, table, files)
+def _read_dataset(root: Path, stated: dict[str, Any], findings: Findings, partial: bool) -> Dataset:
+    layout = _detect_layout(root, stated, findings)
+    info_content = _lewm_as_lerobot_info(stated) if layout == "lewm" else stated
+    info = parse_info(info_content, layout)
+    episodes = read_episodes(root, layout, info, findings, partial)
+    return Dataset(root, layout, stated, info, episodes, _list_data_files(root, layout))
 
 
-def _require_dataset(root: Path) -> None:
+def _require_dataset_folder(root: Path) -> None:
+    advice = "Give a dataset's folder."
+    if not root.exists():
+        raise UsageError(f"{root} does not exist. {advice}")
     if not root.is_dir():
-        raise UsageError(f"{root} {'is not a folder' if root.exists() else 'does not exist'}. Give a dataset's folder.")
-    if not (root / "meta").exists() and not (root / "data").exists():
-        inner = matching(root, f"*/{lerobot.INFO_PATH}")
-        hint = f" Did you mean {root / inner[0].split('/')[0]}?" if inner else " Give a dataset's folder."
-        raise UsageError(f"{root} is no dataset: it has no {lerobot.INFO_PATH}.{hint}")
+        raise UsageError(f"{root} is not a folder. {advice}")
+    if (root / "meta").exists() or (root / "data").exists():
+        return
+    nested_infos = matching(root, f"*/{lerobot.INFO_PATH}")
+    if nested_infos:
+        subfolder, *_ = PurePosixPath(nested_infos[0]).parts
+        advice = f"Did you mean {root / subfolder}?"
+    raise UsageError(f"{root} is no dataset: it has no {lerobot.INFO_PATH}. {advice}")
 
 
-def _layout(root: Path, stated: dict[str, Any], findings: Findings) -> str:
+def _detect_layout(root: Path, stated: dict[str, Any], findings: Findings) -> str:
+    """Return the layout of the files that are there, and report a stated version that disagrees with them."""
     if "codebase_version" not in stated and "lewm_success_criterion" in stated:
         return "lewm"
-    if (storage := stated.get("storage_format")) not in (None, "lerobot"):
-        raise Fault("version-unknown", f"the storage format {storage!r}", "parquet and mp4", lerobot.INFO_PATH)
-    label = stated.get("codebase_version")
-    match = re.fullmatch(r"[vV]?(2\.[01]|3\.0)(\.0)?", label) if isinstance(label, str) else None
-    if not match:
-        raise Fault("version-unknown", f"codebase_version {label!r}", "v2.0, v2.1 or v3.0", lerobot.INFO_PATH)
-    layout = labelled = f"v{match[1]}"
+    storage_format = stated.get("storage_format")
+    if storage_format not in (None, "lerobot"):
+        raise Fault("version-unknown", f"the storage format {storage_format!r}", "parquet and mp4", lerobot.INFO_PATH)
 
-    has_v3, has_v2 = bool(matching(root, lerobot.EPISODES_GLOB)), (root / lerobot.V2_EPISODES_PATH).exists()
-    has_own_stats, has_stats = ((root / name).exists() for name in (lerobot.V2_STATS_PATH, lerobot.STATS_PATH))
-    if has_v3 and not has_v2:
-        layout = "v3.0"
-    elif has_v2 and not has_v3 and (labelled == "v3.0" or (labelled == "v2.0" and has_own_stats and not has_stats)):
-        layout = "v2.1" if has_own_stats or not has_stats else "v2.0"
-    if layout != labelled:
-        findings.add("version-mismatch", f"the files of {layout}", f"those of {label}", file=lerobot.INFO_PATH)
-    elif layout == "v2.1" != label:
-        findings.add(
-            "version-mismatch", repr(label), "'v2.1', to the letter, for the converter", file=lerobot.INFO_PATH
-        )
+    spelling = stated.get("codebase_version")
+    stated_version = _parse_version(spelling)
+    layout = _version_of_files(root, stated_version)
+    if layout != stated_version:
+        findings.add("version-mismatch", f"the files of {layout}", f"those of {spelling}", file=lerobot.INFO_PATH)
+    elif layout == "v2.1" and spelling != "v2.1":
+        expected = "exactly 'v2.1', which LeRobot's converter requires"
+        findings.add("version-mismatch", repr(spelling), expected, file=lerobot.INFO_PATH)
     return layout
 
 
-def _lewm_info(stated: dict[str, Any]) -> dict[str, Any]:
-    """The layout fixes its features. The frame table that stands for both is the smaller one."""
+def _parse_version(spelling: object) -> str:
+    """Turn a stated `codebase_version` into `v2.0`, `v2.1` or `v3.0`."""
+    match = re.fullmatch(_CODEBASE_VERSION, spelling) if isinstance(spelling, str) else None
+    if not match:
+        raise Fault("version-unknown", f"codebase_version {spelling!r}", "v2.0, v2.1 or v3.0", lerobot.INFO_PATH)
+    return f"v{match['number']}"
+
+
+def _version_of_files(root: Path, stated_version: str) -> str:
+    """Tell the LeRobot version from the metadata files. Where they leave it open, the stated version stands."""
+    has_v3_episodes = bool(matching(root, lerobot.EPISODES_GLOB))
+    has_v2_episodes = (root / lerobot.V2_EPISODES_PATH).exists()
+    if has_v3_episodes == has_v2_episodes:
+        return stated_version
+    if has_v3_episodes:
+        return "v3.0"
+
+    # v2.0 stores statistics of the whole dataset, and v2.1 of each episode.
+    has_episode_stats = (root / lerobot.V2_STATS_PATH).exists()
+    has_dataset_stats = (root / lerobot.STATS_PATH).exists()
+    if stated_version == "v3.0":
+        return "v2.0" if has_dataset_stats and not has_episode_stats else "v2.1"
+    if has_episode_stats and not has_dataset_stats:
+        return "v2.1"
+    return stated_version
+
+
+def _list_data_files(root: Path, layout: str) -> list[str]:
+    if layout == "lewm":
+        return matching(root, f"data/{schema.H5_CONFIG}/*.parquet")
+    files = matching(root, lerobot.DATA_GLOB)
+    if layout == "v3.0":
+        return files
+    # In v2 a data file may lie at any depth. Both patterns are needed, as `**` does not enter a folder that is a link.
+    files_at_any_depth = matching(root, "data/**/*.parquet")
+    return sorted({*files, *files_at_any_depth})
+
+
+def _lewm_as_lerobot_info(stated: dict[str, Any]) -> dict[str, Any]:
+    """Describe a `lewm` dataset as LeRobot's `info.json` would. Only the frame rate is not fixed by the layout."""
     features = {name: column.describe() for name, column in schema.FRAMES.items()}
+    # The frame tables exist at two image sizes, and the smaller stands for both.
     features["pixels"]["shape"] = schema.H5_PICTURE_SHAPE
-    features[episodes.LEWM_VIDEO] = schema.FRAMES["pixels"].describe() | {"dtype": "video"}
+    features[LEWM_VIDEO] = schema.FRAMES["pixels"].describe() | {"dtype": "video"}
     return {"fps": stated.get("fps"), "features": features}

@@ -1,4 +1,4 @@
-"""Reads frames from videos, and from the cells of `image` features."""
+"""Decodes a dataset's images, from its videos and from the cells of its `image` features."""
 
 import contextlib
 import io
@@ -20,135 +20,276 @@ from manipkit.datasets.reader.rows import batches
 from manipkit.runtime.findings import Fault, Refusal
 from manipkit.schema.sizes import Size
 
-# Before 19, PyAV refuses a video whose tags are not UTF-8 unless it is told otherwise.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
-# Left to itself, FFmpeg would take a text file for a playlist, and follow it anywhere.
-_CONTAINERS = {"format_whitelist": "mov,mp4,matroska,webm,avi", "protocol_whitelist": "file"}
+# Before version 19, PyAV refuses a video whose tags are not UTF-8, unless it is told otherwise.
+_PYAV_MAJOR_VERSION = int(av.__version__.split(".")[0])
+_ACCEPT_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if _PYAV_MAJOR_VERSION < 19 else {}
+# Without these lists, FFmpeg would take a text file for a playlist, and follow it anywhere.
+_CONTAINER_OPTIONS = {"format_whitelist": "mov,mp4,matroska,webm,avi", "protocol_whitelist": "file"}
+
+# To get further ahead than this, seeking is quicker than decoding the frames between.
+_MAX_FRAMES_WITHOUT_SEEK = 3
+# H.264 and HEVC may store a frame up to 16 places away from where it is shown.
+_REORDERING_MARGIN_FRAMES = 17
+_HALF_FRAME = 0.5
+
+_MP4_BOX_HEADER_BYTES = 8
+_MAX_MP4_BOXES = 100
+
 _IMAGE_FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP")
-_DECODE_THROUGH = 3  # Frames. Past this, a seek is quicker.
-_LONGEST_REORDERING = 17  # Frames. H.264 and HEVC allow 16.
+_IMAGES_PER_BATCH = 64
 
 
 class Video:
+    """An open video file, whose frames are looked up by time. Get one from `open_video`.
+
+    Attributes:
+        container: The file, as a PyAV container.
+        stream: The container's first video stream.
+        size: The size of the frames in pixels, as the header states it.
+        codec: FFmpeg's name for the codec, such as `h264` or `av1`.
+    """
+
     def __init__(self, container: Any, file: str) -> None:
-        self.container = container
-        self._file = file
-        if not container.streams.video or container.streams.video[0].codec_context is None:
+        streams = container.streams.video
+        if not streams or streams[0].codec_context is None:
             raise Fault("file-unreadable", "no video stream that FFmpeg knows", "a video", file)
-        self.stream = container.streams.video[0]
-        self.stream.codec_context.thread_count = 1
-        self.size = Size(self.stream.codec_context.width, self.stream.codec_context.height)
-        self.codec = self.stream.codec_context.codec.canonical_name
-        self._scaler = VideoReformatter()  # Setting one up costs more than a small frame's conversion.
+        self.container = container
+        self.stream = streams[0]
+        decoder = self.stream.codec_context
+        decoder.thread_count = 1
+        self.size = Size(decoder.width, decoder.height)
+        self.codec = decoder.codec.canonical_name
+        self._file = file
+        # One reformatter serves every frame, because setting one up costs more than converting a small frame.
+        self._reformatter = VideoReformatter()
 
     def frame_times(self) -> np.ndarray:
-        """In seconds and in order, from the packets, so that nothing is decoded."""
-        packets = (packet for packet in self.container.demux(self.stream) if packet.size and not packet.is_corrupt)
-        read = [(packet.pts, packet.is_discard) for packet in packets if packet.pts is not None]
-        if len(read) < max(self.stream.frames, 1):
-            raise Fault("file-cut-short", f"{len(read)} frames", f"the {self.stream.frames} of its header", self._file)
-        return np.sort([pts for pts, discarded in read if not discarded]) * float(self.stream.time_base)
+        """Read when each frame is shown. The times come from the packets, so nothing is decoded.
+
+        Returns:
+            (frames,) times in seconds, in rising order, without the frames that the file hides from players.
+
+        Raises:
+            Fault: The file holds no frames, or fewer than its header states.
+        """
+        stored_count = 0
+        shown_timestamps = []
+        for packet in self.container.demux(self.stream):
+            if not packet.size or packet.is_corrupt or packet.pts is None:
+                continue
+            stored_count += 1
+            if not packet.is_discard:
+                shown_timestamps.append(packet.pts)
+
+        stated_count = self.stream.frames
+        if stored_count < max(stated_count, 1):
+            expected = f"the {stated_count} that the video's header states"
+            raise Fault("file-cut-short", f"{stored_count} frames", expected, self._file)
+        return np.sort(shown_timestamps) * float(self.stream.time_base)
 
     def frames_at(
         self, times: Iterable[float], fps: float, size: Size | None = None, format: str = "rgb24"
     ) -> Iterator[np.ndarray]:
-        """Scaling picks pixels and does not blend them, which keeps their statistics."""
+        """Decode the frames that are shown at the given times, as arrays.
+
+        Args:
+            times: Times in seconds. They are read fastest in rising order.
+            fps: The frame rate. A frame matches a time that is within half a frame of its own.
+            size: The size to scale to, in pixels, or None for the video's size. Scaling picks pixels and does not
+                blend them, which keeps their statistics.
+            format: FFmpeg's name for the pixel format to convert to.
+
+        Yields:
+            (height, width, 3) uint8 images for `rgb24`, and (height, width) images for a grey format.
+
+        Raises:
+            Fault: A time has no intact frame, or its frame has another size than the header states.
+        """
         width, height = size or self.size
         for frame in self.decoded_at(times, fps):
-            yield self._scaler.reformat(frame, width, height, format, interpolation="POINT").to_ndarray()
+            converted = self._reformatter.reformat(frame, width, height, format, interpolation="POINT")
+            yield converted.to_ndarray()
 
     def decoded_at(self, times: Iterable[float], fps: float) -> Iterator[av.VideoFrame]:
-        """Decode the frames that are shown at these times in seconds, in the video's own pixel format."""
-        decoded: Iterator[Any] = iter(())
-        latest = -np.inf
+        """Decode frames as `frames_at` does, but yield them as PyAV frames in the video's own size and pixel format."""
+        upcoming_frames: Iterator[Any] = iter(())
+        previous_time = -np.inf
         for time in times:
-            if not 0 < (time - latest) * fps <= _DECODE_THROUGH + 0.5:
-                decoded = self._decoded_from(time, fps)
-            frame = next((each for each in decoded if each.time is not None and (time - each.time) * fps < 0.5), None)
-            if frame is None or frame.is_corrupt or (frame.time - time) * fps > 0.5:
-                raise Fault("video-undecodable", f"no sound frame at {time:.3f} s", "one", self._file)
+            frames_ahead = (time - previous_time) * fps
+            is_just_ahead = 0 < frames_ahead <= _MAX_FRAMES_WITHOUT_SEEK + _HALF_FRAME
+            if not is_just_ahead:
+                upcoming_frames = self._seek(time, fps)
+
+            frame = _advance_to(upcoming_frames, time, fps)
+            if frame is None or frame.is_corrupt or (frame.time - time) * fps > _HALF_FRAME:
+                raise Fault("video-undecodable", f"no intact frame at {time:.3f} s", "a frame that decodes", self._file)
             if (frame.width, frame.height) != self.size:
-                raise Fault("picture-size", f"{Size(frame.width, frame.height)} at {time:.3f} s", self.size, self._file)
-            latest = frame.time
+                found = f"a frame of {Size(frame.width, frame.height)} at {time:.3f} s"
+                raise Fault("picture-size", found, self.size, self._file)
+            previous_time = frame.time
             yield frame
 
-    def _decoded_from(self, time: float, fps: float) -> Iterator[Any]:
-        """In an open group of pictures, the frames just before a keyframe need the keyframe before that."""
-        for earlier in 0, _LONGEST_REORDERING / fps:
-            self.container.seek(max(round((time - earlier) / self.stream.time_base), 0), stream=self.stream)
-            decoded = self.container.decode(self.stream)
-            first = list(itertools.islice(decoded, 1))
-            if first and first[0].time is not None and (first[0].time - time) * fps <= 0.5:
+    def _seek(self, time: float, fps: float) -> Iterator[Any]:
+        """Start decoding at or before `time`, and return the frames from there on."""
+        # In an open group of pictures, the frames just before a keyframe need the keyframe before that. If the first
+        # seek lands too late for this reason, the second starts further back.
+        for margin_s in (0, _REORDERING_MARGIN_FRAMES / fps):
+            timestamp = round((time - margin_s) / self.stream.time_base)
+            self.container.seek(max(timestamp, 0), stream=self.stream)
+            frames = self.container.decode(self.stream)
+            first = next(frames, None)
+            if first is not None and first.time is not None and (first.time - time) * fps <= _HALF_FRAME:
                 break
-        return itertools.chain(first, decoded)
+        if first is None:
+            return frames
+        return itertools.chain([first], frames)
+
+
+def _advance_to(frames: Iterator[Any], time: float, fps: float) -> Any:
+    """Skip the frames that are shown half a frame or more before `time`, and return the next frame or None."""
+    for frame in frames:
+        if frame.time is not None and (time - frame.time) * fps < _HALF_FRAME:
+            return frame
+    return None
 
 
 @contextlib.contextmanager
 def open_video(root: Path, file: str) -> Iterator[Video]:
-    path, code = locate(root, file), "file-unreadable"
+    """Open one of a dataset's videos for the length of a block.
+
+    Raises:
+        Fault: The file is missing, cut short or not a video, or FFmpeg fails on it inside the block.
+    """
+    path = locate(root, file)
+    was_opened = False
     try:
-        with av.open(str(path), container_options=_CONTAINERS, **_ANY_TAGS) as container:
-            video, code = Video(container, file), "video-undecodable"
+        with av.open(str(path), container_options=_CONTAINER_OPTIONS, **_ACCEPT_ANY_TAGS) as container:
+            video = Video(container, file)
+            was_opened = True
             yield video
     except (av.FFmpegError, ValueError, OverflowError) as error:
-        if code == "file-unreadable" and _is_cut_short(path):
-            raise Fault("file-cut-short", "an mp4 with no index", "a whole one", file) from None
-        raise Fault(code, getattr(error, "strerror", error), "a video that FFmpeg reads", file) from None
+        if not was_opened and _is_truncated_mp4(path):
+            raise Fault("file-cut-short", "an mp4 with no index", "a complete mp4", file) from None
+        code = "video-undecodable" if was_opened else "file-unreadable"
+        cause = getattr(error, "strerror", error)
+        raise Fault(code, cause, "a video that FFmpeg reads", file) from None
 
 
-def _is_cut_short(path: Path) -> bool:
-    """Whether it begins as an mp4, and ends before a whole `moov` box."""
+def _is_truncated_mp4(path: Path) -> bool:
+    """Tell whether a file begins as an MP4, but ends before its index is complete.
+
+    An MP4 is a series of boxes, each of which starts with its size and its type. The first box is `ftyp`, and the
+    index is `moov`.
+    """
+    file_size = path.stat().st_size
+    box_start = 0
     with path.open("rb") as file:
-        position, end = 0, path.stat().st_size
-        for _ in range(100):
-            file.seek(position)
-            size, kind = int.from_bytes(file.read(4)), file.read(4)
-            if (position == 0 and kind != b"ftyp") or (kind == b"moov" and position + size <= end):
+        for _ in range(_MAX_MP4_BOXES):
+            file.seek(box_start)
+            box_size = int.from_bytes(file.read(4))
+            box_type = file.read(4)
+            box_stop = box_start + box_size
+            if box_start == 0 and box_type != b"ftyp":
                 return False
-            if size < 8 or (position := position + size) >= end:
+            if box_type == b"moov" and box_stop <= file_size:
+                return False
+            if box_size < _MP4_BOX_HEADER_BYTES or box_stop >= file_size:
                 return True
+            box_start = box_stop
     return False
 
 
 def image_cells(root: Path, file: str, feature: str) -> Iterator[bytes | None]:
-    """Each row's encoded picture."""
-    for batch in batches(root, file, [feature], rows=64):
+    """Yield the encoded image in each row of a data file, or None for a null cell.
+
+    Args:
+        root: The dataset's folder.
+        file: The data file's name.
+        feature: The name of a feature whose dtype is `image`.
+
+    Raises:
+        Fault: The file is damaged, or the column does not hold bytes.
+    """
+    for batch in batches(root, file, [feature], rows=_IMAGES_PER_BATCH):
         column = batch[feature]
+        # Hugging Face's `datasets` stores an image as a struct of `bytes` and `path`.
         if pa.types.is_struct(column.type) and "bytes" in column.type.names:
-            column = column.flatten()[column.type.names.index("bytes")]
+            field_index = column.type.names.index("bytes")
+            column = column.flatten()[field_index]
         if column.type not in (pa.binary(), pa.large_binary()):
-            raise Fault("dtype-mismatch", batch[feature].type, "encoded pictures", file, feature=feature)
+            raise Fault("dtype-mismatch", batch[feature].type, "encoded images", file, feature=feature)
         yield from column.to_pylist()
 
 
 def decode_image(data: bytes | None, expected: Size, channels: int | None = None) -> Image.Image:
-    """The size is checked before anything is decoded."""
+    """Decode one image. Its size is checked first, so a false header cannot make the decoder fill the memory.
+
+    Args:
+        data: The content of a PNG, JPEG, TIFF, WebP or BMP file, or None for a null cell.
+        expected: The size that the image must have, in pixels.
+        channels: The number of channels that it must have, or None for any.
+
+    Raises:
+        Fault: The image is null, cannot be decoded, or has another size or number of channels.
+    """
     if data is None:
-        raise Fault("value-null", "no picture", "its bytes")
+        raise Fault("value-null", "no image", "the bytes of an encoded image")
     try:
         with warnings.catch_warnings(action="ignore"):
             image = Image.open(io.BytesIO(data), formats=_IMAGE_FORMATS)
             if image.size != expected:
                 raise Fault("picture-size", Size(*image.size), expected)
             if channels and len(image.getbands()) != channels:
-                raise Fault("picture-size", f"a picture of mode {image.mode}", f"{channels} channels")
+                raise Fault("picture-size", f"an image of mode {image.mode}", f"{channels} channels")
             image.load()
+    except Image.UnidentifiedImageError:
+        raise Fault("image-undecodable", "bytes in no known image format", "an image that decodes") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        reason = "bytes of no picture format" if isinstance(error, Image.UnidentifiedImageError) else error
-        raise Fault("image-undecodable", reason, "a picture") from None
+        raise Fault("image-undecodable", error, "an image that decodes") from None
     return image
 
 
-def pictures(dataset: Dataset, camera: str, episode: int, frames: list[int]) -> Iterator[np.ndarray]:
-    """Rising frames of the episode in that row of the table, as RGB. A damaged file is refused."""
-    episodes = dataset.episodes
+def pictures(dataset: Dataset, camera: str, row: int, frames: list[int]) -> Iterator[np.ndarray]:
+    """Decode some frames of one episode from one camera, whether it is stored as video or in the data files.
+
+    Args:
+        dataset: The dataset to read.
+        camera: The name of the camera's feature.
+        row: The episode's row in `dataset.episodes`.
+        frames: Frame indices within the episode, in rising order.
+
+    Yields:
+        (height, width, 3) uint8 RGB images.
+
+    Raises:
+        UsageError: A file is missing or damaged.
+    """
     with Refusal(dataset.root).catching(feature=camera):
-        if windows := episodes.videos.get(camera):
-            with open_video(dataset.root, windows.files[episode]) as video:
-                yield from video.frames_at(windows.start_s[episode] + np.array(frames) / dataset.fps, dataset.fps)
-            return
-        files = np.array(episodes.data_file)
-        first = int(episodes.length[:episode][files[:episode] == files[episode]].sum())
-        cells = itertools.islice(image_cells(dataset.root, str(files[episode]), camera), first, first + frames[-1] + 1)
-        size, wanted = dataset.info.features[camera].picture_size, set(frames)
-        yield from (np.asarray(decode_image(cell, size).convert("RGB")) for i, cell in enumerate(cells) if i in wanted)
+        if camera in dataset.episodes.videos:
+            yield from _images_from_video(dataset, camera, row, frames)
+        else:
+            yield from _images_from_data_file(dataset, camera, row, frames)
+
+
+def _images_from_video(dataset: Dataset, camera: str, row: int, frames: list[int]) -> Iterator[np.ndarray]:
+    windows = dataset.episodes.videos[camera]
+    times_s = windows.start_s[row] + np.array(frames) / dataset.fps
+    with open_video(dataset.root, windows.files[row]) as video:
+        yield from video.frames_at(times_s, dataset.fps)
+
+
+def _images_from_data_file(dataset: Dataset, camera: str, row: int, frames: list[int]) -> Iterator[np.ndarray]:
+    episodes = dataset.episodes
+    files = np.array(episodes.data_file)
+    file = str(files[row])
+    # The episode starts after the earlier episodes that share its file.
+    shares_file = files[:row] == file
+    start = int(episodes.length[:row][shares_file].sum())
+    stop = start + frames[-1] + 1
+
+    size = dataset.info.features[camera].picture_size
+    wanted_frames = set(frames)
+    cells = itertools.islice(image_cells(dataset.root, file, camera), start, stop)
+    for frame, cell in enumerate(cells):
+        if frame in wanted_frames:
+            yield np.asarray(decode_image(cell, size).convert("RGB"))
