@@ -1,4 +1,4 @@
-"""Depth as LeRobot stores it: 12-bit codes on a logarithmic scale, in a lossless video."""
+"""Depth images as LeRobot stores them: 12-bit codes on a logarithmic scale, in a lossless video."""
 
 import math
 from dataclasses import dataclass
@@ -6,27 +6,51 @@ from typing import Any
 
 import numpy as np
 
-CODES = 4096
-_SHIFT_M = 0.5  # With a range of 10 m, a code is then 0.7 mm at half a metre, and 2 mm at two.
+CODE_COUNT = 4096
+"""The number of distinct depth codes."""
+
+# With a range of 10 m, this shift makes one code 0.7 mm at a depth of half a metre, and 2 mm at two metres.
+_SHIFT_M = 0.5
 
 
 @dataclass(frozen=True)
 class DepthScale:
-    """Code 0 is a depth of 0, which stands for the background."""
+    """The mapping between depths in metres and their codes, `code = round(log(1 + depth / shift) / step)`.
+
+    Code 0 is a depth of 0, which stands for the background.
+    """
 
     farthest_m: float
+    """The depth of the largest code."""
 
     @property
-    def _step(self) -> float:
-        return math.log1p(self.farthest_m / _SHIFT_M) / (CODES - 1)
+    def _log_step(self) -> float:
+        return math.log1p(self.farthest_m / _SHIFT_M) / (CODE_COUNT - 1)
 
     def codes(self, depth: np.ndarray) -> np.ndarray:
-        return np.rint(np.log1p(depth / _SHIFT_M) / self._step).astype(np.uint16)
+        """Quantise a depth image.
+
+        Args:
+            depth: (height, width) depths in metres, from 0 to `farthest_m`.
+
+        Returns:
+            (height, width) uint16 codes.
+        """
+        log_depth = np.log1p(depth / _SHIFT_M)
+        return np.rint(log_depth / self._log_step).astype(np.uint16)
 
     def levels(self) -> np.ndarray:
-        """The depth of each code."""
-        return np.expm1(np.arange(CODES) * self._step) * _SHIFT_M
+        """Return the (4096,) depth in metres that each code stands for."""
+        log_depths = np.arange(CODE_COUNT) * self._log_step
+        return np.expm1(log_depths) * _SHIFT_M
 
     def info(self) -> dict[str, Any]:
-        scale = {"depth_min": 0.0, "depth_max": self.farthest_m, "shift": _SHIFT_M, "use_log": True}
-        return {"is_depth_map": True, "depth_unit": "m", **{f"video.{key}": value for key, value in scale.items()}}
+        """Return the keys of a camera's entry in `info.json` by which LeRobot turns codes back into metres."""
+        return {
+            "is_depth_map": True,
+            "depth_unit": "m",
+            "video.depth_min": 0.0,
+            "video.depth_max": self.farthest_m,
+            "video.shift": _SHIFT_M,
+            "video.use_log": True,
+        }

@@ -1,8 +1,10 @@
-"""An output folder that has one writer, and that changes only in whole commits.
+"""An output folder that has one writer at a time, and that changes only in atomic commits.
 
-A commit's files are written under `.manipkit/staging`. Renaming that to `.manipkit/ready` commits
-them. They are then moved into place, and whoever next opens the folder completes a move that was
-cut short.
+A commit takes three steps:
+
+1. Its files are written under `.manipkit/staging`.
+2. That folder is renamed to `.manipkit/ready`. From this moment on, the commit counts.
+3. The files are moved into place. If that is cut short, whoever next claims the folder completes it.
 """
 
 import contextlib
@@ -19,64 +21,100 @@ import pyarrow.parquet as pq
 from manipkit.datasets.manifest import MANIFEST_PATH
 from manipkit.runtime.errors import UsageError
 
-_WORK, _LOCK = ".manipkit", ".manipkit.lock"
 TAKES = ".manipkit.takes"
-_LITTER = frozenset({".DS_Store", "Thumbs.db", "desktop.ini"})
+"""The folder in which teleoperated episodes wait until they are added to the dataset."""
+
+_WORK_FOLDER = ".manipkit"
+_STAGING_FOLDER = f"{_WORK_FOLDER}/staging"
+_READY_FOLDER = f"{_WORK_FOLDER}/ready"
+_LOCK_FILE = ".manipkit.lock"
+# The wait covers the workers of a killed run, which take a moment to notice and let go of the lock.
+_LOCK_TIMEOUT_S = 1
+
+_FILE_MANAGER_FILES = frozenset({".DS_Store", "Thumbs.db", "desktop.ini"})
+_ALLOWED_IN_NEW_FOLDER = _FILE_MANAGER_FILES | {TAKES, _WORK_FOLDER, _LOCK_FILE, "lost+found"}
+_FINGERPRINTED_BYTES = 64 * 1024
 
 
 def fingerprint(path: Path) -> str:
-    """Cheap, and enough to notice that a file was edited, replaced or cut short."""
-    if "plans" in path.name and path.suffix == ".parquet":
-        # Their bytes hold planning times, and would make the manifests of equal datasets differ.
+    """Return a cheap fingerprint, which is enough to notice that a file was edited, replaced or cut short.
+
+    The fingerprint is the file's size, and a checksum of its first 64 KiB. That of a table of the expert's plans is
+    its number of rows and columns, because it holds planning times, which would make equal datasets' manifests differ.
+    """
+    is_plan_table = "plans" in path.name and path.suffix == ".parquet"
+    if is_plan_table:
         with contextlib.suppress(OSError, pa.ArrowException), pq.ParquetFile(path) as table:
             return f"{table.metadata.num_rows}x{table.metadata.num_columns}"
     with path.open("rb") as file:
-        return f"{path.stat().st_size}:{zlib.crc32(file.read(1 << 16)):08x}"
+        checksum = zlib.crc32(file.read(_FINGERPRINTED_BYTES))
+    return f"{path.stat().st_size}:{checksum:08x}"
 
 
 def is_intact(path: Path, expected: str) -> bool:
-    """Whether the file is there, and still has the fingerprint that it was written with."""
+    """Tell whether a file exists, and still has the fingerprint `expected` that it was written with."""
     return path.is_file() and fingerprint(path) == expected
 
 
 class StagingArea:
-    """The files of one commit."""
+    """A folder that collects the files of one commit. A file's name is its path relative to the output folder."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     def path(self, name: str) -> Path:
-        """Where to write the file that will be called `name` in the dataset."""
-        (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
-        return self._folder / name
+        """Return where to write the file that will be called `name`, and create the folders that lead there."""
+        path = self._folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
 
     def names(self) -> list[str]:
-        return sorted(path.relative_to(self._folder).as_posix() for path in self._folder.rglob("*") if path.is_file())
+        """Return the sorted names of the staged files."""
+        files = (path for path in self._folder.rglob("*") if path.is_file())
+        return sorted(path.relative_to(self._folder).as_posix() for path in files)
 
     def sync(self) -> None:
+        """Flush every staged file to the disk."""
         for name in self.names():
             with self.path(name).open("rb+") as file:
                 os.fsync(file.fileno())
 
     def fingerprints(self) -> dict[str, str]:
+        """Return the fingerprint of every staged file, by name."""
         return {name: fingerprint(self._folder / name) for name in self.names()}
 
 
 class Folder:
+    """An output folder whose only writer is this process. Get one from `claim`.
+
+    Attributes:
+        root: The folder's path.
+    """
+
     def __init__(self, root: Path, manifest: str) -> None:
-        self.root, self._manifest = root, manifest
-        self._staging, self._ready = root / _WORK / "staging", root / _WORK / "ready"
+        self.root = root
+        self._manifest_name = manifest
+        self._staging = root / _STAGING_FOLDER
+        self._ready = root / _READY_FOLDER
 
     @contextlib.contextmanager
     def commit(self, replacing: Collection[str]) -> Iterator[StagingArea]:
-        """Add all the files written to the stage, or none. Only those in `replacing` may exist."""
+        """Add all the files that a block writes to the folder, or none if the block fails.
+
+        Args:
+            replacing: The names of the existing files that the commit may overwrite.
+
+        Yields:
+            The staging area in which to write the files.
+
+        Raises:
+            UsageError: A staged file would overwrite a file that is not in `replacing`.
+        """
         self._staging.mkdir(parents=True)
         try:
             stage = StagingArea(self._staging)
             yield stage
-            for name in stage.names():
-                if name not in replacing and os.path.lexists(self.root / name):
-                    raise UsageError(f"{self.root / name} is in the way, and manipkit did not write it. Move it.")
+            self._refuse_to_overwrite(stage, replacing)
             stage.sync()
             self._staging.rename(self._ready)
         finally:
@@ -84,46 +122,88 @@ class Folder:
         self.recover()
 
     def recover(self) -> None:
-        """Drop what was never committed, and put in place what was. The manifest goes last."""
+        """Move the files that were committed into place, and delete those that were only staged."""
         shutil.rmtree(self._staging, ignore_errors=True)
-        for name in sorted(StagingArea(self._ready).names(), key=lambda name: name == self._manifest):
-            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(self._ready / name, self.root / name)
-        shutil.rmtree(self.root / _WORK, ignore_errors=True)
+        names = StagingArea(self._ready).names()
+        # The manifest goes last, so that it never describes a file that is not in place yet.
+        names.sort(key=lambda name: name == self._manifest_name)
+        for name in names:
+            destination = self.root / name
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(self._ready / name, destination)
+        shutil.rmtree(self.root / _WORK_FOLDER, ignore_errors=True)
+
+    def _refuse_to_overwrite(self, stage: StagingArea, replacing: Collection[str]) -> None:
+        for name in stage.names():
+            destination = self.root / name
+            if name not in replacing and os.path.lexists(destination):
+                raise UsageError(f"{destination} is in the way, and manipkit did not write it. Move it elsewhere.")
 
 
-def require_empty(root: Path, ignored: Collection[str] = _LITTER) -> None:
-    if root.exists() and not root.is_dir():
+def require_empty(root: Path, ignored: Collection[str] = _FILE_MANAGER_FILES) -> None:
+    """Check that `root` is an empty folder, or does not exist yet.
+
+    Args:
+        root: The path to check.
+        ignored: The names of entries that do not count. By default, these are the files that file managers leave.
+
+    Raises:
+        UsageError: The path is a file, or a folder with other entries.
+    """
+    if not root.exists():
+        return
+    if not root.is_dir():
         raise UsageError(f"{root} is a file. Give a new or empty folder.")
-    if root.exists() and (theirs := sorted(entry.name for entry in root.iterdir() if entry.name not in ignored)):
-        raise UsageError(f"{root} holds other files, such as {theirs[0]}. Give a new or empty folder.")
+    other_entries = [entry.name for entry in root.iterdir() if entry.name not in ignored]
+    if other_entries:
+        raise UsageError(f"{root} holds other files, such as {min(other_entries)}. Give a new or empty folder.")
 
 
 @contextlib.contextmanager
 def claim(root: Path, manifest: str = MANIFEST_PATH) -> Iterator[Folder]:
-    """Become the only writer of a folder that is new, empty or ours, as its `manifest` shows."""
+    """Become the only writer of a folder for the length of a block, and complete any commit that was cut short.
+
+    Args:
+        root: A folder that is new, empty, or was written by manipkit. A new one is removed again if it stays empty.
+        manifest: The name of the file that shows that manipkit wrote the folder.
+
+    Yields:
+        The folder, to commit files to.
+
+    Raises:
+        UsageError: The folder holds other files, has another writer, or cannot be written to.
+    """
     existed = root.exists()
-    if not (root / manifest).exists() and not (root / _WORK / "ready").exists():
-        require_empty(root, _LITTER | {TAKES, _WORK, _LOCK, "lost+found"})
-    # The wait covers the workers of a killed run, which take a moment to notice.
-    lock = filelock.FileLock(root / _LOCK, timeout=1)
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except filelock.Timeout:
-        raise UsageError(f"Another manipkit is writing to {root}. Wait for it, or give another folder.") from None
-    except OSError as error:
-        raise UsageError(f"Cannot write to {root}: {error.strerror}. Give another folder.") from None
+    is_written_by_manipkit = (root / manifest).exists() or (root / _READY_FOLDER).exists()
+    if not is_written_by_manipkit:
+        require_empty(root, _ALLOWED_IN_NEW_FOLDER)
+
+    lock = _create_and_lock(root)
     try:
         folder = Folder(root, manifest)
         folder.recover()
         yield folder
     finally:
         with contextlib.suppress(OSError):
-            (root / _WORK).rmdir()
+            (root / _WORK_FOLDER).rmdir()
         with contextlib.suppress(OSError):
-            (root / _LOCK).unlink()  # Safe while held: filelock checks that it locked the file that is there.
+            # Deleting a held lock is safe, because filelock checks that the file it locked is the one that is there.
+            (root / _LOCK_FILE).unlink()
         lock.release()
-        with contextlib.suppress(OSError):
-            if not existed:
+        if not existed:
+            with contextlib.suppress(OSError):
                 root.rmdir()
+
+
+def _create_and_lock(root: Path) -> filelock.BaseFileLock:
+    lock = filelock.FileLock(root / _LOCK_FILE, timeout=_LOCK_TIMEOUT_S)
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise UsageError(
+            f"Another manipkit process is writing to {root}. Wait until it has finished, or give another folder."
+        ) from None
+    except OSError as error:
+        raise UsageError(f"Cannot write to {root}: {error.strerror}. Give another folder.") from None
+    return lock

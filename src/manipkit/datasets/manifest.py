@@ -1,4 +1,8 @@
-"""What a dataset of ours says about how it was made."""
+"""The manifest, in which a dataset that manipkit recorded says how it was made, and the record of each shard.
+
+A shard is a run of up to `SHARD_EPISODES` consecutive episodes, whose files are committed together. The field names
+of the models here are the keys of the stored JSON, so changing one changes the format.
+"""
 
 from pathlib import Path
 from typing import Any, Literal
@@ -12,46 +16,63 @@ from manipkit.runtime.seeding import SeedSpace
 from manipkit.schema.sizes import Size
 
 FORMAT_VERSION = 2
+"""The version of the files that manipkit adds to every layout."""
 SHARD_EPISODES = 100
+"""The number of episodes in a full shard."""
 OWN_FOLDER = "meta/manipkit"
+"""The folder, inside a dataset, of the files that manipkit adds to every layout."""
 MANIFEST_PATH = f"{OWN_FOLDER}.json"
-PRIVATE_SCENE = "scene-with-meshes"  # How the name of a scene begins if it is published only on request.
-TELEOPERATION = "teleoperation"  # The policy of a dataset that a person recorded.
+PRIVATE_SCENE = "scene-with-meshes"
+"""How the file name of a scene begins if that scene is published only on request."""
+TELEOPERATION = "teleoperation"
+"""The `Recipe.policy` of a dataset that a person recorded."""
 
 
 class Recipe(pydantic.BaseModel):
-    """Everything that decides the content, apart from the number of episodes."""
+    """Everything that decides a dataset's content, apart from the number of episodes."""
 
     task: str
+    """The task's name, or the id of a third-party Gymnasium env."""
     settings: dict[str, Any]
+    """The task's settings."""
     max_episode_steps: int
     policy: str
+    """The name of the policy that chose the actions."""
     planner: str
+    """The revision of the expert or the checkpoint. For any other policy, this is its name."""
     seed: str
+    """The text that names the sequence of episode seeds."""
     seed_space: SeedSpace = "published"
-    """Format 1 does not state it, and had no other."""
+    """The rule that turns that text into seeds. Format 1 does not state it, and had only `published`."""
     until: Literal["solved", "horizon"]
+    """Whether an episode ends as soon as it is solved, or goes on to the step limit."""
     solved_only: bool
+    """Whether unsolved episodes are left out."""
     format: str
+    """The layout: `lerobot` or `lewm`."""
     size: Size | None
+    """The image size in pixels. None leaves it to the task."""
 
 
 class Feature(pydantic.BaseModel):
-    """One of the vectors that a task records."""
+    """One of the vectors that a task records at every step."""
 
     shape: tuple[int, ...]
     names: tuple[str, ...] | None
+    """The name of each element, if they have names."""
 
 
 class ArmDescription(pydantic.BaseModel):
-    """What an arm task adds to its scene."""
+    """What is needed, beside its stored scene, to simulate and render an arm task again."""
 
     tool: str
+    """The name of the tool that the arm carries."""
     rotates: bool
+    """Whether `ee_delta` actions also rotate the tool."""
     home: list[float]
-    """The joint positions that the servos were tuned in."""
+    """The joint positions, in radians, at which the servos were tuned."""
     cameras: dict[str, dict[str, Any]]
-    """The cameras that `camera_cfgs` changes."""
+    """The settings of each camera that `camera_cfgs` changes, by the camera's name."""
     scene: str
     """The name of the scene's file, in `OWN_FOLDER`."""
 
@@ -61,79 +82,114 @@ class TaskDescription(pydantic.BaseModel):
 
     instruction: str
     robot: str
+    """The robot's type, as `info.json` states it."""
     fps: int
+    """The control rate, which is the number of rows in a second."""
     horizon: int
+    """The task's limit on the steps of an episode."""
     action: Feature
     recorded: dict[str, Feature]
+    """The other vectors of each row, by column name."""
     arm: ArmDescription | None
+    """None for a task that has no arm."""
     options: dict[str, Any] = {}
-    """The settings that differed from the task's defaults, for the card's command."""
+    """The settings that differed from the task's defaults, for the command that the dataset card shows."""
 
 
 class Manifest(pydantic.BaseModel):
+    """The content of `meta/manipkit.json`: how a dataset was made, and how much of it has been committed."""
+
     format_version: int = FORMAT_VERSION
     recipe: Recipe
     task: TaskDescription | None = None
-    """Format 1 has none, and relies on the installed task."""
+    """None in format 1, which relies on the installed task."""
     replays: bool | None = None
-    """For someone else's env, whether its episodes followed from their seeds and actions, if that was tried."""
+    """Whether a third-party env's episodes followed from their seeds and actions. None if that was not tried."""
     batch_size: int | None = None
-    """How many episodes its policy played at once, if that was fewer than usual."""
+    """How many episodes the policy played at once, if that was fewer than usual."""
     maths: list[str] = []
-    """A fingerprint of the maths library of each machine that simulated its episodes."""
+    """A fingerprint of the maths library of each machine that simulated episodes."""
     episodes: int = 0
+    """The number of committed episodes."""
     frames: int = 0
+    """The number of rows in those episodes."""
     solved: int = 0
+    """How many of those episodes are solved."""
     finished: bool = False
-    """Whether the files that describe the whole dataset cover every committed shard."""
+    """Whether the files that span the dataset, such as `meta/info.json`, cover every committed shard."""
     files: dict[str, str] = {}
-    """Those files, with their fingerprints."""
+    """The fingerprint of each file that spans the dataset, by its path."""
     versions: dict[str, str] = {}
+    """The versions of manipkit and its libraries that last wrote to the dataset."""
 
     @property
     def shards(self) -> range:
-        return range(-(-self.episodes // SHARD_EPISODES))
+        """The indices of the committed shards. The last shard may not be full."""
+        shard_count = (self.episodes + SHARD_EPISODES - 1) // SHARD_EPISODES
+        return range(shard_count)
 
 
 class ShardRecord(pydantic.BaseModel):
+    """The content of a shard's JSON file: which files the shard has, and what wrote them."""
+
     format_version: int = 1
-    """The shards of a dataset of format 1 are brought up to date one by one when it is extended."""
+    """Each shard has its own version, because extending a dataset of format 1 upgrades its shards one by one."""
     files: dict[str, str]
-    """With their fingerprints."""
+    """The fingerprint of each of the shard's files, by its path."""
     versions: dict[str, str]
+    """The versions of manipkit and its libraries that wrote the shard."""
     totals: dict[str, Any]
-    """What the layout will need of this shard when it describes the whole dataset."""
+    """What the layout needs of this shard to describe the whole dataset, such as each camera's histogram."""
 
 
 def archive_path(shard: int) -> str:
+    """Return the path, inside the dataset, of a shard's archive: its episodes' states and actions at full precision."""
     return f"{OWN_FOLDER}/episodes-{shard:05d}.parquet"
 
 
 def plans_path(shard: int) -> str:
+    """Return the path, inside the dataset, of the table of the expert's plans in a shard's episodes."""
     return f"{OWN_FOLDER}/plans-{shard:05d}.parquet"
 
 
 def record_path(shard: int) -> str:
+    """Return the path, inside the dataset, of a shard's `ShardRecord`."""
     return f"{OWN_FOLDER}/shard-{shard:05d}.json"
 
 
 def read_manifest(root: Path) -> Manifest:
+    """Read the manifest of the dataset in the folder `root`.
+
+    Raises:
+        UsageError: The manifest is missing, is damaged, or has a format that is newer than this release.
+    """
     path = root / MANIFEST_PATH
     if not path.is_file():
         raise UsageError(f"{root} is not a dataset that manipkit wrote: it has no {MANIFEST_PATH}.")
     return read_versioned(path, Manifest, FORMAT_VERSION)
 
 
+def read_record(root: Path, shard: int) -> ShardRecord:
+    """Read the record of one shard of the dataset in the folder `root`.
+
+    Raises:
+        UsageError: The record is missing or damaged.
+    """
+    return read_model(root / record_path(shard), ShardRecord)
+
+
 def stated_fps(root: Path, manifest: Manifest) -> int | None:
-    """Give the rate that the dataset was recorded at. Format 1 states it only once a run has ended."""
+    """Return the control rate at which a dataset was recorded, or None if the dataset does not say.
+
+    Format 1 states the rate only in `meta/info.json`, which does not exist until a run has ended.
+    """
     if manifest.task is not None:
         return manifest.task.fps
+    info_path = root / INFO_PATH
+    if not info_path.exists():
+        return None
 
     class Info(pydantic.BaseModel):
         fps: pydantic.PositiveInt
 
-    return read_model(root / INFO_PATH, Info).fps if (root / INFO_PATH).exists() else None
-
-
-def read_record(root: Path, shard: int) -> ShardRecord:
-    return read_model(root / record_path(shard), ShardRecord)
+    return read_model(info_path, Info).fps

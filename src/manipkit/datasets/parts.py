@@ -1,4 +1,7 @@
-"""Tables that span a dataset. Each shard commits its part, and the parts are joined at the end."""
+"""Tables that span a whole dataset, such as its episode table.
+
+Each shard commits its own rows of such a table, called a part. The parts are joined into one file when a run ends.
+"""
 
 from pathlib import Path
 
@@ -7,25 +10,38 @@ import pyarrow.parquet as pq
 
 from manipkit.datasets.arrow import read_table
 from manipkit.datasets.folder import StagingArea
+from manipkit.datasets.manifest import OWN_FOLDER
 from manipkit.runtime.batches import batched
 
 _SHARDS_PER_ROW_GROUP = 10
 
 
+def part_path(name: str, shard: int) -> str:
+    """Return the path of a shard's part of the table `name`, relative to the dataset's folder."""
+    return f"{OWN_FOLDER}/rows-{name}-{shard:05d}.parquet"
+
+
 def write_part(stage: StagingArea, name: str, shard: int, table: pa.Table) -> None:
+    """Add a shard's part of the table `name` to a commit."""
     pq.write_table(table, stage.path(part_path(name, shard)), compression="zstd")
 
 
 def read_part(root: Path, name: str, shard: int) -> pa.Table:
+    """Read a shard's committed part of the table `name`."""
     return read_table(root / part_path(name, shard))
 
 
 def join_parts(root: Path, name: str, shards: range, destination: Path) -> None:
-    with pq.ParquetWriter(destination, pq.read_schema(root / part_path(name, 0))) as writer:
+    """Join the committed parts of a table into one Parquet file, holding only a few in memory at a time.
+
+    Args:
+        root: The dataset's folder.
+        name: The table's name, as it was given to `write_part`.
+        shards: The shards whose parts are joined, in order.
+        destination: The file to write.
+    """
+    schema = pq.read_schema(root / part_path(name, 0))
+    with pq.ParquetWriter(destination, schema) as writer:
         for group in batched(shards, _SHARDS_PER_ROW_GROUP):
-            writer.write_table(pa.concat_tables(read_part(root, name, shard) for shard in group))
-
-
-def part_path(name: str, shard: int) -> str:
-    """Give the name in the dataset of a shard's part of a table."""
-    return f"meta/manipkit/rows-{name}-{shard:05d}.parquet"
+            parts = [read_part(root, name, shard) for shard in group]
+            writer.write_table(pa.concat_tables(parts))

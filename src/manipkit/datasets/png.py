@@ -1,4 +1,7 @@
-"""Fast PNG for flat pictures: Up-filtered rows through ISA-L."""
+"""A fast PNG codec for images with large areas of flat colour.
+
+Every row is stored as its difference from the row above (PNG's Up filter), and compressed with ISA-L.
+"""
 
 import struct
 
@@ -9,40 +12,65 @@ from manipkit.runtime.jit import kernel
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _UP_FILTER = 2
-_HEADER = struct.Struct(">IIBBBBB")
-_CHUNK_FRAME = 12  # A length and a name before the data, and a checksum after.
+_COMPRESSION_LEVEL = 1
+
+# The header holds the width, the height, the bit depth and the colour type. Its last three bytes stay zero, which
+# means standard compression, standard filters and no interlacing.
+_HEADER = struct.Struct(">IIBB3x")
+_BIT_DEPTH = 8
+_COLOR_TYPE_RGB = 2
+
+# A chunk has a length and a name before its data, and a checksum after it.
+_CHUNK_PREFIX_BYTES = 8
+_CHUNK_SUFFIX_BYTES = 4
+
+# `encode_png` writes the signature and three chunks: the header, the pixels, and an empty one that ends the file.
+_HEADER_START = len(_SIGNATURE) + _CHUNK_PREFIX_BYTES
+_PIXELS_START = _HEADER_START + _HEADER.size + _CHUNK_SUFFIX_BYTES + _CHUNK_PREFIX_BYTES
+_BYTES_AFTER_PIXELS = _CHUNK_SUFFIX_BYTES + _CHUNK_PREFIX_BYTES + _CHUNK_SUFFIX_BYTES
 
 
 def encode_png(rgb: np.ndarray) -> bytes:
+    """Encode a (height, width, 3) uint8 RGB image as the content of a PNG file."""
     height, width, _ = rgb.shape
-    rows, filtered = rgb.reshape(height, -1), np.empty((height, 1 + 3 * width), np.uint8)
-    filtered[:, 0], filtered[0, 1:] = _UP_FILTER, rows[0]
+    rows = rgb.reshape(height, -1)
+
+    # Each stored row starts with a byte that names its filter.
+    filtered = np.empty((height, 1 + 3 * width), np.uint8)
+    filtered[:, 0] = _UP_FILTER
+    filtered[0, 1:] = rows[0]
     np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
-    header = _HEADER.pack(width, height, 8, 2, 0, 0, 0)
+
+    header = _HEADER.pack(width, height, _BIT_DEPTH, _COLOR_TYPE_RGB)
     return _SIGNATURE + _chunk(b"IHDR", header) + _chunk(b"IDAT", deflate(filtered)) + _chunk(b"IEND", b"")
 
 
-def decode_own_png(data: bytes) -> np.ndarray:
-    """The inverse of `encode_png`, and of nothing else."""
-    width, height, *_ = _HEADER.unpack_from(data, len(_SIGNATURE) + 8)
-    start = len(_SIGNATURE) + _CHUNK_FRAME + _HEADER.size + 8
-    filtered = np.frombuffer(isal_zlib.decompress(data[start : -_CHUNK_FRAME - 4]), np.uint8).reshape(height, -1)
+def decode_png(data: bytes) -> np.ndarray:
+    """Decode the output of `encode_png` to its (height, width, 3) uint8 image. No other PNG is understood."""
+    width, height, *_ = _HEADER.unpack_from(data, _HEADER_START)
+    compressed = data[_PIXELS_START:-_BYTES_AFTER_PIXELS]
+    filtered = np.frombuffer(isal_zlib.decompress(compressed), np.uint8).reshape(height, -1)
     rows = filtered[:, 1:].copy()
-    _add_rows_above(rows)
+    _undo_up_filter(rows)
     return rows.reshape(height, width, 3)
 
 
+def deflate(array: np.ndarray) -> bytes:
+    """Compress the bytes of a contiguous array to a zlib stream, as PNG and HDF5's gzip filter store them."""
+    return isal_zlib.compress(array.data, _COMPRESSION_LEVEL)
+
+
 @kernel
-def _add_rows_above(rows: np.ndarray) -> None:
+def _undo_up_filter(rows: np.ndarray) -> None:
+    """Add the row above to each of the (height, bytes) rows, in place and from the top down."""
     for y in range(1, len(rows)):
-        above, row = rows[y - 1], rows[y]
+        above = rows[y - 1]
+        row = rows[y]
         for x in range(len(row)):
             row[x] += above[x]
 
 
-def deflate(array: np.ndarray) -> bytes:
-    return isal_zlib.compress(array.data, 1)
-
-
 def _chunk(name: bytes, data: bytes) -> bytes:
-    return struct.pack(">I", len(data)) + name + data + struct.pack(">I", isal_zlib.crc32(name + data))
+    length = struct.pack(">I", len(data))
+    checksum = struct.pack(">I", isal_zlib.crc32(name + data))
+    return length + name + data + checksum

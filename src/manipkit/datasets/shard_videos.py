@@ -1,4 +1,7 @@
-"""Reads an episode's pictures from a LeRobot shard of ours. It needs no metadata, so the run need not have finished."""
+"""Reads an episode's images back from the videos of a LeRobot shard that manipkit recorded.
+
+No metadata is needed, so this works on a dataset whose recording has not finished.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,28 +16,44 @@ from manipkit.runtime.findings import Refusal
 
 @dataclass(frozen=True)
 class EpisodeVideos:
-    """One episode's part of a shard's videos."""
+    """The frames that belong to one episode in a shard's videos, of which there is one for each camera."""
 
     root: Path
+    """The dataset's folder."""
     shard: int
     frames: range
+    """The episode's frames, counted from the start of the shard's videos."""
 
     def file(self, camera: str) -> str:
-        """Give the name of a camera's video in the dataset."""
+        """Return the path of a camera's video, relative to the dataset's folder."""
         return lerobot.VIDEO_PATH.format(video_key=camera, **lerobot.file_position(self.shard))
 
     def has(self, camera: str) -> bool:
-        """Whether that camera was recorded."""
+        """Tell whether the shard has a video of this camera."""
         return (self.root / self.file(camera)).exists()
 
     def pictures(self, camera: str, fps: int) -> Iterator[np.ndarray]:
-        """Decode the episode's frames as RGB."""
+        """Decode the episode's frames from one camera.
+
+        Yields:
+            (height, width, 3) uint8 RGB images.
+
+        Raises:
+            UsageError: The video is missing or damaged.
+        """
+        times_s = np.array(self.frames) / fps
         with Refusal(self.root).catching(), open_video(self.root, self.file(camera)) as video:
-            yield from video.frames_at(np.array(self.frames) / fps, fps)
+            yield from video.frames_at(times_s, fps)
 
 
 def videos_of_each(root: Path, shard: int, lengths: Sequence[int]) -> Iterator[EpisodeVideos]:
-    """Locate the shard's first episodes, which have these lengths."""
+    """Locate each of a shard's episodes in its videos.
+
+    Args:
+        root: The dataset's folder.
+        shard: The shard's index.
+        lengths: The number of frames in each episode, from the shard's first episode on.
+    """
     start = 0
     for length in lengths:
         yield EpisodeVideos(root, shard, range(start, start + length))

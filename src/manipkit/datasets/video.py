@@ -1,6 +1,6 @@
-"""Videos in MP4: H.264 for colour, and lossless HEVC for depth.
+"""Writes a camera's images as MP4 video: H.264 for colour, and lossless HEVC for depth.
 
-Episodes are encoded apart, and joined without being encoded again.
+Each episode is encoded by itself, as a `Clip`. A `VideoWriter` then joins clips without encoding them again.
 """
 
 from collections.abc import Iterable, Iterator
@@ -12,154 +12,218 @@ from typing import Any, Self
 import av
 import numpy as np
 
-from manipkit.datasets.depth import CODES, DepthScale
+from manipkit.datasets.depth import CODE_COUNT, DepthScale
 from manipkit.datasets.stats import BYTE_LEVELS
 from manipkit.datasets.yuv import YuvConverter
 from manipkit.schema.sizes import Size
 
-# Training reads frames at random, and each read decodes from the keyframe before.
 KEYFRAME_INTERVAL = 4
-# Measured on Push-T at 512 px: superfast takes twice the time, and rate control a quarter more.
-PRESET, QUANTISER = "ultrafast", 22
-# In a picture that is one block wide, x265 predicts from a margin that it never filled, and decoders get other values.
-_HEVC_BLOCK = 32
+"""Frames from one keyframe to the next. Training reads at random, and each read decodes from the keyframe before."""
+
+# Measured on Push-T at 512 px, the `superfast` preset takes twice the time, and rate control takes a quarter more.
+_PRESET = "ultrafast"
+_QUANTIZER = 22
+_X264_PARAMS = "stitchable=1"
+_X265_PARAMS = "lossless=1:bframes=0:open-gop=0:pools=none:frame-threads=1:info=0:log-level=none"
+_X265_BLOCK_PX = 32
+
+# H.264 and HEVC data is a series of NAL units. An encoder puts a start code before each, and an MP4 the unit's length.
 _START_CODE = b"\x00\x00\x00\x01"
+_SHORT_START_CODE = b"\x00\x00\x01"
+_LENGTH_BYTES = 4
+
+Packet = tuple[bytes, bool]
+"""The compressed data of one frame, and whether that frame is a keyframe."""
 
 
 @dataclass(frozen=True)
 class Clip:
-    packets: list[tuple[bytes, bool]]
-    """One a frame, each with whether it is a keyframe. The first always is."""
+    """The encoded images of one camera in one episode."""
+
+    packets: list[Packet]
+    """One packet for each frame. The first is always a keyframe."""
     histogram: np.ndarray
-    """For each channel, counts of the `levels` that went in."""
+    """(channels, levels) how many pixels had each of `Encoding.levels` before they were encoded."""
 
 
 @dataclass(frozen=True)
 class Encoding:
+    """The settings with which one camera's images are encoded."""
+
     size: Size
     fps: int
     depth: DepthScale | None = None
+    """How a depth camera's metres become codes. None for a colour camera."""
 
     @property
     def codec(self) -> str:
+        """FFmpeg's name for the encoder."""
         return "libx265" if self.depth else "libx264"
 
     @property
+    def pixel_format(self) -> str:
+        """FFmpeg's name for the layout of the stored pixels."""
+        return "gray12le" if self.depth else "yuv420p"
+
+    @property
+    def channels(self) -> int:
+        """The number of channels in an image."""
+        return 1 if self.depth else 3
+
+    @property
     def keyframe_interval(self) -> int:
-        return 1 if self.depth and self.size.width <= _HEVC_BLOCK else KEYFRAME_INTERVAL
+        """The number of frames from one keyframe to the next."""
+        if self.depth and self.size.width <= _X265_BLOCK_PX:
+            # In an image that is one block wide, x265 predicts from a margin that it never filled, so decoders get
+            # other values than went in. A keyframe is not predicted from another frame.
+            return 1
+        return KEYFRAME_INTERVAL
 
     @property
     def levels(self) -> np.ndarray:
+        """(levels,) what each value of a channel stands for: a depth in metres, or an intensity from 0 to 1."""
         return self.depth.levels() if self.depth else BYTE_LEVELS
 
     def info(self) -> dict[str, Any]:
-        """As LeRobot's `info.json` states it."""
-        return {
+        """Describe the encoding with the keys that LeRobot's `info.json` uses for a camera."""
+        info: dict[str, Any] = {
             "video.codec": "hevc" if self.depth else "h264",
-            "video.pix_fmt": "gray12le" if self.depth else "yuv420p",
-            "video.channels": 1 if self.depth else 3,
+            "video.pix_fmt": self.pixel_format,
+            "video.channels": self.channels,
             "video.g": self.keyframe_interval,
             "video.crf": None,
-            "video.preset": PRESET,
+            "video.preset": _PRESET,
             "video.fast_decode": 0,
             "video.video_backend": "pyav",
-            "video.extra_options": {"x265-params": "lossless=1"} if self.depth else {"qp": QUANTISER},
-            **(self.depth.info() if self.depth else {"is_depth_map": False}),
         }
+        if self.depth:
+            info["video.extra_options"] = {"x265-params": "lossless=1"}
+            info.update(self.depth.info())
+        else:
+            info["video.extra_options"] = {"qp": _QUANTIZER}
+            info["is_depth_map"] = False
+        return info
 
     def configure(self, encoder: Any) -> None:
-        encoder.width, encoder.height, encoder.pix_fmt = *self.size, self.info()["video.pix_fmt"]
-        encoder.time_base, encoder.framerate = Fraction(1, self.fps), Fraction(self.fps)
+        """Apply these settings to a PyAV codec context that has not been opened yet."""
+        encoder.width, encoder.height = self.size
+        encoder.pix_fmt = self.pixel_format
+        encoder.time_base = Fraction(1, self.fps)
+        encoder.framerate = Fraction(self.fps)
         encoder.flags |= av.codec.context.Flags.global_header
         encoder.thread_count = 1  # One thread also makes the bytes the same on any machine.
-        own = (
-            {"x265-params": "lossless=1:bframes=0:open-gop=0:pools=none:frame-threads=1:info=0:log-level=none"}
-            if self.depth
-            else {"qp": str(QUANTISER), "x264-params": "stitchable=1"}
-        )
-        encoder.options = {"preset": PRESET, "g": str(self.keyframe_interval), **own}
+
+        options = {"preset": _PRESET, "g": str(self.keyframe_interval)}
+        if self.depth:
+            options["x265-params"] = _X265_PARAMS
+        else:
+            options["qp"] = str(_QUANTIZER)
+            options["x264-params"] = _X264_PARAMS
+        encoder.options = options
 
     def can_continue(self, path: Path) -> bool:
-        """Whether the packets of a video that we wrote fit the headers that this machine's encoder would give it."""
-        encoder: Any = av.CodecContext.create(self.codec, "w")
-        self.configure(encoder)
+        """Tell whether the packets of a video that manipkit wrote can be joined with clips that are encoded here.
+
+        They can if the video's header holds the same parameter sets as this machine's encoder would give it.
+        """
+        encoder = self._create_encoder()
         encoder.open()
         with av.open(str(path)) as container:
-            stored = container.streams.video[0].codec_context.extradata or b""
-        parameter_sets = [unit.rstrip(b"\x00") for unit in encoder.extradata.split(_START_CODE[1:])]
-        return all(unit in stored for unit in parameter_sets)
+            stored_header = container.streams.video[0].codec_context.extradata or b""
+        parameter_sets = [unit.rstrip(b"\x00") for unit in encoder.extradata.split(_SHORT_START_CODE)]
+        return all(parameter_set in stored_header for parameter_set in parameter_sets)
 
-    def encode(self, pictures: Iterable[np.ndarray]) -> Clip:
-        encoder: Any = av.CodecContext.create(self.codec, "w")
-        self.configure(encoder)
-        histogram = np.zeros((1 if self.depth else 3, len(self.levels)), np.int64)
-        frames = (
-            _depth_frames(pictures, self.depth, histogram)
-            if self.depth
-            else _colour_frames(pictures, self.size, histogram)
-        )
+    def encode(self, images: Iterable[np.ndarray]) -> Clip:
+        """Encode the images of one episode.
+
+        Args:
+            images: (height, width, 3) uint8 RGB images or, for a depth camera, (height, width) depths in metres.
+        """
+        encoder = self._create_encoder()
+        histogram = np.zeros((self.channels, len(self.levels)), np.int64)
+        if self.depth:
+            frames = _depth_frames(images, self.depth, histogram)
+        else:
+            frames = _color_frames(images, self.size, histogram)
+
         packets = []
         for number, frame in enumerate(frames):
             frame.pts = number
             packets += encoder.encode(frame)
-        packets += encoder.encode(None)
+        packets += encoder.encode(None)  # This flushes the encoder.
         return Clip([(bytes(packet), packet.is_keyframe) for packet in packets], histogram)
 
-
-def _colour_frames(pictures: Iterable[np.ndarray], size: Size, histogram: np.ndarray) -> Iterator[av.VideoFrame]:
-    converter = YuvConverter(size)
-    # The frame is a view of the converter's planes, which x264 copies before `encode` returns.
-    frame = av.VideoFrame.from_numpy_buffer(converter.planes, format="yuv420p")
-    for rgb in pictures:
-        converter.update(rgb)
-        yield frame
-    histogram += converter.histogram
-
-
-def _depth_frames(pictures: Iterable[np.ndarray], scale: DepthScale, histogram: np.ndarray) -> Iterator[av.VideoFrame]:
-    for depth in pictures:
-        codes = scale.codes(depth)
-        histogram += np.bincount(codes.ravel(), minlength=CODES)
-        yield av.VideoFrame.from_ndarray(codes, format="gray12le")
-
-
-def read_packets(path: Path) -> Iterator[tuple[bytes, bool]]:
-    """Give back the packets of a video that `VideoWriter` wrote, as the encoder made them."""
-    with av.open(str(path)) as container:
-        for packet in container.demux(video=0):
-            if packet.size:
-                yield _with_start_codes(bytes(packet)), packet.is_keyframe
-
-
-def _with_start_codes(data: bytes) -> bytes:
-    """An MP4 puts each unit's length before it, where an encoder puts a start code of the same four bytes."""
-    converted = bytearray(data)
-    position = 0
-    while position < len(data):
-        converted[position : position + 4] = _START_CODE
-        position += 4 + int.from_bytes(data[position : position + 4])
-    return bytes(converted)
+    def _create_encoder(self) -> Any:
+        encoder = av.CodecContext.create(self.codec, "w")
+        self.configure(encoder)
+        return encoder
 
 
 class VideoWriter:
+    """Joins clips of one encoding into an MP4 file, which is complete when the `with` block ends."""
+
     def __init__(self, path: Path, encoding: Encoding) -> None:
-        self.frames = 0
-        self._tick = Fraction(1, encoding.fps)
+        self._frame_count = 0
+        self._time_base = Fraction(1, encoding.fps)
         self._container = av.open(str(path), "w", format="mp4", options={"movflags": "faststart"})
-        # This encoder is given no frame. It supplies the headers, which equal those of every clip.
+        # This stream's encoder is given no frame. It only supplies the header, which equals that of every clip.
         self._stream = self._container.add_stream(encoding.codec, rate=encoding.fps)
         encoding.configure(self._stream.codec_context)
 
     def append(self, clip: Clip) -> None:
+        """Add a clip's frames to the end of the video."""
         for data, is_keyframe in clip.packets:
             packet = av.Packet(data)
-            packet.stream, packet.time_base, packet.is_keyframe = self._stream, self._tick, is_keyframe
-            packet.pts, packet.dts, packet.duration = self.frames, self.frames, 1
+            packet.stream = self._stream
+            packet.time_base = self._time_base
+            packet.is_keyframe = is_keyframe
+            packet.pts = self._frame_count
+            packet.dts = self._frame_count
+            packet.duration = 1
             self._container.mux_one(packet)
-            self.frames += 1
+            self._frame_count += 1
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._container.close()
+
+
+def read_packets(path: Path) -> Iterator[Packet]:
+    """Yield the packets of a video that `VideoWriter` wrote, in the form in which the encoder made them."""
+    with av.open(str(path)) as container:
+        for packet in container.demux(video=0):
+            if packet.size:
+                yield _restore_start_codes(bytes(packet)), packet.is_keyframe
+
+
+def _restore_start_codes(data: bytes) -> bytes:
+    """Overwrite the length before each NAL unit with a start code, which takes the same four bytes."""
+    converted = bytearray(data)
+    position = 0
+    while position < len(data):
+        unit_start = position + _LENGTH_BYTES
+        unit_length = int.from_bytes(data[position:unit_start])
+        converted[position:unit_start] = _START_CODE
+        position = unit_start + unit_length
+    return bytes(converted)
+
+
+def _color_frames(images: Iterable[np.ndarray], size: Size, histogram: np.ndarray) -> Iterator[av.VideoFrame]:
+    """Yield each RGB image as a frame to encode. After the last, add all their pixels to `histogram`."""
+    converter = YuvConverter(size)
+    # One frame serves every image. It is a view of the converter's planes, which x264 copies before `encode` returns.
+    frame = av.VideoFrame.from_numpy_buffer(converter.planes, format="yuv420p")
+    for rgb in images:
+        converter.update(rgb)
+        yield frame
+    histogram += converter.histogram
+
+
+def _depth_frames(images: Iterable[np.ndarray], scale: DepthScale, histogram: np.ndarray) -> Iterator[av.VideoFrame]:
+    """Yield each depth image as a frame to encode, and add its codes to `histogram`."""
+    for depth in images:
+        codes = scale.codes(depth)
+        histogram += np.bincount(codes.ravel(), minlength=CODE_COUNT)
+        yield av.VideoFrame.from_ndarray(codes, format="gray12le")

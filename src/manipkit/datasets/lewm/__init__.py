@@ -1,1 +1,1 @@
-"""The fixed parts of the `lewm` format: Push-T for world models."""
+"""The files of the `lewm` layout, which stores Push-T for world models."""

@@ -1,4 +1,8 @@
-"""Paths and columns."""
+"""The paths, columns and labels that the `lewm` layout fixes.
+
+Every path is relative to the dataset's folder. "The T" is Push-T's block, and "px" are pixels of the 512 px arena.
+The units and notes of the columns are written to `meta/info.json`, so changing them changes the stored files.
+"""
 
 import json
 from dataclasses import dataclass
@@ -10,7 +14,11 @@ from manipkit.datasets.manifest import SHARD_EPISODES
 from manipkit.schema.sizes import Size
 
 CONFIGS = {"native512": Size(512, 512), "lewm224": Size(224, 224)}
-VIDEO_CONFIG, H5_CONFIG = "native512", "lewm224"
+"""The image size of each config, which is Hugging Face's word for a variant of a dataset. Each has its frame tables."""
+VIDEO_CONFIG = "native512"
+"""The config whose image size the videos have."""
+H5_CONFIG = "lewm224"
+"""The config whose frame tables the HDF5 file repeats."""
 
 H5_PATH = "pusht.h5"
 FRAMES_PATH = "data/{config}/frames-{shard:05d}.parquet"
@@ -18,7 +26,6 @@ VIDEO_PATH = "videos/episode_{episode:06d}.mp4"
 GOAL_PATH = "meta/goals/episode_{episode:06d}_{side}.png"
 TABLE_PATH = "meta/{table}.parquet"
 
-# The per-step datasets of the HDF5 file, and the frame columns that they repeat.
 H5_COLUMNS = {
     "action": "action",
     "proprio": "proprio",
@@ -26,13 +33,17 @@ H5_COLUMNS = {
     "episode_idx": "episode_index",
     "step_idx": "frame_index",
 }
-H5_PICTURE_SHAPE = (*reversed(CONFIGS[H5_CONFIG]), 3)
+"""The name of each per-step array in the HDF5 file, and the column of the frame table that it repeats."""
+H5_PICTURE_SHAPE = (CONFIGS[H5_CONFIG].height, CONFIGS[H5_CONFIG].width, 3)
 
 CONTACT_GAP_PX = 1.0
-NO_PHASE = "policy"  # The phase of every row, when the policy is not our expert.
+"""The largest gap between the pusher and the T that counts as contact."""
 PHASES = ("orbit", "approach", "push", "release", "hold")
+"""The phases that the expert goes through."""
+NO_PHASE = "policy"
+"""The phase of every row when the policy is not the expert."""
 
-# Labels, each with the value that it stays under.
+# These label the start of an episode. Each maps a label to the bound that its values stay under. See `label`.
 DISTANCES_PX = {"near": 100.0, "medium": 200.0, "far": float("inf")}
 TURNS_DEG = {"small": 45.0, "medium": 120.0, "large": float("inf")}
 WALL_GAPS_PX = {"touching": 1.0, "near": 30.0, "clear": float("inf")}
@@ -40,35 +51,59 @@ WALL_GAPS_PX = {"touching": 1.0, "near": 30.0, "clear": float("inf")}
 
 @dataclass(frozen=True)
 class Column:
+    """The type and the meaning of one column of a table."""
+
     dtype: str
+    """The name of an Arrow type, or `image` for a PNG."""
     notes: str
+    """What the column means, for the dataset's readers."""
     units: str | None = None
     length: int | None = None
-    """Of a vector. None for a scalar."""
+    """The number of elements of a vector. None for a scalar."""
 
     @property
     def arrow_type(self) -> pa.DataType:
+        """The column's type in a Parquet file."""
         if self.dtype == "image":
             return pa.struct({"bytes": pa.binary(), "path": pa.string()})
-        scalar = pa.type_for_alias(self.dtype)
-        return pa.list_(scalar, self.length) if self.length else scalar
+        scalar_type = pa.type_for_alias(self.dtype)
+        if self.length:
+            return pa.list_(scalar_type, self.length)
+        return scalar_type
 
     def describe(self) -> dict[str, Any]:
-        shape = [*reversed(CONFIGS[VIDEO_CONFIG]), 3] if self.dtype == "image" else [self.length or 1]
+        """Return the column's entry in `meta/info.json`. An image is stated at the size of the videos."""
+        if self.dtype == "image":
+            size = CONFIGS[VIDEO_CONFIG]
+            shape = [size.height, size.width, 3]
+        elif self.length:
+            shape = [self.length]
+        else:
+            shape = [1]
         return {"dtype": self.dtype, "shape": shape, "units": self.units, "notes": self.notes}
 
 
 def frames_path(config: str, episode: int) -> str:
+    """Return the path of the frame table that holds an episode, in one of `CONFIGS`."""
     return FRAMES_PATH.format(config=config, shard=episode // SHARD_EPISODES)
 
 
 def label(bounds: dict[str, float], value: float) -> str:
-    return next(label for label, bound in bounds.items() if value < bound)
+    """Return the first label whose bound `value` stays under.
+
+    Args:
+        bounds: The upper bound of each label, in rising order, such as `DISTANCES_PX`.
+        value: A quantity in the unit of the bounds.
+    """
+    return next(name for name, bound in bounds.items() if value < bound)
 
 
-def _labels(bounds: dict[str, float], unit: str) -> str:
-    *bounded, last = bounds
-    return f"{', '.join(f'{name} under {bounds[name]:g} {unit}' for name in bounded)}, else {last}"
+def _describe_labels(bounds: dict[str, float], unit: str) -> str:
+    """Put bounds into words, such as "near under 100 px, medium under 200 px, else far"."""
+    *bounded_labels, last_label = bounds
+    rules = [f"{name} under {bounds[name]:g} {unit}" for name in bounded_labels]
+    rules.append(f"else {last_label}")
+    return ", ".join(rules)
 
 
 FRAMES = {
@@ -98,15 +133,16 @@ FRAMES = {
     "contact": Column("bool", "gap_px <= 1"),
     "gap_px": Column("float32", "From the pusher's rim to the T's outline; negative in overlap", "px"),
 }
+"""The columns of a frame table, which has a row for each step."""
 
 EPISODES = {
     "episode_index": Column("int64", "From 0"),
     "video": Column("string", "Its path in the dataset. It has length + 1 frames."),
     "length": Column("int64", "Rows, which are steps"),
     "seed": Column("int64", "env.reset(seed=seed) gives its start"),
-    "situation_distance": Column("string", f"start_position_error: {_labels(DISTANCES_PX, 'px')}"),
-    "situation_turn": Column("string", f"start_angle_error: {_labels(TURNS_DEG, 'deg')}"),
-    "situation_wall": Column("string", f"From the T to a wall at the start: {_labels(WALL_GAPS_PX, 'px')}"),
+    "situation_distance": Column("string", f"start_position_error: {_describe_labels(DISTANCES_PX, 'px')}"),
+    "situation_turn": Column("string", f"start_angle_error: {_describe_labels(TURNS_DEG, 'deg')}"),
+    "situation_wall": Column("string", f"From the T to a wall at the start: {_describe_labels(WALL_GAPS_PX, 'px')}"),
     "start_position_error": Column("float64", "From the T's origin to the goal's, at the reset", "px"),
     "start_angle_error": Column("float64", "Wrapped and absolute, at the reset", "rad"),
     "final_position_error": Column("float64", "After the last action", "px"),
@@ -133,7 +169,9 @@ EPISODES = {
     "goal_agent_convention": Column("string", "final_agent_position or goal_cog_front: see goal_convention"),
     "goal_agent_gap_px": Column("float64", "From the goal's pusher to the T at the goal", "px"),
 }
+"""The columns of the episode table."""
 
+# The plan table has a row for each push that the expert planned.
 _PLAN_TYPES = {
     "episode_index": "int64",
     "plan_index": "int64",
@@ -146,11 +184,12 @@ _PLAN_TYPES = {
     "fallback": "bool",
     "latency_s": "float64",
     "model": "string",
-    **{
-        f"outcome.{quantity}_{when}": "float64"
-        for quantity in ("angle_error", "position_error", "coverage")
-        for when in ("before", "after")
-    },
+    "outcome.angle_error_before": "float64",
+    "outcome.angle_error_after": "float64",
+    "outcome.position_error_before": "float64",
+    "outcome.position_error_after": "float64",
+    "outcome.coverage_before": "float64",
+    "outcome.coverage_after": "float64",
     "outcome.frames": "int64",
     "outcome.touched": "bool",
     "outcome.contact_turn": "float64",
@@ -158,12 +197,15 @@ _PLAN_TYPES = {
     "outcome.release_reason": "string",
 }
 
-# Without this mark, `datasets` hands out the PNG's bytes and not a picture.
-_HUGGINGFACE = {"huggingface": json.dumps({"info": {"features": {"pixels": {"_type": "Image"}}}})}
+# Without this metadata, Hugging Face's `datasets` hands out the bytes of each PNG, and not a decoded image.
+_HUGGINGFACE_METADATA = {"huggingface": json.dumps({"info": {"features": {"pixels": {"_type": "Image"}}}})}
 
-FRAME_SCHEMA = pa.schema({name: column.arrow_type for name, column in FRAMES.items()}, _HUGGINGFACE)
+FRAME_SCHEMA = pa.schema({name: column.arrow_type for name, column in FRAMES.items()}, _HUGGINGFACE_METADATA)
+"""The Arrow schema of a frame table."""
+
 TABLE_SCHEMAS = {
     "episodes": pa.schema({name: column.arrow_type for name, column in EPISODES.items()}),
     "plans": pa.schema(_PLAN_TYPES),
     "narratives": pa.schema({"episode_index": "int64", "kind": "string", "text": "string"}),
 }
+"""The Arrow schema of each table in `meta/`, by the name that fills `TABLE_PATH`."""
