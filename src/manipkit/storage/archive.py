@@ -1,6 +1,11 @@
-"""Episodes as they are stored in every dataset of ours, at full precision."""
+"""The archive: the episodes at full precision, which every dataset that manipkit records carries beside its layout.
+
+Each shard has two tables. The episode table has a row for each episode, whose cells hold that episode's whole arrays.
+The plan table has a row for each of the expert's plans.
+"""
 
 import collections
+import contextlib
 import itertools
 import json
 from collections.abc import Iterator, Sequence
@@ -19,22 +24,89 @@ from manipkit.runtime.errors import UsageError
 from manipkit.world.episode import Derived, Episode, plan_rows
 from manipkit.world.task import Arrays
 
-_NOTES, _COLUMNS, _METRICS = "notes.", "columns.", "metrics."
-_VARIATIONS = pa.list_(
-    pa.struct({"name": pa.string(), "shape": pa.list_(pa.int64()), "values": pa.list_(pa.float64())})
-)
+# An episode's dict of arrays is stored as a column for each array, whose name starts with the dict's prefix.
+_NOTES_PREFIX = "notes."
+_COLUMNS_PREFIX = "columns."
+_METRICS_PREFIX = "metrics."
+
+# The names and shapes of variations may differ between episodes, so each cell lists its arrays, flattened.
+_NAMED_ARRAY_TYPE = pa.struct({"name": pa.string(), "shape": pa.list_(pa.int64()), "values": pa.list_(pa.float64())})
+_VARIATIONS_TYPE = pa.list_(_NAMED_ARRAY_TYPE)
 
 
 def storable(episode: Episode) -> Episode:
-    """Without the fields of its states that are objects, such as packed pictures."""
-    kind = episode.states.dtype
-    numbers = [name for name in kind.names or () if not kind[name].hasobject]
-    if not kind.hasobject:
+    """Return the episode without the fields of its states that hold Python objects, such as packed images."""
+    dtype = episode.states.dtype
+    if not dtype.hasobject:
         return episode
-    return replace(episode, states=episode.states[numbers].astype([(name, kind[name]) for name in numbers]))
+    kept_names = [name for name in dtype.names or () if not dtype[name].hasobject]
+    kept_dtype = [(name, dtype[name]) for name in kept_names]
+    return replace(episode, states=episode.states[kept_names].astype(kept_dtype))
 
 
 def write_archive(stage: StagingArea, shard: int, episodes: Sequence[Episode]) -> None:
+    """Add a shard's episode table and plan table to a commit.
+
+    Args:
+        stage: The commit's staging area.
+        shard: The shard's index.
+        episodes: All of the shard's episodes, in order. See `storable` for states that hold objects.
+    """
+    _write_table(_episode_table(episodes), stage.path(archive_path(shard)))
+    _write_table(_plan_table(episodes, shard), stage.path(plans_path(shard)))
+
+
+def read_archive(root: Path, shard: int) -> list[Episode]:
+    """Read every episode in a shard's archive, without consulting the manifest.
+
+    Raises:
+        UsageError: One of the shard's two tables is missing or damaged.
+    """
+    with _open_table(root / plans_path(shard)) as table:
+        plans = _plans_from_table(table)
+    with _open_table(root / archive_path(shard)) as table:
+        return _episodes_from_table(table, plans)
+
+
+def stored_episodes(root: Path, manifest: Manifest, start: int = 0) -> Iterator[Episode]:
+    """Yield a dataset's episodes in order, holding one shard in memory at a time.
+
+    Args:
+        root: The dataset's folder.
+        manifest: The dataset's manifest. Episodes beyond its count are left out.
+        start: The index of the first episode to yield.
+
+    Raises:
+        UsageError: A shard's archive is missing or damaged, or holds fewer episodes than the manifest counts.
+    """
+    first_shard = start // SHARD_EPISODES
+    for shard in manifest.shards[first_shard:]:
+        first_episode = shard * SHARD_EPISODES
+        expected_count = min(SHARD_EPISODES, manifest.episodes - first_episode)
+        episodes = read_archive(root, shard)
+        if len(episodes) < expected_count:
+            raise UsageError(
+                f"{root / archive_path(shard)} holds {len(episodes)} episodes, not {expected_count} as the manifest "
+                "says. Restore the file from a copy."
+            )
+        skipped_count = max(start - first_episode, 0)
+        yield from episodes[skipped_count:expected_count]
+
+
+def episodes_of_shard(root: Path, manifest: Manifest, shard: int) -> list[Episode]:
+    """Read the episodes of one shard, and check their number against the manifest as `stored_episodes` does."""
+    episodes = stored_episodes(root, manifest, start=shard * SHARD_EPISODES)
+    return list(itertools.islice(episodes, SHARD_EPISODES))
+
+
+# Writing
+
+
+def _write_table(table: pa.Table, path: Path) -> None:
+    pq.write_table(table, path, compression="zstd", use_dictionary=False, write_page_checksum=True)
+
+
+def _episode_table(episodes: Sequence[Episode]) -> pa.Table:
     columns = {
         "seed": [episode.seed for episode in episodes],
         "commit": [episode.commit for episode in episodes],
@@ -42,86 +114,110 @@ def write_archive(stage: StagingArea, shard: int, episodes: Sequence[Episode]) -
         "actions": to_ragged_column([episode.actions for episode in episodes]),
         "states": to_ragged_column([episode.states for episode in episodes]),
     }
-    columns |= _to_group(_NOTES, [episode.notes for episode in episodes])
-    columns |= _derived_columns([episode.derived for episode in episodes if episode.derived])
-    plans = [row for index, each in enumerate(episodes, shard * SHARD_EPISODES) for row in plan_rows(index, each)]
-    for name, table in ((archive_path(shard), pa.table(columns)), (plans_path(shard), pa.Table.from_pylist(plans))):
-        pq.write_table(table, stage.path(name), compression="zstd", use_dictionary=False, write_page_checksum=True)
+    columns |= _to_prefixed_columns(_NOTES_PREFIX, [episode.notes for episode in episodes])
+    derived_per_episode = [episode.derived for episode in episodes if episode.derived]
+    if derived_per_episode:
+        columns |= _derived_columns(derived_per_episode)
+    return pa.table(columns)
 
 
-def read_archive(root: Path, shard: int) -> list[Episode]:
-    path, plans = root / plans_path(shard), collections.defaultdict(list)
+def _plan_table(episodes: Sequence[Episode], shard: int) -> pa.Table:
+    rows = []
+    for index, episode in enumerate(episodes, start=shard * SHARD_EPISODES):
+        rows += plan_rows(index, episode)
+    return pa.Table.from_pylist(rows)
+
+
+def _derived_columns(per_episode: list[Derived]) -> dict[str, Any]:
+    outcomes = [json.dumps(derived.outcome, default=np.generic.item) for derived in per_episode]
+    variations = [_variations_to_cell(derived.variations) for derived in per_episode]
+    return {
+        **_to_prefixed_columns(_COLUMNS_PREFIX, [derived.columns for derived in per_episode]),
+        **_to_prefixed_columns(_METRICS_PREFIX, [derived.metrics for derived in per_episode]),
+        "outcome": outcomes,
+        "variations": pa.array(variations, _VARIATIONS_TYPE),
+    }
+
+
+def _variations_to_cell(variations: Arrays) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "shape": array.shape, "values": array.ravel().astype(float)}
+        for name, array in variations.items()
+    ]
+
+
+def _to_prefixed_columns(prefix: str, per_episode: list[Arrays]) -> dict[str, pa.Array]:
+    """Turn each episode's dict of arrays into a column for each name, with an episode's array in each cell."""
+    columns = {}
+    for name in per_episode[0]:
+        columns[prefix + name] = to_ragged_column([arrays[name] for arrays in per_episode])
+    return columns
+
+
+# Reading
+
+
+@contextlib.contextmanager
+def _open_table(path: Path) -> Iterator[pa.Table]:
+    """Read a table for a block, and report a failure to read it or to make sense of it as a damaged file."""
     try:
-        for plan in read_table(path).to_pylist():
-            del plan["plan_index"]
-            plans[plan.pop("episode_index") % SHARD_EPISODES].append(plan)
-        table = read_table(path := root / archive_path(shard))
-        setups = from_column(table["setup"])
-        actions, states = from_ragged_column(table["actions"]), from_ragged_column(table["states"])
-        notes = _from_group(_NOTES, table)
-        derived = _read_derived(table) if "outcome" in table.column_names else [None] * len(table)
-        return [
-            Episode(
-                seed=row["seed"],
-                setup=setups[index],
-                states=states[index],
-                actions=actions[index],
-                notes=notes[index],
-                plans=plans[index],
-                commit=row["commit"],
-                derived=derived[index],
-            )
-            for index, row in enumerate(table.select(["seed", "commit"]).to_pylist())
-        ]
+        yield read_table(path)
     except (OSError, LookupError, ValueError, TypeError, AttributeError, pa.ArrowException) as error:
         raise UsageError(f"Cannot read {path}: {error}. Restore the file from a copy.") from None
 
 
-def stored_episodes(root: Path, manifest: Manifest, start: int = 0) -> Iterator[Episode]:
-    """A dataset's episodes from `start` on, read a shard at a time."""
-    for shard in manifest.shards[start // SHARD_EPISODES :]:
-        first, path = shard * SHARD_EPISODES, root / archive_path(shard)
-        episodes, expected = read_archive(root, shard), min(SHARD_EPISODES, manifest.episodes - first)
-        if len(episodes) < expected:
-            raise UsageError(f"{path} holds {len(episodes)} episodes, not {expected}. Restore it from a copy.")
-        yield from episodes[max(start - first, 0) : expected]
+def _plans_from_table(table: pa.Table) -> dict[int, list[dict[str, Any]]]:
+    """Group the plans by their episode's row in the shard. An episode without plans gets an empty list."""
+    plans = collections.defaultdict(list)
+    for plan in table.to_pylist():
+        del plan["plan_index"]
+        row = plan.pop("episode_index") % SHARD_EPISODES
+        plans[row].append(plan)
+    return plans
 
 
-def episodes_of_shard(root: Path, manifest: Manifest, shard: int) -> list[Episode]:
-    """Read the episodes that one shard holds."""
-    return list(itertools.islice(stored_episodes(root, manifest, shard * SHARD_EPISODES), SHARD_EPISODES))
-
-
-def _derived_columns(derived: list[Derived]) -> dict[str, Any]:
-    if not derived:
-        return {}
-    variations = [
-        [{"name": name, "shape": array.shape, "values": array.ravel().astype(float)} for name, array in arrays.items()]
-        for arrays in (each.variations for each in derived)
+def _episodes_from_table(table: pa.Table, plans: dict[int, list[dict[str, Any]]]) -> list[Episode]:
+    seeds = table["seed"].to_pylist()
+    commits = table["commit"].to_pylist()
+    setups = from_column(table["setup"])
+    actions = from_ragged_column(table["actions"])
+    states = from_ragged_column(table["states"])
+    notes = _from_prefixed_columns(_NOTES_PREFIX, table)
+    derived = _derived_from_table(table)
+    return [
+        Episode(
+            seed=seeds[row],
+            setup=setups[row],
+            states=states[row],
+            actions=actions[row],
+            notes=notes[row],
+            plans=plans[row],
+            commit=commits[row],
+            derived=derived[row],
+        )
+        for row in range(len(table))
     ]
-    return {
-        **_to_group(_COLUMNS, [each.columns for each in derived]),
-        **_to_group(_METRICS, [each.metrics for each in derived]),
-        "outcome": [json.dumps(each.outcome, default=np.generic.item) for each in derived],
-        "variations": pa.array(variations, _VARIATIONS),
-    }
 
 
-def _read_derived(table: pa.Table) -> list[Derived]:
-    outcomes = map(json.loads, table["outcome"].to_pylist())
-    variations = [
-        {array["name"]: np.reshape(array["values"], array["shape"]) for array in arrays}
-        for arrays in table["variations"].to_pylist()
-    ]
-    return list(map(Derived, _from_group(_COLUMNS, table), _from_group(_METRICS, table), outcomes, variations))
+def _derived_from_table(table: pa.Table) -> Sequence[Derived | None]:
+    if "outcome" not in table.column_names:  # Format 1 stores nothing that was derived.
+        return [None] * len(table)
+    columns = _from_prefixed_columns(_COLUMNS_PREFIX, table)
+    metrics = _from_prefixed_columns(_METRICS_PREFIX, table)
+    outcomes = [json.loads(text) for text in table["outcome"].to_pylist()]
+    variations = [_variations_from_cell(cell) for cell in table["variations"].to_pylist()]
+    return [Derived(columns[row], metrics[row], outcomes[row], variations[row]) for row in range(len(table))]
 
 
-def _to_group(prefix: str, per_episode: list[Arrays]) -> dict[str, pa.Array]:
-    """Make a column of each name, whose cells hold an episode's array."""
-    return {prefix + name: to_ragged_column([arrays[name] for arrays in per_episode]) for name in per_episode[0]}
+def _variations_from_cell(cell: list[dict[str, Any]]) -> Arrays:
+    return {array["name"]: np.reshape(array["values"], array["shape"]) for array in cell}
 
 
-def _from_group(prefix: str, table: pa.Table) -> list[Arrays]:
-    names = [name for name in table.column_names if name.startswith(prefix)]
-    cells = {name.removeprefix(prefix): from_ragged_column(table[name]) for name in names}
-    return [{name: arrays[row] for name, arrays in cells.items()} for row in range(len(table))]
+def _from_prefixed_columns(prefix: str, table: pa.Table) -> list[Arrays]:
+    """Turn the columns whose names start with `prefix` back into each episode's dict of arrays."""
+    column_names = [name for name in table.column_names if name.startswith(prefix)]
+    columns = {name.removeprefix(prefix): from_ragged_column(table[name]) for name in column_names}
+    per_episode = []
+    for row in range(len(table)):
+        per_episode.append({name: cells[row] for name, cells in columns.items()})
+    return per_episode

@@ -1,1 +1,4 @@
-"""What an episode looks like as the rows of each layout. Recording writes these, and replay checks them."""
+"""Turns an episode into the rows and images of each layout.
+
+Recording writes what these functions return, and `validate --replay` compares a dataset with it.
+"""

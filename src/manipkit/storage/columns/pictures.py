@@ -1,4 +1,4 @@
-"""Draws an episode's pictures in bounded memory."""
+"""Renders an episode's images in bounded memory."""
 
 from collections.abc import Iterator
 
@@ -6,11 +6,21 @@ import numpy as np
 
 from manipkit.world.task import CameraStream
 
-_BYTES_AT_ONCE = 1 << 20  # So that they are still in the CPU's cache when they are read.
+# A batch is this small so that its images are still in the CPU's cache when they are read.
+_BYTES_PER_BATCH = 1 << 20
 
 
-def frames(feed: CameraStream, states: np.ndarray) -> Iterator[np.ndarray]:
-    """The picture of each state, drawn a few at a time."""
-    step = max(_BYTES_AT_ONCE // (feed.size.width * feed.size.height * 3), 1)
-    for start in range(0, len(states), step):
-        yield from feed.draw(states[start : start + step])
+def frames(camera: CameraStream, states: np.ndarray) -> Iterator[np.ndarray]:
+    """Render one camera's image of each state, a few images at a time.
+
+    Args:
+        camera: The camera to render.
+        states: (states,) simulator state records.
+
+    Yields:
+        (height, width, 3) uint8 RGB images or, from a depth camera, (height, width) depths in metres.
+    """
+    bytes_per_image = camera.size.width * camera.size.height * 3
+    batch_size = max(_BYTES_PER_BATCH // bytes_per_image, 1)
+    for start in range(0, len(states), batch_size):
+        yield from camera.draw(states[start : start + batch_size])
