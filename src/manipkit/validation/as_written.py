@@ -1,11 +1,12 @@
-"""Tells whether a task would still write the rows and pictures that a dataset holds.
+"""Tells whether the installed task would still write the rows and images that a dataset holds.
 
-Format 1 stores nothing else of what its task made of the states, and no format stores how someone else's env draws.
-Only files that are as they were written are compared, so that damage is never taken for a change of the task.
+This is needed where the archive of stored episodes cannot show a change. Format 1, the first version of manipkit's own
+files, keeps what the task derived from the states only in the rows. And no format stores how a third-party env renders.
+
+Only files that still match their fingerprints are compared, so that damage is never mistaken for a change of the task.
 """
 
 import itertools
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -23,80 +24,128 @@ from manipkit.schema.sizes import Size
 from manipkit.storage.archive import stored_episodes
 from manipkit.storage.columns.pictures import frames
 from manipkit.storage.task_changes import layout_change
-from manipkit.validation.likeness import SAME_PICTURE, coarse_difference
-from manipkit.world.episode import Episode, derive
+from manipkit.validation.image_difference import images_match
+from manipkit.world.episode import Derived, Episode, derive
 from manipkit.world.task import Task
 
+_FIRST_SHARD = 0
 _EPISODES_WITH_ROWS_COMPARED = 20
-_EPISODES_WITH_PICTURES_COMPARED = 2
+_EPISODES_WITH_IMAGES_COMPARED = 2
 _TOLERANCE = 1e-4
 
 
 def writing_change(task: Task, root: Path, manifest: Manifest, pictures: bool = True) -> str | None:
-    """Say how `task` would write the first episodes otherwise, where the archive does not tell, or return None."""
-    if manifest.recipe.format != "lerobot" or (manifest.task is not None and not task.ends_itself):
+    """Describe how `task` would write the dataset's first episodes differently.
+
+    Args:
+        task: The installed task.
+        root: The dataset's folder.
+        manifest: The dataset's manifest.
+        pictures: Whether to render the episodes and compare their images, as well as their rows.
+
+    Returns:
+        A clause about the task, such as "its instruction is ...". It is None if no change was found, or if the dataset
+        is one whose archive would show a change by itself.
+    """
+    is_format_1 = manifest.task is None
+    is_third_party_env = task.ends_itself
+    if manifest.recipe.format != "lerobot" or not (is_format_1 or is_third_party_env):
         return None
-    written = read_record(root, 0).files
-    intact = {name for name in written if is_intact(root / name, written[name])}
-    if archive_path(0) not in intact:
+
+    written_files = read_record(root, _FIRST_SHARD).files
+    intact_files = {file for file, fingerprint in written_files.items() if is_intact(root / file, fingerprint)}
+    if archive_path(_FIRST_SHARD) not in intact_files:
         return None
+
     episodes = list(itertools.islice(stored_episodes(root, manifest), _EPISODES_WITH_ROWS_COMPARED))
     change = layout_change(task, episodes[0])
-    if change is None and manifest.task is None:
-        change = next(_row_changes(task, root, episodes, intact), None)
+    if change is None and is_format_1:
+        change = _row_change(task, root, episodes, intact_files)
     if change is None and pictures:
-        change = next(_picture_changes(task, root, manifest, episodes[:_EPISODES_WITH_PICTURES_COMPARED], intact), None)
+        change = _image_change(task, root, manifest, episodes[:_EPISODES_WITH_IMAGES_COMPARED], intact_files)
     return change
 
 
 def needs_its_own_task(root: Path, manifest: Manifest, change: str) -> str:
-    """Word the message for a dataset of format 1 whose task has changed."""
+    """Write the error message for a dataset of format 1 whose task has changed in the way that `change` describes."""
     return (
         f"The task {manifest.recipe.task} has changed since {root.name} was recorded, and format 1 carries no scene. "
-        f"Export it once with the task as it was. The change: {change}."
+        f"Export the dataset once with the task as it was, which upgrades its format. The change: {change}."
     )
 
 
 def shows_the_same(task: Task, episode: Episode, camera: str, videos: EpisodeVideos) -> bool:
-    """Whether `task` draws the episode as a camera's video shows it."""
-    stored = videos.pictures(camera, task.fps)
-    first = next(stored)
-    height, width, _ = first.shape
-    drawn = frames(task.camera_streams(Size(width, height))[camera], episode.states[:-1])
-    pairs = zip(itertools.chain([first], stored), drawn, strict=True)
-    return all(coarse_difference(picture, expected) <= SAME_PICTURE for picture, expected in pairs)
+    """Tell whether `task` renders every frame of the episode as the camera's video shows it, compression aside."""
+    stored_images = videos.pictures(camera, task.fps)
+    first_image = next(stored_images)
+    height, width, _ = first_image.shape
+    stream = task.camera_streams(Size(width, height))[camera]
+    rendered_images = frames(stream, episode.states[:-1])
+
+    pairs = zip(itertools.chain([first_image], stored_images), rendered_images, strict=True)
+    return all(images_match(stored, rendered) for stored, rendered in pairs)
 
 
-def _row_changes(task: Task, root: Path, episodes: list[Episode], intact: set[str]) -> Iterator[str]:
+def _row_change(task: Task, root: Path, episodes: list[Episode], intact_files: set[str]) -> str | None:
     derived = [derive(task, episode) for episode in episodes]
-    data_file = lerobot.DATA_PATH.format(**lerobot.file_position(0))
-    if data_file in intact:
-        table = read_table(root / data_file)
-        for name in derived[0].columns:
-            present = np.concatenate([each.columns[name] for each in derived])
-            stored = from_column(table[name])[: len(present)] if name in table.column_names else np.empty(0)
-            if present.ndim == stored.ndim == 2:
-                present = present[:, : stored.shape[1]]  # The lift's state has gained its goal at the end.
-            if not are_close(present, stored, _TOLERANCE):
-                yield f"it gives the stored states another {name}"
-    if part_path("episodes", 0) in intact:
-        rows = read_table(root / part_path("episodes", 0), ["tasks", "solved"]).to_pylist()
-        if rows[0]["tasks"] != [task.instruction] and not task.ends_itself:
-            yield f"its instruction is {task.instruction!r:.150}, and was {rows[0]['tasks'][0]!r:.150}"
-        if any(row["solved"] != each.solved for row, each in zip(rows, derived, strict=False)):
-            yield "it judges the stored episodes otherwise"
+    data_file = lerobot.DATA_PATH.format(**lerobot.file_position(_FIRST_SHARD))
+    episode_file = part_path("episodes", _FIRST_SHARD)
+
+    change = None
+    if data_file in intact_files:
+        change = _column_change(derived, root / data_file)
+    if change is None and episode_file in intact_files:
+        change = _instruction_or_outcome_change(task, derived, root / episode_file)
+    return change
 
 
-def _picture_changes(
-    task: Task, root: Path, manifest: Manifest, episodes: list[Episode], intact: set[str]
-) -> Iterator[str]:
-    cameras = [name for name, feed in task.camera_streams(None).items() if not feed.farthest_m]
-    for episode, videos in zip(episodes, videos_of_each(root, 0, list(map(len, episodes))), strict=True):
-        if task.ends_itself and cameras:
+def _column_change(derived: list[Derived], data_path: Path) -> str | None:
+    table = read_table(data_path)
+    for name in derived[0].columns:
+        computed = np.concatenate([episode.columns[name] for episode in derived])
+        if name not in table.column_names or not _matches_stored_column(computed, from_column(table[name])):
+            return f"it computes a different {name} from the stored states"
+    return None
+
+
+def _matches_stored_column(computed: np.ndarray, stored: np.ndarray) -> bool:
+    """Compare a computed column with the first rows of a stored one, in the dimensions that were stored.
+
+    A feature may have more dimensions at its end than in format 1, as the lift's state has its goal. They are matched
+    by position, because their names are in `meta/info.json`, which a stopped run may not have written.
+    """
+    stored = stored[: len(computed)]
+    if computed.ndim == 2 and stored.ndim == 2:
+        _, stored_width = stored.shape
+        computed = computed[:, :stored_width]
+    return are_close(computed, stored, _TOLERANCE)
+
+
+def _instruction_or_outcome_change(task: Task, derived: list[Derived], episode_path: Path) -> str | None:
+    rows = read_table(episode_path, ["tasks", "solved"]).to_pylist()
+    stored_instructions = rows[0]["tasks"]
+    if stored_instructions != [task.instruction] and not task.ends_itself:
+        return f"its instruction is {task.instruction!r:.150}, and was {stored_instructions[0]!r:.150}"
+    if any(row["solved"] != episode.solved for row, episode in zip(rows, derived, strict=False)):
+        return "it disagrees on which of the stored episodes are solved"
+    return None
+
+
+def _image_change(
+    task: Task, root: Path, manifest: Manifest, episodes: list[Episode], intact_files: set[str]
+) -> str | None:
+    # Only a depth stream has a farthest distance.
+    color_cameras = [camera for camera, stream in task.camera_streams(None).items() if not stream.farthest_m]
+    lengths = [len(episode) for episode in episodes]
+
+    for episode, videos in zip(episodes, videos_of_each(root, _FIRST_SHARD, lengths), strict=True):
+        if task.ends_itself and color_cameras:
+            # A third-party env cannot render a stored state, so its images come from playing the episode again.
             try:
                 _, episode = prove_foreign(task, episode, manifest, must_repeat=True)
             except (UnprovedError, IntegrityError):
                 continue
-        for camera in cameras:
-            if videos.file(camera) in intact and not shows_the_same(task, episode, camera, videos):
-                yield f"it draws {camera} otherwise"
+        for camera in color_cameras:
+            if videos.file(camera) in intact_files and not shows_the_same(task, episode, camera, videos):
+                return f"it draws {camera} otherwise"
+    return None

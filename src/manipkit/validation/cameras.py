@@ -1,199 +1,258 @@
-"""What the cameras show, against the state and the stated image statistics."""
+"""Checks what the cameras show: blank or frozen images, stale first frames, and wrong image statistics."""
 
 import collections
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from manipkit.datasets import lerobot
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.info import PICTURES
 from manipkit.runtime.batches import batched
 from manipkit.runtime.findings import Fault, Findings
 from manipkit.runtime.progress import Progress
 from manipkit.runtime.workers import run_jobs
-from manipkit.validation.looks import Look, choose_frames, look_at_images, look_at_video
-from manipkit.validation.motion import MOVED
+from manipkit.validation.frame_summaries import (
+    OPENING_FRAMES,
+    ColorMoments,
+    FrameSummary,
+    ImageEpisode,
+    Summaries,
+    VideoEpisode,
+    choose_frames,
+    summarize_images,
+    summarize_video,
+)
+from manipkit.validation.image_difference import absolute_difference
+from manipkit.validation.image_statistics import check_episode_colors, check_overall_color
 from manipkit.validation.placement import Placement
-from manipkit.validation.rows import Rows, inverse_spread
-from manipkit.validation.stated_stats import Stated
+from manipkit.validation.rows import RowBlock
+from manipkit.validation.state_motion import MOVEMENT_THRESHOLD
+from manipkit.validation.stated_stats import StatedStats
 from manipkit.validation.videos import Videos
 
 _EPISODES_PER_JOB = 25
-_TOLERANCE = 0.04  # On a scale of 0 to 1. It allows for compression, and for the writer having sampled frames.
-_LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114])
 
-Colours = tuple[np.ndarray, np.ndarray, np.ndarray]
-Job = Callable[[], dict[int, Look | Fault]]
+# A camera is frozen if this many decoded frames are the same while the state moves by this many standard deviations.
+_MIN_FROZEN_FRAMES = 3
+_MIN_MOTION_WHILE_FROZEN = 2 * MOVEMENT_THRESHOLD
+
+# A pixel value has changed if it differs by more than this, out of 255. Compression alone stays below it.
+_CHANGED_VALUE = 40
+# A cut between two scenes changes at least this share of the values, and this many times as many as other steps do.
+_MIN_CUT_SHARE = 0.002
+_CUT_RATIO = 4
+
+_Job = Callable[[], Summaries]
 
 
-class Cameras:
-    """As a check of the rows, it only notes the state at the frames that it will decode."""
+class CameraCheck:
+    """Decodes a sample of each camera's frames, and compares them with the state and the stated statistics.
+
+    Pass every block of rows to `note_states`, and then call `check` for each camera.
+
+    Attributes:
+        is_sampled: Whether some frames are left undecoded.
+    """
 
     def __init__(
-        self, dataset: Dataset, placement: Placement, stated: Stated, findings: Findings, most_episodes: int | None
-    ):
-        self._dataset, self._placement, self._stated, self._findings = dataset, placement, stated, findings
-        pixels = sum(np.prod(feature.picture_size, dtype=float) for feature in dataset.cameras(*PICTURES).values())
-        counts = np.zeros(len(dataset.episodes), np.int64)
-        counts[placement.listed[placement.whole]] = placement.counts[placement.whole]
-        self._frames = choose_frames(counts, int(pixels), most_episodes)
-        self._states: dict[int, np.ndarray] = {}
-        self.is_sampled = (chosen := sum(map(len, self._frames.values()))) < counts.sum()
-        if self.is_sampled and (pixels or dataset.episodes.videos):
-            findings.skipped["decoding every frame"] = (
-                f"{chosen:,} of {counts.sum():,} were sampled; --decode-all does all"
-            )
+        self, dataset: Dataset, placement: Placement, stated: StatedStats, findings: Findings, max_episodes: int | None
+    ) -> None:
+        """Choose the frames to decode, from about `max_episodes` episodes. If that is None, choose every frame."""
+        self._dataset = dataset
+        self._placement = placement
+        self._stated = stated
+        self._findings = findings
 
-    def __call__(self, rows: Rows) -> None:
+        # Episodes with missing or extra rows keep a length of 0, since their frames cannot be matched to their rows.
+        lengths = np.zeros(len(dataset.episodes), np.int64)
+        lengths[placement.listed[placement.whole]] = placement.counts[placement.whole]
+        image_sizes = [feature.picture_size for feature in dataset.cameras(*PICTURES).values()]
+        pixels_per_row = sum(size.width * size.height for size in image_sizes)
+
+        # Both are keyed by table row. The states are (width, decoded), in standard deviations.
+        self._chosen_frames = choose_frames(lengths, pixels_per_row, max_episodes)
+        self._states: dict[int, np.ndarray] = {}
+
+        chosen_count = sum(map(len, self._chosen_frames.values()))
+        total_count = int(lengths.sum())
+        self.is_sampled = chosen_count < total_count
+        if self.is_sampled and (image_sizes or dataset.episodes.videos):
+            reason = f"{chosen_count:,} of {total_count:,} frames were sampled; --decode-all decodes them all"
+            findings.skipped["decoding every frame"] = reason
+
+    def note_states(self, block: RowBlock) -> None:
+        """Keep the robot's state at each of the block's frames that will be decoded."""
         name = self._dataset.state
-        if name is not None and name in rows.values:
-            scale = inverse_spread(rows, name)
-            for row, start in zip(rows.listed.tolist(), rows.starts.tolist(), strict=True):
-                if row in self._frames:
-                    self._states[row] = rows.values[name][:, start + self._frames[row]] * scale
+        if name is None or name not in block.values:
+            return
+        scale = block.inverse_std(name)
+        for table_row, start in zip(block.table_rows.tolist(), block.starts.tolist(), strict=True):
+            if table_row in self._chosen_frames:
+                rows = start + self._chosen_frames[table_row]
+                self._states[table_row] = block.values[name][:, rows] * scale
 
     def check(self, camera: str, videos: Videos, workers: int, progress: Progress) -> None:
+        """Decode one camera's chosen frames, and check them. Depth images are only checked to decode.
+
+        Args:
+            camera: The name of a video or image feature.
+            videos: Where each episode's frames are. It must already have checked this camera, if that is a video.
+            workers: The number of processes to decode in.
+            progress: A function that is told how many episodes have been decoded.
+        """
+        episode_count = len(self._dataset.episodes)
         is_depth = self._dataset.info.features[camera].is_depth
         if is_depth:
-            self._findings.skipped[f"the content and statistics of {camera}"] = "it holds depth"
-        jobs = self._video_jobs(camera, videos) if camera in videos.windows else self._image_jobs(camera)
-        colours: dict[int, Colours] = {}
-        previous: tuple[int, Look] | None = None
-        with contextlib.closing(run_jobs(jobs, workers, warm_up=False)) as results:
-            for row, look in (item for looks in results for item in looks.items()):
-                file = videos.windows[camera].files[row] if camera in videos.windows else None
-                place = {"feature": camera, "episode": self._dataset.episodes.index[row]}
-                if isinstance(look, Fault):
-                    vars(look).update(place)
-                    self._findings.take(look)
+            self._findings.skipped[f"the content and statistics of {camera}"] = "it is a depth camera"
+
+        colors: dict[int, ColorMoments] = {}
+        previous_row: int | None = None
+        previous_summary: FrameSummary | None = None
+        with contextlib.closing(self._decode(camera, videos, workers)) as summaries:
+            for table_row, summary in summaries:
+                if isinstance(summary, Fault):
+                    self._report(summary, camera, table_row, summary.file)
                 elif not is_depth:
-                    add = partial(self._findings.add, file=file, **place)
-                    if self._check_frames(row, look, add):
-                        colours[row] = look.mean, look.square, look.doubt
-                        if previous and previous[0] == row - 1:
-                            self._check_start(row, look, previous[1], add)
-                    previous = row, look
-                progress(f"Decoding {camera}", row + 1, len(self._dataset.episodes))
-        progress(f"Decoding {camera}", len(self._dataset.episodes), len(self._dataset.episodes))
-        if colours:
-            self._check_colours(camera, colours)
+                    episode_before = previous_summary if previous_row == table_row - 1 else None
+                    if self._check_episode(camera, videos, table_row, summary, episode_before):
+                        colors[table_row] = summary.color
+                    previous_row = table_row
+                    previous_summary = summary
+                progress(f"Decoding {camera}", table_row + 1, episode_count)
+        progress(f"Decoding {camera}", episode_count, episode_count)
 
-    def _video_jobs(self, camera: str, videos: Videos) -> Iterator[Job]:
-        windows, by_file = videos.windows[camera], collections.defaultdict(list)
-        for row in (row for row in self._frames if videos.sound[camera][row]):
-            by_file[windows.files[row]].append(row)
-        jobs = (
-            partial(
-                look_at_video,
-                self._dataset.root,
-                file,
-                self._dataset.fps,
-                {row: (windows.start_s[row], self._frames[row]) for row in batch},
-            )
-            for file, rows in by_file.items()
-            for batch in batched(rows, _EPISODES_PER_JOB)
-        )
-        return (
-            partial(_in_turn, batch)
-            for batch in batched(jobs, max(_EPISODES_PER_JOB * len(by_file) // len(windows.files), 1))
-        )
+        if colors:
+            self._check_colors(camera, colors)
 
-    def _image_jobs(self, camera: str) -> Iterator[Job]:
-        placement, feature = self._placement, self._dataset.info.features[camera]
-        if placement.order is not None or not np.isin(placement.file_bounds, placement.bounds).all():
+    def _decode(
+        self, camera: str, videos: Videos, workers: int
+    ) -> Generator[tuple[int, FrameSummary | Fault], None, None]:
+        jobs = self._video_jobs(camera, videos) if camera in videos.windows else self._image_jobs(camera)
+        with contextlib.closing(run_jobs(jobs, workers, warm_up=False)) as results:
+            for summaries in results:
+                yield from summaries.items()
+
+    def _video_jobs(self, camera: str, videos: Videos) -> Iterator[_Job]:
+        windows = videos.windows[camera]
+        episodes_by_file = collections.defaultdict(list)
+        for table_row, frames in self._chosen_frames.items():
+            if videos.sound[camera][table_row]:
+                episode = VideoEpisode(table_row, windows.start_s[table_row], frames)
+                episodes_by_file[windows.files[table_row]].append(episode)
+
+        # A video of many episodes is split between jobs, and videos of one episode each are grouped into one job.
+        parts = []
+        for file, episodes in episodes_by_file.items():
+            for batch in batched(episodes, _EPISODES_PER_JOB):
+                parts.append(partial(summarize_video, self._dataset.root, file, self._dataset.fps, batch))
+        parts_per_job = max(_EPISODES_PER_JOB * len(episodes_by_file) // len(windows.files), 1)
+        for group in batched(parts, parts_per_job):
+            yield partial(_run_all, group)
+
+    def _image_jobs(self, camera: str) -> Iterator[_Job]:
+        placement = self._placement
+        files_hold_whole_episodes = np.isin(placement.file_bounds, placement.bounds).all()
+        if placement.order is not None or not files_hold_whole_episodes:
             self._findings.skipped[f"the pictures of {camera}"] = "episodes are out of order, or split between files"
             return
-        by_file = collections.defaultdict(list)
-        files = placement.file_numbers(placement.bounds[:-1])
-        for file, row, count in zip(files, placement.listed.tolist(), placement.counts.tolist(), strict=True):
-            by_file[placement.files[file]].append((row, count, self._frames.get(row, np.empty(0, int))))
-        for file, episodes in by_file.items():
-            yield partial(look_at_images, self._dataset.root, file, camera, feature, episodes)
 
-    def _check_frames(self, row: int, look: Look, add: Callable[..., None]) -> bool:
-        """Returns whether the pictures are fit for further checks."""
-        if look.blank.any():
-            found = f"{look.blank.sum()} of {len(look.blank)} decoded frames blank"
-            add("camera-black", found, "a scene", frame=look.frames[look.blank.argmax()])
+        episodes_by_file = collections.defaultdict(list)
+        file_numbers = placement.file_numbers(placement.bounds[:-1])
+        for episode, table_row in enumerate(placement.listed.tolist()):
+            file = placement.files[file_numbers[episode]]
+            frames = self._chosen_frames.get(table_row, np.empty(0, int))
+            episodes_by_file[file].append(ImageEpisode(table_row, int(placement.counts[episode]), frames))
+
+        feature = self._dataset.info.features[camera]
+        for file, episodes in episodes_by_file.items():
+            yield partial(summarize_images, self._dataset.root, file, camera, feature, episodes)
+
+    def _check_episode(
+        self, camera: str, videos: Videos, table_row: int, summary: FrameSummary, episode_before: FrameSummary | None
+    ) -> bool:
+        """Check one episode's images, and return whether they show a live scene, so that their colour can be judged."""
+        file = videos.windows[camera].files[table_row] if camera in videos.windows else None
+        fault = _find_blank_frames(summary)
+        if fault is None and table_row in self._states:
+            fault = _find_frozen_frames(summary, self._states[table_row], self._dataset.fps)
+        if fault is not None:
+            self._report(fault, camera, table_row, file)
             return False
-        firsts, counts = np.unique(look.same_as, return_counts=True)
-        for first, count in zip(firsts[counts > 2], counts[counts > 2], strict=True) if row in self._states else ():
-            span = look.frames[first + count - 1] - look.frames[first] + 1
-            # A robot may be out of view for a moment.
-            long = span >= max(min(self._dataset.fps, look.frames[-1]), look.frames[-1] / 4)
-            if long and (np.ptp(self._states[row][:, first : first + count], axis=1) > 2 * MOVED).any():
-                add("camera-frozen", f"one picture for {span} frames", "it to change", frame=look.frames[first])
-                return False
+
+        if episode_before is not None and _has_stale_start(summary, episode_before, self._state_was_reset(table_row)):
+            fault = Fault("camera-stale-start", "the previous episode's last image", "this episode's first", frame=0)
+            self._report(fault, camera, table_row, file)
         return True
 
-    def _check_start(self, row: int, look: Look, before: Look, add: Callable[..., None]) -> None:
-        if len(look.opening) < 3:
-            return
-        first, second, third = look.opening
-        from_before, to_second, onward = (
-            _change(*pair) for pair in ((before.last, first), (first, second), (second, third))
-        )
-        states = [self._states.get(each) for each in (row - 1, row)]
-        # Where nothing was reset between two episodes, one rightly begins as the other ended.
-        moved = (
-            states[0] is not None and states[1] is not None and np.abs(states[0][:, -1] - states[1][:, 0]).max() > MOVED
-        )
-        if to_second > 0.002 and from_before < to_second / 4 and (moved or to_second > 4 * onward):
-            add("camera-stale-start", "the last picture of the episode before", "this episode's start", frame=0)
+    def _state_was_reset(self, table_row: int) -> bool:
+        """Tell whether the state is known to have moved between the previous episode's end and this one's start."""
+        if table_row - 1 not in self._states or table_row not in self._states:
+            return False
+        previous_end = self._states[table_row - 1][:, -1]
+        start = self._states[table_row][:, 0]
+        return np.abs(previous_end - start).max() > MOVEMENT_THRESHOLD
 
-    def _check_colours(self, camera: str, colours: dict[int, Colours]) -> None:
-        rows, stated = np.array(list(colours)), self._stated
-        means, squares, doubts = np.array(list(colours.values())).transpose(1, 2, 0)
-        place: dict[str, Any] = {"feature": camera}
-        if len(each := stated.each.get(camera, {}).get("mean", np.empty(0))) == 3:
-            stds = np.sqrt(np.maximum(squares - means**2, 0))
-            for column, row in enumerate(rows):
-                said = each[:, row], stated.each[camera]["std"][:, row]
-                if fault := _colour_fault(said, (means[:, column], stds[:, column]), doubts[:, column].max()):
-                    vars(fault).update(place, file=stated.each_file, episode=self._dataset.episodes.index[row])
-                    if fault.code == "stats-image":
-                        fault.code = stated.each_code or fault.code
-                    stated.faults.append(fault)
+    def _check_colors(self, camera: str, colors: dict[int, ColorMoments]) -> None:
+        check_episode_colors(camera, colors, self._dataset.episodes.index, self._stated)
+        has_every_sampled_episode = len(colors) == len(self._chosen_frames)
+        if has_every_sampled_episode and self._placement.complete:
+            check_overall_color(camera, colors, self._placement.lengths, self._stated, self._findings)
 
-        swapped = any(fault.code == "camera-colours" and fault.feature == camera for fault in stated.faults)
-        if camera in stated.whole and not swapped and len(rows) == len(self._frames) and self._placement.complete:
-            weights = self._placement.lengths[rows] / self._placement.lengths[rows].sum()
-            mean, doubt = means @ weights, np.linalg.norm(doubts * weights, axis=1).max()
-            said = stated.whole[camera]["mean"][:, 0], stated.whole[camera]["std"][:, 0]
-            if fault := _colour_fault(said, (mean, np.sqrt(np.maximum(squares @ weights - mean**2, 0))), doubt):
-                vars(fault).update(place, file=lerobot.STATS_PATH)
-                self._findings.take(fault)
+    def _report(self, fault: Fault, camera: str, table_row: int, file: str | None) -> None:
+        fault.feature = camera
+        fault.episode = self._dataset.episodes.index[table_row]
+        fault.file = file
+        self._findings.take(fault)
 
 
-def _in_turn(jobs: Iterable[Job]) -> dict[int, Look | Fault]:
-    return {row: look for job in jobs for row, look in job().items()}
+def _run_all(jobs: Iterable[_Job]) -> Summaries:
+    summaries: Summaries = {}
+    for job in jobs:
+        summaries |= job()
+    return summaries
 
 
-def _change(picture: np.ndarray, other: np.ndarray) -> float:
-    """The share of values that differ by more than compression would make them."""
-    return float((np.maximum(picture, other) - np.minimum(picture, other) > 40).mean())
+def _find_blank_frames(summary: FrameSummary) -> Fault | None:
+    if not summary.is_blank.any():
+        return None
+    found = f"{summary.is_blank.sum()} of {len(summary.is_blank)} decoded frames blank"
+    return Fault("camera-black", found, "a scene", frame=summary.frames[summary.is_blank.argmax()])
 
 
-def _colour_fault(
-    stated: tuple[np.ndarray, np.ndarray], seen: tuple[np.ndarray, np.ndarray], doubt: float
-) -> Fault | None:
-    error = np.abs(stated[0] - seen[0]).max()
-    if error > 0.02 + doubt and np.abs(stated[0][::-1] - seen[0]).max() < error / 3:
-        return Fault("camera-colours", f"a mean colour of {seen[0].round(3)}", f"the stated {stated[0].round(3)}")
-    # Video keeps colour at half the resolution. Where colour changes from pixel to pixel, every channel then varies
-    # as the brightness does: one that varied more is evened out, and one that varied less is stirred up.
-    least = stated[1].min()
-    most = np.maximum(stated[1], _LUMA_WEIGHTS @ stated[1])
-    is_wrong = {
-        "mean": error > _TOLERANCE + doubt,
-        "std": np.maximum(seen[1] - most, least - seen[1]).max() > _TOLERANCE + doubt
-        or ((stated[1] <= 0).all() and (seen[1] > 0.01).any()),
-    }
-    for name, said, actual in zip(is_wrong, stated, seen, strict=True):
-        if is_wrong[name]:
-            return Fault("stats-image", f"{name} {said.round(3)}", f"about {actual.round(3)}")
+def _find_frozen_frames(summary: FrameSummary, states: np.ndarray, fps: float) -> Fault | None:
+    """Find a long run of unchanged images in which the (width, decoded) states move."""
+    # The robot may be out of view for a moment, so a run must last a second and a quarter of the episode.
+    last_frame = summary.frames[-1]
+    one_second = min(fps, last_frame)  # Or all of an episode that is shorter.
+    min_duration = max(one_second, last_frame / 4)
+
+    starts, counts = np.unique(summary.run_starts, return_counts=True)
+    is_candidate = counts >= _MIN_FROZEN_FRAMES
+    for start, count in zip(starts[is_candidate], counts[is_candidate], strict=True):
+        run = slice(start, start + count)
+        frames = summary.frames[run]
+        duration = frames[-1] - frames[0] + 1
+        if duration >= min_duration and (np.ptp(states[:, run], axis=1) > _MIN_MOTION_WHILE_FROZEN).any():
+            return Fault("camera-frozen", f"the same image for {duration} frames", "it to change", frame=frames[0])
     return None
+
+
+def _has_stale_start(summary: FrameSummary, episode_before: FrameSummary, state_was_reset: bool) -> bool:
+    """Tell whether the cut from the previous episode's scene comes after this episode's first frame, not before it."""
+    if len(summary.opening_images) < OPENING_FRAMES:
+        return False
+    first, second, third = summary.opening_images
+    change_into_first = _changed_share(episode_before.last_image, first)
+    change_into_second = _changed_share(first, second)
+    change_into_third = _changed_share(second, third)
+
+    is_late_cut = change_into_second > _MIN_CUT_SHARE and change_into_first < change_into_second / _CUT_RATIO
+    # If nothing was reset between two episodes, one rightly begins as the other ended.
+    was_reset = state_was_reset or change_into_second > _CUT_RATIO * change_into_third
+    return is_late_cut and was_reset
+
+
+def _changed_share(image: np.ndarray, other: np.ndarray) -> float:
+    return float((absolute_difference(image, other) > _CHANGED_VALUE).mean())

@@ -1,4 +1,7 @@
-"""Tells whether the rows of a dataset of ours are still those of its stored episodes. Nothing is simulated."""
+"""Tells whether the rows of a dataset that manipkit recorded still match its archive of stored episodes.
+
+Nothing is simulated, so this finds edits that were made to the rows after recording, but proves nothing of the physics.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,20 +25,21 @@ from manipkit.world.episode import Episode, as_column, derived_of
 from manipkit.world.task import Arrays, Task
 
 _RELATIVE_TOLERANCE = 1e-6
-_RECOMPUTED_TOLERANCE = 1e-3  # For values that this machine works out again, and does not find stored.
+# The absolute tolerance for values that the archive does not store, and that this machine computes again.
+_RECOMPUTED_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
 class EpisodeRows:
-    """What a dataset's tables say of one episode."""
+    """Holds what a dataset's tables say about one episode."""
 
     index: int
     values: Arrays
-    """Each numeric feature, as (rows, width)."""
-    names: dict[str, list[str] | None]
-    """The names of each feature's dimensions."""
-    summary: dict[str, Any]
-    """Its row of the episode table."""
+    """The (rows, width) values of each numeric feature."""
+    dimension_names: dict[str, list[str] | None]
+    """The names of each numeric feature's dimensions, as `meta/info.json` gives them."""
+    table_entry: dict[str, Any]
+    """The episode's row of the episode table."""
     data_file: str | None
     table_file: str
     fps: float
@@ -43,72 +47,95 @@ class EpisodeRows:
 
 
 def first_edit(root: Path) -> Fault | None:
-    """Find the first place where the rows differ from the stored episodes, or None if they never do."""
+    """Find the first place where a dataset's rows differ from its stored episodes, or return None if they never do.
+
+    Raises:
+        UsageError: If the dataset cannot be read, or if it has format 1 and its task has changed.
+    """
     dataset = open_dataset(root)
     manifest = read_manifest(root)
     if len(dataset.episodes) != manifest.episodes:
         return Fault("replay-rows", f"{len(dataset.episodes)} episodes", manifest.episodes, MANIFEST_PATH)
+
     task = _task_for_rows(dataset, manifest)
-    for rows, episode in zip(rows_of_each(dataset), stored_episodes(root, manifest), strict=True):
-        fault = row_difference(task, episode, rows)
-        if fault:
+    for rows, episode in zip(read_episode_rows(dataset), stored_episodes(root, manifest), strict=True):
+        fault = compare_rows(task, episode, rows)
+        if fault is not None:
             return fault
     return None
 
 
-def rows_of_each(dataset: Dataset) -> Iterator[EpisodeRows]:
-    """Yield each episode's rows. It relies on the rows lying as the episode table says."""
-    episodes = dataset.episodes
-    names = {name: dataset.stated.get("features", {}).get(name, {}).get("names") for name in dataset.numeric}
+def read_episode_rows(dataset: Dataset) -> Iterator[EpisodeRows]:
+    """Yield the rows of each episode in turn.
+
+    Raises:
+        UsageError: If the rows do not lie as the episode table says.
+    """
+    table = dataset.episodes
+    declared_features = dataset.stated.get("features", {})
+    dimension_names = {name: declared_features.get(name, {}).get("names") for name in dataset.numeric}
+
     for block in blocks(dataset, dataset.numeric):
-        for place in range(len(block.starts)):
-            index = block.first + place
-            record = episodes.records[index : index + 1]
+        for episode in range(len(block.starts)):
+            index = block.first + episode
+            rows = block.rows(episode)
             yield EpisodeRows(
                 index=index,
-                values={name: values[:, block.rows(place)].T for name, values in block.values.items()},
-                names=names,
-                summary=(record if isinstance(record, list) else record.to_pylist())[0],
-                data_file=episodes.data_file[index] if episodes.data_file else None,
-                table_file=episodes.file,
+                values={name: values[:, rows].T for name, values in block.values.items()},
+                dimension_names=dimension_names,
+                table_entry=_table_entry(dataset, index),
+                data_file=table.data_file[index] if table.data_file else None,
+                table_file=table.file,
                 fps=dataset.fps,
                 is_lewm=dataset.layout == "lewm",
             )
 
 
-def row_difference(task: Task | None, episode: Episode, rows: EpisodeRows) -> Fault | None:
-    """Find the first value that is not the one which the episode gives.
+def compare_rows(task: Task | None, episode: Episode, rows: EpisodeRows) -> Fault | None:
+    """Find the first value in an episode's rows, or in its entry in the episode table, that differs from the archive.
 
     Args:
-        task: It is needed for the lewm layout. Without it, only the actions of format 1 can be compared.
-        episode: As the archive has it.
-        rows: As the tables have it.
+        task: The task, which the lewm layout needs. Without it, only the actions and seed of format 1 are compared.
+        episode: The episode as the archive stores it.
+        rows: The episode as the tables store it.
     """
-    columns, summary = _expected(task, episode, rows)
+    if rows.is_lewm:
+        columns, table_entry = _expected_lewm_values(task, episode, rows)
+    else:
+        columns, table_entry = _expected_lerobot_values(task, episode, rows)
+
     is_recomputed = rows.is_lewm or episode.derived is None
     tolerance = _RECOMPUTED_TOLERANCE if is_recomputed else 0
     for name, column in columns.items():
+        # `index` depends on the episodes before this one, and `rows` holds no text.
         if name == "index" or column.dtype.kind == "U":
             continue
-        expected = column.reshape(len(column), -1)
-        found = rows.values.get(name)
-        place: dict[str, Any] = {"file": rows.data_file, "episode": rows.index, "feature": name}
-        if found is None or found.shape != expected.shape:
-            return Fault("replay-rows", "no such column" if found is None else found.shape, expected.shape, **place)
-        is_off = ~np.isclose(found, expected, rtol=_RELATIVE_TOLERANCE, atol=tolerance)
-        if is_off.any():
-            frame = int(np.argwhere(is_off)[0, 0])
-            return Fault("replay-rows", found[frame], expected[frame], frame=frame, **place)
-    for name, value in summary.items():
-        stated = rows.summary.get(name, value)
-        if stated != value and not _are_close_numbers(stated, value):
-            return Fault("replay-rows", stated, value, rows.table_file, rows.index, feature=name)
+        fault = _compare_column(rows.values.get(name), column.reshape(len(column), -1), tolerance)
+        if fault is not None:
+            fault.file = rows.data_file
+            fault.episode = rows.index
+            fault.feature = name
+            return fault
+
+    for name, expected in table_entry.items():
+        found = rows.table_entry.get(name, expected)
+        if found != expected and not _are_close_floats(found, expected):
+            return Fault("replay-rows", found, expected, rows.table_file, rows.index, feature=name)
     return None
 
 
+def _table_entry(dataset: Dataset, table_row: int) -> dict[str, Any]:
+    records = dataset.episodes.records
+    if isinstance(records, list):
+        return records[table_row]
+    return records[table_row : table_row + 1].to_pylist()[0]
+
+
 def _task_for_rows(dataset: Dataset, manifest: Manifest) -> Task | None:
+    """Return the installed task if the rows can only be computed with it, and if it is available."""
     if dataset.layout == "lewm":
         return installed_task(dataset.root, manifest)
+    # Later formats store the derived values. A third-party env is never made just because a dataset names it.
     if manifest.task is not None or is_foreign(manifest.recipe.task):
         return None
     try:
@@ -121,34 +148,59 @@ def _task_for_rows(dataset: Dataset, manifest: Manifest) -> Task | None:
     return task
 
 
-def _expected(task: Any, episode: Episode, rows: EpisodeRows) -> tuple[Arrays, dict[str, Any]]:
-    """Give the episode's columns, and its values in the episode table."""
-    if rows.is_lewm:
-        from manipkit.storage.columns import lewm
+def _expected_lewm_values(task: Any, episode: Episode, rows: EpisodeRows) -> tuple[Arrays, dict[str, Any]]:
+    """Return the columns, and the entry in the episode table, that the episode should have."""
+    # Imported here, because it loads the Push-T engine.
+    from manipkit.storage.columns import lewm
 
-        summary = lewm.episode_row(task, episode, rows.index, rows.summary["planner"])
-        return lewm.frame_columns(task, episode, rows.index, 0), summary
-    if task is None and episode.derived is None:
+    table_entry = lewm.episode_row(task, episode, rows.index, rows.table_entry["planner"])
+    columns = lewm.frame_columns(task, episode, rows.index, 0)
+    return columns, table_entry
+
+
+def _expected_lerobot_values(task: Any, episode: Episode, rows: EpisodeRows) -> tuple[Arrays, dict[str, Any]]:
+    """Return the columns, and the entry in the episode table, that the episode should have."""
+    is_format_1 = episode.derived is None
+    if is_format_1 and task is None:
         return {"action": as_column(episode.actions)}, {"seed": episode.seed}
+
     derived = derived_of(task, episode)
     columns = lerobot.frame_columns(episode, derived, rows.fps, rows.index, 0)
-    if episode.derived is None:
-        columns |= _recorded_dimensions(task, columns, rows)
+    if is_format_1:
+        columns |= _select_stored_dimensions(task, columns, rows)
     return columns, {"seed": episode.seed, "solved": derived.solved}
 
 
-def _recorded_dimensions(task: Task, columns: Arrays, rows: EpisodeRows) -> Arrays:
-    """A feature may have gained dimensions since format 1, as the lift's state gained its goal."""
+def _select_stored_dimensions(task: Task, columns: Arrays, rows: EpisodeRows) -> Arrays:
+    """Narrow each feature that has more dimensions than in format 1, as the lift's state has its goal.
+
+    The dimensions are matched by name, so a column that has lost values but kept their names still counts as edited.
+    """
     narrowed = {}
     for name, signal in task.recorded.items():
-        stored_names = rows.names.get(name)
+        stored_names = rows.dimension_names.get(name)
         if signal.names and stored_names and set(map(str, stored_names)) < set(signal.names):
-            narrowed[name] = columns[name][:, [signal.names.index(dimension) for dimension in stored_names]]
+            stored_dimensions = [signal.names.index(dimension) for dimension in stored_names]
+            narrowed[name] = columns[name][:, stored_dimensions]
     return narrowed
 
 
-def _are_close_numbers(stated: Any, value: Any) -> bool:
-    if not isinstance(value, float | list) or np.asarray(value).dtype.kind != "f":
+def _compare_column(found: np.ndarray | None, expected: np.ndarray, tolerance: float) -> Fault | None:
+    if found is None:
+        return Fault("replay-rows", "no such column", f"one of shape {expected.shape}")
+    if found.shape != expected.shape:
+        return Fault("replay-rows", f"shape {found.shape}", expected.shape)
+    is_close = np.isclose(found, expected, rtol=_RELATIVE_TOLERANCE, atol=tolerance)
+    if is_close.all():
+        return None
+    frame = int(is_close.all(axis=1).argmin())
+    return Fault("replay-rows", found[frame], expected[frame], frame=frame)
+
+
+def _are_close_floats(found: Any, expected: Any) -> bool:
+    """Tell whether `expected` is a float or a list of floats, and `found` holds the same numbers but for rounding."""
+    if not isinstance(expected, float | list) or np.asarray(expected).dtype.kind != "f":
         return False
-    is_alike = np.shape(stated) == np.shape(value) and np.asarray(stated).dtype.kind in "fi"
-    return is_alike and np.allclose(stated, value, rtol=_RELATIVE_TOLERANCE, atol=_RECOMPUTED_TOLERANCE)
+    if np.shape(found) != np.shape(expected) or np.asarray(found).dtype.kind not in "fi":
+        return False
+    return np.allclose(found, expected, rtol=_RELATIVE_TOLERANCE, atol=_RECOMPUTED_TOLERANCE)

@@ -1,7 +1,5 @@
-"""Runs the checks in order. Each stage hands on what it could establish, and says what it left out."""
+"""Runs the checks in order. Each stage passes on what it could establish, and records what it had to skip."""
 
-import collections
-import contextlib
 import math
 import os
 from collections.abc import Mapping
@@ -20,38 +18,46 @@ from manipkit.datasets.reader.opening import read_metadata
 from manipkit.datasets.reader.rows import into_blocks
 from manipkit.files.paths import user_path
 from manipkit.runtime.errors import IntegrityError, UsageError
-from manipkit.runtime.findings import Findings
+from manipkit.runtime.findings import Fault, Findings
 from manipkit.runtime.progress import Progress, silent
 from manipkit.runtime.workers import worker_count
-from manipkit.validation import TOLERANCE_S, metadata, motion, tasks
-from manipkit.validation.cameras import Cameras
-from manipkit.validation.census import take_census
-from manipkit.validation.codes import CODES
-from manipkit.validation.contract import Contract, binding_terms, read_contract
-from manipkit.validation.duplicates import Duplicates
+from manipkit.validation import TOLERANCE_S, metadata, tasks
+from manipkit.validation.cameras import CameraCheck
+from manipkit.validation.codes import CODES, STATISTICS_CODES
+from manipkit.validation.contract import Contract, check_contract, read_contract
+from manipkit.validation.duplicates import DuplicateCheck
+from manipkit.validation.episode_table import check_episode_table
+from manipkit.validation.motion import check_done_flags, check_motion
 from manipkit.validation.placement import Placement
-from manipkit.validation.rows import RowCheck, Rows
-from manipkit.validation.stated_stats import Stated, read_stated
-from manipkit.validation.statistics import Statistics
+from manipkit.validation.rows import RowBlock, RowCheck
+from manipkit.validation.stated_stats import StatedStats, read_stated_stats
+from manipkit.validation.statistics import StatisticsCheck
 from manipkit.validation.timestamps import check_timestamps
-from manipkit.validation.values import Values
+from manipkit.validation.values import ValueCheck
 from manipkit.validation.videos import Videos
-from manipkit.validation.waiting_episodes import report_waiting_takes
+from manipkit.validation.waiting_episodes import report_waiting_episodes
 
 SAMPLED_EPISODES = 1000
+"""The default for `Options.sampled_episodes`."""
+
 _NOT_IN_A_SNAPSHOT = ("tasks", "statistics", "videos", "pictures")
 
 
 @dataclass(frozen=True)
 class Options:
+    """Says what an inspection checks, and how."""
+
     contract: Contract = field(default_factory=dict)
     partial: bool = False
+    """Whether the dataset is only a numeric snapshot, with no tasks, statistics, videos or images."""
     replay: bool = False
+    """Whether to simulate the episodes again, and compare the rows and images with the result."""
     withheld_settings: Mapping[str, Any] = field(default_factory=dict)
-    """The values, for replay, of the settings that the dataset does not store."""
+    """For the replay, the values of the settings that the dataset does not store."""
     sampled_episodes: int | None = SAMPLED_EPISODES
-    """In how many some frames are decoded. None means every frame of all."""
+    """About how many episodes of a large dataset have a few frames decoded. None decodes every frame."""
     tolerance_s: float = TOLERANCE_S
+    """How far a timestamp may be from `frame_index / fps`."""
     workers: int = 1
     progress: Progress = silent
 
@@ -59,7 +65,17 @@ class Options:
     def read(
         cls, contract: str | os.PathLike[str] | None, tolerance: float, workers: int | None, progress: Progress
     ) -> Self:
-        """From the keywords that `validate`, `repair` and `publish` share."""
+        """Make options from the keywords that `validate`, `repair`, `report` and `publish` share.
+
+        Args:
+            contract: The path of a contract file, if there is one.
+            tolerance: How far a timestamp may be from `frame_index / fps`, in seconds.
+            workers: The number of processes to use. None means one for each usable core.
+            progress: A function that is told how far each stage has come.
+
+        Raises:
+            UsageError: If the tolerance is negative or not finite, or the contract cannot be read.
+        """
         if not 0 <= tolerance < math.inf:
             raise UsageError(f"The tolerance is in seconds, and must be 0 or more, not {tolerance}.")
         terms = {} if contract is None else read_contract(user_path(contract))
@@ -67,132 +83,222 @@ class Options:
 
 
 class Inspection:
-    dataset: Dataset | None = None
-    placement: Placement | None = None
-    videos: Videos | None = None
+    """Runs every check on a dataset, and holds the results.
+
+    Attributes:
+        findings: What is wrong, and which checks were run or skipped.
+        dataset: The dataset's metadata, or None if it could not be read.
+        placement: Where the episodes lie among the rows, or None if the checks stopped before they found out.
+        videos: What was learned about the video files, or None if the checks did not reach them.
+        unknown_values: The number of values that the contract's masks mark as unknown.
+    """
 
     def __init__(self, root: Path, options: Options) -> None:
-        self.findings, self.unknown = Findings(CODES), 0
-        self._options, findings = options, self.findings
-        report_waiting_takes(root, findings)
-        if self._is_unfinished(root):
-            findings.add("run-unfinished", "shards that its metadata does not cover", "an end", file=MANIFEST_PATH)
-        elif findings.has("takes-waiting") and not (root / "meta").exists():
-            findings.add("run-unfinished", "no episode that was written", "a dataset", file=MANIFEST_PATH)
-        else:
+        """Check the dataset in the folder `root`.
+
+        Raises:
+            UsageError: If the folder is not a dataset at all. Damage is recorded in `findings`, and not raised.
+        """
+        self.findings = Findings(CODES)
+        self.dataset: Dataset | None = None
+        self.placement: Placement | None = None
+        self.videos: Videos | None = None
+        self.unknown_values = 0
+        self._options = options
+
+        report_waiting_episodes(root, self.findings)
+        try:
+            _require_finished_run(root, self.findings)
             # NaN stands for invalid values, and damaged numbers may overflow.
-            with findings.catching(), np.errstate(all="ignore"):
-                self.dataset = read_metadata(root, findings, options.partial)
-                self.placement = take_census(self.dataset, findings)
-                self._check(self.dataset, self.placement)
-                return
-        findings.skipped["all further checks"] = "the metadata must be mended first"
+            with np.errstate(all="ignore"):
+                self.dataset = read_metadata(root, self.findings, options.partial)
+                self.placement = check_episode_table(self.dataset, self.findings)
+                self._run_checks(self.dataset, self.placement)
+        except Fault as fault:
+            self.findings.take(fault)
+            self.findings.skipped["all further checks"] = "the metadata must be fixed first"
 
     def require_valid(self, consequence: str) -> list[dict[str, Any]]:
-        """The findings, if none is an error."""
+        """Return the report's findings, provided that none of them is an error.
+
+        Args:
+            consequence: A sentence to start the error message with, such as "Nothing was uploaded."
+
+        Raises:
+            IntegrityError: If a finding is an error.
+        """
         report = self.findings.report()
         if not report["ok"]:
-            raise IntegrityError(f"{consequence} {report['findings'][0]['message']} `manipkit validate` tells more.")
+            first_error = report["findings"][0]["message"]
+            raise IntegrityError(f"{consequence} {first_error} Run `manipkit validate` for the full report.")
         return report["findings"]
 
-    def _is_unfinished(self, root: Path) -> bool:
-        with contextlib.suppress(UsageError, OSError):
-            return not read_manifest(root).finished
-        return False
+    def _run_checks(self, dataset: Dataset, placement: Placement) -> None:
+        findings = self.findings
+        is_snapshot = self._options.partial
 
-    def _check(self, dataset: Dataset, placement: Placement) -> None:
-        findings, options, is_lerobot = self.findings, self._options, dataset.layout != "lewm"
         findings.checked += ["files", "metadata", "episode ranges and order", "values"]
-        metadata.check_totals(dataset, placement, findings, options.partial)
+        metadata.check_totals(dataset, placement, findings, is_snapshot)
         metadata.check_splits(dataset, findings)
-        if not options.partial and is_lerobot:
+        if not is_snapshot and dataset.layout != "lewm":
             metadata.check_episode_columns(dataset, findings)
-        checks: dict[str, RowCheck] = {
-            "timestamps": partial(check_timestamps, dataset.fps, options.tolerance_s),
-            "duplicate episodes": Duplicates(dataset),
-            "done flags": motion.check_done_flags,
-            "motion": partial(motion.check_motion, dataset),
+
+        row_checks: dict[str, RowCheck] = {
+            "timestamps": partial(check_timestamps, dataset.fps, self._options.tolerance_s),
+            "duplicate episodes": DuplicateCheck(dataset),
+            "done flags": check_done_flags,
+            "motion": partial(check_motion, dataset),
         }
         if not dataset.state or not dataset.action:
-            findings.skipped["actions against states"] = "the dataset does not have both, under any usual name"
-        if options.partial:
+            findings.skipped["actions against states"] = "the dataset lacks a state or an action under any usual name"
+
+        if is_snapshot:
             findings.skipped |= dict.fromkeys(_NOT_IN_A_SNAPSHOT, "--partial leaves them out")
-            self._check_rows(dataset, placement, checks)
-            return
-
-        stated = read_stated(dataset, findings) if is_lerobot else Stated()
-        statistics, cameras = (
-            Statistics(dataset, stated),
-            Cameras(dataset, placement, stated, findings, options.sampled_episodes),
-        )
-        if dataset.cameras(*PICTURES):
-            checks["pictures"] = cameras
-        if is_lerobot:
-            checks["statistics"] = statistics
-            with findings.catching():
-                checks["tasks"] = tasks.task_check(dataset, findings)
-        self._check_rows(dataset, placement, checks)
-        rows_are_sound = not findings.has(
-            *(code for code in CODES if CODES[code].severity == "error" and "stats" not in code)
-        )
-        if "tasks" in checks:
-            tasks.check_task_total(dataset, findings)
-        statistics.finish(placement, findings)
-        videos = self._check_cameras(dataset, placement, cameras)
-        stated.report(findings)
-        self._check_ours(dataset, videos, rows_are_sound, every_frame=options.replay or not cameras.is_sampled)
-
-    def _check_rows(self, dataset: Dataset, placement: Placement, checks: dict[str, RowCheck]) -> None:
-        findings, options = self.findings, self._options
-        values = Values(
-            dataset, placement, binding_terms(options.contract, dataset, findings), findings, options.partial
-        )
-        findings.checked += ["the contract"] * bool(options.contract)
-        if placement.order is None:
-            for block in into_blocks(values.pieces(), placement.bounds):
-                rows = Rows(block.first, block.bounds, block.values, placement, findings)
-                for check in checks.values():
-                    check(rows)
-                options.progress("Checking rows", block.first + len(block.starts), len(placement.index))
-            findings.checked += checks
+            self._check_rows(dataset, placement, row_checks)
         else:
-            collections.deque(values.pieces(), 0)
-            findings.skipped |= dict.fromkeys(checks.keys() - {"pictures"}, "the rows are out of order")
-        self.unknown = values.unknown
+            self._check_whole_dataset(dataset, placement, row_checks)
+
+    def _check_whole_dataset(self, dataset: Dataset, placement: Placement, row_checks: dict[str, RowCheck]) -> None:
+        """Check the rows, and also the tasks, statistics, videos and images that a snapshot does not have."""
+        findings = self.findings
+        is_lerobot = dataset.layout != "lewm"
+
+        stated_stats = read_stated_stats(dataset, findings) if is_lerobot else StatedStats()
+        statistics_check = StatisticsCheck(dataset, stated_stats)
+        camera_check = CameraCheck(dataset, placement, stated_stats, findings, self._options.sampled_episodes)
+        if dataset.cameras(*PICTURES):
+            row_checks["pictures"] = camera_check.note_states
+        if is_lerobot:
+            row_checks["statistics"] = statistics_check.check_block
+            with findings.catching():
+                row_checks["tasks"] = tasks.check_task_table(dataset, findings)
+
+        self._check_rows(dataset, placement, row_checks)
+        rows_are_valid = not _has_error_outside_statistics(findings)
+
+        if "tasks" in row_checks:
+            tasks.check_task_total(dataset, findings)
+        statistics_check.check_overall(placement, findings)
+        videos = self._check_cameras(dataset, placement, camera_check)
+        stated_stats.report_pending_faults(findings)
+
+        every_frame = self._options.replay or not camera_check.is_sampled
+        self._check_manipkit_recording(dataset, videos, rows_are_valid, every_frame)
+
+    def _check_rows(self, dataset: Dataset, placement: Placement, row_checks: dict[str, RowCheck]) -> None:
+        """Read the rows once: check every cell, and pass blocks of whole episodes to each of `row_checks`."""
+        findings = self.findings
+        options = self._options
+
+        contract = check_contract(options.contract, dataset, findings)
+        if options.contract:
+            findings.checked.append("the contract")
+        value_check = ValueCheck(dataset, placement, contract, findings, options.partial)
+
+        if placement.order is None:
+            for block in into_blocks(value_check.checked_pieces(), placement.bounds):
+                row_block = RowBlock(block.first, block.bounds, block.values, placement, findings)
+                for check in row_checks.values():
+                    check(row_block)
+                options.progress("Checking rows", block.first + len(block.starts), len(placement.index))
+            findings.checked.extend(row_checks)
+        else:
+            # Rows that are out of order cannot be cut into episodes. Reading them still checks their cells.
+            for _ in value_check.checked_pieces():
+                pass
+            for name in row_checks:
+                if name != "pictures":  # The videos are decoded all the same.
+                    findings.skipped[name] = "the rows are out of order"
+
+        self.unknown_values = value_check.unknown_values
         metadata.check_features(dataset, findings)
 
-    def _check_cameras(self, dataset: Dataset, placement: Placement, cameras: Cameras) -> Videos:
-        findings, options = self.findings, self._options
+    def _check_cameras(self, dataset: Dataset, placement: Placement, camera_check: CameraCheck) -> Videos:
+        findings = self.findings
+        options = self._options
+
         self.videos = Videos(dataset, placement.lengths, findings, options.tolerance_s, options.workers)
         for camera in dataset.episodes.videos:
             self.videos.check(camera)
-            cameras.check(camera, self.videos, options.workers, options.progress)
-        findings.checked += ["videos"] * bool(dataset.episodes.videos)
-        for camera in dataset.cameras("image") if dataset.layout != "lewm" else ():
-            if not findings.has("column-missing", feature=camera):
-                cameras.check(camera, self.videos, options.workers, options.progress)
+            camera_check.check(camera, self.videos, options.workers, options.progress)
+        if dataset.episodes.videos:
+            findings.checked.append("videos")
+
+        # The images in a lewm dataset's rows are compared with its videos later.
+        if dataset.layout != "lewm":
+            for camera in dataset.cameras("image"):
+                if not findings.has("column-missing", feature=camera):
+                    camera_check.check(camera, self.videos, options.workers, options.progress)
         return self.videos
 
-    def _check_ours(self, dataset: Dataset, videos: Videos, rows_are_sound: bool, every_frame: bool) -> None:
-        """Imported here, since they load HDF5 and the simulator."""
-        findings, options = self.findings, self._options
-        wanted = ["the lewm layout"] * (dataset.layout == "lewm") + ["replay"] * options.replay
-        if not options.replay and (dataset.root / MANIFEST_PATH).exists():
-            findings.skipped["replay"] = "--replay asks for it"
-        if not rows_are_sound:
-            findings.skipped |= dict.fromkeys(wanted, "the errors in the rows and metadata must be mended first")
+    def _check_manipkit_recording(
+        self, dataset: Dataset, videos: Videos, rows_are_valid: bool, every_frame: bool
+    ) -> None:
+        """Run the checks that apply only to datasets that manipkit wrote: the lewm layout, and the replay."""
+        findings = self.findings
+        is_lewm = dataset.layout == "lewm"
+
+        check_names = []
+        if is_lewm:
+            check_names.append("the lewm layout")
+        if self._options.replay:
+            check_names.append("replay")
+        elif (dataset.root / MANIFEST_PATH).exists():
+            findings.skipped["replay"] = "it runs only with --replay"
+
+        if not rows_are_valid:
+            findings.skipped |= dict.fromkeys(check_names, "the errors in the rows and metadata must be fixed first")
             return
-        findings.checked += wanted
-        if dataset.layout == "lewm":
-            from manipkit.validation.lewm.dataset import check_lewm
+        findings.checked += check_names
+        if is_lewm:
+            self._check_lewm(dataset, videos, every_frame)
+        if self._options.replay:
+            self._check_replay(dataset, videos)
 
-            with findings.catching():
-                check_lewm(dataset, videos.sound[LEWM_VIDEO], findings, every_frame, options.workers, options.progress)
-        if options.replay:
-            from manipkit.validation.replay import check_replay
+    def _check_lewm(self, dataset: Dataset, videos: Videos, every_frame: bool) -> None:
+        # Imported here, because it loads HDF5.
+        from manipkit.validation.lewm.dataset import check_lewm
 
-            with findings.catching():
-                sound = {camera: each for camera, each in videos.windows.items() if videos.sound[camera].all()}
-                for camera in videos.windows.keys() - sound.keys():
-                    findings.skipped[f"the replay of {camera}"] = "its videos must be mended first"
-                check_replay(dataset, sound, findings, options.withheld_settings, options.workers, options.progress)
+        options = self._options
+        has_video = videos.sound[LEWM_VIDEO]
+        with self.findings.catching():
+            check_lewm(dataset, has_video, self.findings, every_frame, options.workers, options.progress)
+
+    def _check_replay(self, dataset: Dataset, videos: Videos) -> None:
+        # Imported here, because it loads the simulator.
+        from manipkit.validation.replay import check_replay
+
+        findings = self.findings
+        options = self._options
+
+        usable_windows = {}
+        for camera, windows in videos.windows.items():
+            if videos.sound[camera].all():
+                usable_windows[camera] = windows
+            else:
+                findings.skipped[f"the replay of {camera}"] = "its videos must be fixed first"
+
+        with findings.catching():
+            check_replay(
+                dataset, usable_windows, findings, options.withheld_settings, options.workers, options.progress
+            )
+
+
+def _require_finished_run(root: Path, findings: Findings) -> None:
+    """Raise a fault if manipkit was stopped while it wrote the dataset."""
+    if _manifest_says_unfinished(root):
+        raise Fault("run-unfinished", "shards that the metadata does not cover", "a finished run", MANIFEST_PATH)
+    if findings.has("takes-waiting") and not (root / "meta").exists():
+        raise Fault("run-unfinished", "no written episodes", "a dataset", MANIFEST_PATH)
+
+
+def _manifest_says_unfinished(root: Path) -> bool:
+    try:
+        return not read_manifest(root).finished
+    except (UsageError, OSError):
+        return False
+
+
+def _has_error_outside_statistics(findings: Findings) -> bool:
+    codes = {finding.code for finding in findings} - STATISTICS_CODES.keys()
+    return any(CODES[code].severity == "error" for code in codes)

@@ -1,7 +1,9 @@
-"""What `meta/info.json` declares, against itself and the census."""
+"""Checks what `meta/info.json` declares against itself, the episode table and the rows."""
 
 import itertools
+import math
 import re
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -15,102 +17,182 @@ from manipkit.validation.codes import TABLE_LACKS_EPISODES
 from manipkit.validation.placement import Placement
 
 TEXT = ("string", "large_string")
+"""The dtypes of features that hold text."""
+
+_SPLIT_PATTERN = re.compile(r"\s*(?P<start>\d{1,15})\s*:\s*(?P<stop>\d{1,15})\s*")
 
 
 def check_features(dataset: Dataset, findings: Findings) -> None:
+    """Check each feature's name, dtype and dimension names.
+
+    Call it after the rows are checked, so that a wrong shape is not also reported as a wrong number of names.
+    """
     for name, feature in dataset.info.features.items():
-        place: dict[str, Any] = {"file": lerobot.INFO_PATH, "feature": name}
         if "/" in name:
-            findings.add("info-invalid", "a / in its name", "none, since the loader splits names there", **place)
-        if feature.dtype not in (*NUMERIC, *PICTURES, *TEXT):
-            known = feature.dtype == "language" or _is_arrow_type(feature.dtype)
-            code = "feature-unchecked" if known else "info-invalid"
-            findings.add(code, f"the dtype {feature.dtype!r}", "numbers, text or pictures", **place)
-            findings.skipped[f"the values of {name}"] = f"its dtype {feature.dtype!r} cannot be checked"
-        if feature.dtype in PICTURES and dataset.layout != "lewm":
-            _check_axes(feature, findings, place)
-        names = len(feature.labels or ()) if name in dataset.numeric and len(feature.shape) == 1 else 0
-        # A lone name is taken for the whole vector's.
-        if names not in (0, 1, feature.width) and not findings.has("shape-mismatch", feature=name):
-            findings.add("feature-names", f"{names} names", feature.width, **place)
+            expected = "a name without one, since the loader splits names there"
+            findings.add("info-invalid", "a / in a feature's name", expected, file=lerobot.INFO_PATH, feature=name)
 
-
-def _check_axes(feature: Feature, findings: Findings, place: dict[str, Any]) -> None:
-    """Training takes a picture's channels to come last if its third name says so, and otherwise first."""
-    labels = feature.labels or []
-    expected = ["channels", "height", "width"] if feature.channels_first else ["height", "width", "channels"]
-    if len(labels) == 3 and "channel" in labels[2 if feature.channels_first else 0]:
-        findings.add("feature-names", labels, expected, **place)
-    elif len(labels) != 3 or (labels[2] in ("channel", "channels")) == feature.channels_first:
-        findings.add("camera-names", feature.names, expected, **place)
+        if feature.dtype in NUMERIC:
+            _check_dimension_names(name, feature, findings)
+        elif feature.dtype in PICTURES:
+            if dataset.layout != "lewm":
+                _check_image_axis_names(name, feature, findings)
+        elif feature.dtype not in TEXT:
+            _report_uncheckable_dtype(name, feature.dtype, findings)
 
 
 def check_episode_columns(dataset: Dataset, findings: Findings) -> None:
-    episodes = dataset.episodes
-    if episodes.tasks is None:
-        findings.add("episode-tasks", "no such column", "each episode's tasks", file=episodes.file, feature="tasks")
-    if isinstance(episodes.records, pa.Table):
-        names = [f"meta/episodes/{part}_index" for part in ("chunk", "file")]
-        if not set(names) <= set(episodes.records.column_names):
-            findings.add("episode-place", "no such columns", " and ".join(names), file=episodes.file)
-            return
-        pairs = zip(*(episodes.records[name].to_pylist() for name in names), strict=True)
-        paths = {
-            lerobot.EPISODES_PATH.format(chunk_index=chunk, file_index=file)
-            for chunk, file in pairs
-            if type(chunk) is type(file) is int
-        }
-        for path in sorted(paths - set(matching(dataset.root, lerobot.EPISODES_GLOB)))[:1]:
-            findings.add("episode-place", path, "the file that holds the row", file=episodes.file)
+    """Check the columns of the episode table that the loader ignores, but that LeRobot's editing tools read."""
+    table = dataset.episodes
+    if table.tasks is None:
+        findings.add("episode-tasks", "no such column", "each episode's tasks", file=table.file, feature="tasks")
+    if not isinstance(table.records, pa.Table):
+        return
+
+    # In v3.0, each row of the table also says which file of the table it is in.
+    chunk_column = "meta/episodes/chunk_index"
+    file_column = "meta/episodes/file_index"
+    if not {chunk_column, file_column} <= set(table.records.column_names):
+        findings.add("episode-place", "no such columns", f"{chunk_column} and {file_column}", file=table.file)
+        return
+
+    chunk_indices = table.records[chunk_column].to_pylist()
+    file_indices = table.records[file_column].to_pylist()
+    stated_files = set()
+    for chunk_index, file_index in zip(chunk_indices, file_indices, strict=True):
+        if type(chunk_index) is int and type(file_index) is int:
+            stated_files.add(lerobot.EPISODES_PATH.format(chunk_index=chunk_index, file_index=file_index))
+
+    absent_files = stated_files - set(matching(dataset.root, lerobot.EPISODES_GLOB))
+    if absent_files:
+        findings.add("episode-place", min(absent_files), "the file that holds the row", file=table.file)
 
 
-def check_totals(dataset: Dataset, placement: Placement, findings: Findings, partial: bool) -> None:
-    """A total that fits either the table or the rows is not the cause of their disagreeing."""
+def check_totals(dataset: Dataset, placement: Placement, findings: Findings, is_snapshot: bool) -> None:
+    """Check the totals of episodes and frames, and in v2 also those of videos and chunks.
+
+    Where the episode table and the rows disagree, a total passes if it matches either, since it is not the cause.
+    A snapshot may leave its totals out.
+    """
     if placement.lost:
         return
-    episodes, lengths = dataset.episodes, placement.lengths.tolist()
-    frames = sum(lengths), int(placement.bounds[-1]), sum(episodes.length.tolist())
-    for key, counts in (("total_episodes", (len(episodes), len(placement.index))), ("total_frames", frames)):
-        if not partial or key in dataset.stated:
-            check_total(dataset, key, counts, findings)
-    if dataset.layout.startswith("v2") and placement.complete and not findings.has("episode-numbering"):
-        videos, chunks = len(episodes) * len(dataset.cameras("video")), -(-len(episodes) // dataset.info.chunks_size)
-        for key, count in (("total_videos", videos), ("total_chunks", chunks)):
-            if not partial:
-                check_total(dataset, key, (count,), findings, "total-stale")
+    table = dataset.episodes
+
+    accepted_totals = {
+        "total_episodes": (len(table), len(placement.index)),
+        "total_frames": (sum(placement.lengths.tolist()), placement.total_rows, sum(table.length.tolist())),
+    }
+    for key, accepted in accepted_totals.items():
+        if not is_snapshot or key in dataset.stated:
+            check_total(dataset, key, accepted, findings)
+
+    episodes_are_valid = placement.complete and not findings.has("episode-numbering")
+    if dataset.layout.startswith("v2") and episodes_are_valid and not is_snapshot:
+        videos = len(table) * len(dataset.cameras("video"))
+        chunks = math.ceil(len(table) / dataset.info.chunks_size)
+        check_total(dataset, "total_videos", (videos,), findings, "total-stale")
+        check_total(dataset, "total_chunks", (chunks,), findings, "total-stale")
 
 
 def check_total(
-    dataset: Dataset, key: str, counts: tuple[int, ...], findings: Findings, code: str = "total-wrong"
+    dataset: Dataset, key: str, accepted: tuple[int, ...], findings: Findings, code: str = "total-wrong"
 ) -> None:
-    stated = dataset.stated.get(key)
-    if type(stated) is not int or stated not in counts:
-        found = repr(stated) if key in dataset.stated else "nothing"
-        findings.add(code, found, counts[0], file=lerobot.INFO_PATH, feature=key)
+    """Check one total in `meta/info.json`.
+
+    Args:
+        dataset: The dataset that states the total.
+        key: The total's key.
+        accepted: The values that pass. A finding names the first as the expected one.
+        findings: Where the fault is recorded.
+        code: The code to report a wrong total under.
+    """
+    total = dataset.stated.get(key)
+    if type(total) is not int or total not in accepted:
+        found = repr(total) if key in dataset.stated else "nothing"
+        findings.add(code, found, accepted[0], file=lerobot.INFO_PATH, feature=key)
 
 
 def read_split(text: Any) -> range | None:
-    match = re.fullmatch(r"\s*(\d{1,15})\s*:\s*(\d{1,15})\s*", text) if isinstance(text, str) else None
-    return range(int(match[1]), int(match[2])) if match and int(match[1]) <= int(match[2]) else None
+    """Parse a split such as `"0:50"` into a range of episode indices, or return None if it is malformed."""
+    if not isinstance(text, str):
+        return None
+    match = _SPLIT_PATTERN.fullmatch(text)
+    if match is None:
+        return None
+    start = int(match["start"])
+    stop = int(match["stop"])
+    return range(start, stop) if start <= stop else None
 
 
 def check_splits(dataset: Dataset, findings: Findings) -> None:
-    splits, total = dataset.stated.get("splits") or {}, len(dataset.episodes)
-    place: dict[str, Any] = {"file": lerobot.INFO_PATH, "feature": "splits"}
-    if not isinstance(splits, dict):
-        findings.add("split-invalid", repr(splits), f'such as {{"train": "0:{total}"}}', **place)
+    """Check that each split is a range of existing episodes, and that every episode is in exactly one split."""
+    report = partial(findings.add, file=lerobot.INFO_PATH, feature="splits")
+    total = len(dataset.episodes)
+    splits = dataset.stated.get("splits")
+    if not splits:
         return
+    if not isinstance(splits, dict):
+        report("split-invalid", repr(splits), f'an object such as {{"train": "0:{total}"}}')
+        return
+
     ranges = {name: read_split(text) for name, text in splits.items()}
-    spans = sorted((span.start, span.stop) for span in ranges.values() if span)
-    miscounted = findings.has(*TABLE_LACKS_EPISODES, "episode-numbering", "total-wrong")
-    if miscounted and spans and spans[-1][1] == dataset.stated.get("total_episodes") != total:
-        return  # They were counted with the total, which has been reported.
-    for name, span in ranges.items():
-        if span is None or span.stop > total:
-            findings.add("split-invalid", f"{name}: {splits[name]!r}", f"a range within 0:{total}", **place)
-    edges = itertools.pairwise([(0, 0), *spans, (total, total)])
-    if splits and not findings.has("split-invalid") and any(before[1] != after[0] for before, after in edges):
-        findings.add("split-coverage", splits, f"each of {total} episodes in one split", **place)
+    nonempty_ranges = [episodes for episodes in ranges.values() if episodes]
+    nonempty_ranges.sort(key=lambda episodes: (episodes.start, episodes.stop))
+    if nonempty_ranges and _is_reported_wrong_total(dataset, nonempty_ranges[-1].stop, findings):
+        return  # The splits were derived from that total, so they are not a second fault.
+
+    for name, episodes in ranges.items():
+        if episodes is None or episodes.stop > total:
+            report("split-invalid", f"{name}: {splits[name]!r}", f"a range within 0:{total}")
+    if not findings.has("split-invalid") and not _cover_exactly(nonempty_ranges, total):
+        report("split-coverage", splits, f"each of the {total} episodes in exactly one split")
+
+
+def _is_reported_wrong_total(dataset: Dataset, count: int, findings: Findings) -> bool:
+    """Tell whether `count` is the stated `total_episodes`, and a finding already explains why the table differs."""
+    if count != dataset.stated.get("total_episodes") or count == len(dataset.episodes):
+        return False
+    return findings.has(*TABLE_LACKS_EPISODES, "episode-numbering", "total-wrong")
+
+
+def _cover_exactly(sorted_ranges: list[range], total: int) -> bool:
+    """Tell whether the ranges run from 0 to `total`, with no gaps or overlaps."""
+    padded = [range(0), *sorted_ranges, range(total, total)]
+    return all(before.stop == after.start for before, after in itertools.pairwise(padded))
+
+
+def _check_dimension_names(name: str, feature: Feature, findings: Findings) -> None:
+    if len(feature.shape) != 1 or findings.has("shape-mismatch", feature=name):
+        return
+    name_count = len(feature.labels or ())
+    # A single name is taken as the name of the whole vector.
+    if name_count not in (0, 1, feature.width):
+        findings.add("feature-names", f"{name_count} names", feature.width, file=lerobot.INFO_PATH, feature=name)
+
+
+def _check_image_axis_names(name: str, feature: Feature, findings: Findings) -> None:
+    """Check a camera's `names`. Training takes the channels to be last if the last name says so, and else first."""
+    report = partial(findings.add, file=lerobot.INFO_PATH, feature=name)
+    expected = ["channels", "height", "width"] if feature.channels_first else ["height", "width", "channels"]
+    axis_names = feature.labels or []
+    if len(axis_names) != len(expected):
+        report("camera-names", feature.names, expected)
+        return
+
+    first_name, _, last_name = axis_names
+    spatial_axis_name = last_name if feature.channels_first else first_name
+    training_assumes_channels_first = last_name not in ("channel", "channels")
+    if "channel" in spatial_axis_name:
+        report("feature-names", axis_names, expected)
+    elif training_assumes_channels_first != feature.channels_first:
+        report("camera-names", feature.names, expected)
+
+
+def _report_uncheckable_dtype(name: str, dtype: str, findings: Findings) -> None:
+    is_loadable = dtype == "language" or _is_arrow_type(dtype)
+    code = "feature-unchecked" if is_loadable else "info-invalid"
+    findings.add(code, f"the dtype {dtype!r}", "numbers, text or images", file=lerobot.INFO_PATH, feature=name)
+    findings.skipped[f"the values of {name}"] = f"its dtype {dtype!r} cannot be checked"
 
 
 def _is_arrow_type(dtype: str) -> bool:

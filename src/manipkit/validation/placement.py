@@ -1,4 +1,4 @@
-"""Where the episodes really lie among the rows, whatever the episode table says."""
+"""Describes where the episodes really lie among the rows, whatever the episode table says."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,72 +8,116 @@ import numpy as np
 
 from manipkit.runtime.findings import EXAMPLES, Findings
 
+UNLISTED = -1
+"""The entry of `Placement.listed` for an episode that is not in the episode table."""
+
 Describe = Callable[[int], tuple[object, object]]
-"""What was found at a place, and what was expected."""
+"""Takes the position of one case of a fault, and returns what was found there and what was expected.
+
+It is called only for the few cases that become a finding's examples.
+"""
 
 
 @dataclass
 class Placement:
-    """Rows are numbered through `files`. A *stored* episode is a run of rows."""
+    """Maps the rows of the data files to episodes.
+
+    Rows are numbered from 0 through all of `files`. A *stored episode* is a run of rows that belong together, and a
+    *table row* is an entry of the episode table. In a valid dataset, stored episode i is table row i.
+    """
 
     files: list[str]
+    """The data files that could be read, in the loader's order."""
     file_bounds: np.ndarray
+    """(files + 1,) the first row of each file, and then the total number of rows."""
     bounds: np.ndarray
-    """The first row of each stored episode, and the end of the last, once the rows are put in `order`."""
+    """(stored episodes + 1,) the first row of each episode, and then the total, once the rows are put in `order`."""
     index: np.ndarray
-    """Each stored episode's number."""
+    """(stored episodes,) the episode index of each stored episode."""
     listed: np.ndarray
-    """Each stored episode's row in the episode table, or -1."""
+    """(stored episodes,) the table row of each stored episode, or `UNLISTED`."""
     lengths: np.ndarray
-    """For each row of the table: the frames that its episode has, or had before it lost some. 0 if it repeats a row."""
+    """(table rows,) the frames that each episode has, or had before it lost rows. A repeated table row has 0."""
     order: np.ndarray | None = None
-    """The rows as they should lie, if they do not."""
+    """(rows,) the permutation that sorts the rows, or None if they are in order already."""
     lost: list[int] = field(default_factory=list)
-    """The numbers of the episodes that the totals count, but that have neither rows nor a place in the table."""
+    """The indices of the episodes that the totals count, but that have neither rows nor a table row."""
+
+    @property
+    def total_rows(self) -> int:
+        """The number of rows in all of the files."""
+        return int(self.bounds[-1])
 
     @cached_property
     def counts(self) -> np.ndarray:
+        """(stored episodes,) the number of rows that each stored episode has."""
         return np.diff(self.bounds)
 
     @cached_property
+    def is_listed(self) -> np.ndarray:
+        """(stored episodes,) whether each stored episode has a table row."""
+        return self.listed != UNLISTED
+
+    @cached_property
     def whole(self) -> np.ndarray:
-        """For each stored episode: whether it is listed, and has all its rows and no more."""
-        return (self.listed >= 0) & (self.counts == self.lengths[self.listed])
+        """(stored episodes,) whether each stored episode is listed, and has neither missing nor extra rows."""
+        return self.is_listed & (self.counts == self.lengths[self.listed])
 
     @property
     def complete(self) -> bool:
-        """Whether every episode is listed, and has all of its rows."""
-        return not self.lost and bool(self.whole.all()) and len(self.listed) == np.count_nonzero(self.lengths)
+        """Whether every episode is present, is listed, and has exactly its rows."""
+        if self.lost or not self.whole.all():
+            return False
+        return len(self.listed) == np.count_nonzero(self.lengths)
 
     def file_numbers(self, rows: np.ndarray) -> np.ndarray:
+        """Find the position in `files` of the file that holds each of `rows`, in an array of the same shape."""
         return np.searchsorted(self.file_bounds, rows, "right") - 1
 
     def stored_rows(self, episode: int) -> np.ndarray:
-        start, stop = self.bounds[episode : episode + 2]
-        return np.arange(start, stop) if self.order is None else self.order[start:stop]
+        """Return the (frames,) row numbers of a stored episode, in the order of its frames."""
+        start = self.bounds[episode]
+        stop = self.bounds[episode + 1]
+        if self.order is None:
+            return np.arange(start, stop)
+        return self.order[start:stop]
 
-    def flag(self, findings: Findings, code: str, rows: np.ndarray, describe: Describe, feature: str | None) -> None:
-        """Gives an example from each of the first few episodes. `describe` takes a place in `rows`."""
-        if not len(rows):
+    def report_rows(
+        self, findings: Findings, code: str, rows: np.ndarray, describe: Describe, feature: str | None
+    ) -> None:
+        """Report a fault in any number of rows, with one example from each of the first few episodes.
+
+        Args:
+            findings: Where the fault is recorded.
+            code: The finding's code.
+            rows: (cases,) the row of each case, as the files store it. It may be empty, and a row may repeat.
+            describe: Describes the case at a position in `rows`.
+            feature: The feature at fault, if there is one.
+        """
+        if len(rows) == 0:
             return
-        ranks = rows if self.order is None else self._ranks[rows]
-        stored, firsts, counts = np.unique(
-            np.searchsorted(self.bounds, ranks, "right") - 1, return_index=True, return_counts=True
-        )
-        for number, (episode, first) in enumerate(zip(stored[:EXAMPLES], firsts, strict=False)):
-            is_last = number == EXAMPLES - 1
+        sorted_rows = rows if self.order is None else self._inverse_order[rows]
+        episode_of_case = np.searchsorted(self.bounds, sorted_rows, "right") - 1
+        episodes, first_cases, case_counts = np.unique(episode_of_case, return_index=True, return_counts=True)
+
+        for example, episode in enumerate(episodes[:EXAMPLES]):
+            case = first_cases[example]
+            found, expected = describe(case)
+            # The last example also accounts for all of the episodes that get none.
+            is_last = example == EXAMPLES - 1
             findings.add(
                 code,
-                *describe(first),
-                file=self.files[self.file_numbers(rows[first])],
+                found,
+                expected,
+                file=self.files[self.file_numbers(rows[case])],
                 episode=self.index[episode],
-                frame=ranks[first] - self.bounds[episode],
+                frame=sorted_rows[case] - self.bounds[episode],
                 feature=feature,
-                count=counts[number:].sum() if is_last else counts[number],
-                episodes=self.index[stored] if is_last else (),
+                count=case_counts[example:].sum() if is_last else case_counts[example],
+                episodes=self.index[episodes] if is_last else (),
             )
 
     @cached_property
-    def _ranks(self) -> np.ndarray:
+    def _inverse_order(self) -> np.ndarray:
         assert self.order is not None
         return np.argsort(self.order)

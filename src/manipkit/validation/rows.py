@@ -1,7 +1,8 @@
-"""A block of whole episodes as the checks see it."""
+"""Defines the block of whole episodes that each row check receives."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,10 @@ from manipkit.validation.placement import Describe, Placement
 
 
 class Moments(NamedTuple):
-    """Each is (width, episodes), and NaN where an episode has an invalid or unknown value."""
+    """Summarises each dimension of a feature in each of several episodes.
+
+    Each field is (width, episodes), in the feature's units. It is NaN where an episode has an invalid or unknown value.
+    """
 
     min: np.ndarray
     max: np.ndarray
@@ -19,62 +23,97 @@ class Moments(NamedTuple):
     std: np.ndarray
 
     def pooled(self, counts: np.ndarray) -> "Moments":
-        """Of all the episodes together, as (width, 1)."""
-        weights = counts / counts.sum()
-        mean = (self.mean * weights).sum(axis=1, keepdims=True)
-        variance = ((self.std**2 + (self.mean - mean) ** 2) * weights).sum(axis=1, keepdims=True)
-        return Moments(self.min.min(axis=1)[:, None], self.max.max(axis=1)[:, None], mean, np.sqrt(variance))
+        """Combine the episodes into (width, 1) moments of all of their rows, given their (episodes,) row counts."""
+        mean, std = _pool(self.mean, self.std, counts / counts.sum())
+        return Moments(self.min.min(axis=1, keepdims=True), self.max.max(axis=1, keepdims=True), mean, std)
 
 
 @dataclass
-class Rows(Block):
+class RowBlock(Block):
+    """Holds the rows of consecutive whole episodes, and reports faults in them.
+
+    Rows and episodes are counted from the start of the block. `values` holds each numeric feature as (width, rows).
+
+    Attributes:
+        episode_indices: (episodes,) the dataset's index of each episode.
+        table_rows: (episodes,) each episode's row in the episode table, or `UNLISTED`.
+        is_whole: (episodes,) whether each episode is listed, and has neither missing nor extra rows.
+    """
+
     placement: Placement
     findings: Findings
 
     def __post_init__(self) -> None:
-        stored = slice(self.first, self.first + len(self.starts))
-        self.index, self.listed, self.whole = (
-            each[stored] for each in (self.placement.index, self.placement.listed, self.placement.whole)
-        )
+        episodes = slice(self.first, self.first + len(self.starts))
+        self.episode_indices = self.placement.index[episodes]
+        self.table_rows = self.placement.listed[episodes]
+        self.is_whole = self.placement.whole[episodes]
         self._moments: dict[str, Moments] = {}
 
+    @property
+    def total_rows(self) -> int:
+        """The number of rows in the block."""
+        return int(self.bounds[-1])
+
     def moments(self, name: str) -> Moments:
+        """Return a feature's moments in each episode. They are computed once, and shared by all checks."""
         if name not in self._moments:
-            values = self.values[name]
-            precise = values.astype(np.float64)
-            mean = self.sums(precise) / self.lengths
-            variance = self.sums(np.square(precise, out=precise)) / self.lengths - mean**2
-            low, high = (
-                end.reduceat(values, self.starts, axis=1).astype(np.float64) for end in (np.minimum, np.maximum)
-            )
-            self._moments[name] = Moments(low, high, mean, np.sqrt(np.maximum(variance, 0)))
+            self._moments[name] = self._compute_moments(self.values[name])
         return self._moments[name]
 
-    def flag(self, code: str, rows: Any, describe: Describe, feature: str | None) -> None:
-        """`describe` is given a row of this block."""
-        rows = np.atleast_1d(rows)
-        first = self.placement.bounds[self.first]
-        self.placement.flag(self.findings, code, first + rows, lambda place: describe(rows[place]), feature)
+    def mean_and_std(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return the (width, 1) mean and standard deviation of a feature over the block.
 
-    def add(self, code: str, row: int, found: object, expected: object, feature: str | None = None) -> None:
-        self.flag(code, row, lambda _: (found, expected), feature)
+        For each dimension, the episodes in which it has an invalid or unknown value are left out.
+        """
+        moments = self.moments(name)
+        valid_rows = np.where(np.isnan(moments.mean), 0, self.lengths)
+        weights = valid_rows / valid_rows.sum(axis=1, keepdims=True)
+        return _pool(np.nan_to_num(moments.mean), np.nan_to_num(moments.std), weights)
+
+    def inverse_std(self, name: str) -> np.ndarray:
+        """Return the (width, 1) float32 factors that turn a feature's units into standard deviations.
+
+        The factor is 0 for a dimension that is constant apart from rounding.
+        """
+        mean, std = self.mean_and_std(name)
+        rounding = 1e-6 * np.abs(mean) + 1e-12
+        return np.where(std > rounding, 1 / std, 0).astype(np.float32)
+
+    def report_rows(self, code: str, rows: np.ndarray, describe: Describe, feature: str | None) -> None:
+        """Report a fault in any number of rows.
+
+        Args:
+            code: The finding's code.
+            rows: (cases,) rows of this block. It may be empty.
+            describe: Describes the fault in one of those rows.
+            feature: The feature at fault, if there is one.
+        """
+        dataset_rows = self.placement.bounds[self.first] + rows
+        self.placement.report_rows(self.findings, code, dataset_rows, lambda case: describe(rows[case]), feature)
+
+    def report(self, code: str, row: int, found: object, expected: object, feature: str | None = None) -> None:
+        """Report a fault in one row of this block."""
+        self.report_rows(code, np.array([row]), lambda _: (found, expected), feature)
+
+    def _compute_moments(self, values: np.ndarray) -> Moments:
+        # One float64 copy serves for both sums.
+        scratch = values.astype(np.float64)
+        mean = self.sums(scratch) / self.lengths
+        np.square(scratch, out=scratch)
+        variance = self.sums(scratch) / self.lengths - mean**2
+
+        minimum = np.minimum.reduceat(values, self.starts, axis=1).astype(np.float64)
+        maximum = np.maximum.reduceat(values, self.starts, axis=1).astype(np.float64)
+        return Moments(minimum, maximum, mean, np.sqrt(np.maximum(variance, 0)))
 
 
-class RowCheck(Protocol):
-    def __call__(self, rows: Rows) -> None: ...
+RowCheck = Callable[[RowBlock], None]
+"""A check that is called with each block of the dataset in turn."""
 
 
-def spread_of(rows: Rows, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Each dimension's mean and standard deviation, as (width, 1), over the episodes in which it is all valid."""
-    moments = rows.moments(name)
-    weights = ~np.isnan(moments.mean) * rows.lengths
-    weights, means = weights / weights.sum(axis=1, keepdims=True), np.nan_to_num(moments.mean)
+def _pool(means: np.ndarray, stds: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Combine (width, groups) means and standard deviations, by weights that sum to 1 over the groups."""
     mean = (means * weights).sum(axis=1, keepdims=True)
-    variance = ((np.nan_to_num(moments.std) ** 2 + (means - mean) ** 2) * weights).sum(axis=1, keepdims=True)
+    variance = ((stds**2 + (means - mean) ** 2) * weights).sum(axis=1, keepdims=True)
     return mean, np.sqrt(variance)
-
-
-def inverse_spread(rows: Rows, name: str) -> np.ndarray:
-    """Zero for a dimension that is constant, but for rounding."""
-    mean, std = spread_of(rows, name)
-    return np.where(std > 1e-6 * np.abs(mean) + 1e-12, 1 / std, 0).astype(np.float32)

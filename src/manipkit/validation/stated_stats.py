@@ -1,4 +1,11 @@
-"""Reads the statistics that a dataset states, and checks their form."""
+"""Reads the statistics that a dataset states, and checks their form. `statistics` compares them with the data.
+
+Where they are stored depends on the version:
+
+- v2.0 has overall statistics in `meta/stats.json`.
+- v2.1 has per-episode statistics in `meta/episodes_stats.jsonl`, which the loader pools.
+- v3.0 has `meta/stats.json` for training, and per-episode statistics in the episode table for editing tools.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,175 +20,283 @@ from manipkit.datasets.reader.files import read_lines
 from manipkit.datasets.reader.info import PICTURES, Feature, read_json
 from manipkit.datasets.stats import QUANTILES, Stats
 from manipkit.runtime.findings import Fault, Findings
-from manipkit.validation.codes import TABLE_LACKS_EPISODES
+from manipkit.validation.codes import STATISTICS_CODES, TABLE_LACKS_EPISODES
 
 MOMENTS = ("min", "max", "mean", "std")
+"""The keys that every feature's statistics must have."""
+
+# Training normalises the features whose names start like this, so they must have statistics.
+_NORMALIZED_PREFIXES = ("observation", "action", "state")
+_IMAGE_STATS_SHAPES = ((3, 1, 1), (1, 1, 1))
+_IMAGE_ORDER_TOLERANCE = 0.01
+# After one of these findings on a feature, its data is to blame for any fault in its statistics.
+_DATA_FAULTS = ("shape-mismatch", "value-nonfinite", "column-missing", "picture-size")
 
 
 @dataclass
-class Stated:
-    """Each statistic is (width, 1) for the whole, and (width, episodes) for each. NaN where none is stated."""
+class StatedStats:
+    """Holds the well-formed statistics of a dataset, by feature and then by key, such as `"mean"`."""
 
-    whole: dict[str, Stats] = field(default_factory=dict)
-    each: dict[str, Stats] = field(default_factory=dict)
-    each_file: str = lerobot.V2_STATS_PATH
-    each_code: str | None = None
-    """What a fault in an episode's statistics is reported as, where training does not read them."""
-    faults: list[Fault] = field(default_factory=list)
-    """Of form. They wait, because the data may turn out to be the cause."""
+    overall: dict[str, Stats] = field(default_factory=dict)
+    """The statistics of the whole dataset. Each is (width, 1)."""
+    per_episode: dict[str, Stats] = field(default_factory=dict)
+    """The statistics of each episode. Each is (width, table rows), with NaN where an episode states none."""
+    per_episode_file: str = lerobot.V2_STATS_PATH
+    training_reads_per_episode: bool = True
+    """Whether training relies on `per_episode`. If not, a fault there is only the warning `stats-episode`."""
+    pending_faults: list[Fault] = field(default_factory=list)
+    """Faults that are reported last, because the data may turn out to be their cause."""
 
-    def report(self, findings: Findings) -> None:
-        causes = ("shape-mismatch", "value-nonfinite", "column-missing", "picture-size")
-        for fault in self.faults:
-            repeats = fault.code == "stats-episode" and any(
-                finding.code.startswith("stats-")
-                and finding.code != fault.code
-                and finding.examples[0].feature == fault.feature
-                for finding in findings
-            )
-            unlisted = fault.feature is None and findings.has(*TABLE_LACKS_EPISODES, "episode-numbering")
-            if not repeats and not unlisted and not findings.has(*causes, feature=fault.feature):
+    def per_episode_code(self, code: str) -> str:
+        """Return the code for a fault in one episode's statistics, given its code in the overall statistics."""
+        if code in STATISTICS_CODES and not self.training_reads_per_episode:
+            return "stats-episode"
+        return code
+
+    def report_pending_faults(self, findings: Findings) -> None:
+        """Report the pending faults that no other finding explains. Call it once the data has been checked."""
+        for fault in self.pending_faults:
+            if not _is_explained(fault, findings):
                 findings.take(fault)
 
 
-def read_stated(dataset: Dataset, findings: Findings) -> Stated:
-    stated = Stated()
-    features = {name: each for name, each in dataset.info.features.items() if has_stats(dataset, name)}
+def read_stated_stats(dataset: Dataset, findings: Findings) -> StatedStats:
+    """Read a LeRobot dataset's statistics. An unreadable file is reported at once, and other faults are pending."""
+    stated = StatedStats()
+    features = {name: feature for name, feature in dataset.info.features.items() if has_stats(dataset, name)}
     with findings.catching():
         if dataset.layout == "v2.1":
-            _read_lines(dataset, features, stated)
+            _read_episode_lines(dataset, features, stated)
         else:
-            for name, stats in _entries(read_json(dataset.root, lerobot.STATS_PATH, findings), features, stated.faults):
-                stated.whole[name] = {key: values[:, None] for key, values in stats.items()}
+            _read_overall(dataset, features, stated, findings)
     if isinstance(dataset.episodes.records, pa.Table):
-        stated.each_file, stated.each_code = dataset.episodes.file, "stats-episode"
-        _read_columns(dataset, features, stated)
+        _read_episode_columns(dataset, dataset.episodes.records, features, stated)
     return stated
 
 
 def has_stats(dataset: Dataset, name: str) -> bool:
+    """Tell whether LeRobot keeps statistics for a feature, which it does for numbers, images and videos."""
     return name in dataset.numeric or dataset.info.features[name].dtype in PICTURES
 
 
-def _shapes(feature: Feature, key: str) -> list[tuple[int, ...]]:
-    """LeRobot pools a matrix over all but its last axis in some releases, and not in others."""
-    if key == "count" or feature.shape == (1,):
-        return [(1,), ()]
-    if feature.dtype in PICTURES:
-        return [(feature.channels, 1, 1), *([(3, 1, 1), (1, 1, 1)] if feature.is_depth else [])]
-    return [feature.shape, feature.shape[-1:]]
-
-
-def _entries(
-    content: Any, features: dict[str, Feature], faults: list[Fault], episode: int | None = None
-) -> list[tuple[str, Stats]]:
-    """The well-formed statistics of one JSON object, flattened."""
-    file, entries = lerobot.STATS_PATH if episode is None else lerobot.V2_STATS_PATH, []
-    for name, feature in features.items():
-        given = content.get(name) if isinstance(content, dict) else None
-        try:
-            if lacking := [key for key in MOMENTS if not isinstance(given, dict) or key not in given]:
-                if name.startswith(("observation", "action", "state")) or given is not None:
-                    raise Fault("stats-missing", "nothing", ", ".join(lacking))
-                continue
-            assert given is not None
-            stats = {key: _numbers(given[key], feature, key) for key in (*MOMENTS, "count", *QUANTILES) if key in given}
-            if len({len(values) for key, values in stats.items() if key != "count"}) > 1:
-                raise Fault("stats-shape", "statistics of several shapes", list(feature.shape))
-            if feature.dtype in PICTURES and not feature.is_depth:
-                _check_levels(stats)
-            if episode is not None and "count" not in stats:
-                raise Fault("stats-missing", "nothing", "a count, by which episodes are weighted")
-            if name not in BOOKKEEPING:
-                entries.append((name, stats))
-        except Fault as fault:
-            fault.file, fault.feature, fault.episode = file, name, episode
-            faults.append(fault)
-    for name in sorted(content.keys() - features.keys()) if isinstance(content, dict) else ():
-        if not is_loadable(name, content[name], episode is not None):
-            faults.append(
-                Fault("stats-shape", "misshapen statistics", "none, with no such feature", file, episode, feature=name)
-            )
-    return entries
-
-
 def is_loadable(name: str, stats: Any, is_of_an_episode: bool) -> bool:
-    """Of a feature that no longer exists. The loader still makes arrays of them, and the converter checks pictures'."""
+    """Tell whether LeRobot can load the left-over statistics of a feature that no longer exists.
+
+    The loader still turns them into arrays, so they must not be ragged. The converter also checks the shapes of an
+    episode's statistics if the feature's name contains "image".
+
+    Args:
+        name: The name of the former feature.
+        stats: Its statistics, as parsed from JSON.
+        is_of_an_episode: Whether they come from a line of `meta/episodes_stats.jsonl`.
+    """
+    if not isinstance(stats, dict):
+        return True
     try:
-        shapes = {
-            np.shape(value) for key, value in (stats.items() if isinstance(stats, dict) else ()) if key != "count"
-        }
+        shapes = {np.shape(value) for key, value in stats.items() if key != "count"}
     except ValueError:
         return False
-    return not is_of_an_episode or "image" not in name or shapes <= {(3, 1, 1), (1, 1, 1)}
+    if is_of_an_episode and "image" in name:
+        return shapes.issubset(_IMAGE_STATS_SHAPES)
+    return True
 
 
-def _check_levels(stats: Stats) -> None:
-    """Those of a picture rise from 0 to 1. Decoding tells of the mean and the deviation only."""
-    for keys in ("min", "mean", "max"), ("min", *filter(stats.__contains__, QUANTILES), "max"):
-        ladder = np.array([stats[key] for key in keys])
-        if (np.diff(ladder, axis=0, prepend=0, append=1) < -0.01).any():
-            raise Fault("stats-image", f"{', '.join(keys)} of {ladder.round(3).tolist()}", "them in order, from 0 to 1")
+def _is_explained(fault: Fault, findings: Findings) -> bool:
+    """Tell whether a finding already names the cause of a fault in the statistics."""
+    if findings.has(*_DATA_FAULTS, feature=fault.feature):
+        return True
+    # A missing or extra line of statistics follows from a fault in the episode table.
+    if fault.feature is None and findings.has(*TABLE_LACKS_EPISODES, "episode-numbering"):
+        return True
+    # If a feature's overall statistics are wrong, its per-episode ones are not reported as well.
+    overall_codes = STATISTICS_CODES.keys() - {"stats-episode"}
+    return fault.code == "stats-episode" and findings.has(*overall_codes, feature=fault.feature)
 
 
-def _numbers(given: Any, feature: Feature, key: str) -> np.ndarray:
-    shapes = _shapes(feature, key)
+def _read_overall(dataset: Dataset, features: dict[str, Feature], stated: StatedStats, findings: Findings) -> None:
+    content = read_json(dataset.root, lerobot.STATS_PATH, findings)
+    for name, stats in _parse_features(content, features, stated.pending_faults).items():
+        stated.overall[name] = {key: values[:, None] for key, values in stats.items()}
+
+
+def _read_episode_lines(dataset: Dataset, features: dict[str, Feature], stated: StatedStats) -> None:
+    """Read v2.1's `meta/episodes_stats.jsonl`, which must have exactly one line for each episode."""
+    file = lerobot.V2_STATS_PATH
+    faults = stated.pending_faults
+    unread_table_rows = {index: table_row for table_row, index in enumerate(dataset.episodes.index.tolist())}
+    # Statistics of the index columns are optional, but then every line must have them or none.
+    optional_features = features.keys() & BOOKKEEPING
+    optional_features_seen = set()
+    first_episode_without: dict[str, int] = {}
+
+    for line in read_lines(dataset.root, file):
+        episode = line.get("episode_index")
+        if type(episode) is not int or episode not in unread_table_rows:
+            faults.append(Fault("stats-stale", f"a line for episode {episode!r}", "no such line", file))
+            continue
+        table_row = unread_table_rows.pop(episode)
+
+        content = line.get("stats")
+        if isinstance(content, dict):
+            optional_features_seen |= optional_features & content.keys()
+            for name in optional_features - content.keys():
+                first_episode_without.setdefault(name, episode)
+        for name, stats in _parse_features(content, features, faults, episode).items():
+            _store_episode(stats, stated.per_episode.setdefault(name, {}), table_row, len(dataset.episodes))
+
+    for name in sorted(optional_features_seen & first_episode_without.keys()):
+        expected = "statistics, as in the other lines"
+        faults.append(Fault("stats-missing", "nothing", expected, file, first_episode_without[name], feature=name))
+    for episode in unread_table_rows:
+        faults.append(Fault("stats-missing", "no line", "one for each episode", file, episode))
+
+
+def _store_episode(stats: Stats, all_episodes: Stats, table_row: int, episode_count: int) -> None:
+    """Copy one episode's (width,) statistics into the (width, table rows) arrays of `all_episodes`."""
+    for key, values in stats.items():
+        if key in QUANTILES:
+            continue
+        if key not in all_episodes:
+            all_episodes[key] = np.full((len(values), episode_count), np.nan)
+        if len(all_episodes[key]) == len(values):
+            all_episodes[key][:, table_row] = values
+
+
+def _read_episode_columns(dataset: Dataset, table: pa.Table, features: dict[str, Feature], stated: StatedStats) -> None:
+    """Read the per-episode statistics from the `stats/FEATURE/KEY` columns of v3.0's episode table."""
+    stated.per_episode_file = dataset.episodes.file
+    stated.training_reads_per_episode = False
+    column_names = set(table.column_names)
+
+    for name, feature in features.items():
+        keys = [key for key in (*MOMENTS, "count") if f"stats/{name}/{key}" in column_names]
+        if name in BOOKKEEPING or not set(MOMENTS).issubset(keys):
+            continue
+        stats = {}
+        try:
+            for key in keys:
+                values = _read_column(table[f"stats/{name}/{key}"].combine_chunks(), feature, key)
+                stats[key] = values[dataset.episodes.stored_row].T.astype(np.float64)
+        except Fault as fault:
+            fault.file = dataset.episodes.file
+            fault.feature = name
+            stated.pending_faults.append(fault)
+            continue
+        if _have_one_width(stats):
+            stated.per_episode[name] = stats
+
+
+def _read_column(column: pa.Array, feature: Feature, key: str) -> np.ndarray:
+    """Read one statistic of every episode as (episodes, width), or raise a fault if any is malformed."""
+    allowed_shapes = _allowed_shapes(feature, key)
+    shape = tuple(shape_of(column[0].as_py()))
+    if shape in allowed_shapes:
+        values = read_cells(column, shape or (1,)).values
+        if values is not None and np.isfinite(values).all():
+            return values
+    raise Fault("stats-episode", f"a {key} that is misshapen or not finite", f"shape {list(allowed_shapes[0])}")
+
+
+def _parse_features(
+    content: Any, features: dict[str, Feature], faults: list[Fault], episode: int | None = None
+) -> dict[str, Stats]:
+    """Parse a JSON object that maps features to their statistics.
+
+    Args:
+        content: The parsed JSON, which may be anything.
+        features: The dataset's features that can have statistics.
+        faults: The list to add faults to.
+        episode: The episode that the statistics describe, or None for the whole dataset.
+
+    Returns:
+        The well-formed statistics, each flattened to (width,). Those of the index columns are checked but left out,
+        since it is ordinary for them to be stale.
+    """
+    is_per_episode = episode is not None
+    file = lerobot.V2_STATS_PATH if is_per_episode else lerobot.STATS_PATH
+    if not isinstance(content, dict):
+        content = {}
+
+    parsed = {}
+    for name, feature in features.items():
+        if content.get(name) is None and not name.startswith(_NORMALIZED_PREFIXES):
+            continue
+        try:
+            stats = _parse_feature(content.get(name), feature, is_per_episode)
+        except Fault as fault:
+            fault.file = file
+            fault.feature = name
+            fault.episode = episode
+            faults.append(fault)
+            continue
+        if name not in BOOKKEEPING:
+            parsed[name] = stats
+
+    for name in sorted(content.keys() - features.keys()):
+        if not is_loadable(name, content[name], is_per_episode):
+            expected = "none, since there is no such feature"
+            faults.append(Fault("stats-shape", "misshapen statistics", expected, file, episode, feature=name))
+    return parsed
+
+
+def _parse_feature(content: Any, feature: Feature, is_per_episode: bool) -> Stats:
+    """Parse one feature's statistics into flat arrays, or raise a fault if they are malformed."""
+    if not isinstance(content, dict):
+        content = {}
+    missing_keys = [key for key in MOMENTS if key not in content]
+    if missing_keys:
+        raise Fault("stats-missing", "nothing", ", ".join(missing_keys))
+
+    keys = [key for key in (*MOMENTS, "count", *QUANTILES) if key in content]
+    stats = {key: _parse_statistic(content[key], feature, key) for key in keys}
+    if not _have_one_width(stats):
+        raise Fault("stats-shape", "statistics of several shapes", list(feature.shape))
+    if feature.dtype in PICTURES and not feature.is_depth:
+        # Decoding frames tests only the mean and the deviation, so the other statistics are checked by their order.
+        quantile_keys = [key for key in QUANTILES if key in stats]
+        _require_rising_from_0_to_1(stats, ["min", "mean", "max"])
+        _require_rising_from_0_to_1(stats, ["min", *quantile_keys, "max"])
+    if is_per_episode and "count" not in stats:
+        raise Fault("stats-missing", "nothing", "a count, by which the loader weights the episodes")
+    return stats
+
+
+def _parse_statistic(content: Any, feature: Feature, key: str) -> np.ndarray:
+    allowed_shapes = _allowed_shapes(feature, key)
+    usual_shape = list(allowed_shapes[0])
     try:
-        values = np.array(given)
+        values = np.array(content)
     except ValueError:
-        raise Fault("stats-shape", f"a ragged {key}", list(shapes[0])) from None
-    if values.shape not in shapes:
-        raise Fault("stats-shape", f"a {key} of shape {list(values.shape)}", list(shapes[0]))
-    if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
-        raise Fault("stats-nonfinite", f"{key} {given}", "finite numbers")
+        raise Fault("stats-shape", f"a ragged {key}", usual_shape) from None
+    if values.shape not in allowed_shapes:
+        raise Fault("stats-shape", f"a {key} of shape {list(values.shape)}", usual_shape)
+    is_numeric = values.dtype.kind in "biuf"
+    if not is_numeric or not np.isfinite(values).all():
+        raise Fault("stats-nonfinite", f"{key} {content}", "finite numbers")
     return values.astype(np.float64).ravel()
 
 
-def _read_lines(dataset: Dataset, features: dict[str, Feature], stated: Stated) -> None:
-    episodes = dataset.episodes
-    unseen = {index: row for row, index in enumerate(episodes.index.tolist())}
-    having, lacking = dict[str, int](), dict[str, int]()
-    for line in read_lines(dataset.root, lerobot.V2_STATS_PATH):
-        index = line.get("episode_index")
-        if type(index) is not int or index not in unseen:
-            stated.faults.append(Fault("stats-stale", f"a line for episode {index!r}", "none", lerobot.V2_STATS_PATH))
-            continue
-        row = unseen.pop(index)
-        for name in features.keys() & BOOKKEEPING if isinstance(line.get("stats"), dict) else ():
-            (having if name in line["stats"] else lacking).setdefault(name, index)
-        for name, stats in _entries(line.get("stats"), features, stated.faults, index):
-            for key in stats.keys() - QUANTILES.keys():
-                own = stated.each.setdefault(name, {})
-                if key not in own:
-                    own[key] = np.full((len(stats[key]), len(episodes)), np.nan)
-                if len(own[key]) == len(stats[key]):
-                    own[key][:, row] = stats[key]
-    for name in sorted(having.keys() & lacking.keys()):
-        stated.faults.append(
-            Fault(
-                "stats-missing", "nothing", "what other lines have", lerobot.V2_STATS_PATH, lacking[name], feature=name
-            )
-        )
-    for index in unseen:
-        stated.faults.append(Fault("stats-missing", "no line", "one for each episode", lerobot.V2_STATS_PATH, index))
+def _allowed_shapes(feature: Feature, key: str) -> list[tuple[int, ...]]:
+    """List the shapes that a feature's statistic may have, the usual one first."""
+    if key == "count" or feature.shape == (1,):
+        return [(1,), ()]
+    if feature.dtype not in PICTURES:
+        # Some releases of LeRobot pool a matrix over all but its last axis, and others do not.
+        return [feature.shape, feature.shape[-1:]]
+    per_channel = (feature.channels, 1, 1)
+    if feature.is_depth:
+        return [per_channel, *_IMAGE_STATS_SHAPES]
+    return [per_channel]
 
 
-def _read_columns(dataset: Dataset, features: dict[str, Feature], stated: Stated) -> None:
-    episodes = dataset.episodes
-    table, names = episodes.records, set(episodes.records.column_names)  # type: ignore[union-attr]
-    for name, feature in features.items():
-        if name in BOOKKEEPING or not all(f"stats/{name}/{key}" in names for key in MOMENTS):
-            continue
-        stats = {}
-        for key in (key for key in (*MOMENTS, "count") if f"stats/{name}/{key}" in names):
-            column = table[f"stats/{name}/{key}"].combine_chunks()  # type: ignore[call-overload]
-            shape = tuple(shape_of(column[0].as_py()))
-            values = read_cells(column, shape or (1,)).values if shape in _shapes(feature, key) else None
-            if values is None or not np.isfinite(values).all():
-                found, expected = f"a {key} that is misshapen or not finite", list(_shapes(feature, key)[0])
-                stated.faults.append(Fault("stats-episode", found, expected, episodes.file, feature=name))
-                break
-            stats[key] = values[episodes.stored_row].T.astype(np.float64)
-        else:
-            if len({len(stats[key]) for key in MOMENTS}) == 1:
-                stated.each[name] = stats
+def _have_one_width(stats: Stats) -> bool:
+    widths = {len(values) for key, values in stats.items() if key != "count"}
+    return len(widths) == 1
+
+
+def _require_rising_from_0_to_1(stats: Stats, keys: list[str]) -> None:
+    levels = np.array([stats[key] for key in keys])
+    increments = np.diff(levels, axis=0, prepend=0, append=1)
+    if (increments < -_IMAGE_ORDER_TOLERANCE).any():
+        found = f"{', '.join(keys)} of {levels.round(3).tolist()}"
+        raise Fault("stats-image", found, "values that rise in that order, between 0 and 1")

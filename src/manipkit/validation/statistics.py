@@ -1,4 +1,4 @@
-"""Stated statistics against the numeric data."""
+"""Compares the statistics that a dataset states with its numeric data."""
 
 import collections
 
@@ -9,141 +9,257 @@ from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.stats import QUANTILES, Stats
 from manipkit.runtime.findings import Fault, Findings
 from manipkit.validation.placement import Placement
-from manipkit.validation.rows import Moments, Rows
-from manipkit.validation.stated_stats import MOMENTS, Stated
+from manipkit.validation.rows import Moments, RowBlock
+from manipkit.validation.stated_stats import MOMENTS, StatedStats
+
+# An extreme or a quantile may be off by one part in this many of the feature's range.
+_RANGE_PARTS = 1000
+_MEAN_TOLERANCE_IN_STDS = 0.01
+_VARIANCE_RELATIVE_TOLERANCE = 0.02
+
+# The share of the data beyond a quantile may be double what it should be, but larger by no more than the first of
+# these. The second is allowed on top.
+_MAX_EXCESS_SHARE = 0.05
+_SHARE_TOLERANCE = 0.01
 
 
-class Statistics:
-    """Where a feature has an invalid or unknown value, its statistics cannot be judged."""
+class StatisticsCheck:
+    """Checks per-episode statistics block by block, and the overall statistics once every block has been seen.
 
-    def __init__(self, dataset: Dataset, stated: Stated) -> None:
+    Where a feature has an invalid or unknown value, its statistics cannot be judged.
+    """
+
+    def __init__(self, dataset: Dataset, stated: StatedStats) -> None:
         self._stated = stated
-        self._names = [name for name in dataset.numeric if name in stated.whole or name in stated.each]
-        self._blocks: dict[str, list[tuple[Moments, int]]] = collections.defaultdict(list)
-        self._outside: dict[tuple[str, str], np.ndarray] = collections.defaultdict(lambda: np.zeros(1))
+        self._features = [name for name in dataset.numeric if name in stated.overall or name in stated.per_episode]
+        self._block_moments: dict[str, list[Moments]] = collections.defaultdict(list)
+        self._block_row_counts: dict[str, list[int]] = collections.defaultdict(list)
+        # By feature and quantile key: for each dimension, the number of rows that lie beyond the stated quantile.
+        self._rows_beyond: dict[tuple[str, str], np.ndarray] = collections.defaultdict(lambda: np.zeros(1))
 
-    def __call__(self, rows: Rows) -> None:
-        for name in (name for name in self._names if name in rows.values):
-            if name in self._stated.each:
-                self._check_episodes(rows, name)
-            if name in self._stated.whole:
-                self._blocks[name].append((rows.moments(name).pooled(rows.lengths), int(rows.bounds[-1])))
-                self._count_outside(name, rows.values[name])
+    def check_block(self, block: RowBlock) -> None:
+        """Check the statistics of the block's episodes, and gather what `check_overall` needs from its rows."""
+        for name in self._features:
+            if name not in block.values:
+                continue
+            if name in self._stated.per_episode:
+                self._check_episodes(block, name)
+            if name in self._stated.overall:
+                self._block_moments[name].append(block.moments(name).pooled(block.lengths))
+                self._block_row_counts[name].append(block.total_rows)
+                self._count_rows_beyond_quantiles(name, block.values[name])
 
-    def finish(self, placement: Placement, findings: Findings) -> None:
+    def check_overall(self, placement: Placement, findings: Findings) -> None:
+        """Check the statistics of the whole dataset, and report at most one fault for each feature."""
         if not placement.complete:
             findings.skipped["statistics of the whole"] = "rows are missing or unlisted"
             return
-        for name, blocks in self._blocks.items():
-            stated, counts = self._stated.whole[name], np.array([count for _, count in blocks])
-            actual = Moments(*map(np.hstack, zip(*(moments for moments, _ in blocks), strict=True))).pooled(counts)
-            if np.isnan(actual.mean).any() or counts.sum() != placement.bounds[-1]:
-                findings.skipped[f"statistics of {name}"] = "it has invalid or unknown values"
-            elif name == "action" and (chunk := self._relative_chunk(placement.counts)):
-                found, expected = f"a count of {stated['count'].flat[0]:.0f}, as in chunks of {chunk}", counts.sum()
-                findings.add("stats-relative", found, expected, file=lerobot.STATS_PATH, feature=name)
-                findings.skipped[f"statistics of {name}"] = "they are of relative actions"
-            else:
-                actual = _as_stated(actual, len(stated["mean"]))
-                faults = _differences(stated, actual, counts.sum(keepdims=True))
-                faults = faults or self._quantile_faults(name, actual, counts.sum(), len(placement.index))
-                for _, fault in faults[:1]:
-                    fault.file, fault.feature = lerobot.STATS_PATH, name
-                    findings.take(fault)
+        for name in self._block_moments:
+            self._check_overall_feature(name, placement, findings)
 
-    def _relative_chunk(self, lengths: np.ndarray) -> int | None:
-        """LeRobot takes the statistics of relative actions over every chunk of one length. Only their count tells."""
-        count, of_state = (
-            float(self._stated.whole.get(name, {}).get("count", np.zeros(1)).flat[0])
-            for name in ("action", "observation.state")
-        )
-        # Statistics that are merely stale have one count for both.
-        if not count or not of_state or count == of_state:
-            return None
-        return chunk_with_count(count, lengths)
+    def _check_episodes(self, block: RowBlock, name: str) -> None:
+        stated = {key: values[:, block.table_rows] for key, values in self._stated.per_episode[name].items()}
+        actual = _pool_to_width(block.moments(name), len(stated["mean"]))
+        for episode, fault in _compare_moments(stated, actual, block.lengths).items():
+            if block.is_whole[episode]:
+                fault.code = self._stated.per_episode_code(fault.code)
+                fault.file = self._stated.per_episode_file
+                fault.feature = name
+                fault.episode = block.episode_indices[episode]
+                self._stated.pending_faults.append(fault)
 
-    def _check_episodes(self, rows: Rows, name: str) -> None:
-        stated = {key: values[:, rows.listed] for key, values in self._stated.each[name].items()}
-        for episode, fault in _differences(stated, _as_stated(rows.moments(name), len(stated["mean"])), rows.lengths):
-            if rows.whole[episode]:
-                fault.code = self._stated.each_code or fault.code
-                fault.file, fault.feature, fault.episode = self._stated.each_file, name, rows.index[episode]
-                self._stated.faults.append(fault)
-
-    def _count_outside(self, name: str, values: np.ndarray) -> None:
-        stated = self._stated.whole[name]
+    def _count_rows_beyond_quantiles(self, name: str, values: np.ndarray) -> None:
+        """Count the (width, rows) values that lie below each stated lower quantile, or above each upper one."""
+        stated = self._stated.overall[name]
         # LeRobot reads its quantiles off a histogram, so one may miss a much repeated value by a bin.
-        margin = (stated["max"] - stated["min"]) / 1000 + 1e-6 * np.abs(stated["mean"]) + 1e-9
-        for key in stated.keys() & QUANTILES.keys():
-            lower = QUANTILES[key] <= 0.5
-            bounds = np.resize(stated[key] + (-margin if lower else margin), len(values)).tolist()
-            beyond = np.less if lower else np.greater
-            counts = [np.count_nonzero(beyond(row, bound)) for row, bound in zip(values, bounds, strict=True)]
-            self._outside[name, key] = self._outside[name, key] + np.reshape(counts, (-1, len(margin))).mean(axis=0)
+        margin = (stated["max"] - stated["min"]) / _RANGE_PARTS + 1e-6 * np.abs(stated["mean"]) + 1e-9
 
-    def _quantile_faults(self, name: str, actual: Moments, rows: int, episodes: int) -> list[tuple[int, Fault]]:
-        """A quantile may be a bound, as LeRobot's are: it is wrong if too much of the data lies outside it."""
-        stated, faults = self._stated.whole[name], []
-        margin = (actual.max - actual.min) / 1000 + 1e-5 * np.abs(actual.mean) + 1e-6
-        previous = actual.min
-        for key in (key for key in QUANTILES if key in stated):
-            tail, shares = min(QUANTILES[key], 1 - QUANTILES[key]), self._outside[name, key] / rows
-            # Each episode's own quantile can pass one row more than its share.
-            too_many = shares > tail + min(tail, 0.05) + 0.01 + episodes / rows
-            misplaced = ((stated[key] < previous - margin) | (stated[key] > actual.max + margin))[:, 0]
-            for element in np.flatnonzero(too_many | misplaced)[:1]:
-                found = f"{key} {stated[key][element, 0]:.6g} at element {element}"
-                span = f"a value from {previous[element, 0]:.6g} to {actual.max[element, 0]:.6g}"
-                share = f"{tail:.0%} of the data outside it, not {shares[element]:.0%}"
-                faults.append((0, Fault("stats-quantile", found, share if too_many[element] else span)))
-            previous = np.maximum(previous, stated[key])
-        return faults
+        for key, level in QUANTILES.items():
+            if key not in stated:
+                continue
+            is_lower = level <= 0.5
+            is_beyond = np.less if is_lower else np.greater
+            stated_limits = stated[key] - margin if is_lower else stated[key] + margin
+            # If the statistics pool a matrix, each limit applies to several dimensions, and their counts are averaged.
+            limits = np.resize(stated_limits, len(values)).tolist()
+            counts = [np.count_nonzero(is_beyond(values[dimension], limit)) for dimension, limit in enumerate(limits)]
+            pooled_counts = np.reshape(counts, (-1, len(margin))).mean(axis=0)
+            self._rows_beyond[name, key] = self._rows_beyond[name, key] + pooled_counts
+
+    def _check_overall_feature(self, name: str, placement: Placement, findings: Findings) -> None:
+        stated = self._stated.overall[name]
+        row_counts = np.array(self._block_row_counts[name])
+        actual = _concatenate(self._block_moments[name]).pooled(row_counts)
+        if np.isnan(actual.mean).any() or row_counts.sum() != placement.total_rows:
+            findings.skipped[f"statistics of {name}"] = "the feature has invalid or unknown values"
+            return
+
+        chunk_length = self._relative_action_chunk_length(placement.counts) if name == "action" else None
+        if chunk_length is not None:
+            found = f"a count of {self._stated_count(name):.0f}, which fits action chunks of {chunk_length} frames"
+            findings.add("stats-relative", found, placement.total_rows, file=lerobot.STATS_PATH, feature=name)
+            findings.skipped[f"statistics of {name}"] = "they were computed from relative actions"
+            return
+
+        actual = _pool_to_width(actual, len(stated["mean"]))
+        # The whole dataset is compared as if it were the one episode 0.
+        fault = _compare_moments(stated, actual, row_counts.sum(keepdims=True)).get(0)
+        if fault is None:
+            fault = self._first_wrong_quantile(name, actual, placement)
+        if fault is not None:
+            fault.file = lerobot.STATS_PATH
+            fault.feature = name
+            findings.take(fault)
+
+    def _relative_action_chunk_length(self, lengths: np.ndarray) -> int | None:
+        """Return the chunk length if the action's statistics are those of relative actions, and otherwise None.
+
+        LeRobot computes such statistics over every action chunk of one length. Only their count gives them away.
+        """
+        action_count = self._stated_count("action")
+        state_count = self._stated_count("observation.state")
+        # Statistics that are merely stale have the same count for both.
+        if action_count == 0 or state_count == 0 or action_count == state_count:
+            return None
+        return chunk_with_count(action_count, lengths)
+
+    def _stated_count(self, name: str) -> float:
+        """Return the count in a feature's overall statistics, or 0 if there is none."""
+        stats = self._stated.overall.get(name, {})
+        return stats["count"].item() if "count" in stats else 0
+
+    def _first_wrong_quantile(self, name: str, actual: Moments, placement: Placement) -> Fault | None:
+        """Find a quantile that is out of order, or that too much of the data lies beyond.
+
+        Too little data beyond it is no fault, because LeRobot's own quantiles are only bounds.
+        """
+        stated = self._stated.overall[name]
+        margin = _extreme_tolerance(actual).ravel()
+        lowest = actual.min.ravel()
+        highest = actual.max.ravel()
+        # Quantiles are pooled from those of the episodes, and each of those can let one row more than its share pass.
+        pooling_excess = len(placement.index) / placement.total_rows
+
+        for key, level in QUANTILES.items():
+            if key not in stated:
+                continue
+            quantile = stated[key].ravel()
+            right_share = min(level, 1 - level)
+            allowed_share = right_share + min(right_share, _MAX_EXCESS_SHARE) + _SHARE_TOLERANCE + pooling_excess
+            shares = self._rows_beyond[name, key] / placement.total_rows
+            has_too_much_beyond = shares > allowed_share
+            is_out_of_order = (quantile < lowest - margin) | (quantile > highest + margin)
+
+            is_wrong = has_too_much_beyond | is_out_of_order
+            if is_wrong.any():
+                element = is_wrong.argmax()
+                if has_too_much_beyond[element]:
+                    expected = f"{right_share:.0%} of the data beyond it, not {shares[element]:.0%}"
+                else:
+                    expected = f"a value from {lowest[element]:.6g} to {highest[element]:.6g}"
+                return Fault("stats-quantile", f"{key} {quantile[element]:.6g} at element {element}", expected)
+            lowest = np.maximum(lowest, quantile)
+        return None
 
 
 def rows_in_chunks(chunk: int, lengths: np.ndarray) -> int:
-    """Count the rows of every stretch of `chunk` rows that lies within one episode, given the episodes' `lengths`."""
-    return chunk * int(np.maximum(lengths - chunk + 1, 0).sum())
+    """Count the rows of all action chunks, where a chunk is any `chunk` consecutive rows of one episode.
+
+    Args:
+        chunk: The length of a chunk, in rows.
+        lengths: (episodes,) the length of each episode, in rows.
+    """
+    chunks_per_episode = np.maximum(lengths - chunk + 1, 0)
+    return chunk * int(chunks_per_episode.sum())
 
 
 def chunk_with_count(count: float, lengths: np.ndarray) -> int | None:
-    """Find the length of chunk for which `rows_in_chunks` gives `count`, if there is one."""
+    """Find the shortest chunk length above 1 for which `rows_in_chunks` gives `count`, or None if there is none.
+
+    Args:
+        count: The count that the action's statistics state.
+        lengths: (episodes,) the length of each episode, in rows.
+    """
     for chunk in range(2, lengths.max() + 1):
         if count % chunk == 0 and rows_in_chunks(chunk, lengths) == count:
             return chunk
     return None
 
 
-def _as_stated(actual: Moments, width: int) -> Moments:
-    """Pools a matrix over all but its last axis, if its statistics were."""
-    if len(actual.mean) == width:
-        return actual
-    low, high, mean, std = (each.reshape(-1, width, each.shape[1]) for each in actual)
+def _concatenate(parts: list[Moments]) -> Moments:
     return Moments(
-        low.min(axis=0), high.max(axis=0), mean.mean(axis=0), np.sqrt((std**2).mean(axis=0) + mean.var(axis=0))
+        min=np.hstack([part.min for part in parts]),
+        max=np.hstack([part.max for part in parts]),
+        mean=np.hstack([part.mean for part in parts]),
+        std=np.hstack([part.std for part in parts]),
     )
 
 
-def _differences(stated: Stats, actual: Moments, counts: np.ndarray) -> list[tuple[int, Fault]]:
-    """The first of each column. The tolerances allow for sums that were kept in float32."""
-    size, variance = np.abs(actual.mean), actual.std**2
-    ends = (actual.max - actual.min) / 1000 + 1e-5 * size + 1e-6
-    allowed_variance = variance * (0.02 + 1 / np.maximum(counts - 1, 1)) + 2e-5 * size**2 + 1e-10
-    wrong = np.stack(
-        [
-            np.abs(stated["min"] - actual.min) > ends,
-            np.abs(stated["max"] - actual.max) > ends,
-            np.abs(stated["mean"] - actual.mean) > 0.01 * actual.std + 1e-4 * size + 1e-6,
-            (np.abs(stated["std"] ** 2 - variance) > allowed_variance) | (stated["std"] < 0),
-        ]
+def _pool_to_width(moments: Moments, stated_width: int) -> Moments:
+    """Pool the moments of a matrix feature over all but its last axis, if its stated statistics were pooled so."""
+    width, episodes = moments.mean.shape
+    if width == stated_width:
+        return moments
+    shape = (-1, stated_width, episodes)
+    means = moments.mean.reshape(shape)
+    variance = (moments.std.reshape(shape) ** 2).mean(axis=0) + means.var(axis=0)
+    return Moments(
+        min=moments.min.reshape(shape).min(axis=0),
+        max=moments.max.reshape(shape).max(axis=0),
+        mean=means.mean(axis=0),
+        std=np.sqrt(variance),
     )
-    known = ~np.isnan(actual.mean).any(axis=0)
-    faults, stale = [], wrong.any(axis=(0, 1)) & known
-    for column in np.flatnonzero(stale).tolist():
-        moment, element = np.argwhere(wrong[..., column])[0]
-        found = f"{MOMENTS[moment]} {stated[MOMENTS[moment]][element, column]:.6g} at element {element}"
-        faults.append((column, Fault("stats-stale", found, f"{actual[moment][element, column]:.6g}")))
+
+
+def _compare_moments(stated: Stats, actual: Moments, row_counts: np.ndarray) -> dict[int, Fault]:
+    """Compare stated moments and counts with the actual ones.
+
+    Args:
+        stated: (width, episodes) statistics by key.
+        actual: (width, episodes) moments of the data.
+        row_counts: (episodes,) the number of rows in each episode.
+
+    Returns:
+        The first fault of each episode that has one, by the episode's position. Stale moments come before wrong counts.
+    """
+    is_wrong = _find_wrong_moments(stated, actual, row_counts)
+    is_judged = ~np.isnan(actual.mean).any(axis=0)
+    is_stale = is_wrong.any(axis=(0, 1)) & is_judged
+
+    faults = {}
+    for episode in np.flatnonzero(is_stale).tolist():
+        moment, element = np.argwhere(is_wrong[..., episode])[0]
+        key = MOMENTS[moment]
+        found = f"{key} {stated[key][element, episode]:.6g} at element {element}"
+        faults[episode] = Fault("stats-stale", found, f"{getattr(actual, key)[element, episode]:.6g}")
+
     if "count" in stated:
-        miscounted = (np.abs(stated["count"][0] - counts) > 0) & ~stale & known
-        for column in np.flatnonzero(miscounted).tolist():
-            faults.append((column, Fault("stats-count", f"count {stated['count'][0, column]:.0f}", counts[column])))
+        stated_counts = stated["count"].ravel()
+        is_miscounted = (stated_counts != row_counts) & ~np.isnan(stated_counts)
+        for episode in np.flatnonzero(is_miscounted & is_judged & ~is_stale).tolist():
+            faults[episode] = Fault("stats-count", f"count {stated_counts[episode]:.0f}", row_counts[episode])
     return faults
+
+
+def _find_wrong_moments(stated: Stats, actual: Moments, row_counts: np.ndarray) -> np.ndarray:
+    """Return a (4, width, episodes) mask of the stated moments that are out of tolerance, in the order of `MOMENTS`.
+
+    Each tolerance has a term that grows with the size of the values, to allow for sums that were kept in float32.
+    """
+    magnitude = np.abs(actual.mean)
+    variance = actual.std**2
+    extreme_tolerance = _extreme_tolerance(actual)
+    mean_tolerance = _MEAN_TOLERANCE_IN_STDS * actual.std + 1e-4 * magnitude + 1e-6
+    # The writer may have divided by n - 1, and not by n.
+    bessel_correction = 1 / np.maximum(row_counts - 1, 1)
+    variance_tolerance = variance * (_VARIANCE_RELATIVE_TOLERANCE + bessel_correction) + 2e-5 * magnitude**2 + 1e-10
+
+    min_is_wrong = np.abs(stated["min"] - actual.min) > extreme_tolerance
+    max_is_wrong = np.abs(stated["max"] - actual.max) > extreme_tolerance
+    mean_is_wrong = np.abs(stated["mean"] - actual.mean) > mean_tolerance
+    std_is_wrong = (np.abs(stated["std"] ** 2 - variance) > variance_tolerance) | (stated["std"] < 0)
+    return np.stack([min_is_wrong, max_is_wrong, mean_is_wrong, std_is_wrong])
+
+
+def _extreme_tolerance(actual: Moments) -> np.ndarray:
+    return (actual.max - actual.min) / _RANGE_PARTS + 1e-5 * np.abs(actual.mean) + 1e-6

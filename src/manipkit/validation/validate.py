@@ -1,4 +1,4 @@
-"""`manipkit validate`."""
+"""Implements `manipkit validate`."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,7 @@ from manipkit.runtime.callables import import_modules
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.progress import Progress, silent
 from manipkit.validation import TOLERANCE_S
-from manipkit.validation.codes import EXPORT
+from manipkit.validation.codes import EXPORT, FIXES_THAT_RUN_REPAIR
 from manipkit.validation.inspection import SAMPLED_EPISODES, Inspection, Options
 
 PathLike = str | os.PathLike[str]
@@ -36,50 +36,93 @@ def validate(
     workers: int | None = None,
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """Check a LeRobot or lewm dataset, and change nothing in it.
+    """Check a LeRobot or lewm dataset, without changing it.
 
-    Returns the report, and writes it as JSON to the file `report` if one is given. For the `replay` of someone
-    else's env, `imports` are the modules that register it, and `settings` the keywords that the dataset withholds.
+    Args:
+        dataset: The dataset's folder, or its `hf://` address on the Hub.
+        report: A file to write the report to, as JSON. It must lie outside the dataset.
+        contract: A JSON file that declares the units, shapes, ranges and masks of your own features.
+        partial: Whether the dataset is only a numeric snapshot, with no tasks, statistics, videos or images.
+        replay: Whether to simulate the episodes again, and compare the rows and images with the result. Only a dataset
+            that manipkit recorded can be replayed.
+        settings: For the replay of a third-party env, the keywords of `gym.make` that the dataset withholds.
+        imports: For the replay of a third-party env, the modules that register it.
+        strict: Whether a warning fails the dataset, as an error does.
+        tolerance: How far a timestamp may be from `frame_index / fps`, in seconds.
+        decode_all: Whether to decode every frame of a large dataset, and not only a sample.
+        workers: The number of processes to use. None means one for each usable core.
+        progress: A function that is told how far each stage has come.
+
+    Returns:
+        The report. Its `ok` says whether the dataset passed, and its `findings` list what is wrong, errors first.
+
+    Raises:
+        UsageError: If the path is not a dataset, the contract cannot be read, or the options contradict each other.
+            Damage to the dataset is reported as findings.
     """
-    root, contract_path = dataset_path(dataset), None if contract is None else user_path(contract)
+    root = dataset_path(dataset)
+    contract_path = None if contract is None else user_path(contract)
     report_path = None if report is None else output_file(report)
-    if report_path:
-        refuse_inside(report_path, root)
-        if contract_path and report_path.resolve() == contract_path.resolve():
-            raise UsageError(f"{report_path} is the contract. Give another name for the report.")
-    if replay and partial:
-        raise UsageError("A snapshot cannot be replayed. Give --partial or --replay, not both.")
-    is_ours = (root / MANIFEST_PATH).exists() or (root / TAKES).exists()
-    if replay and root.is_dir() and not is_ours:
-        raise UsageError(f"Only what manipkit recorded can be replayed, and {root} has no {MANIFEST_PATH}.")
-    if (settings or imports) and not replay:
-        raise UsageError("--set and --import are for --replay. Give that too.")
+    if report_path is not None:
+        _refuse_overwriting_inputs(report_path, root, contract_path)
+    if replay:
+        _require_replayable(root, partial)
+    elif settings or imports:
+        raise UsageError("--set and --import only apply to a replay. Add --replay, or leave them out.")
     import_modules(imports)
 
-    options = Options.read(contract, tolerance, workers, progress)
     options = replace(
-        options,
+        Options.read(contract, tolerance, workers, progress),
         partial=partial,
         replay=replay,
         withheld_settings=settings or {},
         sampled_episodes=None if decode_all else SAMPLED_EPISODES,
     )
     result = report_of(root, Inspection(root, options), strict)
-    if report_path:
+    if report_path is not None:
         write_json(report_path, result)
     return result
 
 
 def report_of(root: Path, inspection: Inspection, strict: bool = False) -> dict[str, Any]:
-    dataset, placement = inspection.dataset, inspection.placement
+    """Build the report that `validate` returns.
+
+    Args:
+        root: The folder that the report names as its dataset.
+        inspection: The results of the checks.
+        strict: Whether a warning fails the dataset, as an error does.
+    """
+    dataset = inspection.dataset
+    placement = inspection.placement
     report = inspection.findings.report(strict)
-    for finding in report["findings"] if dataset and dataset.layout == "lewm" else ():
-        finding["mend"] = EXPORT if "manipkit repair" in finding["mend"] else finding["mend"]
+
+    if dataset is not None and dataset.layout == "lewm":
+        # `repair` refuses this layout, and `export` writes every episode again.
+        for finding in report["findings"]:
+            if finding["mend"] in FIXES_THAT_RUN_REPAIR:
+                finding["mend"] = EXPORT
+
     return report | {
         "dataset": str(root),
-        "layout": dataset and dataset.layout,
-        "episodes": dataset and len(dataset.episodes),
-        "frames": placement and int(placement.bounds[-1]),
-        "unknown_values": inspection.unknown,
+        "layout": None if dataset is None else dataset.layout,
+        "episodes": None if dataset is None else len(dataset.episodes),
+        "frames": None if placement is None else placement.total_rows,
+        "unknown_values": inspection.unknown_values,
         "proof": report.get("proof"),
     }
+
+
+def _refuse_overwriting_inputs(report_path: Path, root: Path, contract_path: Path | None) -> None:
+    refuse_inside(report_path, root)
+    if contract_path is not None and report_path.resolve() == contract_path.resolve():
+        raise UsageError(f"The report would overwrite the contract {report_path}. Give the report a different name.")
+
+
+def _require_replayable(root: Path, partial: bool) -> None:
+    if partial:
+        raise UsageError("A snapshot cannot be replayed. Give --partial or --replay, not both.")
+    is_from_manipkit = (root / MANIFEST_PATH).exists() or (root / TAKES).exists()
+    if root.is_dir() and not is_from_manipkit:
+        raise UsageError(
+            f"Only what manipkit recorded can be replayed, and {root} has no {MANIFEST_PATH}. Leave out --replay."
+        )

@@ -1,4 +1,4 @@
-"""When a video's frames are shown, from its packets."""
+"""Reads when each frame of a video is shown, from its packets and without decoding them."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,40 +9,78 @@ from manipkit.datasets.reader.pictures import open_video
 from manipkit.runtime.findings import Fault
 from manipkit.schema.sizes import Size
 
+# Even a tolerance of 0 must allow for the rounding of float64 times.
+_MIN_TOLERANCE_S = 1e-9
+# A frame rate that differs from the dataset's by more than this share is a different rate.
+_RATE_RELATIVE_TOLERANCE = 5e-4
+# Intervals between frames count as about equal if they differ by less than this share.
+_INTERVAL_RELATIVE_TOLERANCE = 0.1
+# An interval of more than this many frame periods holds a dropped frame.
+_GAP_PERIODS = 1.5
+
 
 @dataclass
-class Timing:
+class VideoTiming:
+    """Describes a video's frames, and how their times depart from one frame every 1 / fps from 0 s."""
+
     size: Size
     codec: str
-    frames: int
+    frame_count: int
     fault: Fault | None = None
-    """If the frames do not lie on one unbroken grid from 0 s."""
+    """How the times depart, or None if they do not."""
     gaps_s: tuple[float, ...] = ()
+    """If frames were dropped, the time at which each gap starts."""
 
 
-def time_videos(root: Path, names: list[str], fps: float, tolerance_s: float) -> list[Timing | Fault]:
-    timings: list[Timing | Fault] = []
-    for name in names:
+def read_timings(root: Path, files: list[str], fps: float, tolerance_s: float) -> list[VideoTiming | Fault]:
+    """Return the timing of each video, or the fault that kept it from being read.
+
+    Args:
+        root: The dataset's folder.
+        files: The videos, relative to `root`.
+        fps: The dataset's frame rate.
+        tolerance_s: How far a frame may be from its time.
+    """
+    timings: list[VideoTiming | Fault] = []
+    for file in files:
         try:
-            with open_video(root, name) as video:
-                times = video.frame_times()
-                timings.append(Timing(video.size, video.codec, len(times), *_grid(times, fps, tolerance_s)))
-        except Fault as fault:
-            timings.append(fault)
+            with open_video(root, file) as video:
+                times_s = video.frame_times()
+                fault, gaps_s = _check_times(times_s, fps, tolerance_s)
+                timings.append(VideoTiming(video.size, video.codec, len(times_s), fault, gaps_s))
+        except Fault as unreadable:
+            timings.append(unreadable)
     return timings
 
 
-def _grid(times: np.ndarray, fps: float, tolerance_s: float) -> tuple[Fault | None, tuple[float, ...]]:
-    places, steps = (times - times[0]) * fps, np.diff(times)
-    off = np.abs(places - np.arange(len(times))) > max(tolerance_s, 1e-9) * fps
-    if not off.any():
-        is_late = abs(times[0]) > max(tolerance_s, 1e-9)
-        return Fault("video-start", f"a first frame at {times[0]:.7g} s", "0 s") if is_late else None, ()
-    usual = float(np.median(steps))
-    if abs(usual * fps - 1) > 5e-4 and np.ptp(steps) < 0.1 * usual:
-        return Fault("video-rate", f"{1 / steps.mean():.5g} frames a second", f"{fps:g}"), ()
-    if abs(usual * fps - 1) < 0.1 and (gaps := times[:-1][steps * fps > 1.5] + 1 / fps).size:
-        lost = round(places[-1]) + 1 - len(times)
-        return Fault("video-dropped", f"{lost} missing, the first at {gaps[0]:.7g} s", "none"), tuple(gaps.tolist())
-    frame = int(off.argmax())
-    return Fault("video-rate", f"frame {frame} at {times[frame]:.7g} s", f"{times[0] + frame / fps:.7g} s"), ()
+def tolerance_in_frames(tolerance_s: float, fps: float) -> float:
+    """Convert a tolerance for the times of frames from seconds to frame periods."""
+    return max(tolerance_s, _MIN_TOLERANCE_S) * fps
+
+
+def _check_times(times_s: np.ndarray, fps: float, tolerance_s: float) -> tuple[Fault | None, tuple[float, ...]]:
+    """Return what is wrong with the sorted times of a video's frames, if anything, and the start of each gap."""
+    start_s = times_s[0]
+    positions = (times_s - start_s) * fps
+    is_off_grid = np.abs(positions - np.arange(len(times_s))) > tolerance_in_frames(tolerance_s, fps)
+    if not is_off_grid.any():
+        if abs(start_s) > max(tolerance_s, _MIN_TOLERANCE_S):
+            return Fault("video-start", f"a first frame at {start_s:.7g} s", "0 s"), ()
+        return None, ()
+
+    intervals_s = np.diff(times_s)
+    usual_interval_s = float(np.median(intervals_s))
+    rate_error = abs(usual_interval_s * fps - 1)
+    is_steady = np.ptp(intervals_s) < _INTERVAL_RELATIVE_TOLERANCE * usual_interval_s
+    if rate_error > _RATE_RELATIVE_TOLERANCE and is_steady:
+        return Fault("video-rate", f"{1 / intervals_s.mean():.5g} frames a second", f"{fps:g}"), ()
+
+    precedes_gap = intervals_s * fps > _GAP_PERIODS
+    if rate_error < _INTERVAL_RELATIVE_TOLERANCE and precedes_gap.any():
+        gaps_s = times_s[:-1][precedes_gap] + 1 / fps
+        dropped = round(positions[-1]) + 1 - len(times_s)
+        fault = Fault("video-dropped", f"{dropped} missing, the first at {gaps_s[0]:.7g} s", "none")
+        return fault, tuple(gaps_s.tolist())
+
+    frame = int(is_off_grid.argmax())
+    return Fault("video-rate", f"frame {frame} at {times_s[frame]:.7g} s", f"{start_s + frame / fps:.7g} s"), ()

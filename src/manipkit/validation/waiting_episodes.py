@@ -1,6 +1,5 @@
-"""Finds the episodes that a person kept in the viewer, and that a crash kept from reaching the dataset."""
+"""Finds teleoperated episodes that the user kept in the viewer, but that a crash kept from reaching the dataset."""
 
-import contextlib
 from pathlib import Path
 
 from manipkit.datasets.folder import TAKES
@@ -9,13 +8,16 @@ from manipkit.runtime.errors import UsageError
 from manipkit.runtime.findings import Findings
 
 
-def report_waiting_takes(root: Path, findings: Findings) -> None:
-    """Add one finding for all of them, if there are any."""
-    written = 0
-    with contextlib.suppress(UsageError, OSError):
-        written = read_manifest(root).episodes
-    # Each waits in a folder that is named after its episode, and that outlives its writing by a moment.
-    numbers = [int(folder.name) for folder in (root / TAKES).glob("*") if folder.name.isdecimal()]
-    waiting = sum(number >= written for number in numbers)
+def report_waiting_episodes(root: Path, findings: Findings) -> None:
+    """Add one finding for all of the episodes that are waiting to be written into `root`, if there are any."""
+    try:
+        written_episodes = read_manifest(root).episodes
+    except (UsageError, OSError):
+        written_episodes = 0
+
+    # An episode waits in a folder that is named after its index. The folder is removed only a moment after the episode
+    # is written, so a folder alone does not show that its episode is missing.
+    indices = [int(folder.name) for folder in (root / TAKES).glob("*") if folder.name.isdecimal()]
+    waiting = sum(index >= written_episodes for index in indices)
     if waiting:
         findings.add("takes-waiting", f"{waiting:,} waiting", "none", file=TAKES, count=waiting)

@@ -1,4 +1,4 @@
-"""The tables and totals of a `lewm` dataset, and then its shards."""
+"""Checks the tables and totals of a `lewm` dataset, and then each of its shards."""
 
 import collections
 import contextlib
@@ -16,79 +16,128 @@ from manipkit.runtime.batches import batched
 from manipkit.runtime.findings import Fault, Findings
 from manipkit.runtime.progress import Progress
 from manipkit.runtime.workers import run_jobs
-from manipkit.validation.lewm.episodes import ShardCheck
-from manipkit.validation.lewm.h5 import check_outline
+from manipkit.validation.data_files import report_stray_file
+from manipkit.validation.lewm import h5
+from manipkit.validation.lewm.shards import ShardCheck
 from manipkit.validation.metadata import check_total
 
-_NULLABLE = ("first_success_step", "solved_step")
+_NULLABLE_COLUMNS = ("first_success_step", "solved_step")
+_MAX_MAGNITUDE = 1e30
+_FRICTION_RELATIVE_TOLERANCE = 1e-6
 
 
 def check_lewm(
-    dataset: Dataset, sound_videos: np.ndarray, findings: Findings, every_frame: bool, workers: int, progress: Progress
+    dataset: Dataset, has_video: np.ndarray, findings: Findings, every_frame: bool, workers: int, progress: Progress
 ) -> None:
-    """It relies on the frame table having passed the checks that every layout gets."""
-    episodes = _read_episodes(dataset)
-    check_total(dataset, "solved_episodes", (sum(row["solved"] for row in episodes),), findings)
-    threshold = dataset.stated.get("success_threshold")
-    if type(threshold) is not float or not 0 < threshold < 1:
-        raise Fault("info-invalid", repr(threshold), "a coverage", INFO_PATH, feature="success_threshold")
-    said, friction = dataset.stated.get("contact_friction"), episodes[0]["contact_friction"]
-    if not isinstance(said, int | float) or abs(said - friction) > 1e-6 * friction:
-        findings.add("lewm-derived", repr(said), f"{friction:g}", file=INFO_PATH, feature="contact_friction")
+    """Run all of the checks of the `lewm` layout.
+
+    Args:
+        dataset: A dataset whose smaller frame table has passed the checks that every layout gets.
+        has_video: (episodes,) whether each episode's video is fit to be compared with its images.
+        findings: Where faults are recorded.
+        every_frame: Whether to compare the images of every frame, or of three frames in each episode.
+        workers: The number of processes to check shards in.
+        progress: A function that is told how many shards have been checked.
+
+    Raises:
+        Fault: If the episode table or the success threshold is invalid, since the other checks rely on them.
+    """
+    episodes = _read_episode_table(dataset)
+    solved_count = sum(episode["solved"] for episode in episodes)
+    check_total(dataset, "solved_episodes", (solved_count,), findings)
+    success_threshold = _read_success_threshold(dataset)
+    _check_friction(dataset, episodes[0]["contact_friction"], findings)
     with findings.catching():
         _check_plans(dataset, episodes, findings)
     with findings.catching():
         _check_narratives(dataset, findings)
-    expected = {schema.frames_path(schema.VIDEO_CONFIG, index) for index in dataset.episodes.index.tolist()}
-    for name in sorted(set(matching(dataset.root, f"data/{schema.VIDEO_CONFIG}/*.parquet")) - expected):
-        findings.add("file-stray", "a file that no episode refers to", "no such file", file=name)
+    _check_stray_frame_tables(dataset, findings)
 
-    with_h5 = False
+    has_h5 = False
     with findings.catching():
-        check_outline(dataset.root, dataset.episodes.length)
-        with_h5 = True
-    shards = zip(batched(episodes, SHARD_EPISODES), batched(sound_videos.tolist(), SHARD_EPISODES), strict=True)
-    jobs = [ShardCheck(dataset.root, rows, threshold, with_h5, videos, every_frame) for rows, videos in shards]
+        h5.check_structure(dataset.root, dataset.episodes.length)
+        has_h5 = True
+
+    shards = zip(batched(episodes, SHARD_EPISODES), batched(has_video.tolist(), SHARD_EPISODES), strict=True)
+    jobs = [
+        ShardCheck(dataset.root, shard_episodes, success_threshold, has_h5, shard_has_video, every_frame)
+        for shard_episodes, shard_has_video in shards
+    ]
     with contextlib.closing(run_jobs(jobs, workers, warm_up=False)) as results:
-        for done, faults in enumerate(results, 1):
+        for shards_done, faults in enumerate(results, start=1):
             for fault in faults:
                 findings.take(fault)
-            progress("Checking shards", done, len(jobs))
+            progress("Checking shards", shards_done, len(jobs))
 
 
-def _read_episodes(dataset: Dataset) -> list[dict[str, Any]]:
-    rows = lewm_table(dataset, "episodes").to_pylist()
-    for row in rows:
-        for name, value in row.items():
-            values = value if isinstance(value, list) else [value]
-            if any(
-                (each is None and name not in _NULLABLE) or (type(each) is float and not abs(each) < 1e30)
-                for each in values
-            ):
-                raise Fault(
-                    "episode-table", value, "a value", dataset.episodes.file, row["episode_index"], feature=name
-                )
-    return rows
+def _read_episode_table(dataset: Dataset) -> list[dict[str, Any]]:
+    episodes = lewm_table(dataset, "episodes").to_pylist()
+    for episode in episodes:
+        for name, cell in episode.items():
+            values = cell if isinstance(cell, list) else [cell]
+            if not all(_is_valid_value(name, value) for value in values):
+                index = episode["episode_index"]
+                raise Fault("episode-table", cell, "a finite value", dataset.episodes.file, index, feature=name)
+    return episodes
+
+
+def _is_valid_value(column: str, value: Any) -> bool:
+    if value is None:
+        return column in _NULLABLE_COLUMNS
+    if type(value) is float:
+        return abs(value) < _MAX_MAGNITUDE  # This is also false for NaN.
+    return True
+
+
+def _read_success_threshold(dataset: Dataset) -> float:
+    threshold = dataset.stated.get("success_threshold")
+    if type(threshold) is not float or not 0 < threshold < 1:
+        expected = "a coverage between 0 and 1"
+        raise Fault("info-invalid", repr(threshold), expected, INFO_PATH, feature="success_threshold")
+    return threshold
+
+
+def _check_friction(dataset: Dataset, friction: float, findings: Findings) -> None:
+    """Check that `meta/info.json` states the friction that the episode table has."""
+    stated = dataset.stated.get("contact_friction")
+    if not isinstance(stated, int | float) or abs(stated - friction) > _FRICTION_RELATIVE_TOLERANCE * friction:
+        findings.add("lewm-derived", repr(stated), f"{friction:g}", file=INFO_PATH, feature="contact_friction")
 
 
 def _check_plans(dataset: Dataset, episodes: list[dict[str, Any]], findings: Findings) -> None:
-    plans, file = collections.defaultdict(list), schema.TABLE_PATH.format(table="plans")
+    """Check that each episode has as many plans as its `bouts` column says, numbered from 0."""
+    file = schema.TABLE_PATH.format(table="plans")
+    plan_indices_by_episode = collections.defaultdict(list)
     for plan in lewm_table(dataset, "plans").select(["episode_index", "plan_index"]).to_pylist():
-        plans[plan["episode_index"]].append(plan["plan_index"])
-    for row in episodes:
-        own = plans.pop(row["episode_index"], [])
-        if len(own) != row["bouts"] or own != list(range(len(own))):
-            findings.add(
-                "lewm-plan", f"plans {own}", f"{row['bouts']}, from 0", file=file, episode=row["episode_index"]
-            )
-    for index in plans:
-        findings.add("lewm-plan", f"plans of episode {index}", "no such episode", file=file)
+        plan_indices_by_episode[plan["episode_index"]].append(plan["plan_index"])
+
+    for episode in episodes:
+        index = episode["episode_index"]
+        plan_indices = plan_indices_by_episode.pop(index, [])
+        if len(plan_indices) != episode["bouts"] or plan_indices != list(range(len(plan_indices))):
+            expected = f"{episode['bouts']} in all, numbered from 0"
+            findings.add("lewm-plan", f"plans {plan_indices}", expected, file=file, episode=index)
+    for index in plan_indices_by_episode:
+        findings.add("lewm-plan", f"plans of episode {index}", "none, since there is no such episode", file=file)
 
 
 def _check_narratives(dataset: Dataset, findings: Findings) -> None:
-    rows, file = lewm_table(dataset, "narratives").to_pylist(), schema.TABLE_PATH.format(table="narratives")
-    told = collections.Counter(
-        row["episode_index"] for row in rows if row["kind"] == "auto" and (row["text"] or "").strip()
-    )
-    for index in (index for index in dataset.episodes.index.tolist() if told[index] != 1):
-        findings.add("lewm-narrative", told[index], "one of kind auto", file=file, episode=index)
+    file = schema.TABLE_PATH.format(table="narratives")
+    narrative_counts: collections.Counter[int] = collections.Counter()
+    for narrative in lewm_table(dataset, "narratives").to_pylist():
+        text = narrative["text"] or ""
+        if narrative["kind"] == "auto" and text.strip():
+            narrative_counts[narrative["episode_index"]] += 1
+
+    for index in dataset.episodes.index.tolist():
+        count = narrative_counts[index]
+        if count != 1:
+            findings.add("lewm-narrative", f"{count} narratives", "one of kind auto", file=file, episode=index)
+
+
+def _check_stray_frame_tables(dataset: Dataset, findings: Findings) -> None:
+    """Look for strays among the files of the larger frame table. The smaller one's have been checked already."""
+    expected_files = {schema.frames_path(schema.VIDEO_CONFIG, index) for index in dataset.episodes.index.tolist()}
+    present_files = set(matching(dataset.root, f"data/{schema.VIDEO_CONFIG}/*.parquet"))
+    for file in sorted(present_files - expected_files):
+        report_stray_file(file, findings)
