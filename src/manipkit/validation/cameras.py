@@ -94,7 +94,7 @@ class CameraCheck:
                 self._states[table_row] = block.values[name][:, rows] * scale
 
     def check(self, camera: str, videos: Videos, workers: int, progress: Progress) -> None:
-        """Decode one camera's chosen frames, and check them. Depth images are only checked to decode.
+        """Decode one camera's chosen frames, and check them. Depth images need only be decodable.
 
         Args:
             camera: The name of a video or image feature.
@@ -223,7 +223,7 @@ def _find_blank_frames(summary: FrameSummary) -> Fault | None:
 
 def _find_frozen_frames(summary: FrameSummary, states: np.ndarray, fps: float) -> Fault | None:
     """Find a long run of unchanged images in which the (width, decoded) states move."""
-    # The robot may be out of view for a moment, so a run must last a second and a quarter of the episode.
+    # The robot may be out of view for a moment, so a run must last both a second and 25% of the episode.
     last_frame = summary.frames[-1]
     one_second = min(fps, last_frame)  # Or all of an episode that is shorter.
     min_duration = max(one_second, last_frame / 4)

@@ -164,7 +164,9 @@ def _check_row_ranges(dataset: Dataset, placement: Placement, findings: Findings
         table_row = table_rows[position]
         start, stop = table.ranges[table_row].tolist()
         right_range = [int(right_starts[position]), int(right_stops[position])]
-        previous_stop = table.ranges[table_row - 1, -1] if table_row > 0 else 0
+        previous_stop = 0
+        if table_row > 0:
+            _, previous_stop = table.ranges[table_row - 1]
 
         mistake = _name_range_mistake(start, stop, right_range, previous_stop)
         found = f"dataset_from_index {start} and dataset_to_index {stop}, {mistake}"

@@ -6,12 +6,14 @@ import numpy as np
 
 from manipkit.validation.state_motion import MIN_TREND_FRAMES, StateMotion
 
-# A step of the whole state is a jump if it is this long, and this many times as long as the steps around it.
+# A step of the whole state is a jump if it is longer than this,
 _MIN_JUMP = 1
+# and more than this many times as long as the steps around it.
 _JUMP_RATIO = 3
 
-# One dimension takes part in a jump if it changes this much, and this many times as much as in the steps around.
+# One dimension takes part in a jump if it changes by more than this,
 _MIN_DIMENSION_JUMP = 0.3
+# and more than this many times as much as in the steps around it.
 _DIMENSION_JUMP_RATIO = 2
 
 # In a state with few dimensions, one that jumps is enough, if it also travels smoothly in the rest of the episode.

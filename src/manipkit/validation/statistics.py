@@ -17,9 +17,9 @@ _RANGE_PARTS = 1000
 _MEAN_TOLERANCE_IN_STDS = 0.01
 _VARIANCE_RELATIVE_TOLERANCE = 0.02
 
-# The share of the data beyond a quantile may be double what it should be, but larger by no more than the first of
-# these. The second is allowed on top.
+# The share of the data beyond a quantile may be double what it should be, provided that the excess is at most this.
 _MAX_EXCESS_SHARE = 0.05
+# This further share is always allowed.
 _SHARE_TOLERANCE = 0.01
 
 

@@ -38,7 +38,10 @@ def check_task_table(dataset: Dataset, findings: Findings) -> RowCheck:
 
 
 def check_task_total(dataset: Dataset, findings: Findings) -> None:
-    """Check `total_tasks`. Call it after the rows are checked: if they use a task that the table lost, it is right."""
+    """Check `total_tasks` against the task table.
+
+    Call it after the rows are checked. If they use a task that the table has lost, the table is wrong, not the total.
+    """
     if not findings.has("task-unknown"):
         task_count = len(read_tasks(dataset).texts)
         check_total(dataset, "total_tasks", (task_count,), findings)
