@@ -1,4 +1,4 @@
-"""What the step loop needs of a backend."""
+"""The interface through which the step loop drives a batched simulation."""
 
 from typing import Any, Protocol
 
@@ -6,19 +6,38 @@ import numpy as np
 
 
 class Sim(Protocol):
+    """A batch of independent worlds that are stepped together, and reset one by one.
+
+    Attributes:
+        state: (worlds,) records of named fields, which are current after every reset and step. Do not write to them.
+    """
+
     state: np.ndarray
-    """One record of named fields a world, current after every reset and step. Do not write to it."""
 
     def reset(self, worlds: np.ndarray, setups: np.ndarray) -> None:
-        """Start the worlds with these indices afresh, each from its set-up and parameters."""
+        """Start a new episode in some of the worlds, and leave the others as they are.
+
+        Args:
+            worlds: (n,) indices of the worlds to reset.
+            setups: (n,) records, each with one world's initial conditions and physical parameters.
+        """
 
     def step(self, commands: np.ndarray) -> None:
-        """Advance every world by one control step."""
+        """Advance every world by one control step.
+
+        Args:
+            commands: (worlds, command size) commands, whose meaning and units the task defines.
+        """
 
     def resume(self, states: np.ndarray) -> None:
-        """Go on from these stored states, one for each world. What they do not hold, such as warm starts, is kept."""
+        """Put every world into a stored state. What a state does not hold, such as the solver's warm start, is kept.
+
+        Args:
+            states: (worlds,) records that were taken from `state`.
+        """
 
     def snapshot(self) -> Any:
-        """Everything that the future depends on, for `restore`."""
+        """Return a copy of everything that the future of the worlds depends on."""
 
-    def restore(self, snapshot: Any) -> None: ...
+    def restore(self, snapshot: Any) -> None:
+        """Go back to a `snapshot`, after which the same commands give the same states."""

@@ -1,1 +1,1 @@
-"""The MuJoCo backend."""
+"""The physics backend that runs MuJoCo on the CPU."""

@@ -1,9 +1,10 @@
-"""Worlds of one MuJoCo model, as arrays with a row for each."""
+"""Simulates worlds of one MuJoCo model, and exposes them as arrays with a row for each world."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -11,20 +12,47 @@ from mujoco.batch import Batch, SimulationError
 
 from manipkit.runtime.threads import thread_count
 
-_WORLDS_PER_THREAD = 4
-_STATE = mujoco.mjtState.mjSTATE_INTEGRATION
-# With the first three MuJoCo resets the world and goes on. With the others it leaves contacts out.
-_FAILURES = [
-    int(getattr(mujoco.mjtWarning, f"mjWARN_{name}"))
-    for name in ("BADQPOS", "BADQVEL", "BADQACC", "CONTACTFULL", "CNSTRFULL")
-]
+INPUT_ARRAYS = ("qpos", "qvel", "ctrl", "mocap_pos", "mocap_quat")
+"""The arrays of a `Physics` that callers may write to."""
+ARRAYS = (*INPUT_ARRAYS, "sensordata")
+"""All the arrays of a `Physics`."""
 
 Parameters = Mapping[tuple[str, Any], np.ndarray]
-"""For a field of the model and an index into it, a value for each world."""
+"""Values of the model that differ from world to world.
+
+A key is the name of a field of `MjModel` and an index into it, such as `("body_mass", 3)`. Its value is an array with a
+row for each world.
+"""
+
+_WORLDS_PER_THREAD = 4
+_INTEGRATION_STATE = mujoco.mjtState.mjSTATE_INTEGRATION
+_FAILURE_WARNINGS = [
+    # After one of these, MuJoCo resets the world and goes on.
+    int(mujoco.mjtWarning.mjWARN_BADQPOS),
+    int(mujoco.mjtWarning.mjWARN_BADQVEL),
+    int(mujoco.mjtWarning.mjWARN_BADQACC),
+    # After one of these, it leaves contacts out.
+    int(mujoco.mjtWarning.mjWARN_CONTACTFULL),
+    int(mujoco.mjtWarning.mjWARN_CNSTRFULL),
+]
+_WARNING_COUNT = 1  # Each of a batch's warnings is a pair: its last info, and the number of times that it was raised.
 
 
 class Physics(ABC):
-    """The arrays are live: what is written to them is what the next step starts from."""
+    """A batch of worlds of one MuJoCo model.
+
+    The arrays have the layout and units of the `MjData` fields of the same names. They are live: the next step starts
+    from whatever is written to them.
+
+    Attributes:
+        qpos: (worlds, nq) joint positions.
+        qvel: (worlds, nv) joint velocities.
+        ctrl: (worlds, nu) actuator controls.
+        mocap_pos: (worlds, mocap bodies, 3) positions in the world frame, in metres.
+        mocap_quat: (worlds, mocap bodies, 4) wxyz orientations in the world frame.
+        sensordata: (worlds, nsensordata) readings from the last substep. They show the forces that acted during it,
+            and not those that will act in the next.
+    """
 
     qpos: np.ndarray
     qvel: np.ndarray
@@ -32,109 +60,153 @@ class Physics(ABC):
     mocap_pos: np.ndarray
     mocap_quat: np.ndarray
     sensordata: np.ndarray
-    """Of the last substep: the forces that acted, and not those that will."""
 
     @abstractmethod
     def clear(self, worlds: np.ndarray, parameters: Parameters) -> None:
-        """Forget all of these worlds' past, warm starts included, and give them their parameters."""
+        """Give some worlds new parameters, and reset them to the model's initial state, warm starts included.
+
+        Args:
+            worlds: (n,) indices of the worlds to reset.
+            parameters: The model's values for these worlds, with n rows each.
+        """
 
     @abstractmethod
-    def forward(self, worlds: np.ndarray) -> None: ...
+    def forward(self, worlds: np.ndarray) -> None:
+        """Compute what derives from the state of the worlds with these (n,) indices, as `mj_forward` does."""
 
     @abstractmethod
     def step(self, substeps: int) -> np.ndarray:
-        """Returns which worlds have become unstable."""
+        """Advance every world by `substeps` of the model's time steps, with `ctrl` held constant.
+
+        Returns:
+            A (worlds,) mask of the worlds that have become unstable, or have run out of room for contacts.
+        """
 
     @abstractmethod
-    def snapshot(self) -> Any: ...
+    def snapshot(self) -> Any:
+        """Return a copy of every world's whole state and parameters."""
 
     @abstractmethod
-    def restore(self, snapshot: Any) -> None: ...
+    def restore(self, snapshot: Any) -> None:
+        """Go back to a `snapshot` that this object gave."""
+
+
+class _BatchSnapshot(NamedTuple):
+    state: np.ndarray
+    warnings: np.ndarray
+    model_fields: dict[str, np.ndarray]
 
 
 class BatchPhysics(Physics):
-    """Threaded, and bit-identical to `LivePhysics` in any slot."""
+    """Many worlds, stepped on several threads. Each is bit-identical to a `LivePhysics`, wherever it is in the batch.
+
+    Attributes:
+        batch: The `mujoco.batch.Batch` that holds the worlds.
+    """
 
     def __init__(self, model: mujoco.MjModel, worlds: int) -> None:
-        self.batch = Batch(model, worlds, nthread=min(thread_count(), -(-worlds // _WORLDS_PER_THREAD)))
-        self._expanded: dict[str, np.ndarray] = {}
-        for name in ("qpos", "qvel", "ctrl", "mocap_pos", "mocap_quat", "sensordata"):
+        useful_threads = math.ceil(worlds / _WORLDS_PER_THREAD)
+        self.batch = Batch(model, worlds, nthread=min(thread_count(), useful_threads))
+        self._per_world_fields: dict[str, np.ndarray] = {}
+        for name in ARRAYS:
             setattr(self, name, self.batch.bind(name))
 
     def clear(self, worlds: np.ndarray, parameters: Parameters) -> None:
+        """Reset some worlds. A field of the model gets a copy for each world when it is first given parameters."""
         for (name, index), values in parameters.items():
-            self._expanded[name] = self.batch.expand(name)
-            self._expanded[name][:, index][worlds] = values
+            field = self.batch.expand(name)
+            field[:, index][worlds] = values
+            self._per_world_fields[name] = field
+        sorted_worlds = np.sort(worlds)
         if parameters:
-            self.batch.set_const(np.sort(worlds))
-        self.batch.reset(np.sort(worlds), stage=mujoco.mjtStage.mjSTAGE_NONE)
+            self.batch.set_const(sorted_worlds)
+        self.batch.reset(sorted_worlds, stage=mujoco.mjtStage.mjSTAGE_NONE)
 
     def forward(self, worlds: np.ndarray) -> None:
+        """Run `mj_forward` in the worlds with these indices."""
         self.batch.forward(np.sort(worlds))
 
     def step(self, substeps: int) -> np.ndarray:
+        """Step every world, and return a mask of those in which MuJoCo raised an error or warned of a failure."""
         try:
             self.batch.step(nstep=substeps)
         except SimulationError:
-            return (self.batch.status != 0) | self._warned()
-        return self._warned()
+            return (self.batch.status != 0) | self._has_warned()
+        return self._has_warned()
 
-    def _warned(self) -> np.ndarray:
-        return self.batch.warning[:, _FAILURES, 1].any(axis=1)
+    def _has_warned(self) -> np.ndarray:
+        return self.batch.warning[:, _FAILURE_WARNINGS, _WARNING_COUNT].any(axis=1)
 
     def snapshot(self) -> Any:
-        return copy.deepcopy((self.batch.state, self.batch.warning, self._expanded))
+        """Copy the worlds' states, their warnings, and the fields of the model that differ between them."""
+        return copy.deepcopy(_BatchSnapshot(self.batch.state, self.batch.warning, self._per_world_fields))
 
-    def restore(self, snapshot: Any) -> None:
-        self.batch.state[:], self.batch.warning[:], expanded = snapshot
-        for name, values in expanded.items():
-            self._expanded[name][:] = values
-        if expanded:
+    def restore(self, snapshot: _BatchSnapshot) -> None:
+        """Go back to a snapshot, and derive the model's constants from its parameters again."""
+        self.batch.state[:] = snapshot.state
+        self.batch.warning[:] = snapshot.warnings
+        for name, values in snapshot.model_fields.items():
+            self._per_world_fields[name][:] = values
+        if snapshot.model_fields:
             self.batch.set_const()
 
 
 class LivePhysics(Physics):
-    """One world, in a `model` and `data` of its own that users may read and change."""
+    """One world, in an ordinary `MjModel` and `MjData` that users may read and change.
+
+    Attributes:
+        model: This world's own copy of the model.
+        data: Its simulation state.
+    """
 
     def __init__(self, model: mujoco.MjModel) -> None:
         self.model = copy.copy(model)
         self.data = mujoco.MjData(self.model)
         self.sensordata = np.zeros((1, model.nsensordata))
-        self._changed: set[str] = set()
+        self._changed_fields: set[str] = set()
 
     def __getattr__(self, name: str) -> np.ndarray:
-        """Views are made when asked for, so that a copied or unpickled env has its own."""
-        if name not in Physics.__annotations__:
+        """View a field of `data` as a batch of one. No view is kept, so a copied or unpickled env has its own."""
+        if name not in ARRAYS:
             raise AttributeError(name)
         return getattr(self.data, name)[None]
 
     def clear(self, worlds: np.ndarray, parameters: Parameters) -> None:
+        """Write the parameters into `model`, and reset `data`."""
         for (name, index), values in parameters.items():
             getattr(self.model, name)[index] = values[0]
-            self._changed.add(name)
+            self._changed_fields.add(name)
         if parameters:
             mujoco.mj_setConst(self.model, self.data)
         mujoco.mj_resetData(self.model, self.data)
 
     def forward(self, worlds: np.ndarray) -> None:
+        """Run `mj_forward`, and read the sensors."""
         mujoco.mj_forward(self.model, self.data)
         self.sensordata[0] = self.data.sensordata
 
     def step(self, substeps: int) -> np.ndarray:
+        """Step the world, and return a (1,) mask of whether MuJoCo raised an error or warned of a failure."""
         try:
             mujoco.mj_step(self.model, self.data, substeps)
             self.sensordata[0] = self.data.sensordata
-            mujoco.mj_forward(self.model, self.data)  # Or `data`'s poses would be a substep old.
+            # Without this, the poses that users read from `data` would be one substep old.
+            mujoco.mj_forward(self.model, self.data)
         except mujoco.FatalError:
             return np.ones(1, bool)
-        return self.data.warning.number[_FAILURES].any(keepdims=True)
+        return self.data.warning.number[_FAILURE_WARNINGS].any(keepdims=True)
 
     def snapshot(self) -> Any:
-        mujoco.mj_getState(self.model, self.data, state := np.empty(mujoco.mj_stateSize(self.model, _STATE)), _STATE)
-        return state, {name: getattr(self.model, name).copy() for name in self._changed}
+        """Copy the integration state, and the fields of the model that have been given parameters."""
+        state = np.empty(mujoco.mj_stateSize(self.model, _INTEGRATION_STATE))
+        mujoco.mj_getState(self.model, self.data, state, _INTEGRATION_STATE)
+        model_fields = {name: getattr(self.model, name).copy() for name in self._changed_fields}
+        return state, model_fields
 
     def restore(self, snapshot: Any) -> None:
-        state, fields = snapshot
-        self.clear(np.zeros(1, int), {(name, ...): values[None] for name, values in fields.items()})
-        mujoco.mj_setState(self.model, self.data, state, _STATE)
+        """Reset the world with a snapshot's parameters, and then load its state."""
+        state, model_fields = snapshot
+        parameters = {(name, ...): values[None] for name, values in model_fields.items()}
+        self.clear(np.zeros(1, int), parameters)
+        mujoco.mj_setState(self.model, self.data, state, _INTEGRATION_STATE)
         mujoco.mj_forward(self.model, self.data)

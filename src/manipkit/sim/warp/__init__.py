@@ -1,4 +1,4 @@
-"""MuJoCo Warp, on a GPU if there is one."""
+"""The physics backend that runs MuJoCo Warp, on a GPU if there is one."""
 
 from manipkit.runtime.caches import find_room_for_warp
 
