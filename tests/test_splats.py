@@ -126,7 +126,7 @@ def test_a_fixed_camera_is_projected_once_and_shows_what_a_moving_one_would(scan
 def test_only_the_views_that_do_not_fit_are_projected_again(scan, monkeypatch):
     calls, project = [], backdrop.project
     monkeypatch.setattr(backdrop, "project", lambda *arguments: calls.append(1) or project(*arguments))
-    monkeypatch.setattr(backdrop, "_KEPT_BYTES", 1_500_000)  # It is passed by the third view.
+    monkeypatch.setattr(backdrop, "_CACHE_BYTES", 1_500_000)  # It is passed by the third view.
     envs = gym.make_vec(LIFT, 4, obs_mode="rgbd", cameras=["base_camera"], splat=scan)
     envs.reset(seed=0)
     envs.step(np.zeros(envs.action_space.shape))

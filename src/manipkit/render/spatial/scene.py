@@ -1,4 +1,4 @@
-"""Reads what a model looks like, and refuses what cannot be drawn."""
+"""Reads a model's geoms, materials and lights into records, and refuses what the renderer cannot draw."""
 
 import warnings
 from typing import Any
@@ -7,11 +7,13 @@ import mujoco
 import numpy as np
 
 from manipkit.render.spatial import records
-from manipkit.render.spatial.records import GEOM, LIGHT, NOTHING
+from manipkit.render.spatial.records import ALPHA, GEOM, LIGHT, NOTHING
 from manipkit.runtime.errors import UsageError
 
 GROUPS = (0, 1, 2)
-_KINDS = (
+"""The geom groups that are drawn."""
+
+_GEOM_TYPES = (
     records.PLANE,
     records.SPHERE,
     records.CAPSULE,
@@ -20,94 +22,184 @@ _KINDS = (
     records.BOX,
     records.MESH,
 )
-_UNSET_RGBA = (0.5, 0.5, 0.5, 1.0)  # A geom of this colour takes its material's.
-_COLOUR_ROLES = [int(mujoco.mjtTextureRole.mjTEXROLE_RGB), int(mujoco.mjtTextureRole.mjTEXROLE_RGBA)]
+_LIGHT_TYPES = (records.SPOT, records.DIRECTIONAL, records.POINT)
+_TRACKING_MODES = (int(mujoco.mjtCamLight.mjCAMLIGHT_TRACK), int(mujoco.mjtCamLight.mjCAMLIGHT_TRACKCOM))
+_FIRST_TARGETING_MODE = int(mujoco.mjtCamLight.mjCAMLIGHT_TARGETBODY)
+_RGB_ROLE = int(mujoco.mjtTextureRole.mjTEXROLE_RGB)
+_RGBA_ROLE = int(mujoco.mjtTextureRole.mjTEXROLE_RGBA)
+
+_DEFAULT_RGBA = (0.5, 0.5, 0.5, 1.0)  # A geom that still has this colour takes its material's.
+_DEFAULT_SPECULAR = 0.5
+_DEFAULT_SHININESS = 0.5
 
 
 def read_geoms(model: mujoco.MjModel) -> np.ndarray:
-    ids = np.flatnonzero(model.geom_group <= max(GROUPS))
-    geoms: Any = np.zeros(len(ids), GEOM)
-    geoms["id"], geoms["specular"], geoms["shininess"], geoms["texture"] = ids, 0.5, 0.5, NOTHING
-    for name, field in {"kind": "type", "body": "bodyid", "mesh": "dataid"}.items():
-        geoms[name] = getattr(model, f"geom_{field}")[ids]
-    for name in ("pos", "quat", "size", "rgba"):
-        geoms[name] = getattr(model, f"geom_{name}")[ids]
-    dressed = np.flatnonzero(model.geom_matid[ids] >= 0)
-    materials, rgba = model.geom_matid[ids][dressed], geoms["rgba"][dressed]
-    geoms["rgba"][dressed] = np.where((rgba == _UNSET_RGBA).all(axis=1, keepdims=True), model.mat_rgba[materials], rgba)
-    for name, field in {"repeat": "texrepeat", "repeat_per_metre": "texuniform"}.items():
-        geoms[name][dressed] = getattr(model, f"mat_{field}")[materials]
-    for name in ("specular", "shininess", "emission"):
-        geoms[name][dressed] = getattr(model, f"mat_{name}")[materials]
-    geoms["texture"][dressed] = model.mat_texid[materials][:, _COLOUR_ROLES].max(axis=1, initial=NOTHING)
+    """Return a `GEOM` record for each geom of the groups that are drawn, in the order of their ids.
 
-    shown = geoms[geoms["rgba"][:, 3] > 0]
-    for geom in shown[~np.isin(shown["kind"], _KINDS)]:
-        kind = mujoco.mjtGeom(geom["kind"]).name.removeprefix("mjGEOM_").lower()
-        raise _refusal(f"the {kind} geom {_name(model.geom(geom['id']))}")
-    for geom in shown[(shown["kind"] == records.MESH) & (shown["rgba"][:, 3] < 1)]:
-        raise _refusal(f"the translucent mesh {_name(model.geom(geom['id']))}")
+    Raises:
+        UsageError: If a visible geom is a translucent mesh, or has a type that cannot be drawn.
+    """
+    ids = np.flatnonzero(_is_drawn(model.geom_group))
+    geoms = np.zeros(len(ids), GEOM)
+    geoms["id"] = ids
+    geoms["type"] = model.geom_type[ids]
+    geoms["body_id"] = model.geom_bodyid[ids]
+    geoms["mesh_id"] = model.geom_dataid[ids]
+    geoms["pos"] = model.geom_pos[ids]
+    geoms["quat"] = model.geom_quat[ids]
+    geoms["size"] = model.geom_size[ids]
+    geoms["rgba"] = model.geom_rgba[ids]
+    geoms["specular"] = _DEFAULT_SPECULAR
+    geoms["shininess"] = _DEFAULT_SHININESS
+    geoms["texture"] = NOTHING
+    _apply_materials(model, geoms, model.geom_matid[ids])
+    _check_geoms(model, geoms)
     return geoms
 
 
-def light_order(model: mujoco.MjModel) -> np.ndarray:
-    """The ids of the active ones, with those that cast shadows first."""
+def _apply_materials(model: mujoco.MjModel, geoms: np.ndarray, material_ids: np.ndarray) -> None:
+    slots = np.flatnonzero(material_ids >= 0)
+    materials = material_ids[slots]
+
+    geom_rgba = geoms["rgba"][slots]
+    has_default_rgba = (geom_rgba == _DEFAULT_RGBA).all(axis=1, keepdims=True)
+    geoms["rgba"][slots] = np.where(has_default_rgba, model.mat_rgba[materials], geom_rgba)
+
+    for field in ("specular", "shininess", "emission", "texrepeat", "texuniform"):
+        geoms[field][slots] = getattr(model, f"mat_{field}")[materials]
+
+    color_textures = model.mat_texid[materials][:, [_RGB_ROLE, _RGBA_ROLE]]
+    geoms["texture"][slots] = color_textures.max(axis=1, initial=NOTHING)
+
+
+def _check_geoms(model: mujoco.MjModel, geoms: np.ndarray) -> None:
+    alphas = geoms["rgba"][:, ALPHA]
+    is_visible = alphas > 0
+
+    is_unsupported = is_visible & ~np.isin(geoms["type"], _GEOM_TYPES)
+    if is_unsupported.any():
+        geom = geoms[is_unsupported][0]
+        type_name = mujoco.mjtGeom(geom["type"]).name.removeprefix("mjGEOM_").lower()
+        raise _cannot_draw(f"the {type_name} geom {_label(model.geom(geom['id']))}")
+
+    is_translucent_mesh = is_visible & (alphas < 1) & (geoms["type"] == records.MESH)
+    if is_translucent_mesh.any():
+        geom = geoms[is_translucent_mesh][0]
+        raise _cannot_draw(f"the translucent mesh {_label(model.geom(geom['id']))}")
+
+
+def active_light_ids(model: mujoco.MjModel) -> np.ndarray:
+    """Return the ids of the active lights, with those that cast shadows first.
+
+    In that order, a light's index is also the index of its shadow map.
+    """
     ids = np.flatnonzero(model.light_active)
-    return ids[np.argsort(~model.light_castshadow[ids].astype(bool), kind="stable")]
+    casts_shadows = model.light_castshadow[ids].astype(bool)
+    return ids[np.argsort(~casts_shadows, kind="stable")]
 
 
 def read_lights(model: mujoco.MjModel) -> np.ndarray:
-    """The headlight comes last."""
-    ids, modes, headlight = light_order(model), mujoco.mjtCamLight, model.vis.headlight
-    lights: Any = np.zeros(len(ids) + bool(headlight.active), LIGHT)
-    own = lights[: len(ids)]
-    for name in ("pos", "dir", "ambient", "diffuse", "specular", "attenuation", "cutoff", "exponent"):
-        own[name] = getattr(model, f"light_{name}")[ids]
-    own["kind"], own["body"], own["shadows"] = (
-        model.light_type[ids],
-        model.light_bodyid[ids],
-        model.light_castshadow[ids],
-    )
-    own["target"] = np.where(
-        model.light_mode[ids] >= int(modes.mjCAMLIGHT_TARGETBODY), model.light_targetbodyid[ids], NOTHING
-    )
-    tracks = np.isin(model.light_mode[ids], [int(modes.mjCAMLIGHT_TRACK), int(modes.mjCAMLIGHT_TRACKCOM)])
-    own["turns"], own["pos"][tracks], own["dir"][tracks] = (
-        ~tracks,
-        model.light_pos0[ids][tracks],
-        model.light_dir0[ids][tracks],
-    )
-    for light in ids[~np.isin(own["kind"], (records.SPOT, records.DIRECTIONAL, records.POINT))]:
-        raise _refusal(f"the image light {_name(model.light(light))}")
-    for last in lights[len(ids) :]:
-        last["kind"], last["body"], last["target"], last["turns"] = records.DIRECTIONAL, NOTHING, NOTHING, True
-        last["dir"] = 0, 0, -1
-        last["ambient"], last["diffuse"], last["specular"] = headlight.ambient, headlight.diffuse, headlight.specular
+    """Return a `LIGHT` record for each of `active_light_ids`, and then one for the headlight if it is active.
+
+    Raises:
+        UsageError: If an image light is active.
+    """
+    ids = active_light_ids(model)
+    headlight = model.vis.headlight
+    count = len(ids) + 1 if headlight.active else len(ids)
+    lights = np.zeros(count, LIGHT)
+    _fill_model_lights(model, ids, lights[: len(ids)])
+    if headlight.active:
+        _fill_headlight(headlight, lights[-1])
     return lights
 
 
+def _fill_model_lights(model: mujoco.MjModel, ids: np.ndarray, lights: np.ndarray) -> None:
+    for field in ("type", "pos", "dir", "ambient", "diffuse", "specular", "attenuation", "cutoff", "exponent"):
+        lights[field] = getattr(model, f"light_{field}")[ids]
+    lights["body_id"] = model.light_bodyid[ids]
+    lights["casts_shadows"] = model.light_castshadow[ids]
+
+    modes = model.light_mode[ids]
+    lights["target_body_id"] = np.where(modes >= _FIRST_TARGETING_MODE, model.light_targetbodyid[ids], NOTHING)
+
+    # A tracking light keeps the offset and direction that it has, in the world's axes, in the model's reference pose.
+    is_tracking = np.isin(modes, _TRACKING_MODES)
+    lights["rotates_with_body"] = ~is_tracking
+    lights["pos"][is_tracking] = model.light_pos0[ids][is_tracking]
+    lights["dir"][is_tracking] = model.light_dir0[ids][is_tracking]
+
+    image_lights = ids[~np.isin(lights["type"], _LIGHT_TYPES)]
+    if len(image_lights):
+        raise UsageError(
+            f"The renderer cannot draw the image light {_label(model.light(image_lights[0]))}. "
+            'Make it a spot, directional or point light, or switch it off with active="false".'
+        )
+
+
+def _fill_headlight(headlight: Any, light: Any) -> None:
+    light["type"] = records.DIRECTIONAL
+    light["body_id"] = NOTHING
+    light["target_body_id"] = NOTHING
+    light["rotates_with_body"] = True
+    light["dir"] = (0, 0, -1)
+    light["ambient"] = headlight.ambient
+    light["diffuse"] = headlight.diffuse
+    light["specular"] = headlight.specular
+
+
 def check_features(model: mujoco.MjModel) -> None:
-    """Shapes that cannot be drawn are refused. A finish that cannot be is named in a warning."""
-    for kind, groups in (("flex", model.flex_group), ("skin", model.skin_group)):
-        for index in np.flatnonzero(groups <= max(GROUPS)):
-            name = mujoco.mj_id2name(model, getattr(mujoco.mjtObj, f"mjOBJ_{kind.upper()}"), index)
-            raise _refusal(f"the {kind} {name or index!r}")
-    spatial = model.wrap_type[model.tendon_adr] != int(mujoco.mjtWrap.mjWRAP_JOINT)
-    for tendon in np.flatnonzero(spatial & (model.tendon_group <= max(GROUPS)) & (model.tendon_rgba[:, 3] > 0)):
-        raise _refusal(f"the spatial tendon {_name(model.tendon(tendon))}")
-    for material in np.unique(model.geom_matid[(model.geom_matid >= 0) & (model.geom_group <= max(GROUPS))]):
-        layers = np.delete(model.mat_texid[material], _COLOUR_ROLES[0]) >= 0
-        for finish in ["reflectance"] * bool(model.mat_reflectance[material]) + ["layers other than colour"] * bool(
-            layers.any()
-        ):
-            warnings.warn(
-                f"The material {_name(model.material(material))} is drawn without its {finish}.", stacklevel=3
-            )
+    """Refuse a model that shows a shape that is not a geom, and warn of the parts of materials that are not drawn.
+
+    Raises:
+        UsageError: If a flex, a skin or a visible spatial tendon is in a group that is drawn.
+    """
+    _check_deformables(model, "flex", mujoco.mjtObj.mjOBJ_FLEX, model.flex_group)
+    _check_deformables(model, "skin", mujoco.mjtObj.mjOBJ_SKIN, model.skin_group)
+    _check_tendons(model)
+
+    material_ids = model.geom_matid[(model.geom_matid >= 0) & _is_drawn(model.geom_group)]
+    for material_id in np.unique(material_ids):
+        for feature in _ignored_features(model, material_id):
+            material = _label(model.material(material_id))
+            message = f"The material {material} is drawn without its {feature}, which the renderer does not support."
+            warnings.warn(message, stacklevel=3)
 
 
-def _name(element: Any) -> str:
+def _check_deformables(model: mujoco.MjModel, noun: str, object_type: mujoco.mjtObj, groups: np.ndarray) -> None:
+    ids = np.flatnonzero(_is_drawn(groups))
+    if len(ids):
+        name = mujoco.mj_id2name(model, object_type, ids[0])
+        label = repr(name) if name else f"number {ids[0]}"
+        raise _cannot_draw(f"the {noun} {label}")
+
+
+def _check_tendons(model: mujoco.MjModel) -> None:
+    is_spatial = model.wrap_type[model.tendon_adr] != int(mujoco.mjtWrap.mjWRAP_JOINT)
+    is_visible = _is_drawn(model.tendon_group) & (model.tendon_rgba[:, ALPHA] > 0)
+    ids = np.flatnonzero(is_spatial & is_visible)
+    if len(ids):
+        raise _cannot_draw(f"the spatial tendon {_label(model.tendon(ids[0]))}")
+
+
+def _ignored_features(model: mujoco.MjModel, material_id: int) -> list[str]:
+    features = []
+    if model.mat_reflectance[material_id]:
+        features.append("reflectance")
+    other_layers = np.delete(model.mat_texid[material_id], _RGB_ROLE)
+    if (other_layers >= 0).any():
+        features.append("layers other than colour")
+    return features
+
+
+def _is_drawn(groups: np.ndarray) -> np.ndarray:
+    return groups <= max(GROUPS)
+
+
+def _label(element: Any) -> str:
+    """Refer to an element of the model by its name, or by its id if it has none."""
     return repr(element.name) if element.name else f"number {element.id}"
 
 
-def _refusal(feature: str) -> UsageError:
-    return UsageError(f"The renderer cannot draw {feature}. Replace it, or hide it by putting it in group 3 or above.")
+def _cannot_draw(shape: str) -> UsageError:
+    return UsageError(f"The renderer cannot draw {shape}. Replace it, or hide it by putting it in group 3 or above.")

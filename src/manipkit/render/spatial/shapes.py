@@ -1,120 +1,168 @@
-"""Rays against primitives, in float32 and in the geom's frame.
+"""Intersects rays with primitives and gives their normals, in float32 and in the geom frame.
 
-A `span` is the stretch of a ray that lies inside a convex shape, and is empty if it starts after it
-ends. Distances are in units of the ray's direction, which makes them depths.
+A ray is the points origin + t ray. Its *span* in a convex shape is the range of t, from entry to exit, over which it is
+inside. A ray that misses has a span that starts after it ends. A pixel's ray is scaled so that t is the depth.
+
+Every shape is centred on the origin and described by `half_extents`, half the sides of its bounding box in metres.
+Cylinders and capsules lie along z. A normal is not normalised and may point either way, since lighting corrects both.
 """
 
 import math
 from typing import Any
 
 from manipkit.geometry.space import Vector, cross, dot
-from manipkit.render.spatial.records import FAR, ONE, ZERO, single
+from manipkit.render.simd import FAR, ONE, ZERO, float32, maximum, minimum
 from manipkit.runtime.jit import vectorised
 
 Span = tuple[Any, Any]
-_TINY = single(1e-12)
+"""The depths at which a ray enters and leaves a shape."""
+
+_TINY = float32(1e-12)
 
 
 @vectorised
-def either(chosen: Any, value: Any, other: Any) -> Any:
-    """Both are worked out first, so no branch is needed."""
-    return value if chosen else other
+def _nonzero(value: float) -> float:
+    return value if abs(value) > _TINY else _TINY
 
 
 @vectorised
-def least(a: Any, b: Any) -> Any:
-    return a if a < b else b
+def _span_if(hits: bool, start: float, end: float) -> Span:
+    return (start if hits else FAR), (end if hits else -FAR)
 
 
 @vectorised
-def most(a: Any, b: Any) -> Any:
-    return a if a > b else b
+def _sphere_span(origin: Vector, ray: Vector, radius: float) -> Span:
+    """Solve |o + t d| = r, as t = (-o . d +- sqrt(r^2 |d|^2 - |o x d|^2)) / |d|^2.
+
+    The usual discriminant, b^2 - 4ac, cancels badly in float32 when a small shape is far away.
+    """
+    ray_squared = dot(ray, ray)
+    moment = cross(origin, ray)
+    discriminant = radius * radius * ray_squared - dot(moment, moment)
+    inverse = ONE / ray_squared
+    middle = -dot(origin, ray) * inverse
+    half_chord = math.sqrt(maximum(discriminant, ZERO)) * inverse
+    return _span_if(discriminant >= ZERO, middle - half_chord, middle + half_chord)
 
 
 @vectorised
-def _ball(origin: Vector, ray: Vector, radius: float) -> Span:
-    # The usual b^2 - 4ac cancels badly in float32 when a small shape is far away.
-    square, moment = dot(ray, ray), cross(origin, ray)
-    room, inverse = radius * radius * square - dot(moment, moment), ONE / square
-    middle, half = -dot(origin, ray) * inverse, math.sqrt(most(room, ZERO)) * inverse
-    return (middle - half if room >= ZERO else FAR), (middle + half if room >= ZERO else -FAR)
+def _slab_span(origin: float, ray: float, half_width: float) -> Span:
+    """Solve |o + t d| <= half_width along one axis."""
+    inverse = ONE / _nonzero(ray)
+    lower_face = (-half_width - origin) * inverse
+    upper_face = (half_width - origin) * inverse
+    return minimum(lower_face, upper_face), maximum(lower_face, upper_face)
 
 
 @vectorised
-def _slab(origin: float, ray: float, half_width: float) -> Span:
-    inverse = ONE / (ray if abs(ray) > _TINY else _TINY)
-    first, second = (-half_width - origin) * inverse, (half_width - origin) * inverse
-    return least(first, second), most(first, second)
+def _intersection(first: Span, second: Span) -> Span:
+    first_start, first_end = first
+    second_start, second_end = second
+    start = maximum(first_start, second_start)
+    end = minimum(first_end, second_end)
+    return _span_if(start <= end, start, end)
 
 
 @vectorised
-def _overlap(a: Span, b: Span) -> Span:
-    start, end = most(a[0], b[0]), least(a[1], b[1])
-    return (start if start <= end else FAR), (end if start <= end else -FAR)
+def plane_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
+    """Intersect a ray with a rectangle in z = 0. It is seen only from above, so the span has an entry and no exit."""
+    origin_x, origin_y, origin_z = origin
+    ray_x, ray_y, ray_z = ray
+    half_x, half_y, _ = half_extents
+    depth = -origin_z / minimum(ray_z, -_TINY)
+    is_inside = (abs(origin_x + depth * ray_x) <= half_x) & (abs(origin_y + depth * ray_y) <= half_y)
+    return (depth if is_inside else FAR), -FAR
 
 
 @vectorised
-def plane_span(origin: Vector, ray: Vector, size: Vector) -> Span:
-    """It can be seen only from the front."""
-    depth = -origin[2] / least(ray[2], -_TINY)
-    within = (abs(origin[0] + depth * ray[0]) <= size[0]) & (abs(origin[1] + depth * ray[1]) <= size[1])
-    return (depth if within else FAR), -FAR
+def ellipsoid_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
+    """Intersect a ray with an ellipsoid or a sphere, by scaling both until it is the unit sphere."""
+    half_x, half_y, half_z = half_extents
+    scales = (ONE / half_x, ONE / half_y, ONE / half_z)
+    return _sphere_span(_multiply(origin, scales), _multiply(ray, scales), ONE)
 
 
 @vectorised
-def ellipsoid_span(origin: Vector, ray: Vector, size: Vector) -> Span:
-    x, y, z = ONE / size[0], ONE / size[1], ONE / size[2]
-    return _ball((origin[0] * x, origin[1] * y, origin[2] * z), (ray[0] * x, ray[1] * y, ray[2] * z), ONE)
+def _multiply(a: Vector, b: Vector) -> Vector:
+    return a[0] * b[0], a[1] * b[1], a[2] * b[2]
 
 
 @vectorised
-def cylinder_span(origin: Vector, ray: Vector, size: Vector) -> Span:
-    across = ray[0] if abs(ray[0]) > _TINY else _TINY, ray[1], ZERO
-    return _overlap(_ball((origin[0], origin[1], ZERO), across, size[0]), _slab(origin[2], ray[2], size[2]))
+def cylinder_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
+    """Intersect a ray with a cylinder: the part of a circle in x and y that lies within a slab in z."""
+    origin_x, origin_y, origin_z = origin
+    ray_x, ray_y, ray_z = ray
+    radius, _, half_length = half_extents
+    circle = _sphere_span((origin_x, origin_y, ZERO), (_nonzero(ray_x), ray_y, ZERO), radius)
+    return _intersection(circle, _slab_span(origin_z, ray_z, half_length))
 
 
 @vectorised
-def capsule_span(origin: Vector, ray: Vector, size: Vector) -> Span:
-    radius, half = size[0], size[2] - size[0]
-    middle = cylinder_span(origin, ray, (radius, radius, half))
-    top = _ball((origin[0], origin[1], origin[2] - half), ray, radius)
-    bottom = _ball((origin[0], origin[1], origin[2] + half), ray, radius)
-    return least(middle[0], least(top[0], bottom[0])), most(middle[1], most(top[1], bottom[1]))
+def capsule_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
+    """Intersect a ray with a capsule: the union of a cylinder and a sphere at each of its ends."""
+    x, y, z = origin
+    radius, _, half_height = half_extents
+    half_length = half_height - radius
+    shaft_start, shaft_end = cylinder_span(origin, ray, (radius, radius, half_length))
+    top_start, top_end = _sphere_span((x, y, z - half_length), ray, radius)
+    bottom_start, bottom_end = _sphere_span((x, y, z + half_length), ray, radius)
+    start = minimum(shaft_start, minimum(top_start, bottom_start))
+    end = maximum(shaft_end, maximum(top_end, bottom_end))
+    return start, end
 
 
 @vectorised
-def box_span(origin: Vector, ray: Vector, size: Vector) -> Span:
-    x, y, z = _slab(origin[0], ray[0], size[0]), _slab(origin[1], ray[1], size[1]), _slab(origin[2], ray[2], size[2])
-    return _overlap((most(x[0], y[0]), least(x[1], y[1])), z)
-
-
-# Normals at a point of the surface. Neither their length nor their sign matters.
+def box_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
+    """Intersect a ray with a box: the intersection of three slabs."""
+    x_start, x_end = _slab_span(origin[0], ray[0], half_extents[0])
+    y_start, y_end = _slab_span(origin[1], ray[1], half_extents[1])
+    z_span = _slab_span(origin[2], ray[2], half_extents[2])
+    xy_span = (maximum(x_start, y_start), minimum(x_end, y_end))
+    return _intersection(xy_span, z_span)
 
 
 @vectorised
-def plane_normal(point: Vector, size: Vector) -> Vector:
+def plane_normal(point: Vector, half_extents: Vector) -> Vector:
+    """Return a plane's normal, which is the z axis."""
     return ZERO, ZERO, ONE
 
 
 @vectorised
-def ellipsoid_normal(point: Vector, size: Vector) -> Vector:
-    return point[0] / (size[0] * size[0]), point[1] / (size[1] * size[1]), point[2] / (size[2] * size[2])
+def ellipsoid_normal(point: Vector, half_extents: Vector) -> Vector:
+    """Return the normal at a point of an ellipsoid with semi-axes a, b and c: (x / a^2, y / b^2, z / c^2)."""
+    x, y, z = point
+    a, b, c = half_extents
+    return x / (a * a), y / (b * b), z / (c * c)
 
 
 @vectorised
-def cylinder_normal(point: Vector, size: Vector) -> Vector:
-    on_end = abs(point[2]) - size[2] > math.sqrt(point[0] * point[0] + point[1] * point[1]) - size[0]
-    return (ZERO if on_end else point[0]), (ZERO if on_end else point[1]), (ONE if on_end else ZERO)
+def cylinder_normal(point: Vector, half_extents: Vector) -> Vector:
+    """Return the normal at a point of a cylinder: axial on a cap, and radial on the side."""
+    x, y, z = point
+    radius, _, half_length = half_extents
+    is_on_cap = abs(z) - half_length > math.sqrt(x * x + y * y) - radius
+    return (ZERO if is_on_cap else x), (ZERO if is_on_cap else y), (ONE if is_on_cap else ZERO)
 
 
 @vectorised
-def capsule_normal(point: Vector, size: Vector) -> Vector:
-    half = size[2] - size[0]
-    return point[0], point[1], point[2] - least(most(point[2], -half), half)
+def capsule_normal(point: Vector, half_extents: Vector) -> Vector:
+    """Return the normal at a point of a capsule, which leads there from the nearest point of the capsule's axis."""
+    x, y, z = point
+    radius, _, half_height = half_extents
+    half_length = half_height - radius
+    nearest_z = minimum(maximum(z, -half_length), half_length)
+    return x, y, z - nearest_z
 
 
 @vectorised
-def box_normal(point: Vector, size: Vector) -> Vector:
-    x, y, z = abs(point[0]) - size[0], abs(point[1]) - size[1], abs(point[2]) - size[2]
-    outermost = most(x, most(y, z))
-    return (ONE if x == outermost else ZERO), (ONE if y == outermost else ZERO), (ONE if z == outermost else ZERO)
+def box_normal(point: Vector, half_extents: Vector) -> Vector:
+    """Return the normal at a point of a box: the axis along which the point lies furthest out."""
+    excess_x = abs(point[0]) - half_extents[0]
+    excess_y = abs(point[1]) - half_extents[1]
+    excess_z = abs(point[2]) - half_extents[2]
+    largest = maximum(excess_x, maximum(excess_y, excess_z))
+    return (
+        ONE if excess_x == largest else ZERO,
+        ONE if excess_y == largest else ZERO,
+        ONE if excess_z == largest else ZERO,
+    )

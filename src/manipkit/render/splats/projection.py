@@ -1,4 +1,7 @@
-"""From Gaussians in space to their footprints in one picture, nearest first."""
+"""Projects a scan's 3D Gaussians to their footprints in one image, and sorts them from front to back.
+
+*Camera coordinates* here are (right, down, forward) in metres, as in OpenCV. The forward coordinate is the depth.
+"""
 
 import math
 from functools import partial
@@ -7,144 +10,252 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manipkit.geometry import space
-from manipkit.render.splats.records import FOOTPRINT, LOG_FAINTEST
-from manipkit.render.splats.scan import Scan
+from manipkit.render.splats.records import FOOTPRINT, LOG_MIN_ALPHA
+from manipkit.render.splats.scan import LOG_OPACITY, RADIUS, Scan
 from manipkit.runtime.jit import Record, inline, kernel, vectorised
 from manipkit.runtime.threads import map_rows
 
-# As in the paper's rasteriser, which scans are fitted through.
-_BLUR_PX2 = 0.3
-_WIDEST_SLANT = 1.3
+# Both are as in the paper's rasteriser, since scans are fitted through it.
+_BLUR_VARIANCE_PX2 = 0.3
+_JACOBIAN_FOV_FACTOR = 1.3
 
-_MARGIN_PX = math.sqrt(-2 * LOG_FAINTEST * _BLUR_PX2)
-_GROUND_SLACK_M, _GROUND_SLACK_PX = 0.03, 4
-_SPLATS_PER_THREAD = 4_000
+_BLUR_RADIUS_PX = math.sqrt(-2 * LOG_MIN_ALPHA * _BLUR_VARIANCE_PX2)  # How far the blur alone can spread a splat.
+_GROUND_BIAS_M = 0.03
+_GROUND_BIAS_PX = 4
+_MIN_CULLED_PER_THREAD = 100_000
+_MIN_PROJECTED_PER_THREAD = 4_000
+
+# The index of the first spherical harmonic of each degree, which is the square of the degree.
+_DEGREE_1 = 1
+_DEGREE_2 = 4
+_DEGREE_3 = 9
 
 
 class Footprints(NamedTuple):
+    """The splats that one image shows, from front to back.
+
+    Attributes:
+        records: (footprints,) `FOOTPRINT` records.
+        rows: (footprints, 2) copy of their `rows`. Every band of tiles searches these, so they are kept close together.
+    """
+
     records: np.ndarray
     rows: np.ndarray
-    """Their first and end rows again, close together, since every band of tiles searches them."""
 
 
-def project(scan: Scan, is_ground: np.ndarray, lens: np.ndarray) -> Footprints:
-    """A splat that `is_ground` covers only what lies well behind it, and so nothing that stands on it."""
-    in_sight = np.empty(len(scan.balls), bool)
-    map_rows(partial(_cull, lens), scan.balls, in_sight, grain=25 * _SPLATS_PER_THREAD)
-    chosen = np.flatnonzero(in_sight)
-    records = np.empty(len(chosen), FOOTPRINT)
-    arrays = scan.balls, scan.shapes, scan.harmonics, is_ground
-    map_rows(partial(_project, lens, *arrays), chosen, records, grain=_SPLATS_PER_THREAD)
-    # Positive floats sort as their bits do. With the place below them, ties keep the file's order in the fastest sort.
-    keys = records["depth"].view(np.int32).astype(np.int64) << 32 | np.arange(len(records))
-    order = np.sort(keys[records["depth"] > 0]) & 0xFFFFFFFF
-    records = records.view(np.uint8).reshape(-1, FOOTPRINT.itemsize).take(order, axis=0).view(FOOTPRINT)[:, 0]
+def project(scan: Scan, is_ground: np.ndarray, camera: np.ndarray) -> Footprints:
+    """Find the footprints of the splats that a camera sees.
+
+    Args:
+        scan: The splats.
+        is_ground: (splats,) mask of those that are part of a floor or a table's top. Such a splat covers only what
+            lies well behind it, and so nothing that stands on it.
+        camera: (1,) array that holds a `SCAN_CAMERA` record.
+    """
+    is_in_sight = np.empty(len(scan.balls), bool)
+    map_rows(partial(_cull, camera), scan.balls, is_in_sight, grain=_MIN_CULLED_PER_THREAD)
+    splat_indices = np.flatnonzero(is_in_sight)
+
+    records = np.empty(len(splat_indices), FOOTPRINT)
+    project_splats = partial(_project, camera, scan.balls, scan.shapes, scan.harmonics, is_ground)
+    map_rows(project_splats, splat_indices, records, grain=_MIN_PROJECTED_PER_THREAD)
+
+    records = _sort_by_depth(records)
     return Footprints(records, np.ascontiguousarray(records["rows"]))
 
 
+def _sort_by_depth(records: np.ndarray) -> np.ndarray:
+    """Sort footprints from front to back, and drop those whose depth is 0."""
+    # Positive floats sort as their bits do. With its index in the low half of each key, footprints of equal depth keep
+    # the file's order even in NumPy's fastest sort, which is not stable.
+    depths = records["depth"]
+    keys = depths.view(np.int32).astype(np.int64) << 32 | np.arange(len(records))
+    order = np.sort(keys[depths > 0]) & 0xFFFFFFFF
+    # The records are gathered as bytes, since NumPy would copy a field at a time.
+    record_bytes = records.view(np.uint8).reshape(-1, FOOTPRINT.itemsize)
+    return record_bytes.take(order, axis=0).view(FOOTPRINT)[:, 0]
+
+
 @vectorised
-def _seen(lens: Record, offset: space.Vector) -> space.Vector:
+def _to_camera(camera: Record, vector: space.Vector) -> space.Vector:
+    """Convert a vector from the scan's frame and units to camera coordinates."""
     return (
-        space.dot(offset, space.vector(lens.right)),
-        space.dot(offset, space.vector(lens.down)),
-        space.dot(offset, space.vector(lens.forward)),
+        space.dot(vector, space.vector(camera.right)),
+        space.dot(vector, space.vector(camera.down)),
+        space.dot(vector, space.vector(camera.forward)),
     )
 
 
 @inline
-def _widest(lens: Record) -> tuple[float, float]:
-    return _WIDEST_SLANT * lens.width / 2 / lens.focal, _WIDEST_SLANT * lens.height / 2 / lens.focal
+def _max_slopes(camera: Record) -> tuple[float, float]:
+    """Return the largest |x / depth| and |y / depth| at which the projection's Jacobian is taken."""
+    max_slope_x = _JACOBIAN_FOV_FACTOR * camera.width / 2 / camera.focal
+    max_slope_y = _JACOBIAN_FOV_FACTOR * camera.height / 2 / camera.focal
+    return max_slope_x, max_slope_y
 
 
 @kernel
-def _cull(lenses: np.ndarray, balls: np.ndarray, in_sight: np.ndarray) -> None:
-    lens = lenses[0]
-    unit, (slant_x, slant_y) = space.norm(space.vector(lens.forward)), _widest(lens)
-    reach_x, reach_y = unit * math.hypot(1, slant_x), unit * math.hypot(1, slant_y)
-    edge_x, edge_y = (lens.width / 2 + _MARGIN_PX) / lens.focal, (lens.height / 2 + _MARGIN_PX) / lens.focal
-    for index in range(len(balls)):
-        x, y, depth = _seen(lens, space.subtract(space.vector(balls[index]), space.vector(lens.eye)))
-        radius = balls[index, 3]
-        in_sight[index] = (
+def _cull(cameras: np.ndarray, spheres: np.ndarray, is_in_sight: np.ndarray) -> None:
+    """Mark the splats whose centres lie between the clipping planes, and whose footprints may reach the image.
+
+    A sphere of radius r has a footprint of at most r sqrt(1 + max_slope^2) focal / depth pixels, plus the blur.
+
+    Args:
+        cameras: (1,) array that holds a `SCAN_CAMERA` record.
+        spheres: (splats, 4) bounding spheres, as in `Scan`.
+        is_in_sight: The output (splats,) mask.
+    """
+    camera = cameras[0]
+    meters_per_unit = space.norm(space.vector(camera.forward))
+    max_slope_x, max_slope_y = _max_slopes(camera)
+    radius_scale_x = meters_per_unit * math.hypot(1, max_slope_x)
+    radius_scale_y = meters_per_unit * math.hypot(1, max_slope_y)
+    edge_slope_x = (camera.width / 2 + _BLUR_RADIUS_PX) / camera.focal
+    edge_slope_y = (camera.height / 2 + _BLUR_RADIUS_PX) / camera.focal
+    for splat in range(len(spheres)):
+        x, y, depth = _to_camera(camera, space.subtract(space.vector(spheres[splat]), space.vector(camera.pos)))
+        radius = spheres[splat, RADIUS]
+        is_in_sight[splat] = (
             (radius > 0)
-            & (depth > lens.near)
-            & (depth < lens.far)
-            & (abs(x) < edge_x * depth + reach_x * radius)
-            & (abs(y) < edge_y * depth + reach_y * radius)
+            & (depth > camera.near)
+            & (depth < camera.far)
+            & (abs(x) < edge_slope_x * depth + radius_scale_x * radius)
+            & (abs(y) < edge_slope_y * depth + radius_scale_y * radius)
         )
 
 
 @kernel
 def _project(
-    lenses: np.ndarray,
-    balls: np.ndarray,
+    cameras: np.ndarray,
+    spheres: np.ndarray,
     shapes: np.ndarray,
     harmonics: np.ndarray,
     is_ground: np.ndarray,
-    chosen: np.ndarray,
+    splat_indices: np.ndarray,
     footprints: np.ndarray,
 ) -> None:
-    """One that covers no pixel's centre gets the depth 0."""
-    lens = lenses[0]
-    unit = space.norm(space.vector(lens.forward))
-    for place in range(len(chosen)):
-        index, footprint = chosen[place], footprints[place]
-        offset = space.subtract(space.vector(balls[index]), space.vector(lens.eye))
-        if _outline(lens, _seen(lens, offset), shapes[index], footprint):
-            _colour(harmonics[index], space.scale(offset, 1 / space.norm(offset)), footprint)
-            slack = unit * balls[index, 3] + _GROUND_SLACK_M + _GROUND_SLACK_PX * footprint.depth / lens.focal
-            footprint.behind = footprint.depth + is_ground[index] * slack
-        else:
+    """Compute the shape, colour and depths of some splats' footprints.
+
+    Args:
+        cameras: (1,) array that holds a `SCAN_CAMERA` record.
+        spheres: (splats, 4) bounding spheres, as in `Scan`.
+        shapes: (splats, 10) axes and opacities, as in `Scan`.
+        harmonics: (splats, terms, 3) coefficients of colour, as in `Scan`.
+        is_ground: (splats,) mask of the splats whose occlusion depth lies behind their centres.
+        splat_indices: (footprints,) indices of the splats to project.
+        footprints: The output (footprints,) `FOOTPRINT` records. One that covers no pixel's centre gets the depth 0.
+    """
+    camera = cameras[0]
+    meters_per_unit = space.norm(space.vector(camera.forward))
+    for index in range(len(splat_indices)):
+        splat = splat_indices[index]
+        footprint = footprints[index]
+        offset = space.subtract(space.vector(spheres[splat]), space.vector(camera.pos))
+        covers_a_pixel = _set_shape(camera, _to_camera(camera, offset), shapes[splat], footprint)
+        if not covers_a_pixel:
             footprint.depth = 0
+            continue
+
+        _set_color(harmonics[splat], space.scale(offset, 1 / space.norm(offset)), footprint)
+        radius = meters_per_unit * spheres[splat, RADIUS]
+        ground_bias = radius + _GROUND_BIAS_M + _GROUND_BIAS_PX * footprint.depth / camera.focal
+        footprint.occlusion_depth = footprint.depth + (ground_bias if is_ground[splat] else 0.0)
 
 
 @vectorised
-def _outline(lens: Record, centre: space.Vector, shape: np.ndarray, footprint: Record) -> bool:
-    """The covariance in the picture is J W S S' W' J', where S holds the axes and J is the projection's Jacobian."""
-    x, y, depth = centre
-    widest_x, widest_y = _widest(lens)
-    slant_x, slant_y = min(max(x / depth, -widest_x), widest_x), min(max(y / depth, -widest_y), widest_y)
-    pixels, xx, xy, yy = lens.focal / depth, _BLUR_PX2, 0.0, _BLUR_PX2
+def _set_shape(camera: Record, center: space.Vector, shape: np.ndarray, footprint: Record) -> bool:
+    """Set a footprint's position, shape and bounds. Return whether it covers any pixel's centre.
+
+    The covariance in the image is J W S S' W' J' + blur I, in pixels squared. The columns of S are the splat's axes, W
+    converts them to camera coordinates, and J is the projection's Jacobian at the splat's centre:
+
+        J = focal / depth [[1, 0, -x / depth], [0, 1, -y / depth]]
+
+    Args:
+        camera: A `SCAN_CAMERA` record.
+        center: The splat's centre, in camera coordinates.
+        shape: (10,) axes and opacity of the splat, as in `Scan`.
+        footprint: The output `FOOTPRINT` record.
+    """
+    x, y, depth = center
+    max_slope_x, max_slope_y = _max_slopes(camera)
+    slope_x = min(max(x / depth, -max_slope_x), max_slope_x)
+    slope_y = min(max(y / depth, -max_slope_y), max_slope_y)
+    pixels_per_meter = camera.focal / depth
+
+    cov_xx = _BLUR_VARIANCE_PX2
+    cov_xy = 0.0
+    cov_yy = _BLUR_VARIANCE_PX2
     for axis in range(3):
-        right, down, forward = _seen(lens, space.vector(shape[3 * axis :]))
-        across, along = pixels * (right - slant_x * forward), pixels * (down - slant_y * forward)
-        xx, xy, yy = xx + across * across, xy + across * along, yy + along * along
+        right, down, forward = _to_camera(camera, space.vector(shape[3 * axis :]))
+        axis_x = pixels_per_meter * (right - slope_x * forward)
+        axis_y = pixels_per_meter * (down - slope_y * forward)
+        cov_xx += axis_x * axis_x
+        cov_xy += axis_x * axis_y
+        cov_yy += axis_y * axis_y
 
-    column, row, room = lens.width / 2 + pixels * x, lens.height / 2 + pixels * y, 2 * (shape[9] - LOG_FAINTEST)
-    left, end_column = _covered(column, math.sqrt(room * xx), lens.width)
-    top, end_row = _covered(row, math.sqrt(room * yy), lens.height)
-    footprint.x, footprint.y, footprint.depth, footprint.log_opacity = column, row, depth, shape[9]
-    footprint.slope, footprint.down = xy / yy, math.sqrt(0.5 / yy)
-    footprint.across = math.sqrt(0.5 / max(xx - xy * xy / yy, _BLUR_PX2))
-    space.store((left, end_column), footprint.columns), space.store((top, end_row), footprint.rows)
-    return left < end_column and top < end_row
+    center_x = camera.width / 2 + pixels_per_meter * x
+    center_y = camera.height / 2 + pixels_per_meter * y
+    log_opacity = shape[LOG_OPACITY]
+    # The squared Mahalanobis distance at which the splat's alpha falls to the least that is drawn.
+    cutoff_squared = 2 * (log_opacity - LOG_MIN_ALPHA)
+    left, right_end = _covered_range(center_x, math.sqrt(cutoff_squared * cov_xx), camera.width)
+    top, bottom_end = _covered_range(center_y, math.sqrt(cutoff_squared * cov_yy), camera.height)
+
+    footprint.x = center_x
+    footprint.y = center_y
+    footprint.depth = depth
+    footprint.log_opacity = log_opacity
+    # The Gaussian is factored into one in y, and one in x given y.
+    footprint.shear = cov_xy / cov_yy
+    footprint.falloff_y = math.sqrt(0.5 / cov_yy)
+    variance_x_given_y = max(cov_xx - cov_xy * cov_xy / cov_yy, _BLUR_VARIANCE_PX2)
+    footprint.falloff_x = math.sqrt(0.5 / variance_x_given_y)
+    footprint.left = left
+    footprint.right_end = right_end
+    space.store((top, bottom_end), footprint.rows)
+    return left < right_end and top < bottom_end
 
 
 @vectorised
-def _covered(middle: float, radius: float, count: float) -> tuple[int, int]:
-    """The range of the pixels whose centres lie within."""
-    return int(min(max(middle - radius + 0.5, 0), count)), int(min(max(middle + radius + 0.5, 0), count))
+def _covered_range(center: float, radius: float, pixel_count: float) -> tuple[int, int]:
+    """Return the first and the end of the pixels, along one axis, whose centres lie within `radius` of `center`."""
+    first = int(min(max(center - radius + 0.5, 0), pixel_count))
+    end = int(min(max(center + radius + 0.5, 0), pixel_count))
+    return first, end
 
 
 @vectorised
-def _colour(terms: np.ndarray, towards: space.Vector, footprint: Record) -> None:
-    """Real spherical harmonics, with the Condon-Shortley phase, by degree and then by order."""
-    x, y, z = towards
-    xx, yy, zz = x * x, y * y, z * z
-    colour = _summed((0.5, 0.5, 0.5), terms, (0.28209479,))
-    if len(terms) > 1:
-        colour = _summed(colour, terms[1:], space.scale((-y, z, -x), 0.48860251))
-    if len(terms) > 4:
-        second = (
+def _set_color(coefficients: np.ndarray, direction: space.Vector, footprint: Record) -> None:
+    """Set a footprint's colour to max(0.5 + sum(coefficient Y(direction)), 0).
+
+    The Y are the real spherical harmonics with the Condon-Shortley phase, sorted by degree and then by order.
+
+    Args:
+        coefficients: (terms, 3) red, green and blue for each harmonic. There are 1, 4, 9 or 16 terms.
+        direction: The unit vector from the camera to the splat, in the scan's frame.
+        footprint: The output `FOOTPRINT` record.
+    """
+    x, y, z = direction
+    xx = x * x
+    yy = y * y
+    zz = z * z
+    degree_0 = (0.28209479,)
+    color = _add_terms((0.5, 0.5, 0.5), coefficients, degree_0)
+    if len(coefficients) > _DEGREE_1:
+        degree_1 = space.scale((-y, z, -x), 0.48860251)
+        color = _add_terms(color, coefficients[_DEGREE_1:], degree_1)
+    if len(coefficients) > _DEGREE_2:
+        degree_2 = (
             1.09254843 * x * y,
             -1.09254843 * y * z,
             0.31539157 * (3 * zz - 1),
             -1.09254843 * x * z,
             0.54627422 * (xx - yy),
         )
-        colour = _summed(colour, terms[4:], second)
-    if len(terms) > 9:
-        third = (
+        color = _add_terms(color, coefficients[_DEGREE_2:], degree_2)
+    if len(coefficients) > _DEGREE_3:
+        degree_3 = (
             -0.59004359 * y * (3 * xx - yy),
             2.89061144 * x * y * z,
             -0.45704580 * y * (5 * zz - 1),
@@ -153,12 +264,13 @@ def _colour(terms: np.ndarray, towards: space.Vector, footprint: Record) -> None
             1.44530572 * z * (xx - yy),
             -0.59004359 * x * (xx - 3 * yy),
         )
-        colour = _summed(colour, terms[9:], third)
-    space.store((max(colour[0], 0.0), max(colour[1], 0.0), max(colour[2], 0.0)), footprint.colour)
+        color = _add_terms(color, coefficients[_DEGREE_3:], degree_3)
+    red, green, blue = color
+    space.store((max(red, 0.0), max(green, 0.0), max(blue, 0.0)), footprint.color)
 
 
 @vectorised
-def _summed(colour: space.Vector, terms: np.ndarray, weights: Any) -> space.Vector:
-    for term in range(len(weights)):
-        colour = space.add(colour, space.scale(space.vector(terms[term]), weights[term]))
-    return colour
+def _add_terms(color: space.Vector, coefficients: np.ndarray, basis: Any) -> space.Vector:
+    for term in range(len(basis)):
+        color = space.add(color, space.scale(space.vector(coefficients[term]), basis[term]))
+    return color

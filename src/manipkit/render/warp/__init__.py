@@ -1,4 +1,4 @@
-"""Pictures from MuJoCo Warp's batch renderer."""
+"""Renders with MuJoCo Warp's batch renderer, on a GPU if there is one."""
 
 from manipkit.runtime.caches import find_room_for_warp
 

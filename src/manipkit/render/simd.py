@@ -1,0 +1,40 @@
+"""Float32 constants and branch-free helpers, for loops that must compile to vector instructions.
+
+One Python float in an expression turns the whole loop into float64, which halves the width of its vectors. The
+rendering kernels therefore use these constants in place of literals.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from manipkit.runtime.jit import vectorised
+
+float32: Any = np.float32
+"""`np.float32`, typed so that mypy accepts its values wherever a kernel declares a `float`."""
+
+ZERO = float32(0)
+HALF = float32(0.5)
+ONE = float32(1)
+TWO = float32(2)
+BYTE_MAX = float32(255)
+FAR = float32(1e30)
+"""A depth beyond every surface."""
+
+
+@vectorised
+def select(condition: Any, if_true: Any, if_false: Any) -> Any:
+    """Choose between two values. Both are computed before the call, so the choice needs no branch."""
+    return if_true if condition else if_false
+
+
+@vectorised
+def minimum(a: Any, b: Any) -> Any:
+    """Return the smaller value, or `b` if either is NaN, as one vector instruction does."""
+    return a if a < b else b
+
+
+@vectorised
+def maximum(a: Any, b: Any) -> Any:
+    """Return the larger value, or `b` if either is NaN, as one vector instruction does."""
+    return a if a > b else b
