@@ -114,7 +114,7 @@ def test_plans_tell_what_happened(episodes):
 def test_steering_stops_exactly_on_a_waypoint_without_leaving_the_line():
     env = gym.make(PUSHT)
     _, info = env.reset(options={"reset_to_state": [50, 50, 400, 350, 0]})
-    for waypoint in [*steering.glide([50 + 50j, 150 + 100j], 0, 22), 150 + 100j]:
+    for waypoint in [*steering.waypoints_along([50 + 50j, 150 + 100j], 0, 22), 150 + 100j]:
         target = steering.target_for(waypoint, complex(*info["pos_agent"]), complex(*info["vel_agent"]))
         info = env.step([target.real, target.imag])[-1]
         assert info["pos_agent"][0] - 50 == pytest.approx(2 * (info["pos_agent"][1] - 50))

@@ -21,27 +21,27 @@ def scene(pusher, block, goal=(256, 256, np.pi / 4)):
     return state
 
 
-def coloured(picture, *colours):
-    return np.any([(picture == colour).all(axis=2) for colour in colours], axis=0)
+def colored(image, *colors):
+    return np.any([(image == color).all(axis=2) for color in colors], axis=0)
 
 
 def test_shapes_lie_where_the_geometry_says():
     block, goal = (150, 300, 1.0), (330, 120, -0.5)
-    picture = render(scene((400, 400), block, goal), Size(512, 512))[0]
+    image = render(scene((400, 400), block, goal), Size(512, 512))[0]
     grid = np.add.outer(1j * np.arange(512), np.arange(512))
-    for pose, colours in ((block, BLOCK), (goal, [GREEN])):
+    for pose, colors in ((block, BLOCK), (goal, [GREEN])):
         edge = np.linspace(outline(pose), np.roll(outline(pose), 1), 120).ravel()
-        wrong = grid[coloured(picture, *colours) != inside_tee(grid, pose)]
+        wrong = grid[colored(image, *colors) != inside_tee(grid, pose)]
         assert np.abs(wrong[:, None] - edge).min(axis=1).max() < 3.5
     distance = np.abs(grid - (399.5 + 399.5j))
-    assert coloured(picture, *PUSHER)[distance < 14.5].all()
-    assert not coloured(picture, *PUSHER)[distance > 15.5].any()
-    assert coloured(picture, WALL)[3:8, 20:490].all()
-    assert coloured(picture, WHITE)[:3].all()
+    assert colored(image, *PUSHER)[distance < 14.5].all()
+    assert not colored(image, *PUSHER)[distance > 15.5].any()
+    assert colored(image, WALL)[3:8, 20:490].all()
+    assert colored(image, WHITE)[:3].all()
 
 
 @given(poses, poses, st.integers(1, 700), st.integers(1, 700))
-def test_any_size_is_the_bilinear_resize_of_the_full_picture(pusher, block, width, height):
+def test_any_size_is_the_bilinear_resize_of_the_full_image(pusher, block, width, height):
     state = scene(pusher[:2], block)
     expected = render(state, Size(512, 512))[0].astype(np.float32)
     for axis, size in ((0, height), (1, width)):
@@ -53,7 +53,7 @@ def test_any_size_is_the_bilinear_resize_of_the_full_picture(pusher, block, widt
 
 
 @given(poses, poses)
-def test_the_area_picture_is_the_exact_average(pusher, block):
+def test_the_area_image_is_the_exact_average(pusher, block):
     state = scene(pusher[:2], block)
     expected = render(state, Size(512, 512))[0].astype(np.float32)
     for _ in range(2):
@@ -62,7 +62,7 @@ def test_the_area_picture_is_the_exact_average(pusher, block):
 
 
 @pytest.mark.parametrize("size", [Size(96, 96), Size(512, 512), Size(130, 70)])
-def test_a_picture_does_not_depend_on_its_batch(size):
+def test_an_image_does_not_depend_on_its_batch(size):
     rng = np.random.default_rng(0)
     states = np.concatenate([scene(rng.uniform(0, 512, 2), *rng.uniform(0, 512, (2, 3))) for _ in range(70)])
     alone = [render(states[index : index + 1], size)[0] for index in range(70)]

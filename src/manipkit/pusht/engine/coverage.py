@@ -1,45 +1,68 @@
-"""The exact share of the goal that the T covers."""
+"""Coverage: the exact fraction of the goal's area that the T overlaps."""
 
 from manipkit.pusht import tee
 from manipkit.pusht.plane import clamp, dot
 from manipkit.pusht.tee import Box
 from manipkit.runtime.jit import inline, subroutine
 
+_ROUNDING_AREA = 1e-9  # px^2. Where nothing overlaps, the edges' integrals cancel only to rounding.
+
 
 @subroutine
-def coverage(origin: complex, turn: complex, goal_origin: complex, goal_turn: complex) -> float:
-    """By Green's theorem, in the goal's frame, where its two pieces are upright boxes.
+def coverage(origin: complex, rotation: complex, goal_origin: complex, goal_rotation: complex) -> float:
+    """Compute the fraction of the goal that the T covers, from 0 to 1.
 
-    Clamping an outline to a box flattens whatever lies outside onto the box's sides, so the area
-    that the clamped outline encloses is that of the overlap.
+    In the goal's body frame, the goal is two axis-aligned boxes. Clamping the T's outline to one box flattens whatever
+    lies outside onto the box's sides, so the clamped outline encloses exactly the overlap. By Green's theorem, that
+    area is minus the integral of y dx around the clamped outline.
+
+    Args:
+        origin: The T's origin in the world frame, in px.
+        rotation: The T's rotation, e^(i angle).
+        goal_origin: The goal's origin in the world frame, in px.
+        goal_rotation: The goal's rotation, e^(i angle).
     """
-    origin = (origin - goal_origin) * goal_turn.conjugate()
-    turn = turn * goal_turn.conjugate()
-    apart = origin + tee.CENTRE * turn - tee.CENTRE
-    if dot(apart, apart) > (2 * tee.RADIUS) ** 2:
+    relative_origin = (origin - goal_origin) * goal_rotation.conjugate()
+    relative_rotation = rotation * goal_rotation.conjugate()
+    between_centers = relative_origin + tee.CENTRE * relative_rotation - tee.CENTRE
+    if dot(between_centers, between_centers) > (2 * tee.BOUNDING_RADIUS) ** 2:
         return 0.0
+
     area = 0.0
-    start = origin + tee.OUTLINE[-1] * turn
+    start = relative_origin + tee.OUTLINE[-1] * relative_rotation
     for corner in tee.OUTLINE:
-        end = origin + corner * turn
-        area -= _area_under(start, end, tee.BAR) + _area_under(start, end, tee.STEM)
+        end = relative_origin + corner * relative_rotation
+        area -= _edge_integral(start, end, tee.BAR) + _edge_integral(start, end, tee.STEM)
         start = end
-    # Where nothing overlaps, the edges cancel only to rounding.
-    return min(area / tee.AREA, 1.0) if area > 1e-9 else 0.0
+    if area > _ROUNDING_AREA:
+        return min(area / tee.AREA, 1.0)
+    return 0.0
 
 
 @inline
-def _area_under(start: complex, end: complex, box: Box) -> float:
-    """The integral over x, along an edge clamped to the box, of its depth below the box's top."""
-    x0, x1 = clamp(start.real, box.left, box.right), clamp(end.real, box.left, box.right)
-    if x0 == x1:
+def _edge_integral(start: complex, end: complex, box: Box) -> float:
+    """Integrate depth dx along an edge that is clamped to a box, where depth is y - box.top. The result is in px^2."""
+    start_x = clamp(start.real, box.left, box.right)
+    end_x = clamp(end.real, box.left, box.right)
+    if start_x == end_x:
         return 0.0
+    width = end_x - start_x
+
     slope = (end.imag - start.imag) / (end.real - start.real)
-    depth0 = start.imag + (x0 - start.real) * slope - box.top
-    depth1 = start.imag + (x1 - start.real) * slope - box.top
-    low, high, height = min(depth0, depth1), max(depth0, depth1), box.bottom - box.top
-    enter, leave = clamp(low, 0.0, height), clamp(high, 0.0, height)
-    if enter == leave:
-        return (x1 - x0) * enter
-    within, below = leave - enter, max(high - height, 0.0)
-    return (x1 - x0) * (within * (enter + leave) / 2 + below * height) / (high - low)
+    start_depth = start.imag + (start_x - start.real) * slope - box.top
+    end_depth = start.imag + (end_x - start.real) * slope - box.top
+    min_depth = min(start_depth, end_depth)
+    max_depth = max(start_depth, end_depth)
+
+    height = box.bottom - box.top
+    clamped_min = clamp(min_depth, 0.0, height)
+    clamped_max = clamp(max_depth, 0.0, height)
+    if clamped_min == clamped_max:
+        return width * clamped_min
+
+    # The depth is linear in x, so the mean of the clamped depth is a weighted sum over three ranges of depth. Above the
+    # box it is 0, inside the box it is the range's midpoint, and below the box it is the height.
+    range_inside = clamped_max - clamped_min
+    range_below = max(max_depth - height, 0.0)
+    weighted_depth = range_inside * (clamped_min + clamped_max) / 2 + range_below * height
+    return width * weighted_depth / (max_depth - min_depth)

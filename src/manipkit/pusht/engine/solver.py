@@ -1,105 +1,158 @@
-"""One substep of sequential impulses, in the order that makes it agree with Chipmunk."""
+"""One physics substep, solved by sequential impulses in the order that makes it agree with Chipmunk.
+
+The T is the only dynamic body: the pusher is kinematic and the walls are static, so impulses change the T alone. It has
+unit mass. Vectors are in the world frame, and velocities and impulses are in px/s.
+"""
 
 import numpy as np
 
 from manipkit.pusht import tee
-from manipkit.pusht.engine.bodies import PUSHER_SLOTS, Record
-from manipkit.pusht.engine.contacts import touch_pusher, touch_walls
-from manipkit.pusht.engine.ordering import queue_contacts, start_lineup, track_block, track_pusher
+from manipkit.pusht.engine.bodies import PUSHER_SLOTS
+from manipkit.pusht.engine.contacts import detect_pusher_contacts, detect_wall_contacts
+from manipkit.pusht.engine.ordering import order_contacts, reset_broad_phase, update_block_bounds, update_pusher_bounds
 from manipkit.pusht.plane import clamp, cross, dot, rotor, scaled
-from manipkit.runtime.jit import inline, subroutine
+from manipkit.runtime.jit import Record, inline, subroutine
 
-_ITERATIONS = 10
-_SETTLED = 1e-11  # An iteration that changes no impulse by more than this is the last.
-_INVERSE_MOMENT = 1 / tee.MOMENT
+_MAX_ITERATIONS = 10
+_CONVERGED_IMPULSE = 1e-11  # An iteration that changes the impulses by less than this in total is the last.
+_INVERSE_INERTIA = 1 / tee.INERTIA
+
+_WALL_VELOCITY = 0j
+_WALL_FRICTION = 0.0
 
 
 @inline
 def substep(bodies: Record, contacts: np.ndarray) -> bool:
-    """Move, find contacts, then solve for the next velocities. Returns whether anything touches."""
+    """Advance one world by `tee.DT`, and return whether the pusher or a wall touches the T.
+
+    The positions are integrated first, as x += (v + v_bias) dt. The contacts at the new positions then give the
+    velocities for the next substep. The pusher moves at `bodies.pusher_vel`, which the caller sets.
+
+    Args:
+        bodies: The world's `BODIES` record, which is updated in place.
+        contacts: (SLOTS,) the world's `CONTACT` records, which are updated in place.
+    """
     bodies.tick += 1
-    vel, spin = bodies.vel + bodies.bias_vel, bodies.spin + bodies.bias_spin
-    if vel != 0 or spin != 0:
-        bodies.cog += scaled(vel, tee.DT)
-        bodies.angle += spin * tee.DT
-        bodies.turn = rotor(bodies.angle)
-        bodies.origin = bodies.cog - bodies.cog_body * bodies.turn
-        track_block(bodies)
-    bodies.pusher += scaled(bodies.pusher_vel, tee.DT)
-    track_pusher(bodies)
-    return _collide(bodies, contacts)
+
+    linear_vel = bodies.linear_vel + bodies.bias_linear_vel
+    angular_vel = bodies.angular_vel + bodies.bias_angular_vel
+    if linear_vel != 0 or angular_vel != 0:
+        bodies.cog += scaled(linear_vel, tee.DT)
+        bodies.angle += angular_vel * tee.DT
+        bodies.rotation = rotor(bodies.angle)
+        bodies.origin = bodies.cog - bodies.cog_body * bodies.rotation
+        update_block_bounds(bodies)
+
+    bodies.pusher_pos += scaled(bodies.pusher_vel, tee.DT)
+    update_pusher_bounds(bodies)
+    return _update_velocities(bodies, contacts)
 
 
 @inline
-def settle(bodies: Record, contacts: np.ndarray) -> bool:
-    """gym-pusht's substep after a reset. It moves nothing, but an overlap starts to be undone."""
-    start_lineup(bodies)
+def first_substep(bodies: Record, contacts: np.ndarray) -> bool:
+    """Take the substep that gym-pusht takes after a reset, and return whether anything touches the T.
+
+    It moves nothing, but it sets the bias velocity that starts to undo any overlap. The arguments are `substep`'s.
+    """
+    reset_broad_phase(bodies)
     bodies.tick += 1
-    track_block(bodies)
-    track_pusher(bodies)
-    return _collide(bodies, contacts)
+    update_block_bounds(bodies)
+    update_pusher_bounds(bodies)
+    return _update_velocities(bodies, contacts)
 
 
 @inline
-def _collide(bodies: Record, contacts: np.ndarray) -> bool:
-    bodies.vel = scaled(bodies.vel, bodies.retention)
-    bodies.spin *= bodies.retention
-    bodies.bias_vel = 0j
-    bodies.bias_spin = 0.0
-    on_pusher, on_wall = touch_pusher(bodies, contacts), touch_walls(bodies, contacts)
-    if on_pusher or on_wall:
-        queue_contacts(bodies, contacts, on_wall)
-        _solve(bodies, contacts)
-    return on_pusher or on_wall
+def _update_velocities(bodies: Record, contacts: np.ndarray) -> bool:
+    """Damp the T's velocity, then detect and solve its contacts. Return whether there are any."""
+    bodies.linear_vel = scaled(bodies.linear_vel, bodies.velocity_retention)
+    bodies.angular_vel *= bodies.velocity_retention
+    bodies.bias_linear_vel = 0j
+    bodies.bias_angular_vel = 0.0
+
+    touches_pusher = detect_pusher_contacts(bodies, contacts)
+    touches_wall = detect_wall_contacts(bodies, contacts)
+    touched = touches_pusher or touches_wall
+    if touched:
+        order_contacts(bodies, contacts, touches_wall)
+        _solve_contacts(bodies, contacts)
+    return touched
 
 
 @subroutine
-def _solve(bodies: Record, contacts: np.ndarray) -> None:
-    for position in range(bodies.queued):
-        contact = contacts[bodies.queue[position]]
-        if contact.continued:
-            _apply(bodies, contact, contact.push, contact.drag)
-    for _ in range(_ITERATIONS):
+def _solve_contacts(bodies: Record, contacts: np.ndarray) -> None:
+    """Solve the contacts in `bodies.solve_order` by projected Gauss-Seidel, warm-started from the last substep."""
+    for position in range(bodies.contact_count):
+        contact = contacts[bodies.solve_order[position]]
+        if contact.warm_start:
+            _apply_impulse(bodies, contact, contact.normal_impulse, contact.tangent_impulse)
+
+    for _ in range(_MAX_ITERATIONS):
         change = 0.0
-        for position in range(bodies.queued):
-            slot = bodies.queue[position]
+        for position in range(bodies.contact_count):
+            slot = bodies.solve_order[position]
             if slot < PUSHER_SLOTS:
-                change += _relax(bodies, contacts[slot], bodies.pusher_vel, bodies.friction)
+                change += _solve_velocity(bodies, contacts[slot], bodies.pusher_vel, bodies.friction)
             else:
-                change += _relax(bodies, contacts[slot], 0j, 0.0)
-            change += _relax_overlap(bodies, contacts[slot])
-        if change < _SETTLED:
+                change += _solve_velocity(bodies, contacts[slot], _WALL_VELOCITY, _WALL_FRICTION)
+            change += _solve_overlap(bodies, contacts[slot])
+        if change < _CONVERGED_IMPULSE:
             break
 
 
 @inline
-def _relax(bodies: Record, contact: Record, other_vel: complex, friction: float) -> float:
-    """Stop the approach, and the sliding as far as friction allows. Returns the impulse added."""
-    relative = bodies.vel - other_vel
-    parting = dot(contact.normal, relative) + bodies.spin * contact.normal_lever
-    push = max(contact.push - parting * contact.normal_mass, 0.0)
-    drag = 0.0
+def _solve_velocity(bodies: Record, contact: Record, other_vel: complex, friction: float) -> float:
+    """Stop the approach at one contact, and stop the sliding as far as friction allows.
+
+    With v_n and v_t the contact point's speeds relative to the other shape, and m_n and m_t the effective masses, the
+    accumulated impulses become
+
+        j_n = max(j_n - m_n v_n, 0)
+        j_t = clamp(j_t - m_t v_t, -friction j_n, friction j_n)
+
+    Returns:
+        How much the two impulses changed, as a sum of magnitudes.
+    """
+    relative_vel = bodies.linear_vel - other_vel
+    normal_speed = dot(contact.normal, relative_vel) + bodies.angular_vel * contact.normal_lever
+    normal_impulse = max(contact.normal_impulse - normal_speed * contact.normal_mass, 0.0)
+
+    tangent_impulse = 0.0
     if friction > 0:
-        sliding = cross(contact.normal, relative) + bodies.spin * contact.tangent_lever
-        drag = clamp(contact.drag - sliding * contact.tangent_mass, -friction * push, friction * push)
-    more_push, more_drag = push - contact.push, drag - contact.drag
-    contact.push, contact.drag = push, drag
-    _apply(bodies, contact, more_push, more_drag)
-    return abs(more_push) + abs(more_drag)
+        tangent_speed = cross(contact.normal, relative_vel) + bodies.angular_vel * contact.tangent_lever
+        sticking_impulse = contact.tangent_impulse - tangent_speed * contact.tangent_mass
+        tangent_impulse = clamp(sticking_impulse, -friction * normal_impulse, friction * normal_impulse)
+
+    normal_change = normal_impulse - contact.normal_impulse
+    tangent_change = tangent_impulse - contact.tangent_impulse
+    contact.normal_impulse = normal_impulse
+    contact.tangent_impulse = tangent_impulse
+    _apply_impulse(bodies, contact, normal_change, tangent_change)
+    return abs(normal_change) + abs(tangent_change)
 
 
 @inline
-def _relax_overlap(bodies: Record, contact: Record) -> float:
-    parting = dot(contact.normal, bodies.bias_vel) + bodies.bias_spin * contact.normal_lever
-    push = max(contact.bias_push + (contact.bias_speed - parting) * contact.normal_mass, 0.0)
-    more = push - contact.bias_push
-    contact.bias_push = push
-    bodies.bias_vel += scaled(contact.normal, more)
-    bodies.bias_spin += more * contact.normal_lever * _INVERSE_MOMENT
-    return abs(more)
+def _solve_overlap(bodies: Record, contact: Record) -> float:
+    """Make the bias velocity separate one contact at `contact.bias_speed` or faster.
+
+    With v_b the contact point's bias speed along the normal, the accumulated bias impulse becomes
+
+        j_b = max(j_b + m_n (bias_speed - v_b), 0)
+
+    Returns:
+        The magnitude of the impulse's change.
+    """
+    speed = dot(contact.normal, bodies.bias_linear_vel) + bodies.bias_angular_vel * contact.normal_lever
+    impulse = max(contact.bias_impulse + (contact.bias_speed - speed) * contact.normal_mass, 0.0)
+    change = impulse - contact.bias_impulse
+    contact.bias_impulse = impulse
+    bodies.bias_linear_vel += scaled(contact.normal, change)
+    bodies.bias_angular_vel += change * contact.normal_lever * _INVERSE_INERTIA
+    return abs(change)
 
 
 @inline
-def _apply(bodies: Record, contact: Record, push: float, drag: float) -> None:
-    bodies.vel += contact.normal * complex(push, drag)
-    bodies.spin += (push * contact.normal_lever + drag * contact.tangent_lever) * _INVERSE_MOMENT
+def _apply_impulse(bodies: Record, contact: Record, normal_impulse: float, tangent_impulse: float) -> None:
+    """Apply an impulse to the T at a contact point, given along the contact's normal and tangent."""
+    angular_impulse = normal_impulse * contact.normal_lever + tangent_impulse * contact.tangent_lever
+    bodies.linear_vel += contact.normal * complex(normal_impulse, tangent_impulse)
+    bodies.angular_vel += angular_impulse * _INVERSE_INERTIA

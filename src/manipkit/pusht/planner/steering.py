@@ -1,68 +1,123 @@
-"""Inverts the pusher's PD law, so that it follows a path without cutting corners.
+"""Inverts the pusher's PD law, so that the pusher follows a path without cutting corners.
 
-Asking for an exact position on every step makes the velocity ring. So we steer the *anchor*, a
-point a little ahead of the pusher along its velocity, chosen such that the pusher always ends a
-step on the line between its last two anchors. Repeat an anchor, and it comes to rest exactly there.
+Asking for an exact position on every step makes the velocity ring. So the controller steers the *look-ahead point*,
+x + tau v, which lies a little ahead of the pusher along its velocity. The time tau is chosen so that the pusher always
+ends a step on the line between its last two look-ahead points. If the same point is asked for twice, the pusher comes
+to rest exactly there.
+
+Points are in px in the world frame, and velocities are in px/s.
 """
 
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from manipkit.pusht import tee
 from manipkit.pusht.plane import clamp
 
-_LONGEST_LEAD_PX = 99.0  # A relative action reaches 100.
-_ACCELERATION = 7.0  # px a step, each step
+_MAX_TARGET_OFFSET_PX = 99.0  # A relative action reaches 100 px.
+_ACCELERATION = 7.0  # px per control step, per control step
 
 
-def _step_response() -> tuple[float, float, float]:
-    """The anchor's lead in seconds, and how far a step moves it per px of lead and per px/s."""
-    kick, drag = tee.STIFFNESS * tee.DT, 1 - tee.DAMPING * tee.DT
-    substep = np.array([[1 - kick * tee.DT, drag * tee.DT], [-kick, drag]])
-    (x_x, x_v), (v_x, v_v) = np.linalg.matrix_power(substep, tee.SUBSTEPS).tolist()
-    x_lead, v_lead = 1 - x_x, -v_x
-    ahead = (x_lead * v_v - x_v * v_lead) / (v_x * x_lead - x_x * v_lead)
-    return ahead, x_lead + ahead * v_lead, x_v + ahead * v_v
+class _StepResponse(NamedTuple):
+    """Where one control step takes the look-ahead point: to x + offset_gain (target - x) + velocity_gain v."""
+
+    lookahead_s: float
+    offset_gain: float
+    velocity_gain: float
 
 
-_AHEAD_S, _PER_LEAD, _PER_VELOCITY = _step_response()
+def _step_response() -> _StepResponse:
+    """Derive the look-ahead time tau and the gains from the PD law.
+
+    A substep is linear in (x - target, v), so a control step is a power of its matrix. With the offset u = target - x,
+
+        x' = x + x_per_u u + x_per_v v
+        v' =     v_per_u u + v_per_v v
+
+    Tau is the one time for which x' is a weighted mean of x + tau v and x' + tau v', with weights that depend on
+    neither u nor v.
+    """
+    spring = tee.STIFFNESS * tee.DT
+    decay = 1 - tee.DAMPING * tee.DT
+    substep = np.array([[1 - spring * tee.DT, decay * tee.DT], [-spring, decay]])
+    (x_per_x, x_per_v), (v_per_x, v_per_v) = np.linalg.matrix_power(substep, tee.SUBSTEPS).tolist()
+    x_per_u = 1 - x_per_x
+    v_per_u = -v_per_x
+
+    tau = (x_per_u * v_per_v - x_per_v * v_per_u) / (v_per_x * x_per_u - x_per_x * v_per_u)
+    return _StepResponse(lookahead_s=tau, offset_gain=x_per_u + tau * v_per_u, velocity_gain=x_per_v + tau * v_per_v)
 
 
-def anchor(pusher: complex, velocity: complex) -> complex:
-    return pusher + _AHEAD_S * velocity
+_LOOKAHEAD_S, _OFFSET_GAIN, _VELOCITY_GAIN = _step_response()
+
+
+def lookahead_point(pusher: complex, velocity: complex) -> complex:
+    """Return the look-ahead point of a pusher with this position and velocity."""
+    return pusher + _LOOKAHEAD_S * velocity
 
 
 def target_for(waypoint: complex, pusher: complex, velocity: complex) -> complex:
-    """The action that brings the anchor to `waypoint` in one step, as far as the limits allow."""
-    return within_limits(pusher + (waypoint - pusher - _PER_VELOCITY * velocity) / _PER_LEAD, pusher)
+    """Compute the PD target that takes the look-ahead point to `waypoint` in one step, as far as the limits allow."""
+    offset = (waypoint - pusher - _VELOCITY_GAIN * velocity) / _OFFSET_GAIN
+    return within_limits(pusher + offset, pusher)
 
 
 def within_limits(target: complex, pusher: complex) -> complex:
-    if abs(target - pusher) > _LONGEST_LEAD_PX:
-        target = pusher + (target - pusher) * _LONGEST_LEAD_PX / abs(target - pusher)
-    return inside_arena(target)
+    """Limit a PD target to what a relative action can reach from the pusher, and then to the arena."""
+    offset = target - pusher
+    distance = abs(offset)
+    if distance > _MAX_TARGET_OFFSET_PX:
+        target = pusher + offset * _MAX_TARGET_OFFSET_PX / distance
+    return clip_to_arena(target)
 
 
-def inside_arena(point: complex) -> complex:
+def clip_to_arena(point: complex) -> complex:
+    """Return the point of the arena that is nearest to `point`."""
     return complex(clamp(point.real, 0.0, tee.ARENA), clamp(point.imag, 0.0, tee.ARENA))
 
 
-def glide(path: Sequence[complex], speed: float, top_speed: float) -> Iterator[complex]:
-    """A waypoint a step along a path, speeding up from `speed` and slowing down for its end."""
-    marks = [0.0, *itertools.accumulate(abs(b - a) for a, b in itertools.pairwise(path))]
-    speeds: list[float] = []
-    while sum(speeds) < marks[-1] - 1e-6:
-        steps = len(speeds) + 1
-        speeds = [
-            min(top_speed, speed + _ACCELERATION * (step + 1), _ACCELERATION * (steps - step)) for step in range(steps)
-        ]
-    leg = 1
+def waypoints_along(path: Sequence[complex], start_speed: float, top_speed: float) -> Iterator[complex]:
+    """Time a path with a trapezoidal speed profile.
+
+    Args:
+        path: The corners of a polyline, starting from where the look-ahead point is.
+        start_speed: The speed from which to accelerate, in px per control step.
+        top_speed: The speed limit, in px per control step.
+
+    Yields:
+        A waypoint for each control step. The last is the path's end. A path of no length has none.
+    """
+    leg_lengths = [abs(end - start) for start, end in itertools.pairwise(path)]
+    corner_distances = [0.0, *itertools.accumulate(leg_lengths)]
+    path_length = corner_distances[-1]
+
+    # The profile has a whole number of steps, so it overshoots, and is scaled down to end exactly at the path's end.
+    speeds = _trapezoidal_speeds(path_length, start_speed, top_speed)
+    profile_length = math.fsum(speeds)
+
+    corner = 1  # The corner at the end of the current leg.
     for covered in itertools.accumulate(speeds):
-        distance = min(covered / math.fsum(speeds), 1.0) * marks[-1]
-        while marks[leg] < distance or marks[leg] == marks[leg - 1]:
-            leg += 1
-        share = (distance - marks[leg - 1]) / (marks[leg] - marks[leg - 1])
-        yield path[leg - 1] + (path[leg] - path[leg - 1]) * share
+        distance = min(covered / profile_length, 1.0) * path_length
+        # Skip the legs that have been passed, and any that have no length.
+        while corner_distances[corner] < distance or corner_distances[corner] == corner_distances[corner - 1]:
+            corner += 1
+        leg_start = corner_distances[corner - 1]
+        fraction = (distance - leg_start) / (corner_distances[corner] - leg_start)
+        yield path[corner - 1] + (path[corner] - path[corner - 1]) * fraction
+
+
+def _trapezoidal_speeds(distance: float, start_speed: float, top_speed: float) -> list[float]:
+    """Return the speed at each step of the shortest profile that covers `distance` and slows down for its end."""
+    speeds: list[float] = []
+    while sum(speeds) < distance - 1e-6:
+        step_count = len(speeds) + 1
+        speeds = []
+        for step in range(step_count):
+            accelerating = start_speed + _ACCELERATION * (step + 1)
+            braking = _ACCELERATION * (step_count - step)
+            speeds.append(min(top_speed, accelerating, braking))
+    return speeds

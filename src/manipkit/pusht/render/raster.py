@@ -1,4 +1,8 @@
-"""Fills shapes on a canvas of palette indices, covering the pixels that pygame would."""
+"""Fills shapes on a canvas of palette indices, covering the same pixels that pygame would.
+
+Coordinates are whole pixels of the canvas, with y down. Shapes are clipped to the canvas, and a `color` is an index
+into the palette.
+"""
 
 from typing import NamedTuple
 
@@ -7,115 +11,157 @@ import numpy as np
 from manipkit.pusht.tee import ARENA
 from manipkit.runtime.jit import inline, subroutine
 
-Pixel = tuple[int, int]
+SEGMENT_RADIUS = 2
+"""Half the thickness of the segments that `draw_segment` draws, in px."""
+
+
+class Pixel(NamedTuple):
+    """The column and row of a pixel, which may lie outside the canvas."""
+
+    x: int
+    y: int
+
+
 Quad = tuple[Pixel, Pixel, Pixel, Pixel]
+"""The corners of a convex quadrilateral, in order around it."""
 
 
 class Canvas(NamedTuple):
+    """A full-size drawing of the arena."""
+
     pixels: np.ndarray
-    sampled: np.ndarray  # A flag a row. Rows that the picture will not sample are not drawn.
+    """(512, 512) uint8 palette indices, by row and then column."""
+    is_row_sampled: np.ndarray
+    """(512,) whether the resized image reads each row. The other rows are not drawn."""
 
 
 @inline
 def nearest_pixel(point: complex) -> Pixel:
-    return round(point.real), round(point.imag)
+    """Round a point of the world frame to a pixel of the canvas."""
+    return Pixel(round(point.real), round(point.imag))
+
+
+@subroutine
+def fill_quad(canvas: Canvas, quad: Quad, color: int) -> None:
+    """Fill a convex quadrilateral and its outline, row by row, between the edges that cross each row."""
+    a, b, c, d = quad
+    top = min(a.y, b.y, c.y, d.y)
+    bottom = max(a.y, b.y, c.y, d.y)
+    for y in _rows(top, bottom):
+        if canvas.is_row_sampled[y]:
+            left, right = ARENA, -1  # An empty span.
+            left, right = _widen_to_edge(left, right, a, b, y)
+            left, right = _widen_to_edge(left, right, b, c, y)
+            left, right = _widen_to_edge(left, right, c, d, y)
+            left, right = _widen_to_edge(left, right, d, a, y)
+            _fill_span(canvas, y, left, right, color)
 
 
 @inline
-def _fill_span(canvas: Canvas, y: int, left: int, right: int, colour: int) -> None:
-    row = canvas.pixels[y, max(left, 0) : max(right + 1, 0)]
-    for x in range(len(row)):
-        row[x] = colour
+def _widen_to_edge(left: int, right: int, start: Pixel, end: Pixel, y: int) -> tuple[int, int]:
+    """Widen a span of row `y` to take in the column where an edge crosses that row, if it does."""
+    if start.y == end.y or (y - start.y) * (y - end.y) > 0:
+        return left, right
+    x = start.x + _floor_divide((y - start.y) * (end.x - start.x), end.y - start.y)
+    return min(left, x), max(right, x)
+
+
+@subroutine
+def fill_disc(canvas: Canvas, center: Pixel, radius: int, color: int) -> None:
+    """Fill a disc about the top left corner of the pixel `center`, as the midpoint circle algorithm would.
+
+    The algorithm's result is computed in closed form, so that rows can be skipped. The k-th row from the centre,
+    counting from 1, has a half-width of round(sqrt(r^2 - k^2)). Nearer the top and the bottom, where that is less than
+    k, it has floor(sqrt(r^2 - (k - 1/2)^2)).
+    """
+    for y in _rows(center.y - radius, center.y + radius - 1):
+        if canvas.is_row_sampled[y]:
+            row = y - center.y + 1 if y >= center.y else center.y - y
+            half_width = int(np.sqrt(radius * radius - row * row) + 0.5)
+            if half_width < row:
+                half_width = int(np.sqrt(radius * radius - (row - 0.5) ** 2))
+            _fill_span(canvas, y, center.x - half_width, center.x + half_width - 1, color)
+
+
+@subroutine
+def draw_segment(canvas: Canvas, start: Pixel, end: Pixel, color: int) -> None:
+    """Draw a thick segment as gym-pusht does: a 4 px line, a quadrilateral over it, and a round cap on each end."""
+    run = abs(end.x - start.x)
+    rise = abs(end.y - start.y)
+    if run <= rise:
+        _draw_steep_line(canvas, start, end, color)
+    else:
+        _draw_shallow_line(canvas, start, end, color)
+
+    # The offset ignores the signs of the run and the rise, so it is not always at right angles to the segment.
+    scale = SEGMENT_RADIUS / np.sqrt(run * run + rise * rise)
+    offset_x = round(rise * scale)
+    offset_y = round(run * scale)
+    quad = (
+        Pixel(start.x - offset_x, start.y - offset_y),
+        Pixel(start.x + offset_x, start.y + offset_y),
+        Pixel(end.x + offset_x, end.y + offset_y),
+        Pixel(end.x - offset_x, end.y - offset_y),
+    )
+    fill_quad(canvas, quad, color)
+
+    fill_disc(canvas, start, SEGMENT_RADIUS, color)
+    fill_disc(canvas, end, SEGMENT_RADIUS, color)
+
+
+@inline
+def _draw_steep_line(canvas: Canvas, start: Pixel, end: Pixel, color: int) -> None:
+    """Draw Bresenham's line, widened by one pixel to the left and two to the right.
+
+    After k rows, the thin line has moved k run / rise columns, rounded to the nearest with halves rounded down.
+    """
+    run = abs(end.x - start.x)
+    rise = abs(end.y - start.y)
+    for y in _rows(min(start.y, end.y), max(start.y, end.y)):
+        if canvas.is_row_sampled[y]:
+            columns_moved = _floor_divide(2 * abs(y - start.y) * run + rise - 1, 2 * rise)
+            x = start.x + columns_moved if end.x > start.x else start.x - columns_moved
+            _fill_span(canvas, y, x - 1, x + 2, color)
+
+
+@inline
+def _draw_shallow_line(canvas: Canvas, start: Pixel, end: Pixel, color: int) -> None:
+    """Draw Bresenham's line, widened by one pixel upwards and two downwards.
+
+    The thin line has moved k rows from (k - 1/2) run / rise columns after its start until (k + 1/2) run / rise. Each
+    row of the thick line shows four consecutive rows of the thin one.
+    """
+    run = abs(end.x - start.x)
+    rise = abs(end.y - start.y)
+    for y in _rows(min(start.y, end.y) - 1, max(start.y, end.y) + 2):
+        if canvas.is_row_sampled[y]:
+            # Both the rows and the columns are counted from the line's start.
+            first_row = y - 2 - start.y if end.y > start.y else start.y - y - 1
+            last_row = first_row + 3
+            first_column = 0 if first_row <= 0 else _floor_divide((2 * first_row - 1) * run, 2 * rise) + 1
+            last_column = run if last_row >= rise else _floor_divide((2 * last_row + 1) * run, 2 * rise)
+            if end.x > start.x:
+                left, right = start.x + first_column, start.x + last_column
+            else:
+                left, right = start.x - last_column, start.x - first_column
+            _fill_span(canvas, y, left, right, color)
+
+
+@inline
+def _fill_span(canvas: Canvas, y: int, left: int, right: int, color: int) -> None:
+    """Fill row `y` from column `left` to column `right`, both included."""
+    span = canvas.pixels[y, max(left, 0) : max(right + 1, 0)]
+    for x in range(len(span)):
+        span[x] = color
 
 
 @inline
 def _rows(top: int, bottom: int) -> range:
+    """Return the canvas's rows from `top` to `bottom`, both included."""
     return range(max(top, 0), min(bottom + 1, ARENA))
 
 
 @inline
-def _floor_ratio(numerator: int, denominator: int) -> int:
-    """`//`, through the faster floating-point divider. Exact at the sizes used here."""
+def _floor_divide(numerator: int, denominator: int) -> int:
+    """Compute `numerator // denominator` with the faster floating-point divider, which is exact at these sizes."""
     return int(np.floor(numerator / denominator))
-
-
-@subroutine
-def fill_quad(canvas: Canvas, quad: Quad, colour: int) -> None:
-    """A convex quadrilateral, with its outline."""
-    top = min(quad[0][1], quad[1][1], quad[2][1], quad[3][1])
-    bottom = max(quad[0][1], quad[1][1], quad[2][1], quad[3][1])
-    for y in _rows(top, bottom):
-        if canvas.sampled[y]:
-            span = ARENA, -1
-            span = _widen(span, quad[0], quad[1], y)
-            span = _widen(span, quad[1], quad[2], y)
-            span = _widen(span, quad[2], quad[3], y)
-            span = _widen(span, quad[3], quad[0], y)
-            _fill_span(canvas, y, span[0], span[1], colour)
-
-
-@inline
-def _widen(span: tuple[int, int], start: Pixel, end: Pixel, y: int) -> tuple[int, int]:
-    """Stretch a row's span to where an edge crosses it."""
-    (x0, y0), (x1, y1) = start, end
-    if y0 == y1 or (y - y0) * (y - y1) > 0:
-        return span
-    x = x0 + _floor_ratio((y - y0) * (x1 - x0), y1 - y0)
-    return min(span[0], x), max(span[1], x)
-
-
-@subroutine
-def fill_disc(canvas: Canvas, centre: Pixel, radius: int, colour: int) -> None:
-    """A midpoint circle around the top left corner of the centre pixel."""
-    x, middle = centre
-    for y in _rows(middle - radius, middle + radius - 1):
-        if canvas.sampled[y]:
-            row = y - middle + 1 if y >= middle else middle - y
-            half = int(np.sqrt(radius * radius - row * row) + 0.5)
-            if half < row:
-                half = int(np.sqrt(radius * radius - (row - 0.5) ** 2))
-            _fill_span(canvas, y, x - half, x + half - 1, colour)
-
-
-@subroutine
-def stroke(canvas: Canvas, start: Pixel, end: Pixel, colour: int) -> None:
-    """A segment of radius 2, which gym-pusht makes of a 4 px line, a quadrilateral and two caps."""
-    (x0, y0), (x1, y1) = start, end
-    run, rise = abs(x1 - x0), abs(y1 - y0)
-    if run <= rise:
-        _steep_line(canvas, start, end, colour)
-    else:
-        _shallow_line(canvas, start, end, colour)
-    scale = 2 / np.sqrt(run * run + rise * rise)
-    dx, dy = round(rise * scale), round(run * scale)
-    sides = (x0 - dx, y0 - dy), (x0 + dx, y0 + dy), (x1 + dx, y1 + dy), (x1 - dx, y1 - dy)
-    fill_quad(canvas, sides, colour)
-    fill_disc(canvas, start, 2, colour)
-    fill_disc(canvas, end, 2, colour)
-
-
-@inline
-def _steep_line(canvas: Canvas, start: Pixel, end: Pixel, colour: int) -> None:
-    """Bresenham's line, widened by one pixel to the left and two to the right."""
-    (x0, y0), (x1, y1) = start, end
-    run, rise = abs(x1 - x0), abs(y1 - y0)
-    for y in _rows(min(y0, y1), max(y0, y1)):
-        if canvas.sampled[y]:
-            across = _floor_ratio(2 * abs(y - y0) * run + rise - 1, 2 * rise)
-            x = x0 + across if x1 > x0 else x0 - across
-            _fill_span(canvas, y, x - 1, x + 2, colour)
-
-
-@inline
-def _shallow_line(canvas: Canvas, start: Pixel, end: Pixel, colour: int) -> None:
-    """Bresenham's line, widened by one pixel upwards and two downwards."""
-    (x0, y0), (x1, y1) = start, end
-    run, rise = abs(x1 - x0), abs(y1 - y0)
-    for y in _rows(min(y0, y1) - 1, max(y0, y1) + 2):
-        if canvas.sampled[y]:
-            # This row shows the part of the thin line that has climbed `level` to `level + 3` rows.
-            level = y - 2 - y0 if y1 > y0 else y0 - y - 1
-            first = 0 if level <= 0 else _floor_ratio((2 * level - 1) * run, 2 * rise) + 1
-            last = run if level + 3 >= rise else _floor_ratio((2 * level + 7) * run, 2 * rise)
-            left, right = (x0 + first, x0 + last) if x1 > x0 else (x0 - last, x0 - first)
-            _fill_span(canvas, y, left, right, colour)

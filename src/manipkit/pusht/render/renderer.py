@@ -1,4 +1,8 @@
-"""Batches of Push-T pictures. Each is a cached backdrop with the moving parts drawn again."""
+"""Renders batches of Push-T images.
+
+Most of an image never changes. So each image starts as a copy of a cached background, and only the *dirty* regions,
+those around the moving parts, are drawn and resampled again.
+"""
 
 import functools
 from typing import NamedTuple
@@ -7,133 +11,209 @@ import numpy as np
 
 from manipkit.pusht.render import scene
 from manipkit.pusht.render.raster import Canvas
-from manipkit.pusht.render.resample import affected, area_taps, bilinear_taps, resample
-from manipkit.pusht.render.scene import Region
+from manipkit.pusht.render.resample import area_taps, bilinear_taps, image_region, resample
+from manipkit.pusht.render.scene import EMPTY_REGION, Region
 from manipkit.pusht.tee import ARENA, WALL_FAR, WALL_NEAR, WALL_RADIUS
 from manipkit.runtime.jit import inline, kernel, subroutine
 from manipkit.runtime.threads import map_rows
 from manipkit.schema.sizes import Size
 
-_PICTURES_PER_THREAD = 32
+_IMAGES_PER_THREAD = 32
+_WHOLE_CANVAS = Region(0, 0, ARENA, ARENA)
+_MARKER_COLOR = (255, 0, 0)
 
 
-class _Backdrop(NamedTuple):
-    canvas: np.ndarray
-    picture: np.ndarray
-    columns: np.ndarray
-    rows: np.ndarray
-    sampled: np.ndarray
+class _Background(NamedTuple):
+    """The scene without its moving parts, and the filter that resizes it to one image size."""
+
+    pixels: np.ndarray
+    """(512, 512) the canvas's palette indices."""
+    image: np.ndarray
+    """(height, width, 3) the resized canvas, in RGB."""
+    column_taps: np.ndarray
+    """(width, taps) the horizontal taps."""
+    row_taps: np.ndarray
+    """(height, taps) the vertical taps."""
+    is_row_sampled: np.ndarray
+    """(512,) whether any vertical tap reads each row of the canvas."""
 
 
 def render(state: np.ndarray, size: Size, *, area: bool = False) -> np.ndarray:
-    """RGB pictures (worlds, height, width, 3) of `pusher_pos`, `block_pose` and `goal_pose`.
+    """Render an image of each world: its 512 x 512 drawing, resized to `size`.
 
-    They are the 512 px picture resized bilinearly or, with `area`, by area average.
+    Args:
+        state: (worlds,) `STATE` records. Only `pusher_pos`, `block_pose` and `goal_pose` are read.
+        size: The images' width and height.
+        area: Resize by area average, instead of by bilinear interpolation. This is for sides of at most 256 px.
+
+    Returns:
+        (worlds, height, width, 3) uint8 RGB images.
     """
-    goals = state["goal_pose"]
-    shared_goal = len(state) == 1 or bool((goals == goals[0]).all())
-    backdrop = _backdrop(size, area, tuple(goals[0].tolist()) if shared_goal else None)
+    # A goal that all the worlds share belongs to the background.
+    goal_poses = state["goal_pose"]
+    goal_is_shared = len(state) == 1 or bool((goal_poses == goal_poses[0]).all())
+    shared_goal = tuple(goal_poses[0].tolist()) if goal_is_shared else None
+    background = _background(size, area, shared_goal)
 
-    def draw(pictures: np.ndarray, state: np.ndarray) -> None:
-        _draw(pictures, state, not shared_goal, np.empty((ARENA, ARENA), np.uint8), *backdrop)
+    def render_rows(images: np.ndarray, states: np.ndarray) -> None:
+        scratch = np.empty((ARENA, ARENA), np.uint8)  # Each thread needs a canvas of its own.
+        _render(images, states, not goal_is_shared, scratch, *background)
 
-    pictures = np.empty((len(state), size.height, size.width, 3), np.uint8)
-    map_rows(draw, pictures, np.ascontiguousarray(state), grain=_PICTURES_PER_THREAD)
-    return pictures
-
-
-def changes(states: np.ndarray) -> np.ndarray:
-    """For each state of a sequence, whether its picture can differ from the one before."""
-    drawn = np.hstack([np.rint(states["pusher_pos"]), states["block_pose"], states["goal_pose"]])
-    return np.r_[True, (drawn[1:] != drawn[:-1]).any(axis=1)]
+    images = np.empty((len(state), size.height, size.width, 3), np.uint8)
+    map_rows(render_rows, images, np.ascontiguousarray(state), grain=_IMAGES_PER_THREAD)
+    return images
 
 
-def mark_target(picture: np.ndarray, target: np.ndarray) -> None:
-    """Draw gym-pusht's red cross at a target given in arena pixels."""
-    height, width = picture.shape[:2]
-    x, y = int(target[0] / ARENA * width), int(target[1] / ARENA * height)
-    arm, thickness = min(width, height) // 12 // 2, min(width, height) // 96
+def image_may_change(states: np.ndarray) -> np.ndarray:
+    """Find the states of a sequence whose image can differ from the one before.
+
+    Args:
+        states: (steps,) consecutive `STATE` records of one world.
+
+    Returns:
+        A (steps,) mask, which is true for the first state.
+    """
+    pusher_pixel = np.rint(states["pusher_pos"])
+    drawn = np.hstack([pusher_pixel, states["block_pose"], states["goal_pose"]])
+    changed = (drawn[1:] != drawn[:-1]).any(axis=1)
+    return np.r_[True, changed]
+
+
+def mark_target(image: np.ndarray, target: np.ndarray) -> None:
+    """Draw gym-pusht's red cross at the pusher's target.
+
+    Args:
+        image: (height, width, 3) an RGB image of the whole arena, which is drawn on in place.
+        target: (2,) the target, in px in the world frame.
+    """
+    height, width = image.shape[:2]
+    x = int(target[0] / ARENA * width)
+    y = int(target[1] / ARENA * height)
+
+    # gym-pusht's cross is 8 px wide and 1 px thick in a 96 px image, and grows with the image.
+    side = min(width, height)
+    arm_length = side // 12 // 2
+    thickness = side // 96
     radius = (thickness + 1) // 2 if thickness > 1 else 0
-    top, left = max(y - arm - radius, 0), max(x - arm - radius, 0)
-    window = picture[top : max(y + arm + radius + 1, 0), left : max(x + arm + radius + 1, 0)]
+
+    reach = arm_length + radius
+    top = max(y - reach, 0)
+    left = max(x - reach, 0)
+    window = image[top : max(y + reach + 1, 0), left : max(x + reach + 1, 0)]
+
+    # A pixel is painted if it lies within the radius of the nearer arm's centre line.
     dy = np.abs(np.arange(window.shape[0]) + top - y)[:, None]
     dx = np.abs(np.arange(window.shape[1]) + left - x)
-    across, beyond = np.minimum(dx, dy), (np.maximum(dx, dy) - arm).clip(0)
-    window[across**2 + beyond**2 <= radius**2] = (255, 0, 0)
+    beside_arm = np.minimum(dx, dy)
+    past_tip = (np.maximum(dx, dy) - arm_length).clip(0)
+    window[beside_arm**2 + past_tip**2 <= radius**2] = _MARKER_COLOR
 
 
 @functools.lru_cache(maxsize=16)
-def _backdrop(size: Size, area: bool, goal_pose: tuple[float, ...] | None) -> _Backdrop:
-    canvas = np.full((ARENA, ARENA), scene.FLOOR, np.uint8)
-    scene.draw_backdrop(canvas, np.ones(ARENA, bool), np.array(goal_pose or (), float).reshape(-1, 3))
+def _background(size: Size, area: bool, goal_pose: tuple[float, ...] | None) -> _Background:
+    """Draw and resize the floor, the walls and, if its pose is given, the goal."""
+    pixels = np.full((ARENA, ARENA), scene.FLOOR, np.uint8)
+    goal_poses = np.empty((0, 3)) if goal_pose is None else np.array([goal_pose], float)
+    scene.draw_background(pixels, np.ones(ARENA, bool), goal_poses)
+
     make_taps = area_taps if area else bilinear_taps
-    columns, rows = make_taps(size.width), make_taps(size.height)
-    picture = np.empty((size.height, size.width, 3), np.uint8)
-    _resample_all(canvas, picture, columns, rows)
-    sampled = np.zeros(ARENA, bool)
-    sampled[rows["line"]] = True
-    return _Backdrop(canvas, picture, columns, rows, sampled)
+    column_taps = make_taps(size.width)
+    row_taps = make_taps(size.height)
+    image = np.empty((size.height, size.width, 3), np.uint8)
+    _resample_whole(pixels, image, column_taps, row_taps)
+
+    is_row_sampled = np.zeros(ARENA, bool)
+    is_row_sampled[row_taps["line"]] = True
+    return _Background(pixels, image, column_taps, row_taps, is_row_sampled)
 
 
 @kernel
-def _resample_all(canvas: np.ndarray, picture: np.ndarray, columns: np.ndarray, rows: np.ndarray) -> None:
-    resample(canvas, picture, affected((0, 0, ARENA, ARENA), columns, rows), columns, rows)
+def _resample_whole(pixels: np.ndarray, image: np.ndarray, column_taps: np.ndarray, row_taps: np.ndarray) -> None:
+    """Compute a whole image from the canvas. The arguments are `resample`'s."""
+    resample(pixels, image, image_region(_WHOLE_CANVAS, column_taps, row_taps), column_taps, row_taps)
 
 
 @kernel
-def _draw(
-    pictures: np.ndarray,
+def _render(
+    images: np.ndarray,
     states: np.ndarray,
-    with_goal: bool,
+    draws_goal: bool,
     scratch: np.ndarray,
-    empty_canvas: np.ndarray,
-    empty_picture: np.ndarray,
-    columns: np.ndarray,
-    rows: np.ndarray,
-    sampled: np.ndarray,
+    background_pixels: np.ndarray,
+    background_image: np.ndarray,
+    column_taps: np.ndarray,
+    row_taps: np.ndarray,
+    is_row_sampled: np.ndarray,
 ) -> None:
-    backdrop, canvas = (
-        _Backdrop(empty_canvas, empty_picture, columns, rows, sampled),
-        Canvas(scratch, sampled),
-    )
+    """Render each state by drawing its moving parts over the background.
+
+    The last five arguments are the fields of a `_Background`, since numba is slow to take a NamedTuple from Python.
+
+    Args:
+        images: (worlds, height, width, 3) receives the uint8 RGB images.
+        states: (worlds,) `STATE` records.
+        draws_goal: Whether each world's goal must be drawn, because the background has none.
+        scratch: (512, 512) a canvas to work on. Only what the dirty regions sample is ever valid.
+        background_pixels: See `_Background.pixels`.
+        background_image: See `_Background.image`.
+        column_taps: See `_Background.column_taps`.
+        row_taps: See `_Background.row_taps`.
+        is_row_sampled: See `_Background.is_row_sampled`.
+    """
+    background = _Background(background_pixels, background_image, column_taps, row_taps, is_row_sampled)
+    canvas = Canvas(scratch, is_row_sampled)
     for world in range(len(states)):
-        state, picture = states[world], pictures[world]
-        parts = (
-            affected(scene.tee_region(state.block_pose), columns, rows),
-            affected(scene.pusher_region(state.pusher_pos), columns, rows),
-            affected(scene.tee_region(state.goal_pose), columns, rows) if with_goal else (0, 0, 0, 0),
-        )
-        for part in parts:
-            _restore(scratch, backdrop, part, False)
-        if with_goal:
+        state = states[world]
+        image = images[world]
+
+        block_region = image_region(scene.tee_region(state.block_pose), column_taps, row_taps)
+        pusher_region = image_region(scene.pusher_region(state.pusher_pos), column_taps, row_taps)
+        goal_region = EMPTY_REGION
+        if draws_goal:
+            goal_region = image_region(scene.tee_region(state.goal_pose), column_taps, row_taps)
+        dirty_regions = (block_region, pusher_region, goal_region)
+
+        for region in dirty_regions:
+            _restore_background(scratch, background, region, walls_only=False)
+        if draws_goal:
             scene.draw_goal(canvas, state.goal_pose)
         scene.draw_block(canvas, state.block_pose)
         scene.draw_pusher(canvas, state.pusher_pos)
-        _copy(empty_picture, picture)
-        for part in parts:
-            _restore(scratch, backdrop, part, True)
-            resample(scratch, picture, part, columns, rows)
+
+        _copy_image(background_image, image)
+        for region in dirty_regions:
+            # The walls are drawn over everything else.
+            _restore_background(scratch, background, region, walls_only=True)
+            resample(scratch, image, region, column_taps, row_taps)
 
 
 @subroutine
-def _restore(scratch: np.ndarray, backdrop: _Backdrop, part: Region, walls_only: bool) -> None:
-    """Copy the backdrop that a part of the picture samples. The walls are drawn over all else."""
-    if part[2] == 0:
+def _restore_background(scratch: np.ndarray, background: _Background, region: Region, walls_only: bool) -> None:
+    """Copy to the scratch canvas the pixels of the background that a region of the image samples, or just its walls."""
+    if region.left == region.right:
         return
-    left, right = backdrop.columns[part[0], 0].line, backdrop.columns[part[2] - 1, -1].line + 1
-    top, bottom = backdrop.rows[part[1], 0].line, backdrop.rows[part[3] - 1, -1].line + 1
-    if walls_only and min(left, top) > WALL_NEAR + WALL_RADIUS and max(right, bottom) < WALL_FAR - WALL_RADIUS:
+    left = background.column_taps[region.left, 0].line
+    right = background.column_taps[region.right - 1, -1].line + 1
+    top = background.row_taps[region.top, 0].line
+    bottom = background.row_taps[region.bottom - 1, -1].line + 1
+
+    is_clear_of_walls = min(left, top) > WALL_NEAR + WALL_RADIUS and max(right, bottom) < WALL_FAR - WALL_RADIUS
+    if walls_only and is_clear_of_walls:
         return
+
     for y in range(top, bottom):
-        if backdrop.sampled[y]:
-            source, row = backdrop.canvas[y, left:right], scratch[y, left:right]
-            for x in range(len(row)):
-                row[x] = source[x] if source[x] == scene.WALL or not walls_only else row[x]
+        if background.is_row_sampled[y]:
+            source = background.pixels[y, left:right]
+            span = scratch[y, left:right]
+            for x in range(len(span)):
+                # Every pixel is written, changed or not, so that the loop has no branch and can be vectorised.
+                span[x] = source[x] if source[x] == scene.WALL or not walls_only else span[x]
 
 
 @inline
-def _copy(source: np.ndarray, destination: np.ndarray) -> None:
-    """Slice assignment would allocate, in case the two overlap."""
-    old, new = source.reshape(source.size), destination.reshape(source.size)
-    for i in range(len(old)):
-        new[i] = old[i]
+def _copy_image(source: np.ndarray, destination: np.ndarray) -> None:
+    """Copy one contiguous image to another. Slice assignment would allocate, in case the two overlap."""
+    source_bytes = source.reshape(source.size)
+    destination_bytes = destination.reshape(source.size)
+    for index in range(len(source_bytes)):
+        destination_bytes[index] = source_bytes[index]

@@ -1,84 +1,132 @@
-"""What a Push-T picture shows, at 512 x 512."""
+"""Draws the parts of the Push-T scene on the full-size canvas, in gym-pusht's colours.
+
+A `pose` is a (3,) array of x, y and angle, and a `position` a (2,) array, in px and radians in the world frame.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from manipkit.pusht import tee
-from manipkit.pusht.plane import corners, rotor
-from manipkit.pusht.render.raster import Canvas, Quad, fill_disc, fill_quad, nearest_pixel, stroke
+from manipkit.pusht.plane import ANGLE, corners, rotor, to_point
+from manipkit.pusht.render.raster import (
+    SEGMENT_RADIUS,
+    Canvas,
+    Pixel,
+    Quad,
+    draw_segment,
+    fill_disc,
+    fill_quad,
+    nearest_pixel,
+)
 from manipkit.runtime.jit import inline, kernel, subroutine
-
-Region = tuple[int, int, int, int]  # Left, top, right and bottom; the last two are exclusive.
 
 FLOOR, GOAL, WALL, BLOCK_EDGE, BLOCK, PUSHER_EDGE, PUSHER = range(7)
 PALETTE = np.array(
     [
-        (255, 255, 255),
-        (144, 238, 144),
-        (211, 211, 211),
-        (119, 136, 153),
-        (143, 163, 184),
-        (65, 105, 225),
-        (78, 126, 255),
+        (255, 255, 255),  # FLOOR
+        (144, 238, 144),  # GOAL
+        (211, 211, 211),  # WALL
+        (119, 136, 153),  # BLOCK_EDGE
+        (143, 163, 184),  # BLOCK
+        (65, 105, 225),  # PUSHER_EDGE
+        (78, 126, 255),  # PUSHER
     ],
     np.uint8,
 )
+"""(colours, 3) the RGB value of each palette index."""
+
+_PUSHER_EDGE_PX = 4
+_OUTLINE_MARGIN_PX = SEGMENT_RADIUS + 1  # How far past the T's corners its outline may be drawn.
+
+
+class Region(NamedTuple):
+    """A rectangle of pixels, on the canvas or in an image. `right` and `bottom` are exclusive."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+
+EMPTY_REGION = Region(0, 0, 0, 0)
 
 
 @kernel
-def draw_backdrop(pixels: np.ndarray, every_row: np.ndarray, goal_poses: np.ndarray) -> None:
-    """The walls, and the goals given, on a canvas of floor."""
-    canvas = Canvas(pixels, every_row)
+def draw_background(pixels: np.ndarray, is_row_sampled: np.ndarray, goal_poses: np.ndarray) -> None:
+    """Draw what never moves: the goals, and then the walls.
+
+    Args:
+        pixels: (512, 512) palette indices, already filled with `FLOOR`, which are drawn on in place.
+        is_row_sampled: (512,) whether to draw each row.
+        goal_poses: (goals, 3) the poses of the goals to draw. There may be none.
+    """
+    canvas = Canvas(pixels, is_row_sampled)
     for goal in range(len(goal_poses)):
         draw_goal(canvas, goal_poses[goal])
-    near, far = tee.WALL_NEAR, tee.WALL_FAR
-    for start, end in (
-        ((near, far), (near, near)),
-        ((near, near), (far, near)),
-        ((far, near), (far, far)),
-        ((near, far), (far, far)),
-    ):
-        stroke(canvas, start, end, WALL)
+
+    top_left = Pixel(tee.WALL_NEAR, tee.WALL_NEAR)
+    top_right = Pixel(tee.WALL_FAR, tee.WALL_NEAR)
+    bottom_left = Pixel(tee.WALL_NEAR, tee.WALL_FAR)
+    bottom_right = Pixel(tee.WALL_FAR, tee.WALL_FAR)
+    draw_segment(canvas, bottom_left, top_left, WALL)
+    draw_segment(canvas, top_left, top_right, WALL)
+    draw_segment(canvas, top_right, bottom_right, WALL)
+    draw_segment(canvas, bottom_left, bottom_right, WALL)
 
 
 @subroutine
 def draw_goal(canvas: Canvas, pose: np.ndarray) -> None:
-    for piece in range(2):
-        fill_quad(canvas, _quad(piece, pose), GOAL)
+    """Draw the goal: a green T with no outline."""
+    for piece in range(len(tee.PIECES)):
+        fill_quad(canvas, _piece_quad(piece, pose), GOAL)
 
 
 @inline
 def draw_block(canvas: Canvas, pose: np.ndarray) -> None:
-    for piece in range(2):
-        quad = _quad(piece, pose)
+    """Draw the T: the bar and then the stem, each with its own outline."""
+    for piece in range(len(tee.PIECES)):
+        quad = _piece_quad(piece, pose)
         fill_quad(canvas, quad, BLOCK)
-        for corner in range(4):
-            stroke(canvas, quad[corner], quad[(corner + 1) % 4], BLOCK_EDGE)
+        for corner in range(len(quad)):
+            next_corner = (corner + 1) % len(quad)
+            draw_segment(canvas, quad[corner], quad[next_corner], BLOCK_EDGE)
 
 
 @inline
 def draw_pusher(canvas: Canvas, position: np.ndarray) -> None:
-    centre = nearest_pixel(complex(position[0], position[1]))
-    fill_disc(canvas, centre, tee.PUSHER_RADIUS, PUSHER_EDGE)
-    fill_disc(canvas, centre, tee.PUSHER_RADIUS - 4, PUSHER)
+    """Draw the pusher: a blue disc with a darker rim."""
+    center = nearest_pixel(to_point(position))
+    fill_disc(canvas, center, tee.PUSHER_RADIUS, PUSHER_EDGE)
+    fill_disc(canvas, center, tee.PUSHER_RADIUS - _PUSHER_EDGE_PX, PUSHER)
 
 
 @subroutine
 def tee_region(pose: np.ndarray) -> Region:
-    origin, turn = complex(pose[0], pose[1]), rotor(pose[2])
-    left, top = right, bottom = nearest_pixel(origin)
+    """Return a region that holds every pixel that `draw_block` or `draw_goal` draws. It may extend off the canvas."""
+    origin = to_point(pose)
+    rotation = rotor(pose[ANGLE])
+    left, top = nearest_pixel(origin)
+    right, bottom = left, top
     for corner in tee.OUTLINE:
-        x, y = nearest_pixel(origin + corner * turn)
-        left, top, right, bottom = min(left, x), min(top, y), max(right, x), max(bottom, y)
-    return left - 3, top - 3, right + 4, bottom + 4
+        x, y = nearest_pixel(origin + corner * rotation)
+        left = min(left, x)
+        top = min(top, y)
+        right = max(right, x)
+        bottom = max(bottom, y)
+    margin = _OUTLINE_MARGIN_PX
+    return Region(left - margin, top - margin, right + 1 + margin, bottom + 1 + margin)
 
 
 @inline
 def pusher_region(position: np.ndarray) -> Region:
-    x, y = nearest_pixel(complex(position[0], position[1]))
-    return x - tee.PUSHER_RADIUS, y - tee.PUSHER_RADIUS, x + tee.PUSHER_RADIUS, y + tee.PUSHER_RADIUS
+    """Return a region that holds every pixel that `draw_pusher` draws. It may extend off the canvas."""
+    x, y = nearest_pixel(to_point(position))
+    return Region(x - tee.PUSHER_RADIUS, y - tee.PUSHER_RADIUS, x + tee.PUSHER_RADIUS, y + tee.PUSHER_RADIUS)
 
 
 @subroutine
-def _quad(piece: int, pose: np.ndarray) -> Quad:
-    a, b, c, d = corners(tee.PIECES[piece], complex(pose[0], pose[1]), rotor(pose[2]))
+def _piece_quad(piece: int, pose: np.ndarray) -> Quad:
+    """Return the pixels at the corners of one piece of a T."""
+    a, b, c, d = corners(tee.PIECES[piece], to_point(pose), rotor(pose[ANGLE]))
     return nearest_pixel(a), nearest_pixel(b), nearest_pixel(c), nearest_pixel(d)

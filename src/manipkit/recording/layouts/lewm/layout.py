@@ -1,10 +1,13 @@
-"""Push-T for world models: PNG frame tables at two sizes, videos, goals, stories and an HDF5 file."""
+"""Writes Push-T episodes in the lewm layout.
+
+A dataset has a frame table for each *config*, which is an image size: 512 px and 224 px, with the images as PNGs. It
+also has a video and goal images for each episode, tables of episodes, plans and narratives, and one HDF5 file.
+"""
 
 import contextlib
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +27,7 @@ from manipkit.datasets.png import deflate, encode_png
 from manipkit.datasets.video import Clip, Encoding, VideoWriter, read_packets
 from manipkit.files.json_files import write_json
 from manipkit.pusht.pd_replay import first_pd_error
-from manipkit.pusht.render.renderer import changes
+from manipkit.pusht.render.renderer import image_may_change
 from manipkit.pusht.task import PushT
 from manipkit.recording.layouts.base import Entry, Layout, SizeSpec
 from manipkit.recording.layouts.lewm import description
@@ -37,19 +40,34 @@ from manipkit.world.episode import Episode, plan_rows
 from manipkit.world.task import Arrays, Task
 
 _VIDEO_SIZE = schema.CONFIGS[schema.VIDEO_CONFIG]
-_ENCODING = Encoding(_VIDEO_SIZE, PushT.fps)
+_VIDEO_ENCODING = Encoding(_VIDEO_SIZE, PushT.fps)
 
 
 @dataclass(frozen=True)
-class _Encoded:
+class _EncodedEpisode:
+    """The compressed images of one episode."""
+
     clip: Clip
-    pictures: dict[str, list[bytes]]
-    """For each config, a PNG for each row, and perhaps one for the last state."""
-    goals: dict[str, bytes]
+    """The video, with a frame for each state."""
+    frame_pngs: dict[str, list[bytes]]
+    """For each config, a PNG for each row of the frame table, and perhaps one more for the last state."""
+    goal_pngs: dict[str, bytes]
+    """For each config, the PNG of the goal."""
     h5_chunks: Chunks | None
+    """A deflated image for each row of the HDF5 file, or None if the episode was read back from the dataset."""
 
 
 class LeWMLayout(Layout):
+    """The layout that LeWM and stable-worldmodel read.
+
+    Args:
+        task: The task whose episodes are recorded, which must be Push-T.
+        size: The size of the videos, which must be None or 512 px.
+
+    Raises:
+        UsageError: The layout cannot hold this task or this size.
+    """
+
     default_until = "horizon"
 
     task: PushT
@@ -57,99 +75,160 @@ class LeWMLayout(Layout):
     def __init__(self, task: Task, size: SizeSpec) -> None:
         super().__init__(task, _VIDEO_SIZE if size is None else size)
         if not isinstance(task, PushT):
-            raise UsageError("The lewm format holds Push-T only. Use the lerobot format.")
+            raise UsageError("The lewm format holds Push-T only. Use the lerobot format for any other task.")
         if self.size != _VIDEO_SIZE:
-            raise UsageError(f"The lewm format always has 512 and 224 px pictures, not {self.size}. Give no size.")
-        self._spool = ChunkSpool()
+            raise UsageError(
+                f"The lewm format always has 512 px and 224 px images, so the size cannot be {self.size}. "
+                "Leave out the size, or use the lerobot format."
+            )
+        self._h5_spool = ChunkSpool()
 
-    def encode(self, episode: Episode) -> _Encoded:
-        # Most of an episode is the expert holding still, so each picture is made once.
-        starts = np.flatnonzero(changes(episode.states))
-        repeats = np.diff(starts, append=len(episode.states)).tolist()
-        pictures: dict[str, list[bytes]] = {config: [] for config in schema.CONFIGS}
-        h5_chunks: Chunks = []
+    def encode(self, episode: Episode) -> _EncodedEpisode:
+        """Render an episode and its goal at both sizes, and compress the images."""
+        clip, video_pngs = _encode_video_config(episode)
+        h5_chunks, h5_pngs = _encode_h5_config(episode)
+        goal_pngs = {
+            config: encode_png(goal_picture(self.task, episode, size)) for config, size in schema.CONFIGS.items()
+        }
+        return _EncodedEpisode(
+            clip=clip,
+            frame_pngs={schema.VIDEO_CONFIG: video_pngs, schema.H5_CONFIG: h5_pngs},
+            goal_pngs=goal_pngs,
+            h5_chunks=h5_chunks[: len(episode)],
+        )
 
-        def every_frame(config: str) -> Iterator[np.ndarray]:
-            distinct = frames(feed(schema.CONFIGS[config]), episode.states[starts])
-            for picture, count in zip(distinct, repeats, strict=True):
-                pictures[config] += [encode_png(picture)] * count
-                if config == schema.H5_CONFIG:
-                    h5_chunks.extend([deflate(picture)] * count)
-                yield from itertools.repeat(picture, count)
-
-        clip = _ENCODING.encode(every_frame(schema.VIDEO_CONFIG))
-        for _ in every_frame(schema.H5_CONFIG):
-            pass
-        goals = {name: encode_png(goal_picture(self.task, episode, size)) for name, size in schema.CONFIGS.items()}
-        return _Encoded(clip, pictures, goals, h5_chunks[: len(episode)])
-
-    def read_encoded(self, root: Path, shard: int, episodes: Sequence[Episode]) -> Iterator[_Encoded] | None:
+    def read_encoded(self, root: Path, shard: int, episodes: Sequence[Episode]) -> Iterator[_EncodedEpisode] | None:
+        """Read back a committed shard's compressed images, or return None if this machine encodes video differently."""
         first = shard * SHARD_EPISODES
-        if not _ENCODING.can_continue(root / schema.VIDEO_PATH.format(episode=first)):
+        if not _VIDEO_ENCODING.can_continue(root / schema.VIDEO_PATH.format(episode=first)):
             return None
-        return (_read_encoded(root, index) for index in range(first, first + len(episodes)))
+        return (_read_encoded_episode(root, index) for index in range(first, first + len(episodes)))
 
     def write_shard(
         self, stage: StagingArea, root: Path, shard: int, entries: Iterable[Entry], recipe: Recipe
     ) -> dict[str, Any]:
-        tables: dict[str, list[dict[str, Any]]] = {name: [] for name in schema.TABLE_SCHEMAS}
+        """Write a shard's frame tables, videos and goal images, and its part of each table in `meta`.
+
+        Returns:
+            An empty dict, since this layout keeps no totals for `describe`.
+
+        Raises:
+            IntegrityError: An episode's pusher positions do not follow from its actions.
+        """
+        table_rows: dict[str, list[dict[str, Any]]] = {name: [] for name in schema.TABLE_SCHEMAS}
         with contextlib.ExitStack() as open_files:
-            path_of = partial(schema.FRAMES_PATH.format, shard=shard)
-            writers = {
-                config: open_files.enter_context(
-                    pq.ParquetWriter(stage.path(path_of(config=config)), schema.FRAME_SCHEMA)
-                )
-                for config in schema.CONFIGS
-            }
+            frame_writers = {}
+            for config in schema.CONFIGS:
+                path = stage.path(schema.FRAMES_PATH.format(config=config, shard=shard))
+                frame_writers[config] = open_files.enter_context(pq.ParquetWriter(path, schema.FRAME_SCHEMA))
+
             for entry in entries:
-                self._write_episode(stage, writers, entry)
+                self._write_frames(frame_writers, entry)
+                _write_goals_and_video(stage, entry)
                 if entry.encoded.h5_chunks:
-                    self._spool.add(entry.index, entry.encoded.h5_chunks, root)
+                    self._h5_spool.add(entry.index, entry.encoded.h5_chunks, root)
+
                 row = episode_row(self.task, entry.episode, entry.index, recipe.planner)
-                tables["episodes"].append(row)
-                tables["plans"] += plan_rows(entry.index, entry.episode)
-                story = narrate(row, entry.episode.plans)
-                tables["narratives"].append({"episode_index": entry.index, "kind": "auto", "text": story})
-        for name, rows in tables.items():
+                narrative = narrate(row, entry.episode.plans)
+                table_rows["episodes"].append(row)
+                table_rows["plans"] += plan_rows(entry.index, entry.episode)
+                table_rows["narratives"].append({"episode_index": entry.index, "kind": "auto", "text": narrative})
+
+        for name, rows in table_rows.items():
             write_part(stage, name, shard, pa.Table.from_pylist(rows, schema.TABLE_SCHEMAS[name]))
         return {}
 
     def describe(self, stage: StagingArea, root: Path, manifest: Manifest, progress: Progress) -> None:
+        """Write the files that span all shards: the tables in `meta`, `meta/info.json` and the HDF5 file."""
         for name in schema.TABLE_SCHEMAS:
             join_parts(root, name, manifest.shards, stage.path(schema.TABLE_PATH.format(table=name)))
         write_json(stage.path(INFO_PATH), description.info(manifest))
-        assemble_h5(stage.path(schema.H5_PATH), root, manifest, self._spool, progress)
+        assemble_h5(stage.path(schema.H5_PATH), root, manifest, self._h5_spool, progress)
 
     def card(self, manifest: Manifest) -> tuple[str, str]:
+        """Return the dataset card's YAML header, and this layout's part of its text."""
         return description.CARD_HEADER, description.card_text(manifest)
 
-    def _write_episode(self, stage: StagingArea, writers: dict[str, pq.ParquetWriter], entry: Entry) -> None:
-        values = frame_columns(self.task, entry.episode, entry.index, entry.first_frame)
-        _check_pd_law(entry, values)
-        columns, length = {name: to_column(column) for name, column in values.items()}, len(entry.episode)
-        for config, size in schema.CONFIGS.items():
-            pngs = pa.array(entry.encoded.pictures[config][:length], pa.binary())
-            pixels = pa.StructArray.from_arrays([pngs, pa.nulls(length, pa.string())], ["bytes", "path"])
-            writers[config].write_table(pa.table(columns | {"pixels": pixels}, schema.FRAME_SCHEMA))
-            goal_path = schema.GOAL_PATH.format(episode=entry.index, side=size.width)
-            stage.path(goal_path).write_bytes(entry.encoded.goals[config])
-        with VideoWriter(stage.path(schema.VIDEO_PATH.format(episode=entry.index)), _ENCODING) as video:
-            video.append(entry.encoded.clip)
+    def _write_frames(self, frame_writers: dict[str, pq.ParquetWriter], entry: Entry) -> None:
+        """Append an episode's rows to each config's frame table. The tables differ only in their images."""
+        arrays = frame_columns(self.task, entry.episode, entry.index, entry.first_frame)
+        _check_pd_law(entry, arrays)
+        columns = {name: to_column(values) for name, values in arrays.items()}
+        for config, writer in frame_writers.items():
+            pngs = entry.encoded.frame_pngs[config][: len(entry.episode)]
+            writer.write_table(pa.table(columns | {"pixels": _image_column(pngs)}, schema.FRAME_SCHEMA))
 
 
-def _read_encoded(root: Path, episode: int) -> _Encoded:
-    pictures = {}
-    goals = {}
+def _image_runs(episode: Episode, config: str) -> Iterator[tuple[np.ndarray, int]]:
+    """Yield an episode's images as runs: a (height, width, 3) image, and how many consecutive states show it.
+
+    For most of an episode the expert holds still, so this saves most of the rendering and compression.
+    """
+    run_starts = np.flatnonzero(image_may_change(episode.states))
+    run_lengths = np.diff(run_starts, append=len(episode.states)).tolist()
+    images = frames(feed(schema.CONFIGS[config]), episode.states[run_starts])
+    return zip(images, run_lengths, strict=True)
+
+
+def _encode_video_config(episode: Episode) -> tuple[Clip, list[bytes]]:
+    """Compress the 512 px image of every state, both as a video and as PNGs."""
+    pngs: list[bytes] = []
+
+    # The PNGs are made as the video encoder pulls its frames, so that the raw images are never all in memory.
+    def video_frames() -> Iterator[np.ndarray]:
+        for image, run_length in _image_runs(episode, schema.VIDEO_CONFIG):
+            pngs.extend([encode_png(image)] * run_length)
+            yield from itertools.repeat(image, run_length)
+
+    clip = _VIDEO_ENCODING.encode(video_frames())
+    return clip, pngs
+
+
+def _encode_h5_config(episode: Episode) -> tuple[Chunks, list[bytes]]:
+    """Compress the 224 px image of every state, both as HDF5 chunks and as PNGs."""
+    chunks: Chunks = []
+    pngs: list[bytes] = []
+    for image, run_length in _image_runs(episode, schema.H5_CONFIG):
+        pngs.extend([encode_png(image)] * run_length)
+        chunks.extend([deflate(image)] * run_length)
+    return chunks, pngs
+
+
+def _read_encoded_episode(root: Path, episode_index: int) -> _EncodedEpisode:
+    frame_pngs = {}
+    goal_pngs = {}
     for config, size in schema.CONFIGS.items():
-        pictures[config] = read_pngs(root, config, episode)
-        goals[config] = (root / schema.GOAL_PATH.format(episode=episode, side=size.width)).read_bytes()
-    packets = list(read_packets(root / schema.VIDEO_PATH.format(episode=episode)))
-    return _Encoded(Clip(packets, histogram=np.empty(0)), pictures, goals, h5_chunks=None)
+        frame_pngs[config] = read_pngs(root, config, episode_index)
+        goal_path = root / schema.GOAL_PATH.format(episode=episode_index, side=size.width)
+        goal_pngs[config] = goal_path.read_bytes()
+    packets = list(read_packets(root / schema.VIDEO_PATH.format(episode=episode_index)))
+    clip = Clip(packets, histogram=np.empty(0))  # This layout stores no pixel statistics.
+    return _EncodedEpisode(clip, frame_pngs, goal_pngs, h5_chunks=None)
+
+
+def _image_column(pngs: list[bytes]) -> pa.StructArray:
+    """Make a column in the form of Hugging Face's `Image` feature: each image's bytes, and no path."""
+    image_bytes = pa.array(pngs, pa.binary())
+    paths = pa.nulls(len(pngs), pa.string())
+    return pa.StructArray.from_arrays([image_bytes, paths], ["bytes", "path"])
+
+
+def _write_goals_and_video(stage: StagingArea, entry: Entry) -> None:
+    for config, size in schema.CONFIGS.items():
+        goal_path = stage.path(schema.GOAL_PATH.format(episode=entry.index, side=size.width))
+        goal_path.write_bytes(entry.encoded.goal_pngs[config])
+    video_path = stage.path(schema.VIDEO_PATH.format(episode=entry.index))
+    with VideoWriter(video_path, _VIDEO_ENCODING) as video:
+        video.append(entry.encoded.clip)
 
 
 def _check_pd_law(entry: Entry, columns: Arrays) -> None:
-    if error := first_pd_error(columns["pos_agent"], columns["action_abs"]):
+    """Raise IntegrityError unless the pusher positions about to be written follow from the actions beside them."""
+    mismatch = first_pd_error(columns["pos_agent"], columns["action_abs"])
+    if mismatch is not None:
         raise IntegrityError(
-            f"The PD replay of episode {entry.index} (seed {entry.episode.seed}) is {error[1]:.3g} px off at frame "
-            f"{error[0]}: its positions do not follow from its actions. Its shard was not written."
+            f"The pusher's positions in episode {entry.index} (seed {entry.episode.seed}) do not follow from its "
+            f"actions: at frame {mismatch.frame}, the pusher is {mismatch.distance_px:.3g} px from where the PD law "
+            "puts it. The episode's shard was not written. The lewm format needs episodes in which the pusher starts "
+            "at rest and each action is its target."
         )
