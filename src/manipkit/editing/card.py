@@ -1,4 +1,4 @@
-"""Keeps the dataset's card true in a copy that has fewer episodes."""
+"""Keeps the dataset card, `README.md`, true in a copy that has lost episodes or can no longer be replayed."""
 
 import contextlib
 import json
@@ -16,42 +16,57 @@ from manipkit.runtime.errors import UsageError
 _FRONT_MATTER = re.compile(r"\A\ufeff?---\n.*?^---\n", re.DOTALL | re.MULTILINE)
 # LeRobot's cards quote the whole of meta/info.json.
 _QUOTED_INFO = re.compile(r'(?<=```json\n)\{\s*"codebase_version".*?(?=\n```)', re.DOTALL)
+# A second repair finds the notice of the first by these words, so they must not change.
 _NOTICE_START = "> This is a repaired copy"
 _EARLIER_NOTICE = re.compile(rf"^{_NOTICE_START}.*\n+", re.MULTILINE)
 
 
 def update_card(plan: Plan, out: Path, info: dict[str, Any]) -> list[str]:
-    """Bring the copied card up to date with the copy's `info`, and return the changes made.
+    """Bring the card that was copied to `out` up to date.
 
-    A card that manipkit wrote is written anew. Anyone else's text stays, under a notice.
+    A card that is still as manipkit recorded it is rewritten. Anyone else's text stays, under a notice.
+
+    Args:
+        plan: What the copy holds.
+        out: The copy's folder.
+        info: The content of the copy's `meta/info.json`.
+
+    Returns:
+        A sentence that describes the change, or an empty list if the card needed none.
     """
     root = plan.dataset.root
+    card = out / CARD_PATH
     lost_replay_files = (root / MANIFEST_PATH).exists() and not (out / MANIFEST_PATH).exists()
-    if not (out / CARD_PATH).is_file() or not (plan.dropped or lost_replay_files):
+    is_outdated = bool(plan.dropped) or lost_replay_files
+    if not card.is_file() or not is_outdated:
         return []
 
-    text = (out / CARD_PATH).read_text("utf-8", errors="surrogateescape")
+    text = card.read_text("utf-8", errors="surrogateescape")
     body = _FRONT_MATTER.sub("", text)
     front_matter = text.removesuffix(body)
     notice = (
         f"{_NOTICE_START} of {info['total_episodes']:,} episodes and {info['total_frames']:,} frames. "
-        f"`{REPAIR_LOG_PATH}` tells what was changed, and which episodes were left out."
+        f"`{REPAIR_LOG_PATH}` lists the changes, and the episodes that were left out."
     )
     if lost_replay_files:
-        notice += f" It has no `{OWN_FOLDER}/`, so it cannot be replayed or exported."
+        notice += f" The copy has no `{OWN_FOLDER}/`, so it cannot be replayed or exported."
 
-    if _is_as_recorded(root):
-        body = f"# {read_manifest(root).recipe.task}\n\nThe format is LeRobot v3.0, at {info['fps']} frames a second.\n"
+    if _has_unedited_manipkit_card(root):
+        task = read_manifest(root).recipe.task
+        body = f"# {task}\n\nThe format is LeRobot v3.0, at {info['fps']} frames a second.\n"
     else:
         notice += " Any other counts below are those of the original."
         body = _EARLIER_NOTICE.sub("", body).lstrip("\n")
+        # The replacement is a function, so that the JSON's backslashes are not read as escapes.
         body = _QUOTED_INFO.sub(lambda _: json.dumps(info, indent=4), body)
+
     text = f"{front_matter}\n{notice}\n\n{body}".lstrip("\n")
-    (out / CARD_PATH).write_text(text, "utf-8", errors="surrogateescape", newline="\n")
-    return [f"Brought {CARD_PATH} up to date."]
+    card.write_text(text, "utf-8", errors="surrogateescape", newline="\n")
+    return [f"Updated {CARD_PATH} to describe the copy."]
 
 
-def _is_as_recorded(root: Path) -> bool:
+def _has_unedited_manipkit_card(root: Path) -> bool:
     with contextlib.suppress(UsageError, OSError):
-        return read_manifest(root).files.get(CARD_PATH) == fingerprint(root / CARD_PATH)
+        recorded_fingerprint = read_manifest(root).files.get(CARD_PATH)
+        return recorded_fingerprint == fingerprint(root / CARD_PATH)
     return False

@@ -1,7 +1,7 @@
-"""A new dataset's folder, which appears whole or not at all.
+"""Writes a new dataset's folder so that it appears whole or not at all.
 
-It is written in plain sight, in `OUT.partial`, and renamed at the end. Only a kill can leave that folder behind, and
-the next run for the same `OUT` clears it.
+The dataset is written in a visible folder, `OUT.partial`, and is renamed to `OUT` at the end. Only a killed process
+leaves that folder behind, and the next run with the same `OUT` clears it.
 """
 
 import contextlib
@@ -14,58 +14,75 @@ import filelock
 from manipkit.datasets.folder import StagingArea, require_empty
 from manipkit.runtime.errors import UsageError
 
-_DRAFT = "unfinished-copy"
-_LOCK = "manipkit.lock"
-# The wait covers the workers of a killed run, which hold the lock until they notice.
-_LOCK_WAIT_S = 1
+_DRAFT_NAME = "unfinished-copy"
+_LOCK_NAME = "manipkit.lock"
+# The workers of a killed run hold the lock until they notice that it has died.
+_LOCK_TIMEOUT_S = 1
 
 
 @contextlib.contextmanager
-def draft_of(out: Path, source: Path) -> Iterator[Path]:
-    """Give a folder to fill, which becomes `out` if the block ends well.
+def draft_folder(out: Path, source: Path) -> Iterator[Path]:
+    """Provide a folder to fill, which becomes `out` if the `with` block raises nothing.
 
     Args:
         out: A new or empty folder.
-        source: The dataset that is being read, which must not be taken for a leftover.
+        source: The dataset that is being read, which must not be cleared as a killed run's leftovers.
+
+    Raises:
+        UsageError: `out` is not empty, or `OUT.partial` holds other files or is in use.
     """
-    target = out.resolve()
-    partial = target.parent / f"{target.name}.partial"
+    destination = out.resolve()
+    partial = destination.parent / f"{destination.name}.partial"
     if source.resolve().is_relative_to(partial):
-        raise UsageError(f"{out} would be written by way of {partial}, which is being read. Give another folder.")
+        raise UsageError(
+            f"Writing {out} needs the temporary folder {partial}, which holds the dataset that is being read. "
+            "Give another output folder."
+        )
     if not partial.is_dir():
+        # Fail before anything is made. If the folder exists, another run may own it, and the lock will tell.
         require_empty(out)
 
-    with _claim(partial):
+    with _claim_partial_folder(partial):
         require_empty(out)
-        draft = partial / _DRAFT
+        draft = partial / _DRAFT_NAME
         draft.mkdir()
         yield draft
+
         StagingArea(draft).sync()
-        if target.exists():
+        if destination.exists():
             require_empty(out)
-            for litter in target.iterdir():
-                litter.replace(draft / litter.name)
-            target.rmdir()
-        draft.rename(target)
+            # A folder that counts as empty may still hold a file manager's files, such as `.DS_Store`.
+            for entry in destination.iterdir():
+                entry.replace(draft / entry.name)
+            destination.rmdir()
+        draft.rename(destination)
 
 
 @contextlib.contextmanager
-def _claim(partial: Path) -> Iterator[None]:
+def _claim_partial_folder(partial: Path) -> Iterator[None]:
     """Become the only writer of the folder, clear what a killed run left in it, and remove it afterwards."""
-    if partial.is_file() or any(entry.name not in (_DRAFT, _LOCK) for entry in partial.glob("*")):
-        raise UsageError(f"{partial} is in the way, and manipkit did not write it. Move it, or give another folder.")
+    holds_other_files = any(entry.name not in (_DRAFT_NAME, _LOCK_NAME) for entry in partial.glob("*"))
+    if partial.is_file() or holds_other_files:
+        raise UsageError(
+            f"{partial} is in the way of the copy's temporary folder, and manipkit did not write it. "
+            "Move it, or give another output folder."
+        )
+
     partial.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(partial / _LOCK, timeout=_LOCK_WAIT_S)
+    lock = filelock.FileLock(partial / _LOCK_NAME, timeout=_LOCK_TIMEOUT_S)
     try:
         lock.acquire()
     except filelock.Timeout:
-        raise UsageError(f"Another manipkit is writing to {partial}. Wait for it, or give another folder.") from None
+        raise UsageError(
+            f"Another manipkit process is writing to {partial}. Wait for it to finish, or give another output folder."
+        ) from None
+
     try:
-        shutil.rmtree(partial / _DRAFT, ignore_errors=True)
+        shutil.rmtree(partial / _DRAFT_NAME, ignore_errors=True)
         yield
     finally:
         shutil.rmtree(partial, ignore_errors=True)
         lock.release()
-        # Windows cannot delete a lock file while it is held.
+        # Windows cannot delete a lock file while it is held, so the folder may still be there.
         with contextlib.suppress(OSError):
             partial.rmdir()

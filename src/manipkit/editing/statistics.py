@@ -1,9 +1,9 @@
-"""Computes again, from the copy, the statistics that were wrong or that dropping episodes made stale."""
+"""Gives the copy its statistics: those that were wrong or stale are recomputed, and the others are carried over."""
 
 import contextlib
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,122 +14,194 @@ from manipkit.datasets.reader.files import parse_object, read_lines, read_text
 from manipkit.datasets.reader.pictures import pictures
 from manipkit.datasets.reader.rows import blocks
 from manipkit.datasets.stats import Stats, array_stats, picture_stats, streamed_stats
-from manipkit.editing.plan import Plan
+from manipkit.editing.plan import STATS_FILES, Plan
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.findings import Fault
 from manipkit.runtime.progress import Progress
 from manipkit.validation.stated_stats import has_stats, is_loadable
 from manipkit.validation.statistics import chunk_with_count, rows_in_chunks
 
-_FRAMES_PER_EPISODE = 100  # As many as LeRobot samples of an ordinary episode.
-_RENUMBERING = ("episode-numbering", "episode-index-wrong", "index-wrong", "frame-index-wrong", "task-order")
+# LeRobot samples this many frames of an episode of ordinary length.
+_SAMPLED_FRAMES = 100
+# A large image is subsampled, down to no fewer than this many pixels along its longer side.
+_SAMPLED_SIDE_PX = 150
+_CHANNELS = 3
+_LEVELS = 256
+# Fixing one of these findings changes the index columns.
+_RENUMBERING_CODES = ("episode-numbering", "episode-index-wrong", "index-wrong", "frame-index-wrong", "task-order")
 
-Listed = dict[str, dict[str, Any]]
+JsonStats = dict[str, dict[str, Any]]
+"""Statistics as LeRobot stores them: nested lists, by feature and then by statistic, such as `mean`."""
 
 
 @dataclass
-class Computed:
-    whole: Listed
-    each: list[Listed]
+class RecomputedStats:
+    """The statistics of the features that had to be recomputed."""
+
+    overall: JsonStats = field(default_factory=dict)
+    """The statistics over the whole copy."""
+    per_episode: list[JsonStats] = field(default_factory=list)
+    """The statistics of each episode of the copy."""
 
 
-def stated_whole(plan: Plan) -> Listed:
-    with contextlib.suppress(Fault):
+def recompute_stats(plan: Plan, copy: Dataset, progress: Progress) -> RecomputedStats:
+    """Compute, from the copy, the statistics that were wrong or that dropping episodes made stale.
+
+    A feature with invalid values has no true statistics. It is left out of the result, and so keeps those that it had.
+    """
+    recomputed = RecomputedStats(per_episode=[{} for _ in plan.kept])
+    for name in _stale_features(plan):
+        with contextlib.suppress(UsageError):
+            if name in copy.numeric:
+                per_episode, overall = _numeric_stats(copy, name, progress)
+                shape = copy.numeric[name].shape
+            else:
+                per_episode, overall = _image_stats(copy, name, progress)
+                shape = (_CHANNELS, 1, 1)
+            recomputed.overall[name] = _as_json(overall, shape)
+            for episode_stats, feature_stats in zip(recomputed.per_episode, per_episode, strict=True):
+                episode_stats[name] = _as_json(feature_stats, shape)
+    return recomputed
+
+
+def stored_overall_stats(plan: Plan) -> JsonStats:
+    """Read what the copy can carry over from the original's `meta/stats.json`, which is nothing if it is damaged."""
+    try:
         text = read_text(plan.dataset.root, lerobot.STATS_PATH).removeprefix("\ufeff")
-        stated = _loadable(plan, parse_object(text, ""), False)
-        if plan.dropped and "action" in plan.stats_kept:
-            _recount_relative_actions(plan, stated["action"])
-        return stated
-    return {}
+        stored = parse_object(text, lerobot.STATS_PATH)
+    except Fault:
+        return {}
+    stats = _without_unloadable(plan, stored, is_per_episode=False)
+    if plan.has_stale_relative_action_stats:
+        _recount_relative_actions(plan, stats["action"])
+    return stats
 
 
-def _recount_relative_actions(plan: Plan, stats: dict[str, Any]) -> None:
-    """They are known only by their count. With the old one, the next repair would replace them with absolute ones."""
-    chunk = chunk_with_count(np.ravel(stats["count"])[0], plan.placement.counts)
-    assert chunk is not None
-    stats["count"] = [rows_in_chunks(chunk, plan.lengths)]
+def stored_episode_stats(plan: Plan) -> list[JsonStats]:
+    """Read what each episode of the copy can carry over from a v2.1 original's `meta/episodes_stats.jsonl`."""
+    try:
+        lines = list(read_lines(plan.dataset.root, lerobot.V2_STATS_PATH))
+    except Fault:
+        lines = []
+
+    stats_by_index = {}
+    for line in lines:
+        if isinstance(line.get("stats"), dict):
+            # The key is JSON text, because a damaged line may have anything as its index.
+            index_text = json.dumps(line.get("episode_index"))
+            stats_by_index[index_text] = _without_unloadable(plan, line["stats"], is_per_episode=True)
+    return [stats_by_index.get(str(index), {}) for index in plan.original_indices]
 
 
-def stated_lines(plan: Plan) -> dict[str, Listed]:
-    """By the text of each episode's number, since a damaged line may have anything there."""
-    with contextlib.suppress(Fault):
-        lines = read_lines(plan.dataset.root, lerobot.V2_STATS_PATH)
-        return {
-            json.dumps(line.get("episode_index")): _loadable(plan, line["stats"], True)
-            for line in lines
-            if isinstance(line.get("stats"), dict)
-        }
-    return {}
-
-
-def _loadable(plan: Plan, listed: Listed, is_of_an_episode: bool) -> Listed:
+def _without_unloadable(plan: Plan, stats: JsonStats, is_per_episode: bool) -> JsonStats:
+    """Drop the leftover statistics of features that no longer exist, where LeRobot would fail to load them."""
     features = plan.dataset.info.features
     return {
-        name: each for name, each in listed.items() if name in features or is_loadable(name, each, is_of_an_episode)
+        name: feature_stats
+        for name, feature_stats in stats.items()
+        if name in features or is_loadable(name, feature_stats, is_per_episode)
     }
 
 
-def compute(plan: Plan, copy: Dataset, progress: Progress) -> Computed:
-    """A feature with invalid values has no statistics, and keeps those that it had."""
-    computed = Computed({}, [{} for _ in plan.kept])
-    for name in _stale_features(plan):
-        with contextlib.suppress(UsageError):
-            each, whole = (_of_numbers if name in copy.numeric else _of_pictures)(copy, name, progress)
-            computed.whole[name] = _listed(whole, copy, name)
-            for listed, stats in zip(computed.each, each, strict=True):
-                listed[name] = _listed(stats, copy, name)
-    return computed
+def _recount_relative_actions(plan: Plan, action_stats: dict[str, Any]) -> None:
+    """Set the `count` of the statistics of relative actions to what the kept episodes would give.
+
+    Such statistics are recognised only by their count. With the old count, the next repair would replace them with
+    the statistics of absolute actions.
+    """
+    old_count = np.ravel(action_stats["count"])[0]
+    chunk_length = chunk_with_count(old_count, plan.placement.counts)
+    assert chunk_length is not None
+    action_stats["count"] = [rows_in_chunks(chunk_length, plan.lengths)]
 
 
 def _stale_features(plan: Plan) -> list[str]:
-    dataset, blamed = plan.dataset, set[str | None]()
-    for finding in plan.mended:
-        first = finding.examples[0]
-        if finding.code.startswith("stats-") or first.file in (lerobot.STATS_PATH, lerobot.V2_STATS_PATH):
-            blamed.add(first.feature)
-        elif finding.code in _RENUMBERING:
-            blamed.update(BOOKKEEPING)
-        if finding.code == "episode-numbering" and dataset.layout == "v2.1":
-            blamed.add(None)
-    # The rows of a disordered dataset were not compared with their statistics.
-    everything = None in blamed or plan.dropped or plan.placement.order is not None
-    return [
-        name
-        for name, feature in dataset.info.features.items()
-        if has_stats(dataset, name) and (everything or name in blamed) and name not in plan.stats_kept
-        if name in dataset.numeric or (not feature.is_depth and (plan.dropped or blamed & {None, name}))
-    ]
+    """List the features whose statistics must be recomputed."""
+    dataset = plan.dataset
+    faulty = _features_with_faulty_stats(plan)
+    all_are_stale = None in faulty or bool(plan.dropped)
+    # The validator does not compare rows that are out of order with their statistics.
+    rows_were_unchecked = plan.placement.order is not None
+
+    stale = []
+    for name, feature in dataset.info.features.items():
+        if not has_stats(dataset, name) or name in plan.features_keeping_stats:
+            continue
+        is_stale = all_are_stale or name in faulty
+        if name in dataset.numeric:
+            if is_stale or rows_were_unchecked:
+                stale.append(name)
+        elif is_stale and not feature.is_depth:
+            stale.append(name)
+    return stale
 
 
-def _of_numbers(copy: Dataset, name: str, progress: Progress) -> tuple[list[Stats], Stats]:
-    def batches() -> Iterator[dict[str, np.ndarray]]:
-        return ({name: block.values[name].T} for block in blocks(copy, [name]))
+def _features_with_faulty_stats(plan: Plan) -> set[str | None]:
+    """Name the features whose statistics a fixed finding touches. None stands for every feature."""
+    features: set[str | None] = set()
+    for finding in plan.fixed:
+        example = finding.examples[0]
+        if finding.code.startswith("stats-") or example.file in STATS_FILES:
+            features.add(example.feature)
+        elif finding.code in _RENUMBERING_CODES:
+            features.update(BOOKKEEPING)
+        # v2.1 stores its statistics by episode index, so wrong indices put all of them in doubt.
+        if finding.code == "episode-numbering" and plan.dataset.layout == "v2.1":
+            features.add(None)
+    return features
 
-    each = []
+
+def _numeric_stats(copy: Dataset, name: str, progress: Progress) -> tuple[list[Stats], Stats]:
+    """Compute a numeric feature's statistics for each episode, and over the whole dataset."""
+    per_episode = []
     for block in blocks(copy, [name]):
-        if not np.isfinite(block.values[name]).all():
-            raise UsageError(f"{name} has invalid values.")
-        each += [array_stats(block.values[name][:, block.rows(episode)].T) for episode in range(len(block.starts))]
-        progress(f"Statistics of {name}", len(each), len(copy.episodes))
-    return each, streamed_stats(batches)[name]
+        values = block.values[name]
+        if not np.isfinite(values).all():
+            raise UsageError(f"{name} has values that are null, NaN or infinite, so it has no statistics.")
+        for episode in range(len(block.starts)):
+            per_episode.append(array_stats(values[:, block.rows(episode)].T))
+        progress(f"Statistics of {name}", len(per_episode), len(copy.episodes))
+
+    def read_batches() -> Iterator[dict[str, np.ndarray]]:
+        for block in blocks(copy, [name]):
+            yield {name: block.values[name].T}
+
+    return per_episode, streamed_stats(read_batches)[name]
 
 
-def _of_pictures(copy: Dataset, name: str, progress: Progress) -> tuple[list[Stats], Stats]:
-    each, total = [], np.zeros((3, 256), np.int64)
+def _image_stats(copy: Dataset, camera: str, progress: Progress) -> tuple[list[Stats], Stats]:
+    """Compute a camera's statistics for each episode, and over the whole dataset, from evenly spaced frames."""
+    per_episode = []
+    overall_histogram = np.zeros((_CHANNELS, _LEVELS), np.int64)
+    total_frames = 0
     for episode, length in enumerate(copy.episodes.length.tolist()):
-        frames = np.unique(np.linspace(0, length - 1, _FRAMES_PER_EPISODE).astype(int)).tolist()
-        histogram = np.zeros((3, 256), np.int64)
-        for picture in pictures(copy, name, episode, frames):
-            stride = max(max(picture.shape) // 150, 1)
-            histogram += [np.bincount(plane.ravel(), minlength=256) for plane in picture[::stride, ::stride].T]
-        each.append(picture_stats(histogram, len(frames)))
-        # The weight is a whole number, so that every channel still counts the same number of pixels.
-        weight = length * _FRAMES_PER_EPISODE // len(frames)
-        total += histogram * weight
-        progress(f"Statistics of {name}", len(each), len(copy.episodes))
-    return each, picture_stats(total, sum(int(stats["count"][0]) for stats in each))
+        frames = np.unique(np.linspace(0, length - 1, _SAMPLED_FRAMES).astype(int)).tolist()
+        histogram = np.zeros((_CHANNELS, _LEVELS), np.int64)
+        for image in pictures(copy, camera, episode, frames):
+            histogram += _count_levels(image)
+        per_episode.append(picture_stats(histogram, len(frames)))
+
+        # An episode weighs in by its length. The weight is whole, so every channel still counts as many pixels.
+        weight = length * _SAMPLED_FRAMES // len(frames)
+        overall_histogram += histogram * weight
+        total_frames += len(frames)
+        progress(f"Statistics of {camera}", len(per_episode), len(copy.episodes))
+    return per_episode, picture_stats(overall_histogram, total_frames)
 
 
-def _listed(stats: Stats, copy: Dataset, name: str) -> dict[str, Any]:
-    shape = copy.numeric[name].shape if name in copy.numeric else (3, 1, 1)
-    return {key: (values if key == "count" else values.reshape(shape)).tolist() for key, values in stats.items()}
+def _count_levels(image: np.ndarray) -> list[np.ndarray]:
+    """Count the pixels at each level of each channel, in a subsample of a (height, width, 3) uint8 image."""
+    stride = max(max(image.shape) // _SAMPLED_SIDE_PX, 1)
+    channels = image[::stride, ::stride].T
+    return [np.bincount(channel.ravel(), minlength=_LEVELS) for channel in channels]
+
+
+def _as_json(stats: Stats, shape: tuple[int, ...]) -> dict[str, Any]:
+    """Convert one feature's statistics to nested lists. All but the count have the given shape."""
+    lists = {}
+    for statistic, values in stats.items():
+        if statistic == "count":
+            lists[statistic] = values.tolist()
+        else:
+            lists[statistic] = values.reshape(shape).tolist()
+    return lists

@@ -1,4 +1,4 @@
-"""Writes the copy's videos, which hold no frame of an episode that was dropped."""
+"""Writes the copy's videos, which hold no frame of a dropped episode."""
 
 import collections
 import re
@@ -10,7 +10,7 @@ import numpy as np
 from manipkit.datasets import lerobot
 from manipkit.datasets.reader.files import is_own
 from manipkit.datasets.video_cutting import VideoCutter
-from manipkit.editing.files import copy_file
+from manipkit.editing.other_files import copy_file
 from manipkit.editing.plan import Plan
 from manipkit.runtime.errors import IntegrityError
 from manipkit.runtime.findings import Fault
@@ -19,44 +19,51 @@ from manipkit.runtime.progress import Progress
 
 @dataclass
 class WrittenVideos:
-    """What the copy's episode table and log must say of its videos."""
+    """What the copy's episode table and repair log must say about its videos."""
 
     columns: dict[str, np.ndarray] = field(default_factory=dict)
-    """The columns of a v3.0 episode table that place each episode in the videos."""
+    """The (episodes,) columns of a v3.0 episode table that locate each episode in the videos."""
     changes: list[str] = field(default_factory=list)
+    """A description of each cut."""
     spare_frames: dict[str, int] = field(default_factory=dict)
-    """The unused frames that an earlier repair left in a video, where damage keeps them from being cut out."""
+    """How many unused frames an earlier repair left in each video that is too damaged to cut them out of."""
 
 
 def write_videos(plan: Plan, out: Path, progress: Progress) -> WrittenVideos:
-    """Copy each video that the kept episodes fill, and cut them out of the others."""
+    """Copy each video that holds only kept episodes, and cut the kept episodes out of the other videos.
+
+    Raises:
+        IntegrityError: A video that must be cut is damaged.
+    """
     written = WrittenVideos()
-    for camera in plan.windows:
+    for camera in plan.video_windows:
         if plan.dataset.layout == "v3.0":
-            _SharedVideos(plan, camera, out, written).write(progress)
+            _V3VideoWriter(plan, camera, out, written).write(progress)
         else:
-            _copy_own_videos(plan, camera, out)
+            _copy_v2_videos(plan, camera, out)
     return written
 
 
-def _copy_own_videos(plan: Plan, camera: str, out: Path) -> None:
-    """In v2 each episode has a video of its own, which is named after it."""
+def _copy_v2_videos(plan: Plan, camera: str, out: Path) -> None:
+    """Copy one camera's videos in v2, where each episode has one video, which is named after its index."""
     info = plan.dataset.info
     assert info.video_path
-    for episode, row in enumerate(plan.listed.tolist()):
+    source_videos = plan.video_windows[camera].files
+    for episode, table_row in enumerate(plan.table_rows.tolist()):
         name = lerobot.v2_path(info.video_path, episode, info.chunks_size, video_key=camera)
-        _copy_whole(plan, plan.windows[camera].files[row], out / name)
+        _copy_video(plan, source_videos[table_row], out / name)
 
 
-def _copy_whole(plan: Plan, source: str, destination: Path) -> None:
+def _copy_video(plan: Plan, source: str, destination: Path) -> None:
     root = plan.dataset.root
-    # One that could not be read as a video may be a link to anything.
-    if source in plan.videos.frames or is_own(root / source, root):
+    # A file that could not be read as a video may be a link to any private file of this machine.
+    was_read_as_video = source in plan.videos.frames
+    if was_read_as_video or is_own(root / source, root):
         copy_file(root / source, destination)
 
 
-class _SharedVideos:
-    """One camera's videos in v3.0, where each holds many episodes."""
+class _V3VideoWriter:
+    """Writes one camera's videos in v3.0, where each video holds many episodes."""
 
     def __init__(self, plan: Plan, camera: str, out: Path, written: WrittenVideos) -> None:
         self._plan = plan
@@ -64,95 +71,122 @@ class _SharedVideos:
         self._out = out
         self._written = written
 
-        windows = plan.windows[camera]
+        windows = plan.video_windows[camera]
         assert windows.stop_s is not None
-        # These have a value for each episode of the copy.
-        self._start_s = windows.start_s[plan.listed]
-        self._stop_s = windows.stop_s[plan.listed]
+        # These four have a value for each episode of the copy.
+        self._sources = [windows.files[table_row] for table_row in plan.table_rows.tolist()]
+        self._start_s = windows.start_s[plan.table_rows]
+        self._stop_s = windows.stop_s[plan.table_rows]
         self._file_numbers = np.zeros(len(plan.kept), np.int64)
 
-        self._episodes_in: dict[str, list[int]] = collections.defaultdict(list)
-        for episode, row in enumerate(plan.listed.tolist()):
-            self._episodes_in[windows.files[row]].append(episode)
-        self._files_written = 0
+        self._episodes_by_source: dict[str, list[int]] = collections.defaultdict(list)
+        for episode, source in enumerate(self._sources):
+            self._episodes_by_source[source].append(episode)
+        self._next_file_number = 0
 
     def write(self, progress: Progress) -> None:
-        """Write the videos, and note where each episode now lies."""
-        plan = self._plan
-        to_cut = {source for source in self._episodes_in if self._needs_cutting(source)}
-        for done, (source, episodes) in enumerate(self._episodes_in.items(), 1):
-            if source in to_cut:
+        """Write the videos, and record where each episode lies in them."""
+        sources_to_cut = {source for source in self._episodes_by_source if self._needs_cutting(source)}
+        # A cut may turn one video into several, so any cut renumbers all of the camera's videos.
+        renumbers_files = bool(sources_to_cut)
+        for done, (source, episodes) in enumerate(self._episodes_by_source.items(), 1):
+            if source in sources_to_cut:
                 self._cut(source, episodes)
+            elif renumbers_files:
+                self._copy(source, self._assign_next_file(episodes))
             else:
-                # One video may become several, so any cut has all of them numbered again.
-                name = self._next_file(episodes) if to_cut else source
-                _copy_whole(plan, source, self._out / name)
-                if source in plan.videos.spare:
-                    self._written.spare_frames[name] = plan.videos.spare[source]
-            progress(f"Writing the videos of {self._camera}", done, len(self._episodes_in))
-
-        columns = {"from_timestamp": self._start_s, "to_timestamp": self._stop_s}
-        files = plan.windows[self._camera].files
-        if to_cut:
-            columns["chunk_index"], columns["file_index"] = np.divmod(self._file_numbers, plan.dataset.info.chunks_size)
-        elif files != plan.dataset.episodes.videos[self._camera].files:
-            positions = np.array([_position_in_name(files[row]) for row in plan.listed])
-            columns["chunk_index"], columns["file_index"] = positions.T
-        for name, values in columns.items():
-            self._written.columns[f"videos/{self._camera}/{name}"] = values
+                self._copy(source, source)
+            progress(f"Writing the videos of {self._camera}", done, len(self._episodes_by_source))
+        self._record_columns(renumbers_files)
 
     def _needs_cutting(self, source: str) -> bool:
         plan = self._plan
         if source not in plan.videos.frames:
             return False
-        episodes = self._episodes_in[source]
-        unused = plan.videos.frames[source] - int(plan.lengths[episodes].sum())
+        episodes = self._episodes_by_source[source]
+        unused_frames = plan.videos.frames[source] - int(plan.lengths[episodes].sum())
+        if unused_frames <= 0:
+            return False
         if plan.dropped:
-            return unused > 0
-        # Other unused frames may mean that the rows are not aligned with the video, and cutting would hide that.
-        is_sound = bool(plan.videos.sound[self._camera][plan.listed[episodes]].all())
-        return is_sound and 0 < unused == plan.videos.spare.get(source)
+            return True
+
+        # Only the spare frames that an earlier repair logged are cut out. Other unused frames may mean that the rows
+        # are not aligned with the video, and cutting would hide that.
+        frames_can_be_found = plan.videos.sound[self._camera][plan.table_rows[episodes]]
+        return bool(frames_can_be_found.all()) and unused_frames == plan.videos.spare.get(source)
+
+    def _copy(self, source: str, name: str) -> None:
+        _copy_video(self._plan, source, self._out / name)
+        spare_frames = self._plan.videos.spare
+        if source in spare_frames:
+            self._written.spare_frames[name] = spare_frames[source]
 
     def _cut(self, source: str, episodes: list[int]) -> None:
+        try:
+            reencoded_count = self._write_cuts(source, episodes)
+        except Fault as fault:
+            raise IntegrityError(
+                f"Nothing was written, because the kept episodes cannot be cut out of their video. {fault} "
+                "Run `manipkit validate --decode-all` for details."
+            ) from None
+
+        change = f"Cut the frames that belong to no kept episode out of {source}."
+        if reencoded_count:
+            change += f" That took encoding {reencoded_count:,} of its {len(episodes):,} episodes again."
+        self._written.changes.append(change)
+
+    def _write_cuts(self, source: str, episodes: list[int]) -> int:
+        """Write the episodes of one video to one or more new videos, and count those that had to be re-encoded."""
         dataset = self._plan.dataset
         lengths = self._plan.lengths
         is_depth = dataset.info.features[self._camera].is_depth
-        episodes = sorted(episodes, key=self._start_s.__getitem__)
-        encoded_again = 0
-        try:
-            cutter = VideoCutter(dataset.root, source, dataset.fps)
-            frames = [cutter.frames_of(self._start_s[episode], lengths[episode]) for episode in episodes]
-            episode_with = dict(zip(frames, episodes, strict=True))
-            for cut in cutter.plan(frames):
-                held = [episode_with[each] for each in cut.episodes]
-                cutter.write(cut, self._out / self._next_file(held), lossless=is_depth)
-                stops = lengths[held].cumsum()
-                self._start_s[held] = (stops - lengths[held]) / dataset.fps
-                self._stop_s[held] = stops / dataset.fps
-                if not cut.is_copied:
-                    encoded_again += len(held)
-        except Fault as fault:
-            raise IntegrityError(
-                f"Nothing was written. The kept episodes cannot be cut out of their video. {fault} "
-                "`manipkit validate --decode-all` tells more."
-            ) from None
+        cutter = VideoCutter(dataset.root, source, dataset.fps)
 
-        change = f"Cut the frames of no kept episode out of {source}."
-        if encoded_again:
-            change += f" That took encoding {encoded_again:,} of its {len(episodes):,} episodes again."
-        self._written.changes.append(change)
+        episodes = sorted(episodes, key=lambda episode: self._start_s[episode])
+        frame_ranges = [cutter.frames_of(self._start_s[episode], lengths[episode]) for episode in episodes]
+        episode_by_frame_range = dict(zip(frame_ranges, episodes, strict=True))
 
-    def _next_file(self, episodes: list[int]) -> str:
-        """Give these episodes the next file number, and return that file's name."""
+        reencoded_count = 0
+        for cut in cutter.plan(frame_ranges):
+            cut_episodes = [episode_by_frame_range[frame_range] for frame_range in cut.episodes]
+            name = self._assign_next_file(cut_episodes)
+            cutter.write(cut, self._out / name, lossless=is_depth)
+
+            stop_frames = lengths[cut_episodes].cumsum()
+            start_frames = stop_frames - lengths[cut_episodes]
+            self._start_s[cut_episodes] = start_frames / dataset.fps
+            self._stop_s[cut_episodes] = stop_frames / dataset.fps
+            if not cut.is_copied:
+                reencoded_count += len(cut_episodes)
+        return reencoded_count
+
+    def _assign_next_file(self, episodes: list[int]) -> str:
+        """Give the episodes the next file number, and return the name of that video."""
         info = self._plan.dataset.info
         assert info.video_path
-        number = self._files_written
-        self._files_written += 1
-        self._file_numbers[episodes] = number
-        return info.video_path.format(video_key=self._camera, **lerobot.file_position(number, info.chunks_size))
+        file_number = self._next_file_number
+        self._next_file_number += 1
+        self._file_numbers[episodes] = file_number
+        return info.video_path.format(video_key=self._camera, **lerobot.file_position(file_number, info.chunks_size))
+
+    def _record_columns(self, renumbers_files: bool) -> None:
+        """Add the camera's columns of the episode table. The file columns are added only if they have changed."""
+        dataset = self._plan.dataset
+        columns = {"from_timestamp": self._start_s, "to_timestamp": self._stop_s}
+        stated_files = dataset.episodes.videos[self._camera].files
+        corrected_files = self._plan.video_windows[self._camera].files
+        if renumbers_files:
+            columns["chunk_index"], columns["file_index"] = np.divmod(self._file_numbers, dataset.info.chunks_size)
+        elif corrected_files != stated_files:
+            indices = np.array([_chunk_and_file_index(source) for source in self._sources])
+            columns["chunk_index"], columns["file_index"] = indices.T
+
+        for name, values in columns.items():
+            self._written.columns[f"videos/{self._camera}/{name}"] = values
 
 
-def _position_in_name(name: str) -> list[int]:
-    """Read the chunk index and the file index from a video's name."""
-    numbers = re.findall(r"\d+", Path(name).with_suffix("").as_posix())
+def _chunk_and_file_index(name: str) -> list[int]:
+    """Read the chunk index and the file index, which are the last two numbers in a video's name."""
+    name_without_suffix = Path(name).with_suffix("").as_posix()
+    numbers = re.findall(r"\d+", name_without_suffix)
     return [int(number) for number in numbers[-2:]]
