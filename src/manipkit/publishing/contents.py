@@ -1,4 +1,7 @@
-"""Which files in a folder are its dataset's own."""
+"""Tells which files in a folder, or in a repository on the Hub, belong to its dataset.
+
+A file's *name* is its path within the dataset, with forward slashes. Each pattern here matches a whole name.
+"""
 
 import collections
 import os
@@ -13,101 +16,128 @@ from manipkit.datasets.reader.files import is_own
 from manipkit.datasets.repair_log import REPAIR_LOG_PATH
 from manipkit.runtime.errors import UsageError
 
-MOST_ENTRIES_A_FOLDER = 10_000  # The Hub's limit.
+MAX_ENTRIES_PER_FOLDER = 10_000
+"""The Hub's limit on the files and subfolders in one folder."""
 
-ASSETS = re.compile(rf"{OWN_FOLDER}/([^/]+\.(ply|mjz)|{PRIVATE_SCENE}-[^/]+)")
-"""A scan of the user's room, and archives of their arm, meshes and textures."""
-FOUND_BY_PATTERN = re.compile(r"meta/episodes/.+\.parquet|videos/(.+/)?chunk-\d+/.+\.mp4")
-"""Tools read whatever lies in these places, so a file there that no episode uses spoils a dataset."""
-SCORES = re.compile(r"scores/[^./][^/]*\.parquet")
-"""What `lerobot-score` adds. Its unfinished parts are hidden."""
-LICENSES = re.compile(r"LICENSE(\.md|\.txt)?")
-ANNOTATIONS = re.compile(
-    rf"README\.md|{LICENSES.pattern}|{SCORES.pattern}|meta/modality\.json|meta/subtasks\.parquet",
-)
-"""What people write about a dataset. Its episodes load without these files."""
+ASSET = re.compile(rf"{OWN_FOLDER}/([^/]+\.(ply|mjz)|{PRIVATE_SCENE}-[^/]+)")
+"""A scan of the user's room, or an archive of their arm, meshes and textures."""
+LOADED_BY_GLOB = re.compile(r"meta/episodes/.+\.parquet|videos/(.+/)?chunk-\d+/.+\.mp4")
+"""An episode table or a video. Tools read every such file, so one that no episode uses breaks the dataset."""
+SCORE = re.compile(r"scores/[^./][^/]*\.parquet")
+"""A table that `lerobot-score` wrote. Its unfinished parts are hidden files, which do not match."""
+LICENSE = re.compile(r"LICENSE(\.md|\.txt)?")
+"""A licence file."""
+ANNOTATION = re.compile(rf"README\.md|{LICENSE.pattern}|{SCORE.pattern}|meta/modality\.json|meta/subtasks\.parquet")
+"""A file that people write about a dataset. The episodes load without it."""
 
 _METADATA = re.compile(
     r"meta/(info|stats)\.json|meta/(tasks|episodes|episodes_stats)\.jsonl|meta/tasks\.parquet"
     rf"|meta/episodes/chunk-\d+/file-\d+\.parquet|{re.escape(REPAIR_LOG_PATH)}"
 )
-_OF_LEWM = re.compile(
+_LEWM_FILE = re.compile(
     rf"{re.escape(schema.H5_PATH)}|data/({'|'.join(schema.CONFIGS)})/frames-\d+\.parquet"
     rf"|meta/({'|'.join(schema.TABLE_SCHEMAS)})\.parquet|meta/goals/episode_\d+_\d+\.png"
 )
-_EPISODES = re.compile(rf"data/.+\.parquet|videos/.+\.mp4|{OWN_FOLDER}(\.json|/.+)")
+_EPISODE_DATA = re.compile(rf"data/.+\.parquet|videos/.+\.mp4|{OWN_FOLDER}(\.json|/.+)")
 _DATASET_FOLDERS = ("data", "videos", "meta", "scores")
 
 
-def is_of_a_dataset(name: str) -> bool:
-    """Tell whether a repository's file belongs to its dataset, in any layout."""
-    return any(kind.fullmatch(name) for kind in (_EPISODES, FOUND_BY_PATTERN, _METADATA, _OF_LEWM, ANNOTATIONS))
+def is_dataset_file(name: str) -> bool:
+    """Tell, by its name alone, whether a file belongs to a dataset of any layout."""
+    patterns = (_EPISODE_DATA, LOADED_BY_GLOB, _METADATA, _LEWM_FILE, ANNOTATION)
+    return any(pattern.fullmatch(name) for pattern in patterns)
 
 
-def own_and_other_files(dataset: Dataset) -> tuple[list[str], list[str]]:
-    """Sort the names in a dataset's folder into those of the dataset and all others.
+def classify_files(dataset: Dataset) -> tuple[list[str], list[str]]:
+    """Split the files in a validated dataset's folder into those that belong to the dataset and all others.
+
+    Returns:
+        The sorted names of the dataset's files, and those of the others.
 
     Raises:
-        UsageError: A file that the dataset needs is missing or lies behind a link, so a copy would not be whole.
+        UsageError: A file that the dataset needs is missing, or is a link that leads out of the dataset.
     """
     root = dataset.root
-    # These have been read as parquet or as video, so a link among them leads to nothing else.
-    own = set(dataset.data_files)
+    # Validation has read these as parquet or as video, so a link among them cannot lead to some other private file.
+    dataset_files = set(dataset.data_files)
     for windows in dataset.episodes.videos.values():
-        own.update(windows.files)
-    recorded = _recorded(root)
+        dataset_files.update(windows.files)
+    replay_files = _replay_file_names(root)
 
-    others = []
-    for name in set(_names_in(root)) - own:
-        is_of_layout = _METADATA.fullmatch(name) or (dataset.layout == "lewm" and _OF_LEWM.fullmatch(name))
-        is_needed = is_of_layout or name in recorded
-        is_wanted = is_needed or ANNOTATIONS.fullmatch(name) or (recorded and ASSETS.fullmatch(name))
-        if is_wanted and is_own(root / name, root):
-            own.add(name)
-        elif is_needed:
-            raise UsageError(f"{root / name} lies behind a link that leaves the dataset. Put the file itself there.")
+    other_files = []
+    for name in set(_walk_folder(root)) - dataset_files:
+        is_required = name in replay_files or _is_required_by_layout(name, dataset.layout)
+        is_asset = bool(replay_files) and ASSET.fullmatch(name) is not None
+        is_annotation = ANNOTATION.fullmatch(name) is not None
+        if (is_required or is_asset or is_annotation) and is_own(root / name, root):
+            dataset_files.add(name)
+        elif is_required:
+            raise UsageError(
+                f"{root / name} lies behind a link that leads out of the dataset, so it cannot be uploaded. "
+                "Replace the link with what it leads to."
+            )
         else:
-            others.append(name)
+            other_files.append(name)
 
-    missing = sorted(recorded - own)
+    missing = sorted(replay_files - dataset_files)
     if missing:
         raise UsageError(
-            f"{root / missing[0]} is missing, so the dataset could not be replayed. Restore it, or fetch the whole "
-            f"dataset. To publish the rows and videos alone, move {MANIFEST_PATH} away."
+            f"{root / missing[0]} is missing, so the published dataset could not be replayed. Restore the file, or "
+            f"download the whole dataset. To publish only the rows and videos, move {MANIFEST_PATH} away."
         )
-    return sorted(own), sorted(others)
+    return sorted(dataset_files), sorted(other_files)
 
 
-def refuse_crowded_folders(names: Iterable[str]) -> None:
-    """Refuse now what the Hub would refuse in the middle of the upload, and at every attempt to resume."""
+def check_folder_sizes(names: Iterable[str]) -> None:
+    """Check that a repository with these files would stay within the Hub's limit for each folder.
+
+    The Hub itself would refuse only in the middle of the upload, and again at every attempt to resume.
+
+    Raises:
+        UsageError: A folder would hold more than `MAX_ENTRIES_PER_FOLDER` files and subfolders.
+    """
     entries = set()
     for name in names:
         path = PurePosixPath(name)
-        entries.update([path, *path.parents[:-1]])
-    folder, count = collections.Counter(entry.parent for entry in entries).most_common(1)[0]
-    if count > MOST_ENTRIES_A_FOLDER:
+        folders_below_root = path.parents[:-1]
+        entries.update([path, *folders_below_root])
+
+    entries_per_folder = collections.Counter(entry.parent for entry in entries)
+    [(fullest_folder, count)] = entries_per_folder.most_common(1)
+    if count > MAX_ENTRIES_PER_FOLDER:
         raise UsageError(
-            f"The folder {folder}/ would hold {count:,} files, and the Hub takes at most {MOST_ENTRIES_A_FOLDER:,}. "
-            "Nothing was uploaded. Publish fewer episodes to a repository, or export them with --format lerobot."
+            f"The folder {fullest_folder}/ would hold {count:,} files, and the Hub takes at most "
+            f"{MAX_ENTRIES_PER_FOLDER:,}. Nothing was uploaded. Publish fewer episodes in each repository, or export "
+            "them with --format lerobot."
         )
 
 
-def _names_in(root: Path) -> Iterator[str]:
-    """List the files under `root`. A hidden or linked folder that is no part of a dataset is listed as one name."""
-    for folder, subfolders, files in os.walk(root, followlinks=True):
-        place = Path(folder).relative_to(root)
-        for subfolder in list(subfolders):
-            path = place / subfolder
-            is_other_link = (root / path).is_symlink() and path.parts[0] not in _DATASET_FOLDERS
-            if subfolder.startswith(".") or is_other_link:
-                subfolders.remove(subfolder)
-                yield f"{path.as_posix()}/"
-        for file in files:
-            yield (place / file).as_posix()
+def _is_required_by_layout(name: str, layout: str) -> bool:
+    if _METADATA.fullmatch(name):
+        return True
+    return layout == "lewm" and _LEWM_FILE.fullmatch(name) is not None
 
 
-def _recorded(root: Path) -> set[str]:
-    """List the stored episodes and their records, if manipkit wrote this dataset."""
+def _walk_folder(root: Path) -> Iterator[str]:
+    """Name every file under `root`.
+
+    A hidden folder, or a linked one outside the dataset's standard folders, is named as a whole, with a closing slash.
+    """
+    for folder, subfolder_names, file_names in os.walk(root, followlinks=True):
+        relative_folder = Path(folder).relative_to(root)
+        for subfolder_name in list(subfolder_names):
+            subfolder = relative_folder / subfolder_name
+            top_folder = subfolder.parts[0]
+            is_unrelated_link = (root / subfolder).is_symlink() and top_folder not in _DATASET_FOLDERS
+            if subfolder_name.startswith(".") or is_unrelated_link:
+                subfolder_names.remove(subfolder_name)
+                yield f"{subfolder.as_posix()}/"
+        for file_name in file_names:
+            yield (relative_folder / file_name).as_posix()
+
+
+def _replay_file_names(root: Path) -> set[str]:
+    """Name the manifest, the shard records and the stored episodes. Only a dataset that manipkit recorded has any."""
     if not (root / MANIFEST_PATH).exists():
         return set()
     manifest = read_manifest(root)
@@ -115,5 +145,5 @@ def _recorded(root: Path) -> set[str]:
     for shard in manifest.shards:
         names.add(record_path(shard))
         names.update(read_record(root, shard).files)
-    # A copy from the Hub is whole without the assets that were withheld from it.
-    return {name for name in names if name.startswith(OWN_FOLDER) and not ASSETS.fullmatch(name)}
+    # A copy from the Hub counts as whole without the assets that were withheld from it.
+    return {name for name in names if name.startswith(OWN_FOLDER) and not ASSET.fullmatch(name)}

@@ -1,4 +1,8 @@
-"""Lays a dataset out as it will be on the Hub: links to its files, and copies of those that hold something private."""
+"""Lays a dataset out in a temporary folder, as it will be on the Hub.
+
+Most files are staged as links. A file that holds a local path or a private setting is staged as a redacted copy, which
+has `<withheld>` in its place. Each `_redact_*` function writes its copy only if it finds something to withhold.
+"""
 
 import json
 import re
@@ -17,134 +21,163 @@ from manipkit.datasets.reader.files import parse_object, read_lines, read_parque
 from manipkit.datasets.repair_log import REPAIR_LOG_PATH
 from manipkit.files.local_paths import is_local_path, without_local_paths
 from manipkit.files.privacy import WITHHELD, private_keywords
-from manipkit.publishing.contents import SCORES
+from manipkit.publishing.contents import SCORE
 from manipkit.recording.card import CARD_PATH
 from manipkit.runtime.findings import Fault, unreadable
 from manipkit.tasks.catalog import is_foreign
 from manipkit.world.arm.settings import ArmSettings
 
-# These name a dataset's features and tasks, which other files refer to. A ROS topic can look like a path.
-_KEPT_KEYS = ("features", "tasks", "spare_frames")
+# These keys hold the names of features, tasks and videos, which other files refer to. A ROS topic can look like a path.
+_NEVER_REDACTED_KEYS = ("features", "tasks", "spare_frames")
+
+# A card quotes the command that recorded its dataset.
 _SHELL_WORD = r"""(?:'[^']*'|"(?:[^"\\]|\\.)*"|[^\s'"`\\])+"""
-_RECORDED_TASK = re.compile(rf"manipkit (?:collect|view) ({_SHELL_WORD})")
-_ASSIGNMENT = re.compile(rf"--set[ =]({_SHELL_WORD})")
+_TASK_IN_COMMAND = re.compile(rf"manipkit (?:collect|view) ({_SHELL_WORD})")
+_SET_OPTION = re.compile(rf"--set[ =](?P<assignment>{_SHELL_WORD})")
 
 
-def stage(root: Path, files: Iterable[str], folder: Path) -> list[str]:
-    """Fill `folder` with the `files` of the dataset in `root`, which is not changed.
+def stage_files(root: Path, files: Iterable[str], staged: Path) -> list[str]:
+    """Fill a folder with a dataset's files as they will be uploaded.
+
+    Args:
+        root: The dataset's folder, which is not changed.
+        files: The names of the files to stage.
+        staged: The empty folder to fill.
 
     Returns:
-        The files from which local paths or an env's private keywords were taken out.
+        The names of the files that were redacted.
+
+    Raises:
+        UsageError: A file that may need redacting cannot be read.
     """
     redacted: list[str] = []
-    # The manifest goes last, because it holds the fingerprints of the others.
+    # The manifest goes last, because it holds the fingerprints of the other files.
     for name in sorted(files, key=lambda name: name == MANIFEST_PATH):
-        staged = folder / name
-        staged.parent.mkdir(parents=True, exist_ok=True)
+        destination = staged / name
+        destination.parent.mkdir(parents=True, exist_ok=True)
         if name == MANIFEST_PATH:
-            _redact_manifest(root, folder, redacted)
+            _redact_manifest(root, staged, redacted)
         else:
-            _redact(root, name, staged)
-        if staged.exists():
+            _redact_file(root, name, destination)
+
+        if destination.exists():
             redacted.append(name)
         else:
-            staged.symlink_to(root / name)
+            destination.symlink_to(root / name)
     return redacted
 
 
-def _redact(root: Path, name: str, staged: Path) -> None:
-    """Write a copy of the file to `staged`, but only if something must be taken out of it."""
+def _redact_file(root: Path, name: str, destination: Path) -> None:
     try:
         if name == CARD_PATH:
-            _redact_card(root / name, staged)
+            _redact_card(root / name, destination)
         elif name in (INFO_PATH, REPAIR_LOG_PATH):
             content = parse_object(read_text(root, name), name)
-            _write_if_changed(staged, content, _without_paths(content))
+            _write_json_if_changed(destination, content, _json_without_local_paths(content))
         elif name == V2_EPISODES_PATH:
-            _redact_lines(list(read_lines(root, name)), staged)
-        elif SCORES.fullmatch(name):
-            _redact_score(root, name, staged)
+            _redact_json_lines(list(read_lines(root, name)), destination)
+        elif SCORE.fullmatch(name):
+            _redact_score(root, name, destination)
     except Fault as fault:
         raise unreadable(root, fault) from None
 
 
-def _redact_card(card: Path, staged: Path) -> None:
-    # The card is read on its own, since a repaired copy may keep it and drop the manifest.
+def _redact_card(card: Path, destination: Path) -> None:
     text = card.read_bytes().decode("utf-8", "surrogateescape")
-    public = text
-    for task in set(_RECORDED_TASK.findall(text)):
-        public = _ASSIGNMENT.sub(partial(_public_assignment, task.strip("'\"")), public)
-    public = without_local_paths(public)
-    if public != text:
-        staged.write_bytes(public.encode("utf-8", "surrogateescape"))
+    public_text = text
+    # The task is read from the card itself, since a repaired copy may keep the card and drop the manifest.
+    for quoted_task in set(_TASK_IN_COMMAND.findall(text)):
+        task = quoted_task.strip("'\"")
+        public_text = _SET_OPTION.sub(partial(_public_set_option, task), public_text)
+    public_text = without_local_paths(public_text)
+    if public_text != text:
+        destination.write_bytes(public_text.encode("utf-8", "surrogateescape"))
 
 
-def _public_assignment(task: str, match: re.Match[str]) -> str:
-    """Withhold the value of one `--set KEY=VALUE`, if it is private."""
-    key, _, text = "".join(shlex.split(match[1])).partition("=")
+def _public_set_option(task: str, option: re.Match[str]) -> str:
+    """Return one `--set KEY=VALUE` of a command, with its value withheld if that is private."""
+    assignment = "".join(shlex.split(option["assignment"]))
+    key, _, value_text = assignment.partition("=")
     try:
-        value = json.loads(text)
+        value = json.loads(value_text)
     except ValueError:
-        value = text
+        value = value_text
+
     if value == WITHHELD or not _private_settings(task, {key: value}):
-        return match[0]
-    return f"--set {shlex.quote(f'{key}={json.dumps(WITHHELD)}')}"
+        return option.group()
+    withheld_assignment = f"{key}={json.dumps(WITHHELD)}"
+    return f"--set {shlex.quote(withheld_assignment)}"
 
 
 def _private_settings(task: str, settings: dict[str, Any]) -> list[str]:
-    """The settings that every arm task has hold no secret, and name their files as the dataset carries them."""
-    harmless = () if is_foreign(task) else ArmSettings.model_fields
-    return [key for key in private_keywords(settings) if key not in harmless]
+    """List the keys of the settings whose values must be withheld."""
+    # The settings that all arm tasks share hold no secret, and they name files by their names within the dataset.
+    harmless_keys = () if is_foreign(task) else ArmSettings.model_fields
+    return [key for key in private_keywords(settings) if key not in harmless_keys]
 
 
-def _redact_manifest(root: Path, folder: Path, redacted: list[str]) -> None:
+def _redact_manifest(root: Path, staged: Path, redacted: list[str]) -> None:
+    """Withhold the manifest's paths and private settings, and update its fingerprints of the `redacted` files."""
     manifest = json.loads((root / MANIFEST_PATH).read_text("utf-8-sig"))
-    public = _without_paths(manifest)
-    recipe = public["recipe"]
-    recipe["settings"] |= dict.fromkeys(_private_settings(recipe["task"], recipe["settings"]), WITHHELD)
-    # Whoever extends the downloaded copy must not be told that these files were tampered with.
-    fingerprints = public.get("files", {})
+    public_manifest = _json_without_local_paths(manifest)
+    recipe = public_manifest["recipe"]
+    for key in _private_settings(recipe["task"], recipe["settings"]):
+        recipe["settings"][key] = WITHHELD
+
+    # Whoever extends the downloaded copy must not be told that the redacted files were tampered with.
+    fingerprints = public_manifest.get("files", {})
     for name in redacted:
         if fingerprints.get(name) == fingerprint(root / name):
-            fingerprints[name] = fingerprint(folder / name)
-    _write_if_changed(folder / MANIFEST_PATH, manifest, public)
+            fingerprints[name] = fingerprint(staged / name)
+    _write_json_if_changed(staged / MANIFEST_PATH, manifest, public_manifest)
 
 
-def _redact_lines(lines: list[dict[str, Any]], staged: Path) -> None:
-    public = _without_paths(lines)
-    if json.dumps(public) != json.dumps(lines):
-        staged.write_text("".join(f"{json.dumps(line)}\n" for line in public), newline="\n")
+def _redact_json_lines(lines: list[dict[str, Any]], destination: Path) -> None:
+    public_lines = _json_without_local_paths(lines)
+    if _differ_as_json(lines, public_lines):
+        text = "".join(f"{json.dumps(line)}\n" for line in public_lines)
+        destination.write_text(text, newline="\n")
 
 
-def _redact_score(root: Path, name: str, staged: Path) -> None:
-    """Take out the path of the reward model's checkpoint, which a score keeps in its table's metadata."""
+def _redact_score(root: Path, name: str, destination: Path) -> None:
+    """Withhold the path of the reward model's checkpoint, which a score table keeps as JSON in its metadata."""
     table = read_parquet(root, name)
     metadata = table.schema.metadata or {}
-    public = dict(metadata)
+    public_metadata = dict(metadata)
     for key, text in metadata.items():
         try:
             content = json.loads(text)
         except ValueError:
             continue
-        if _without_paths(content) != content:
-            public[key] = json.dumps(_without_paths(content)).encode()
-    if public != metadata:
-        pq.write_table(table.replace_schema_metadata(public), staged)
+        public_content = _json_without_local_paths(content)
+        if public_content != content:
+            public_metadata[key] = json.dumps(public_content).encode()
+    if public_metadata != metadata:
+        pq.write_table(table.replace_schema_metadata(public_metadata), destination)
 
 
-def _without_paths(content: Any) -> Any:
-    """Copy parsed JSON, with its local paths withheld."""
+def _json_without_local_paths(content: Any) -> Any:
+    """Copy parsed JSON, with the local paths in its strings withheld."""
     if isinstance(content, dict):
-        return {key: part if key in _KEPT_KEYS else _without_paths(part) for key, part in content.items()}
+        return {
+            key: value if key in _NEVER_REDACTED_KEYS else _json_without_local_paths(value)
+            for key, value in content.items()
+        }
     if isinstance(content, list):
-        return [_without_paths(part) for part in content]
-    if isinstance(content, str):
-        return WITHHELD if is_local_path(content) else without_local_paths(content)
-    return content
+        return [_json_without_local_paths(value) for value in content]
+    if not isinstance(content, str):
+        return content
+    # A string that is one whole path may hold spaces, at which a search within text would stop.
+    if is_local_path(content):
+        return WITHHELD
+    return without_local_paths(content)
 
 
-def _write_if_changed(staged: Path, content: Any, public: Any) -> None:
+def _write_json_if_changed(destination: Path, content: Any, public_content: Any) -> None:
+    if _differ_as_json(content, public_content):
+        destination.write_text(f"{json.dumps(public_content, indent=2)}\n", newline="\n")
+
+
+def _differ_as_json(first: Any, second: Any) -> bool:
     # They are compared as text, because NaN does not equal itself.
-    text = json.dumps(public, indent=2)
-    if text != json.dumps(content, indent=2):
-        staged.write_text(f"{text}\n", newline="\n")
+    return json.dumps(first) != json.dumps(second)
