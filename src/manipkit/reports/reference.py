@@ -1,16 +1,16 @@
-"""What a sample is held against: an evaluation's report, or another dataset."""
+"""Reads the reference that a sample is compared with: an evaluation's report, or another dataset."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pydantic
 
 from manipkit.datasets.hub import dataset_name
 from manipkit.files.json_files import read_model
 from manipkit.files.local_paths import without_local_paths
-from manipkit.reports.acceptance import outcome_measures
-from manipkit.reports.digest import Digest, digest_of
+from manipkit.reports.measures import outcome_measures
+from manipkit.reports.summary import DatasetSummary, summarize_dataset
 from manipkit.runtime.errors import IntegrityError, UsageError
 from manipkit.storage.tasks import differing_settings
 from manipkit.validation.inspection import Options
@@ -18,6 +18,8 @@ from manipkit.world.task import Arrays
 
 
 class _Outcome(pydantic.BaseModel, extra="allow"):
+    """One row of an evaluation's `per_episode`. Its other keys depend on the task."""
+
     __pydantic_extra__: dict[str, float | None]
 
     solved: bool
@@ -25,6 +27,8 @@ class _Outcome(pydantic.BaseModel, extra="allow"):
 
 
 class _Evaluation(pydantic.BaseModel):
+    """The parts of the report of `manipkit eval` that a comparison needs."""
+
     task: str
     settings: dict[str, Any]
     max_episode_steps: int
@@ -32,70 +36,103 @@ class _Evaluation(pydantic.BaseModel):
     per_episode: list[_Outcome] = pydantic.Field(min_length=1)
 
     @pydantic.model_validator(mode="after")
-    def _rows_agree(self) -> "_Evaluation":
-        if len({frozenset(row.model_fields_set) for row in self.per_episode}) > 1:
+    def _check_outcomes_have_same_keys(self) -> Self:
+        key_sets = {frozenset(outcome.model_fields_set) for outcome in self.per_episode}
+        if len(key_sets) > 1:
             raise ValueError("its episodes do not all have the same keys")
         return self
 
 
 @dataclass(frozen=True)
-class Pairing:
-    """The same measures of both."""
+class PairedMeasures:
+    """The measures of a sample and of its reference, under the same names."""
 
-    name: str
+    reference_name: str
     sample: Arrays
+    """The (episodes,) values of each measure of the sample."""
     reference: Arrays
+    """The (episodes,) values of each measure of the reference."""
     differences: list[str]
-    """In how the two were set up."""
+    """The ways in which the two set-ups differ, each worded to follow "The set-ups differ in"."""
 
 
-def pair_with(digest: Digest, path: Path, options: Options) -> Pairing:
-    """Read the evaluation or the dataset at `path`, and line its measures up with those of `digest`."""
+def pair_with_reference(sample: DatasetSummary, path: Path, options: Options) -> PairedMeasures:
+    """Read a reference, and pair its measures with those of the sample.
+
+    The two are measured by their outcomes if both have them, and otherwise by their rows.
+
+    Args:
+        sample: The dataset under test.
+        path: The reference: a file that `manipkit eval --report` wrote, or a dataset's folder.
+        options: How to validate a reference that is a dataset.
+
+    Raises:
+        UsageError: The reference cannot be read, is of another task, or is an evaluation while the sample has no
+            outcomes.
+        IntegrityError: The reference is a dataset that has errors.
+    """
     if not path.exists():
-        raise UsageError(f"{path} does not exist. Give a report of `manipkit eval`, or a dataset.")
-    if path.is_dir():
-        other = digest_of(path, options)
-        if other.errors:
-            raise IntegrityError(f"{path} cannot serve as a reference. {other.errors[0]['message']}")
-        if not (digest.manifest and other.manifest):
-            return _pair_rows(digest, other)
-        set_up = other.manifest.recipe.model_dump()
-        outcomes = other.outcomes
-    else:
-        set_up = read_model(path, _Evaluation, "Give a file that `manipkit eval --report` wrote.").model_dump()
-        outcomes = set_up["per_episode"]
-    if not digest.manifest:
-        cause = digest.lacks_outcomes_because or "it is not a recording of one of manipkit's tasks"
+        raise UsageError(f"The reference {path} does not exist. Give a report of `manipkit eval`, or a dataset.")
+    if not path.is_dir():
+        evaluation = read_model(path, _Evaluation, "Give a file that `manipkit eval --report` wrote.").model_dump()
+        return _pair_outcomes(sample, path, evaluation, evaluation["per_episode"])
+
+    reference = summarize_dataset(path, options)
+    if reference.errors:
+        raise IntegrityError(
+            f"{path} cannot serve as a reference, because it has errors. {reference.errors[0]['message']} "
+            "`manipkit validate` lists them all."
+        )
+    if sample.manifest and reference.manifest:
+        return _pair_outcomes(sample, path, reference.manifest.recipe.model_dump(), reference.outcomes)
+    return _pair_row_measures(sample, reference)
+
+
+def _pair_outcomes(
+    sample: DatasetSummary, path: Path, reference_setup: dict[str, Any], reference_outcomes: list[dict[str, Any]]
+) -> PairedMeasures:
+    """Pair the measures of the outcomes. A set-up has the `task`, `settings`, `policy` and `max_episode_steps`."""
+    if not sample.manifest:
+        cause = sample.why_no_outcomes or "it is not a recording of one of manipkit's tasks"
         raise UsageError(
-            f"{digest.dataset.root} lacks the measures of an evaluation, because {cause}. "
-            "Hold it against another dataset."
+            f"{sample.dataset.root} cannot be compared with an evaluation, because {cause}. "
+            "Give another dataset as the reference."
+        )
+    sample_setup = sample.manifest.recipe.model_dump()
+    if sample_setup["task"] != reference_setup["task"]:
+        raise UsageError(
+            f"The reference {path} is of the task {reference_setup['task']}, but the dataset is of "
+            f"{sample_setup['task']}. Give a reference of the dataset's task."
         )
 
-    own_set_up = digest.manifest.recipe.model_dump()
-    if own_set_up["task"] != set_up["task"]:
-        raise UsageError(f"{path} is of the task {set_up['task']}, and the dataset of {own_set_up['task']}.")
-    reasons = sorted({reason for row in (*digest.outcomes, *outcomes) for reason in row["releases"]})
-    return Pairing(
-        dataset_name(path),
-        outcome_measures(digest.outcomes, reasons),
-        outcome_measures(outcomes, reasons),
-        _differences(own_set_up, set_up),
+    release_reasons = set()
+    for outcome in sample.outcomes + reference_outcomes:
+        release_reasons.update(outcome["releases"])
+    return PairedMeasures(
+        reference_name=dataset_name(path),
+        sample=outcome_measures(sample.outcomes, sorted(release_reasons)),
+        reference=outcome_measures(reference_outcomes, sorted(release_reasons)),
+        differences=_describe_differences(sample_setup, reference_setup),
     )
 
 
-def _pair_rows(digest: Digest, other: Digest) -> Pairing:
+def _pair_row_measures(sample: DatasetSummary, reference: DatasetSummary) -> PairedMeasures:
     differences = []
-    unmatched = sorted(digest.measures.keys() ^ other.measures.keys())
-    if unmatched:
-        differences.append(f"their features, so these measures were not compared: {', '.join(unmatched)}")
-    return Pairing(dataset_name(other.dataset.root), digest.measures, other.measures, differences)
+    unshared = sorted(sample.measures.keys() ^ reference.measures.keys())
+    if unshared:
+        differences.append(f"their features, so these measures were not compared: {', '.join(unshared)}")
+    return PairedMeasures(dataset_name(reference.dataset.root), sample.measures, reference.measures, differences)
 
 
-def _differences(own_set_up: dict[str, Any], other_set_up: dict[str, Any]) -> list[str]:
-    """Describe each setting that differs. A page gets shared, so it shows no local path."""
-    rows = differing_settings(own_set_up["task"], _as_played(own_set_up), _as_played(other_set_up))
-    return [without_local_paths(f"{key}: {mine} against {theirs}") for key, mine, theirs in rows]
+def _describe_differences(sample_setup: dict[str, Any], reference_setup: dict[str, Any]) -> list[str]:
+    """Describe each setting that differs. A page gets shared, so no local path is shown."""
+    differing = differing_settings(sample_setup["task"], _all_settings(sample_setup), _all_settings(reference_setup))
+    return [
+        without_local_paths(f"{key}: {sample_value} against {reference_value}")
+        for key, sample_value, reference_value in differing
+    ]
 
 
-def _as_played(set_up: dict[str, Any]) -> dict[str, Any]:
-    return set_up["settings"] | {"policy": set_up["policy"], "max_episode_steps": set_up["max_episode_steps"]}
+def _all_settings(setup: dict[str, Any]) -> dict[str, Any]:
+    """Join the task's settings with the policy and the time limit, which also decide how an episode goes."""
+    return setup["settings"] | {"policy": setup["policy"], "max_episode_steps": setup["max_episode_steps"]}

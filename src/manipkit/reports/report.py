@@ -1,4 +1,4 @@
-"""`manipkit report`."""
+"""`manipkit report`: write an HTML page about a dataset, and accept or reject the dataset as a sample."""
 
 import dataclasses
 import os
@@ -12,11 +12,12 @@ from manipkit.datasets.hub import dataset_name, dataset_path
 from manipkit.files.local_paths import without_local_paths
 from manipkit.files.paths import output_file, refuse_inside, write_atomically
 from manipkit.reports import acceptance
-from manipkit.reports.digest import Digest, digest_of
-from manipkit.reports.plots import plots
-from manipkit.reports.reference import pair_with
-from manipkit.reports.strips import Strip, strips
-from manipkit.reports.verdict import judge
+from manipkit.reports.acceptance import Comparison
+from manipkit.reports.plots import Plot, draw_plots
+from manipkit.reports.reference import PairedMeasures, pair_with_reference
+from manipkit.reports.strips import FrameStrip, make_frame_strips
+from manipkit.reports.summary import DatasetSummary, summarize_dataset
+from manipkit.reports.verdict import Verdict, decide_verdict
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.progress import Progress, silent
 from manipkit.validation import TOLERANCE_S
@@ -33,85 +34,126 @@ def report(
     workers: int | None = None,
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """Validate a dataset, write one self-contained HTML page about it, and accept or reject it as a sample.
+    """Validate a dataset, write one self-contained HTML page about it, and compare it with a reference if given one.
 
     Args:
         dataset: The folder of a LeRobot or lewm dataset, or `hf://owner/name`.
-        out: The page to write.
-        against: A report of `eval`, or another dataset, that this one should behave like.
+        out: The HTML file to write.
+        against: The reference that the dataset should behave like: a report that `eval` wrote, or another dataset.
         contract: A file of your features' shapes, ranges and masks, as for `validate`.
         tolerance: How far a timestamp may be off, in seconds.
-        workers: How many processes validate. The default is one a core.
-        progress: Called as the work goes on.
+        workers: How many processes validate the dataset. The default is one for each core.
+        progress: Called with the current activity, the amount done and the total.
 
     Returns:
-        The `verdict`, its `reason`, and `ok`, which is true for `valid` and `accepted`. Also the page's `path`, the
-        validator's `findings`, a row of `comparisons` for each measure, and any `differences` between the set-ups.
+        A dict with these keys:
+
+        - `verdict`: `invalid`, `valid`, `rejected`, `too few to tell` or `accepted`.
+        - `reason`: why the verdict was reached.
+        - `ok`: whether the verdict is `valid` or `accepted`.
+        - `path`: where the page was written.
+        - `findings`: what the validator found.
+        - `comparisons`: the result of the test of each measure against the reference.
+        - `differences`: how the set-ups of the dataset and the reference differ.
+
+    Raises:
+        UsageError: `out` cannot be written, the dataset's rows cannot be read, or the reference does not fit it.
+        IntegrityError: The reference is a dataset that has errors.
     """
-    path = output_file(out, ".html")
+    page_path = output_file(out, ".html")
     root = dataset_path(dataset)
-    refuse_inside(path, root)
-    reference = None if against is None else dataset_path(against)
-    if reference:
-        refuse_inside(path, reference)
+    refuse_inside(page_path, root)
+    reference_path = None
+    if against is not None:
+        reference_path = dataset_path(against)
+        refuse_inside(page_path, reference_path)
     options = Options.read(contract, tolerance, workers, progress)
 
-    # Damaged values are left out of the plots, and the findings name them.
+    paired = None
+    comparisons = []
+    # Damaged values need no warnings: they are left out of the plots, and the findings name them.
     with np.errstate(all="ignore"):
-        digest = digest_of(root, options)
-        # No likeness to a reference could make up for an error.
-        pairing = pair_with(digest, reference, options) if reference and not digest.errors else None
-        comparisons = acceptance.compare(pairing.sample, pairing.reference) if pairing else []
-        figures = plots(digest, pairing)
-    verdict = judge(digest, pairing, comparisons)
+        summary = summarize_dataset(root, options)
+        # A dataset with errors is not compared, since no likeness to a reference could make up for them.
+        if reference_path is not None and not summary.errors:
+            paired = pair_with_reference(summary, reference_path, options)
+            comparisons = acceptance.compare(paired.sample, paired.reference)
+        plots = draw_plots(summary, paired)
+    verdict = decide_verdict(summary, paired, comparisons)
 
-    source = resources.files("manipkit.reports").joinpath("page.html").read_text("utf-8")
-    page = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True).render(
-        name=dataset_name(digest.dataset.root),
-        facts=_facts(digest),
-        verdict=verdict,
-        lacks_outcomes_because=without_local_paths(digest.lacks_outcomes_because or ""),
-        findings=[finding | {"message": without_local_paths(finding["message"])} for finding in digest.findings],
-        pairing=pairing,
-        comparisons=comparisons,
-        method=acceptance.METHOD,
-        plots=figures,
-        strips=_readable_strips(digest),
-    )
-    write_atomically(path, page.encode("utf-8", errors="replace"))
+    page = _render_page(summary, verdict, paired, comparisons, plots)
+    write_atomically(page_path, page.encode("utf-8", errors="replace"))
     return {
         "ok": verdict.ok,
         "verdict": verdict.name,
         "reason": verdict.reason,
-        "path": str(path),
-        "findings": digest.findings,
+        "path": str(page_path),
+        "findings": summary.findings,
         "comparisons": [dataclasses.asdict(comparison) for comparison in comparisons],
-        "differences": pairing.differences if pairing else [],
+        "differences": paired.differences if paired else [],
     }
 
 
-def _readable_strips(digest: Digest) -> dict[str, list[Strip]]:
+def _render_page(
+    summary: DatasetSummary,
+    verdict: Verdict,
+    paired: PairedMeasures | None,
+    comparisons: list[Comparison],
+    plots: list[Plot],
+) -> str:
+    """Fill in the page's template. A page gets shared, so it shows no local path."""
+    source = resources.files("manipkit.reports").joinpath("page.html").read_text("utf-8")
+    template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    return template.render(
+        name=dataset_name(summary.dataset.root),
+        facts=_header_facts(summary),
+        verdict=verdict,
+        why_no_outcomes=without_local_paths(summary.why_no_outcomes or ""),
+        findings=[finding | {"message": without_local_paths(finding["message"])} for finding in summary.findings],
+        paired=paired,
+        comparisons=comparisons,
+        method=acceptance.METHOD_DESCRIPTION,
+        plots=plots,
+        strips_by_heading=_frame_strips_if_readable(summary),
+    )
+
+
+def _frame_strips_if_readable(summary: DatasetSummary) -> dict[str, list[FrameStrip]]:
     try:
-        return strips(digest)
+        return make_frame_strips(summary)
     except UsageError:
         # The findings already say which video or image is damaged.
-        if digest.errors:
+        if summary.errors:
             return {}
         raise
 
 
-def _facts(digest: Digest) -> dict[str, str]:
-    dataset, frames = digest.dataset, int(digest.measures["length"].sum())
+def _header_facts(summary: DatasetSummary) -> dict[str, str]:
+    """List the facts under the page's title, by their labels."""
+    dataset = summary.dataset
+    frame_count = int(summary.measures["length"].sum())
     facts = {
         "Episodes": f"{len(dataset.episodes):,}",
-        "Frames": f"{frames:,} at {dataset.fps:g} a second",
+        "Frames": f"{frame_count:,} at {dataset.fps:g} fps",
         "Layout": "lewm" if dataset.layout == "lewm" else f"LeRobot {dataset.layout}",
     }
-    if digest.manifest:
-        recipe, steps = digest.manifest.recipe, [row["solved_step"] for row in digest.outcomes if row["solved"]]
-        median = f", in a median of {np.median(steps):g} steps" if steps else ""
-        facts["Solved"] = f"{len(steps) / len(digest.outcomes):.1%}{median}"
-        return facts | {"Task": recipe.task, "Policy": recipe.policy, "Seed": recipe.seed}
-    if "succeeded" in digest.measures:
-        facts["Succeeded"] = f"{digest.measures['succeeded'].mean():.1%}"
-    return facts | {"Robot": str(dataset.stated.get("robot_type") or "not stated")}
+    if summary.manifest:
+        recipe = summary.manifest.recipe
+        facts["Solved"] = _describe_solved(summary.outcomes)
+        facts["Task"] = recipe.task
+        facts["Policy"] = recipe.policy
+        facts["Seed"] = recipe.seed
+        return facts
+
+    if "succeeded" in summary.measures:
+        facts["Succeeded"] = f"{summary.measures['succeeded'].mean():.1%}"
+    facts["Robot"] = str(dataset.stated.get("robot_type") or "not stated")
+    return facts
+
+
+def _describe_solved(outcomes: list[dict[str, Any]]) -> str:
+    steps_to_solve = [outcome["solved_step"] for outcome in outcomes if outcome["solved"]]
+    description = f"{len(steps_to_solve) / len(outcomes):.1%}"
+    if steps_to_solve:
+        description += f", in a median of {np.median(steps_to_solve):g} steps"
+    return description
