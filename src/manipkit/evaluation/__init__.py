@@ -1,1 +1,1 @@
-"""Measures how often a policy solves a task."""
+"""Evaluation: measuring how often a policy solves a task."""

@@ -1,4 +1,4 @@
-"""`manipkit eval`."""
+"""`manipkit eval`: roll out a policy on a range of seeds, and report its success rate."""
 
 import contextlib
 import math
@@ -21,6 +21,11 @@ from manipkit.storage.tasks import shareable_settings
 from manipkit.world.episode import outcome
 from manipkit.world.task import Task
 
+_MAX_FIRST_SEED = 2**62
+
+_EpisodeRow = dict[str, Any]
+"""One episode's entry under `per_episode` in the report."""
+
 
 def evaluate(
     task: str,
@@ -35,28 +40,39 @@ def evaluate(
     ray: str | None = None,
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """Play one episode on each seed from `first_seed`, until it is solved or reaches the horizon.
+    """Roll out a policy for one episode on each seed, and report how often it solves the task.
 
-    Returns the report, and writes it as JSON to the file `report` if one is given.
+    An episode runs until it is solved or reaches the horizon. In a task that is judged by its last state, such as the
+    lift, every episode runs to the horizon.
+
+    Args:
+        task: A task's name, or any Gymnasium id.
+        policy: `"expert"`, a shipped policy's name, a checkpoint's folder, `"module:callable"`, a function from a batch
+            of observations to a batch of actions, or an object with such an `act` method.
+        episodes: The number of episodes, up to 100,000.
+        first_seed: The seed of the first episode. The others count up from it. No dataset uses a seed under 100,000.
+        settings: The task's `gym.make` keywords.
+        blank_cameras: Whether to show a checkpoint black images, to find out how much it relies on its cameras.
+        report: A file to write the report to, as JSON.
+        workers: The number of processes. The default is one for each core.
+        ray: The address of a Ray cluster to use in place of this machine's workers.
+        progress: A function to call as episodes finish.
+
+    Returns:
+        The report. `success_rate` is the share of solved episodes, from 0 to 1, and `per_episode` has a row for each
+        seed. docs/commands.md describes the other keys.
+
+    Raises:
+        UsageError: An argument is invalid, or the policy failed.
     """
     check_count("episodes", episodes, 1, EVALUATION_SEEDS)
-    check_count("first_seed", first_seed, 0, 2**62)
+    check_count("first_seed", first_seed, 0, _MAX_FIRST_SEED)
     report_path = None if report is None else output_file(report)
     player = Player(task, policy, settings, blank_cameras, on_cluster=ray is not None)
 
-    rows: list[dict[str, Any]] = []
-    jobs = player.jobs(range(first_seed, first_seed + episodes), player.task.judged_until)
-    summaries = (partial(_summarise, player.task, job) for job in jobs if job is not PAUSE)
-    progress("Evaluating", 0, episodes)
-    with (
-        runner_for(workers_for(player.task, workers), ray) as runner,
-        contextlib.closing(runner(summaries)) as results,
-    ):
-        for batch in results:
-            rows += batch
-            progress("Evaluating", len(rows), episodes)
+    seeds = range(first_seed, first_seed + episodes)
+    rows = _roll_out(player, seeds, workers, ray, progress)
 
-    steps = [row["solved_step"] for row in rows if row["solved"]]
     result = {
         "task": task,
         "settings": shareable_settings(player.task.settings),
@@ -65,30 +81,83 @@ def evaluate(
         "planner": player.planner,
         "blank_cameras": blank_cameras,
         "first_seed": int(first_seed),
-        "episodes": len(rows),
-        "success_rate": len(steps) / len(rows),
-        "success_rate_interval": wilson_interval(len(steps), len(rows)),
-        "median_solved_step": statistics.median(steps) if steps else None,
-        "benchmark_success_rate": statistics.fmean(row["first_success_step"] is not None for row in rows),
-        "invalid_episodes": sum(not row["valid"] for row in rows),
-        "milestone_rates": {name: statistics.fmean(row[name] for row in rows) for name in player.task.milestones},
-        **{f"{name}_rate": statistics.fmean(row[name] for row in rows) for name in player.task.counted},
-        **{f"mean_{name}": statistics.fmean(row[name] for row in rows) for name in player.task.averaged},
+        **_success_statistics(rows),
+        **_task_statistics(player.task, rows),
         "versions": dict(versions()),
         "per_episode": rows,
     }
-    if report_path:
+    if report_path is not None:
         write_json(report_path, result)
     return result
 
 
 def wilson_interval(successes: int, trials: int) -> list[float]:
-    """95%. Unlike the normal approximation, it stays honest at 0 and at 100%."""
+    """Compute the 95% Wilson score interval of a success rate.
+
+    Unlike the normal approximation, this interval does not shrink to a point at a rate of 0 or 100%.
+
+    Returns:
+        The lower and the upper bound, from 0 to 1.
+    """
     z = statistics.NormalDist().inv_cdf(0.975)
-    middle = (successes + z * z / 2) / (trials + z * z)
-    half = z * math.sqrt(successes * (trials - successes) / trials + z * z / 4) / (trials + z * z)
-    return [middle - half if successes else 0.0, middle + half if successes < trials else 1.0]
+    z_squared = z * z
+    failures = trials - successes
+    center = (successes + z_squared / 2) / (trials + z_squared)
+    half_width = z * math.sqrt(successes * failures / trials + z_squared / 4) / (trials + z_squared)
+
+    # Rounding would leave the bounds just off 0 and 1.
+    lower = center - half_width if successes > 0 else 0.0
+    upper = center + half_width if failures > 0 else 1.0
+    return [lower, upper]
 
 
-def _summarise(task: Task, job: Job) -> list[dict[str, Any]]:
+def _roll_out(
+    player: Player, seeds: range, workers: int | None, cluster: str | None, progress: Progress
+) -> list[_EpisodeRow]:
+    """Play an episode on each seed, and return their rows in the order of the seeds."""
+    task = player.task
+    jobs = player.jobs(seeds, task.judged_until)
+    summary_jobs = (partial(_run_and_summarize, task, job) for job in jobs if job is not PAUSE)
+
+    rows: list[_EpisodeRow] = []
+    progress("Evaluating", 0, len(seeds))
+    with (
+        runner_for(workers_for(task, workers), cluster) as runner,
+        contextlib.closing(runner(summary_jobs)) as batches,
+    ):
+        for batch in batches:
+            rows += batch
+            progress("Evaluating", len(rows), len(seeds))
+    return rows
+
+
+def _run_and_summarize(task: Task, job: Job) -> list[_EpisodeRow]:
+    """Run a job in a worker, so that only the rows travel back, and not the episodes."""
     return [outcome(task, episode) for episode in job()]
+
+
+def _success_statistics(rows: list[_EpisodeRow]) -> dict[str, Any]:
+    """Compute the figures that the report has for every task."""
+    solved_steps = [row["solved_step"] for row in rows if row["solved"]]
+    return {
+        "episodes": len(rows),
+        "success_rate": len(solved_steps) / len(rows),
+        "success_rate_interval": wilson_interval(len(solved_steps), len(rows)),
+        "median_solved_step": statistics.median(solved_steps) if solved_steps else None,
+        "benchmark_success_rate": statistics.fmean(row["first_success_step"] is not None for row in rows),
+        "invalid_episodes": sum(not row["valid"] for row in rows),
+    }
+
+
+def _task_statistics(task: Task, rows: list[_EpisodeRow]) -> dict[str, Any]:
+    """Average the measures that this task asks to have reported."""
+
+    def mean(measure: str) -> float:
+        return statistics.fmean(row[measure] for row in rows)
+
+    figures: dict[str, Any] = {"milestone_rates": {name: mean(name) for name in task.milestones}}
+    for name in task.counted:
+        figures[f"{name}_rate"] = mean(name)
+    for name in task.averaged:
+        figures[f"mean_{name}"] = mean(name)
+    return figures
