@@ -1,17 +1,23 @@
-"""The README of a dataset."""
+"""The dataset card: the README.md that describes a recorded dataset, and says how to reproduce it."""
 
 import json
 import shlex
 import textwrap
+from typing import Any
 
-from manipkit.datasets.manifest import MANIFEST_PATH, OWN_FOLDER, TELEOPERATION, Manifest
+from manipkit.datasets.manifest import MANIFEST_PATH, OWN_FOLDER, TELEOPERATION, Manifest, Recipe
 from manipkit.recording.layouts.base import Layout
 from manipkit.runtime.seeding import usual_seed_space
+from manipkit.world.task import Task
 
 CARD_PATH = "README.md"
-_OPTIONS: tuple[str, ...] = ("format", "size", "until", "seed", "policy")
+"""The card's path within a dataset."""
 
-_TEXT = """\
+# The fields of a recipe that each command has as options of the same name.
+_COLLECT_OPTIONS = ("format", "size", "until", "seed", "policy")
+_VIEW_OPTIONS = ("size", "seed")
+
+_CARD_TEMPLATE = """\
 ---
 {header}---
 
@@ -20,54 +26,85 @@ _TEXT = """\
 {instruction} {manifest.solved:,} of the episodes are solved, and there are {manifest.frames:,} frames.
 
 {layout_text}
-## Making it again
+## Reproducing the dataset
 
 {command}
 
-It was made with manipkit {versions[manipkit]}, commit `{versions[commit]}`. `{manifest_path}` holds
-the settings, and `meta/manipkit/` each episode's seed, exact actions and states. {replay}
+The dataset was recorded with manipkit {versions[manipkit]}, commit `{versions[commit]}`. `{manifest_path}` holds
+the settings, and `meta/manipkit/` holds each episode's seed, exact actions and states.
+{replay_note}
 """
 
-_REPLAYS = "`manipkit validate --replay` proves them."
-_DOES_NOT_REPLAY = (
-    "The env does not follow from its seed and actions alone, so these episodes cannot be proved, and the command "
-    "above gives others."
+_REPLAYABLE_NOTE = (
+    "`manipkit validate --replay` simulates the episodes again, to prove that they follow from the actions."
+)
+_NOT_REPLAYABLE_NOTE = (
+    "In this env, the same seed and actions do not always give the same episode. These episodes therefore cannot be "
+    "proved by a replay, and the command above records different ones."
 )
 
 
 def card_text(manifest: Manifest, layout: Layout) -> str:
+    """Compose the card of a finished dataset, as Markdown under a YAML header."""
     header, layout_text = layout.card(manifest)
-    return _TEXT.format(
+    # The code block is indented, since backticks in the seed text could end a fenced one.
+    command = textwrap.indent(_reproducing_command(manifest, layout.task), "    ")
+    return _CARD_TEMPLATE.format(
         header=header,
         layout_text=layout_text,
         manifest=manifest,
         recipe=manifest.recipe,
         versions=manifest.versions,
         instruction=layout.task.instruction,
-        # Indented, since no seed text can end such a block as it could a fenced one.
-        command=textwrap.indent(_command(manifest, layout), "    "),
+        command=command,
         manifest_path=MANIFEST_PATH,
-        replay=_DOES_NOT_REPLAY if manifest.replays is False else _REPLAYS,
+        replay_note=_NOT_REPLAYABLE_NOTE if manifest.replays is False else _REPLAYABLE_NOTE,
     )
 
 
-def _command(manifest: Manifest, layout: Layout) -> str:
+def _reproducing_command(manifest: Manifest, task: Task) -> str:
+    """Compose the shell command that records the dataset again."""
     recipe = manifest.recipe
-    words, options = ["manipkit", "collect", recipe.task, "OUT", f"--episodes={manifest.episodes}"], _OPTIONS
-    if recipe.policy == TELEOPERATION:
-        words, options = ["manipkit", "view", recipe.task, "--record=OUT"], ("size", "seed")
-    words += [f"--{name}={getattr(recipe, name)}" for name in options if getattr(recipe, name) is not None]
-    words += ["--solved-only"] if recipe.solved_only else []
-    if recipe.seed_space != usual_seed_space(recipe.seed) and recipe.policy != TELEOPERATION:
-        words.append(f"--seed-space={recipe.seed_space}")
-    if layout.task.ends_itself:
-        words.append(f"--fps={layout.task.fps}")
-    settings = dict(manifest.task.options if manifest.task else {})
-    settings |= {key: f"{OWN_FOLDER}/{recipe.settings[key]}" for key in layout.task.files()}
-    if recipe.max_episode_steps != layout.task.horizon:
+    is_teleoperated = recipe.policy == TELEOPERATION
+
+    if is_teleoperated:
+        arguments = ["manipkit", "view", recipe.task, "--record=OUT"]
+        arguments += _recipe_options(recipe, _VIEW_OPTIONS)
+    else:
+        arguments = ["manipkit", "collect", recipe.task, "OUT", f"--episodes={manifest.episodes}"]
+        arguments += _recipe_options(recipe, _COLLECT_OPTIONS)
+    if recipe.solved_only:
+        arguments.append("--solved-only")
+    if not is_teleoperated and recipe.seed_space != usual_seed_space(recipe.seed):
+        arguments.append(f"--seed-space={recipe.seed_space}")
+    if task.ends_itself:
+        arguments.append(f"--fps={task.fps}")
+    for key, value in _settings_to_pass(manifest, task).items():
+        arguments += ["--set", f"{key}={json.dumps(value)}"]
+    command = shlex.join(arguments)
+
+    # The viewer records the LeRobot layout only.
+    if is_teleoperated and recipe.format != "lerobot":
+        command += f"\nmanipkit export OUT EXPORTED --format={recipe.format}"
+    return command
+
+
+def _recipe_options(recipe: Recipe, names: tuple[str, ...]) -> list[str]:
+    """Format these fields of the recipe as `--name=value`, leaving out those that are not set."""
+    options = []
+    for name in names:
+        value = getattr(recipe, name)
+        if value is not None:
+            options.append(f"--{name}={value}")
+    return options
+
+
+def _settings_to_pass(manifest: Manifest, task: Task) -> dict[str, Any]:
+    """List the settings that differ from the task's defaults, with files named by their copies in the dataset."""
+    recipe = manifest.recipe
+    settings = {} if manifest.task is None else dict(manifest.task.options)
+    for key in task.files():
+        settings[key] = f"{OWN_FOLDER}/{recipe.settings[key]}"
+    if recipe.max_episode_steps != task.horizon:
         settings["max_episode_steps"] = recipe.max_episode_steps
-    for key, value in settings.items():
-        words += ["--set", f"{key}={json.dumps(value)}"]
-    if recipe.policy == TELEOPERATION and recipe.format != "lerobot":
-        return f"{shlex.join(words)}\nmanipkit export OUT EXPORTED --format={recipe.format}"
-    return shlex.join(words)
+    return settings

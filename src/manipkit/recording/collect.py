@@ -1,38 +1,27 @@
-"""`manipkit collect`."""
+"""`manipkit collect`: record the episodes of a policy as a dataset."""
 
-import itertools
-import operator
 import os
-import time
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any, get_args
 
-from manipkit.datasets.manifest import Manifest, Recipe, stated_fps
+from manipkit.datasets.manifest import Manifest, stated_fps
 from manipkit.files.paths import user_path
-from manipkit.foreign.replay import repeats
 from manipkit.foreign.task import ForeignTask
-from manipkit.policies.changes import policy_change
-from manipkit.policies.player import POLICY_BATCH, Player, PolicySpec
+from manipkit.policies.player import Player, PolicySpec
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
+from manipkit.recording.policy_source import PolicySource
 from manipkit.recording.recipes import recipe_for
 from manipkit.recording.recorder import Recorded, record
-from manipkit.recording.resume import earlier_manifest
-from manipkit.recording.source import Source, refuse_another_task
+from manipkit.recording.resume import existing_manifest
 from manipkit.runtime.errors import UsageError, check_count, unknown
 from manipkit.runtime.progress import Progress, silent
-from manipkit.runtime.seeding import SeedSpace, seed_sequence
-from manipkit.storage.archive import stored_episodes
-from manipkit.storage.jobs import Job, Pace, workers_for
-from manipkit.world.episode import Episode
+from manipkit.runtime.seeding import SeedSpace
+from manipkit.storage.jobs import workers_for
 from manipkit.world.task import Task, Until
 
-MOST_EPISODES = 10_000_000
-HIGHEST_FPS = 10_000
-_EXPERT_EPISODES_COMPARED = 4
-_FOREIGN_EPISODES_REPLAYED = 8
-_LONGEST_REPLAYS_S = 3.0
+_MAX_EPISODES = 10_000_000
+_MAX_FPS = 10_000
 
 
 def collect(
@@ -53,22 +42,56 @@ def collect(
     ray: str | None = None,
     progress: Progress = silent,
 ) -> Recorded:
-    """Record episodes as a dataset in the folder `out`, or resume or extend the one that is there.
+    """Record a policy's episodes as a dataset, and validate it.
 
-    `settings` are the task's `gym.make` keywords. The rest are the options of `manipkit collect`.
+    If `out` already holds a dataset that was recorded with the same arguments, that dataset is resumed or extended.
+
+    Args:
+        task: A task's name, or any Gymnasium id.
+        out: The dataset's folder.
+        episodes: The number of episodes that the dataset should hold in the end, up to 10,000,000.
+        format: The dataset's layout, `"lerobot"` or `"lewm"`.
+        seed: Any text, which names the sequence of episode seeds. The default is the task's name.
+        seed_space: The rule that turns that text into seeds. The default is the existing dataset's, or `"52-bit"`.
+        size: The image size in pixels, as `N`, `"WxH"` or `(W, H)`. The default is the task's.
+        fps: The steps a second of a third-party env. The default is the existing dataset's, or the rate that the env
+            declares.
+        until: `"solved"` ends an episode once it is solved, and `"horizon"` runs all of its steps. The default is the
+            layout's.
+        policy: `"expert"`, a shipped policy's name, a checkpoint's folder, `"module:callable"`, a function from a batch
+            of observations to a batch of actions, or an object with such an `act` method.
+        solved_only: Whether to skip the seeds that the policy does not solve.
+        settings: The task's `gym.make` keywords.
+        workers: The number of processes. The default is one for each core. It never changes the result.
+        ray: The address of a Ray cluster on which to play and encode the episodes.
+        progress: A function to call as the work goes on.
+
+    Returns:
+        A summary of what the dataset holds.
+
+    Raises:
+        UsageError: An argument is invalid, the policy failed, or `out` holds something that cannot be extended.
+        IntegrityError: The dataset was written, but did not pass validation.
     """
-    check_count("episodes", episodes, 1, MOST_EPISODES)
+    check_count("episodes", episodes, 1, _MAX_EPISODES)
     if until is not None and until not in get_args(Until):
         raise unknown("until", until, get_args(Until))
     if seed_space is not None and seed_space not in get_args(SeedSpace):
         raise unknown("seed_space", seed_space, get_args(SeedSpace))
+
     root = user_path(out)
-    earlier = earlier_manifest(root)
+    manifest = existing_manifest(root)
     player = Player(task, policy, settings, on_cluster=ray is not None)
     if until == "solved" and player.task.ends_itself:
-        raise UsageError(f"An episode of {task} runs until the env ends it. Leave out --until.")
-    _settle_rate(player.task, fps, stated_fps(root, earlier) if earlier else None)
+        raise UsageError(
+            f"An episode of {task} runs until the env ends it, so it cannot stop early. Leave out --until."
+        )
+
+    dataset_fps = None if manifest is None else stated_fps(root, manifest)
+    _set_fps(player.task, fps, dataset_fps)
     layout = layout_type(format)(player.task, size)
+    if seed_space is None:
+        seed_space = _required_seed_space(player.task, manifest)
     recipe = recipe_for(
         task,
         layout,
@@ -77,95 +100,41 @@ def collect(
         policy=player.policy_name,
         planner=player.planner,
         seed=seed,
-        seed_space=seed_space or _inherited_seed_space(player.task, earlier),
+        seed_space=seed_space,
         until=until,
         solved_only=solved_only,
     )
-    source = _Played(player, recipe, episodes)
+    source = PolicySource(player, recipe, episodes)
     return record(root, recipe, layout, source, episodes, workers_for(player.task, workers), progress, ray)
 
 
-class _Played(Source):
-    """The episodes that a policy plays, one for each seed of the recipe."""
+def _set_fps(task: Task, requested_fps: int | None, dataset_fps: int | None) -> None:
+    """Set a third-party env's rate to the user's, or else the existing dataset's, or leave the one it declares."""
+    if requested_fps is not None:
+        check_count("fps", requested_fps, 1, _MAX_FPS)
 
-    def __init__(self, player: Player, recipe: Recipe, total: int) -> None:
-        self._player = player
-        self._recipe = recipe
-        self._total = total
-        self._repeated: list[bool] = []
-        self._replay_s = 0.0
-
-    def refuse_to_mix(self, root: Path, manifest: Manifest) -> None:
-        player = self._player
-        player.batch_size = manifest.batch_size or POLICY_BATCH
-        refuse_another_task(player.task, root, manifest)
-        if player.is_known_by_content:
-            return
-        count = player.batch_size if player.plays_in_fixed_batches else _EXPERT_EPISODES_COMPARED
-        stored = {episode.seed: episode for episode in itertools.islice(stored_episodes(root, manifest), count)}
-        seeds = self._batch_of(next(iter(stored))) if player.plays_in_fixed_batches else list(stored)
-        change = policy_change(player.task, player.policy(), seeds, stored)
-        if change:
+    if not isinstance(task, ForeignTask):
+        if requested_fps not in (None, task.fps):
             raise UsageError(
-                f"The policy {player.policy_name} is not the one that acted in {root}: {change}. Give another folder."
+                f"This task runs at {task.fps} steps a second. --fps applies only to third-party envs, so leave it out."
             )
+        return
 
-    def jobs(self, held: int, last: Episode | None, pace: Pace) -> Iterator[Job | None]:
-        start = operator.indexOf(self._seeds(), last.seed) + 1 if last else 0
-        stop = None if self._recipe.solved_only else self._total
-        task = self._player.task
-        for job in self._player.jobs(self._seeds(), self._recipe.until, start, stop, pace, may_shrink_batches=not held):
-            if (
-                job
-                and task.ends_itself
-                and len(self._repeated) < _FOREIGN_EPISODES_REPLAYED
-                and self._replay_s < _LONGEST_REPLAYS_S
-            ):
-                # Someone else's env has been played in this process already, so the job only hands its episodes on.
-                self._try_to_repeat(job())
-            yield job
-
-    def sign(self, manifest: Manifest) -> None:
-        super().sign(manifest)
-        if self._player.batch_size != POLICY_BATCH:
-            manifest.batch_size = self._player.batch_size
-        if self._repeated:
-            manifest.replays = all(self._repeated) and manifest.replays is not False
-
-    def _try_to_repeat(self, episodes: list[Episode]) -> None:
-        started = time.monotonic()
-        self._repeated += [repeats(self._player.task, episode) for episode in episodes]
-        self._replay_s += time.monotonic() - started
-
-    def _seeds(self) -> Iterator[int]:
-        return seed_sequence(self._recipe.seed, self._recipe.seed_space)
-
-    def _batch_of(self, seed: int) -> list[int]:
-        place = operator.indexOf(self._seeds(), seed)
-        size = self._player.batch_size
-        first = place - place % size
-        return list(itertools.islice(self._seeds(), first, first + size))
+    if requested_fps is not None:
+        task.fps = requested_fps
+    elif dataset_fps:
+        task.fps = dataset_fps
+    if not task.fps:
+        raise UsageError(
+            f"{task.name} declares neither `dt` nor `render_fps`, so its frames cannot be given timestamps. "
+            "Give its number of steps a second with --fps."
+        )
 
 
-def _settle_rate(task: Task, given: int | None, recorded: int | None) -> None:
-    """Someone else's env is recorded at the rate that the user gives, or that its dataset has, or that it states."""
-    if given is not None:
-        check_count("fps", given, 1, HIGHEST_FPS)
-    if isinstance(task, ForeignTask):
-        task.fps = given or recorded or task.fps
-        if not task.fps:
-            raise UsageError(
-                f"{task.name} states neither `dt` nor `render_fps`, so its rows cannot be timed. "
-                "Give its steps a second with --fps."
-            )
-    elif given not in (None, task.fps):
-        raise UsageError(f"This task runs at {task.fps} steps a second. --fps is for someone else's env.")
-
-
-def _inherited_seed_space(task: Task, earlier: Manifest | None) -> SeedSpace | None:
-    """Give the seed space that the folder's dataset or the env calls for, or None if the usual one will do."""
-    if earlier:
-        return earlier.recipe.seed_space
+def _required_seed_space(task: Task, manifest: Manifest | None) -> SeedSpace | None:
+    """Return the seed space that the existing dataset or the env requires, or None if the default will do."""
+    if manifest is not None:
+        return manifest.recipe.seed_space
     if isinstance(task, ForeignTask) and not task.takes_large_seeds():
         return "31-bit"
     return None

@@ -1,4 +1,4 @@
-"""The recipe of a new recording, whoever or whatever acts in it."""
+"""Builds the recipe of a recording: every choice that decides its content, apart from the number of episodes."""
 
 from manipkit.datasets.manifest import Recipe
 from manipkit.recording.layouts.base import Layout
@@ -20,17 +20,39 @@ def recipe_for(
     until: Until | None = None,
     solved_only: bool = False,
 ) -> Recipe:
-    """Unless a `seed_space` is given, that of the folder's dataset takes the place of this recipe's when it resumes."""
-    text = task if seed is None else str(seed)
+    """Build the recipe of a recording, filling in the defaults.
+
+    Args:
+        task: The task's name, as the user gave it.
+        layout: The dataset's layout, which holds the task and the image size.
+        horizon: The greatest number of steps in an episode.
+        format: The layout's name.
+        policy: The policy's name.
+        planner: The policy's exact version, such as an expert's revision or a checkpoint's hash.
+        seed: The text that names the sequence of episode seeds. The default is the task's name.
+        seed_space: The rule that turns that text into seeds. The default is the one for a new dataset, so a caller
+            that resumes a dataset must use that dataset's seed space instead.
+        until: When an episode ends. The default is the layout's. A third-party env always ends its own episodes.
+        solved_only: Whether unsolved episodes are left out.
+    """
+    seed_text = task if seed is None else str(seed)
+    if seed_space is None:
+        seed_space = usual_seed_space(seed_text)
+
+    if layout.task.ends_itself:
+        until = "horizon"
+    elif until is None:
+        until = layout.default_until
+
     return Recipe(
         task=task,
         settings=stored_settings(layout.task),
         max_episode_steps=horizon,
         policy=policy,
         planner=planner,
-        seed=text,
-        seed_space=seed_space or usual_seed_space(text),
-        until="horizon" if layout.task.ends_itself else until or layout.default_until,
+        seed=seed_text,
+        seed_space=seed_space,
+        until=until,
         solved_only=solved_only,
         format=format,
         size=layout.size,

@@ -1,20 +1,19 @@
-"""The one pipeline from episodes to a dataset, for every layout."""
+"""The recorder: the one pipeline from a source's episodes to a validated dataset, for every layout."""
 
 import contextlib
 import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from manipkit.datasets.folder import claim
 from manipkit.datasets.manifest import FORMAT_VERSION, SHARD_EPISODES, Recipe, read_record
-from manipkit.recording.encoding import Encoded, encoded_episodes
+from manipkit.recording.encoding import EncodedEpisode, encode_episodes
 from manipkit.recording.layouts.base import Layout
-from manipkit.recording.redrawing import drawable
-from manipkit.recording.resume import committed_so_far
+from manipkit.recording.restoring import renderable_episodes
+from manipkit.recording.resume import manifest_to_resume
 from manipkit.recording.shards import ShardWriter
 from manipkit.recording.source import Source
 from manipkit.runtime.cluster import runner_for
@@ -26,22 +25,35 @@ from manipkit.validation.inspection import Inspection, Options
 from manipkit.world.episode import Episode
 
 COMMIT_INTERVAL_S = 15.0
-"""A shard that is not yet full is committed this often, which bounds what a kill can cost."""
+"""The seconds between commits of a shard that is not yet full. A killed run loses no more work than this."""
+
+# Every episode is rendered and encoded alike, so decoding the videos of more would show nothing new.
+_EPISODES_DECODED_IN_VALIDATION = 100
+
+_EpisodeStream = Iterator[EncodedEpisode | None]
+"""The source's episodes as `encode_episodes` yields them, with None where the source pauses."""
 
 
 @dataclass(frozen=True)
 class Recorded:
-    """What a dataset holds after a run."""
+    """A summary of what a dataset holds after a run of `collect`, `export` or `view`."""
 
     path: Path
+    """The dataset's folder."""
     format: str
+    """The name of the dataset's layout."""
     episodes: int
+    """The number of episodes in the whole dataset."""
     new_episodes: int
+    """The number of episodes that this run added."""
     solved: int
+    """The number of solved episodes in the whole dataset."""
     frames: int
+    """The number of steps in all episodes together."""
     bytes: int
+    """The size of all the files in the folder."""
     findings: list[dict[str, Any]]
-    """The validator's warnings and notes. An error is raised."""
+    """The validator's warnings and notes. Its errors are raised instead."""
 
 
 def record(
@@ -54,28 +66,44 @@ def record(
     progress: Progress,
     cluster: str | None = None,
 ) -> Recorded:
-    """Bring the dataset in `out` up to `episodes`. One that has more is left with all of them.
+    """Create or extend a dataset until it holds enough episodes, and validate it.
 
-    Episodes are made at the address `cluster`, or else by this machine's `workers`, which validate them in either case.
-    If Ctrl-C or a failure stops the source, the episodes that it gave are kept as a finished dataset.
+    If Ctrl-C or a failure stops the source, the episodes so far are saved as a finished dataset, and the exception is
+    raised after that.
+
+    Args:
+        out: The dataset's folder.
+        recipe: The choices that decide the content. A dataset that is already in `out` must have the same.
+        layout: The layout to write.
+        source: The supplier of the episodes.
+        episodes: The number of episodes that the dataset should hold. A dataset that has more keeps them all.
+        workers: The number of local processes that make the episodes, and then validate the dataset.
+        progress: A function to call as the work goes on.
+        cluster: The address of a Ray cluster that makes the episodes. Validation still runs locally.
+
+    Raises:
+        UsageError: `out` holds something that this recording cannot extend, or has another writer.
+        IntegrityError: The dataset was written, but did not pass validation.
     """
     with claim(out) as folder:
-        manifest = committed_so_far(out, recipe)
-        before = manifest.episodes
-        if before:
-            source.refuse_to_mix(out, manifest)
+        manifest = manifest_to_resume(out, recipe)
+        episodes_before = manifest.episodes
+        if episodes_before > 0:
+            source.check_can_extend(out, manifest)
+
         writer = ShardWriter(folder, manifest, layout, source)
-        if before < episodes or not manifest.finished:
-            _Run(writer, layout, source, episodes, progress).complete(partial(runner_for, workers, cluster))
-        # All were drawn and encoded alike, so decoding from more of them would show nothing new.
-        inspection = Inspection(out, Options(sampled_episodes=100, workers=workers, progress=progress))
-        findings = inspection.require_valid(f"{out} was written, but is not valid.")
+        if episodes_before < episodes or not manifest.finished:
+            _Recorder(writer, layout, source, episodes, progress).run(workers, cluster)
+
+        options = Options(sampled_episodes=_EPISODES_DECODED_IN_VALIDATION, workers=workers, progress=progress)
+        findings = Inspection(out, options).require_valid(f"{out} was written, but is not valid.")
+
     manifest = writer.manifest
     return Recorded(
         path=out,
         format=recipe.format,
         episodes=manifest.episodes,
-        new_episodes=manifest.episodes - before,
+        new_episodes=manifest.episodes - episodes_before,
         solved=manifest.solved,
         frames=manifest.frames,
         bytes=sum(path.stat().st_size for path in out.rglob("*") if path.is_file()),
@@ -83,97 +111,139 @@ def record(
     )
 
 
-class _Run:
-    """Takes a source's episodes as they arrive, and decides when they are committed."""
+class _Recorder:
+    """One run, which receives a source's episodes as they arrive and decides when to commit them.
 
-    def __init__(self, writer: ShardWriter, layout: Layout, source: Source, total: int, progress: Progress) -> None:
+    A shard is committed when it is full, when the source pauses or stops, and every `COMMIT_INTERVAL_S` in between.
+    Ctrl-C is held back everywhere but in the wait for the next episode, so it never cuts a commit short.
+    """
+
+    def __init__(
+        self, writer: ShardWriter, layout: Layout, source: Source, total_episodes: int, progress: Progress
+    ) -> None:
         self._writer = writer
         self._layout = layout
         self._source = source
-        self._total = total
+        self._total_episodes = total_episodes
         self._progress = progress
-        self._arrived = writer.manifest.episodes
+        # This counts the committed episodes, and those on their way into the current commit.
+        self._received = writer.manifest.episodes
+        # A Ctrl-C or a failure of the source waits here until the dataset is finished.
         self._stopped_by: BaseException | None = None
 
-    def complete(self, open_runner: Callable[[], contextlib.AbstractContextManager[Runner]]) -> None:
+    def run(self, workers: int, cluster: str | None) -> None:
         """Record the missing episodes, and finish the dataset."""
+        # Ctrl-C is held back from when the runner is ready, so that it can still stop a slow connection to a cluster,
+        # until the dataset is finished. The stack lets that span outlast the runner.
         with contextlib.ExitStack() as until_finished:
-            with open_runner() as runner:
+            with runner_for(workers, cluster) as runner:
                 interrupts = until_finished.enter_context(deferred_interrupts())
                 self._upgrade_shards(runner)
-                self._extend(runner, interrupts)
-            if self._writer.manifest.episodes and not self._writer.manifest.finished:
+                self._record_missing_episodes(runner, interrupts)
+
+            manifest = self._writer.manifest
+            if manifest.episodes > 0 and not manifest.finished:
                 self._writer.finish(self._progress)
-            if self._stopped_by:
+            if self._stopped_by is not None:
                 raise self._stopped_by
 
     def _upgrade_shards(self, runner: Runner) -> None:
-        """Write each shard of format 1 again, with its pictures as they are."""
+        """Rewrite each shard of format 1 in the current format, keeping its images as they are."""
+        root = self._writer.root
         shards = self._writer.manifest.shards
-        outdated = {shard for shard in shards if read_record(self._writer.root, shard).format_version < FORMAT_VERSION}
+        outdated_shards = {shard for shard in shards if read_record(root, shard).format_version < FORMAT_VERSION}
+        if not outdated_shards:
+            return
+
         first_frame = 0
-        for shard in shards if outdated else ():
-            episodes = self._held_episodes(shard)
-            if shard in outdated:
-                self._writer.commit(shard, first_frame, len(episodes), self._reopened(shard, episodes, runner))
-            first_frame += sum(map(len, episodes))
+        for shard in shards:
+            episodes = self._committed_episodes(shard)
+            if shard in outdated_shards:
+                self._writer.commit(shard, first_frame, len(episodes), self._reload_encoded(shard, episodes, runner))
+            first_frame += _count_frames(episodes)
             self._progress(f"Upgrading to format {FORMAT_VERSION}", shard + 1, len(shards))
 
-    def _extend(self, runner: Runner, interrupts: Interrupts) -> None:
+    def _record_missing_episodes(self, runner: Runner, interrupts: Interrupts) -> None:
         manifest = self._writer.manifest
-        if manifest.episodes >= self._total:
+        if manifest.episodes >= self._total_episodes:
             return
-        last = self._held_episodes(manifest.shards[-1])[-1] if manifest.episodes else None
-        pace = Pace()
-        jobs = self._source.jobs(manifest.episodes, last, pace)
-        encoded = encoded_episodes(jobs, self._layout, runner, pace, manifest.recipe.solved_only)
-        take = partial(self._take, encoded, interrupts)
-        with contextlib.closing(encoded):
-            while self._arrived < self._total and not self._stopped_by:
-                deadline = time.monotonic() + COMMIT_INTERVAL_S
-                first = take()
-                if first:
-                    self._grow_last_shard(itertools.chain([first], self._until(deadline, take)), runner)
-        if not self._stopped_by:
-            self._progress("Recording", self._total, self._total)
 
-    def _take(self, encoded: Iterator[Encoded | None], interrupts: Interrupts) -> Encoded | None:
-        """Wait for the next episode. There is none if the source pauses or is stopped."""
+        last_episode = None
+        if manifest.episodes > 0:
+            last_shard = manifest.shards[-1]
+            last_episode = self._committed_episodes(last_shard)[-1]
+        pace = Pace()
+        jobs = self._source.jobs(manifest.episodes, last_episode, pace)
+        stream = encode_episodes(jobs, self._layout, runner, pace, manifest.recipe.solved_only)
+
+        with contextlib.closing(stream):
+            while self._received < self._total_episodes and self._stopped_by is None:
+                deadline = time.monotonic() + COMMIT_INTERVAL_S
+                # A commit starts only once it has an episode to add.
+                first_episode = self._receive(stream, interrupts)
+                if first_episode is not None:
+                    further_episodes = self._receive_until_commit(stream, interrupts, deadline)
+                    self._append_to_last_shard(itertools.chain([first_episode], further_episodes), runner)
+        if self._stopped_by is None:
+            self._progress("Recording", self._total_episodes, self._total_episodes)
+
+    def _receive(self, stream: _EpisodeStream, interrupts: Interrupts) -> EncodedEpisode | None:
+        """Wait for the next episode. Return None if the source pauses, fails or is interrupted."""
         try:
             with interrupts.allowed():
-                self._progress("Recording", self._arrived, self._total)
-                arrival = next(encoded)
+                self._progress("Recording", self._received, self._total_episodes)
+                episode = next(stream)
         except (KeyboardInterrupt, Exception) as error:
             self._stopped_by = error
             return None
-        if arrival:
-            self._arrived += 1
-        return arrival
+        if episode is not None:
+            self._received += 1
+        return episode
 
-    def _until(self, deadline: float, take: Callable[[], Encoded | None]) -> Iterator[Encoded]:
-        """Yield arrivals until it is time to commit them."""
-        while self._arrived < self._total and self._arrived % SHARD_EPISODES and time.monotonic() < deadline:
-            arrival = take()
-            if arrival is None:
+    def _receive_until_commit(
+        self, stream: _EpisodeStream, interrupts: Interrupts, deadline: float
+    ) -> Iterator[EncodedEpisode]:
+        """Yield episodes as they arrive, until it is time to commit them."""
+        while not self._is_commit_due(deadline):
+            episode = self._receive(stream, interrupts)
+            if episode is None:
                 return
-            yield arrival
+            yield episode
 
-    def _grow_last_shard(self, arrivals: Iterator[Encoded], runner: Runner) -> None:
+    def _is_commit_due(self, deadline: float) -> bool:
+        is_dataset_full = self._received >= self._total_episodes
+        is_shard_full = self._received % SHARD_EPISODES == 0
+        return is_dataset_full or is_shard_full or time.monotonic() >= deadline
+
+    def _append_to_last_shard(self, new_episodes: Iterator[EncodedEpisode], runner: Runner) -> None:
+        """Commit episodes to the last shard, or to a new one if that is full. A shard is always written whole."""
         manifest = self._writer.manifest
-        shard, held = divmod(manifest.episodes, SHARD_EPISODES)
-        episodes = self._held_episodes(shard) if held else []
-        earlier = self._reopened(shard, episodes, runner) if held else ()
-        self._writer.commit(shard, manifest.frames - sum(map(len, episodes)), held, itertools.chain(earlier, arrivals))
+        shard, committed_count = divmod(manifest.episodes, SHARD_EPISODES)
+        first_frame = manifest.frames
+        shard_episodes = new_episodes
+        if committed_count > 0:
+            committed = self._committed_episodes(shard)
+            first_frame -= _count_frames(committed)
+            shard_episodes = itertools.chain(self._reload_encoded(shard, committed, runner), new_episodes)
+        self._writer.commit(shard, first_frame, committed_count, shard_episodes)
 
-    def _held_episodes(self, shard: int) -> list[Episode]:
-        return self._source.held_episodes(self._layout.task, self._writer.root, self._writer.manifest, shard)
+    def _committed_episodes(self, shard: int) -> list[Episode]:
+        return self._source.committed_episodes(self._layout.task, self._writer.root, self._writer.manifest, shard)
 
-    def _reopened(self, shard: int, episodes: list[Episode], runner: Runner) -> Iterator[Encoded]:
-        """Yield a committed shard's episodes with their pictures, which are drawn again only if they must be."""
+    def _reload_encoded(self, shard: int, episodes: list[Episode], runner: Runner) -> Iterator[EncodedEpisode]:
+        """Yield a committed shard's episodes with their encoded images, which are rendered again only if need be."""
         root = self._writer.root
-        encodings = self._layout.read_encoded(root, shard, episodes)
-        if encodings is not None:
-            yield from map(Encoded, episodes, encodings)
+        stored_images = self._layout.read_encoded(root, shard, episodes)
+        if stored_images is not None:
+            yield from map(EncodedEpisode, episodes, stored_images)
             return
-        jobs = as_jobs(list, drawable(self._layout.task, root, self._writer.manifest, shard, episodes))
-        yield from filter(None, encoded_episodes(jobs, self._layout, runner, Pace()))
+
+        renderable = renderable_episodes(self._layout.task, root, self._writer.manifest, shard, episodes)
+        jobs = as_jobs(list, renderable)
+        for encoded_episode in encode_episodes(jobs, self._layout, runner, Pace()):
+            if encoded_episode is not None:
+                yield encoded_episode
+
+
+def _count_frames(episodes: list[Episode]) -> int:
+    return sum(len(episode) for episode in episodes)

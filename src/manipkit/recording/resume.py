@@ -1,4 +1,4 @@
-"""Decides whether a folder's dataset may be continued."""
+"""Decides whether a recording may continue the dataset that a folder already holds."""
 
 from pathlib import Path
 from typing import Any
@@ -8,54 +8,115 @@ from manipkit.datasets.manifest import MANIFEST_PATH, Manifest, Recipe, read_man
 from manipkit.files.privacy import without_private
 from manipkit.recording.card import CARD_PATH
 from manipkit.runtime.errors import UsageError
+from manipkit.storage.task_changes import task_change
 from manipkit.storage.tasks import installed_task, refuse_other_settings, stored_settings
 from manipkit.tasks.catalog import is_foreign
+from manipkit.validation.as_written import writing_change
+from manipkit.world.task import Task
 
 
-def earlier_manifest(root: Path) -> Manifest | None:
-    """Read the manifest of the dataset that a run in this folder would continue, if there is one."""
-    return read_manifest(root) if (root / MANIFEST_PATH).exists() else None
+def existing_manifest(root: Path) -> Manifest | None:
+    """Read the manifest of the dataset in a folder, or return None if the folder has none."""
+    if not (root / MANIFEST_PATH).exists():
+        return None
+    return read_manifest(root)
 
 
-def committed_so_far(root: Path, recipe: Recipe) -> Manifest:
-    """The folder's manifest, or an empty one. Refuses another recipe, and files that were changed."""
-    manifest = earlier_manifest(root)
+def manifest_to_resume(root: Path, recipe: Recipe) -> Manifest:
+    """Return the manifest that a recording of `recipe` starts from: the folder's, or an empty one.
+
+    If a summary file has been deleted, the manifest is marked as unfinished, so that the file is written again.
+
+    Raises:
+        UsageError: The folder's dataset has a different recipe, or its files were changed after they were written.
+    """
+    manifest = existing_manifest(root)
     if manifest is None:
         return Manifest(recipe=recipe)
-    if manifest.task is None and manifest.recipe.task == recipe.task:
-        manifest.recipe.settings = _as_stored_today(root, manifest)
-    refuse_another_recipe(root, manifest.recipe, recipe)
-    for shard in manifest.shards:
-        for name, expected in read_record(root, shard).files.items():
-            if not is_intact(root / name, expected):
-                raise UsageError(
-                    f"{root / name} is missing, or was changed after manipkit wrote it. "
-                    "Restore it, or give another folder."
-                )
-    for name, expected in manifest.files.items():
-        if not (root / name).exists():
-            manifest.finished = False
-        elif name != CARD_PATH and fingerprint(root / name) != expected:
-            raise UsageError(
-                f"{root / name} was changed after manipkit wrote it, and going on would overwrite that. "
-                "Move the file away to have it written again, or give another folder."
-            )
+
+    is_format_1 = manifest.task is None
+    if is_format_1 and manifest.recipe.task == recipe.task:
+        manifest.recipe.settings = _upgrade_settings(root, manifest)
+    check_same_recipe(root, manifest.recipe, recipe)
+    _check_shard_files(root, manifest)
+    _check_summary_files(root, manifest)
+
+    if not all((root / name).exists() for name in manifest.files):
+        manifest.finished = False
     return manifest
 
 
-def refuse_another_recipe(root: Path, stored: Recipe, asked: Recipe) -> None:
-    old, new = (
-        each.settings | each.model_dump(mode="json", exclude={"settings"}) | {"size": str(each.size)}
-        for each in (stored, asked)
-    )
-    # Another policy explains another planner. The same weights under another name are no other policy.
-    moot = "planner" if stored.policy != asked.policy and stored.planner != asked.planner else "policy"
-    del old[moot], new[moot]
-    refuse_other_settings(root, asked.task, old, new)
+def check_same_recipe(root: Path, stored: Recipe, requested: Recipe) -> None:
+    """Check that the requested recipe is the one that the episodes in `root` were recorded with.
+
+    Raises:
+        UsageError: The recipes differ. The message lists the differences.
+    """
+    stored_options = _flatten_recipe(stored)
+    requested_options = _flatten_recipe(requested)
+
+    # `policy` is a name, and `planner` is its exact version. If both differ, the name alone makes the clearer message.
+    # Otherwise the version decides, since the same weights under another name are the same policy.
+    both_differ = stored.policy != requested.policy and stored.planner != requested.planner
+    ignored = "planner" if both_differ else "policy"
+    del stored_options[ignored]
+    del requested_options[ignored]
+
+    refuse_other_settings(root, requested.task, stored_options, requested_options)
 
 
-def _as_stored_today(root: Path, manifest: Manifest) -> dict[str, Any]:
-    """Format 1 stored private settings, and an arm with the names of its folders."""
+def check_same_task(task: Task, root: Path, manifest: Manifest) -> None:
+    """Check that the installed task still behaves as it did when the dataset in `root` was recorded.
+
+    Raises:
+        UsageError: The task has been edited since, so new episodes would not match the stored ones.
+    """
+    change = task_change(task, root, manifest)
+    if not change:
+        change = writing_change(task, root, manifest)
+    if change:
+        raise UsageError(
+            f"The task {manifest.recipe.task} has changed since {root} was recorded: {change}. "
+            "Record into another folder."
+        )
+
+
+def _flatten_recipe(recipe: Recipe) -> dict[str, Any]:
+    """Put the task's settings and the recipe's other fields in one dict, with values as a user would type them."""
+    options = recipe.settings | recipe.model_dump(mode="json", exclude={"settings"})
+    options["size"] = str(recipe.size)
+    return options
+
+
+def _upgrade_settings(root: Path, manifest: Manifest) -> dict[str, Any]:
+    """Return the settings of a dataset of format 1 as the current format stores them.
+
+    Format 1 also stored private settings, and stored an arm with the names of its folders.
+    """
     if is_foreign(manifest.recipe.task):
         return without_private(manifest.recipe.settings)
     return stored_settings(installed_task(root, manifest))
+
+
+def _check_shard_files(root: Path, manifest: Manifest) -> None:
+    for shard in manifest.shards:
+        for name, stored_fingerprint in read_record(root, shard).files.items():
+            path = root / name
+            if not is_intact(path, stored_fingerprint):
+                raise UsageError(
+                    f"{path} is missing, or was changed after manipkit wrote it. "
+                    "Restore the file from a copy, or record into another folder."
+                )
+
+
+def _check_summary_files(root: Path, manifest: Manifest) -> None:
+    """Check that rewriting the files that describe the whole dataset would lose no edit. An edited card is kept."""
+    for name, stored_fingerprint in manifest.files.items():
+        path = root / name
+        if name == CARD_PATH or not path.exists():
+            continue
+        if fingerprint(path) != stored_fingerprint:
+            raise UsageError(
+                f"{path} was changed after manipkit wrote it, and recording would overwrite that change. "
+                "Move the file away to have it written again, or record into another folder."
+            )

@@ -1,9 +1,10 @@
-"""Commits shards, and the files that describe the whole dataset, to a folder."""
+"""Commits shards to a dataset's folder, and then the summary files that describe the whole dataset."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
-from manipkit.datasets.folder import Folder, fingerprint
+from manipkit.datasets.folder import Folder, StagingArea, fingerprint
 from manipkit.datasets.manifest import (
     FORMAT_VERSION,
     MANIFEST_PATH,
@@ -16,10 +17,9 @@ from manipkit.datasets.manifest import (
 )
 from manipkit.files.json_files import write_json
 from manipkit.recording.card import CARD_PATH, card_text
-from manipkit.recording.encoding import Encoded
+from manipkit.recording.encoding import EncodedEpisode
 from manipkit.recording.layouts.base import Entry, Layout
 from manipkit.recording.source import Source
-from manipkit.runtime.assets import Asset
 from manipkit.runtime.progress import Progress
 from manipkit.runtime.provenance import versions
 from manipkit.storage.archive import write_archive
@@ -28,7 +28,11 @@ from manipkit.world.episode import Episode, derived_of
 
 
 class ShardWriter:
-    """Its `manifest` always says what is committed."""
+    """Writes a dataset in atomic commits, each of which also updates the manifest.
+
+    Attributes:
+        manifest: The manifest as of the last commit. It never counts an episode that is not on disk.
+    """
 
     def __init__(self, folder: Folder, manifest: Manifest, layout: Layout, source: Source) -> None:
         self.manifest = manifest
@@ -38,74 +42,99 @@ class ShardWriter:
 
     @property
     def root(self) -> Path:
+        """The path of the dataset's folder."""
         return self._folder.root
 
-    def commit(self, shard: int, first_frame: int, held: int, encoded: Iterable[Encoded]) -> None:
-        """Write a shard, or write it again.
+    def commit(
+        self, shard: int, first_frame: int, committed_count: int, encoded_episodes: Iterable[EncodedEpisode]
+    ) -> None:
+        """Write a new shard, or replace an existing one, in one commit.
 
         Args:
-            shard: Its number.
-            first_frame: The dataset's index of its first row.
-            held: How many of its episodes the dataset holds already. They come first.
-            encoded: All of its episodes, which are written as they arrive.
+            shard: The shard's index.
+            first_frame: The index of the shard's first frame in the whole dataset.
+            committed_count: The number of the shard's episodes that the dataset already holds.
+            encoded_episodes: All of the shard's episodes, starting with the committed ones. They are written as they
+                arrive.
         """
-        episodes: list[Episode] = []
+        old_files = read_record(self.root, shard).files if committed_count > 0 else {}
+        # The task is stored by a dataset's first commit, or by the first one that upgrades it from format 1.
+        must_store_task = self.manifest.task is None
 
-        def entries() -> Iterator[Entry]:
-            frame = first_frame
-            for index, (episode, encoding) in enumerate(encoded, shard * SHARD_EPISODES):
-                yield Entry(index, frame, episode, encoding)
-                episodes.append(episode)
-                frame += len(episode)
+        with self._folder.commit(replacing={MANIFEST_PATH, record_path(shard), *old_files}) as stage:
+            episodes, totals = self._write_episodes(stage, shard, first_frame, encoded_episodes)
+            if must_store_task:
+                self._write_task_assets(stage)
+                files = stage.fingerprints()
+            else:
+                # The task's assets are listed with the first shard, but are not written again as that shard grows.
+                files = old_files | stage.fingerprints()
 
-        earlier = read_record(self.root, shard).files if held else {}
-        is_first_description = self.manifest.task is None
-        with self._folder.commit(replacing={MANIFEST_PATH, record_path(shard), *earlier}) as stage:
-            totals = self._layout.write_shard(stage, self.root, shard, entries(), self.manifest.recipe)
-            write_archive(stage, shard, episodes)
-            if is_first_description:
-                for name, file in self._carried_files().items():
-                    stage.path(f"{OWN_FOLDER}/{name}").write_bytes(file.read())
-            # The carried files are listed with the first shard, and are not written again as it grows.
-            files = stage.fingerprints() if is_first_description else earlier | stage.fingerprints()
-            record = ShardRecord(
+            shard_record = ShardRecord(
                 format_version=FORMAT_VERSION, files=dict(sorted(files.items())), versions=versions(), totals=totals
             )
-            write_json(stage.path(record_path(shard)), record)
-            manifest = self._manifest_with(episodes[held:])
+            write_json(stage.path(record_path(shard)), shard_record)
+            manifest = self._manifest_after_adding(episodes[committed_count:])
             write_json(stage.path(MANIFEST_PATH), manifest)
+
         self.manifest = manifest
-        for name in earlier.keys() - files.keys():
-            if Path(name).parent == Path(OWN_FOLDER):  # Format 1 carried an arm under another name.
-                (self.root / name).unlink()
+        self._delete_replaced_assets(old_files.keys() - files.keys())
 
     def finish(self, progress: Progress) -> None:
-        """Write the files that span the dataset, which make it one that loaders open."""
+        """Commit the summary files, which loaders need to open the dataset. A card that the user edited is kept."""
         manifest = self.manifest.model_copy(update={"finished": True, "versions": versions()})
-        card = self.root / CARD_PATH
-        card_is_users = card.exists() and fingerprint(card) != manifest.files.get(CARD_PATH)
+        card_path = self.root / CARD_PATH
+        is_card_edited = card_path.exists() and fingerprint(card_path) != manifest.files.get(CARD_PATH)
+
         with self._folder.commit(replacing={MANIFEST_PATH, *manifest.files}) as stage:
             self._layout.describe(stage, self.root, manifest, progress)
-            if not card_is_users:
+            if not is_card_edited:
                 stage.path(CARD_PATH).write_text(card_text(manifest, self._layout), "utf-8", newline="\n")
             manifest.files = stage.fingerprints()
             write_json(stage.path(MANIFEST_PATH), manifest)
         self.manifest = manifest
 
-    def _carried_files(self) -> dict[str, Asset]:
-        task = self._layout.task
-        return dict(carried_files(task).values()) | task.scene_files()
+    def _write_episodes(
+        self, stage: StagingArea, shard: int, first_frame: int, encoded_episodes: Iterable[EncodedEpisode]
+    ) -> tuple[list[Episode], dict[str, Any]]:
+        """Write a shard's layout files and its archive. Return its episodes, and the layout's totals."""
+        episodes: list[Episode] = []
 
-    def _manifest_with(self, added: list[Episode]) -> Manifest:
+        def entries() -> Iterator[Entry]:
+            # Only the episodes are kept for the archive. Their encoded images are freed once they are written.
+            frame = first_frame
+            for index, (episode, encoded) in enumerate(encoded_episodes, start=shard * SHARD_EPISODES):
+                yield Entry(index, frame, episode, encoded)
+                episodes.append(episode)
+                frame += len(episode)
+
+        totals = self._layout.write_shard(stage, self.root, shard, entries(), self.manifest.recipe)
+        write_archive(stage, shard, episodes)
+        return episodes, totals
+
+    def _write_task_assets(self, stage: StagingArea) -> None:
+        """Copy the task's scene, and the files that its settings name, so that the dataset replays anywhere."""
+        task = self._layout.task
+        assets_by_name = dict(carried_files(task).values()) | task.scene_files()
+        for name, asset in assets_by_name.items():
+            stage.path(f"{OWN_FOLDER}/{name}").write_bytes(asset.read())
+
+    def _delete_replaced_assets(self, unlisted_files: Iterable[str]) -> None:
+        """Delete the assets that an upgraded shard no longer lists: format 1 stored an arm under another name."""
+        for name in unlisted_files:
+            if Path(name).parent == Path(OWN_FOLDER):
+                (self.root / name).unlink()
+
+    def _manifest_after_adding(self, new_episodes: list[Episode]) -> Manifest:
         task = self._layout.task
         manifest = self.manifest.model_copy(update={"format_version": FORMAT_VERSION, "finished": False})
         manifest.versions = versions()
-        manifest.episodes += len(added)
-        manifest.frames += sum(map(len, added))
-        manifest.solved += sum(derived_of(task, episode).solved for episode in added)
+        manifest.episodes += len(new_episodes)
+        manifest.frames += sum(len(episode) for episode in new_episodes)
+        manifest.solved += sum(derived_of(task, episode).solved for episode in new_episodes)
         if manifest.task is None:
             manifest.task = task.description()
-            manifest.task.options = self._source.options(task)
-        if added:
-            self._source.sign(manifest)
+            manifest.task.options = self._source.non_default_settings(task)
+        if new_episodes:
+            self._source.add_provenance(manifest)
         return manifest

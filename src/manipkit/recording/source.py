@@ -1,4 +1,4 @@
-"""Where a recording's episodes come from."""
+"""The interface between the recorder and whatever supplies its episodes."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -6,46 +6,53 @@ from pathlib import Path
 from typing import Any
 
 from manipkit.datasets.manifest import Manifest
-from manipkit.recording.redrawing import up_to_date
-from manipkit.runtime.errors import UsageError
+from manipkit.recording.restoring import upgrade_episode
 from manipkit.runtime.maths_library import maths_fingerprint
 from manipkit.storage.archive import episodes_of_shard
 from manipkit.storage.jobs import Job, Pace
-from manipkit.storage.task_changes import task_change
 from manipkit.storage.tasks import stored_settings
-from manipkit.validation.as_written import writing_change
 from manipkit.world.episode import Episode
 from manipkit.world.task import Task
 
 
 class Source(ABC):
-    """A policy, another dataset, or a person."""
+    """The supplier of a recording's episodes: a policy, another dataset, or a person.
+
+    In every method, `root` and `manifest` are those of the dataset that is being written.
+    """
 
     @abstractmethod
-    def refuse_to_mix(self, root: Path, manifest: Manifest) -> None:
-        """Raise unless the episodes that the folder holds are ones that this source would have given."""
+    def check_can_extend(self, root: Path, manifest: Manifest) -> None:
+        """Check that the episodes already in the dataset are the ones that this source would have supplied.
+
+        Raises:
+            UsageError: Extending the dataset would mix episodes of different origins.
+        """
 
     @abstractmethod
-    def jobs(self, held: int, last: Episode | None, pace: Pace) -> Iterable[Job | None]:
-        """Yield the jobs that make the episodes after the `held` ones, which end with `last`, and any `PAUSE`."""
+    def jobs(self, first_index: int, previous_episode: Episode | None, pace: Pace) -> Iterable[Job | None]:
+        """Yield the jobs that produce the missing episodes, in order.
 
-    def held_episodes(self, task: Task, root: Path, manifest: Manifest, shard: int) -> list[Episode]:
-        """Give the episodes of one of the folder's shards, with what format 1 did not store."""
-        return [up_to_date(task, episode) for episode in episodes_of_shard(root, manifest, shard)]
+        Args:
+            first_index: The index of the first missing episode, which is the number that the dataset holds.
+            previous_episode: The dataset's last episode, or None if it has none.
+            pace: The number of episodes to put in a job, which the recorder adjusts as it times them.
 
-    def options(self, task: Task) -> dict[str, Any]:
-        """Give the task's settings that differ from its defaults."""
+        Yields:
+            Jobs that can be sent to a worker, and `PAUSE` where the next job will be long in coming.
+        """
+
+    def committed_episodes(self, task: Task, root: Path, manifest: Manifest, shard: int) -> list[Episode]:
+        """Read the episodes of one of the dataset's committed shards, upgraded to the current format."""
+        return [upgrade_episode(task, episode) for episode in episodes_of_shard(root, manifest, shard)]
+
+    def non_default_settings(self, task: Task) -> dict[str, Any]:
+        """Return the task's settings that differ from its defaults, for the command in the dataset card."""
         return stored_settings(task, without_defaults=True)
 
-    def sign(self, manifest: Manifest) -> None:
-        """Note in the manifest how the episodes that it has given were made."""
+    def add_provenance(self, manifest: Manifest) -> None:
+        """Note in the manifest, in place, how the episodes that are being committed were made.
+
+        By default this is the machine's maths library, whose rounding decides whether a replay is exact.
+        """
         manifest.maths = sorted({*manifest.maths, maths_fingerprint()})
-
-
-def refuse_another_task(task: Task, root: Path, manifest: Manifest) -> None:
-    """Refuse to add to a dataset whose task has been edited since."""
-    change = task_change(task, root, manifest) or writing_change(task, root, manifest)
-    if change:
-        raise UsageError(
-            f"The task {manifest.recipe.task} has changed since {root} was recorded: {change}. Give another folder."
-        )

@@ -1,7 +1,8 @@
-"""Episodes that a person played, on their way into a dataset.
+"""Records the episodes that a person teleoperates in the viewer.
 
-Writing one into the dataset can take a minute. So it is first stored as it is, in `.manipkit.takes`, from where
-another thread, or the next run, takes it.
+Encoding an episode and writing it into the dataset can take a minute, which the person should not have to wait for. So
+a kept episode is first saved as it is, in a numbered folder under `.manipkit.takes`, where it is *pending*. A
+background thread moves pending episodes into the dataset. If the run is killed, the next run does so.
 """
 
 import contextlib
@@ -18,8 +19,8 @@ from manipkit.datasets.manifest import Manifest, Recipe
 from manipkit.files.json_files import read_model, write_json
 from manipkit.recording.layouts.base import Layout
 from manipkit.recording.recorder import Recorded, record
-from manipkit.recording.resume import committed_so_far, earlier_manifest, refuse_another_recipe
-from manipkit.recording.source import Source, refuse_another_task
+from manipkit.recording.resume import check_same_recipe, check_same_task, existing_manifest, manifest_to_resume
+from manipkit.recording.source import Source
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.progress import Progress, silent
 from manipkit.runtime.seeding import seed_sequence
@@ -28,109 +29,199 @@ from manipkit.storage.jobs import Job, Pace, as_jobs
 from manipkit.storage.task_changes import physics_change
 from manipkit.world.episode import Episode
 
-_RECIPE = "recipe.json"
+# A pending episode's folder holds its recipe, and an archive whose only shard has that one episode.
+_RECIPE_FILE = "recipe.json"
+_ONLY_SHARD = 0
 
-
-class _KeptTakes(Source):
-    def __init__(self, read: Callable[[int], Episode], total: int) -> None:
-        self._read = read
-        self._total = total
-
-    def refuse_to_mix(self, root: Path, manifest: Manifest) -> None:
-        """The task was checked before the first take, so that nobody plays in vain."""
-
-    def jobs(self, held: int, last: Episode | None, pace: Pace) -> Iterable[Job]:
-        return as_jobs(list, map(self._read, range(held, self._total)), pace)
+_WRITER_WORKERS = 1
+_WRITING_ACTIVITY = "Writing the kept episodes"
 
 
 class Takes:
+    """Saves teleoperated episodes at once, and writes them into a dataset in the background.
+
+    Open one with `open_takes`, which also locks the folder.
+
+    Args:
+        root: The dataset's folder.
+        recipe: The recipe of the recording.
+        layout: The layout to write. Its task renders on the background thread, so the viewer must not share it.
+        writer: The background thread, as an executor with one worker.
+
+    Attributes:
+        longest: The greatest number of steps that an episode may have.
+        seeds: The seeds for the next episodes, starting after the last kept episode's.
+        kept: The number of episodes that are saved, whether pending or in the dataset. It includes earlier runs.
+        written: The number of episodes that are in the dataset.
+        recorded: A summary of the dataset after the latest write, or None before this run's first write.
+
+    Raises:
+        UsageError: The folder holds episodes of a different recipe, or of a task that has since changed.
+    """
+
     def __init__(self, root: Path, recipe: Recipe, layout: Layout, writer: ThreadPoolExecutor) -> None:
         self._root = root
         self._layout = layout
         self._writer = writer
-        self._writes = list[Future[None]]()
+        self._writes: list[Future[None]] = []
         self.longest = recipe.max_episode_steps
         self.recorded: Recorded | None = None
+
+        # The folder is checked before the first episode, so that nobody teleoperates in vain.
         with claim(root):
-            self._recipe = recipe = self._with_earlier_seeds(recipe)
-            manifest = committed_so_far(root, recipe)
-            if manifest.episodes:
-                refuse_another_task(layout.task, root, manifest)
-        self.kept = self.written = manifest.episodes
-        while self._folder(self.kept).exists():
-            refuse_another_recipe(root, read_model(self._folder(self.kept) / _RECIPE, Recipe), recipe)
-            self.kept += 1
-        self.seeds = seed_sequence(recipe.seed, recipe.seed_space)
-        if self.kept:
-            is_waiting = self.kept > self.written
-            last = self._read(self.kept - 1) if is_waiting else next(stored_episodes(root, manifest, self.kept - 1))
-            operator.indexOf(self.seeds, last.seed)
-            change = physics_change(layout.task, [last], manifest) if is_waiting else None
-            if change:
-                raise UsageError(f"The takes that wait in {root} were played in another task: {change}.")
-            if is_waiting or not manifest.finished:
-                self._writes.append(writer.submit(self._write))
+            self._recipe = self._with_existing_seed_space(recipe)
+            manifest = manifest_to_resume(root, self._recipe)
+            if manifest.episodes > 0:
+                check_same_task(layout.task, root, manifest)
+
+        self.written = manifest.episodes
+        self.kept = manifest.episodes
+        self._adopt_pending_episodes()
+        self.seeds = seed_sequence(self._recipe.seed, self._recipe.seed_space)
+        if self.kept > 0:
+            self._resume(manifest)
 
     def keep(self, episode: Episode) -> None:
-        """Once this returns, it cannot be lost."""
-        shutil.rmtree(draft := self._root / TAKES / "draft", ignore_errors=True)
-        write_archive(stage := StagingArea(draft), 0, [episode])
-        write_json(stage.path(_RECIPE), self._recipe)
+        """Save an episode, and queue it for the dataset. Once this returns, not even a kill can lose the episode."""
+        draft = self._root / TAKES / "draft"
+        shutil.rmtree(draft, ignore_errors=True)
+        stage = StagingArea(draft)
+        write_archive(stage, _ONLY_SHARD, [episode])
+        write_json(stage.path(_RECIPE_FILE), self._recipe)
         stage.sync()
-        draft.rename(self._folder(self.kept))
+        # The rename is atomic, so a numbered folder is always complete.
+        draft.rename(self._pending_folder(self.kept))
         self.kept += 1
-        self._writes.append(self._writer.submit(self._write))
+        self._queue_write()
 
     def check(self) -> None:
-        """Raise what went wrong in writing, if anything did."""
+        """Raise the exception of a background write that has failed, if there is one. This does not wait."""
         while self._writes and self._writes[0].done():
-            self._writes.pop(0).result()
+            finished_write = self._writes.pop(0)
+            finished_write.result()
 
-    def _with_earlier_seeds(self, recipe: Recipe) -> Recipe:
-        """A dataset, or a take that is waiting to begin one, keeps the seed space that it has."""
-        manifest = earlier_manifest(self._root)
-        waiting = self._folder(0) / _RECIPE
-        if manifest is None and not waiting.exists():
+    def _with_existing_seed_space(self, recipe: Recipe) -> Recipe:
+        """Give the recipe the seed space of the folder's dataset, or of the pending episode that will start one."""
+        manifest = existing_manifest(self._root)
+        if manifest is not None:
+            existing_recipe = manifest.recipe
+        elif (self._pending_folder(0) / _RECIPE_FILE).exists():
+            existing_recipe = self._read_pending_recipe(0)
+        else:
             return recipe
-        earlier = manifest.recipe if manifest else read_model(waiting, Recipe)
-        return recipe.model_copy(update={"seed_space": earlier.seed_space})
+        return recipe.model_copy(update={"seed_space": existing_recipe.seed_space})
 
-    def _folder(self, index: int) -> Path:
-        return self._root / TAKES / f"{index:08d}"
+    def _adopt_pending_episodes(self) -> None:
+        """Count the episodes that an earlier run kept but did not write, and check their recipes."""
+        while self._pending_folder(self.kept).exists():
+            check_same_recipe(self._root, self._read_pending_recipe(self.kept), self._recipe)
+            self.kept += 1
 
-    def _read(self, index: int) -> Episode:
-        return read_archive(self._folder(index), 0)[0]
+    def _resume(self, manifest: Manifest) -> None:
+        """Skip the seeds that earlier runs used, and queue what those runs left unwritten."""
+        has_pending = self.kept > self.written
+        last_index = self.kept - 1
+        if has_pending:
+            last_episode = self._read_pending_episode(last_index)
+        else:
+            last_episode = next(stored_episodes(self._root, manifest, last_index))
 
-    def _write(self) -> None:
-        total = self.kept
-        source = _KeptTakes(self._read, total)
+        # Searching an iterator consumes it, up to and including the seed that is found.
+        operator.indexOf(self.seeds, last_episode.seed)
+
+        if has_pending:
+            change = physics_change(self._layout.task, [last_episode], manifest)
+            if change:
+                raise UsageError(
+                    f"{self._root} holds teleoperated episodes that are not in its dataset yet, and the task has "
+                    f"changed since they were kept: {change}. Restore the task, or record into another folder."
+                )
+        if has_pending or not manifest.finished:
+            self._queue_write()
+
+    def _queue_write(self) -> None:
+        self._writes.append(self._writer.submit(self._write_pending_episodes))
+
+    def _write_pending_episodes(self) -> None:
+        """Move all pending episodes into the dataset. This runs on the background thread."""
+        total = self.kept  # The viewer's thread may keep more episodes meanwhile.
+        # An earlier write in the queue may have covered this one's episode too.
         if self.recorded is None or total > self.written:
-            self.recorded = record(self._root, self._recipe, self._layout, source, total, 1, silent)
+            source = _PendingSource(self._read_pending_episode, total)
+            self.recorded = record(self._root, self._recipe, self._layout, source, total, _WRITER_WORKERS, silent)
             self.written = total
+
         for folder in (self._root / TAKES).glob("[0-9]*"):
             if int(folder.name) < total:
                 shutil.rmtree(folder)
 
+    def _pending_folder(self, index: int) -> Path:
+        return self._root / TAKES / f"{index:08d}"
+
+    def _read_pending_recipe(self, index: int) -> Recipe:
+        return read_model(self._pending_folder(index) / _RECIPE_FILE, Recipe)
+
+    def _read_pending_episode(self, index: int) -> Episode:
+        return read_archive(self._pending_folder(index), _ONLY_SHARD)[0]
+
 
 @contextlib.contextmanager
 def open_takes(root: Path, recipe: Recipe, layout: Layout, progress: Progress = silent) -> Iterator[Takes]:
-    """On leaving, it waits until all that were kept are in the dataset."""
-    existed, lock = root.exists(), filelock.FileLock(root / TAKES / "lock", timeout=0)
+    """Open a folder for recording teleoperated episodes. Leaving the block waits until all are in the dataset.
+
+    Args:
+        root: The dataset's folder. If it is new and no episode is kept, it is removed again.
+        recipe: The recipe of the recording.
+        layout: The layout to write. Its task renders on a background thread, so the viewer must not share it.
+        progress: A function to call before and after the final wait.
+
+    Raises:
+        UsageError: Another process is recording into the folder, or its episodes cannot be extended.
+    """
+    with _lock_pending_episodes(root):
+        with ThreadPoolExecutor(max_workers=1) as writer:
+            recording = Takes(root, recipe, layout, writer)
+            yield recording
+            progress(_WRITING_ACTIVITY, recording.written, recording.kept)
+        recording.check()
+        progress(_WRITING_ACTIVITY, recording.kept, recording.kept)
+
+
+@contextlib.contextmanager
+def _lock_pending_episodes(root: Path) -> Iterator[None]:
+    """Keep other viewers out of the folder for the whole block. The dataset's own lock is held only during a write."""
+    root_existed = root.exists()
+    lock = filelock.FileLock(root / TAKES / "lock", timeout=0)
     with claim(root):
         try:
             lock.acquire()
         except filelock.Timeout:
-            raise UsageError(f"Another manipkit is recording into {root}. Give another folder.") from None
+            raise UsageError(
+                f"Another manipkit is recording into {root}. Stop that one, or record into another folder."
+            ) from None
     try:
-        with ThreadPoolExecutor(1) as writer:
-            yield (takes := Takes(root, recipe, layout, writer))
-            progress("Writing the kept takes", takes.written, takes.kept)
-        takes.check()
-        progress("Writing the kept takes", takes.kept, takes.kept)
+        yield
     finally:
         Path(lock.lock_file).unlink(missing_ok=True)
         lock.release()
+        # `rmdir` fails on a folder that is not empty, so no episode is removed.
         with contextlib.suppress(OSError):
             (root / TAKES).rmdir()
-            if not existed:
+            if not root_existed:
                 root.rmdir()
+
+
+class _PendingSource(Source):
+    """The teleoperated episodes that are saved, but not yet in the dataset."""
+
+    def __init__(self, read_episode: Callable[[int], Episode], total_episodes: int) -> None:
+        self._read_episode = read_episode
+        self._total_episodes = total_episodes
+
+    def check_can_extend(self, root: Path, manifest: Manifest) -> None:
+        """Do nothing, since the task was checked before the first episode."""
+
+    def jobs(self, first_index: int, previous_episode: Episode | None, pace: Pace) -> Iterable[Job]:
+        """Return jobs that hand on the pending episodes from `first_index` on."""
+        episodes = map(self._read_episode, range(first_index, self._total_episodes))
+        return as_jobs(list, episodes, pace)

@@ -1,10 +1,11 @@
-"""The dataset layouts, by name."""
+"""The dataset layouts, by the names that `--format` takes."""
 
 import pkgutil
 
 from manipkit.recording.layouts.base import Layout
 from manipkit.runtime.errors import unknown
 
+# The classes are named by string, so that only the layout in use is imported.
 _LAYOUTS = {
     "lerobot": "manipkit.recording.layouts.lerobot:LeRobotLayout",
     "lewm": "manipkit.recording.layouts.lewm.layout:LeWMLayout",
@@ -12,6 +13,11 @@ _LAYOUTS = {
 
 
 def layout_type(name: str) -> type[Layout]:
+    """Import and return the class of the layout with this name.
+
+    Raises:
+        UsageError: There is no such layout.
+    """
     if name not in _LAYOUTS:
         raise unknown("format", name, _LAYOUTS)
     return pkgutil.resolve_name(_LAYOUTS[name])

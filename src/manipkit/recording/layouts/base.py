@@ -1,4 +1,4 @@
-"""What a dataset layout defines."""
+"""The interface between the recorder and a dataset format."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,49 +14,98 @@ from manipkit.world.episode import Episode
 from manipkit.world.task import Task, Until
 
 SizeSpec = int | str | tuple[int, int] | None
+"""An image size in pixels as a user gives it: `N`, `"N"`, `"WxH"`, `(W, H)`, or None for the default."""
 
 
 @dataclass(frozen=True)
 class Entry:
-    """An episode and its place in the dataset."""
+    """An encoded episode, and its position in the dataset."""
 
     index: int
+    """The episode's index in the whole dataset."""
     first_frame: int
+    """The index of the episode's first frame in the whole dataset."""
     episode: Episode
     encoded: Any
+    """The result of `Layout.encode` for this episode."""
 
 
 class Layout(ABC):
-    """Copies of it are sent to the workers, so `encode` must not rely on anything that it has been given before."""
+    """A dataset format, which turns episodes into files.
+
+    The recorder calls `encode` on each episode in a worker, then `write_shard` in the main process, and `describe` and
+    `card` once all shards are committed.
+
+    Args:
+        task: The task of the episodes.
+        size: The image size. The default is the task's.
+
+    Attributes:
+        task: The task of the episodes.
+        size: The image size in pixels, or None if each camera has its own.
+    """
 
     default_until: ClassVar[Until]
+    """When an episode ends, unless the user says otherwise."""
 
     def __init__(self, task: Task, size: SizeSpec) -> None:
         self.task = task
-        size = task.picture_size if size is None else size
+        if size is None:
+            size = task.picture_size
         self.size = None if size is None else video_size(size)
 
     @abstractmethod
     def encode(self, episode: Episode) -> Any:
-        """The heavy work, done in a worker, which cannot know the episode's place."""
+        """Render and compress an episode's images, which is the heavy part of recording.
+
+        This runs in a worker, on a copy of the layout. It cannot know the episode's position in the dataset, and must
+        not rely on earlier calls.
+
+        Returns:
+            Any picklable value. `write_shard` receives it as `Entry.encoded`.
+        """
 
     @abstractmethod
     def read_encoded(self, root: Path, shard: int, episodes: Sequence[Episode]) -> Iterator[Any] | None:
-        """Give back what `encode` made of a committed shard's episodes, so that it can grow without drawing them again.
+        """Read back what `encode` returned for a committed shard, so that it can grow without being rendered again.
 
-        It returns None if the videos that this machine encodes could not be joined to the shard's.
+        Args:
+            root: The dataset's folder.
+            shard: The shard's index.
+            episodes: The episodes that the shard holds.
+
+        Returns:
+            One value for each episode, or None if this machine's videos cannot be joined to the shard's.
         """
 
     @abstractmethod
     def write_shard(
         self, stage: StagingArea, root: Path, shard: int, entries: Iterable[Entry], recipe: Recipe
     ) -> dict[str, Any]:
-        """Write a shard's files as its entries arrive. Returns totals to keep for `describe`."""
+        """Write the files of one shard.
+
+        Args:
+            stage: The staging area to write the files to.
+            root: The dataset's folder.
+            shard: The shard's index.
+            entries: All of the shard's episodes, in order. They arrive one by one, and can be iterated only once.
+            recipe: The recipe of the recording.
+
+        Returns:
+            Totals that `describe` will need, as JSON values. They are stored in the shard's record.
+        """
 
     @abstractmethod
     def describe(self, stage: StagingArea, root: Path, manifest: Manifest, progress: Progress) -> None:
-        """Write the files that span the whole dataset, from the shards committed under `root`."""
+        """Write the summary files, which describe the whole dataset.
+
+        Args:
+            stage: The staging area to write the files to.
+            root: The dataset's folder, which holds the committed shards.
+            manifest: The dataset's manifest.
+            progress: A function to call during slow work.
+        """
 
     @abstractmethod
     def card(self, manifest: Manifest) -> tuple[str, str]:
-        """The YAML header of the dataset card, and the part of its text that is this layout's."""
+        """Return this layout's parts of the dataset card: the YAML header, and a section in Markdown."""

@@ -1,4 +1,4 @@
-"""LeRobot v3.0: a data file and a video for each shard."""
+"""The LeRobot v3.0 layout. Each shard has one Parquet data file, and one video for each camera."""
 
 import contextlib
 import itertools
@@ -27,8 +27,9 @@ from manipkit.storage.columns.pictures import frames
 from manipkit.world.episode import Episode, derived_of
 from manipkit.world.task import Arrays, Task
 
-# The official merge tool joins several episode tables without updating their references to themselves.
-_EPISODES_FILE = lerobot.file_position(0)
+# The whole episode table goes in one file. LeRobot's merge tool joins several such files without updating the
+# references that they hold to themselves.
+_EPISODE_TABLE_POSITION = lerobot.file_position(0)
 
 _CARD_HEADER = """\
 task_categories: [robotics]
@@ -39,145 +40,247 @@ configs:
 """
 
 _CARD_TEXT = """\
-## Loading it
+## Loading the dataset
 
     from lerobot.datasets.lerobot_dataset import LeRobotDataset
 
     dataset = LeRobotDataset("local/{task}", root="path/to/this/folder")
 
-The format is LeRobot v3.0, at {fps} frames a second. A row pairs an
-action with the observation that it was chosen from, and `next.*` are that action's results.
+The format is LeRobot v3.0, at {fps} frames a second. Each row pairs an action with the observation
+that it was chosen from, and the `next.*` columns hold that action's results.
 `meta/episodes` gives each episode's `seed` and whether it was `solved`. The statistics are exact,
-quantiles included.
+including the quantiles.
 """
 
 
-class _Video(NamedTuple):
-    """One episode as one camera saw it."""
+class _EpisodeVideo(NamedTuple):
+    """One camera's encoded video of one episode, and the statistics of its pixels."""
 
     clip: Clip
     stats: Stats
 
 
+_CameraVideos = dict[str, _EpisodeVideo]
+"""One episode's videos, by the feature name of each camera."""
+
+
 class LeRobotLayout(Layout):
+    """Writes datasets in the LeRobot v3.0 format."""
+
     default_until = "solved"
 
     def __init__(self, task: Task, size: SizeSpec) -> None:
         super().__init__(task, size)
-        self._encodings = {
-            name: Encoding(video_size(feed.size), task.fps, DepthScale(feed.farthest_m) if feed.farthest_m else None)
-            for name, feed in task.camera_streams(self.size).items()
-        }
+        self._encodings: dict[str, Encoding] = {}
+        for camera, stream in task.camera_streams(self.size).items():
+            depth_scale = DepthScale(stream.farthest_m) if stream.farthest_m else None
+            self._encodings[camera] = Encoding(video_size(stream.size), task.fps, depth_scale)
 
-    def encode(self, episode: Episode) -> dict[str, _Video]:
-        feeds = self.task.for_variations(derived_of(self.task, episode).variations).camera_streams(self.size)
+    def encode(self, episode: Episode) -> _CameraVideos:
+        """Render the episode from each camera, and encode it as a video clip."""
+        variations = derived_of(self.task, episode).variations
+        streams = self.task.for_variations(variations).camera_streams(self.size)
+        # A frame shows the state that its action was chosen in, so the last state has none.
+        states = episode.states[:-1]
+
         videos = {}
-        for name, encoding in self._encodings.items():
-            clip = encoding.encode(frames(feeds[name], episode.states[:-1]))
-            videos[name] = _Video(clip, picture_stats(clip.histogram, len(episode), encoding.levels))
+        for camera, encoding in self._encodings.items():
+            clip = encoding.encode(frames(streams[camera], states))
+            stats = picture_stats(clip.histogram, len(episode), encoding.levels)
+            videos[camera] = _EpisodeVideo(clip, stats)
         return videos
 
-    def read_encoded(self, root: Path, shard: int, episodes: Sequence[Episode]) -> Iterator[dict[str, _Video]] | None:
-        position = lerobot.file_position(shard)
-        paths = {name: root / lerobot.VIDEO_PATH.format(video_key=name, **position) for name in self._encodings}
-        if not all(self._encodings[name].can_continue(path) for name, path in paths.items()):
-            return None
-        rows = read_part(root, "episodes", shard).to_pylist()
+    def read_encoded(self, root: Path, shard: int, episodes: Sequence[Episode]) -> Iterator[_CameraVideos] | None:
+        """Split the shard's videos back into the clips of its episodes, without decoding them."""
+        for camera, encoding in self._encodings.items():
+            if not encoding.can_continue(root / _video_path(camera, shard)):
+                return None
+
+        episode_rows = read_part(root, "episodes", shard).to_pylist()
         histograms = read_record(root, shard).totals
-        cameras = {name: _read_videos(name, path, rows, np.array(histograms[name])) for name, path in paths.items()}
-        return ({name: next(videos) for name, videos in cameras.items()} for _ in episodes)
+        readers = {}
+        for camera in self._encodings:
+            path = root / _video_path(camera, shard)
+            readers[camera] = _read_episode_videos(camera, path, episode_rows, np.array(histograms[camera]))
+
+        def next_episode_videos() -> _CameraVideos:
+            return {camera: next(reader) for camera, reader in readers.items()}
+
+        return (next_episode_videos() for _ in episodes)
 
     def write_shard(
         self, stage: StagingArea, root: Path, shard: int, entries: Iterable[Entry], recipe: Recipe
     ) -> dict[str, Any]:
-        position, videos = lerobot.file_position(shard), {}
-        rows, episodes, stats, histograms, written = [], [], [], dict[str, Any](), 0
+        """Write the shard's videos, its data file, and its part of the episode table.
+
+        Returns:
+            For each camera, the shard's (channels, levels) histogram of pixel values, as nested lists.
+        """
+        episode_columns: list[Arrays] = []
+        episode_rows: list[dict[str, Any]] = []
+        histograms: dict[str, Any] = {}
+        frames_written = 0
+
         with contextlib.ExitStack() as open_files:
-            for name, encoding in self._encodings.items():
-                path = stage.path(lerobot.VIDEO_PATH.format(video_key=name, **position))
-                videos[name] = open_files.enter_context(VideoWriter(path, encoding))
+            video_writers = {}
+            for camera, encoding in self._encodings.items():
+                path = stage.path(_video_path(camera, shard))
+                video_writers[camera] = open_files.enter_context(VideoWriter(path, encoding))
+
             for entry in entries:
                 derived = derived_of(self.task, entry.episode)
-                rows.append(frame_columns(entry.episode, derived, self.task.fps, entry.index, entry.first_frame))
-                episodes.append(self._episode_row(entry, position, written))
-                stats.append({name: array_stats(values) for name, values in rows[-1].items()})
-                for name, video in entry.encoded.items():
-                    stats[-1][name] = video.stats
-                    histograms[name] = histograms.get(name, 0) + video.clip.histogram
-                    videos[name].append(video.clip)
-                written += len(entry.episode)
+                columns = frame_columns(entry.episode, derived, self.task.fps, entry.index, entry.first_frame)
+                episode_columns.append(columns)
 
-        data = {name: to_column(np.concatenate([each[name] for each in rows])) for name in rows[0]}
-        pq.write_table(pa.table(data), stage.path(lerobot.DATA_PATH.format(**position)))
-        write_part(stage, "episodes", shard, _episode_table(episodes, stats))
-        return {name: histogram.tolist() for name, histogram in histograms.items()}
+                row = self._episode_row(entry, shard, frames_written)
+                episode_rows.append(row | _stats_cells(columns, entry.encoded))
+
+                for camera, video in entry.encoded.items():
+                    video_writers[camera].append(video.clip)
+                    histograms[camera] = histograms.get(camera, 0) + video.clip.histogram
+                frames_written += len(entry.episode)
+
+        pq.write_table(_data_table(episode_columns), stage.path(_data_path(shard)))
+        write_part(stage, "episodes", shard, _episode_table(episode_rows))
+        return {camera: histogram.tolist() for camera, histogram in histograms.items()}
 
     def describe(self, stage: StagingArea, root: Path, manifest: Manifest, progress: Progress) -> None:
-        def batches() -> Iterator[Arrays]:
-            for shard in manifest.shards:
-                table = read_table(root / lerobot.DATA_PATH.format(**lerobot.file_position(shard)))
-                yield {name: from_column(table[name]) for name in table.column_names}
-
-        stats = streamed_stats(batches)
-        for name, encoding in self._encodings.items():
-            histogram = sum(np.array(read_record(root, shard).totals[name]) for shard in manifest.shards)
-            stats[name] = picture_stats(np.asarray(histogram), manifest.frames, encoding.levels)
-        listed = {name: {key: value.tolist() for key, value in each.items()} for name, each in stats.items()}
-        write_json(stage.path(lerobot.STATS_PATH), listed)
-
+        """Write LeRobot's metadata: the statistics, the episode table, the task table and `info.json`."""
         task = self.task
-        join_parts(root, "episodes", manifest.shards, stage.path(lerobot.EPISODES_PATH.format(**_EPISODES_FILE)))
+        stats = self._dataset_stats(root, manifest)
+        write_json(stage.path(lerobot.STATS_PATH), {feature: _as_lists(stats[feature]) for feature in stats})
+
+        episode_table_path = lerobot.EPISODES_PATH.format(**_EPISODE_TABLE_POSITION)
+        join_parts(root, "episodes", manifest.shards, stage.path(episode_table_path))
         lerobot.write_tasks(stage.path(lerobot.TASKS_PATH), [task.instruction])
+
         info = lerobot.info(self._features(), task.robot, task.fps, manifest.episodes, manifest.frames)
         write_json(stage.path(lerobot.INFO_PATH), info)
 
     def card(self, manifest: Manifest) -> tuple[str, str]:
+        """Return the card's header, and a section on loading the dataset with LeRobot."""
         return _CARD_HEADER, _CARD_TEXT.format(task=manifest.recipe.task, fps=self.task.fps)
 
-    def _features(self) -> dict[str, Any]:
-        """Training takes every `observation*` as an input and every `action*` as an action."""
-        return {
-            **{name: lerobot.video_feature(each.size, each.fps, each.info()) for name, each in self._encodings.items()},
-            **{name: lerobot.vector_feature(signal) for name, signal in self.task.recorded.items()},
-            "action": lerobot.vector_feature(self.task.action),
-            "next.reward": lerobot.scalar_feature("float32"),
-            "next.done": lerobot.scalar_feature("bool"),
-            "next.success": lerobot.scalar_feature("bool"),
-            "timestamp": lerobot.scalar_feature("float32"),
-            **{name: lerobot.scalar_feature("int64") for name in lerobot.INDEX_COLUMNS},
-        }
+    def _dataset_stats(self, root: Path, manifest: Manifest) -> dict[str, Stats]:
+        """Compute each feature's statistics over the whole dataset, holding one shard in memory at a time."""
 
-    def _episode_row(self, entry: Entry, position: dict[str, int], video_frame: int) -> dict[str, Any]:
+        def read_shards() -> Iterator[Arrays]:
+            for shard in manifest.shards:
+                table = read_table(root / _data_path(shard))
+                yield {name: from_column(table[name]) for name in table.column_names}
+
+        stats = streamed_stats(read_shards)
+        for camera, encoding in self._encodings.items():
+            histogram = sum(np.array(read_record(root, shard).totals[camera]) for shard in manifest.shards)
+            stats[camera] = picture_stats(np.asarray(histogram), manifest.frames, encoding.levels)
+        return stats
+
+    def _features(self) -> dict[str, Any]:
+        """Describe the features for `info.json`.
+
+        The names matter: LeRobot's training takes every `observation*` as an input, and every `action*` as an action.
+        """
+        features = {}
+        for camera, encoding in self._encodings.items():
+            features[camera] = lerobot.video_feature(encoding.size, encoding.fps, encoding.info())
+        for name, signal in self.task.recorded.items():
+            features[name] = lerobot.vector_feature(signal)
+        features["action"] = lerobot.vector_feature(self.task.action)
+        features["next.reward"] = lerobot.scalar_feature("float32")
+        features["next.done"] = lerobot.scalar_feature("bool")
+        features["next.success"] = lerobot.scalar_feature("bool")
+        features["timestamp"] = lerobot.scalar_feature("float32")
+        for name in lerobot.INDEX_COLUMNS:
+            features[name] = lerobot.scalar_feature("int64")
+        return features
+
+    def _episode_row(self, entry: Entry, shard: int, first_video_frame: int) -> dict[str, Any]:
+        """Build an episode's row in `meta/episodes`, apart from its statistics.
+
+        Args:
+            entry: The episode.
+            shard: The index of the episode's shard.
+            first_video_frame: The index of the episode's first frame within the shard's videos.
+        """
         length = len(entry.episode)
-        videos = [f"videos/{name}" for name in entry.encoded]
-        files = dict.fromkeys(["data", *videos], position) | {"meta/episodes": _EPISODES_FILE}
-        window = {"from": video_frame / self.task.fps, "to": (video_frame + length) / self.task.fps}
-        return {
+        row: dict[str, Any] = {
             "episode_index": entry.index,
             "tasks": [self.task.instruction],
             "length": length,
             "dataset_from_index": entry.first_frame,
             "dataset_to_index": entry.first_frame + length,
-            **{f"{kind}/{name}": value for kind, file in files.items() for name, value in file.items()},
-            **{f"{video}/{end}_timestamp": time for video in videos for end, time in window.items()},
-            "seed": entry.episode.seed,
-            "solved": derived_of(self.task, entry.episode).solved,
         }
 
+        shard_position = lerobot.file_position(shard)
+        row |= _with_prefix("data/", shard_position)
+        for camera in entry.encoded:
+            row |= _with_prefix(f"videos/{camera}/", shard_position)
+        row |= _with_prefix("meta/episodes/", _EPISODE_TABLE_POSITION)
 
-def _read_videos(camera: str, path: Path, rows: list[dict[str, Any]], histogram: np.ndarray) -> Iterator[_Video]:
-    """Only the whole shard's histogram is stored. It goes with the first episode, which gives the same sum."""
+        for camera in entry.encoded:
+            row[f"videos/{camera}/from_timestamp"] = first_video_frame / self.task.fps
+            row[f"videos/{camera}/to_timestamp"] = (first_video_frame + length) / self.task.fps
+
+        row["seed"] = entry.episode.seed
+        row["solved"] = derived_of(self.task, entry.episode).solved
+        return row
+
+
+def _data_path(shard: int) -> str:
+    return lerobot.DATA_PATH.format(**lerobot.file_position(shard))
+
+
+def _video_path(camera: str, shard: int) -> str:
+    return lerobot.VIDEO_PATH.format(video_key=camera, **lerobot.file_position(shard))
+
+
+def _with_prefix(prefix: str, cells: dict[str, Any]) -> dict[str, Any]:
+    return {prefix + name: value for name, value in cells.items()}
+
+
+def _as_lists(stats: Stats) -> dict[str, Any]:
+    return {name: values.tolist() for name, values in stats.items()}
+
+
+def _stats_cells(columns: Arrays, videos: _CameraVideos) -> dict[str, Any]:
+    """Compute the `stats/<feature>/<statistic>` cells of one episode's row in `meta/episodes`."""
+    cells: dict[str, Any] = {}
+    for feature, values in columns.items():
+        cells |= _with_prefix(f"stats/{feature}/", _as_lists(array_stats(values)))
+    for camera, video in videos.items():
+        cells |= _with_prefix(f"stats/{camera}/", _as_lists(video.stats))
+    return cells
+
+
+def _data_table(episode_columns: list[Arrays]) -> pa.Table:
+    """Join the frames of a shard's episodes into one table."""
+    joined = {}
+    for name in episode_columns[0]:
+        values = np.concatenate([columns[name] for columns in episode_columns])
+        joined[name] = to_column(values)
+    return pa.table(joined)
+
+
+def _episode_table(episode_rows: list[dict[str, Any]]) -> pa.Table:
+    columns = {}
+    for name in episode_rows[0]:
+        columns[name] = [row[name] for row in episode_rows]
+    return pa.table(columns)
+
+
+def _read_episode_videos(
+    camera: str, path: Path, episode_rows: list[dict[str, Any]], shard_histogram: np.ndarray
+) -> Iterator[_EpisodeVideo]:
+    """Split one camera's video of a shard into the clips of its episodes.
+
+    Only the whole shard's histogram is stored. The first clip gets all of it and the others get zeros, which gives
+    the same sum when the shard is written again.
+    """
     packets = read_packets(path)
     prefix = f"stats/{camera}/"
-    for row in rows:
+    histogram = shard_histogram
+    for row in episode_rows:
         stats = {key.removeprefix(prefix): np.array(value) for key, value in row.items() if key.startswith(prefix)}
-        yield _Video(Clip(list(itertools.islice(packets, row["length"])), histogram), stats)
-        histogram = np.zeros_like(histogram)
-
-
-def _episode_table(episodes: list[dict[str, Any]], stats: list[dict[str, Stats]]) -> pa.Table:
-    columns = {name: [row[name] for row in episodes] for name in episodes[0]}
-    for feature, first in stats[0].items():
-        for name in first:
-            columns[f"stats/{feature}/{name}"] = [each[feature][name].tolist() for each in stats]
-    return pa.table(columns)
+        episode_packets = list(itertools.islice(packets, row["length"]))
+        yield _EpisodeVideo(Clip(episode_packets, histogram), stats)
+        histogram = np.zeros_like(shard_histogram)

@@ -1,0 +1,98 @@
+"""Restores what stored episodes lack, so that they can be written again.
+
+The stored states are the ground truth. Nothing here fails because a replay disagrees with them.
+"""
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from manipkit.datasets.manifest import Manifest
+from manipkit.datasets.shard_videos import EpisodeVideos, videos_of_each
+from manipkit.foreign.replay import UnprovedError, prove_foreign
+from manipkit.runtime.errors import IntegrityError, UsageError
+from manipkit.validation.as_written import shows_the_same
+from manipkit.world.episode import Episode, derive
+from manipkit.world.task import Task
+
+
+def upgrade_episode(task: Task, episode: Episode) -> Episode:
+    """Bring an episode of format 1 up to the current format. Any other episode is returned as it is.
+
+    Format 1 did not store what the task derives from the states, such as rewards. It also stored an arm's actions as
+    they were before clipping.
+    """
+    if episode.derived is not None:
+        return episode
+    if not task.ends_itself:
+        episode = replace(episode, actions=task.obeyed(episode.actions))
+    return replace(episode, derived=derive(task, episode))
+
+
+def renderable_episodes(
+    task: Task, root: Path, manifest: Manifest, shard: int, episodes: Sequence[Episode], skip: int = 0
+) -> Iterator[Episode]:
+    """Yield a shard's episodes with all that a layout needs to encode their images.
+
+    Our own tasks render any state, so their episodes pass through. A third-party env cannot render a state on demand.
+    Its images belong in the states, but the archive does not store them, so they are put back here.
+
+    Args:
+        task: The task of the episodes.
+        root: The folder of the dataset that stores the episodes.
+        manifest: That dataset's manifest.
+        shard: The shard's index.
+        episodes: The shard's episodes, from its first one on.
+        skip: The number of episodes to leave out at the start.
+
+    Raises:
+        UsageError: Neither a replay nor a video can supply a camera's images.
+    """
+    lengths = [len(episode) for episode in episodes]
+    episodes_with_videos = zip(episodes, videos_of_each(root, shard, lengths), strict=True)
+    for episode, videos in itertools.islice(episodes_with_videos, skip, None):
+        if task.ends_itself:
+            yield _restore_images(task, episode, manifest, videos)
+        else:
+            yield episode
+
+
+def _restore_images(task: Any, episode: Episode, manifest: Manifest, videos: EpisodeVideos) -> Episode:
+    """Put a third-party env's images back in the states: from a replay, which is lossless, or else from the videos."""
+    if not task.pictures:
+        return episode
+    replayed = _matching_replay(task, episode, manifest, videos)
+    if replayed is not None:
+        return replayed
+    return _with_decoded_images(task, episode, videos)
+
+
+def _matching_replay(task: Any, episode: Episode, manifest: Manifest, videos: EpisodeVideos) -> Episode | None:
+    """Replay the episode, and return the replay only if it agrees with the stored states and videos."""
+    with contextlib.suppress(UnprovedError, IntegrityError):
+        _, replayed = prove_foreign(task, episode, manifest, must_repeat=True)
+        recorded_cameras = [camera for camera in task.pictures if videos.has(camera)]
+        if all(shows_the_same(task, replayed, camera, videos) for camera in recorded_cameras):
+            return replayed
+    return None
+
+
+def _with_decoded_images(task: Any, episode: Episode, videos: EpisodeVideos) -> Episode:
+    states = np.zeros(len(episode.states), task.state_type)
+    for field in episode.states.dtype.names or ():
+        states[field] = episode.states[field]
+
+    for camera in task.pictures:
+        if not videos.has(camera):
+            raise UsageError(
+                f"The images of {camera} cannot be recovered: {videos.root} has no video of that camera, and the env "
+                f"does not replay the episode with seed {episode.seed} on this machine. Record the episodes again."
+            )
+        for step, image in enumerate(videos.pictures(camera, task.fps)):
+            states[camera][step] = task.packed(camera, image)
+    return replace(episode, states=states)
