@@ -1,106 +1,120 @@
-"""The checks that any Gymnasium env can be given: its API, and whether what it returns is the caller's to keep."""
+"""The `api` check: whether an env follows the Gymnasium API, and returns values that fit its spaces."""
 
 import itertools
 import math
 import numbers
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
 
-from manipkit.reviewer.subject import Skip, Subject
-from manipkit.reviewer.values import Flat, changed, frozen, leaves
+from manipkit.reviewer.snapshots import flatten
+from manipkit.reviewer.subject import HIGHEST, LOWEST, Subject
 
-_RANDOM_STEPS, _EXTREME_STEPS = (300, 2000), 80
-_CONTROL_RATES = ("control_hz", "control_freq")
-_SUBSTEP_COUNTS = ("frame_skip", "n_substeps", "decimation")
+# The random rollout lasts as long as the env's time limit, within these bounds.
+_MIN_RANDOM_STEPS = 300
+_MAX_RANDOM_STEPS = 2000
+_EXTREME_STEPS = 80
+_STEPS_PER_ALTERNATION = 4
+
+# The attributes by which an env shows that its `dt` is a physics substep, and not a whole step.
+_CONTROL_RATE_ATTRIBUTES = ("control_hz", "control_freq")
+_SUBSTEP_COUNT_ATTRIBUTES = ("frame_skip", "n_substeps", "decimation")
+
+
+class _Violation(NamedTuple):
+    """One value that does not fit its declaration."""
+
+    code: str
+    key: str
+    found: object
+    expected: object
 
 
 def check_api(subject: Subject) -> None:
-    env, findings = subject.env, subject.findings
+    """Check the declared frame rate, the values of random and extreme rollouts, and Gymnasium's `check_env`."""
     _check_frame_rate(subject)
-    low, high = subject.steady_action(-1), subject.steady_action(1)
-    rollouts = {
-        "random": itertools.islice(subject.random_actions(0), int(np.clip(subject.limit or 0, *_RANDOM_STEPS))),
-        "the least": [low] * _EXTREME_STEPS,
-        "the greatest": [high] * _EXTREME_STEPS,
-        "alternating extreme": ([low] * 4 + [high] * 4) * (_EXTREME_STEPS // 8),
-    }
-    declared, reported = dict(leaves(env.observation_space)), set[tuple[str, str]]()
-    for seed, (name, actions) in enumerate(rollouts.items()):
-        for step, (observation, reward) in enumerate(_results(env, seed, actions)):
-            for code, key, found, expected in _faults(dict(leaves(observation)), reward, declared):
-                if (code, key) not in reported:
-                    reported.add((code, key))
-                    findings.add(code, f"{found} after {step} steps of {name} actions", expected, feature=key)
-
-    with subject.fresh() as fresh:
-        try:
-            check_env(_Unbounded(fresh), skip_render_check=True)
-        except (AssertionError, gym.error.Error) as error:
-            findings.add("api-check-env", " ".join(str(error).split()) or "a failed assertion", "it to pass")
-
-
-def check_copies(subject: Subject) -> None:
-    env, kept = subject.env, list[tuple[str, Any, Flat, str]]()
-
-    def keep(call: str, observation: Any, info: Any) -> None:
-        kept.extend((call, value, frozen(value, key), key) for key, value in (("", observation), ("info", info)))
-
-    for seed in 0, 1:
-        keep("reset", *env.reset(seed=seed))
-        for action in itertools.islice(subject.random_actions(seed), 10):
-            observation, _, terminated, truncated, info = env.step(action)
-            keep("step", observation, info)
-            if terminated or truncated:
-                break
-    for call, value, copy, key in kept:
-        for name, how in changed(copy, frozen(value, key)).items():
-            if not subject.findings.has("copies-reused", feature=name):
-                subject.findings.add("copies-reused", f"{how} in what {call} had returned", "no change", feature=name)
-    if not any(isinstance(value, np.ndarray | list) or (isinstance(value, dict) and value) for _, value, *_ in kept):
-        raise Skip("it returns nothing that could be changed")
+    _check_returned_values(subject)
+    _run_gymnasium_checker(subject)
 
 
 def _check_frame_rate(subject: Subject) -> None:
-    """Videos are played at `render_fps`, and many tools take it for the control rate too."""
+    """Check that `render_fps` is the control rate. Videos are played at it, and many tools assume that it is."""
     env = subject.env
     dt = _positive_attribute(env, "dt")
     if dt is None:
         return
-    # An env whose dt is a physics substep says how those make up a step.
-    rates = [1 / dt]
-    for name in _CONTROL_RATES:
-        rate = _positive_attribute(env, name)
-        if rate is not None:
-            rates.append(rate)
-    for name in _SUBSTEP_COUNTS:
-        substeps = _positive_attribute(env, name)
-        if substeps is not None:
-            rates.append(1 / (dt * substeps))
 
+    control_rates = _plausible_control_rates(env, dt)
     render_fps = env.metadata.get("render_fps")
-    # Gymnasium's own MuJoCo envs round the rate.
-    is_right = isinstance(render_fps, numbers.Real) and any(
-        render_fps == round(rate) or math.isclose(render_fps, rate, rel_tol=1e-3) for rate in rates
-    )
-    if not is_right:
+    if not any(_matches_rate(render_fps, rate) for rate in control_rates):
         found = "no render_fps" if render_fps is None else f"a render_fps of {render_fps}"
         subject.findings.add("api-frame-rate", found, f"{1 / dt:.6g}, since dt is {dt:.6g} s")
 
 
+def _plausible_control_rates(env: gym.Env, dt: float) -> list[float]:
+    """List the rates in Hz that the env's attributes suggest, whether `dt` is a whole step or a substep."""
+    rates = [1 / dt]
+    for name in _CONTROL_RATE_ATTRIBUTES:
+        rate = _positive_attribute(env, name)
+        if rate is not None:
+            rates.append(rate)
+    for name in _SUBSTEP_COUNT_ATTRIBUTES:
+        substeps = _positive_attribute(env, name)
+        if substeps is not None:
+            rates.append(1 / (dt * substeps))
+    return rates
+
+
+def _matches_rate(render_fps: object, rate: float) -> bool:
+    if not isinstance(render_fps, numbers.Real):
+        return False
+    # Gymnasium's own MuJoCo envs round the rate.
+    return render_fps == round(rate) or math.isclose(render_fps, rate, rel_tol=1e-3)
+
+
 def _positive_attribute(env: gym.Env, name: str) -> float | None:
-    value = env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
+    """Read an attribute of the env or its wrappers, or return None unless it is a positive, finite number."""
+    if not env.has_wrapper_attr(name):
+        return None
+    value = env.get_wrapper_attr(name)
     if isinstance(value, numbers.Real) and 0 < float(value) < math.inf:
         return float(value)
     return None
 
 
-def _results(env: gym.Env, seed: int, actions: Any) -> Iterator[tuple[Any, Any]]:
-    yield env.reset(seed=seed)[0], 0.0
+def _check_returned_values(subject: Subject) -> None:
+    """Check every observation and reward of a few rollouts against the observation space."""
+    action_sequences = _test_action_sequences(subject)
+    spaces_by_key = dict(flatten(subject.env.observation_space))
+    for seed, (description, actions) in enumerate(action_sequences.items()):
+        for step, (observation, reward) in enumerate(_observations_and_rewards(subject.env, seed, actions)):
+            for violation in _find_violations(observation, reward, spaces_by_key):
+                found = f"{violation.found} after {step} steps of {description}"
+                subject.report_once(violation.code, found, violation.expected, violation.key)
+
+
+def _test_action_sequences(subject: Subject) -> dict[str, Iterable[Any]]:
+    """Return the actions of each rollout, under the words that a finding uses for them."""
+    lowest = subject.constant_action(LOWEST)
+    highest = subject.constant_action(HIGHEST)
+    alternation = [lowest] * _STEPS_PER_ALTERNATION + [highest] * _STEPS_PER_ALTERNATION
+    random_steps = int(np.clip(subject.time_limit or 0, _MIN_RANDOM_STEPS, _MAX_RANDOM_STEPS))
+    return {
+        "random actions": itertools.islice(subject.random_actions(0), random_steps),
+        "the lowest action": [lowest] * _EXTREME_STEPS,
+        "the highest action": [highest] * _EXTREME_STEPS,
+        "alternating extreme actions": itertools.islice(itertools.cycle(alternation), _EXTREME_STEPS),
+    }
+
+
+def _observations_and_rewards(env: gym.Env, seed: int, actions: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+    """Yield the first observation with a reward of 0, and then each step's. A finished episode is reset."""
+    observation = env.reset(seed=seed)[0]
+    yield observation, 0.0
     for action in actions:
         observation, reward, terminated, truncated, _ = env.step(action)
         yield observation, reward
@@ -108,49 +122,73 @@ def _results(env: gym.Env, seed: int, actions: Any) -> Iterator[tuple[Any, Any]]
             env.reset()
 
 
-def _faults(values: dict[str, Any], reward: Any, declared: dict[str, Any]) -> Iterator[tuple[str, str, object, object]]:
+def _find_violations(observation: Any, reward: Any, spaces_by_key: dict[str, spaces.Space]) -> Iterator[_Violation]:
+    values = dict(flatten(observation))
     if not np.isfinite(reward):
-        yield "api-not-finite", "reward", reward, "a finite number"
-    for key, space in declared.items():
+        yield _Violation("api-not-finite", "reward", reward, "a finite number")
+
+    for key, space in spaces_by_key.items():
         if key not in values:
+            # A value of these spaces may be a tuple, which is flattened to other keys than its space.
             if not isinstance(space, spaces.Graph | spaces.Sequence | spaces.OneOf):
-                yield "api-wrong-form", key, "nothing", space
-        elif not isinstance(space, spaces.Box):
-            if not space.contains(values[key]):
-                yield "api-out-of-space", key, values[key], space
-        elif (value := np.asarray(values[key])).shape != space.shape or not np.can_cast(value.dtype, space.dtype):
-            yield (
-                "api-wrong-form",
-                key,
-                f"{value.dtype} of shape {value.shape}",
-                f"{space.dtype} of shape {space.shape}",
-            )
-        elif not np.isfinite(value).all():
-            yield "api-not-finite", key, value[~np.isfinite(value)][0], "a finite number"
-        elif (outside := (value < space.low) | (value > space.high)).any():
-            yield (
-                "api-out-of-space",
-                key,
-                f"{value[outside][0]:.6g}",
-                f"{space.low[outside][0]:.6g} to {space.high[outside][0]:.6g}",
-            )
+                yield _Violation("api-wrong-form", key, "no value", space)
+        elif isinstance(space, spaces.Box):
+            violation = _box_violation(key, np.asarray(values[key]), space)
+            if violation is not None:
+                yield violation
+        elif not space.contains(values[key]):
+            yield _Violation("api-out-of-space", key, values[key], space)
 
 
-class _Unbounded(gym.Wrapper):
-    """Leaving the space's bounds is a warning here, and must not stop the rest of `check_env`."""
+def _box_violation(key: str, value: np.ndarray, space: spaces.Box) -> _Violation | None:
+    """Return the most serious way in which an array does not fit its Box, or None if it fits."""
+    if value.shape != space.shape or not np.can_cast(value.dtype, space.dtype):
+        found = f"{value.dtype} of shape {value.shape}"
+        expected = f"{space.dtype} of shape {space.shape}"
+        return _Violation("api-wrong-form", key, found, expected)
+
+    is_finite = np.isfinite(value)
+    if not is_finite.all():
+        return _Violation("api-not-finite", key, value[~is_finite][0], "a finite number")
+
+    is_outside = (value < space.low) | (value > space.high)
+    if is_outside.any():
+        found = f"{value[is_outside][0]:.6g}"
+        expected = f"{space.low[is_outside][0]:.6g} to {space.high[is_outside][0]:.6g}"
+        return _Violation("api-out-of-space", key, found, expected)
+    return None
+
+
+def _run_gymnasium_checker(subject: Subject) -> None:
+    with subject.fresh_env() as env:
+        try:
+            check_env(_UnboundedObservations(env), skip_render_check=True)
+        except (AssertionError, gym.error.Error) as error:
+            message = " ".join(str(error).split())
+            subject.findings.add("api-check-env", message or "a failed assertion", "check_env to pass")
+
+
+class _UnboundedObservations(gym.Wrapper):
+    """Removes the bounds of the observation space.
+
+    Leaving the bounds is only a warning in a review, and must not stop the rest of `check_env`.
+    """
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
-        self.observation_space = _unbounded(env.observation_space)
+        self.observation_space = _without_bounds(env.observation_space)
 
     @property
     def spec(self) -> Any:  # type: ignore[override]
+        """The wrapped env's spec, with no mention of this wrapper."""
         return self.env.spec
 
 
-def _unbounded(space: Any) -> Any:
+def _without_bounds(space: Any) -> Any:
     if isinstance(space, spaces.Box) and space.dtype.kind == "f":
         return spaces.Box(-np.inf, np.inf, space.shape, space.dtype.type)
     if isinstance(space, spaces.Dict):
-        return spaces.Dict([(key, _unbounded(part)) for key, part in space.items()])
-    return spaces.Tuple(map(_unbounded, space)) if isinstance(space, spaces.Tuple) else space
+        return spaces.Dict([(key, _without_bounds(subspace)) for key, subspace in space.items()])
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple([_without_bounds(subspace) for subspace in space])
+    return space

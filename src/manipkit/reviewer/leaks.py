@@ -1,127 +1,148 @@
-"""Whether a MuJoCo env's observation tells what no real sensor could."""
+"""The `leaks` check: whether a MuJoCo env's observation reveals what no real sensor could measure.
+
+At one instant, a sensor can see where an object is, but not its mass, speed, friction or contact softness. The check
+changes each of those hidden quantities at a fixed pose, and reports the observation keys that respond.
+"""
 
 import collections
 import itertools
-from collections.abc import Callable
-from typing import Any
 
 import mujoco
 import numpy as np
 
+from manipkit.reviewer.free_bodies import PERTURBATIONS, find_free_bodies, geom_mask
 from manipkit.reviewer.probe import Probe
-from manipkit.reviewer.sources import kinds_of
-from manipkit.reviewer.subject import Skip, Subject
-from manipkit.reviewer.values import leaves
+from manipkit.reviewer.snapshots import flatten
+from manipkit.reviewer.sources import SourceCategory, classify_observations
+from manipkit.reviewer.subject import SkipCheck, Subject
 
-_LARGEST_COMPARED = 10_000  # More values than this are a picture.
-_UNTOUCHED = int(mujoco.mjtDisableBit.mjDSBL_CONTACT) | int(mujoco.mjtDisableBit.mjDSBL_FRICTIONLOSS)
+# Bodies are perturbed after the reset, and again after this many steps.
+_STEPS_BEFORE_SECOND_PROBE = 12
+_DISABLE_TOUCH = int(mujoco.mjtDisableBit.mjDSBL_CONTACT) | int(mujoco.mjtDisableBit.mjDSBL_FRICTIONLOSS)
+
+# The search for copies of hidden quantities.
+_COPY_SEARCH_EPISODES = 3
+_COPY_SEARCH_STEPS = 3
+_MAX_SEARCHED_SIZE = 10_000  # An observation with more values than this is an image.
+_MIN_DISTINCT_VALUES = 3  # A quantity that varies less could match an observation by chance.
 
 
 def check_leaks(subject: Subject) -> None:
-    probe, kinds = Probe(subject), kinds_of(subject.env) or {}
-    if not _free_objects(probe.model):
-        raise Skip("the scene has no free body, other than a robot")
-    observed, shown = probe.observe().keys(), kinds.keys() or dict(leaves(subject.env.observation_space)).keys()
-    # A wrapper may have left some keys out.
-    keys = {key: kinds[key][0] if key in kinds else "missing" for key in (shown if shown <= observed else observed)}
-    sensors = {key for key, kind in keys.items() if kind == "force"}
-    others = {key for key, kind in keys.items() if kind not in ("force", "privileged")}
-    if not sensors and not others:
-        raise Skip("every key is privileged")
+    """Check that no observation key, unless it is privileged, responds to or copies a free body's hidden quantities."""
+    probe = Probe(subject)
+    sources = classify_observations(subject.env) or {}
+    if not find_free_bodies(probe.model):
+        raise SkipCheck("the scene has no free body that is not a robot")
 
-    for _ in (step for step in probe.moments(seeds=1, steps=12) if step in (0, 12)):
-        for body in _free_objects(probe.model):
-            _perturb(subject, probe, body, others, "")
-            with probe.undone():
-                # A force sensor may feel a body, but not one that touches nothing.
-                probe.model.opt.disableflags |= _UNTOUCHED
-                _perturb(subject, probe, body, sensors, ", even while it touches nothing")
-    _find_copies(subject, probe, {key for key in sensors | others if not subject.findings.has("leaks", feature=key)})
-    if unprobed := sorted(probe.restless & (sensors | others)):
-        raise Skip(f"the noise of {', '.join(unprobed)} could not be held fixed")
+    force_keys = set()
+    ordinary_keys = set()
+    for key in _visible_keys(subject, probe, set(sources)):
+        category = sources[key].category if key in sources else SourceCategory.MISSING
+        if category is SourceCategory.FORCE:
+            force_keys.add(key)
+        elif category is not SourceCategory.PRIVILEGED:
+            ordinary_keys.add(key)
+    checked_keys = force_keys | ordinary_keys
+    if not checked_keys:
+        raise SkipCheck("every observation key is privileged")
+
+    for step in probe.drive(episodes=1, max_steps=_STEPS_BEFORE_SECOND_PROBE):
+        if step in (0, _STEPS_BEFORE_SECOND_PROBE):
+            _probe_free_bodies(subject, probe, ordinary_keys, force_keys)
+
+    unreported_keys = {key for key in checked_keys if not subject.findings.has("leaks", feature=key)}
+    _report_copies(subject, probe, unreported_keys)
+
+    unprobed_keys = sorted(probe.noisy_keys & checked_keys)
+    if unprobed_keys:
+        raise SkipCheck(f"the noise of {', '.join(unprobed_keys)} could not be held fixed")
 
 
-def _perturb(subject: Subject, probe: Probe, body: int, keys: set[str], remark: str) -> None:
+def _visible_keys(subject: Subject, probe: Probe, classified_keys: set[str]) -> set[str]:
+    """Return the keys of `_get_obs` that reach the policy."""
+    unwrapped_keys = set(probe.observe())
+    outer_keys = classified_keys
+    if not outer_keys:
+        outer_keys = {key for key, _ in flatten(subject.env.observation_space)}
+
+    # A wrapper may have left some keys out. If it has made new ones, any of the unwrapped keys may be in them.
+    if outer_keys <= unwrapped_keys:
+        return outer_keys
+    return unwrapped_keys
+
+
+def _probe_free_bodies(subject: Subject, probe: Probe, ordinary_keys: set[str], force_keys: set[str]) -> None:
+    for body in find_free_bodies(probe.model):
+        _report_responses(subject, probe, body, ordinary_keys)
+        # A force sensor may rightly feel a body, but not a body that touches nothing.
+        with probe.temporary_changes():
+            probe.model.opt.disableflags |= _DISABLE_TOUCH
+            _report_responses(subject, probe, body, force_keys, remark=", even while that body touches nothing")
+
+
+def _report_responses(subject: Subject, probe: Probe, body: int, keys: set[str], remark: str = "") -> None:
+    """Perturb each hidden quantity of a body in turn, and report those of `keys` that respond."""
     if not keys:
         return
-    mujoco.mj_forward(probe.model, probe.data)  # So that staleness is not taken for a leak.
+    # The state is refreshed first, so that a stale observation is not taken for a leak.
+    mujoco.mj_forward(probe.model, probe.data)
     baseline = {key: values for key, values in probe.baseline().items() if key in keys}
-    for quantity, change in _CHANGES.items():
-        with probe.undone():
-            change(probe.model, probe.data, body)
-            for key, how in probe.response(baseline).items():
-                found = f"{how} when {_name(probe, body)} has another {quantity}{remark}"
-                subject.findings.add("leaks", found, "none", feature=key)
+
+    for quantity, perturb in PERTURBATIONS.items():
+        with probe.temporary_changes():
+            perturb(probe.model, probe.data, body)
+            for key, difference in probe.changes_after_forward(baseline).items():
+                found = f"{difference} when the {quantity} of {_body_name(probe, body)} is changed{remark}"
+                subject.findings.add("leaks", found, "no difference", feature=key)
 
 
-def _find_copies(subject: Subject, probe: Probe, keys: set[str]) -> None:
-    """A value that the env noted down earlier does not respond to a change, but still equals what it was taken from."""
-    bodies, history = _free_objects(probe.model), collections.defaultdict[Any, list[np.ndarray]](list)
-    for _ in probe.moments(seeds=3, steps=3):
+def _report_copies(subject: Subject, probe: Probe, keys: set[str]) -> None:
+    """Report those of `keys` that hold an exact copy of a hidden quantity throughout a few short episodes.
+
+    A value that the env stored earlier does not respond to a perturbation, but it still equals its origin.
+    """
+    bodies = find_free_bodies(probe.model)
+    observed_history: dict[str, list[np.ndarray]] = collections.defaultdict(list)
+    hidden_history: dict[tuple[int, str], list[np.ndarray]] = collections.defaultdict(list)
+    for _ in probe.drive(_COPY_SEARCH_EPISODES, _COPY_SEARCH_STEPS):
         for key, values in probe.observe().items():
-            if key in keys and values.dtype.kind == "f" and values.size <= _LARGEST_COMPARED:
-                history[key].append(values.ravel())
+            if key in keys and values.dtype.kind == "f" and values.size <= _MAX_SEARCHED_SIZE:
+                observed_history[key].append(values.ravel())
         for body in bodies:
-            history[body, "mass"].append(probe.model.body_mass[[body]])
-            history[body, "speed"].append(probe.data.qvel[probe.model.dof_bodyid == body])
-            history[body, "friction"].append(probe.model.geom_friction[_geoms(probe.model, body)[0]].ravel())
-    for key, body, quantity in itertools.product(sorted(keys & history.keys()), bodies, ("mass", "speed", "friction")):
-        seen, hidden = np.array(history[key]), np.array(history[body, quantity])
-        varied = hidden[:, [len(set(column.astype("f4"))) >= 3 for column in hidden.T]]
-        if np.isclose(seen[:, :, None], varied[:, None], rtol=1e-6, atol=0).all(axis=0).any():
-            subject.findings.add("leaks", f"a copy of the {quantity} of {_name(probe, body)}", "none", feature=key)
+            for quantity, values in _hidden_quantities(probe, body).items():
+                hidden_history[body, quantity].append(values)
+
+    for key, (body, quantity) in itertools.product(sorted(observed_history), hidden_history):
+        observed = np.array(observed_history[key])
+        hidden = np.array(hidden_history[body, quantity])
+        if _contains_copy(observed, hidden):
+            found = f"a copy of the {quantity} of {_body_name(probe, body)}"
+            subject.findings.add("leaks", found, "no such copy", feature=key)
 
 
-def _name(probe: Probe, body: int) -> str:
-    return probe.model.body(body).name or f"body {body}"
+def _hidden_quantities(probe: Probe, body: int) -> dict[str, np.ndarray]:
+    """Copy a body's current mass, velocity and friction coefficients, each as a vector."""
+    model = probe.model
+    return {
+        "mass": model.body_mass[[body]],
+        "speed": probe.data.qvel[model.dof_bodyid == body],
+        "friction": model.geom_friction[geom_mask(model, body)].ravel(),
+    }
 
 
-def _free_objects(model: mujoco.MjModel) -> list[int]:
-    """Bodies on a free joint or on planar slides. Those that are driven are robots, which can feel their own motion."""
-    data, trees = mujoco.MjData(model), model.body_treeid
-    for stage in mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_tendon, mujoco.mj_transmission:
-        stage(model, data)
-    driven = [model.dof_bodyid[data.moment_colind[data.actuator_moment != 0]]]
-    welds = np.stack([model.eq_obj1id, model.eq_obj2id], axis=1)[model.eq_objtype == int(mujoco.mjtObj.mjOBJ_BODY)]
-    driven.append(welds[(model.body_mocapid[welds] >= 0).any(axis=1)].ravel())
-    slides = np.bincount(model.jnt_bodyid[model.jnt_type == int(mujoco.mjtJoint.mjJNT_SLIDE)], minlength=model.nbody)
-    loose = (trees[model.body_parentid] < 0) & ((model.body_dofnum == 6) | (slides >= 2))
-    return np.flatnonzero(loose & ~np.isin(trees, trees[np.concatenate(driven)])).tolist()
+def _contains_copy(observed: np.ndarray, hidden: np.ndarray) -> bool:
+    """Tell whether some component of an observation equals some varying component of a hidden quantity at all times.
+
+    Args:
+        observed: (times, n) values of one observation key.
+        hidden: (times, m) values of one hidden quantity, at the same times.
+    """
+    is_varying = [len(set(component.astype(np.float32))) >= _MIN_DISTINCT_VALUES for component in hidden.T]
+    varying = hidden[:, is_varying]
+    matches = np.isclose(observed[:, :, None], varying[:, None, :], rtol=1e-6, atol=0)  # (times, n, varying)
+    return bool(matches.all(axis=0).any())
 
 
-def _geoms(model: mujoco.MjModel, body: int) -> tuple[np.ndarray, np.ndarray]:
-    """The body's geoms, and the explicit contact pairs that they are in."""
-    geoms = model.body_treeid[model.geom_bodyid] == model.body_treeid[body]
-    return geoms, geoms[model.pair_geom1] | geoms[model.pair_geom2]
-
-
-def _heavier(model: Any, data: Any, body: int) -> None:
-    model.body_subtreemass[0] += 2 * model.body_subtreemass[body]
-    for field in model.body_mass, model.body_subtreemass, model.body_inertia:
-        field[model.body_treeid == model.body_treeid[body]] *= 3
-
-
-def _faster(model: Any, data: Any, body: int) -> None:
-    data.qvel[model.body_dofadr[body] :][: model.body_dofnum[body]] += np.resize(
-        [0.3, -0.2, 0.1, 0.5, -0.4, 0.6], model.body_dofnum[body]
-    )
-
-
-def _rougher(model: Any, data: Any, body: int) -> None:
-    for field, chosen in zip((model.geom_friction, model.pair_friction), _geoms(model, body), strict=True):
-        field[chosen] = 2 * field[chosen] + 1
-    model.dof_frictionloss[model.body_dofadr[body] :][: model.body_dofnum[body]] *= 2
-
-
-def _softer(model: Any, data: Any, body: int) -> None:
-    for part, chosen in zip(("geom", "pair"), _geoms(model, body), strict=True):
-        getattr(model, f"{part}_solref")[chosen] *= 2
-        getattr(model, f"{part}_solimp")[chosen] *= 0.8
-
-
-_CHANGES: dict[str, Callable[[Any, Any, int], None]] = {
-    "mass": _heavier,
-    "speed": _faster,
-    "friction": _rougher,
-    "contact softness": _softer,
-}
+def _body_name(probe: Probe, body: int) -> str:
+    name = probe.model.body(body).name
+    return name if name else f"body {body}"

@@ -1,4 +1,4 @@
-"""`manipkit review`."""
+"""`manipkit review`: run every check on a Gymnasium env, and report the findings."""
 
 import contextlib
 import os
@@ -8,40 +8,59 @@ import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 
 from manipkit.files.json_files import write_json
 from manipkit.files.paths import output_file
-from manipkit.reviewer import api, repeatability, sources, time_limit, vector
+from manipkit.reviewer.api import check_api
+from manipkit.reviewer.clean_reset import check_clean_reset
 from manipkit.reviewer.codes import CODES
-from manipkit.reviewer.generators import global_generators
-from manipkit.reviewer.subject import Skip, Subject
+from manipkit.reviewer.copies import check_copies
+from manipkit.reviewer.generators import preserve_global_generators
+from manipkit.reviewer.replay import check_replay
+from manipkit.reviewer.sources import check_sources
+from manipkit.reviewer.subject import SkipCheck, Subject
+from manipkit.reviewer.time_limit import check_time_limit
+from manipkit.reviewer.vector import check_vector
 from manipkit.runtime.callables import describe_exception, importable_env_id, load_callable, name_of
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.findings import Findings
 from manipkit.tasks.catalog import list_tasks
 
+_MODULE_AND_CALLABLE = re.compile(r"[\w.]+:[\w.]+")
 
-def _check_with_mujoco(check: str, subject: Subject) -> None:
-    """Run the check `module:function`, whose module imports MuJoCo. It works with whichever version the env uses."""
+
+def _run_mujoco_check(check_path: str, subject: Subject) -> None:
+    """Import and run the check at `module:function`, which needs MuJoCo, in whichever version the env uses."""
     if find_spec("mujoco") is None:
-        raise Skip("it is for MuJoCo envs, and MuJoCo is not installed")
-    pkgutil.resolve_name(check)(subject)
+        raise SkipCheck("the check is for MuJoCo envs, and MuJoCo is not installed")
+    check = pkgutil.resolve_name(check_path)
+    check(subject)
 
 
 CHECKS: dict[str, Callable[[Subject], None]] = {
-    "api": api.check_api,
-    "copies": api.check_copies,
-    "time-limit": time_limit.check_time_limit,
-    "replay": repeatability.check_replay,
-    "clean-reset": repeatability.check_clean_reset,
-    "freshness": partial(_check_with_mujoco, "manipkit.reviewer.freshness:check_freshness"),
-    "sources": sources.check_sources,
-    "leaks": partial(_check_with_mujoco, "manipkit.reviewer.leaks:check_leaks"),
-    "vector": vector.check_vector,
+    "api": check_api,
+    "copies": check_copies,
+    "time-limit": check_time_limit,
+    "replay": check_replay,
+    "clean-reset": check_clean_reset,
+    "freshness": partial(_run_mujoco_check, "manipkit.reviewer.freshness:check_freshness"),
+    "sources": check_sources,
+    "leaks": partial(_run_mujoco_check, "manipkit.reviewer.leaks:check_leaks"),
+    "vector": check_vector,
 }
+"""Every check by its name, in the order in which they run."""
+
+
+class _UnfinishedChecks(NamedTuple):
+    """The checks that did not run to their end."""
+
+    reasons: dict[str, str]
+    """Why each one stopped, by the name of the check."""
+    raised: list[str]
+    """The names of those that an exception from the env stopped, in order."""
 
 
 def review(
@@ -50,61 +69,113 @@ def review(
     settings: Mapping[str, Any] | None = None,
     report: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
-    """Review an env, given as an id, as `module:callable`, or as a function that makes it.
+    """Check a Gymnasium env for the faults that spoil training.
 
-    `settings` are its keywords. Returns the report, and writes it as JSON to the file `report` if one is given.
+    Args:
+        env: A Gymnasium id, a task's name, a `"module:callable"` that makes the env, or such a function itself.
+        settings: Keywords for `gym.make`, or for that function.
+        report: A file to write the report to, as JSON.
+
+    Returns:
+        The report. `ok` is false if any finding is an error, `checks` gives each check's status, and `findings` lists
+        what was found. docs/review.md describes every key.
+
+    Raises:
+        UsageError: The env cannot be made. Once it is made, an exception from the env is a finding instead.
     """
     report_path = None if report is None else output_file(report)
-    name, findings = env if isinstance(env, str) else name_of(env), Findings(CODES)
-    subject, skipped = Subject(partial(_maker(env), **(settings or {})), findings), {}
-    first_to_raise = ""
-    # Gymnasium's own warnings would repeat the findings, and a caller's filter could turn them into errors.
-    with global_generators(), warnings.catch_warnings(action="ignore"), contextlib.closing(_first(subject, name)):
-        for check, function in CHECKS.items():
-            try:
-                function(subject)
-            except Skip as reason:
-                skipped[check] = str(reason)
-            except Exception as error:
-                findings.add("raised", describe_exception(error).rstrip("."), "none")
-                first_to_raise = first_to_raise or check
-                skipped[check] = f"the env raised {type(error).__name__}"
+    env_name = env if isinstance(env, str) else name_of(env)
+    make_env = partial(_env_factory(env), **(settings or {}))
+    subject = Subject(make_env, Findings(CODES))
 
-    result = findings.report()
-    for finding in result["findings"]:
-        finding["check"] = next((check for check in CHECKS if finding["code"].startswith(check)), "api")
-        if finding["code"] == "raised":
-            finding["check"] = first_to_raise
-    failed = {finding["check"] for finding in result["findings"] if finding["severity"] == "error"}
-    statuses = {check: "failed" if check in failed else "skipped" if check in skipped else "passed" for check in CHECKS}
-    result["checked"] = [check for check in CHECKS if statuses[check] != "skipped"]
-    result["skipped"][:0] = [
-        {"check": check, "reason": skipped[check]} for check in CHECKS if statuses[check] == "skipped"
-    ]
-    result |= {"env": name, "checks": statuses}
-    if report_path:
+    with (
+        preserve_global_generators(),
+        # Gymnasium's own warnings would repeat the findings, and a caller's filter could turn them into errors.
+        warnings.catch_warnings(action="ignore"),
+        contextlib.closing(_make_shared_env(subject, env_name)),
+    ):
+        unfinished = _run_checks(subject)
+
+    result = _build_report(env_name, subject.findings, unfinished)
+    if report_path is not None:
         write_json(report_path, result)
     return result
 
 
-def _maker(env: str | Callable[..., gym.Env]) -> Callable[..., gym.Env]:
+def _env_factory(env: str | Callable[..., gym.Env]) -> Callable[..., gym.Env]:
+    """Turn the user's description of an env into a function that makes it."""
     if callable(env):
         return env
     if not isinstance(env, str):
-        raise UsageError("Give an id or a function that makes the env, since a review needs several of it.")
-    if re.fullmatch(r"[\w.]+:[\w.]+", env):
+        raise UsageError("A review needs several instances of the env. Give its id, or a function that makes it.")
+    if _MODULE_AND_CALLABLE.fullmatch(env):
         return load_callable(env)
-    env = next((entry.env_id for entry in list_tasks() if entry.name == env), env)
-    return partial(gym.make, importable_env_id(env), disable_env_checker=True)
+
+    task_env_ids = {entry.name: entry.env_id for entry in list_tasks()}
+    env_id = task_env_ids.get(env, env)
+    return partial(gym.make, importable_env_id(env_id), disable_env_checker=True)
 
 
-def _first(subject: Subject, name: str) -> gym.Env:
+def _make_shared_env(subject: Subject, env_name: str) -> gym.Env:
+    """Make the env that the checks share. A failure here is a wrong call, and not a finding."""
     try:
         env = subject.env
     except UsageError:
         raise
     except Exception as error:
-        raise UsageError(f"Could not make {name}: {describe_exception(error)}") from error
+        raise UsageError(f"Could not make the env {env_name}: {describe_exception(error)}") from error
     if not isinstance(env, gym.Env):
-        raise UsageError(f"{name} made a {type(env).__name__}, and not a single gymnasium.Env.")
+        raise UsageError(
+            f"{env_name} made a {type(env).__name__}. Give an id or a function that makes a single gymnasium.Env."
+        )
     return env
+
+
+def _run_checks(subject: Subject) -> _UnfinishedChecks:
+    """Run every check, even if the env raises an exception in an earlier one."""
+    unfinished = _UnfinishedChecks(reasons={}, raised=[])
+    for name, check in CHECKS.items():
+        try:
+            check(subject)
+        except SkipCheck as reason:
+            unfinished.reasons[name] = str(reason)
+        except Exception as error:
+            subject.findings.add("raised", describe_exception(error).rstrip("."), "no exception")
+            unfinished.reasons[name] = f"the env raised {type(error).__name__}"
+            unfinished.raised.append(name)
+    return unfinished
+
+
+def _build_report(env_name: str, findings: Findings, unfinished: _UnfinishedChecks) -> dict[str, Any]:
+    result = findings.report()
+    failed_checks = set()
+    for finding in result["findings"]:
+        finding["check"] = _check_of_finding(finding["code"], unfinished)
+        if finding["severity"] == "error":
+            failed_checks.add(finding["check"])
+
+    statuses = {}
+    skipped_checks = []
+    for name in CHECKS:
+        if name in failed_checks:
+            statuses[name] = "failed"
+        elif name in unfinished.reasons:
+            statuses[name] = "skipped"
+            skipped_checks.append({"check": name, "reason": unfinished.reasons[name]})
+        else:
+            statuses[name] = "passed"
+
+    result["checked"] = [name for name, status in statuses.items() if status != "skipped"]
+    # Whole checks are listed before the parts of checks that were skipped.
+    result["skipped"] = skipped_checks + result["skipped"]
+    result["env"] = env_name
+    result["checks"] = statuses
+    return result
+
+
+def _check_of_finding(code: str, unfinished: _UnfinishedChecks) -> str:
+    """Return the name of the check that a finding belongs to."""
+    if code == "raised":
+        # One fault in the env often stops several checks. Only the first of them fails, and the rest are skipped.
+        return unfinished.raised[0]
+    return next(name for name in CHECKS if code.startswith(name))

@@ -1,165 +1,192 @@
-"""Whether the worlds of a natively batched env keep apart, and reset as it declares."""
+"""The `vector` check: whether the worlds of a native vector env are independent, and autoreset as it declares.
+
+A world is one of the sub-environments in a batch. Its slot is its index there, and its neighbours are the other worlds.
+"""
 
 import contextlib
-import copy
-import dataclasses
-import itertools
-from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
-import gymnasium as gym
-import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import concatenate, create_empty_array
+from gymnasium.vector import AutoresetMode
 
-from manipkit.reviewer.subject import Skip, Subject, first_difference
-from manipkit.reviewer.values import Flat, changed, frozen
+from manipkit.reviewer.snapshots import Snapshot, Trajectory, differences, first_difference
+from manipkit.reviewer.subject import SkipCheck, Subject
+from manipkit.reviewer.vector_runner import UnsupportedOptionError, VectorRunner, WorldSeeds, is_done
+from manipkit.runtime.findings import Findings
 
-_LIMIT = 6  # Asked of the env, so that autoresets come soon.
-_LONGEST_WAIT = 1000
-_SEEDS = [11, 22, 33]
+_LEFT = WorldSeeds(reset_seed=11, action_seed=0)
+_CENTER = WorldSeeds(reset_seed=22, action_seed=1)
+_RIGHT = WorldSeeds(reset_seed=33, action_seed=2)
+_REFERENCE_BATCH = (_LEFT, _CENTER, _RIGHT)
+_BATCH_WITH_OTHER_ACTIONS = (
+    _LEFT._replace(action_seed=5),
+    _CENTER._replace(action_seed=3),
+    _RIGHT._replace(action_seed=4),
+)
 
-Trace = list[Flat]
+
+class _Rearrangement(NamedTuple):
+    """A batch in which the `_CENTER` world should do exactly what it does in the reference batch."""
+
+    description: str
+    code: str
+    """The finding to report if the world behaves differently."""
+    worlds: tuple[WorldSeeds, ...]
+
+
+_REARRANGEMENTS = (
+    _Rearrangement(
+        "beside worlds with other seeds",
+        "vector-neighbours",
+        (_LEFT._replace(reset_seed=44), _CENTER, _RIGHT._replace(reset_seed=55)),
+    ),
+    _Rearrangement("in the first slot", "vector-slot", (_CENTER, _RIGHT, _LEFT)),
+    _Rearrangement("in the last slot", "vector-slot", (_RIGHT, _LEFT, _CENTER)),
+    _Rearrangement("alone", "vector-neighbours", (_CENTER,)),
+)
 
 
 def check_vector(subject: Subject) -> None:
+    """Check the independence of a vector env's worlds, and its autoreset in every mode that it accepts."""
     spec = subject.env.unwrapped.spec
     if spec is None or spec.vector_entry_point is None:
-        raise Skip("the env has no vector entry point")
-    batches = _Batches(subject)
-    batches.check_independence()
-    declared = batches.check_autoreset()
+        raise SkipCheck("the env has no vector entry point")
+    runner = VectorRunner(subject, spec, trial_seeds=[world.reset_seed for world in _REFERENCE_BATCH])
+    _check_independence(runner, subject.findings)
+
+    default_mode = runner.declared_autoreset_mode()
+    _check_autoreset(runner, subject.findings, default_mode)
     for mode in AutoresetMode:
-        with contextlib.suppress(_Refused):
-            if mode != declared:
-                batches.check_autoreset(autoreset_mode=mode)
+        if mode == default_mode:
+            continue
+        # An env that refuses or ignores the keyword does not claim to support that mode.
+        with contextlib.suppress(UnsupportedOptionError):
+            if runner.declared_autoreset_mode(autoreset_mode=mode) == mode:
+                _check_autoreset(runner, subject.findings, mode, autoreset_mode=mode)
 
 
-class _Refused(Exception):  # noqa: N818
-    pass
+def _check_independence(runner: VectorRunner, findings: Findings) -> None:
+    """Report the first way in which a world depends on its neighbours or on its slot."""
+    reference = runner.run(_REFERENCE_BATCH)
+    repeated = runner.run(_REFERENCE_BATCH)
+    center_slot = _REFERENCE_BATCH.index(_CENTER)
+    if first_difference(reference[center_slot], repeated[center_slot]):
+        findings.add("replay-differs", "two equal runs of the vector env that differ", "identical results")
+        raise SkipCheck("even two runs with the same seeds and actions differ")
+
+    if _report_dependence_on_actions(runner, findings, reference):
+        return
+    if runner.accepts_seed_list:
+        _report_dependence_on_arrangement(runner, findings, reference[center_slot])
+    else:
+        findings.skipped["vector slots"] = "reset does not take a seed for each world"
 
 
-class _Batches:
-    def __init__(self, subject: Subject) -> None:
-        self._subject, self._findings = subject, subject.findings
-        self._options: dict[str, Any] = {"max_episode_steps": _LIMIT}
-        spec, outer = subject.env.unwrapped.spec, subject.env.spec
-        assert spec is not None
-        self._spec, limit = spec, (outer and outer.max_episode_steps) or _LONGEST_WAIT
-        try:
-            self._make(1).close()
-        except _Refused:
-            self._options = {}
-        self._steps = 2 * _LIMIT + 4 if self._options else min(limit, _LONGEST_WAIT) + 4
-        with contextlib.closing(self._make(len(_SEEDS))) as envs:
-            try:
-                envs.reset(seed=list(_SEEDS))  # type: ignore[arg-type]
-                self._seeds_each = True
-            except (TypeError, ValueError, AssertionError, gym.error.Error):
-                self._seeds_each = False
+def _report_dependence_on_actions(runner: VectorRunner, findings: Findings, reference: list[Trajectory]) -> bool:
+    """Give each world's neighbours other actions, and report a world that responds. Return whether one did."""
+    for slot, expected in enumerate(reference):
+        worlds = list(_BATCH_WITH_OTHER_ACTIONS)
+        worlds[slot] = _REFERENCE_BATCH[slot]
+        actual = runner.run(worlds)[slot]
 
-    def check_independence(self) -> None:
-        traces = self._run(_SEEDS, [0, 1, 2])
-        if first_difference(traces[1], self._run(_SEEDS, [0, 1, 2])[1]):
-            self._findings.add("replay-differs", "two runs of the vector env that differ", "the same bits")
-            raise Skip("even two equal runs differ")
-        for world, scripts in enumerate(([0, 3, 4], [5, 1, 4], [5, 3, 2])):
-            other = self._run(_SEEDS, scripts)[world]
-            own_episode = _first_end(traces[world]) + 1
-            if difference := first_difference(traces[world][:own_episode], other):
-                self._findings.add("vector-neighbours", f"{difference} when its neighbours act otherwise", "none")
-                return
-            if difference := first_difference(traces[world], other):
-                code = "vector-neighbours" if self._seeds_each else "vector-shared-stream"
-                self._findings.add(code, f"{difference} when its neighbours act otherwise", "none")
-                return
-        if not self._seeds_each:
-            self._findings.skipped["vector slots"] = "reset takes no seed for each world"
+        difference = first_difference(expected, actual)
+        if difference is None:
+            continue
+        first_episode = expected[: _first_episode_end(expected) + 1]
+        is_in_first_episode = first_difference(first_episode, actual) is not None
+        # An env with one seed for the whole batch may draw later episodes from one generator, which is a lesser fault.
+        code = "vector-neighbours" if is_in_first_episode or runner.accepts_seed_list else "vector-shared-stream"
+        findings.add(code, f"{difference} when the other worlds take different actions", "no difference")
+        return True
+    return False
+
+
+def _report_dependence_on_arrangement(runner: VectorRunner, findings: Findings, expected: Trajectory) -> None:
+    """Run the `_CENTER` world in other batches, and report the first in which it departs from `expected`."""
+    batches = [runner.run(rearrangement.worlds) for rearrangement in _REARRANGEMENTS]
+    for rearrangement, trajectories in zip(_REARRANGEMENTS, batches, strict=True):
+        slot = rearrangement.worlds.index(_CENTER)
+        difference = first_difference(expected, trajectories[slot])
+        if difference:
+            found = f"{difference} when the same world runs {rearrangement.description}"
+            findings.add(rearrangement.code, found, "no difference")
             return
-        for where, code, moved in (
-            ("beside other seeds", "vector-neighbours", self._run([44, 22, 55], [0, 1, 2])[1]),
-            ("in the first slot", "vector-slot", self._run([22, 33, 11], [1, 2, 0])[0]),
-            ("in the last slot", "vector-slot", self._run([33, 11, 22], [2, 0, 1])[2]),
-            ("alone", "vector-neighbours", self._run([22], [1])[0]),
-        ):
-            if difference := first_difference(traces[1], moved):
-                self._findings.add(code, f"{difference} when the same world runs {where}", "none")
-                return
-
-    def check_autoreset(self, **options: Any) -> AutoresetMode:
-        with contextlib.closing(self._make(1, **options)) as envs:
-            declared = envs.metadata.get("autoreset_mode")
-        mode = AutoresetMode(declared or AutoresetMode.NEXT_STEP)
-        if options and mode != options["autoreset_mode"]:
-            raise _Refused
-        # A world alone, twice with one seed: whatever it was made to do, its next episode starts the same.
-        traces = [self._run(_SEEDS[:1], [script], **options)[0] for script in (0, 1)]
-        if any(_first_end(trace) + 2 > len(trace) for trace in traces) and mode != AutoresetMode.DISABLED:
-            self._findings.skipped["vector autoreset"] = f"no episode ended in {self._steps} steps"
-        elif found := _autoreset_fault(mode, traces):
-            self._findings.add("vector-autoreset", found, f"the behaviour of {mode.name}")
-        return mode
-
-    def _make(self, worlds: int, **options: Any) -> VectorEnv:
-        spec = dataclasses.replace(self._spec, kwargs=copy.deepcopy(self._spec.kwargs), additional_wrappers=())
-        try:
-            return gym.make_vec(spec, worlds, "vector_entry_point", **self._options, **options)
-        except (TypeError, ValueError):
-            if options or self._options:
-                raise _Refused from None
-            raise
-
-    def _run(self, seeds: Sequence[int], scripts: Sequence[int], **options: Any) -> list[Trace]:
-        """Each world's results, when it is given the random actions that its script names."""
-        with contextlib.closing(self._make(len(seeds), **options)) as envs:
-            observations, _ = envs.reset(seed=list(seeds) if self._seeds_each else seeds[0])  # type: ignore[arg-type]
-            rows, is_manual = [frozen(observations)], envs.metadata.get("autoreset_mode") == AutoresetMode.DISABLED
-            for actions in self._actions(envs, scripts):
-                try:
-                    observations, reward, terminated, truncated, info = envs.step(actions)
-                except (AssertionError, gym.error.ResetNeeded):
-                    if is_manual and any(_ended(row).any() for row in rows[1:]):
-                        break  # It may refuse to go on until it is reset.
-                    raise
-                final = info.get(
-                    "_final_obs", [each is not None for each in info.get("final_obs", [None] * len(seeds))]
-                )
-                results = {"reward": reward, "terminated": terminated, "truncated": truncated, "final_obs": final}
-                rows.append(frozen(observations) | frozen(results))
-        return [[{key: values[world] for key, values in row.items()} for row in rows] for world in range(len(seeds))]
-
-    def _actions(self, envs: VectorEnv, scripts: Sequence[int]) -> Iterator[Any]:
-        space = envs.single_action_space
-        for actions in itertools.islice(zip(*map(self._subject.random_actions, scripts), strict=True), self._steps):
-            batch: Any = create_empty_array(space, len(scripts))
-            yield concatenate(space, actions, batch)
 
 
-def _ended(row: Flat) -> np.ndarray:
-    return row["terminated"] | row["truncated"]
+def _check_autoreset(runner: VectorRunner, findings: Findings, mode: AutoresetMode, **options: AutoresetMode) -> None:
+    """Check that a vector env which is made with `options` autoresets as `mode` requires."""
+    # One world runs alone, twice with one seed. Whatever its actions were, its next episode must start the same.
+    (trajectory,) = runner.run([_LEFT], **options)
+    (with_other_actions,) = runner.run([_LEFT._replace(action_seed=1)], **options)
+
+    shows_autoreset = _continues_after_first_episode(trajectory) and _continues_after_first_episode(with_other_actions)
+    if not shows_autoreset and mode != AutoresetMode.DISABLED:
+        findings.skipped["vector autoreset"] = f"no episode ended in {runner.steps} steps"
+        return
+    fault = _find_autoreset_fault(mode, trajectory, with_other_actions)
+    if fault:
+        findings.add("vector-autoreset", fault, f"the behaviour of {mode.name}")
 
 
-def _first_end(trace: Trace) -> int:
-    return next((step for step, row in enumerate(trace) if step and _ended(row)), len(trace))
-
-
-def _autoreset_fault(mode: AutoresetMode, traces: list[Trace]) -> str | None:
-    trace, end = traces[0], _first_end(traces[0])
-    if end >= len(trace):
+def _find_autoreset_fault(mode: AutoresetMode, trajectory: Trajectory, with_other_actions: Trajectory) -> str | None:
+    """Describe how the end of a world's first episode departs from `mode`, or return None if it does not."""
+    end = _first_episode_end(trajectory)
+    if end == len(trajectory):
         return None
-    if bool(trace[end]["final_obs"]) != (mode == AutoresetMode.SAME_STEP):
-        return f"{'a' if trace[end]['final_obs'] else 'no'} final_obs in the info of an episode's last step"
+    last_step = trajectory[end]
+
+    # Only SAME_STEP returns the next episode's observation at once, and so moves the final one into the info.
+    if last_step["final_obs"] and mode != AutoresetMode.SAME_STEP:
+        return "a final_obs in the info of an episode's last step"
+    if not last_step["final_obs"] and mode == AutoresetMode.SAME_STEP:
+        return "no final_obs in the info of an episode's last step"
+
     if mode == AutoresetMode.DISABLED:
-        restarted = trace[end]["truncated"] and end + 1 < len(trace) and not trace[end + 1]["truncated"]
-        return "a world that started again by itself" if restarted else None
-    after = trace[end + 1]
-    if end > 1 and _ended(after) and (after["truncated"] or mode == AutoresetMode.NEXT_STEP):
-        return "a world that is still ended a step later"
-    if mode == AutoresetMode.NEXT_STEP and after["reward"] != 0:
-        return f"a reward of {after['reward']:.3g} on the step that resets"
-    # Episodes of one length have drawn equally from the world's stream.
-    if _first_end(traces[1]) == end:
-        starts = [{key: each[end + (mode == AutoresetMode.NEXT_STEP)][key] for key in trace[0]} for each in traces]
-        for key, how in changed(starts[0], starts[1]).items():
-            return f"a new episode whose start depends on earlier actions: {how} in {key}"
-    return None
+        if not _continues_after_first_episode(trajectory):
+            return None
+        has_restarted = last_step["truncated"] and not trajectory[end + 1]["truncated"]
+        return "a world that started a new episode by itself" if has_restarted else None
+
+    next_step = trajectory[end + 1]
+    # An env whose episodes last one step is rightly done at every step.
+    if end > 1 and _is_still_done(mode, next_step):
+        return "a world that is still done a step after its episode ended"
+    if mode == AutoresetMode.NEXT_STEP and next_step["reward"] != 0:
+        return f"a reward of {next_step['reward']:.3g} on the step that resets"
+
+    # Only episodes of equal length have drawn equally from the world's random generator.
+    if _first_episode_end(with_other_actions) != end:
+        return None
+    restart = end + 1 if mode == AutoresetMode.NEXT_STEP else end
+    return _compare_restarts(trajectory, with_other_actions, restart)
+
+
+def _is_still_done(mode: AutoresetMode, next_step: Snapshot) -> bool:
+    """Tell whether the step after the end of an episode shows that the world was not reset."""
+    if mode == AutoresetMode.NEXT_STEP:
+        return bool(is_done(next_step))
+    # Under SAME_STEP this is a real step of the new episode, which may terminate at once.
+    return bool(next_step["truncated"])
+
+
+def _compare_restarts(trajectory: Trajectory, with_other_actions: Trajectory, restart: int) -> str | None:
+    """Describe how the first observations of two second episodes differ, both of which are at step `restart`."""
+    observation_keys = trajectory[0].keys()  # The snapshot of the reset has no reward or flags.
+    start = {key: trajectory[restart][key] for key in observation_keys}
+    other_start = {key: with_other_actions[restart][key] for key in observation_keys}
+    found = differences(start, other_start)
+    if not found:
+        return None
+    key = next(iter(found))
+    return f"a new episode whose start depends on earlier actions: {found[key]} in {key}"
+
+
+def _first_episode_end(trajectory: Trajectory) -> int:
+    """Return the step that ends a world's first episode, or the length of the trajectory if none does."""
+    for step in range(1, len(trajectory)):
+        if is_done(trajectory[step]):
+            return step
+    return len(trajectory)
+
+
+def _continues_after_first_episode(trajectory: Trajectory) -> bool:
+    return _first_episode_end(trajectory) + 1 < len(trajectory)
