@@ -71,7 +71,7 @@ def test_a_card_cannot_name_a_module_to_import(field, teacher, monkeypatch):
 
 def test_the_student_is_lost_without_its_cameras():
     assert manipkit.eval("lift-bottle", policy="student", episodes=5, blank_cameras=True)["success_rate"] == 0
-    with pytest.raises(manipkit.UsageError, match="Only a checkpoint that sees pictures"):
+    with pytest.raises(manipkit.UsageError, match="Only a checkpoint that sees images"):
         manipkit.eval("lift-bottle", policy="teacher", blank_cameras=True)
 
 
@@ -102,7 +102,7 @@ def test_a_partial_reset_starts_only_those_worlds_afresh():
     ("task", "policy", "settings", "message"),
     [
         ("lift-bottle", "teacher", {"visual": True}, "it is a state policy, and these settings make a visual task"),
-        ("lift-bottle", "student", {"visual": False}, "it needs the pictures rgb, rgb_base_camera"),
+        ("lift-bottle", "student", {"visual": False}, "it needs the images rgb, rgb_base_camera"),
         ("lift-bottle", "student", {"camera_cfgs": {"width": 32}}, r"its input rgb\w* has the shape \(64, 64, 3\)"),
         ("lift-bottle", "student", {"action_mode": "torque"}, "its action has the unit"),
         ("pusht", "bc", {"goal_pose": "random"}, "it has no goal_pose input"),

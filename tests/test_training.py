@@ -14,14 +14,14 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import manipkit
-from manipkit.policies.learned.networks import Standardiser
-from manipkit.policies.learned.policy import as_tensors, codec_for
-from manipkit.policies.learned.processor import leaves_of
+from manipkit.policies.learned.networks import ActionMixture, Normalizer
+from manipkit.policies.learned.policy import as_tensors, processor_for
+from manipkit.policies.learned.processor import flatten_observation
 from manipkit.runtime.progress import silent
 from manipkit.tasks import catalog
-from manipkit.training import setups
 from manipkit.training.imitation import chunk_loss
-from manipkit.training.plans import BcPlan, TeacherPlan
+from manipkit.training.options import BcOptions, TeacherOptions
+from manipkit.training.pipelines import build_pipeline
 from manipkit.world.world import World
 from tests.helpers import COMMAND, cli, decode
 
@@ -93,7 +93,7 @@ def test_a_student_finds_the_bottle_by_its_cameras(tmp_path):
     manipkit.train("student", "lift-bottle", tmp_path, settings={"dr_scale": 0.5}, **options, **QUICK)
     policy = manipkit.load_policy(tmp_path)
     _, seeing = gaps_to_the_bottle(policy)
-    policy.blind = True
+    policy.blank_cameras = True
     assert seeing < 0.8 * gaps_to_the_bottle(policy)[1]
 
 
@@ -188,7 +188,7 @@ def test_an_interrupted_teacher_goes_on_from_its_checkpoint(stage, tmp_path):
         ("student", "pusht", {"hidden": "8,x"}, "The option hidden cannot be '8,x'"),
         ("student", "pusht", {"chunk": 2, "execute": 3}, "cannot execute 3 steps of a chunk of 2"),
         ("student", "push-puck", {"settings": {"obs_mode": "pointcloud"}}, "pointcloud/xyzw is neither"),
-        ("student", "lift-bottle", {"teacher": "student"}, "sees pictures"),
+        ("student", "lift-bottle", {"teacher": "student"}, "sees images"),
         *(
             ("student", "lift-bottle", {"teacher": "teacher", "settings": {"randomisation": ranges}}, message)
             for ranges, message in [
@@ -252,11 +252,11 @@ def test_torchs_threads_are_not_used_and_the_cores_change_no_weight(see, tmp_pat
 
 
 def test_the_gradients_of_a_batchs_parts_add_up_to_those_of_the_whole():
-    plan = BcPlan.read({"see": "cameras", "size": 16, "updates": 1})
-    (cloning,) = setups.setup_for(str(ONE_EPISODE), plan, {}, silent).learners
+    options = BcOptions.read({"see": "cameras", "size": 16, "updates": 1})
+    (cloning,) = build_pipeline(str(ONE_EPISODE), options, {}, silent).learners
     rng = np.random.default_rng(0)
     cloning.learn(0, rng)
-    batch = as_tensors(cloning.lessons.sample(64, rng), cloning.pupil.actor)
+    batch = as_tensors(cloning.buffer.sample(64, rng), cloning.student.actor.device)
     parameters = list(cloning.modules.parameters())
     loss = cloning._loss(batch)
     torch.testing.assert_close(cloning._set_gradients(batch), loss)
@@ -274,8 +274,8 @@ def test_a_folder_in_use_and_other_physics_are_refused(dataset, tmp_path):
 def test_a_weight_that_is_set_is_not_annealed():
     weights = []
     for settings in {}, {"speed_weight": -0.5}:
-        plan = TeacherPlan(start="scratch", frames=3 * 24, worlds=1)
-        (ppo,) = setups.setup_for("lift-bottle", plan, settings, silent).learners
+        options = TeacherOptions(start="scratch", frames=3 * 24, worlds=1)
+        (ppo,) = build_pipeline("lift-bottle", options, settings, silent).learners
         ppo.learn(2, np.random.default_rng(0))
         weights.append(ppo._task.settings.speed_weight)
     assert weights == [-1, -0.5]
@@ -283,21 +283,22 @@ def test_a_weight_that_is_set_is_not_annealed():
 
 def test_the_mixture_loss_is_the_laplace_likelihood():
     generator = torch.Generator().manual_seed(0)
-    chunks, log_spreads, target = (
+    chunks, log_scales, target = (
         torch.randn(each, generator=generator) for each in ((5, 3, 1, 2), (5, 3, 1), (5, 1, 2))
     )
     log_weights = torch.randn(5, 3, generator=generator).log_softmax(1)
     laws = torch.distributions
-    modes = laws.Independent(laws.Laplace(chunks, 0.01 + log_spreads.exp()[..., None]), 2)
+    modes = laws.Independent(laws.Laplace(chunks, 0.01 + log_scales.exp()[..., None]), 2)
     expected = -laws.MixtureSameFamily(laws.Categorical(logits=log_weights), modes).log_prob(target).mean()
-    assert float(chunk_loss(chunks, log_weights, log_spreads, target)) == pytest.approx(float(expected) - 2 * np.log(2))
+    loss = chunk_loss(ActionMixture(chunks, log_weights, log_scales), target)
+    assert float(loss) == pytest.approx(float(expected) - 2 * np.log(2))
 
 
-def test_the_standardiser_keeps_the_moments_of_all_that_it_was_shown():
-    rows, standardiser = torch.randn(100, 3, generator=torch.Generator().manual_seed(0)) * 3 + 1, Standardiser(3)
+def test_the_normalizer_keeps_the_moments_of_all_its_rows():
+    rows, normalizer = torch.randn(100, 3, generator=torch.Generator().manual_seed(0)) * 3 + 1, Normalizer(3)
     for part in rows.split([1, 60, 39]):
-        standardiser.show(part)
-    np.testing.assert_allclose([standardiser.mean, standardiser.variance], [rows.mean(0), rows.var(0, False)], 1e-5)
+        normalizer.update(part)
+    np.testing.assert_allclose([normalizer.mean, normalizer.variance], [rows.mean(0), rows.var(0, False)], 1e-5)
 
 
 @pytest.mark.parametrize("goal_pose", [(256, 256, np.pi / 4), "random"])
@@ -305,13 +306,13 @@ def test_state_and_keypoints_look_alike_to_a_network_and_actions_come_back(goal_
     entry, vectors, actions = catalog.find("pusht"), [], np.random.default_rng(0).uniform(0, 512, (50, 4, 2))
     for obs_type in ("state", "environment_state_agent_pos"):
         task = catalog.make_task(entry.env_id, {"obs_type": obs_type, "goal_pose": goal_pose})
-        world, codec = World(task, 50), codec_for(entry, task)
+        world, processor = World(task, 50), processor_for(entry, task)
         world.reset(range(50), [np.random.default_rng(seed) for seed in range(50)])
-        past = codec.remember(leaves_of(task.observe(world.state)), actions[:, 0])
+        past = processor.remember(flatten_observation(task.observe(world.state)), actions[:, 0])
         world.step(actions[:, 0])
-        leaves = leaves_of(task.observe(world.state))
-        vectors.append(codec.vector(leaves, past))
-        np.testing.assert_allclose(codec.decode(leaves, codec.encode(leaves, actions)), actions)
+        leaves = flatten_observation(task.observe(world.state))
+        vectors.append(processor.vector(leaves, past))
+        np.testing.assert_allclose(processor.decode(leaves, processor.encode(leaves, actions)), actions)
     np.testing.assert_allclose(*vectors, atol=1e-9)
 
 
@@ -320,8 +321,8 @@ def test_a_clone_sees_the_datasets_own_cameras_at_the_size_asked(task, tmp_path)
     side = {"eye": [0, -1, 1.1], "target": [0, 0, 0.75], "width": 48}
     cfgs = {"base_camera": None, "side": side, "fov": 0.8}
     manipkit.collect(task, tmp_path / "set", episodes=1, size=16, settings={"camera_cfgs": cfgs}, workers=1)
-    plan, own = BcPlan.read({"see": "cameras", "size": 24}), {"camera_cfgs": {"far": 5}}
-    cameras = setups.setup_for(str(tmp_path / "set"), plan, own, silent).policy.task.observer.cameras
+    options, own = BcOptions.read({"see": "cameras", "size": 24}), {"camera_cfgs": {"far": 5}}
+    cameras = build_pipeline(str(tmp_path / "set"), options, own, silent).policy.task.observer.cameras
     assert {name: (*each.size, each.fov, each.far) for name, each in cameras.items()} == {
         "hand_camera": (24, 24, 0.8, 5),
         "side": (24, 24, 0.8, 5),

@@ -1,1 +1,1 @@
-"""Experts, and policies that users bring."""
+"""Policies: scripted experts, trained networks, and the functions and objects that users bring."""

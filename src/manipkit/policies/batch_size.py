@@ -1,55 +1,64 @@
-"""Plays fewer episodes at once where a whole batch would take long, since all of a batch is lost if it is stopped."""
+"""Shrinks the batch of a slow policy, since every episode of an unfinished batch is lost if the run is stopped."""
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from manipkit.world.episode import Episode
 
-_TRIAL_S = 3.0
-_LONGEST_BATCH_S = 20.0
+_TRIAL_S = 3.0  # A batch is timed for this long before its whole duration is estimated.
+_MAX_BATCH_S = 20.0
+# A smaller batch is only worth having if it takes at most this share of the full batch's time.
+_WORTHWHILE_TIME_SHARE = 0.7
 
 
 class _TooSlowError(Exception):
-    def __init__(self, projected_s: float) -> None:
-        self.projected_s = projected_s
+    def __init__(self, estimated_s: float) -> None:
+        self.estimated_s = estimated_s
 
 
 def play_first_batch(play: Callable[..., list[Episode]], seeds: Sequence[int], horizon: int) -> list[Episode]:
-    """Play the episodes of `seeds` as one batch, or else of as many of the first ones as keeps a batch short.
+    """Play the first batch of a run, and shrink it if the full batch would take too long.
 
     Args:
-        play: Takes the seeds, and as `on_step` a function to call with the number of steps taken.
-        seeds: Those of a whole batch.
+        play: Plays one episode for each seed. Its keyword `on_step` takes a function, which it calls with the number
+            of steps taken so far.
+        seeds: The seeds of a full batch.
         horizon: The most steps that an episode takes.
+
+    Returns:
+        The episodes of all the seeds, or of the first few. Their number is the batch size for the rest of the run.
     """
     try:
-        return play(seeds, on_step=_watchdog(horizon, _LONGEST_BATCH_S))
-    except _TooSlowError as slow:
-        whole_s = slow.projected_s
-    fewer = seeds[: max(int(len(seeds) * _LONGEST_BATCH_S / 2 / whole_s), 1)]
+        return play(seeds, on_step=_watchdog(horizon, _MAX_BATCH_S))
+    except _TooSlowError as error:
+        full_batch_s = error.estimated_s
+
+    # Aim at half of the limit, as if the time were proportional to the batch size.
+    smaller_size = max(int(len(seeds) * _MAX_BATCH_S / 2 / full_batch_s), 1)
     try:
-        return play(fewer, on_step=_watchdog(horizon, 0.7 * whole_s))
+        return play(seeds[:smaller_size], on_step=_watchdog(horizon, _WORTHWHILE_TIME_SHARE * full_batch_s))
     except _TooSlowError:
         # A call of this policy takes as long for few worlds as for many, so small batches would only be slower.
         return play(seeds)
 
 
-def _watchdog(horizon: int, limit_s: float) -> Callable[[int], Any]:
-    """Make a function that stops a batch whose first seconds show that it would take longer than `limit_s`."""
+def _watchdog(horizon: int, limit_s: float) -> Callable[[int], None]:
+    """Make an `on_step` function that stops a batch whose first seconds show that it would outlast `limit_s`."""
     first_step_at = 0.0
-    has_judged = False
+    has_estimated = False
 
     def on_step(steps: int) -> None:
-        nonlocal first_step_at, has_judged
-        if steps == 1:  # Making the envs and warming the policy up say nothing of the pace.
+        nonlocal first_step_at, has_estimated
+        if steps == 1:
+            # The clock starts here, as making the envs and warming the policy up say nothing of the pace.
             first_step_at = time.monotonic()
-        elapsed = time.monotonic() - first_step_at
-        if has_judged or steps == 1 or elapsed < _TRIAL_S:
             return
-        has_judged = True
-        projected = elapsed / (steps - 1) * horizon
-        if projected > limit_s:
-            raise _TooSlowError(projected)
+        elapsed_s = time.monotonic() - first_step_at
+        if has_estimated or elapsed_s < _TRIAL_S:
+            return
+        has_estimated = True
+        estimated_s = elapsed_s / (steps - 1) * horizon
+        if estimated_s > limit_s:
+            raise _TooSlowError(estimated_s)
 
     return on_step

@@ -1,6 +1,11 @@
-"""Tells whether a policy is still the one that acted in a dataset, by what it does and not by its name."""
+"""Tells whether a policy is still the one that recorded a dataset, by its actions and not by its name.
+
+The policy is shown the recorded states again. A deterministic policy must repeat the recorded actions. A stochastic
+policy is queried twice, and the recorded actions must be a plausible third sample.
+"""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,110 +17,152 @@ from manipkit.world.task import Task
 from manipkit.world.world import World
 
 _TOLERANCE = 1e-4  # Absolute, and relative to the action. Another machine's rounding stays far below it.
-_STANDARD_ERRORS = 4  # That is about seven true ones, since the error is worked out from the noise's whole size.
+# The standard error is estimated from the noise's whole magnitude, so four of these are about seven true ones.
+_MAX_STANDARD_ERRORS = 4
+
+_ActionsBySeed = dict[int, np.ndarray]
+"""For each episode's seed, its (steps, *action shape) actions."""
+
+
+class _Samples(NamedTuple):
+    """Three (steps, values) arrays for the same states: two queries of the policy, and the recording."""
+
+    first: np.ndarray
+    second: np.ndarray
+    recorded: np.ndarray
 
 
 def policy_change(task: Task, policy: Policy, seeds: Sequence[int], episodes: Mapping[int, Episode]) -> str | None:
-    """Show a policy the stored states again, and say where it acts otherwise, or return None if it does not.
+    """Show a policy the states of recorded episodes, and find where it departs from the recorded actions.
 
     Args:
-        task: The task that it acts in.
+        task: The task that the policy acts in.
         policy: The policy that is about to be recorded.
-        seeds: The batch that the episodes were played in.
-        episodes: The stored episodes of some of those seeds, by seed.
+        seeds: The seeds of the whole batch that the episodes were played in.
+        episodes: The recorded episodes of some of those seeds, by seed.
+
+    Returns:
+        The first difference, as a clause for an error message, or None if the policy is unchanged.
     """
-    first = _answers(task, policy, seeds, episodes)
-    stored = {
-        seed: task.obeyed(episodes[seed].actions[: len(actions)].astype(float)) for seed, actions in first.items()
-    }
-    disagreement = _first_disagreement(first, stored)
+    first = _query_policy(task, policy, seeds, episodes)
+    recorded = {}
+    for seed, actions in first.items():
+        recorded_actions = episodes[seed].actions[: len(actions)]
+        recorded[seed] = task.obeyed(recorded_actions.astype(float))
+    disagreement = _first_disagreement(first, recorded)
     if disagreement is None:
         return None
-    second = _answers(task, policy, seeds, episodes)
-    is_random = _first_disagreement(first, second) is not None
-    if is_random and _could_be_chance(first, second, stored):
+
+    second = _query_policy(task, policy, seeds, episodes)
+    is_stochastic = _first_disagreement(first, second) is not None
+    if is_stochastic and _could_be_chance(first, second, recorded):
         return None
+
     seed, step = disagreement
-    return f"at step {step} of seed {seed} it chooses {first[seed][step].round(4)}, not {stored[seed][step].round(4)}"
+    chosen_action = first[seed][step].round(4)
+    recorded_action = recorded[seed][step].round(4)
+    return f"at step {step} of seed {seed} it chooses the action {chosen_action}, not {recorded_action}"
 
 
-def _answers(
-    task: Task, policy: Policy, seeds: Sequence[int], episodes: Mapping[int, Episode]
-) -> dict[int, np.ndarray]:
-    """Collect the policy's action in each stored state. The stored actions are the ones that are carried out.
+def _query_policy(task: Task, policy: Policy, seeds: Sequence[int], episodes: Mapping[int, Episode]) -> _ActionsBySeed:
+    """Collect the policy's action in each recorded state, while the recorded actions drive those worlds.
 
     The other worlds of the batch are played as usual, so the policy sees the very batch that it saw before.
     """
     world = World(task, len(seeds))
     world.reset_all(seeds)
-    followed = {slot: episodes[seed] for slot, seed in enumerate(seeds) if seed in episodes}
-    answers: dict[int, list[np.ndarray]] = {episode.seed: [] for episode in followed.values()}
     policy.reset(np.ones(len(seeds), bool))
-    for step in range(max(map(len, followed.values()))):
-        followed = {slot: each for slot, each in followed.items() if _can_follow(task, world.state[slot], each, step)}
+    replayed = {slot: episodes[seed] for slot, seed in enumerate(seeds) if seed in episodes}
+    chosen: dict[int, list[np.ndarray]] = {episode.seed: [] for episode in replayed.values()}
+    longest = max(len(episode) for episode in replayed.values())
+
+    for step in range(longest):
+        replayed = {
+            slot: episode for slot, episode in replayed.items() if _can_replay(task, world.state[slot], episode, step)
+        }
         states = world.state.copy()
-        for slot, episode in followed.items():
+        for slot, episode in replayed.items():
             for field in shared_fields(states, episode.states):
                 states[field][slot] = episode.states[field][step]
-        actions = task.obeyed(world.checked(policy.act(policy.see(task, states)))).astype(task.action.dtype)
-        for slot, episode in followed.items():
-            answers[episode.seed].append(actions[slot].astype(float))
+
+        actions = world.checked(policy.act(policy.see(task, states)))
+        actions = task.obeyed(actions).astype(task.action.dtype)
+        for slot, episode in replayed.items():
+            chosen[episode.seed].append(actions[slot].astype(float))
             actions[slot] = episode.actions[step]
         world.step(actions)
-    return {seed: np.array(actions) for seed, actions in answers.items() if actions}
+
+    return {seed: np.array(actions) for seed, actions in chosen.items() if actions}
 
 
-def _can_follow(task: Task, live: np.ndarray, episode: Episode, step: int) -> bool:
-    """Someone else's pictures are not stored, and the live ones fit only while its env keeps to the stored states."""
+def _can_replay(task: Task, live_state: np.ndarray, episode: Episode, step: int) -> bool:
+    """Tell whether the policy can be shown what it saw at this step of a recorded episode.
+
+    A third-party env's images are not stored with its states, so the policy sees the live ones. Those are right only
+    while the env keeps to the recorded states.
+    """
     if step >= len(episode):
         return False
-    sees_live_pictures = task.ends_itself and any(live.dtype[name].hasobject for name in _observed(task, live))
-    return not sees_live_pictures or first_different_field(live, episode.states[step], _TOLERANCE) is None
+    if task.ends_itself and _observes_unstored_images(task, live_state):
+        return first_different_field(live_state, episode.states[step], _TOLERANCE) is None
+    return True
 
 
-def _observed(task: Task, state: np.ndarray) -> list[str]:
-    return [name for name, _ in named_leaves(task.observation) if name in (state.dtype.names or ())]
+def _observes_unstored_images(task: Task, state: np.ndarray) -> bool:
+    """Such images are held in the state as Python objects."""
+    fields = state.dtype.names or ()
+    return any(name in fields and state.dtype[name].hasobject for name, _ in named_leaves(task.observation))
 
 
-def _first_disagreement(first: Mapping[int, np.ndarray], second: Mapping[int, np.ndarray]) -> tuple[int, int] | None:
-    for seed in filter(second.__contains__, first):
+def _first_disagreement(first: _ActionsBySeed, second: _ActionsBySeed) -> tuple[int, int] | None:
+    """Return the seed and the step at which two sets of actions first differ, or None if they agree."""
+    for seed in first:
+        if seed not in second:
+            continue
         steps = min(len(first[seed]), len(second[seed]))
-        is_off = ~np.isclose(first[seed][:steps], second[seed][:steps], rtol=_TOLERANCE, atol=_TOLERANCE)
-        if is_off.any():
-            return seed, int(np.argwhere(is_off)[0, 0])
+        differs = ~np.isclose(first[seed][:steps], second[seed][:steps], rtol=_TOLERANCE, atol=_TOLERANCE)
+        if differs.any():
+            differing_steps, *_ = differs.nonzero()
+            return seed, int(differing_steps[0])
     return None
 
 
-def _could_be_chance(
-    first: Mapping[int, np.ndarray], second: Mapping[int, np.ndarray], stored: Mapping[int, np.ndarray]
-) -> bool:
-    """Test whether the stored actions could be a third answer of a random policy that gave these two.
+def _could_be_chance(first: _ActionsBySeed, second: _ActionsBySeed, recorded: _ActionsBySeed) -> bool:
+    """Test whether the recorded actions could be a third sample of the stochastic policy that gave these two.
 
-    They must lie as far from its answers as those lie from each other, and so must their changes from step to step.
+    They must lie as far from the two samples as those lie from each other. So must their changes from step to step.
     """
-    answers = []
+    actions = []
+    changes = []
     for seed in first.keys() & second.keys():
         steps = min(len(first[seed]), len(second[seed]))
-        answers.append(np.stack([actions[seed][:steps].reshape(steps, -1) for actions in (first, second, stored)]))
-    changes = [np.diff(each, axis=1) for each in answers if each.shape[1] > 1]
-    return _are_equally_far(answers) and _are_equally_far(changes)
+        samples = _Samples(*(by_seed[seed][:steps].reshape(steps, -1) for by_seed in (first, second, recorded)))
+        actions.append(samples)
+        if steps > 1:
+            changes.append(_Samples(*(np.diff(sample, axis=0) for sample in samples)))
+    return _are_equally_far(actions) and _are_equally_far(changes)
 
 
-def _are_equally_far(episodes: list[np.ndarray]) -> bool:
-    """Each episode is (3, steps, values): two answers, and what was stored."""
-    noises = [one - other for one, other, _ in episodes]
-    if not any(np.abs(noise).max() > _TOLERANCE for noise in noises):
+def _are_equally_far(episodes: list[_Samples]) -> bool:
+    """Test whether the recording's mean distance to the two samples matches their distance to each other."""
+    noises = [episode.first - episode.second for episode in episodes]
+    has_noise = any(np.abs(noise).max() > _TOLERANCE for noise in noises)
+    if not has_noise:
         return True
-    one, other, recorded = np.concatenate(episodes, axis=1)
-    between_answers = np.linalg.norm(one - other, axis=1)
-    to_stored = (np.linalg.norm(one - recorded, axis=1) + np.linalg.norm(other - recorded, axis=1)) / 2
-    standard_error = np.sqrt(np.square(between_answers).mean() / _independent_samples(noises))
-    return bool(abs(to_stored.mean() - between_answers.mean()) <= _STANDARD_ERRORS * standard_error)
+
+    first = np.concatenate([episode.first for episode in episodes])
+    second = np.concatenate([episode.second for episode in episodes])
+    recorded = np.concatenate([episode.recorded for episode in episodes])
+    between_samples = np.linalg.norm(first - second, axis=1)
+    to_recorded = (np.linalg.norm(first - recorded, axis=1) + np.linalg.norm(second - recorded, axis=1)) / 2
+    standard_error = np.sqrt(np.square(between_samples).mean() / _effective_sample_size(noises))
+    return bool(abs(to_recorded.mean() - between_samples.mean()) <= _MAX_STANDARD_ERRORS * standard_error)
 
 
-def _independent_samples(noises: list[np.ndarray]) -> float:
-    """Count the steps, less for noise that persists. Noise that is drawn once for an episode counts once."""
+def _effective_sample_size(noises: list[np.ndarray]) -> float:
+    """Count the steps, discounted by the noise's autocorrelation. Noise drawn once for an episode counts once."""
     power = sum(np.square(noise).sum() for noise in noises)
-    correlation = max(sum((noise[1:] * noise[:-1]).sum() for noise in noises) / power, 0)
-    steps = sum(map(len, noises))
-    return max(steps * (1 - correlation) / (1 + correlation), len(noises))
+    lagged_power = sum((noise[1:] * noise[:-1]).sum() for noise in noises)
+    autocorrelation = max(lagged_power / power, 0)
+    steps = sum(len(noise) for noise in noises)
+    return max(steps * (1 - autocorrelation) / (1 + autocorrelation), len(noises))

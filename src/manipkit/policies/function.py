@@ -1,4 +1,4 @@
-"""A user's function or object as a policy."""
+"""Wraps a user's function or object as a `Policy`."""
 
 import contextlib
 import functools
@@ -13,60 +13,85 @@ from manipkit.runtime.errors import UsageError
 from manipkit.world.policy import Policy
 
 
-def as_policy(given: Any, name: str) -> Policy:
-    """Make a policy of a function, of an object with `act`, or of such an object's method.
+def as_policy(user_policy: Any, name: str) -> Policy:
+    """Make a `Policy` of a user's function or object.
 
-    If there is an object behind it that has `reset`, that is called whenever episodes start.
+    Args:
+        user_policy: A function from a batch of observations to a batch of actions, an object with such an `act`
+            method, or a method of an object. If the object has `reset`, that is called whenever episodes start.
+        name: What to call the policy in error messages.
+
+    Raises:
+        UsageError: If `user_policy` is a class, or can neither be called nor has an `act` method.
     """
-    if isinstance(given, type):
-        raise UsageError(f"The policy {name} is a class. Give an object of it.")
-    has_act = callable(getattr(given, "act", None))
-    if not has_act and not callable(given):
-        raise UsageError(f"The policy {name} can neither be called nor has an `act` method.")
-    owner = _owner_of(given)
-    if isinstance(owner, Policy) and given in (owner, owner.act):
+    if isinstance(user_policy, type):
+        raise UsageError(f"The policy {name} is a class. Give an instance of it.")
+    has_act = callable(getattr(user_policy, "act", None))
+    if not has_act and not callable(user_policy):
+        raise UsageError(
+            f"The policy {name} can neither be called nor has an `act` method. Give a function from observations to "
+            "actions, or an object with such a method."
+        )
+
+    owner = _owner_of(user_policy)
+    if isinstance(owner, Policy) and user_policy in (owner, owner.act):
         return owner
-    act = given.act if has_act else given
+    act = user_policy.act if has_act else user_policy
     reset = getattr(owner, "reset", None)
     return FunctionPolicy(act, reset if callable(reset) else None, name)
 
 
 class FunctionPolicy(Policy):
-    """Wraps a function from a batch of observations to a batch of actions."""
+    """A policy that calls a user's functions, and reports what they raise as a `UsageError`."""
 
     def __init__(self, act: Callable[[Any], Any], reset: Callable[..., Any] | None, name: str) -> None:
+        """Wrap the user's functions.
+
+        Args:
+            act: Maps a batch of observations to a batch of actions.
+            reset: Called when episodes start, with a (worlds,) mask of those episodes if it takes one.
+            name: What to call the policy in error messages.
+        """
         self._act = act
         self._reset = reset
         self._name = name
 
     def reset(self, mask: np.ndarray) -> None:
-        if self._reset is not None:
-            arguments = [mask] if _takes_a_mask(self._reset) else []
-            with self._naming_failures():
-                self._reset(*arguments)
+        """Call the user's `reset`, if there is one."""
+        if self._reset is None:
+            return
+        arguments = [mask] if _takes_mask(self._reset) else []
+        with self._reporting_errors():
+            self._reset(*arguments)
 
     def act(self, observation: Any) -> np.ndarray:
-        with self._naming_failures():
+        """Return the actions that the user's function chooses for a batch of observations."""
+        with self._reporting_errors():
             return self._act(observation)
 
     @contextlib.contextmanager
-    def _naming_failures(self) -> Iterator[None]:
+    def _reporting_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
             raise UsageError(f"The policy {self._name} raised {describe_exception(error)}") from error
 
 
-def _owner_of(given: Any) -> Any:
-    """Find the object that holds the policy's memory."""
-    while isinstance(given, functools.partial):
-        given = given.func
-    return given.__self__ if inspect.ismethod(given) else given
+def _owner_of(user_policy: Any) -> Any:
+    """Find the object that holds the policy's memory, behind any `functools.partial` and bound method."""
+    while isinstance(user_policy, functools.partial):
+        user_policy = user_policy.func
+    if inspect.ismethod(user_policy):
+        return user_policy.__self__
+    return user_policy
 
 
-def _takes_a_mask(reset: Callable[..., Any]) -> bool:
-    """An optional first argument of another name, such as `seed`, is left alone."""
-    first = next(iter(inspect.signature(reset).parameters.values()), None)
-    if first is None or first.kind not in (first.POSITIONAL_ONLY, first.POSITIONAL_OR_KEYWORD):
+def _takes_mask(reset: Callable[..., Any]) -> bool:
+    """Tell whether the first argument of `reset` is the mask. An optional one such as `seed` is left alone."""
+    parameters = list(inspect.signature(reset).parameters.values())
+    if not parameters:
         return False
-    return first.default is first.empty or "mask" in first.name
+    first = parameters[0]
+    is_positional = first.kind in (first.POSITIONAL_ONLY, first.POSITIONAL_OR_KEYWORD)
+    is_required = first.default is first.empty
+    return is_positional and (is_required or "mask" in first.name)

@@ -1,4 +1,4 @@
-"""A task and a policy, named as users name them, ready to play episodes."""
+"""Builds the task and the policy that a user names, and plans the rollouts of their episodes."""
 
 import itertools
 import os
@@ -11,7 +11,7 @@ from manipkit.files.paths import user_path
 from manipkit.policies.batch_size import play_first_batch
 from manipkit.policies.function import as_policy
 from manipkit.policies.learned.checkpoint import open_checkpoint
-from manipkit.policies.learned.loading import policy_in
+from manipkit.policies.learned.loading import load_for_task
 from manipkit.runtime.batches import batched
 from manipkit.runtime.callables import load_object, name_of
 from manipkit.runtime.errors import UsageError
@@ -23,23 +23,41 @@ from manipkit.world.rollout import rollout
 from manipkit.world.task import Task, Until
 
 POLICY_BATCH = 20
-_DEVICE_BATCH = 1024
-_SLOW_BATCH_S = 8
+"""How many episodes a policy other than a scripted expert plays at once, unless it is too slow for that."""
+
+_GPU_EXPERT_BATCH = 1024
+_SLOW_BATCH_S = 8  # After a batch that took longer, its episodes are saved before the next batch starts.
+
+_Play = Callable[..., list[Episode]]
+"""`rollout` with the task and the policy filled in. It takes the seeds of one batch."""
 
 
 class PolicyObject(Protocol):
-    """A policy with a memory. If it has a `reset` method, that is called whenever episodes start."""
+    """A user's policy with a memory. If it has a `reset` method, that is called whenever episodes start."""
 
-    def act(self, observation: Any, /) -> Any: ...
+    def act(self, observation: Any, /) -> Any:
+        """Return a batch of actions for a batch of observations."""
 
 
 PolicySpec = str | os.PathLike[str] | Callable[[Any], Any] | PolicyObject
+"""A policy as users give it: `expert`, a shipped policy's name, a checkpoint, `module:callable`, or the code itself."""
 
 
 class Player:
-    """Makes the task and the policy, and turns seeds into jobs."""
+    """Holds a task and a policy, and turns seeds into jobs that play their episodes.
+
+    Attributes:
+        task: The task, with the settings that the policy brings and then the user's.
+        horizon: The most steps that an episode takes.
+        policy_name: What reports and datasets call the policy.
+        planner: The policy's identity in a dataset: an expert's revision, a checkpoint's hash, or a function's name.
+        is_known_by_content: Whether `planner` is a hash of the policy itself, and not just its name.
+        batch_size: How many episodes a policy other than a scripted expert plays at once.
+    """
 
     task: Task
+    policy_name: str
+    planner: str
 
     def __init__(
         self,
@@ -49,49 +67,92 @@ class Player:
         blank_cameras: bool = False,
         on_cluster: bool = False,
     ) -> None:
+        """Build the task and the policy.
+
+        Args:
+            task: A task's name, or the id of a Gymnasium env.
+            policy: The policy, as the user gave it.
+            keywords: The user's `gym.make` keywords.
+            blank_cameras: Whether to show the policy black images. Only a checkpoint with cameras allows this.
+            on_cluster: Whether the jobs will run on a Ray cluster. A checkpoint's network is then sent along with them.
+
+        Raises:
+            UsageError: If the task or the policy is unknown, or they do not fit each other.
+        """
         entry = catalog.find_or_adopt(task)
         settings, horizon = catalog.split_keywords(task, keywords)
-        is_users_code = _is_users_code(policy)
-        for own in catalog.list_tasks():
-            if task in own.envs and not is_users_code:
-                raise UsageError(f"{task} is an env of the task {own.name}. Give that name.")
-        self._expert: Any = None
-        self._given: Policy | None = None
-        self._travels = False
         self.batch_size = POLICY_BATCH
-        """How many episodes a policy other than an expert plays at once."""
         self.is_known_by_content = False
-        """Whether `planner` is a hash of the policy itself, and not just its name."""
-        if is_users_code:
-            self.policy_name = self.planner = policy if isinstance(policy, str) else name_of(policy)
-            self._given = as_policy(load_object(policy) if isinstance(policy, str) else policy, self.policy_name)
-            if not entry.is_foreign:
-                settings = catalog.task_type(entry.env_id).overlaid(self._given.settings, settings)
-            self.task = catalog.make_task(entry.env_id, settings)
-        elif policy == "expert":
-            self._expert = entry.expert_type("Give --policy module:callable, or a task of `manipkit list`.")
-            self.task = catalog.make_task(entry.env_id, settings)
-            self.policy_name, self.planner = "expert", self._expert.revision
+        self._expert_type: Any = None
+        self._policy: Policy | None = None  # None for a scripted expert, which is built afresh for each job.
+        self._plays_on_cluster = False
+        self._has_blank_cameras = False
+
+        if _is_user_code(policy):
+            self._use_user_code(policy, entry, settings)
         else:
-            assert isinstance(policy, str | os.PathLike)
-            checkpoint = open_checkpoint(policy, entry.name)
-            self._given = learned = policy_in(checkpoint, task, settings)
-            self.task, self._travels = learned.task, on_cluster
-            self.policy_name, self.planner = checkpoint.folder.resolve().name, checkpoint.revision
-            self.is_known_by_content = True
-            if blank_cameras and learned.codec.cameras:
-                learned.blind, blank_cameras = True, False
-        if blank_cameras:
-            raise UsageError(f"Only a checkpoint that sees pictures can have them blanked, and {policy} is not one.")
+            _refuse_env_id(task)
+            if policy == "expert":
+                self._use_expert(entry, settings)
+            else:
+                assert isinstance(policy, str | os.PathLike)
+                self._use_checkpoint(policy, entry, task, settings, blank_cameras)
+                self._plays_on_cluster = on_cluster
+
+        if blank_cameras and not self._has_blank_cameras:
+            raise UsageError(
+                f"Only a checkpoint that sees images can have its cameras blanked, and {policy} is not one. Leave out "
+                "--blank-cameras."
+            )
         self.horizon = self.task.horizon_or(horizon)
+
+    def _use_user_code(self, policy: PolicySpec, entry: catalog.Entry, settings: dict[str, Any]) -> None:
+        if isinstance(policy, str):
+            self.policy_name = policy
+            policy = load_object(policy)
+        else:
+            self.policy_name = name_of(policy)
+        self.planner = self.policy_name
+        self._policy = as_policy(policy, self.policy_name)
+        if not entry.is_foreign:
+            settings = catalog.task_type(entry.env_id).overlaid(self._policy.settings, settings)
+        self.task = catalog.make_task(entry.env_id, settings)
+
+    def _use_expert(self, entry: catalog.Entry, settings: dict[str, Any]) -> None:
+        self._expert_type = entry.expert_type("Give --policy module:callable, or a task of `manipkit list`.")
+        self.task = catalog.make_task(entry.env_id, settings)
+        self.policy_name = "expert"
+        self.planner = self._expert_type.revision
+
+    def _use_checkpoint(
+        self,
+        name_or_path: str | os.PathLike[str],
+        entry: catalog.Entry,
+        task_name: str,
+        settings: dict[str, Any],
+        blank_cameras: bool,
+    ) -> None:
+        checkpoint = open_checkpoint(name_or_path, entry.name)
+        policy = load_for_task(checkpoint, task_name, settings)
+        if blank_cameras and policy.has_cameras:
+            policy.blank_cameras = True
+            self._has_blank_cameras = True
+        self._policy = policy
+        self.task = policy.task
+        self.policy_name = checkpoint.folder.resolve().name
+        self.planner = checkpoint.revision
+        self.is_known_by_content = True
 
     @property
     def plays_in_fixed_batches(self) -> bool:
-        """Whether an episode may depend on the others in its batch. An expert's never does."""
-        return self._given is not None
+        """Whether an episode may depend on the others in its batch. A scripted expert's never does."""
+        return self._policy is not None
 
     def policy(self) -> Policy:
-        return self._given or self._expert.for_task(self.task)
+        """Return the policy. A scripted expert is built afresh for each call."""
+        if self._policy is None:
+            return self._expert_type.for_task(self.task)
+        return self._policy
 
     def jobs(
         self,
@@ -102,25 +163,39 @@ class Player:
         pace: Pace | None = None,
         may_shrink_batches: bool = False,
     ) -> Iterator[Job | None]:
-        """Yield the jobs that give the episodes of `seeds[start:stop]` in order, and `PAUSE` before a long wait.
+        """Plan the jobs that give the episodes of `seeds[start:stop]`, in order.
 
-        With `may_shrink_batches`, which is for a run from the first seed, a slow first batch lowers `batch_size`.
+        Args:
+            seeds: The seeds of the whole run, from its first episode. There may be no end to them.
+            until: Whether an episode stops once it is solved, or goes on to the horizon.
+            start: The index of the first seed to play.
+            stop: The index after the last seed to play, or None to play them all.
+            pace: Sets how many episodes a job holds.
+            may_shrink_batches: Whether a slow first batch of a user's policy lowers `batch_size`. It is only for a
+                run that starts at the first seed.
+
+        Returns:
+            An iterator of jobs, with `PAUSE` wherever the next job will be long in coming.
         """
         play = partial(rollout, self.task, self.policy(), horizon=self.horizon, until=until)
-        if self._given and may_shrink_batches and not self.is_known_by_content:
-            batches = self._in_short_batches(play, iter(seeds), stop)
-        elif self._given:
-            batches = _in_fixed_batches(play, seeds, self.batch_size, start, stop)
-        elif self.task.uses_a_device:
-            batches = (partial(play, batch) for batch in batched(itertools.islice(seeds, start, stop), _DEVICE_BATCH))
+        if self.plays_in_fixed_batches:
+            if may_shrink_batches and not self.is_known_by_content:
+                batches = self._shrinkable_batches(play, iter(seeds), stop)
+            else:
+                batches = _fixed_batches(play, seeds, self.batch_size, start, stop)
         else:
-            play_expert = partial(_play_expert, self._expert, self.task, self.horizon, until)
-            return as_jobs(play_expert, itertools.islice(seeds, start, stop), pace)
-        return batches if self._travels else _played_here(batches, pace)
+            wanted_seeds = itertools.islice(seeds, start, stop)
+            if not self.task.uses_a_device:
+                play_expert = partial(_play_expert, self._expert_type, self.task, self.horizon, until)
+                return as_jobs(play_expert, wanted_seeds, pace)
+            batches = (partial(play, batch) for batch in batched(wanted_seeds, _GPU_EXPERT_BATCH))
 
-    def _in_short_batches(
-        self, play: Callable[..., list[Episode]], seeds: Iterator[int], stop: int | None
-    ) -> Iterator[Job]:
+        if self._plays_on_cluster:
+            return batches
+        return _play_in_this_process(batches, pace)
+
+    def _shrinkable_batches(self, play: _Play, seeds: Iterator[int], stop: int | None) -> Iterator[Job]:
+        """Yield fixed batches whose size the first one settles. Each must be played before the next is taken."""
         first_seeds = list(itertools.islice(seeds, self.batch_size))
 
         def play_first() -> list[Episode]:
@@ -129,41 +204,54 @@ class Player:
             return episodes[:stop]
 
         yield play_first
-        yield from _in_fixed_batches(play, itertools.chain(first_seeds, seeds), self.batch_size, self.batch_size, stop)
+        all_seeds = itertools.chain(first_seeds, seeds)
+        yield from _fixed_batches(play, all_seeds, size=self.batch_size, start=self.batch_size, stop=stop)
 
 
-def _is_users_code(policy: PolicySpec) -> bool:
+def _is_user_code(policy: PolicySpec) -> bool:
+    """Tell a function, an object or `module:callable` from the expert and from checkpoints."""
     if isinstance(policy, str):
         return ":" in policy and not user_path(policy).exists()
     return not isinstance(policy, os.PathLike)
 
 
-def _played_here(batches: Iterable[Job], pace: Pace | None) -> Iterator[Job | None]:
-    """Play each batch in this process, with its threads and its GPU, and hand on only the results."""
-    for play in batches:
-        started = time.monotonic()
-        episodes = play()
-        was_slow = time.monotonic() - started > _SLOW_BATCH_S
+def _refuse_env_id(task: str) -> None:
+    """Experts and checkpoints belong to a task's name, and not to one of its Gymnasium ids."""
+    for entry in catalog.list_tasks():
+        if task in entry.envs:
+            raise UsageError(f"{task} is an env of the task {entry.name}. Give that name.")
+
+
+def _play_in_this_process(batches: Iterable[Job], pace: Pace | None) -> Iterator[Job | None]:
+    """Play each batch here, with this process's threads and GPU, and yield jobs that only hand over its episodes."""
+    for play_batch in batches:
+        started_at = time.monotonic()
+        episodes = play_batch()
+        was_slow = time.monotonic() - started_at > _SLOW_BATCH_S
         yield from as_jobs(list, episodes, pace)
         if was_slow:
             yield PAUSE
 
 
-def _in_fixed_batches(
-    play: Callable[[list[int]], list[Episode]], seeds: Iterable[int], size: int, start: int, stop: int | None
-) -> Iterator[Job]:
-    """The same wherever a run starts and stops, since a network's output can depend on them in its last bits."""
-    first = start - start % size
-    for batch in batched(itertools.islice(seeds, first, None), size):
-        if stop is not None and first >= stop:
+def _fixed_batches(play: _Play, seeds: Iterable[int], size: int, start: int, stop: int | None) -> Iterator[Job]:
+    """Yield jobs that play whole batches, counted from the first seed, and keep the episodes of `seeds[start:stop]`.
+
+    The last bits of a network's output can depend on the rest of its batch. So the batches must be the same wherever
+    a run starts and stops.
+    """
+    batch_start = start - start % size
+    for batch in batched(itertools.islice(seeds, batch_start, None), size):
+        if stop is not None and batch_start >= stop:
             return
-        yield partial(_play_part, play, batch, slice(max(start - first, 0), None if stop is None else stop - first))
-        first += size
+        keep_from = max(start - batch_start, 0)
+        keep_until = None if stop is None else stop - batch_start
+        yield partial(_play_and_slice, play, batch, slice(keep_from, keep_until))
+        batch_start += size
 
 
-def _play_part(play: Callable[[list[int]], list[Episode]], seeds: list[int], part: slice) -> list[Episode]:
-    return play(seeds)[part]
+def _play_and_slice(play: _Play, seeds: list[int], kept: slice) -> list[Episode]:
+    return play(seeds)[kept]
 
 
-def _play_expert(expert: Any, task: Task, horizon: int, until: Until, seeds: list[int]) -> list[Episode]:
-    return rollout(task, expert.for_task(task), seeds, horizon, until)
+def _play_expert(expert_type: Any, task: Task, horizon: int, until: Until, seeds: list[int]) -> list[Episode]:
+    return rollout(task, expert_type.for_task(task), seeds, horizon, until)

@@ -1,4 +1,4 @@
-"""Any task, and our actor, as rsl-rl's PPO wants them."""
+"""Presents a task as rsl-rl's vector env, and an actor as rsl-rl's stochastic model."""
 
 from typing import Any
 
@@ -14,70 +14,121 @@ from torch import Tensor, nn
 from manipkit.envs.vector import TaskVectorEnv
 from manipkit.policies.learned.networks import Actor
 from manipkit.policies.learned.policy import LearnedPolicy, as_tensors
-from manipkit.policies.learned.processor import VECTOR, Processor, leaves_of
+from manipkit.policies.learned.processor import VECTOR, Processor, flatten_observation
 from manipkit.world.task import Task
 
 CRITIC = "critic"
+"""The key of the critic's privileged input, in an env's `info` and in the adapter's observations."""
 
 
-class Adapter(VecEnv):  # type: ignore[misc]
-    """The critic sees `info["critic"]`, or else the task's clean state."""
+class VecEnvAdapter(VecEnv):  # type: ignore[misc]
+    """A task's vector env, with the network's inputs as observations and its outputs as actions.
 
-    def __init__(self, env_id: str, pupil: LearnedPolicy, state_task: Task, worlds: int) -> None:
-        settings: dict[str, Any] = dict(pupil.task.settings, pictures_on_device=pupil.can_see_on_device)
-        self.env = TaskVectorEnv(env_id, worlds, pupil.task.horizon, AutoresetMode.SAME_STEP, **settings)
-        self._pupil, self._state_task, self._state_codec = pupil, state_task, Processor(state_task)
-        self.num_envs, self.num_actions, self.max_episode_length = worlds, pupil.codec.action_size, pupil.task.horizon
+    The critic sees `info["critic"]` if the task gives it, and otherwise the state without noise.
+    """
 
-    def start(self, seeds: list[int], rng: np.random.Generator) -> None:
-        self._past = np.full((self.num_envs, self._pupil.codec.past_size), np.nan)
-        self._show(*self.env.reset(seed=seeds))
-        # First episodes are cut short, so that the worlds are not all in the same phase ever after.
+    def __init__(self, env_id: str, student: LearnedPolicy, state_task: Task, worlds: int) -> None:
+        """Make the env. Call `reset` before the first step.
+
+        Args:
+            env_id: The task's Gymnasium id.
+            student: The policy being trained. The env takes its task's settings.
+            state_task: The same task, observed as a state without noise.
+            worlds: How many worlds are stepped at once.
+        """
+        settings: dict[str, Any] = dict(student.task.settings, pictures_on_device=student.can_keep_images_on_device)
+        self.env = TaskVectorEnv(env_id, worlds, student.task.horizon, AutoresetMode.SAME_STEP, **settings)
+        self.num_envs = worlds
+        self.num_actions = student.processor.action_size
+        self.max_episode_length = student.task.horizon
+        self._processor = student.processor
+        self._device = student.actor.device
+        self._state_task = state_task
+        self._state_processor = Processor(state_task)
+
+    def reset(self, seeds: list[int], rng: np.random.Generator) -> None:
+        """Start an episode in every world, from one seed each.
+
+        These first episodes are cut to lengths drawn from `rng`, so that the worlds do not stay in phase ever after.
+        """
+        self._history = self._processor.empty_history(self.num_envs)
+        observation, info = self.env.reset(seed=seeds)
+        self._set_observations(observation, info)
         self.env.world.steps[:] = rng.integers(self.max_episode_length, size=self.num_envs)
-        self._is_whole = np.zeros(self.num_envs, bool)
+        self._has_full_horizon = np.zeros(self.num_envs, bool)
 
     def get_observations(self) -> TensorDict:
+        """Return the actor's inputs and, under `CRITIC`, the critic's. Each has a row for each world."""
         return self._observations
 
     def step(self, actions: Tensor) -> tuple[TensorDict, Tensor, Tensor, dict[str, Any]]:
-        """The extras' `finished` holds the final info of each whole episode that ended."""
-        codec, device = self._pupil.codec, actions.device
-        taken = codec.actions(self._leaves, actions.cpu().numpy()[:, None])[:, 0]
-        observation, rewards, terminated, truncated, info = self.env.step(taken)
-        ended, final = terminated | truncated, info.get("final_info", {})
-        self._past = np.where(ended[:, None], np.nan, codec.remember(self._leaves, taken))
-        self._show(observation, info)
-        finished = {name: values[ended & self._is_whole] for name, values in final.items()}
-        self._is_whole |= ended
-        # A success is valued as if it went on, or a policy could earn more by stopping just short of it.
-        goes_on = torch.as_tensor(ended & ~final.get("invalid", np.zeros_like(ended)), device=device)
+        """Step every world. A world whose episode ends starts another in the same step.
+
+        Args:
+            actions: (worlds, action size) network outputs, in the normalised units of `Processor.encode`.
+
+        Returns:
+            What rsl-rl expects: the observations, the (worlds,) rewards, a (worlds,) mask of the episodes that ended,
+            and extras. `extras["time_outs"]` marks the endings whose value is bootstrapped. `extras["finished"]` holds
+            the final info of each episode that ended, apart from the shortened first ones.
+        """
+        one_step_chunks = actions.cpu().numpy()[:, None]
+        env_actions = self._processor.actions(self._leaves, one_step_chunks)[:, 0]
+        observation, rewards, terminated, truncated, info = self.env.step(env_actions)
+        ended = terminated | truncated
+
+        history = self._processor.remember(self._leaves, env_actions)
+        self._history = np.where(ended[:, None], np.nan, history)
+        self._set_observations(observation, info)
+
+        final_info = info.get("final_info", {})
+        finished = {name: values[ended & self._has_full_horizon] for name, values in final_info.items()}
+        self._has_full_horizon |= ended
+
+        # A success is valued as if the episode went on, or a policy could earn more by stopping just short of it.
+        is_invalid = final_info.get("invalid", np.zeros_like(ended))
+        time_outs = torch.as_tensor(ended & ~is_invalid, device=actions.device)
         return (
             self._observations,
-            torch.as_tensor(rewards, dtype=torch.float32, device=device),
-            torch.as_tensor(ended, device=device),
-            {"time_outs": goes_on, "finished": finished},
+            torch.as_tensor(rewards, dtype=torch.float32, device=actions.device),
+            torch.as_tensor(ended, device=actions.device),
+            {"time_outs": time_outs, "finished": finished},
         )
 
-    def _show(self, observation: Any, info: dict[str, Any]) -> None:
-        self._leaves, critic = leaves_of(observation), info.get(CRITIC)
-        if critic is None:
-            critic = self._state_codec.vector(leaves_of(self._state_task.observe(self.env.world.state)), self._past)
-        arrays = self._pupil.codec.inputs(self._leaves, self._past) | {CRITIC: critic.astype(np.float32)}
-        self._observations = TensorDict(as_tensors(arrays, self._pupil.actor), batch_size=[self.num_envs])
+    def _set_observations(self, observation: Any, info: dict[str, Any]) -> None:
+        self._leaves = flatten_observation(observation)
+        critic_input = info.get(CRITIC)
+        if critic_input is None:
+            state_leaves = flatten_observation(self._state_task.observe(self.env.world.state))
+            critic_input = self._state_processor.vector(state_leaves, self._history)
+        inputs = self._processor.inputs(self._leaves, self._history)
+        inputs[CRITIC] = critic_input.astype(np.float32)
+        self._observations = TensorDict(as_tensors(inputs, self._device), batch_size=[self.num_envs])
 
 
-class Explorer(MLPModel):  # type: ignore[misc]
-    """An actor's action, as the mean of a Gaussian."""
+class GaussianActor(MLPModel):  # type: ignore[misc]
+    """A stochastic policy for PPO: a Gaussian with a learned deviation, whose mean is an actor's action."""
 
-    def __init__(self, actor: Actor, deviation: float, adapts: bool) -> None:
-        """A clone keeps its standardiser, and does not adapt it: that alone would change its actions."""
-        nn.Module.__init__(self)
-        self.actor, self._adapts = actor, adapts
-        self.mlp, self.distribution = nn.Identity(), GaussianDistribution(actor.action_size, deviation, std_type="log")
+    def __init__(self, actor: Actor, initial_std: float, updates_normalizer: bool) -> None:
+        """Wrap an actor.
+
+        Args:
+            actor: The network that gives the mean.
+            initial_std: The starting standard deviation, in the normalised units of `Processor.encode`.
+            updates_normalizer: Whether the actor's input statistics follow the rollouts. Those of a cloned expert
+                must not, since that alone would change its actions.
+        """
+        nn.Module.__init__(self)  # MLPModel's own constructor would build an MLP, whose place the actor takes.
+        self.actor = actor
+        self.mlp = nn.Identity()
+        self.distribution = GaussianDistribution(actor.action_size, initial_std, std_type="log")
+        self._updates_normalizer = updates_normalizer
 
     def get_latent(self, obs: TensorDict, masks: Any = None, hidden_state: Any = None) -> Tensor:
+        """Return the (worlds, action size) mean, which is the first action of the actor's chunk."""
         return self.actor(obs)[:, 0]
 
     def update_normalization(self, obs: TensorDict) -> None:
-        if self._adapts:
-            self.actor.standardiser.show(obs[VECTOR])
+        """Add a batch of observations to the actor's input statistics, unless those are frozen."""
+        if self._updates_normalizer:
+            self.actor.normalizer.update(obs[VECTOR])

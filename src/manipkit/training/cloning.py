@@ -1,4 +1,4 @@
-"""Behaviour cloning from a dataset of ours."""
+"""Behaviour cloning from a dataset that manipkit recorded."""
 
 import itertools
 from dataclasses import replace
@@ -13,71 +13,105 @@ from manipkit.runtime.progress import Progress
 from manipkit.storage.archive import stored_episodes
 from manipkit.storage.task_changes import layout_change, physics_change, scene_change
 from manipkit.storage.tasks import in_task
-from manipkit.training.imitation import Imitation
-from manipkit.training.lessons import joined
+from manipkit.training.imitation import ImitationLearner
+from manipkit.training.replay_buffer import concatenate_rows
 from manipkit.validation.as_written import writing_change
 from manipkit.validation.edits import first_edit
 from manipkit.world.episode import is_solved
 from manipkit.world.task import Arrays, Task
 
-_ROUNDS = 100
-_EPISODES_PROVED = 3
+_MAX_ROUNDS = 100
+_EPISODES_REPLAYED = 3  # To check the physics of a dataset that does not describe its task.
 
 
-class Cloning(Imitation):
+class BehaviorCloning(ImitationLearner):
+    """Trains a student to repeat the actions in the solved episodes of a dataset."""
+
     stage = "Cloning"
 
     def __init__(
-        self, pupil: LearnedPolicy, state_task: Task, updates: int, root: Path, manifest: Manifest, progress: Progress
+        self, student: LearnedPolicy, state_task: Task, updates: int, root: Path, manifest: Manifest, progress: Progress
     ) -> None:
-        super().__init__(pupil, state_task, updates, min(_ROUNDS, updates))
-        self._root, self._manifest, self._progress = root, manifest, progress
+        """Prepare the learner. The dataset is not read until the first round.
 
-    def learn(self, number: int, rng: np.random.Generator) -> dict[str, float]:
-        if not self.lessons:
-            rows = self._read_episodes()
-            self.lessons.add(rows)
-            self.frames = len(self.lessons)
-            if number == 0:
-                self.standardise(rows)
-        return super().learn(number, rng)
+        Args:
+            student: The policy to train.
+            state_task: The student's task, observed as a state without noise.
+            updates: The total number of gradient steps.
+            root: The dataset's folder.
+            manifest: The dataset's manifest.
+            progress: Is told how many episodes have been read.
+        """
+        super().__init__(student, state_task, updates, rounds=min(_MAX_ROUNDS, updates))
+        self._root = root
+        self._manifest = manifest
+        self._progress = progress
 
-    def _read_episodes(self) -> Arrays:
-        """Only solved episodes show how it is done."""
-        task = self.pupil.task
+    def learn(self, round_index: int, rng: np.random.Generator) -> dict[str, float]:
+        """Take this round's gradient steps. The first round of a new or resumed run reads the dataset first."""
+        if len(self.buffer) == 0:
+            self.add_rows(self._read_solved_episodes(), fit_normalizers=round_index == 0)
+        return super().learn(round_index, rng)
+
+    def _read_solved_episodes(self) -> Arrays:
+        task = self.student.task
         total = self._manifest.episodes
-        parts = []
+        episode_rows = []
         for index, stored in enumerate(stored_episodes(self._root, self._manifest)):
             self._progress("Reading episodes", index, total)
             episode = in_task(task, replace(stored, actions=task.obeyed(stored.actions)))
             solved = episode.derived.solved if episode.derived else is_solved(task, episode)
-            if solved:
-                parts.append(self.lessons.rows(episode, episode.actions))
+            if solved:  # A failed episode does not show how the task is done.
+                episode_rows.append(self.buffer.make_rows(episode, labels=episode.actions))
         self._progress("Reading episodes", total, total)
-        return joined(parts)
+        return concatenate_rows(episode_rows)
 
 
-def refuse_unfit_dataset(task: Task, root: Path, manifest: Manifest, draws_pictures: bool) -> None:
-    """Cloning learns from the stored episodes, so they must be what the rows show, and `task` must understand them."""
+def check_dataset(task: Task, root: Path, manifest: Manifest, renders_images: bool) -> None:
+    """Check that a dataset's stored episodes are fit to clone.
+
+    Cloning reads the stored simulator states, and not the dataset's rows. So the rows must still match those states,
+    and the installed task must read them as the recording task did.
+
+    Args:
+        task: The installed task, with the dataset's settings.
+        root: The dataset's folder.
+        manifest: The dataset's manifest.
+        renders_images: Whether the policy will see images, in which case the scene must be unchanged too.
+
+    Raises:
+        UsageError: If the dataset is unfinished or was edited, or if the task has changed since it was recorded.
+    """
     if not manifest.finished:
         raise UsageError(f"The run that wrote {root} was stopped. Run it again, which also finishes the dataset.")
     edit = first_edit(root)
     if edit:
         raise UsageError(
             f"The rows of {root} were changed after manipkit wrote them. {edit} `train bc` learns from the episodes "
-            "as they were recorded, and would ignore that. Train on the original, or use LeRobot's trainers."
+            "as they were recorded, and would ignore that change. Train on the original, or use LeRobot's trainers."
         )
-    episodes = list(itertools.islice(stored_episodes(root, manifest), _EPISODES_PROVED))
-    change = layout_change(task, episodes[0])
-    fps = stated_fps(root, manifest)
-    if fps != task.fps:
-        change = f"its fps is {task.fps}, and was {fps}"
-    if change is None and draws_pictures:
-        change = scene_change(task, root, manifest) or writing_change(task, root, manifest)
-        if change is None and manifest.task is None:
-            change = physics_change(task, episodes, manifest)
+    change = _task_change(task, root, manifest, renders_images)
     if change:
         raise UsageError(
             f"The task {manifest.recipe.task} has changed since {root} was recorded: {change}. A policy would not see "
             "these episodes as they happened. Record new ones, or use LeRobot's trainers."
         )
+
+
+def _task_change(task: Task, root: Path, manifest: Manifest, renders_images: bool) -> str | None:
+    """Say how the task differs from the one that recorded the dataset, or return None."""
+    recorded_fps = stated_fps(root, manifest)
+    if recorded_fps != task.fps:
+        return f"its fps is {task.fps}, and was {recorded_fps}"
+
+    episodes = list(itertools.islice(stored_episodes(root, manifest), _EPISODES_REPLAYED))
+    change = layout_change(task, episodes[0])
+    if change is not None or not renders_images:
+        return change
+
+    change = scene_change(task, root, manifest)
+    if change is None:
+        change = writing_change(task, root, manifest)
+    if change is None and manifest.task is None:
+        change = physics_change(task, episodes, manifest)
+    return change

@@ -16,7 +16,10 @@ def training_on(requested: str | None) -> Iterator[None]:
     """Train on a device within this block, and put torch's random generators back afterwards.
 
     Args:
-        requested: `cpu`, `cuda` or `cuda:N`. With None it is CUDA if that works here, and otherwise the CPU.
+        requested: `cpu`, `cuda` or `cuda:N`. None means CUDA if it works here, and otherwise the CPU.
+
+    Raises:
+        UsageError: If the requested device does not work.
     """
     device = _working_device(requested)
     # Without a list, `fork_rng` would start every GPU, even one whose driver is too old.
@@ -44,18 +47,20 @@ def seed_torch(seed: int) -> None:
 
 def _working_device(requested: str | None) -> torch.device:
     if requested is None:
-        has_cuda = torch.cuda.is_available() and _fault_of("cuda") is None
+        has_cuda = torch.cuda.is_available() and _device_error("cuda") is None
         requested = "cuda" if has_cuda else "cpu"
-    fault = _fault_of(requested)
-    if fault is not None:
-        raise UsageError(f"Cannot train on {requested}: {fault}. Give --device cpu, or leave the option out.")
+    reason = _device_error(requested)
+    if reason is not None:
+        raise UsageError(f"Cannot train on {requested}: {reason}. Give --device cpu, or leave the option out.")
     return torch.empty(0, device=requested).device  # Unlike plain `cuda`, this names the GPU's index.
 
 
-def _fault_of(device: str) -> str | None:
-    """Only running a kernel shows that the driver, the GPU and this build of torch suit each other."""
+def _device_error(device: str) -> str | None:
+    """Say why a device does not work, or return None if it does."""
     try:
+        # Only running a kernel shows that the driver, the GPU and this build of torch suit each other.
         torch.ones(1, device=device).sum().item()
     except (AssertionError, RuntimeError) as error:  # A build without CUDA raises the former.
-        return str(error).strip().partition("\n")[0].rstrip(".")
+        first_line, _, _ = str(error).strip().partition("\n")
+        return first_line.rstrip(".")
     return None

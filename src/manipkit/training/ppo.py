@@ -1,9 +1,10 @@
-"""Reinforcement learning, with rsl-rl's PPO and the curriculum."""
+"""Reinforcement learning with rsl-rl's PPO, under a curriculum that widens the domain randomisation."""
 
 import collections
+import math
 import statistics
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,106 +14,188 @@ from rsl_rl.storage import RolloutStorage
 from torch import nn
 
 from manipkit.policies.learned.policy import LearnedPolicy
+from manipkit.policies.learned.tensor_files import Tensors
 from manipkit.runtime.seeding import training_seeds
 from manipkit.scene.curriculum import LEVELS, Curriculum
-from manipkit.training.adapter import CRITIC, Adapter, Explorer
-from manipkit.training.learner import Learner, Tensors
+from manipkit.training.adapter import CRITIC, GaussianActor, VecEnvAdapter
+from manipkit.training.learner import Learner
 from manipkit.world.task import Arrays, Task
 
-_STEPS = 24
-_SCRATCH = {"learning_rate": 1e-3, "entropy_coef": 0.005}
-# A clone is good already, so it explores little and moves slowly, and not at all until the critic knows it.
-_CLONED = {"learning_rate": 1e-5, "entropy_coef": 0.0}
-_CLONE_DEVIATION, _CRITIC_ROUNDS = 0.1, 25
+
+class _Hyperparameters(NamedTuple):
+    """The hyperparameters that depend on where PPO starts."""
+
+    learning_rate: float
+    entropy_weight: float
+    action_std: float
+    critic_warm_up_rounds: int
+    """For this many rounds the actor is frozen, and only the critic learns."""
 
 
-def widths(has_pictures: bool) -> tuple[int, ...]:
-    """Of the actor's MLP, and of the critic."""
-    return (128, 128) if has_pictures else (256, 128, 64)
+_FROM_SCRATCH = _Hyperparameters(learning_rate=1e-3, entropy_weight=0.005, action_std=1.0, critic_warm_up_rounds=0)
+# A cloned expert is good already, so it explores little and moves slowly, and not at all until the critic knows it.
+_FROM_CLONE = _Hyperparameters(learning_rate=1e-5, entropy_weight=0.0, action_std=0.1, critic_warm_up_rounds=25)
+
+_STEPS_PER_ROUND = 24
+_LOGGED_EPISODES = 200  # The logged success rate is over this many of the latest episodes.
+
+
+def hidden_widths(has_cameras: bool) -> tuple[int, ...]:
+    """Return the widths of the hidden layers in the MLPs of both the actor and the critic."""
+    return (128, 128) if has_cameras else (256, 128, 64)
 
 
 class Ppo(Learner):
-    stage, may_regress = "PPO", True
+    """In each round, steps every world a few times and then makes one PPO update."""
+
+    stage = "PPO"
+    may_regress = True
 
     def __init__(
         self,
         env_id: str,
-        pupil: LearnedPolicy,
+        student: LearnedPolicy,
         state_task: Task,
         frames: int,
         worlds: int,
-        is_clone: bool,
-        annealed: Mapping[str, Sequence[float]],
+        starts_from_clone: bool,
+        schedules: Mapping[str, Sequence[float]],
     ) -> None:
-        self.rounds, self._is_clone = -(-frames // (worlds * _STEPS)), is_clone
-        self._annealed = annealed
-        self._adapter = Adapter(env_id, pupil, state_task, worlds)
-        self._adapter.start(list(range(worlds)), np.random.default_rng(0))
-        self._task, self._has_started = self._adapter.env.task, False
-        self._full_scale = getattr(self._task.settings, "dr_scale", None)
-        self._curriculum = Curriculum(level=len(LEVELS) - 1 if is_clone else 0)
-        self._recent = collections.deque[bool](maxlen=200)
+        """Build the envs, the critic and rsl-rl's algorithm.
 
-        seen, device = self._adapter.get_observations(), pupil.actor.standardiser.mean.device
-        self._ppo = PPO(
-            Explorer(pupil.actor, _CLONE_DEVIATION if is_clone else 1.0, adapts=not is_clone),
-            MLPModel(seen, {CRITIC: [CRITIC]}, CRITIC, 1, widths(bool(pupil.codec.cameras)), obs_normalization=True),
-            RolloutStorage("rl", worlds, _STEPS, seen, [pupil.codec.action_size], device),
+        Args:
+            env_id: The task's Gymnasium id.
+            student: The policy to train.
+            state_task: The student's task, observed as a state without noise, for the critic.
+            frames: The total number of env steps. It is rounded up to whole rounds.
+            worlds: How many worlds are stepped at once.
+            starts_from_clone: Whether an earlier stage clones the expert. The curriculum then starts at its top level.
+            schedules: Task settings to anneal. Each takes its values in turn, for equal shares of the rounds.
+        """
+        self.rounds = math.ceil(frames / (worlds * _STEPS_PER_ROUND))
+        self._hyperparameters = _FROM_CLONE if starts_from_clone else _FROM_SCRATCH
+        self._schedules = schedules
+
+        # rsl-rl takes the sizes of its networks and storage from real observations. These episodes are never played.
+        self._env = VecEnvAdapter(env_id, student, state_task, worlds)
+        self._env.reset(list(range(worlds)), np.random.default_rng(0))
+        self._has_training_episodes = False
+
+        self._task = self._env.env.task
+        self._full_dr_scale = getattr(self._task.settings, "dr_scale", None)  # None if the task has no randomisation.
+        self._curriculum = Curriculum(level=len(LEVELS) - 1 if starts_from_clone else 0)
+        self._recent_successes = collections.deque[bool](maxlen=_LOGGED_EPISODES)
+
+        self._algorithm = self._build_algorithm(student, updates_normalizer=not starts_from_clone)
+        self.modules = nn.ModuleDict({"gaussian_actor": self._algorithm.actor, "critic": self._algorithm.critic})
+        self.optimizer = self._algorithm.optimizer
+
+    def _build_algorithm(self, student: LearnedPolicy, updates_normalizer: bool) -> PPO:
+        observations = self._env.get_observations()
+        device = student.actor.device
+        actor = GaussianActor(student.actor, self._hyperparameters.action_std, updates_normalizer)
+        critic = MLPModel(
+            observations,
+            obs_groups={CRITIC: [CRITIC]},
+            obs_set=CRITIC,
+            output_dim=1,
+            hidden_dims=hidden_widths(student.has_cameras),
+            obs_normalization=True,
+        )
+        storage = RolloutStorage(
+            "rl", self._env.num_envs, _STEPS_PER_ROUND, observations, [self._env.num_actions], device
+        )
+        return PPO(
+            actor,
+            critic,
+            storage,
             num_learning_epochs=5,
             num_mini_batches=4,
             clip_param=0.2,
             gamma=0.99,
             lam=0.95,
             desired_kl=0.01,
+            learning_rate=self._hyperparameters.learning_rate,
+            entropy_coef=self._hyperparameters.entropy_weight,
             device=device,
-            **(_CLONED if is_clone else _SCRATCH),
         )
-        self.modules = nn.ModuleDict({"explorer": self._ppo.actor, "critic": self._ppo.critic})
-        self.optimiser = self._ppo.optimizer
 
-    def learn(self, number: int, rng: np.random.Generator) -> dict[str, float]:
-        adapter, ppo, reward = self._adapter, self._ppo, 0.0
-        annealed = {key: each[len(each) * number // self.rounds] for key, each in self._annealed.items()}
-        self._task.tune(**annealed, **self._scaled())
-        if not self._has_started:
-            adapter.start(training_seeds(rng, adapter.num_envs), rng)
-            self._has_started = True
-        with torch.no_grad():
-            for _ in range(_STEPS):
-                seen, rewards, ended, extras = adapter.step(ppo.act(adapter.get_observations()))
-                ppo.process_env_step(seen, rewards, ended, extras)
-                reward += float(rewards.mean()) / _STEPS
-                if finished := extras["finished"]:
-                    self._count(finished)
-            ppo.compute_returns(seen)
-        self.frames += adapter.num_envs * _STEPS
-        losses, figures = self._update(actor_waits=self._is_clone and number < _CRITIC_ROUNDS)
-        solved = {"solved_in_training": statistics.fmean(self._recent)} if self._recent else {}
-        return {"reward": reward, **solved, **self._scaled(), **losses, **figures}
+    def learn(self, round_index: int, rng: np.random.Generator) -> dict[str, float]:
+        """Collect one rollout from every world, and update the actor and the critic on it."""
+        self._task.tune(**self._scheduled_settings(round_index), **self._randomization_settings())
+        if not self._has_training_episodes:
+            self._env.reset(training_seeds(rng, self._env.num_envs), rng)
+            self._has_training_episodes = True
 
-    def reached(self) -> dict[str, Any]:
-        return self._scaled() if self._curriculum.scale < 1 else {}
+        metrics = {"reward": self._collect_rollout()}
+        self.frames += self._env.num_envs * _STEPS_PER_ROUND
+        losses, update_metrics = self._update(round_index)
 
-    def state(self) -> Tensors:
-        own = {"level": self._curriculum.level, "rate": self._ppo.learning_rate}
-        return super().state() | {name: torch.tensor(value) for name, value in own.items()}
+        if self._recent_successes:
+            metrics["solved_in_training"] = statistics.fmean(self._recent_successes)
+        return {**metrics, **self._randomization_settings(), **losses, **update_metrics}
 
-    def restore(self, state: Tensors, gathered: list[Arrays]) -> None:
-        super().restore(state, gathered)
-        self._curriculum.level, self._ppo.learning_rate = int(state["level"]), float(state["rate"])
+    def curriculum_settings(self) -> dict[str, Any]:
+        """Return the current `dr_scale`, unless the curriculum has reached its top level."""
+        if self._curriculum.scale < 1:
+            return self._randomization_settings()
+        return {}
 
-    def _scaled(self) -> dict[str, float]:
-        return {} if self._full_scale is None else {"dr_scale": self._full_scale * self._curriculum.scale}
+    def state_dict(self) -> Tensors:
+        """Return the networks and the optimiser, with the curriculum's level and the adapted learning rate."""
+        state = super().state_dict()
+        state["level"] = torch.tensor(self._curriculum.level)
+        state["rate"] = torch.tensor(self._algorithm.learning_rate)
+        return state
 
-    def _count(self, finished: Arrays) -> None:
-        self._recent.extend(finished["is_success"].tolist())
-        if self._full_scale is not None:
-            at_level = finished["is_success"][finished["dr_scale"] == self._scaled()["dr_scale"]]
-            self._curriculum.update(at_level, [self._curriculum.scale] * len(at_level))
+    def load_state_dict(self, state: Tensors, saved_rows: list[Arrays]) -> None:
+        """Continue from a saved round. The episodes that were under way are not restored, and new ones start."""
+        super().load_state_dict(state, saved_rows)
+        self._curriculum.level = int(state["level"])
+        self._algorithm.learning_rate = float(state["rate"])
 
-    def _update(self, actor_waits: bool) -> tuple[dict[str, float], dict[str, float]]:
-        ppo = self._ppo
-        ppo.actor.requires_grad_(not actor_waits)
-        ppo.schedule = "fixed" if actor_waits else "adaptive"
-        self.optimiser.param_groups[0]["lr"] = _SCRATCH["learning_rate"] if actor_waits else ppo.learning_rate
-        return ppo.update()
+    def _scheduled_settings(self, round_index: int) -> dict[str, float]:
+        return {name: values[len(values) * round_index // self.rounds] for name, values in self._schedules.items()}
+
+    def _randomization_settings(self) -> dict[str, float]:
+        if self._full_dr_scale is None:
+            return {}
+        return {"dr_scale": self._full_dr_scale * self._curriculum.scale}
+
+    @torch.no_grad()
+    def _collect_rollout(self) -> float:
+        """Fill rsl-rl's storage with one round of steps, and return the mean reward of a step."""
+        mean_reward = 0.0
+        for _ in range(_STEPS_PER_ROUND):
+            actions = self._algorithm.act(self._env.get_observations())
+            observations, rewards, ended, extras = self._env.step(actions)
+            self._algorithm.process_env_step(observations, rewards, ended, extras)
+            mean_reward += float(rewards.mean()) / _STEPS_PER_ROUND
+            if extras["finished"]:
+                self._count_successes(extras["finished"])
+        self._algorithm.compute_returns(observations)
+        return mean_reward
+
+    def _count_successes(self, final_info: Arrays) -> None:
+        successes = final_info["is_success"]
+        self._recent_successes.extend(successes.tolist())
+        if self._full_dr_scale is None:
+            return
+        # An episode that began at an earlier level says nothing of this one.
+        began_at_this_level = final_info["dr_scale"] == self._randomization_settings()["dr_scale"]
+        successes = successes[began_at_this_level]
+        self._curriculum.update(successes, [self._curriculum.scale] * len(successes))
+
+    def _update(self, round_index: int) -> tuple[dict[str, float], dict[str, float]]:
+        """Make one PPO update, and return rsl-rl's losses and its other statistics."""
+        algorithm = self._algorithm
+        is_actor_frozen = round_index < self._hyperparameters.critic_warm_up_rounds
+        algorithm.actor.requires_grad_(not is_actor_frozen)
+        if is_actor_frozen:
+            # The critic starts from random weights, so it needs the learning rate of a run from scratch.
+            algorithm.schedule = "fixed"
+            self.set_learning_rate(_FROM_SCRATCH.learning_rate)
+        else:
+            algorithm.schedule = "adaptive"
+            self.set_learning_rate(algorithm.learning_rate)
+        return algorithm.update()

@@ -1,4 +1,4 @@
-"""Takes learners through their rounds, with logs, validation and checkpoints."""
+"""Takes learners through their rounds, with logs, validation and resumable checkpoints."""
 
 import contextlib
 import shutil
@@ -9,176 +9,265 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
 from torch.utils.tensorboard import SummaryWriter
 
 from manipkit.datasets.folder import Folder, StagingArea, claim
 from manipkit.files.json_files import write_json
-from manipkit.policies.learned.card import CARD, WEIGHTS, Card, Point, read_card, without_local_folders
+from manipkit.policies.learned.card import CARD_FILE, WEIGHTS_FILE, Card, CurvePoint, read_card, without_local_folders
 from manipkit.policies.learned.checkpoint import Checkpoint
 from manipkit.policies.learned.policy import LearnedPolicy
-from manipkit.policies.learned.weights import read_tensors, stored_policy
+from manipkit.policies.learned.tensor_files import read_tensors, with_attribute_names, with_stored_names, write_tensors
+from manipkit.policies.learned.weights import read_policy
 from manipkit.runtime.assets import sha256_of
 from manipkit.runtime.errors import ManipkitError, UsageError
 from manipkit.runtime.progress import Progress
 from manipkit.runtime.seeding import VALIDATION_SEEDS
 from manipkit.storage.tasks import carried_files, refuse_other_settings
 from manipkit.training.devices import seed_torch
-from manipkit.training.film import FILM, write_film
-from manipkit.training.learner import Learner, Tensors
-from manipkit.training.plans import Plan
+from manipkit.training.learner import Learner
+from manipkit.training.options import TrainingOptions
+from manipkit.training.video import VIDEO_FILE, write_video
 from manipkit.world.episode import is_solved
 from manipkit.world.rollout import rollout
+from manipkit.world.task import Arrays
 
-_RESUME, _LOGS = "resume", "logs"
-_STATE = f"{_RESUME}/state.safetensors"
-_VALIDATIONS = 8  # In each stage.
-_SAVE_EVERY_S = 60
+_LOGS_FOLDER = "logs"
+_RESUME_FOLDER = "resume"
+_STATE_FILE = f"{_RESUME_FOLDER}/state.safetensors"
+_VALIDATIONS_PER_STAGE = 8
+_SAVE_INTERVAL_S = 60
 
 
-def run(out: Path, card: Card, policy: LearnedPolicy, learners: list[Learner], plan: Plan, progress: Progress) -> Card:
-    """Train the actor of `policy` into the folder `out`, or resume the same training there."""
-    with claim(out, CARD) as folder:
-        card = _resumed(out, card) if (out / CARD).exists() else card
-        own = _Run(folder, card, policy, plan, progress)
+def run_training(
+    out: Path, card: Card, policy: LearnedPolicy, learners: list[Learner], options: TrainingOptions, progress: Progress
+) -> Card:
+    """Train a policy into a folder, or resume the same training there.
+
+    Args:
+        out: The checkpoint's folder.
+        card: Describes the training, as it stands before the first round.
+        policy: The policy to validate and store. The learners train its actor.
+        learners: The stages, in order.
+        options: The user's options.
+        progress: Is told of each round.
+
+    Returns:
+        The card of the finished training.
+
+    Raises:
+        UsageError: If the folder holds other files or another training, or the state to resume from is incomplete.
+        ManipkitError: If the training diverges.
+    """
+    with claim(out, CARD_FILE) as folder:
+        if (out / CARD_FILE).exists():
+            card = _card_to_resume(out, requested=card)
+        run = _Run(folder, card, policy, options, progress)
         if not card.training.finished:
-            own.train(learners)
-        own.finish()
-        shutil.rmtree(out / _RESUME, ignore_errors=True)
+            run.train(learners)
+        run.finish()
+        shutil.rmtree(out / _RESUME_FOLDER, ignore_errors=True)
     return card
 
 
-def _resumed(out: Path, wanted: Card) -> Card:
-    """Return the card in `out`, if it is of the training that `wanted` describes."""
+def _card_to_resume(out: Path, requested: Card) -> Card:
+    """Return the card in `out`, after checking that it describes the requested training."""
     card = read_card(out)
     card.training.plan = without_local_folders(card.training.plan)
-    wanted_plan = _only_keys_of(card.training.plan, wanted.training.plan)
-    stored = card.training.plan | _deciding_fields(card)
-    asked = wanted_plan | _deciding_fields(wanted)
-    refuse_other_settings(out, wanted.contract.task, stored, asked)
+    requested_plan = _only_stored_keys(requested.training.plan, stored=card.training.plan)
+    stored_fields = card.training.plan | _deciding_fields(card)
+    requested_fields = requested_plan | _deciding_fields(requested)
+    refuse_other_settings(out, requested.contract.task, stored_fields, requested_fields)
     if not card.training.finished:
-        card.training.device = wanted.training.device
-        card.training.threads = wanted.training.threads
+        card.training.device = requested.training.device
+        card.training.threads = requested.training.threads
     return card
 
 
 def _deciding_fields(card: Card) -> dict[str, Any]:
+    """Return what decides a training's result, beside its plan."""
     return {**card.settings, **dict(card.architecture), "contract": card.contract}
 
 
-def _only_keys_of(stored: Any, wanted: Any) -> Any:
-    """What the release that began a training did not record cannot be compared, and must not stop it resuming."""
-    if not isinstance(stored, dict) or not isinstance(wanted, dict):
-        return wanted
-    return {key: _only_keys_of(stored[key], value) for key, value in wanted.items() if key in stored}
+def _only_stored_keys(requested: Any, stored: Any) -> Any:
+    """Drop the keys, at any depth, that the stored plan lacks.
+
+    The release that began a training may not have recorded them. They cannot be compared, and must not stop it.
+    """
+    if not isinstance(stored, dict) or not isinstance(requested, dict):
+        return requested
+    return {key: _only_stored_keys(value, stored[key]) for key, value in requested.items() if key in stored}
 
 
 class _Run:
-    def __init__(self, folder: Folder, card: Card, policy: LearnedPolicy, plan: Plan, progress: Progress) -> None:
-        self._folder, self._card, self._training = folder, card, card.training
-        self._policy, self._plan, self._progress = policy, plan, progress
+    """One process's work on a training. It keeps the card up to date, and commits it with every save."""
+
+    def __init__(
+        self, folder: Folder, card: Card, policy: LearnedPolicy, options: TrainingOptions, progress: Progress
+    ) -> None:
+        self._folder = folder
+        self._card = card
+        self._record = card.training
+        self._policy = policy
+        self._options = options
+        self._progress = progress
+        self._log_writer: SummaryWriter | None = None
         self._saved_at = time.monotonic()
-        self._began_at = self._saved_at - card.training.seconds
+        self._started_at = self._saved_at - card.training.seconds  # Earlier runs count towards the training's time.
 
     def train(self, learners: list[Learner]) -> None:
-        training, first = self._training, 0
-        with contextlib.ExitStack() as stack:
-            log = None
+        """Run every round that the card does not count as complete."""
+        first_round = 0
+        try:
             for learner in learners:
-                if first < training.rounds <= first + learner.rounds:
-                    self._restore(learner, first)
-                for number in range(max(training.rounds - first, 0), learner.rounds):
-                    self._show(learner, number)
-                    figures = self._round(learner, number)
-                    # Opened after the first checkpoint, which marks the folder as ours.
-                    log = log or stack.enter_context(
-                        SummaryWriter(self._folder.root / _LOGS, purge_step=training.rounds, flush_secs=10)
-                    )
-                    for name, value in figures.items():
-                        log.add_scalar(f"{learner.stage}/{name}", value, training.rounds)
-                self._show(learner, learner.rounds)
-                first += learner.rounds
+                self._train_stage(learner, first_round)
+                first_round += learner.rounds
+        finally:
+            if self._log_writer is not None:
+                self._log_writer.close()
 
     def finish(self) -> None:
+        """Go back to the kept weights, record their video if one is wanted, and mark the training as finished."""
         root = self._folder.root
-        kept = stored_policy(Checkpoint(root, self._card), self._policy.task)
-        self._policy.actor.load_state_dict(kept.actor.state_dict())
-        lacks_film = self._plan.video and not (root / FILM).exists()
-        if lacks_film or not self._training.finished:
-            with self._commit() as stage:
-                if lacks_film:
-                    write_film(stage.path(FILM), self._policy, self._progress)
-                self._training.finished = True
+        kept_policy = read_policy(Checkpoint(root, self._card), self._policy.task)
+        self._policy.actor.load_state_dict(kept_policy.actor.state_dict())
 
-    def _round(self, learner: Learner, number: int) -> dict[str, float]:
-        training = self._training
-        rng = np.random.default_rng([training.seed, training.rounds])
+        needs_video = self._options.video and not (root / VIDEO_FILE).exists()
+        if self._record.finished and not needs_video:
+            return
+        with self._commit() as staging:
+            if needs_video:
+                write_video(staging.path(VIDEO_FILE), self._policy, self._progress)
+            self._record.finished = True
+
+    def _train_stage(self, learner: Learner, first_round: int) -> None:
+        """Run a stage's remaining rounds. `first_round` is the number of rounds in all earlier stages."""
+        rounds_done = self._record.rounds - first_round
+        was_saved_last = 0 < rounds_done <= learner.rounds
+        if was_saved_last:
+            self._restore(learner, first_round)
+        for round_index in range(rounds_done, learner.rounds):
+            self._report_progress(learner, round_index)
+            metrics = self._train_round(learner, round_index)
+            self._log(learner, metrics)
+        self._report_progress(learner, learner.rounds)
+
+    def _train_round(self, learner: Learner, round_index: int) -> dict[str, float]:
+        record = self._record
+        # Each round has a random stream of its own, so that a resumed run draws what an unbroken one does.
+        rng = np.random.default_rng([record.seed, record.rounds])
         seed_torch(int(rng.integers(2**63)))
-        figures = learner.learn(number, rng) | {"frames": learner.frames}
-        if not all(each.isfinite().all() for each in self._policy.actor.parameters()):
+        metrics = learner.learn(round_index, rng)
+        metrics["frames"] = learner.frames
+        if not all(parameter.isfinite().all() for parameter in self._policy.actor.parameters()):
             raise ManipkitError("The training diverged: its weights are no longer finite. Try another --seed.")
-        training.rounds += 1
-        if (number + 1) * _VALIDATIONS // learner.rounds > number * _VALIDATIONS // learner.rounds:
-            figures["success_rate"] = rate = self._validate()
-            seconds = time.monotonic() - self._began_at
-            point = Point(stage=learner.stage, seconds=round(seconds, 1), frames=learner.frames, success_rate=rate)
-            training.curve.append(point)
-            if not (learner.may_regress and training.kept and rate < training.kept.success_rate):
-                training.kept, training.reached = point, learner.reached()
-            self._save(learner, with_weights=training.kept is point)
-        elif training.rounds == 1 or time.monotonic() - self._saved_at > _SAVE_EVERY_S:
-            self._save(learner, with_weights=False)
-        return figures
+        record.rounds += 1
 
-    def _validate(self) -> float:
-        task, seeds = self._policy.task, VALIDATION_SEEDS[: self._plan.validation_episodes]
+        if _is_validation_due(round_index, learner.rounds):
+            metrics["success_rate"] = self._validate_and_save(learner)
+        elif record.rounds == 1 or time.monotonic() - self._saved_at > _SAVE_INTERVAL_S:
+            self._save(learner, with_weights=False)
+        return metrics
+
+    def _validate_and_save(self, learner: Learner) -> float:
+        """Add a point to the learning curve, keep the weights unless they have regressed, and return the rate."""
+        record = self._record
+        success_rate = self._success_rate()
+        point = CurvePoint(
+            stage=learner.stage, seconds=self._elapsed_s(), frames=learner.frames, success_rate=success_rate
+        )
+        record.curve.append(point)
+
+        is_worse = record.kept is not None and success_rate < record.kept.success_rate
+        keeps_weights = not (is_worse and learner.may_regress)
+        if keeps_weights:
+            record.kept = point
+            record.reached = learner.curriculum_settings()
+        self._save(learner, with_weights=keeps_weights)
+        return success_rate
+
+    def _success_rate(self) -> float:
+        task = self._policy.task
+        seeds = VALIDATION_SEEDS[: self._options.validation_episodes]
         episodes = rollout(task, self._policy, seeds, task.horizon, task.judged_until)
         return statistics.fmean(is_solved(task, episode) for episode in episodes)
 
-    def _show(self, learner: Learner, number: int) -> None:
-        curve = self._training.curve
-        self._progress(
-            learner.stage + (f": {curve[-1].success_rate:.0%} solved" if curve else ""), number, learner.rounds
-        )
+    def _report_progress(self, learner: Learner, rounds_done: int) -> None:
+        activity = learner.stage
+        if self._record.curve:
+            activity += f": {self._record.curve[-1].success_rate:.0%} solved"
+        self._progress(activity, rounds_done, learner.rounds)
+
+    def _log(self, learner: Learner, metrics: dict[str, float]) -> None:
+        step = self._record.rounds
+        if self._log_writer is None:
+            # The log is opened only after the first round, whose save marks the folder as a training's.
+            self._log_writer = SummaryWriter(self._folder.root / _LOGS_FOLDER, purge_step=step, flush_secs=10)
+        for name, value in metrics.items():
+            self._log_writer.add_scalar(f"{learner.stage}/{name}", value, step)
 
     def _save(self, learner: Learner, with_weights: bool) -> None:
-        with self._commit() as stage:
-            _write(stage.path(_STATE), learner.state())
-            gathered = learner.take_gathered()
-            for number, rows in enumerate(gathered, self._training.rounds - len(gathered)):
-                _write(stage.path(_gathered(number)), {name: torch.from_numpy(each) for name, each in rows.items()})
+        """Commit all that a resumed run needs. `with_weights` also makes the actor's weights the checkpoint's."""
+        with self._commit() as staging:
+            write_tensors(staging.path(_STATE_FILE), with_stored_names(learner.state_dict()))
+
+            unsaved_rows = learner.take_unsaved_rows()
+            first_unsaved_round = self._record.rounds - len(unsaved_rows)
+            for round_number, rows in enumerate(unsaved_rows, first_unsaved_round):
+                _write_rows(staging.path(_rows_file(round_number)), rows)
+
             if with_weights:
-                _write(stage.path(WEIGHTS), self._policy.actor.state_dict())
-                self._card.sha256 = sha256_of(stage.path(WEIGHTS))
+                write_tensors(staging.path(WEIGHTS_FILE), with_stored_names(self._policy.actor.state_dict()))
+                self._card.sha256 = sha256_of(staging.path(WEIGHTS_FILE))
+
+            # A checkpoint holds a copy of each file that its settings name, such as a scan.
             for name, file in carried_files(self._policy.task).values():
                 if not (self._folder.root / name).exists():
-                    stage.path(name).write_bytes(file.read())
+                    staging.path(name).write_bytes(file.read())
         self._saved_at = time.monotonic()
 
-    def _restore(self, learner: Learner, first: int) -> None:
-        root, numbers = self._folder.root, range(first, self._training.rounds if learner.gathers else 0)
+    def _restore(self, learner: Learner, first_round: int) -> None:
+        root = self._folder.root
         try:
-            stored = (read_tensors(root / _gathered(number)) for number in numbers)
-            gathered = [{name: each.numpy() for name, each in rows.items()} for rows in stored]
-            learner.restore(read_tensors(root / _STATE), gathered)
+            saved_rows = []
+            if learner.collects_rows:
+                for round_number in range(first_round, self._record.rounds):
+                    saved_rows.append(_read_rows(root / _rows_file(round_number)))
+            state = with_attribute_names(read_tensors(root / _STATE_FILE))
+            learner.load_state_dict(state, saved_rows)
         except (FileNotFoundError, KeyError, RuntimeError):
             raise UsageError(
-                f"The training cannot resume, as {root / _RESUME} is incomplete or another run's. Restore it, or "
-                "start again in a new folder."
+                f"The training cannot resume, as {root / _RESUME_FOLDER} is incomplete or belongs to another run. "
+                "Restore it from a copy, or start again in a new folder."
             ) from None
 
     @contextlib.contextmanager
     def _commit(self) -> Iterator[StagingArea]:
-        with self._folder.commit(replacing={CARD, WEIGHTS, _STATE}) as stage:
-            yield stage
-            self._training.seconds = round(time.monotonic() - self._began_at, 1)
-            write_json(stage.path(CARD), self._card)
+        """Move the files that the block stages into the folder atomically, along with the current card."""
+        with self._folder.commit(replacing={CARD_FILE, WEIGHTS_FILE, _STATE_FILE}) as staging:
+            yield staging
+            self._record.seconds = self._elapsed_s()
+            write_json(staging.path(CARD_FILE), self._card)
+
+    def _elapsed_s(self) -> float:
+        return round(time.monotonic() - self._started_at, 1)
 
 
-def _gathered(number: int) -> str:
-    return f"{_RESUME}/lessons-{number:06d}.safetensors"
+def _is_validation_due(round_index: int, rounds: int) -> bool:
+    """Spread a stage's validations evenly over its rounds, with one after the last."""
+    due_before_round = round_index * _VALIDATIONS_PER_STAGE // rounds
+    due_after_round = (round_index + 1) * _VALIDATIONS_PER_STAGE // rounds
+    return due_after_round > due_before_round
 
 
-def _write(path: Path, tensors: Tensors) -> None:
-    path.write_bytes(safetensors.torch.save({name: each.contiguous() for name, each in tensors.items()}))
+def _rows_file(round_number: int) -> str:
+    """Name the file of the replay buffer's rows from one round. The name is part of the stored format."""
+    return f"{_RESUME_FOLDER}/lessons-{round_number:06d}.safetensors"
+
+
+def _write_rows(path: Path, rows: Arrays) -> None:
+    write_tensors(path, {key: torch.from_numpy(values) for key, values in rows.items()})
+
+
+def _read_rows(path: Path) -> Arrays:
+    return {key: tensor.numpy() for key, tensor in read_tensors(path).items()}

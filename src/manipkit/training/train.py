@@ -1,4 +1,4 @@
-"""`manipkit train`."""
+"""`manipkit.train`. This module imports torch only once the options have been checked."""
 
 import json
 import os
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from manipkit.files.paths import user_path
-from manipkit.policies.learned.card import Card, Training, without_local_folders
+from manipkit.policies.learned.card import Card, TrainingRecord, without_local_folders
 from manipkit.policies.learned.contract import Contract
 from manipkit.runtime.errors import UsageError, unknown
 from manipkit.runtime.extras import require
@@ -16,9 +16,13 @@ from manipkit.runtime.provenance import versions
 from manipkit.runtime.threads import thread_count
 from manipkit.storage.tasks import stored_settings
 from manipkit.tasks.catalog import own_keywords
-from manipkit.training.plans import BcPlan, Plan, StudentPlan, TeacherPlan
+from manipkit.training.options import BcOptions, StudentOptions, TeacherOptions, TrainingOptions
 
-_PLANS: dict[str, type[Plan]] = {"teacher": TeacherPlan, "student": StudentPlan, "bc": BcPlan}
+_OPTIONS_TYPES: dict[str, type[TrainingOptions]] = {
+    "teacher": TeacherOptions,
+    "student": StudentOptions,
+    "bc": BcOptions,
+}
 
 
 def train(
@@ -30,50 +34,78 @@ def train(
     progress: Progress = silent,
     **options: Any,
 ) -> dict[str, Any]:
-    """Train a policy into the folder `out`, or resume the same training there. Returns the record of the training.
+    """Train a policy into a checkpoint folder, or resume the same training there.
 
-    `kind` is teacher or student, whose `source` is a task, or bc, whose source is a dataset.
+    Args:
+        kind: `teacher` trains a state policy with PPO. `student` distils a teacher into a camera policy with DAgger.
+            `bc` clones the behaviour in a dataset.
+        source: A task's name, or for `bc` a dataset that manipkit recorded.
+        out: A new or empty folder, or one in which the same training was begun.
+        settings: The task's `gym.make` keywords.
+        progress: Is called with the current activity, the amount done and the total.
+        **options: The options of `manipkit train KIND`, such as `seed` or `updates`. None stands for the default.
+
+    Returns:
+        The checkpoint's `path` and `task`, and the fields of its training record, such as the learning `curve`.
+
+    Raises:
+        UsageError: If an argument is wrong, or `out` holds other files or another training.
+        ManipkitError: If the training diverges.
     """
-    if kind not in _PLANS:
-        raise unknown("kind of training", kind, _PLANS)
-    plan = _PLANS[kind].read({key: value for key, value in options.items() if value is not None})
+    if kind not in _OPTIONS_TYPES:
+        raise unknown("kind of training", kind, _OPTIONS_TYPES)
+    given_options = {name: value for name, value in options.items() if value is not None}
+    training_options = _OPTIONS_TYPES[kind].read(given_options)
     folder = user_path(out)
-    source = os.fspath(source)
     settings, horizon = own_keywords(settings)
     if horizon is not None:
         raise UsageError("Training keeps to the task's own horizon. Set max_episode_steps when you evaluate.")
     require("train", "Training", "torch", "rsl_rl", "safetensors", "tensorboard")
+
+    card = _train(kind, os.fspath(source), folder, training_options, settings, progress)
+    return {"path": str(folder), "task": card.contract.task, **card.training.model_dump(mode="json")}
+
+
+def _train(
+    kind: str, source: str, folder: Path, options: TrainingOptions, settings: Mapping[str, Any], progress: Progress
+) -> Card:
     import torch
 
     from manipkit.policies.learned.threads import one_torch_thread
-    from manipkit.training import setups
     from manipkit.training.devices import seed_torch, training_device, training_on
-    from manipkit.training.run import run
+    from manipkit.training.pipelines import build_pipeline
+    from manipkit.training.run import run_training
 
-    with one_torch_thread(), training_on(plan.device):
-        seed_torch(plan.seed)
-        setup = setups.setup_for(source, plan, settings, progress)
-        task = setup.policy.task
-        stored = stored_settings(task)
-        training = Training(
-            command=plan.command([kind, Path(source).name, folder.name], _as_given(settings, stored)),
-            seed=plan.seed,
-            plan=without_local_folders({"kind": kind, **plan.model_dump(mode="json"), **setup.sources}),
+    with one_torch_thread(), training_on(options.device):
+        seed_torch(options.seed)
+        pipeline = build_pipeline(source, options, settings, progress)
+        policy = pipeline.policy
+
+        all_settings = stored_settings(policy.task)
+        arguments = [kind, Path(source).name, folder.name]
+        plan = {"kind": kind, **options.model_dump(mode="json"), **pipeline.provenance}
+        record = TrainingRecord(
+            command=options.command_line(arguments, _settings_as_text(settings, all_settings)),
+            seed=options.seed,
+            plan=without_local_folders(plan),
             device=training_device().type,
             threads=thread_count(),
         )
         card = Card(
-            contract=Contract.of(setup.entry, task),
-            settings=stored,
-            architecture=setup.policy.actor.architecture,
-            training=training,
+            contract=Contract.of(pipeline.entry, policy.task),
+            settings=all_settings,
+            architecture=policy.actor.architecture,
+            training=record,
             versions=versions() | {"torch": torch.__version__},
         )
-        card = run(folder, card, setup.policy, setup.learners, plan, progress)
-    return {"path": str(folder), "task": card.contract.task, **card.training.model_dump(mode="json")}
+        return run_training(folder, card, policy, pipeline.learners, options, progress)
 
 
-def _as_given(settings: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, str]:
-    """The user's own settings, as `--set` takes them."""
-    given = without_local_folders({key: stored[key] for key in settings if key in stored})
-    return {key: value if isinstance(value, str) else json.dumps(value) for key, value in given.items()}
+def _settings_as_text(user_settings: Mapping[str, Any], all_settings: Mapping[str, Any]) -> dict[str, str]:
+    """Write the settings that the user gave as `--set` takes them, with the shareable values in `all_settings`."""
+    texts = {}
+    for name in user_settings:
+        if name in all_settings:
+            value = without_local_folders(all_settings[name])
+            texts[name] = value if isinstance(value, str) else json.dumps(value)
+    return texts

@@ -1,1 +1,1 @@
-"""Networks as policies, and the checkpoints that hold them."""
+"""Neural network policies, and the checkpoints that store them."""

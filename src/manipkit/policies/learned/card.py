@@ -1,4 +1,4 @@
-"""What a checkpoint says of itself, in `policy.json`."""
+"""A checkpoint's card, `policy.json`, which describes its network, its task and its training."""
 
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any, Literal
@@ -10,64 +10,88 @@ from manipkit.policies.learned.contract import Contract
 from manipkit.schema.settings import Count
 
 FORMAT_VERSION = 2
-CARD, WEIGHTS = "policy.json", "policy.safetensors"
+CARD_FILE = "policy.json"
+WEIGHTS_FILE = "policy.safetensors"
 
-Hidden = Annotated[tuple[Annotated[Count, Field(le=4096)], ...], Field(min_length=1, max_length=16)]
-Steps = Annotated[Count, Field(le=100)]
-Modes = Annotated[Count, Field(le=64)]
+LayerWidth = Annotated[Count, Field(le=4096)]
+LayerWidths = Annotated[tuple[LayerWidth, ...], Field(min_length=1, max_length=16)]
+StepCount = Annotated[Count, Field(le=100)]
+ModeCount = Annotated[Count, Field(le=64)]
 
 
 class Architecture(BaseModel, frozen=True):
+    """The shape of an actor network."""
+
     trunk: Literal["mlp", "transformer"] = "mlp"
-    hidden: Hidden
-    """The widths of the MLP. A transformer has a layer of each width, in its encoder and in its decoder."""
-    chunk: Steps = 1
-    """How many actions it predicts,"""
-    execute: Steps = 1
-    """and how many of them are taken before it is asked again."""
-    modes: Modes = 1
-    """How many different chunks it weighs. It takes the likeliest."""
+    """The network that maps the features of an observation to actions."""
+    hidden: LayerWidths
+    """The MLP's hidden widths. A transformer has one encoder layer and one decoder layer of each feed-forward width."""
+    chunk: StepCount = 1
+    """How many consecutive actions the network predicts at once."""
+    execute: StepCount = 1
+    """How many actions of a chunk are taken before the network is queried again."""
+    modes: ModeCount = 1
+    """How many alternative chunks the network proposes. The policy takes the likeliest."""
 
 
-class Point(BaseModel):
-    """Of the learning curve."""
+class CurvePoint(BaseModel):
+    """One validation on the learning curve."""
 
     stage: str
+    """The learner that was running: `Cloning`, `DAgger` or `PPO`."""
     seconds: float
+    """The wall-clock time spent in training so far."""
     frames: int
+    """How many env steps that stage had played or read."""
     success_rate: float
+    """The share of the validation episodes that were solved, from 0 to 1."""
 
 
-class Training(BaseModel):
+class TrainingRecord(BaseModel):
+    """How a checkpoint was trained, and how far its training has come."""
+
     command: str
+    """The command line that repeats the training."""
     seed: int
     plan: dict[str, Any]
-    """All that decides the result, beside the settings."""
+    """The options, teacher and dataset. With the task's settings, these decide the result."""
     device: str
+    """`cpu` or `cuda`."""
     threads: int = 1
     rounds: int = 0
+    """How many rounds are complete, over all stages."""
     seconds: float = 0
+    """The wall-clock time spent in training, summed over resumed runs."""
     finished: bool = False
-    curve: list[Point] = []
-    kept: Point | None = None
-    """Where the weights are from."""
+    curve: list[CurvePoint] = []
+    kept: CurvePoint | None = None
+    """The validation at which the stored weights were saved."""
     reached: dict[str, Any] = {}
-    """The settings that a curriculum had not yet brought to their full value by then."""
+    """The settings that the curriculum had not yet brought to their full value at that validation."""
 
 
 class Card(BaseModel):
+    """The content of `policy.json`."""
+
     format_version: int = FORMAT_VERSION
     sha256: str = ""
-    """Of the weights, once there are any."""
+    """The checksum of the weights file, or empty until there is one."""
     contract: Contract
     settings: dict[str, Any]
+    """The settings of the task that the policy was trained for."""
     architecture: Architecture
-    training: Training
+    training: TrainingRecord
     versions: dict[str, str]
+    """The versions of manipkit and of the libraries that trained the policy."""
+
+
+def read_card(folder: Path) -> Card:
+    """Read the card in a checkpoint's folder, whether or not its training has finished."""
+    return read_versioned(folder / CARD_FILE, Card, FORMAT_VERSION)
 
 
 def without_local_folders(value: Any) -> Any:
-    """Copy JSON with each absolute path cut to its last name, since a card is shared with its weights."""
+    """Copy a JSON value with each absolute path cut to its last name, since a card is shared with its weights."""
     if isinstance(value, dict):
         return {key: without_local_folders(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -76,8 +100,3 @@ def without_local_folders(value: Any) -> Any:
     if isinstance(value, str) and PureWindowsPath(value).root:
         return PureWindowsPath(value).name
     return value
-
-
-def read_card(folder: Path) -> Card:
-    """Read the card in a checkpoint's folder, whether or not its training has finished."""
-    return read_versioned(folder / CARD, Card, FORMAT_VERSION)

@@ -1,4 +1,4 @@
-"""Finds a checkpoint, and holds it to its contract. None of this needs torch."""
+"""Finds a checkpoint, and checks that a task fits its contract. None of this needs torch."""
 
 import os
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from manipkit.files.paths import user_path
-from manipkit.policies.learned.card import CARD, WEIGHTS, Card, read_card
+from manipkit.policies.learned.card import CARD_FILE, WEIGHTS_FILE, Card, read_card
 from manipkit.policies.learned.contract import Contract
 from manipkit.runtime.errors import UsageError
 from manipkit.storage.tasks import with_carried_files
@@ -15,71 +15,125 @@ from manipkit.tasks import catalog
 from manipkit.world.task import Task
 
 SHIPPED = Path(__file__).with_name("shipped")
-NO_PICKLES = f"is a pickle, which could run any code as it loads. Give a folder with {CARD} and {WEIGHTS}."
+"""The folder of the checkpoints that come with manipkit, each in `TASK/NAME`."""
+
 _PICKLE_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle", ".ckpt", ".bin")
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A folder that `manipkit train` wrote, and its card."""
+
     folder: Path
     card: Card
 
     @property
     def revision(self) -> str:
+        """A name for the weights that depends only on their content."""
         return f"weights-{self.card.sha256[:16]}"
 
     @property
     def entry(self) -> catalog.Entry:
+        """The catalogue's entry for the task that the policy was trained for."""
         return catalog.find(self.card.contract.task)
 
     @property
     def settings(self) -> dict[str, Any]:
-        return with_carried_files(catalog.task_type(self.entry.env_id), self.card.settings, self.folder)
+        """The task settings that the policy was trained for. Any file that they name is the copy in this folder."""
+        task_type = catalog.task_type(self.entry.env_id)
+        return with_carried_files(task_type, self.card.settings, self.folder)
 
-    def task(self, name: str, changes: Mapping[str, Any]) -> Task:
-        """The task that it was trained for, with changes that keep to its contract."""
-        own, entry = self.card.contract, catalog.find(name)
-        if own.task != name:
-            raise UsageError(f"The policy in {self.folder} was trained for {own.task}, not {name}.")
-        task = catalog.make_task(entry.env_id, catalog.task_type(entry.env_id).overlaid(self.settings, changes))
-        for difference in own.differences(Contract.of(entry, task)):
-            mend = f"Leave {', '.join(changes)} as it was trained, or train" if changes else "Train"
-            raise UsageError(f"The policy in {self.folder} does not fit: {difference}. {mend} another.")
-        return task
+    def make_task(self, name: str, overrides: Mapping[str, Any]) -> Task:
+        """Build the task that the policy was trained for, with some settings overridden.
+
+        Args:
+            name: The name of the task that the user asked for.
+            overrides: Settings that take the place of the checkpoint's.
+
+        Raises:
+            UsageError: If the policy was trained for another task, or the resulting task breaks its contract.
+        """
+        contract = self.card.contract
+        entry = catalog.find(name)
+        if contract.task != name:
+            raise UsageError(f"The policy in {self.folder} was trained for {contract.task}, not {name}.")
+
+        settings = catalog.task_type(entry.env_id).overlaid(self.settings, overrides)
+        task = catalog.make_task(entry.env_id, settings)
+        difference = contract.first_difference(Contract.of(entry, task))
+        if difference is None:
+            return task
+
+        if overrides:
+            fix = f"Leave {', '.join(overrides)} as in the training, or train another policy."
+        else:
+            fix = "Train another policy."
+        raise UsageError(f"The policy in {self.folder} does not fit the task: {difference}. {fix}")
 
 
-def shipped_for(task: str | None) -> dict[str, Path]:
-    return {card.parent.name: card.parent for card in sorted(SHIPPED.glob(f"{task or '*'}/*/{CARD}"))}
+def open_checkpoint(name_or_path: str | os.PathLike[str], task: str | None = None) -> Checkpoint:
+    """Open the checkpoint of a finished training.
 
+    Args:
+        name_or_path: A checkpoint's folder, its card or weights file, or the name of a shipped policy.
+        task: The task whose shipped policies may be named. With None, those of every task may be.
 
-def open_checkpoint(given: str | os.PathLike[str], task: str | None = None) -> Checkpoint:
-    """Open a finished training. `given` is its folder, or the name of a policy that ships for `task`."""
-    path = user_path(given)
-    shipped = shipped_for(task)
-    if isinstance(given, str) and given in shipped:
-        if (path / CARD).exists():
-            raise UsageError(
-                f"{given} is both a shipped policy and a checkpoint in the working directory. Give ./{given} for "
-                "yours, or run this elsewhere."
-            )
-        path = shipped[given]
-    if not path.exists():
-        names = "".join(f"{name}, " for name in shipped)
+    Raises:
+        UsageError: If there is no such checkpoint, if it is a pickle, or if its training has not finished.
+    """
+    folder = _locate(name_or_path, task)
+    if not (folder / CARD_FILE).is_file():
+        _refuse_pickles(folder)
         raise UsageError(
-            f"Unknown policy {os.fspath(given)!r}. Give expert, {names}a checkpoint's folder, or a function as "
-            "module:callable."
+            f"{folder} is not a checkpoint: it has no {CARD_FILE}. Give a folder that `manipkit train` wrote."
         )
-    if path.name in (CARD, WEIGHTS):
-        path = path.parent
-    if not (path / CARD).is_file():
-        for file in sorted(path.iterdir()) if path.is_dir() else [path]:
-            if file.suffix.lower() in _PICKLE_SUFFIXES:
-                raise UsageError(f"{file} {NO_PICKLES}")
-        raise UsageError(f"{path} is not a checkpoint: it has no {CARD}. Give a folder that `manipkit train` wrote.")
-    card = read_card(path)
+    card = read_card(folder)
     if not card.training.finished:
         raise UsageError(
-            f"The training in {path} has not finished, so it holds no trained policy yet. Wait for it, or run the "
+            f"The training in {folder} has not finished, so it holds no trained policy yet. Wait for it, or run the "
             "same `manipkit train` command again to resume it."
         )
-    return Checkpoint(path, card)
+    return Checkpoint(folder, card)
+
+
+def pickle_error(path: Path) -> UsageError:
+    """Make the error that refuses a pickled checkpoint."""
+    return UsageError(
+        f"{path} is a pickle, which could run any code as it loads. Give a folder with {CARD_FILE} and {WEIGHTS_FILE}."
+    )
+
+
+def _locate(name_or_path: str | os.PathLike[str], task: str | None) -> Path:
+    """Return the existing path that a user's name for a checkpoint stands for."""
+    path = user_path(name_or_path)
+    shipped = _shipped_policies(task)
+    if isinstance(name_or_path, str) and name_or_path in shipped:
+        if (path / CARD_FILE).exists():
+            raise UsageError(
+                f"{name_or_path} is both a shipped policy and a checkpoint in the working directory. Give "
+                f"./{name_or_path} for yours, or run this elsewhere."
+            )
+        return shipped[name_or_path]
+    if not path.exists():
+        names = ", ".join(["expert", *shipped])
+        raise UsageError(
+            f"Unknown policy {os.fspath(name_or_path)!r}. Give {names}, a checkpoint's folder, or a function as "
+            "module:callable."
+        )
+    if path.name in (CARD_FILE, WEIGHTS_FILE):
+        return path.parent
+    return path
+
+
+def _shipped_policies(task: str | None) -> dict[str, Path]:
+    """Return the folders of a task's shipped policies by name, or those of every task."""
+    task_pattern = task or "*"
+    cards = sorted(SHIPPED.glob(f"{task_pattern}/*/{CARD_FILE}"))
+    return {card.parent.name: card.parent for card in cards}
+
+
+def _refuse_pickles(path: Path) -> None:
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    for file in files:
+        if file.suffix.lower() in _PICKLE_SUFFIXES:
+            raise pickle_error(file)

@@ -1,4 +1,4 @@
-"""What a network was trained to see and to do."""
+"""A policy's contract: the observations and actions that its network was trained for."""
 
 from collections.abc import Iterator
 from typing import Self
@@ -10,58 +10,86 @@ from manipkit.schema.trees import named_leaves
 from manipkit.tasks.catalog import Entry
 from manipkit.world.task import Task
 
+# Cards of format 1 do not state their control rate. These are the rates of the tasks that they can be for.
+_FORMAT_1_PUSHT_FPS = 10
+_FORMAT_1_ARM_FPS = 20
 
-class Port(BaseModel):
+
+class SignalSpec(BaseModel):
+    """The properties of one observation or action that a trained network depends on."""
+
     shape: tuple[int, ...]
     dtype: str
     unit: str
     names: tuple[str, ...] | None
+    """The name of each component, if they have names."""
 
     @classmethod
     def of(cls, signal: Signal) -> Self:
+        """Describe one of a task's signals."""
         return cls(shape=signal.shape, dtype=signal.dtype, unit=signal.unit, names=signal.names)
 
-    def differences(self, other: "Port", what: str) -> Iterator[str]:
-        for field, own in self:
-            if own != (theirs := getattr(other, field)):
-                yield f"{what} has the {field} {own!r:.200}, and the task's has {theirs!r:.200}"
+    def differences(self, task_spec: "SignalSpec", subject: str) -> Iterator[str]:
+        """Yield a clause for each field in which the task's signal differs. `subject` starts each clause."""
+        for field, trained_value in self:
+            task_value = getattr(task_spec, field)
+            if trained_value != task_value:
+                yield f"{subject} has the {field} {trained_value!r:.200}, and the task's has {task_value!r:.200}"
 
 
 class Contract(BaseModel):
+    """What a task must provide for a trained policy to run in it."""
+
     task: str
+    """The task's name."""
     env_id: str
-    """Its ending is the task's version."""
-    observation: dict[str, Port]
-    action: Port
+    """The task's Gymnasium id, which ends in the task's version."""
+    observation: dict[str, SignalSpec]
+    """Each input, with nested keys joined by `/`."""
+    action: SignalSpec
     fps: int = 0
-    """How many actions it gives in a second."""
+    """The control rate in Hz."""
 
     @model_validator(mode="after")
-    def _with_the_rate_of_format_1(self) -> Self:
-        """That format does not state it. Push-T, whose actions are in pixels, ran at 10 Hz and every arm at 20."""
+    def _fill_in_fps_of_format_1(self) -> Self:
         if not self.fps:
-            self.fps = 10 if self.action.unit.endswith("px") else 20
+            is_pusht = self.action.unit.endswith("px")
+            self.fps = _FORMAT_1_PUSHT_FPS if is_pusht else _FORMAT_1_ARM_FPS
         return self
 
     @classmethod
     def of(cls, entry: Entry, task: Task) -> Self:
-        ports = {name: Port.of(signal) for name, signal in named_leaves(task.observation)}
-        return cls(task=entry.name, env_id=entry.env_id, observation=ports, action=Port.of(task.action), fps=task.fps)
+        """Describe a task with its current settings."""
+        return cls(
+            task=entry.name,
+            env_id=entry.env_id,
+            observation={name: SignalSpec.of(signal) for name, signal in named_leaves(task.observation)},
+            action=SignalSpec.of(task.action),
+            fps=task.fps,
+        )
 
     @property
-    def pictures(self) -> list[str]:
-        return [name for name, port in self.observation.items() if len(port.shape) == 3]
+    def images(self) -> list[str]:
+        """The names of the inputs that are images."""
+        return [name for name, spec in self.observation.items() if len(spec.shape) == 3]
 
-    def differences(self, task: "Contract") -> Iterator[str]:
-        """The weightiest first, each as the end of a sentence about the policy."""
+    def first_difference(self, task: "Contract") -> str | None:
+        """Compare this contract, a policy's, with a task's.
+
+        Returns:
+            The most important difference, as a clause whose "it" is the policy, or None if the task fits.
+        """
+        return next(self._differences(task), None)
+
+    def _differences(self, task: "Contract") -> Iterator[str]:
         if self.env_id != task.env_id:
             yield f"it was trained for {self.env_id}, and this is {task.env_id}"
         if self.fps != task.fps:
-            yield f"it acts {self.fps} times a second, and the task runs at {task.fps}"
-        if task.pictures and not self.pictures:
-            yield f"it is a state policy, and these settings make a visual task, which shows {', '.join(task.pictures)}"
-        if self.pictures and not task.pictures:
-            yield f"it needs the pictures {', '.join(self.pictures)}, and these settings give none"
+            yield f"it acts {self.fps} times a second, and the task runs at {task.fps} Hz"
+        if task.images and not self.images:
+            yield f"it is a state policy, and these settings make a visual task, which shows {', '.join(task.images)}"
+        if self.images and not task.images:
+            yield f"it needs the images {', '.join(self.images)}, and these settings give none"
         for name in task.observation:
             if name not in self.observation:
                 yield f"it has no {name} input, which the task gives"
@@ -69,5 +97,6 @@ class Contract(BaseModel):
             if name not in task.observation:
                 yield f"it needs the input {name}, and the task gives only {', '.join(task.observation)}"
         yield from self.action.differences(task.action, "its action")
-        for name in self.observation.keys() & task.observation.keys():
-            yield from self.observation[name].differences(task.observation[name], f"its input {name}")
+        for name, spec in self.observation.items():
+            if name in task.observation:
+                yield from spec.differences(task.observation[name], f"its input {name}")

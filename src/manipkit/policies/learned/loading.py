@@ -1,4 +1,4 @@
-"""`manipkit.load_policy`."""
+"""`manipkit.load_policy`. This module imports torch only once a checkpoint has been found to fit its task."""
 
 from __future__ import annotations
 
@@ -15,14 +15,29 @@ if TYPE_CHECKING:
 
 
 def load_policy(policy: str | os.PathLike[str], *, settings: Mapping[str, Any] | None = None) -> LearnedPolicy:
-    """A shipped policy or a checkpoint's, for those who step an env themselves. It runs on the CPU."""
+    """Load a trained policy onto the CPU, to act in an env that you step yourself.
+
+    Args:
+        policy: The name of a shipped policy, or a folder that `manipkit train` wrote.
+        settings: `gym.make` keywords that override those the policy was trained with. They must leave its
+            observations and actions as they were.
+
+    Returns:
+        The policy. Pass its `settings` to `gym.make`, call `reset` when episodes start, and call `act` at each step.
+
+    Raises:
+        UsageError: If the checkpoint is missing, unfinished or damaged, or does not fit the settings.
+    """
     checkpoint = open_checkpoint(policy)
-    return policy_in(checkpoint, checkpoint.entry.name, split_keywords(checkpoint.entry.name, settings)[0])
+    task_name = checkpoint.entry.name
+    overrides, _horizon = split_keywords(task_name, settings)
+    return load_for_task(checkpoint, task_name, overrides)
 
 
-def policy_in(checkpoint: Checkpoint, task_name: str, changes: Mapping[str, Any]) -> LearnedPolicy:
-    task = checkpoint.task(task_name, changes)
+def load_for_task(checkpoint: Checkpoint, task_name: str, overrides: Mapping[str, Any]) -> LearnedPolicy:
+    """Build a checkpoint's policy, in the named task with some of the checkpoint's settings overridden."""
+    task = checkpoint.make_task(task_name, overrides)
     require("train", "A learned policy", "torch", "safetensors")
-    from manipkit.policies.learned.weights import stored_policy
+    from manipkit.policies.learned.weights import read_policy
 
-    return stored_policy(checkpoint, task)
+    return read_policy(checkpoint, task)

@@ -1,7 +1,11 @@
-"""The actor: a spatial-softmax CNN for each camera, then an MLP or an ACT-style transformer."""
+"""The actor network: a spatial-softmax CNN for each camera, then an MLP or an ACT-style transformer.
 
-import itertools
+The names of the modules' attributes become the names of a checkpoint's tensors. To rename one, add it to the table in
+`tensor_files.py`.
+"""
+
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,13 +14,29 @@ from manipkit.policies.learned.card import Architecture
 from manipkit.policies.learned.processor import VECTOR
 
 Inputs = Mapping[str, Tensor]
+"""A batch from `Processor.inputs`: the (batch, size) `VECTOR`, and each camera's (batch, height, width, channels)."""
 
-_KEYPOINTS, _PATCH_PX = 16, 4
-_TOKEN, _TOKEN_GRID = 96, 4
+_STD_EPSILON = 0.01  # Keeps an input that never varied from being divided by zero.
+
+_KEYPOINTS = 16
+_PATCH_PX = 4
+# These bring a keypoint's coordinates and confidence to about the range of a normalised input.
+_COORDINATE_LIMIT = 2
+_CONFIDENCE_DIVISOR = 4
+
+_TOKEN_SIZE = 96
+_TOKEN_GRID = 4  # Each camera's feature map is pooled to this many tokens a side.
+_ATTENTION_HEADS = 4
+_EMBEDDING_STD = 0.02
+
+# The layout of the trunk's outputs for one mode at one step.
+_LOGIT = 0
+_LOG_SCALE = 1
+_ACTION_START = 2
 
 
-class Standardiser(nn.Module):
-    """Subtracts the mean of all that it was shown, and divides by its deviation."""
+class Normalizer(nn.Module):
+    """Normalises vectors by the running mean and standard deviation of all the rows passed to `update`."""
 
     mean: Tensor
     variance: Tensor
@@ -29,72 +49,120 @@ class Standardiser(nn.Module):
         self.register_buffer("count", torch.zeros((), dtype=torch.int64))
 
     @torch.no_grad()
-    def show(self, rows: Tensor) -> None:
+    def update(self, rows: Tensor) -> None:
+        """Merge a (batch, size) tensor into the running mean and variance."""
         self.count += len(rows)
-        share, shift = len(rows) / self.count, rows.mean(0) - self.mean
-        spread = (rows - rows.mean(0)).square().mean(0)
-        self.variance += share * (spread - self.variance + (1 - share) * shift.square())
-        self.mean += share * shift
+        batch_share = len(rows) / self.count
+        batch_mean = rows.mean(dim=0)
+        batch_variance = (rows - batch_mean).square().mean(dim=0)
+        mean_shift = batch_mean - self.mean
+        self.variance += batch_share * (batch_variance - self.variance + (1 - batch_share) * mean_shift.square())
+        self.mean += batch_share * mean_shift
 
     def forward(self, rows: Tensor) -> Tensor:
-        return (rows - self.mean) / (self.variance.sqrt() + 0.01)
+        """Return a (batch, size) tensor minus the mean, divided by the standard deviation."""
+        return (rows - self.mean) / (self.variance.sqrt() + _STD_EPSILON)
 
 
-class Eye(nn.Module):
-    """Finds keypoints: for each, where in the picture it is, and how sure of that."""
+class ImageEncoder(nn.Module):
+    """A CNN with a spatial softmax, which reduces an image to the positions and confidences of learned keypoints."""
 
-    size = 3 * _KEYPOINTS
-    map_depth = 32
+    output_size = 3 * _KEYPOINTS
+    """Each keypoint has a row, a column and a confidence."""
+    map_channels = 32
+    """The depth of the feature map."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, image_channels: int) -> None:
         super().__init__()
-        depth = self.map_depth
-        self.maps = nn.Sequential(
-            nn.Conv2d(channels, depth, _PATCH_PX, _PATCH_PX),
+        channels = self.map_channels
+        self.convolutions = nn.Sequential(
+            nn.Conv2d(image_channels, channels, kernel_size=_PATCH_PX, stride=_PATCH_PX),
             nn.ReLU(inplace=True),
-            nn.Conv2d(depth, depth, 3, padding=1),
+            nn.Conv2d(channels, channels, kernel_size=3, padding=1),
             nn.ReLU(inplace=True),
-            nn.Conv2d(depth, depth, 3, padding=1),
+            nn.Conv2d(channels, channels, kernel_size=3, padding=1),
             nn.ReLU(inplace=True),
         )
-        self.scores = nn.Conv2d(depth, _KEYPOINTS, 1)
+        self.scores = nn.Conv2d(channels, _KEYPOINTS, kernel_size=1)
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d):
                 nn.init.kaiming_normal_(layer.weight)
 
-    def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
-        """The keypoints and the feature maps, of pictures whose channels come last."""
-        maps = self.maps(pictures.permute(0, 3, 1, 2))
-        scores = self.scores(maps).flatten(2)
-        places = torch.cartesian_prod(*(torch.linspace(-2, 2, side, device=maps.device) for side in maps.shape[2:]))
-        weights = scores.softmax(2)
-        sureness = (weights * scores).sum(2) / 4
-        return torch.cat([(weights @ places).flatten(1), sureness], 1), maps
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Find the keypoints in a batch of images.
+
+        Args:
+            images: (batch, height, width, channels) values, centred near zero.
+
+        Returns:
+            The (batch, output_size) keypoints, and the (batch, map_channels, height / 4, width / 4) feature map. The
+            keypoints are each one's row and column, from -2 to 2 across the image, and then all the confidences.
+        """
+        feature_map = self.convolutions(images.permute(0, 3, 1, 2))
+        scores = self.scores(feature_map).flatten(2)  # (batch, keypoints, cells)
+        attention = scores.softmax(dim=2)
+        confidences = (attention * scores).sum(dim=2) / _CONFIDENCE_DIVISOR
+        positions = attention @ _cell_coordinates(feature_map)  # (batch, keypoints, 2)
+        return torch.cat([positions.flatten(1), confidences], dim=1), feature_map
 
 
-def mlp(inputs: int, hidden: Sequence[int], outputs: int) -> nn.Sequential:
-    layers = ([nn.Linear(*pair), nn.LayerNorm(pair[1]), nn.SiLU()] for pair in itertools.pairwise([inputs, *hidden]))
-    return nn.Sequential(*itertools.chain(*layers), nn.Linear(hidden[-1], outputs))
+def _cell_coordinates(feature_map: Tensor) -> Tensor:
+    """Return the (cells, 2) row and column coordinates of a feature map's cells."""
+    height, width = feature_map.shape[2:]
+    rows = torch.linspace(-_COORDINATE_LIMIT, _COORDINATE_LIMIT, height, device=feature_map.device)
+    columns = torch.linspace(-_COORDINATE_LIMIT, _COORDINATE_LIMIT, width, device=feature_map.device)
+    return torch.cartesian_prod(rows, columns)
+
+
+def mlp(input_size: int, hidden_sizes: Sequence[int], output_size: int) -> nn.Sequential:
+    """Build an MLP with a layer norm and a SiLU after each hidden layer."""
+    layers: list[nn.Module] = []
+    previous_size = input_size
+    for size in hidden_sizes:
+        layers += [nn.Linear(previous_size, size), nn.LayerNorm(size), nn.SiLU()]
+        previous_size = size
+    layers.append(nn.Linear(previous_size, output_size))
+    return nn.Sequential(*layers)
 
 
 class ChunkTransformer(nn.Module):
-    """Encodes a token for the features and a grid of them for each camera, and decodes one query an action."""
+    """An ACT-style transformer, which predicts a chunk of actions.
 
-    def __init__(self, features: int, cameras: int, widths: Sequence[int], queries: int, outputs: int) -> None:
+    The encoder reads one token for the feature vector and a grid of tokens for each camera. The decoder has one query
+    for each step of the chunk.
+    """
+
+    def __init__(self, feature_size: int, cameras: int, widths: Sequence[int], steps: int, output_size: int) -> None:
+        """Build the layers.
+
+        Args:
+            feature_size: The length of the feature vector.
+            cameras: The number of feature maps.
+            widths: The feed-forward width of each layer, in both the encoder and the decoder.
+            steps: The length of a chunk.
+            output_size: The number of outputs for each step.
+        """
         super().__init__()
-        self.from_features, self.from_maps = mlp(features, [_TOKEN], _TOKEN), nn.Linear(Eye.map_depth, _TOKEN)
-        self.places = nn.Parameter(0.02 * torch.randn(1 + cameras * _TOKEN_GRID**2, _TOKEN))
-        self.queries = nn.Parameter(0.02 * torch.randn(queries, _TOKEN))
-        self.encoder, self.decoder = (
-            nn.ModuleList(layer(_TOKEN, 4, width, dropout=0, batch_first=True, norm_first=True) for width in widths)
-            for layer in (nn.TransformerEncoderLayer, nn.TransformerDecoderLayer)
-        )
-        self.head = nn.Linear(_TOKEN, outputs)
+        tokens = 1 + cameras * _TOKEN_GRID**2
+        self.from_features = mlp(feature_size, [_TOKEN_SIZE], _TOKEN_SIZE)
+        self.from_maps = nn.Linear(ImageEncoder.map_channels, _TOKEN_SIZE)
+        self.position_embeddings = nn.Parameter(_EMBEDDING_STD * torch.randn(tokens, _TOKEN_SIZE))
+        self.queries = nn.Parameter(_EMBEDDING_STD * torch.randn(steps, _TOKEN_SIZE))
+        self.encoder = _transformer_layers(nn.TransformerEncoderLayer, widths)
+        self.decoder = _transformer_layers(nn.TransformerDecoderLayer, widths)
+        self.head = nn.Linear(_TOKEN_SIZE, output_size)
 
-    def forward(self, features: Tensor, maps: Sequence[Tensor]) -> Tensor:
-        grids = (nn.functional.adaptive_avg_pool2d(each, _TOKEN_GRID).flatten(2).mT for each in maps)
-        summary = self.from_features(features)[:, None]
-        tokens, queries = torch.cat([summary, *map(self.from_maps, grids)], 1) + self.places, summary + self.queries
+    def forward(self, features: Tensor, feature_maps: Sequence[Tensor]) -> Tensor:
+        """Map the results of `Actor.encode` to (batch, steps, output_size) outputs."""
+        feature_token = self.from_features(features)[:, None]
+        token_groups = [feature_token]
+        for feature_map in feature_maps:
+            grid = nn.functional.adaptive_avg_pool2d(feature_map, _TOKEN_GRID)
+            cells = grid.flatten(2).mT  # (batch, cells, channels)
+            token_groups.append(self.from_maps(cells))
+        tokens = torch.cat(token_groups, dim=1) + self.position_embeddings
+        queries = feature_token + self.queries
+
         for layer in self.encoder:
             tokens = layer(tokens)
         for layer in self.decoder:
@@ -102,36 +170,101 @@ class ChunkTransformer(nn.Module):
         return self.head(queries)
 
 
-class Actor(nn.Module):
-    """Proposes several chunks of actions, since the mean of two good moves is often a bad one."""
+def _transformer_layers(layer_type: type[nn.Module], widths: Sequence[int]) -> nn.ModuleList:
+    return nn.ModuleList(
+        layer_type(_TOKEN_SIZE, _ATTENTION_HEADS, width, dropout=0, batch_first=True, norm_first=True)
+        for width in widths
+    )
 
-    def __init__(self, architecture: Architecture, shapes: Mapping[str, Sequence[int]], action_size: int) -> None:
+
+class ActionMixture(NamedTuple):
+    """A mixture of Laplace distributions over action chunks, in the normalised units of `Processor.encode`."""
+
+    chunks: Tensor
+    """(batch, modes, steps, action size): the centre of each mode."""
+    log_weights: Tensor
+    """(batch, modes): the log probability of each mode."""
+    log_scales: Tensor
+    """(batch, modes, steps): the log of each mode's Laplace scale at each step."""
+
+
+class Actor(nn.Module):
+    """Maps observations to a chunk of actions.
+
+    It can propose several chunks, called modes, because the mean of two good moves is often a bad one.
+
+    Attributes:
+        cameras: The names of the image inputs, in the order of `image_encoders`.
+        feature_size: The length of the feature vector that `encode` returns.
+    """
+
+    def __init__(self, architecture: Architecture, input_shapes: Mapping[str, Sequence[int]], action_size: int) -> None:
+        """Build a network with random weights.
+
+        Args:
+            architecture: The type and size of the trunk, and the numbers of steps and modes that it predicts.
+            input_shapes: The shape of each of the `Inputs`, without the batch axis.
+            action_size: The length of one action.
+        """
         super().__init__()
-        self.architecture, self.action_size = architecture, action_size
-        self.cameras = [name for name in shapes if name != VECTOR]
-        self.standardiser = Standardiser(shapes[VECTOR][0])
-        self.eyes = nn.ModuleList(Eye(shapes[name][-1]) for name in self.cameras)
-        self.feature_size = shapes[VECTOR][0] + Eye.size * len(self.eyes)
-        # Beside its actions, a mode has a weight and a spread.
-        chunk, each_step = architecture.chunk, architecture.modes * (action_size + 2)
+        self.architecture = architecture
+        self.action_size = action_size
+        self.cameras = [name for name in input_shapes if name != VECTOR]
+
+        (vector_size,) = input_shapes[VECTOR]
+        self.normalizer = Normalizer(vector_size)
+        self.image_encoders = nn.ModuleList()
+        for camera in self.cameras:
+            _height, _width, channels = input_shapes[camera]
+            self.image_encoders.append(ImageEncoder(channels))
+        self.feature_size = vector_size + ImageEncoder.output_size * len(self.cameras)
+
+        outputs_per_step = architecture.modes * (_ACTION_START + action_size)
         self.trunk: nn.Module
         if architecture.trunk == "mlp":
-            self.trunk = mlp(self.feature_size, architecture.hidden, chunk * each_step)
+            self.trunk = mlp(self.feature_size, architecture.hidden, architecture.chunk * outputs_per_step)
         else:
-            self.trunk = ChunkTransformer(self.feature_size, len(self.eyes), architecture.hidden, chunk, each_step)
+            self.trunk = ChunkTransformer(
+                self.feature_size, len(self.cameras), architecture.hidden, architecture.chunk, outputs_per_step
+            )
 
-    def perceive(self, inputs: Inputs) -> tuple[Tensor, list[Tensor]]:
-        seen = [eye(inputs[name]) for name, eye in zip(self.cameras, self.eyes, strict=True)]
-        features = torch.cat([self.standardiser(inputs[VECTOR]), *(keypoints for keypoints, _ in seen)], 1)
-        return features, [maps for _, maps in seen]
+    @property
+    def device(self) -> torch.device:
+        """The device that holds the weights."""
+        return self.normalizer.mean.device
 
-    def propose(self, features: Tensor, maps: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-        """Actions (batch, modes, chunk, size), log weights (batch, modes) and log spreads (batch, modes, chunk)."""
-        outputs = self.trunk(features) if self.architecture.trunk == "mlp" else self.trunk(features, maps)
-        outputs = outputs.reshape(len(features), self.architecture.chunk, self.architecture.modes, -1).transpose(1, 2)
-        return outputs[..., 2:], outputs[:, :, 0, 0].log_softmax(1), outputs[..., 1]
+    def encode(self, inputs: Inputs) -> tuple[Tensor, list[Tensor]]:
+        """Turn a batch of observations into features.
+
+        Returns:
+            The (batch, feature_size) features, which are the normalised vector and then each camera's keypoints, and
+            each camera's feature map.
+        """
+        all_keypoints = []
+        feature_maps = []
+        for camera, encoder in zip(self.cameras, self.image_encoders, strict=True):
+            keypoints, feature_map = encoder(inputs[camera])
+            all_keypoints.append(keypoints)
+            feature_maps.append(feature_map)
+        features = torch.cat([self.normalizer(inputs[VECTOR]), *all_keypoints], dim=1)
+        return features, feature_maps
+
+    def predict(self, features: Tensor, feature_maps: list[Tensor]) -> ActionMixture:
+        """Predict the distribution of action chunks from the results of `encode`."""
+        architecture = self.architecture
+        outputs = self.trunk(features) if architecture.trunk == "mlp" else self.trunk(features, feature_maps)
+        outputs = outputs.reshape(len(features), architecture.chunk, architecture.modes, -1)
+        outputs = outputs.transpose(1, 2)  # (batch, modes, steps, outputs)
+        return ActionMixture(
+            chunks=outputs[..., _ACTION_START:],
+            # A mode has one weight for its whole chunk, so only the first step's logit is used.
+            log_weights=outputs[:, :, 0, _LOGIT].log_softmax(dim=1),
+            log_scales=outputs[..., _LOG_SCALE],
+        )
 
     def forward(self, inputs: Inputs) -> Tensor:
-        """The likeliest chunk."""
-        chunks, log_weights, _ = self.propose(*self.perceive(inputs))
-        return chunks[torch.arange(len(chunks)), log_weights.argmax(1)]
+        """Return the likeliest (batch, steps, action size) chunk, in the normalised units of `Processor.encode`."""
+        features, feature_maps = self.encode(inputs)
+        mixture = self.predict(features, feature_maps)
+        likeliest_modes = mixture.log_weights.argmax(dim=1)
+        return mixture.chunks[torch.arange(len(features)), likeliest_modes]

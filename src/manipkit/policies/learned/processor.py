@@ -1,4 +1,7 @@
-"""Between a task's signals and a network's numbers. Stored weights depend on it, so it is part of their format."""
+"""Converts a task's observations to a network's inputs, and the network's outputs to actions.
+
+Stored weights depend on these conversions, so they are part of the checkpoint format.
+"""
 
 from typing import Any
 
@@ -10,73 +13,121 @@ from manipkit.schema.trees import named_leaves
 from manipkit.world.task import Arrays, Task
 
 VECTOR = "vector"
-_FARTHEST_M, _LEAST_SIDE_PX = 2.0, 16
+"""The name of the network input that holds everything but images."""
+
+_MAX_DEPTH_M = 2.0
+_TYPICAL_DEPTH_M = 0.5
+_MIN_IMAGE_SIDE_PX = 16
 
 
 class Processor:
-    """For any task: vectors are joined, each camera's channels are stacked, and actions span -1 to 1.
+    """The conversions that suit any task. A task can name a subclass with better features in the catalogue.
 
-    Observations are given as `leaves`. The `past` is what `remember` gave a step ago, or NaN as an episode starts.
+    Vector observations are concatenated, each camera's channels are stacked, and actions are scaled to -1 to 1.
+
+    The methods share two arguments:
+
+    - `leaves` is a batch of observations from `flatten_observation`. Each array has a row for each world.
+    - `history` is the (worlds, past_size) array that `remember` returned a step ago, with NaN where an episode starts.
+
+    Attributes:
+        action_size: The length of one action.
+        vectors: The names of the leaves that are vectors.
+        cameras: For each camera, the names of the leaves that are its images, such as colour and depth.
     """
 
     past_size = 0
+    """How many values `remember` keeps for each world."""
 
     def __init__(self, task: Task) -> None:
-        self.low, self.high = task.action.low, task.action.high
+        """Sort a task's observations into vectors and images.
+
+        Raises:
+            UsageError: If the task observes a point cloud or a segmentation, or an image that is too small.
+        """
+        self._action_low = task.action.low
+        self._action_high = task.action.high
         self.action_size = task.action.shape[0]
         self.vectors: list[str] = []
         self.cameras: dict[str, list[str]] = {}
         for name, signal in named_leaves(task.observation):
             if name.startswith("pointcloud/") or name.endswith("/Segmentation"):
-                raise UsageError(f"A network takes vectors and pictures, and {name} is neither. Set obs_mode=rgbd.")
+                raise UsageError(f"A network takes vectors and images, and {name} is neither. Set obs_mode=rgbd.")
             if len(signal.shape) == 1:
                 self.vectors.append(name)
             elif len(signal.shape) == 3:
-                if min(signal.shape[:2]) < _LEAST_SIDE_PX:
-                    raise UsageError(
-                        f"{name} is too small for a network. Give it sides of {_LEAST_SIDE_PX} px or more."
-                    )
-                self.cameras.setdefault(name.rpartition("/")[0] or name, []).append(name)
+                self._add_image(name, signal.shape)
+
+    def _add_image(self, name: str, shape: tuple[int, ...]) -> None:
+        height, width, _channels = shape
+        if min(height, width) < _MIN_IMAGE_SIDE_PX:
+            raise UsageError(
+                f"The image {name} is too small for a network. Give it sides of {_MIN_IMAGE_SIDE_PX} px or more."
+            )
+        # Images under one parent key come from one camera. An image without a parent is a camera of its own.
+        parent, _, _ = name.rpartition("/")
+        camera = parent or name
+        self.cameras.setdefault(camera, []).append(name)
 
     @classmethod
     def for_task(cls, task: Any) -> "Processor":
+        """Build the processor for a task. A subclass may choose another class, to suit the task's settings."""
         return cls(task)
 
-    def inputs(self, leaves: Arrays, past: np.ndarray) -> dict[str, Any]:
-        return {VECTOR: self.vector(leaves, past).astype(np.float32), **self.pictures(leaves)}
+    def inputs(self, leaves: Arrays, history: np.ndarray) -> dict[str, Any]:
+        """Return all of the network's inputs: the float32 `vector` under the key `VECTOR`, and the `images`."""
+        return {VECTOR: self.vector(leaves, history).astype(np.float32), **self.images(leaves)}
 
-    def vector(self, leaves: Arrays, past: np.ndarray) -> np.ndarray:
-        return np.hstack([np.empty((len(past), 0)), *(leaves[name] for name in self.vectors)])
+    def vector(self, leaves: Arrays, history: np.ndarray) -> np.ndarray:
+        """Return the network's (worlds, size) vector input, before normalisation."""
+        no_columns = np.empty((len(history), 0))  # For a task that observes only images.
+        vectors = [leaves[name] for name in self.vectors]
+        return np.hstack([no_columns, *vectors])
 
-    def pictures(self, leaves: Arrays) -> dict[str, Any]:
-        """As tensors, since they may be on a device already."""
-        return {
-            camera: torch.cat([_centred(torch.as_tensor(leaves[name])) for name in names], 3)
-            for camera, names in self.cameras.items()
-        }
+    def images(self, leaves: Arrays) -> dict[str, Any]:
+        """Return each camera's (worlds, height, width, channels) image, as floats centred near zero.
 
-    def no_past(self, worlds: int) -> np.ndarray:
+        They are tensors and not arrays, since the observed images may be on a GPU already.
+        """
+        stacked = {}
+        for camera, names in self.cameras.items():
+            layers = [_normalize_images(torch.as_tensor(leaves[name])) for name in names]
+            stacked[camera] = torch.cat(layers, dim=3)
+        return stacked
+
+    def empty_history(self, worlds: int) -> np.ndarray:
+        """Return the `history` of episodes that have just started."""
         return np.full((worlds, self.past_size), np.nan)
 
     def remember(self, leaves: Arrays, actions: np.ndarray) -> np.ndarray:
+        """Return the next step's `history`, from this step's observations and (worlds, action size) actions."""
         return np.empty((len(actions), 0))
 
     def encode(self, leaves: Arrays, chunks: np.ndarray) -> np.ndarray:
-        """Actions of shape (worlds, steps, size) as the network should give them."""
-        return (2 * chunks - np.add(self.high, self.low)) / np.subtract(self.high, self.low)
+        """Convert (worlds, steps, action size) actions from the task's units to the network's normalised units."""
+        low = self._action_low
+        high = self._action_high
+        return (2 * chunks - np.add(high, low)) / np.subtract(high, low)
 
     def decode(self, leaves: Arrays, outputs: np.ndarray) -> np.ndarray:
-        return (outputs * np.subtract(self.high, self.low) + np.add(self.high, self.low)) / 2
+        """Convert (worlds, steps, action size) network outputs to the task's units. This is the inverse of `encode`."""
+        low = self._action_low
+        high = self._action_high
+        return (outputs * np.subtract(high, low) + np.add(high, low)) / 2
 
     def actions(self, leaves: Arrays, outputs: np.ndarray) -> np.ndarray:
-        return self.decode(leaves, outputs).clip(self.low, self.high).astype(np.float32)
+        """Decode (worlds, steps, action size) network outputs to float32 actions, clipped to the action space."""
+        actions = self.decode(leaves, outputs)
+        return actions.clip(self._action_low, self._action_high).astype(np.float32)
 
 
-def leaves_of(observation: Any) -> Arrays:
+def flatten_observation(observation: Any) -> Arrays:
+    """Return the arrays in an observation by name. Nested keys are joined by `/`, and a bare array is `observation`."""
     return dict(named_leaves(observation))
 
 
-def _centred(pictures: torch.Tensor) -> torch.Tensor:
-    if pictures.dtype == torch.uint8:
-        return pictures * (2 / 255) - 1
-    return pictures.float().clip(-_FARTHEST_M, _FARTHEST_M) - 0.5
+def _normalize_images(images: torch.Tensor) -> torch.Tensor:
+    """Map colours from bytes to -1 to 1, or clip and centre depths in metres."""
+    if images.dtype == torch.uint8:
+        return images * (2 / 255) - 1
+    return images.float().clip(-_MAX_DEPTH_M, _MAX_DEPTH_M) - _TYPICAL_DEPTH_M

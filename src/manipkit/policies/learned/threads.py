@@ -1,8 +1,9 @@
 """Runs torch on several cores without torch's own threads.
 
-Those meet at the end of every operation, and spin until the last one arrives. When another program has one of the
-cores, each operation then lasts a whole time slice. They also change a result's last bits with their number. So torch
-is held to one thread, and large batches are cut into parts of a fixed size, which threads that sleep when idle share.
+Torch's threads meet at the end of every operation, and spin until the last one arrives. When another program has one
+of the cores, each operation then lasts a whole time slice. The number of those threads also changes the last bits of
+a result. So torch is held to one thread, and a large batch is cut into microbatches of a fixed size. These are shared
+among manipkit's threads, which sleep when they are idle.
 """
 
 import contextlib
@@ -19,33 +20,40 @@ T = TypeVar("T")
 
 @contextlib.contextmanager
 def one_torch_thread() -> Iterator[None]:
-    """Hold torch to the calling thread, and then put the user's own setting back."""
-    users_threads = torch.get_num_threads()
-    if users_threads == 1:
+    """Hold torch to the calling thread within this block, and then restore the user's setting."""
+    user_threads = torch.get_num_threads()
+    if user_threads == 1:
         yield
         return
     torch.set_num_threads(1)
     try:
         yield
     finally:
-        torch.set_num_threads(users_threads)
+        torch.set_num_threads(user_threads)
 
 
-def map_parts(function: Callable[[dict[str, Tensor]], T], batch: Mapping[str, Tensor], rows: int) -> list[T]:
-    """Call `function` on each part of a batch. The results do not depend on the number of cores.
+def map_microbatches(function: Callable[[dict[str, Tensor]], T], batch: Mapping[str, Tensor], size: int) -> list[T]:
+    """Cut a batch into microbatches, and call `function` on them in parallel.
 
     Args:
-        function: It may run in another thread, which does not inherit `torch.no_grad`.
+        function: Takes one microbatch. It may run in another thread, which does not inherit `torch.no_grad`.
         batch: Tensors with the same number of rows, on one device. A batch on a GPU is not cut.
-        rows: The number of rows in a part.
+        size: The number of rows in a microbatch.
+
+    Returns:
+        The result for each microbatch, in order. The results do not depend on the number of cores.
     """
-    first = next(iter(batch.values()))
-    if first.device.type != "cpu":
+    first_tensor = next(iter(batch.values()))
+    if first_tensor.device.type != "cpu":
         return [function(dict(batch))]
-    starts = range(0, len(first), rows)
-    parts = [{name: tensor[start : start + rows] for name, tensor in batch.items()} for start in starts]
+
+    microbatches = []
+    for start in range(0, len(first_tensor), size):
+        microbatches.append({name: tensor[start : start + size] for name, tensor in batch.items()})
+
     with one_torch_thread():
-        if len(parts) == 1 or thread_count() == 1:
-            return [function(part) for part in parts]
-        # torch keeps its number of threads for each thread that calls it.
-        return list(thread_pool().map(one_torch_thread()(function), parts))
+        if len(microbatches) == 1 or thread_count() == 1:
+            return [function(microbatch) for microbatch in microbatches]
+        # Torch keeps a thread count for each thread that calls it, so each of the pool's threads must set it too.
+        single_threaded = one_torch_thread()(function)
+        return list(thread_pool().map(single_threaded, microbatches))

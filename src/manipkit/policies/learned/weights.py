@@ -1,48 +1,54 @@
-"""Reads a checkpoint's weights, and holds them to its card."""
+"""Reads a checkpoint's weights, and checks them against its card."""
 
 from pathlib import Path
 
-import safetensors.torch
 import torch
 
-from manipkit.policies.learned.card import WEIGHTS
-from manipkit.policies.learned.checkpoint import NO_PICKLES, Checkpoint
+from manipkit.policies.learned.card import WEIGHTS_FILE
+from manipkit.policies.learned.checkpoint import Checkpoint
 from manipkit.policies.learned.policy import LearnedPolicy, new_policy
+from manipkit.policies.learned.tensor_files import Tensors, read_tensors, with_attribute_names, with_stored_names
 from manipkit.runtime.assets import sha256_of
 from manipkit.runtime.errors import UsageError
 from manipkit.world.task import Task
 
-_PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 
+def read_policy(checkpoint: Checkpoint, task: Task) -> LearnedPolicy:
+    """Build the network that a checkpoint's card describes, on the CPU, and load its weights.
 
-def stored_policy(checkpoint: Checkpoint, task: Task) -> LearnedPolicy:
-    """Build the network that the card describes, with the checkpoint's weights."""
-    path = checkpoint.folder / WEIGHTS
+    Raises:
+        UsageError: If the weights are missing or damaged, or belong to another network.
+    """
+    path = checkpoint.folder / WEIGHTS_FILE
     if not path.is_file():
-        raise UsageError(f"{checkpoint.folder} has lost its {WEIGHTS}. Restore it from a copy.")
+        raise UsageError(f"{checkpoint.folder} has lost its {WEIGHTS_FILE}. Restore it from a copy.")
     weights = read_tensors(path)
-    with torch.device("meta"):  # The sizes that a card states allocate nothing until the weights bear them out.
+
+    # On the meta device, the sizes that a card states allocate nothing until the weights bear them out.
+    with torch.device("meta"):
         policy = new_policy(checkpoint.entry, task, checkpoint.card.architecture)
-    expected = policy.actor.state_dict()
-    for name in sorted(expected.keys() | weights.keys()):
-        found, needed = (
-            (each[name].dtype, *each[name].shape) if name in each else None for each in (weights, expected)
-        )
-        if found != needed:
-            raise UsageError(f"{path} is of another network than its card: {name} is {found}, and should be {needed}.")
+    _check_shapes(path, weights, expected=with_stored_names(policy.actor.state_dict()))
     if sha256_of(path) != checkpoint.card.sha256:
         raise UsageError(
             f"{path} is damaged: it does not have the sha256 that its card states. Restore it from a copy."
         )
-    policy.actor.load_state_dict(weights, assign=True)
+
+    policy.actor.load_state_dict(with_attribute_names(weights), assign=True)
     return policy
 
 
-def read_tensors(path: Path) -> dict[str, torch.Tensor]:
-    content = path.read_bytes()
-    try:
-        return safetensors.torch.load(content)
-    except safetensors.SafetensorError as error:
-        if content.startswith(_PICKLE_STARTS):
-            raise UsageError(f"{path} {NO_PICKLES}") from None
-        raise UsageError(f"{path} is cut short or damaged ({error}). Restore it from a copy.") from None
+def _check_shapes(path: Path, weights: Tensors, expected: Tensors) -> None:
+    for name in sorted(expected.keys() | weights.keys()):
+        found = _describe(weights.get(name))
+        needed = _describe(expected.get(name))
+        if found != needed:
+            raise UsageError(
+                f"{path} holds another network than its card describes: the tensor {name} is {found}, and should be "
+                f"{needed}. Restore both files from one copy."
+            )
+
+
+def _describe(tensor: torch.Tensor | None) -> str:
+    if tensor is None:
+        return "absent"
+    return f"{tensor.dtype} of shape {tuple(tensor.shape)}"

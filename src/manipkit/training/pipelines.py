@@ -1,0 +1,223 @@
+"""Builds the task, the policy and the learners for each kind of training."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from manipkit.datasets.folder import fingerprint
+from manipkit.datasets.hub import dataset_path
+from manipkit.datasets.manifest import archive_path, read_manifest
+from manipkit.policies.learned.card import Architecture
+from manipkit.policies.learned.checkpoint import Checkpoint, open_checkpoint
+from manipkit.policies.learned.loading import load_for_task
+from manipkit.policies.learned.policy import LearnedPolicy, new_policy, processor_for
+from manipkit.runtime.errors import UsageError
+from manipkit.runtime.progress import Progress
+from manipkit.schema.sizes import video_size
+from manipkit.storage.tasks import installed_task, refuse_other_episodes, withheld_settings
+from manipkit.tasks import catalog
+from manipkit.training.cloning import BehaviorCloning, check_dataset
+from manipkit.training.dagger import Dagger
+from manipkit.training.devices import training_device
+from manipkit.training.learner import Learner
+from manipkit.training.options import BcOptions, StudentOptions, TeacherOptions, TrainingOptions
+from manipkit.training.ppo import Ppo, hidden_widths
+from manipkit.world.policy import Policy
+from manipkit.world.task import Task
+
+Keywords = Mapping[str, Any]
+"""A task's settings, as `gym.make` takes them."""
+
+_NOISE = "observation_noise"
+_PPO_WORLDS_WITH_CAMERAS = 64
+_PPO_WORLDS_WITHOUT_CAMERAS = 256
+
+
+class Pipeline:
+    """A new actor, the tasks in which it is trained and judged, and the learners that train it.
+
+    Attributes:
+        entry: The task's entry in the catalogue.
+        policy: The actor in the task that it is validated in and stored for.
+        student: The same actor in the task that it is trained in, whose observations may be noisy.
+        state_task: The task observed as a state without noise, for the critic and the auxiliary loss.
+        learners: The stages of the training, in order.
+        provenance: What decides the result beside the options and the settings, such as the teacher or the dataset.
+            It goes into the card, and a resumed run must match it.
+    """
+
+    def __init__(
+        self, entry: catalog.Entry, task: Task, architecture_for: Callable[[bool], Architecture], adds_noise: bool
+    ) -> None:
+        """Build the actor on the training device. The caller adds the learners.
+
+        Args:
+            entry: The task's entry in the catalogue.
+            task: The task that the policy is for.
+            architecture_for: Chooses the network, given whether the task has cameras.
+            adds_noise: Whether the student trains with `observation_noise` at 1, if the task has that setting.
+        """
+        self.entry = entry
+        self.learners: list[Learner] = []
+        self.provenance: dict[str, Any] = {"training noise": adds_noise}
+
+        has_cameras = bool(processor_for(entry, task).cameras)
+        self.policy = new_policy(entry, task, architecture_for(has_cameras))
+        self.policy.actor.to(training_device())
+
+        settings = dict(task.settings)
+        student_settings = _with_noise(settings, 1.0) if adds_noise else settings
+        student_task = catalog.make_task(entry.env_id, student_settings)
+        self.student = LearnedPolicy(self.policy.actor, self.policy.processor, student_task)
+        if self.student.can_keep_images_on_device:
+            student_task.keep_pictures_on_device()
+
+        state_settings = _with_noise({**settings, **task.state_keywords}, 0.0)
+        self.state_task = catalog.make_task(entry.env_id, state_settings)
+
+    def make_expert(self, fix: str) -> Policy:
+        """Build the task's scripted expert. If there is none, the error ends with the advice in `fix`."""
+        return self.entry.expert_type(fix).for_task(self.student.task)
+
+
+def build_pipeline(source: str, options: TrainingOptions, settings: Keywords, progress: Progress) -> Pipeline:
+    """Build the pipeline for the kind of training that `options` belong to.
+
+    Args:
+        source: A task's name, or for behaviour cloning a dataset.
+        options: The user's options.
+        settings: The user's task settings.
+        progress: Is told how far a dataset has been read.
+
+    Raises:
+        UsageError: If the source, the options and the settings do not fit each other.
+    """
+    if isinstance(options, TeacherOptions):
+        return _teacher_pipeline(source, options, settings)
+    if isinstance(options, StudentOptions):
+        return _student_pipeline(source, options, settings)
+    assert isinstance(options, BcOptions)
+    return _cloning_pipeline(source, options, settings, progress)
+
+
+def _teacher_pipeline(task_name: str, options: TeacherOptions, settings: Keywords) -> Pipeline:
+    """DAgger on the scripted expert, and then PPO. Either stage may be left out."""
+    entry = catalog.find(task_name)
+    clones_expert = options.start == "expert"
+    if not clones_expert and options.frames == 0:
+        raise UsageError("A teacher that starts from scratch learns nothing in 0 frames. Give more --frames.")
+
+    state_settings = catalog.task_type(entry.env_id).state_keywords
+    task = catalog.make_task(entry.env_id, {**state_settings, **settings})
+    pipeline = Pipeline(entry, task, _teacher_architecture, adds_noise=_NOISE not in settings)
+    student = pipeline.student
+
+    if clones_expert:
+        expert = pipeline.make_expert("Give --start scratch.")
+        dagger = Dagger(student, pipeline.state_task, options.clone_updates, expert, options.clone_episodes)
+        pipeline.learners.append(dagger)
+
+    if options.frames > 0:
+        default_worlds = _PPO_WORLDS_WITH_CAMERAS if student.has_cameras else _PPO_WORLDS_WITHOUT_CAMERAS
+        worlds = options.worlds or default_worlds
+        # A setting that the user gave keeps its value.
+        schedules = {name: values for name, values in task.annealed.items() if name not in settings}
+        pipeline.provenance["annealed"] = list(schedules)
+        ppo = Ppo(entry.env_id, student, pipeline.state_task, options.frames, worlds, clones_expert, schedules)
+        pipeline.learners.append(ppo)
+    return pipeline
+
+
+def _teacher_architecture(has_cameras: bool) -> Architecture:
+    return Architecture(hidden=hidden_widths(has_cameras))
+
+
+def _student_pipeline(task_name: str, options: StudentOptions, settings: Keywords) -> Pipeline:
+    """DAgger with cameras, on the labels of the scripted expert or of a learned teacher."""
+    entry = catalog.find(task_name)
+    task_type = catalog.task_type(entry.env_id)
+    checkpoint = None
+    teacher_settings: Keywords = {}
+    if options.teacher != "expert":
+        checkpoint = open_checkpoint(options.teacher, task_name)
+        teacher_settings = checkpoint.settings
+
+    overrides = _camera_overrides(task_type, options.size, teacher_settings, settings)
+    task = catalog.make_task(entry.env_id, task_type.overlaid(teacher_settings, overrides))
+    teacher: Policy | None = None
+    if checkpoint is not None:
+        teacher = _load_teacher(checkpoint, task_name, student_task=task)
+
+    is_noise_chosen = _NOISE in settings or bool(teacher_settings.get(_NOISE))
+    pipeline = Pipeline(entry, task, options.architecture, adds_noise=not is_noise_chosen)
+    pipeline.provenance["teacher"] = checkpoint.revision if checkpoint else "expert"
+    if teacher is None:
+        teacher = pipeline.make_expert("Give a checkpoint as --teacher.")
+    pipeline.learners.append(Dagger(pipeline.student, pipeline.state_task, options.updates, teacher, options.episodes))
+    return pipeline
+
+
+def _load_teacher(checkpoint: Checkpoint, task_name: str, student_task: Task) -> LearnedPolicy:
+    """Load a learned teacher, and check that it can label every state of the student's task."""
+    teacher = load_for_task(checkpoint, task_name, overrides={})
+    if teacher.has_cameras:
+        raise UsageError(f"The policy in {checkpoint.folder} sees images. Give a teacher that sees the state.")
+
+    # A teacher has been trained only as far as its curriculum got.
+    trained_task = checkpoint.make_task(task_name, checkpoint.card.training.reached)
+    difference = next(student_task.beyond(trained_task), None)
+    if difference is not None:
+        raise UsageError(
+            f"The teacher cannot label states outside the range that it was trained on: the student's {difference}. "
+            "Narrow the student's range with --set, or train a teacher on the wider one."
+        )
+    return teacher
+
+
+def _cloning_pipeline(dataset: str, options: BcOptions, settings: Keywords, progress: Progress) -> Pipeline:
+    """Behaviour cloning, in the task that recorded the dataset."""
+    root = dataset_path(dataset)
+    manifest = read_manifest(root)
+    if catalog.is_foreign(manifest.recipe.task):
+        raise UsageError(
+            f"{root} was recorded in {manifest.recipe.task}, and `train bc` takes only the tasks of `manipkit list`. "
+            "Use LeRobot's trainers."
+        )
+    if not manifest.solved:
+        raise UsageError(f"{root} holds no solved episode to learn from. Record some with `manipkit collect`.")
+
+    entry = catalog.find(manifest.recipe.task)
+    has_cameras = options.see == "cameras"
+    recorded_task = installed_task(root, manifest, withheld_settings(manifest, settings))
+    check_dataset(recorded_task, root, manifest, renders_images=has_cameras)
+
+    if has_cameras:
+        overrides = _camera_overrides(type(recorded_task), options.size, manifest.recipe.settings, settings)
+    else:
+        overrides = {**recorded_task.state_keywords, **settings}
+    task = installed_task(root, manifest, overrides)
+    refuse_other_episodes(recorded_task, task, settings)
+
+    pipeline = Pipeline(entry, task, options.architecture, adds_noise=False)
+    pipeline.provenance["dataset"] = manifest.recipe.model_dump(mode="json")
+    pipeline.provenance["episodes"] = manifest.episodes
+    # Two datasets of one recipe can differ, if the policy or the task was edited between them.
+    pipeline.provenance["first episodes"] = fingerprint(root / archive_path(0))
+    cloning = BehaviorCloning(pipeline.student, pipeline.state_task, options.updates, root, manifest, progress)
+    pipeline.learners.append(cloning)
+    return pipeline
+
+
+def _camera_overrides(
+    task_type: type[Task], image_size: Any, inherited: Keywords, user_settings: Keywords
+) -> dict[str, Any]:
+    """Return the overrides that turn on the cameras of a teacher's or a dataset's task. The user's settings win."""
+    all_settings = task_type.overlaid(inherited, user_settings)
+    camera_settings = task_type.camera_keywords(video_size(image_size), all_settings)
+    return task_type.overlaid(camera_settings, user_settings)
+
+
+def _with_noise(settings: Keywords, level: float) -> dict[str, Any]:
+    """Set the observation noise, if the task has that setting."""
+    if _NOISE in settings:
+        return {**settings, _NOISE: level}
+    return dict(settings)
