@@ -1,15 +1,19 @@
 import socket
 import sys
+import time
 
+import msgspec
 import numpy as np
 import pytest
+import viser
 from playwright.sync_api import expect
-from websockets.exceptions import InvalidStatus
+from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 import manipkit
+from manipkit.viewer.server import LOOPBACK, serve
 from tests.helpers import cli
-from tests.viewer.driver import until
+from tests.viewer.driver import PATIENCE_S, until
 
 NO_RENDERER = """
 import manipkit.cli, manipkit.render.spatial.renderer as module
@@ -88,11 +92,44 @@ def test_camera_feeds_the_point_cloud_and_the_part_to_open(view):
     until(lambda: viewer.read()["reward: reach"] != door["reward: reach"])
 
 
+def connect_from(origin, address):
+    return connect(address, origin=origin, subprotocols=[f"viser-v{viser.__version__}"], proxy=None)
+
+
 def test_only_this_machines_pages_may_connect(view):
     address = view("pusht").address.replace("http", "ws")
     assert address.startswith("ws://127.0.0.1:")
-    with pytest.raises(InvalidStatus, match="403"):
-        connect(address, origin="http://elsewhere.invalid", proxy=None)
+    with connect_from("http://elsewhere.invalid", address) as client, pytest.raises(ConnectionClosed, match="1008"):
+        client.recv(PATIENCE_S)
+
+
+@pytest.mark.parametrize(
+    ("origin", "is_served"),
+    [
+        (None, True),
+        ("http://localhost:8080", True),
+        ("http://[::1]:8080", True),
+        ("http://elsewhere.invalid", False),
+        ("http://localhost.elsewhere.invalid", False),
+        ("null", False),
+    ],
+)
+def test_another_site_neither_sees_the_page_nor_works_its_controls(origin, is_served):
+    with serve(LOOPBACK, 0, "title") as page:
+        checkbox = page.gui.add_checkbox("Box", False)
+        message = {"type": "GuiUpdateMessage", "uuid": checkbox._impl.uuid, "updates": {"value": True}}
+        # The server is held up until the message is on its way, so that it arrives before any refusal.
+        page.server._websock_server._client_connect_cb.insert(0, lambda _: time.sleep(0.3))
+        with connect_from(origin, f"ws://{LOOPBACK}:{page.server.get_port()}") as client:
+            client.send(msgspec.msgpack.encode(message))
+            if is_served:
+                assert client.recv(PATIENCE_S)
+                until(lambda: checkbox.value)
+            else:
+                with pytest.raises(ConnectionClosed, match="1008"):
+                    client.recv(PATIENCE_S)
+        until(lambda: not page.server._websock_server._live_connections)
+        assert checkbox.value == is_served
 
 
 def test_a_port_in_use_and_wrong_calls_are_named(dataset):

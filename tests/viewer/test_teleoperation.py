@@ -27,7 +27,7 @@ def played(viewer, steps):
     """Pauses the take after at least so many steps, and tells how many it has."""
     until(lambda: int(viewer.read()["step"]) >= steps)
     viewer.press("Pause")
-    viewer.shows("takes", take="Paused. Drag to go on.")
+    viewer.shows("recording", episode="Paused. Drag to go on.")
     return int(viewer.read()["step"])
 
 
@@ -36,15 +36,15 @@ def test_kept_takes_survive_a_closed_tab_and_ctrl_c_and_discarded_ones_leave_not
     viewer, lengths = view("pusht", "--record", "takes"), []
     for way, button in ((1, 1), "Keep"), ((1, -1), "Discard"), ((-1, -1), "Keep"):
         until(lambda: viewer.scene().min() < 200)
-        viewer.shows("takes", take="Drag to begin.")
+        viewer.shows("recording", episode="Drag to begin.")
         viewer.drag(MIDDLE.tolist(), (MIDDLE + 140 * np.array(way)).tolist())
         lengths += [played(viewer, 25)] * (button == "Keep")
         viewer.press(button)
-    viewer.shows("takes", kept=2, take="Drag to begin.")
+    viewer.shows("recording", kept=2, episode="Drag to begin.")
     viewer.drag(MIDDLE.tolist(), (MIDDLE + 50).tolist())
     viewer.page.close()
     viewer.open()
-    viewer.shows("takes", kept=2, take="Paused. Drag to go on.")
+    viewer.shows("recording", kept=2, episode="Paused. Drag to go on.")
     assert "of 2" in viewer.interrupt()
 
     root = tmp_path / "takes"
@@ -59,7 +59,7 @@ def test_kept_takes_survive_a_closed_tab_and_ctrl_c_and_discarded_ones_leave_not
 def solve(viewer):
     until(lambda: viewer.scene().min() < 200)
     viewer.drag(MIDDLE.tolist(), (MIDDLE + 50).tolist())
-    viewer.shows("takes", take="Solved. Keep or discard it.")
+    viewer.shows("recording", episode="Solved. Keep or discard it.")
 
 
 @pytest.mark.parametrize(
@@ -96,16 +96,16 @@ def test_the_tool_is_dragged_and_the_gripper_toggled(view, tmp_path):
     until(lambda: len(red_arrow()) > 8)
     x, y = np.median(red_arrow(), axis=0).tolist()
     viewer.drag([x, y], [x + 50, y + 10])
-    viewer.shows("takes", take="Recording.")
+    viewer.shows("recording", episode="Recording.")
     steps = played(viewer, 20)
     viewer.page.keyboard.press("g")
-    viewer.shows("takes", take="Recording.")
+    viewer.shows("recording", episode="Recording.")
     steps = played(viewer, steps + 20)
     viewer.tick("Gripper closed")
-    viewer.shows("takes", take="Recording.")
+    viewer.shows("recording", episode="Recording.")
     played(viewer, steps + 20)
     viewer.press("Keep")
-    viewer.shows("takes", kept=1)
+    viewer.shows("recording", kept=1)
     viewer.interrupt()
 
     assert manipkit.validate(tmp_path / "takes", replay=True)["ok"]

@@ -1,79 +1,111 @@
-"""A policy at work."""
+"""The panel that plays a policy in a task, in real time."""
 
 from typing import Any, get_args
 
 import numpy as np
 
 from manipkit.policies.player import Player
-from manipkit.viewer.monitor import Monitor
 from manipkit.viewer.page import Page
+from manipkit.viewer.world_view import WorldView
 
-_LINGER_S = 1  # A solved episode stays on show this long.
+_SOLVED_DISPLAY_S = 1  # A solved episode stays on show this long before the next one starts.
+_MAX_SEED = 2**53 - 1  # The largest whole number that JavaScript holds exactly.
 
 
 class Live:
+    """Plays one episode after another, with controls for the seed, the goal and the task's tunable settings.
+
+    Attributes:
+        fps: How many times a second `tick` should be called.
+    """
+
     def __init__(self, page: Page, player: Player) -> None:
-        self._page, self._task, self._horizon, self._policy = page, player.task, player.horizon, player.policy()
-        self.fps, self._monitor, gui = player.task.fps, Monitor(page, player.task), page.gui
+        self.fps = player.task.fps
+        self._page = page
+        self._task = player.task
+        self._horizon = player.horizon
+        self._policy = player.policy()
+        self._view = WorldView(page, player.task)
         self._is_playing = True
-        page.buttons(player.policy_name, ("Play", "Pause", "Step", "Reset"), self._press)
-        self._seed = gui.add_number("Seed", 0, min=0, max=2**53 - 1, step=1)
-        page.when(self._seed.on_update, lambda _: self._reset())
-        self._goes_on = gui.add_checkbox("Next when done", True)
-        for key in self._task.tunable:
-            self._add_setting(key)
-        self._monitor.stage.add_goal_controls(self._goal_moved)
-        self._monitor.add_figures()
+        self._steps_solved = 0  # For how many steps in a row the task has been solved.
+
+        page.add_button_group(player.policy_name, ("Play", "Pause", "Step", "Reset"), self._on_button)
+        self._seed_field = page.gui.add_number("Seed", 0, min=0, max=_MAX_SEED, step=1)
+        page.on_user_event(self._seed_field.on_update, lambda _: self._reset())
+        self._advance_checkbox = page.gui.add_checkbox("Next when done", True)
+        for name in self._task.tunable:
+            if name == "dr_scale":
+                self._add_randomization_slider()
+            else:
+                self._add_choice_dropdown(name)
+        self._view.scene.add_goal_controls(self._on_goal_moved)
+        self._view.add_readouts()
         self._reset()
 
     def tick(self) -> None:
+        """Take one step, or go on to the next seed. Nothing happens while paused, or while nobody has the page open."""
         if not self._is_playing or not self._page.is_watched:
-            self._monitor.rest()
-            return
-        is_over = self._monitor.steps >= self._horizon or self._monitor.is_aborted
-        if self._goes_on.value and (is_over or self._solved_steps > _LINGER_S * self.fps):
-            self._seed.value += 1
+            self._view.pause_clock()
+        elif self._advance_checkbox.value and self._is_episode_done():
+            self._seed_field.value += 1
             self._reset()
         else:
             self._step()
 
-    def _add_setting(self, key: str) -> None:
-        gui, settings = self._page.gui, self._task.settings
-        control: Any
-        if key == "dr_scale":
-            control = gui.add_slider("Randomisation", 0.0, 1.0, 0.05, float(getattr(settings, key)))
-        elif choices := get_args(type(settings).model_fields[key].annotation):
-            control = gui.add_dropdown(f"Goal {key}", choices, initial_value=getattr(settings, key))
-        else:
+    def _is_episode_done(self) -> bool:
+        is_out_of_time = self._view.steps >= self._horizon
+        has_shown_success = self._steps_solved > _SOLVED_DISPLAY_S * self.fps
+        return is_out_of_time or has_shown_success or self._view.is_aborted
+
+    def _add_randomization_slider(self) -> None:
+        scale = float(dict(self._task.settings)["dr_scale"])
+        slider = self._page.gui.add_slider("Randomisation", min=0.0, max=1.0, step=0.05, initial_value=scale)
+
+        def on_change(_event: Any) -> None:
+            slider.value = min(max(slider.value, 0.0), 1.0)  # A slider's ends do not limit what is typed.
+            self._change_setting("dr_scale", slider.value)
+
+        self._page.on_user_event(slider.on_update, on_change)
+
+    def _add_choice_dropdown(self, name: str) -> None:
+        """Add a dropdown for a setting whose type is a `Literal`. A setting of another type gets no control."""
+        settings = self._task.settings
+        choices = get_args(type(settings).model_fields[name].annotation)
+        if not choices:
             return
+        dropdown = self._page.gui.add_dropdown(f"Goal {name}", choices, initial_value=getattr(settings, name))
+        self._page.on_user_event(dropdown.on_update, lambda _: self._change_setting(name, dropdown.value))
 
-        def change(_: Any) -> None:
-            if key == "dr_scale":
-                control.value = min(max(control.value, 0.0), 1.0)  # A slider's ends do not bind what is typed.
-            self._task.tune(**{key: control.value})
-            self._reset()
+    def _change_setting(self, name: str, value: Any) -> None:
+        self._task.tune(**{name: value})
+        self._reset()
 
-        self._page.when(control.on_update, change)
-
-    def _press(self, button: str) -> None:
-        if button == "Reset":
-            self._reset()
-            return
-        self._is_playing = button == "Play"
-        if button == "Step":
+    def _on_button(self, button: str) -> None:
+        if button == "Play":
+            self._is_playing = True
+        elif button == "Pause":
+            self._is_playing = False
+        elif button == "Step":
+            self._is_playing = False
             self._step()
+        elif button == "Reset":
+            self._reset()
+
+    def _on_goal_moved(self) -> None:
+        # Whoever moves the goal wants to see what follows, and not the next seed.
+        self._advance_checkbox.value = False
+        self._view.update()
 
     def _reset(self) -> None:
-        self._monitor.reset(max(int(self._seed.value), 0))
+        seed = max(int(self._seed_field.value), 0)
+        self._view.reset(seed)
         self._policy.reset(np.ones(1, bool))
-        self._solved_steps = 0
+        self._steps_solved = 0
 
     def _step(self) -> None:
-        monitor = self._monitor
-        monitor.step(self._policy.act(self._policy.see(self._task, monitor.world.state)))
-        self._solved_steps = (self._solved_steps + 1) * monitor.is_solved
-
-    def _goal_moved(self) -> None:
-        """Whoever moves the goal wants to see what follows, and not the next seed."""
-        self._goes_on.value = False
-        self._monitor.show()
+        observation = self._policy.see(self._task, self._view.world.state)
+        self._view.step(self._policy.act(observation))
+        if self._view.is_solved:
+            self._steps_solved += 1
+        else:
+            self._steps_solved = 0

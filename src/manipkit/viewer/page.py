@@ -1,4 +1,8 @@
-"""The one thread on which everything that the page asks for is done."""
+"""The viewer's page and its event loop.
+
+viser reports events on threads of its own. `Page` queues them, and handles them between ticks on the thread that calls
+`run`. So the simulation and the panels need no locks.
+"""
 
 import contextlib
 import math
@@ -11,60 +15,88 @@ from typing import Any
 import viser
 
 _FOV_RAD = 0.8
-_MOST_BEHIND_S = 0.25  # After a longer stall it does not hurry to catch up.
+_MAX_CATCH_UP_S = 0.25  # After a stall, the loop hurries to make up at most this much time.
 
 
 class Page:
+    """The page that every connected browser shares.
+
+    Attributes:
+        server: The viser server.
+        scene: viser's API for the 3D scene.
+        gui: viser's API for the panel of controls.
+    """
+
     def __init__(self, server: viser.ViserServer) -> None:
-        self.server, self.scene = server, server.scene
-        self.gui: Any = server.gui  # To mypy, the values of its controls look read-only.
-        self._requests = queue.SimpleQueue[Callable[[], object]]()
+        self.server = server
+        self.scene = server.scene
+        self.gui: Any = server.gui  # To mypy, the values of viser's controls look read-only.
+        self._callbacks = queue.SimpleQueue[Callable[[], object]]()
 
     @property
     def is_watched(self) -> bool:
+        """Whether any browser has the page open."""
         return bool(self.server.get_clients())
 
-    def soon(self, work: Callable[[], object]) -> None:
-        """From any thread."""
-        self._requests.put(work)
+    def call_soon(self, callback: Callable[[], object]) -> None:
+        """Queue a function for `run` to call between two ticks. This is safe from any thread."""
+        self._callbacks.put(callback)
 
-    def when(self, register: Callable[[Any], Any], work: Callable[[Any], object]) -> None:
-        """Do the work, in order, for each such event that a person caused."""
+    def on_user_event(self, subscribe: Callable[[Any], Any], handler: Callable[[Any], object]) -> None:
+        """Handle the events that a person causes, in order and between ticks. Changes made by code are ignored.
 
+        Args:
+            subscribe: The method of a viser handle that registers a callback, such as `slider.on_update`.
+            handler: Takes viser's event.
+        """
+
+        # viser runs async callbacks in order on its event loop, and others in no order on a thread pool.
         async def enqueue(event: Any) -> None:
             if event.client_id is not None:
-                self.soon(lambda: work(event))
+                self.call_soon(partial(handler, event))
 
-        register(enqueue)
+        subscribe(enqueue)
 
-    def button(self, label: str, work: Callable[[], object], **options: Any) -> viser.GuiButtonHandle:
+    def add_button(self, label: str, on_click: Callable[[], object], **options: Any) -> viser.GuiButtonHandle:
+        """Add a button to the panel. `options` go to viser's `add_button`."""
         button = self.gui.add_button(label, **options)
-        self.when(button.on_click, lambda _: work())
+        self.on_user_event(button.on_click, lambda _: on_click())
         return button
 
-    def buttons(self, label: str, names: Sequence[str], work: Callable[[str], object]) -> None:
+    def add_button_group(self, label: str, names: Sequence[str], on_click: Callable[[str], object]) -> None:
+        """Add a row of buttons to the panel. `on_click` is given the name of the button that was clicked."""
         group = self.gui.add_button_group(label, names)
 
-        async def enqueue(_: Any) -> None:
-            self.soon(partial(work, group.value))  # Read now, before the next click replaces it.
+        async def enqueue(_event: Any) -> None:
+            self.call_soon(partial(on_click, group.value))  # Read at once, before the next click replaces it.
 
         group.on_click(enqueue)
 
-    def look(self, eye: Any, target: Any) -> None:
+    def set_camera(self, eye: Any, target: Any) -> None:
+        """Set the view that each browser starts with. `eye` and `target` are (3,) positions in the scene."""
         camera = self.server.initial_camera
-        camera.position, camera.look_at, camera.fov = eye, target, _FOV_RAD
+        camera.position = eye
+        camera.look_at = target
+        camera.fov = _FOV_RAD
 
         @self.server.on_client_connect
-        def fit_a_narrow_window(client: viser.ClientHandle) -> None:
+        def fit_narrow_window(client: viser.ClientHandle) -> None:
+            # viser's field of view is vertical. In an upright window, it is widened to span the width instead.
             if 0 < client.camera.image_width < client.camera.image_height:
                 client.camera.fov = 2 * math.atan(math.tan(_FOV_RAD / 2) / client.camera.aspect)
 
-    def run(self, tick: Callable[[], None], fps: float, should_stop: Callable[[], bool]) -> None:
-        """Call `tick` at a steady rate, and do the page's requests between ticks, until it should stop."""
-        due = time.monotonic()
+    def run(self, tick: Callable[[], None], fps: float, should_stop: Callable[[], bool] = lambda: False) -> None:
+        """Call `tick` `fps` times a second, and handle events between the calls, until `should_stop` returns true."""
+        next_tick_at = time.monotonic()
         while not should_stop():
-            due = max(due + 1 / fps, time.monotonic() - _MOST_BEHIND_S)
-            with contextlib.suppress(queue.Empty):
-                while True:
-                    self._requests.get(timeout=max(due - time.monotonic(), 0))()
+            next_tick_at = max(next_tick_at + 1 / fps, time.monotonic() - _MAX_CATCH_UP_S)
+            self._handle_events_until(next_tick_at)
             tick()
+
+    def _handle_events_until(self, deadline: float) -> None:
+        """Call queued functions until the deadline has passed and none is left."""
+        with contextlib.suppress(queue.Empty):
+            while True:
+                remaining_s = max(deadline - time.monotonic(), 0)
+                callback = self._callbacks.get(timeout=remaining_s)
+                callback()

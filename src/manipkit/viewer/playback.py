@@ -1,4 +1,4 @@
-"""Anyone's dataset, an episode at a time, with the validator's findings."""
+"""The panel that plays any dataset, one episode at a time, beside the validator's findings."""
 
 import math
 import threading
@@ -14,134 +14,168 @@ from manipkit.runtime.findings import Fault, Findings, unreadable
 from manipkit.validation.codes import CODES
 from manipkit.validation.inspection import Inspection, Options
 from manipkit.viewer import markup
-from manipkit.viewer.clips import Clip
+from manipkit.viewer.episode_reader import EpisodeReader
+from manipkit.viewer.image_grid import ImageGrid
 from manipkit.viewer.page import Page
-from manipkit.viewer.plots import Plot
+from manipkit.viewer.plots import FeaturePlot
 
-_MOST_FPS, _CRISP_PX = 30, 256
-_MISSING = np.full((1, 1, 3), 128, np.uint8)
+_MAX_FPS = 30  # A faster dataset still plays in real time, by skipping frames.
 
 
 def open_despite_damage(root: Path) -> Dataset:
+    """Open a dataset whose rows or videos may be damaged.
+
+    Raises:
+        UsageError: If not even its metadata can be read.
+    """
     try:
         return read_metadata(root, Findings(CODES), partial=False)
     except Fault as fault:
         raise unreadable(root, fault) from None
 
 
-class Playback:
+class PlaybackPanel:
+    """Shows the cameras, state, action and plans of one episode, and validates the dataset in the background.
+
+    Attributes:
+        fps: How many times a second `tick` should be called.
+    """
+
+    _table_row: int
+    """The row of the episode on show, in the dataset's episode table."""
+    _episode: EpisodeReader
+
     def __init__(self, page: Page, dataset: Dataset) -> None:
-        self._page, self._dataset, self._is_playing, gui = page, dataset, False, page.gui
-        self._stride = math.ceil(dataset.fps / _MOST_FPS)
-        self.fps = dataset.fps / self._stride
-        indices = dataset.episodes.index
-        self._episode = gui.add_number(
-            "Episode", int(indices[0]), min=int(indices.min()), max=int(indices.max()), step=1
-        )
-        page.when(self._episode.on_update, lambda _: self._go_to(self._episode.value, 0))
-        self._frame = gui.add_slider("Frame", 0, 1, 1, 0)
-        page.when(self._frame.on_update, lambda _: self._show())
-        page.buttons("Playback", ("Play", "Pause", "Previous", "Next"), self._press)
-        self._facts = gui.add_html("")
-        features = {"state": dataset.state, "action": dataset.action}
-        self._plots = [Plot(page, dataset, role, name) for role, name in features.items() if name]
-        self._story_folder = gui.add_folder("Plans and narrative")
-        with self._story_folder:
-            self._story = gui.add_html("")
-        self._findings = gui.add_folder("Findings")
-        with self._findings:
-            self._verdict = gui.add_html(markup.plain(markup.parts.text("verdict", "Validating...")))
-        self._screens = self._hang_screens()
-        self._open(0, 0)
+        self._page = page
+        self._dataset = dataset
+        self._is_playing = False
+        self._frames_per_tick = math.ceil(dataset.fps / _MAX_FPS)
+        self.fps = dataset.fps / self._frames_per_tick
+
+        self._add_controls()
+        self._add_readouts()
+        self._images = ImageGrid(page, dataset)
+        self._open_episode(table_row=0, frame=0)
         threading.Thread(target=self._validate, daemon=True).start()
 
     def tick(self) -> None:
-        if self._is_playing:
-            self._frame.value = min(self._frame.value + self._stride, self._clip.length - 1)
-            self._is_playing = self._frame.value < self._clip.length - 1
-            self._show()
-
-    def _hang_screens(self) -> dict[str, Any]:
-        """In a grid of cells of side 1, facing the camera."""
-        cameras, scene, screens = self._dataset.shown_cameras, self._page.scene, {}
-        columns = math.ceil(math.sqrt(len(cameras))) or 1
-        rows = math.ceil(len(cameras) / columns)
-        self._page.look((0, -0.002, 1.45 * columns), (0, 0, 0))
-        for place, camera in enumerate(cameras):
-            size = self._dataset.info.features[camera].picture_size
-            width, height = (0.94 * side / max(size) for side in size)
-            x, y = place % columns - (columns - 1) / 2, 1.05 * ((rows - 1) / 2 - place // columns)
-            screens[camera] = scene.add_image(
-                f"/screens/{place}",
-                _MISSING,
-                width,
-                height,
-                format="jpeg",
-                jpeg_quality=90,
-                wxyz=(0, 1, 0, 0),
-                position=(x, y, 0),
-                cast_shadow=False,
-                receive_shadow=False,
-            )
-            scene.add_label(f"/labels/{place}", camera, position=(x - width / 2, y - height / 2, 0))
-        return screens
-
-    def _press(self, button: str) -> None:
-        if button in ("Previous", "Next"):
-            self._open((self._row + (1 if button == "Next" else -1)) % len(self._dataset.episodes), 0)
+        """Show the next frame if the episode is playing. Playing stops at the last frame."""
+        if not self._is_playing:
             return
-        self._is_playing = button == "Play"
-        if self._is_playing and self._frame.value >= self._clip.length - 1:
-            self._frame.value = 0
+        self._frame_slider.value = min(self._frame_slider.value + self._frames_per_tick, self._last_frame)
+        self._is_playing = self._frame_slider.value < self._last_frame
+        self._show_frame()
 
-    def _go_to(self, episode: int, frame: int) -> None:
+    @property
+    def _last_frame(self) -> int:
+        return self._episode.length - 1
+
+    def _add_controls(self) -> None:
+        page = self._page
+        indices = self._dataset.episodes.index
+        self._episode_field = page.gui.add_number(
+            "Episode", int(indices[0]), min=int(indices.min()), max=int(indices.max()), step=1
+        )
+        page.on_user_event(self._episode_field.on_update, lambda _: self._go_to(self._episode_field.value, frame=0))
+        self._frame_slider = page.gui.add_slider("Frame", min=0, max=1, step=1, initial_value=0)
+        page.on_user_event(self._frame_slider.on_update, lambda _: self._show_frame())
+        page.add_button_group("Playback", ("Play", "Pause", "Previous", "Next"), self._on_button)
+
+    def _add_readouts(self) -> None:
+        gui = self._page.gui
+        self._table = gui.add_html("")
+
+        features = {"state": self._dataset.state, "action": self._dataset.action}
+        self._plots = [FeaturePlot(self._page, self._dataset, role, name) for role, name in features.items() if name]
+
+        self._plans_folder = gui.add_folder("Plans and narrative")
+        with self._plans_folder:
+            self._plans = gui.add_html("")
+
+        self._findings_folder = gui.add_folder("Findings")
+        with self._findings_folder:
+            self._verdict = gui.add_html(markup.text("verdict", "Validating..."))
+
+    def _on_button(self, button: str) -> None:
+        episodes = len(self._dataset.episodes)
+        if button == "Play":
+            self._is_playing = True
+            if self._frame_slider.value >= self._last_frame:
+                self._frame_slider.value = 0
+        elif button == "Pause":
+            self._is_playing = False
+        elif button == "Previous":
+            self._open_episode((self._table_row - 1) % episodes, frame=0)
+        elif button == "Next":
+            self._open_episode((self._table_row + 1) % episodes, frame=0)
+
+    def _go_to(self, episode_index: int, frame: int) -> None:
+        """Pause at a frame of an episode, or of the nearest episode if the dataset has none with that index."""
         self._is_playing = False
-        self._open(int(np.abs(self._dataset.episodes.index - episode).argmin()), frame)
+        distances = np.abs(self._dataset.episodes.index - episode_index)
+        self._open_episode(int(distances.argmin()), frame)
 
-    def _open(self, row: int, frame: int) -> None:
-        self._row, self._clip = row, Clip(self._dataset, row)
-        clip = self._clip
-        self._episode.value, self._frame.max = clip.index, max(clip.length - 1, 1)
-        self._frame.value = min(frame, clip.length - 1)
+    def _open_episode(self, table_row: int, frame: int) -> None:
+        self._table_row = table_row
+        self._episode = EpisodeReader(self._dataset, table_row)
+        self._episode_field.value = self._episode.index
+        self._frame_slider.max = max(self._last_frame, 1)
+        self._frame_slider.value = min(frame, self._last_frame)
         for plot in self._plots:
-            plot.draw(clip.values.get(plot.name))
-        narrative, plans = clip.story()
-        self._story_folder.visible = bool(narrative or plans)
-        self._story.content = markup.plain(markup.parts.story(narrative, plans))
-        self._show()
+            plot.show_episode(self._episode.values.get(plot.feature))
 
-    def _show(self) -> None:
-        clip = self._clip
-        frame = int(np.clip(self._frame.value, 0, clip.length - 1))
-        for camera, screen in self._screens.items():
-            picture = clip.picture(camera, frame)
-            picture = _MISSING if picture is None else picture
-            zoom = max(_CRISP_PX // max(picture.shape[:2]), 1)
-            screen.image = picture.repeat(zoom, 0).repeat(zoom, 1)
+        narrative, plans = self._episode.narrative_and_plans()
+        self._plans_folder.visible = bool(narrative or plans)
+        self._plans.content = markup.plans(narrative, plans)
+        self._show_frame()
+
+    def _show_frame(self) -> None:
+        episode = self._episode
+        frame = int(np.clip(self._frame_slider.value, 0, self._last_frame))
+        for camera in self._images.cameras:
+            self._images.show(camera, episode.image(camera, frame))
         for plot in self._plots:
-            plot.show(frame, clip.length)
-        facts = {
-            "episode": clip.index,
-            "frame": f"{frame} of {clip.length}",
+            plot.show_frame(frame, episode.length)
+
+        rows = {
+            "episode": episode.index,
+            "frame": f"{frame} of {episode.length}",
             "time": f"{frame / self._dataset.fps:.2f} s",
         }
-        self._facts.content = markup.readout(
-            "facts", facts | ({"task": clip.tasks} if clip.tasks else {}) | clip.troubles
-        )
+        if episode.tasks:
+            rows["task"] = episode.tasks
+        rows.update(episode.errors)
+        self._table.content = markup.table("facts", rows)
 
     def _validate(self) -> None:
-        findings = Inspection(self._dataset.root, Options()).findings.report()["findings"]
-        self._page.soon(partial(self._list, findings))
+        """This runs on a thread of its own, and hands its findings to the page's thread."""
+        report = Inspection(self._dataset.root, Options()).findings.report()
+        self._page.call_soon(partial(self._show_findings, report["findings"]))
 
-    def _list(self, findings: list[dict[str, Any]]) -> None:
-        verdict = f"{len(findings)} finding{'s' * (len(findings) != 1)}." if findings else "No findings."
-        self._verdict.content = markup.plain(markup.parts.text("verdict", verdict))
-        with self._findings:
+    def _show_findings(self, findings: list[dict[str, Any]]) -> None:
+        self._verdict.content = markup.text("verdict", _verdict(len(findings)))
+        with self._findings_folder:
             for finding in findings:
-                self._page.gui.add_html(markup.plain(markup.parts.finding(finding)))
-                places = (
-                    (each["episode"], each["frame"]) for each in finding["examples"] if each["episode"] is not None
-                )
-                for episode, frame in dict.fromkeys(places):
-                    label = f"Go to episode {episode}" + ("" if frame is None else f", frame {frame}")
-                    self._page.button(label, partial(self._go_to, episode, frame or 0), color="gray")
+                self._page.gui.add_html(markup.finding(finding))
+                self._add_example_buttons(finding["examples"])
+
+    def _add_example_buttons(self, examples: list[dict[str, Any]]) -> None:
+        """Add one button for each distinct place in an episode that a finding's examples name."""
+        places = dict.fromkeys((example["episode"], example["frame"]) for example in examples)
+        for episode_index, frame in places:
+            if episode_index is None:
+                continue
+            label = f"Go to episode {episode_index}"
+            if frame is None:
+                frame = 0
+            else:
+                label += f", frame {frame}"
+            self._page.add_button(label, partial(self._go_to, episode_index, frame), color="gray")
+
+
+def _verdict(findings: int) -> str:
+    if findings == 0:
+        return "No findings."
+    if findings == 1:
+        return "1 finding."
+    return f"{findings} findings."

@@ -1,4 +1,4 @@
-"""Lets a recording end between two steps, and save its work, when the process is told to end."""
+"""Lets a recording stop between two steps, and save its work, when the process is told to end."""
 
 import contextlib
 import signal
@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from typing import Self
 
 # Ctrl-C, `kill` or a shutdown, a closed terminal, and Ctrl-Break. Not every system has them all.
-_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+_SIGNAL_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+_SIGNALS = [getattr(signal, name) for name in _SIGNAL_NAMES if hasattr(signal, name)]
 
 
-class StopRequest:
+class DeferredSignals:
     """Holds back the signals that end a process.
 
     Ctrl-C only asks for the viewer to end. Any other signal is meant for the whole process, and is delivered when
@@ -20,27 +21,27 @@ class StopRequest:
     def __init__(self) -> None:
         self._received: list[int] = []
 
-    def is_made(self) -> bool:
-        """Tell whether a signal has come."""
+    def any_received(self) -> bool:
+        """Tell whether a signal has arrived, so that the work should stop."""
         return bool(self._received)
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
-        """Note the signals that come during the block, in place of what they would do."""
+        """Record the signals that arrive during the block, in place of their usual handling."""
         earlier_handlers = {}
         # Only the main thread may set handlers.
         if threading.current_thread() is threading.main_thread():
             for number in _SIGNALS:
-                # One that is ignored, as under nohup, stays so. None means a handler that Python could not put back.
+                # A signal that is ignored, as under nohup, stays so. None is a handler that Python cannot restore.
                 if signal.getsignal(number) not in (signal.SIG_IGN, None):
-                    earlier_handlers[number] = signal.signal(number, self._note)
+                    earlier_handlers[number] = signal.signal(number, self._record)
         try:
             yield
         finally:
             for number, handler in earlier_handlers.items():
                 signal.signal(number, handler)
 
-    def _note(self, number: int, frame: object) -> None:
+    def _record(self, number: int, frame: object) -> None:
         self._received.append(number)
 
     def __enter__(self) -> Self:

@@ -1,4 +1,4 @@
-"""A person records takes."""
+"""The panel in which a person drives the robot, and records episodes into a dataset."""
 
 import time
 
@@ -7,83 +7,123 @@ import numpy as np
 from manipkit.recording.teleoperated import Takes
 from manipkit.runtime.provenance import commit
 from manipkit.viewer import markup
-from manipkit.viewer.monitor import Monitor
 from manipkit.viewer.page import Page
+from manipkit.viewer.world_view import WorldView
 from manipkit.world.episode import Episode
 from manipkit.world.task import Task
 
 _RELOAD_S = 3  # A page that is only being reloaded comes back within this time.
 
 
-class Teleoperation:
-    """A take runs from the first touch, and stops by itself when it is solved, too long, or no longer watched.
+class TeleoperationPanel:
+    """Records one episode after another, each of which the person keeps or discards.
 
-    A solved take is lost only by Discard. If the person leaves without choosing, it is kept.
+    An episode runs from the first input. It stops by itself when it is solved, too long, or no longer watched. A
+    solved episode is lost only through Discard: if the person leaves without choosing, it is kept.
+
+    Attributes:
+        fps: How many times a second `tick` should be called.
     """
 
-    _is_running: bool
+    # The episode under way.
+    _seed: int
+    _setup: np.ndarray
     _states: list[np.ndarray]
     _actions: list[np.ndarray]
+    _is_running: bool
 
-    def __init__(self, page: Page, task: Task, takes: Takes) -> None:
-        self._page, self._takes, self._monitor, self.fps = page, takes, Monitor(page, task), task.fps
-        page.gui.add_html(markup.plain(markup.parts.text("instruction", task.instruction)))
-        self._status = page.gui.add_html("")
-        self._monitor.stage.add_hand_controls(self._touched)
-        self._buttons = [
-            page.button("Keep", self._keep, color="green"),
-            page.button("Discard", self._begin, color="red"),
-        ]
-        page.button("Pause", self._pause, color="gray")
-        self._monitor.add_figures()
-        self._last_watched = time.monotonic()
-        self._begin()
+    def __init__(self, page: Page, task: Task, recorder: Takes) -> None:
+        """Add the controls, and set up the first episode. `recorder` gives the seeds, and stores the kept episodes."""
+        self.fps = task.fps
+        self._page = page
+        self._recorder = recorder
+        self._view = WorldView(page, task)
+
+        page.gui.add_html(markup.text("instruction", task.instruction))
+        self._status_table = page.gui.add_html("")
+        self._view.scene.add_teleoperation_controls(self._on_input)
+        self._keep_button = page.add_button("Keep", self._keep, color="green")
+        page.add_button("Discard", self._start_next_episode, color="red")
+        page.add_button("Pause", self._pause, color="gray")
+        self._view.add_readouts()
+
+        self._last_watched_at = time.monotonic()
+        self._start_next_episode()
 
     def tick(self) -> None:
-        monitor = self._monitor
-        self._takes.check()
-        if self._page.is_watched:
-            self._last_watched = time.monotonic()
-        elif time.monotonic() - self._last_watched > _RELOAD_S:
+        """Record one step if the episode is running and watched, and show its status."""
+        self._recorder.check()
+        is_watched = self._page.is_watched
+        if is_watched:
+            self._last_watched_at = time.monotonic()
+        elif time.monotonic() - self._last_watched_at > _RELOAD_S:
             self.keep_if_solved()
-        if self._is_running and self._page.is_watched:
-            self._actions.append(monitor.step(monitor.stage.wanted_action())[0])
-            self._states.append(monitor.world.state.copy())
-            self._is_running = not self._ending()
+
+        if self._is_running and is_watched:
+            self._record_step()
         else:
             self._pause()
-        doing = "Recording." if self._is_running else "Paused. Drag to go on." if self._actions else "Drag to begin."
-        status = {"take": self._ending() or doing, "kept": self._takes.kept, "in the dataset": self._takes.written}
-        self._status.content = markup.readout("takes", status)
-        self._buttons[0].disabled = not self._actions
+
+        rows = {"episode": self._status(), "kept": self._recorder.kept, "in the dataset": self._recorder.written}
+        self._status_table.content = markup.table("recording", rows)
+        self._keep_button.disabled = not self._actions
 
     def keep_if_solved(self) -> None:
-        """Keep the take in hand if it is solved, for a person who has left."""
-        if self._monitor.is_solved and not self._monitor.is_aborted:
+        """Keep the current episode if it is solved, on behalf of a person who has left."""
+        if self._view.is_solved and not self._view.is_aborted:
             self._keep()
 
-    def _ending(self) -> str | None:
-        monitor = self._monitor
-        if monitor.is_aborted:
+    def _record_step(self) -> None:
+        (applied_action,) = self._view.step(self._view.scene.teleoperation_action())
+        self._actions.append(applied_action)
+        self._states.append(self._view.world.state.copy())
+        self._is_running = self._end_message() is None
+
+    def _end_message(self) -> str | None:
+        """Tell the person why the episode is over, or return None if it can go on."""
+        if self._view.is_aborted:
             return "The physics broke down. Discard it."
-        if self._actions and monitor.is_solved:
+        if self._actions and self._view.is_solved:
             return "Solved. Keep or discard it."
-        return "Out of time. Keep or discard it." if monitor.steps >= self._takes.longest else None
+        if self._view.steps >= self._recorder.longest:
+            return "Out of time. Keep or discard it."
+        return None
 
-    def _begin(self) -> None:
-        self._seed, self._is_running = next(self._takes.seeds), False
-        self._setup = self._monitor.reset(self._seed)
-        self._states, self._actions = [self._monitor.world.state.copy()], []
+    def _status(self) -> str:
+        end_message = self._end_message()
+        if end_message is not None:
+            return end_message
+        if self._is_running:
+            return "Recording."
+        if self._actions:
+            return "Paused. Drag to go on."
+        return "Drag to begin."
 
-    def _touched(self) -> None:
-        self._is_running = not self._ending()
+    def _start_next_episode(self) -> None:
+        self._seed = next(self._recorder.seeds)
+        self._setup = self._view.reset(self._seed)
+        self._states = [self._view.world.state.copy()]
+        self._actions = []
+        self._is_running = False
+
+    def _on_input(self) -> None:
+        self._is_running = self._end_message() is None
 
     def _pause(self) -> None:
         self._is_running = False
-        self._monitor.rest()
+        self._view.pause_clock()
 
     def _keep(self) -> None:
-        if self._actions:
-            states = np.concatenate(self._states, dtype=self._states[0].dtype)
-            self._takes.keep(Episode(self._seed, self._setup, states, np.array(self._actions), {}, [], commit()))
-            self._begin()
+        if not self._actions:
+            return
+        episode = Episode(
+            seed=self._seed,
+            setup=self._setup,
+            states=np.concatenate(self._states, dtype=self._states[0].dtype),
+            actions=np.array(self._actions),
+            notes={},
+            plans=[],
+            commit=commit(),
+        )
+        self._recorder.keep(episode)
+        self._start_next_episode()

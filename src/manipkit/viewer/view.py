@@ -1,12 +1,11 @@
-"""`manipkit view`."""
+"""`manipkit.view`. viser and MuJoCo are optional, so the modules that need them are imported inside functions."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Mapping
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from manipkit.datasets.hub import dataset_name, dataset_path, is_on_hub
 from manipkit.datasets.lerobot import INFO_PATH
@@ -22,9 +21,36 @@ from manipkit.runtime.errors import UsageError, check_count, unknown
 from manipkit.runtime.extras import require
 from manipkit.runtime.progress import Progress, silent
 from manipkit.tasks.catalog import find, list_tasks, make_task, split_keywords
-from manipkit.viewer.stopping import StopRequest
+from manipkit.viewer.stopping import DeferredSignals
 
-_LONGEST_TAKE = 3000  # People are slower than the experts for which horizons are set.
+if TYPE_CHECKING:
+    from manipkit.viewer.page import Page
+
+_TELEOPERATION_HORIZON = 3000  # People are slower than the experts for which the tasks' horizons are set.
+
+
+class _Listener(NamedTuple):
+    """Where to serve the page, and whom to tell its address."""
+
+    host: str
+    port: int
+    announce: Callable[[str], None]
+
+    @contextlib.contextmanager
+    def open_page(self, title: str) -> Iterator[Page]:
+        """Serve an empty page until the block ends."""
+        from manipkit.viewer import markup
+        from manipkit.viewer.server import serve
+
+        with serve(self.host, self.port, markup.sendable(title)) as page:
+            page.gui.add_html(markup.style())
+            yield page
+
+    def announce_url(self, page: Page) -> None:
+        """Tell the user where the page is, with the port that the server really took."""
+        is_ipv6 = ":" in self.host
+        host = f"[{self.host}]" if is_ipv6 else self.host
+        self.announce(f"http://{host}:{page.server.get_port()}")
 
 
 def view(
@@ -40,9 +66,25 @@ def view(
     announce: Callable[[str], None] = print,
     progress: Progress = silent,
 ) -> Recorded | None:
-    """Serve a page that shows a task or a dataset, until Ctrl-C. `announce` is given its address.
+    """Serve a web page that shows a live task or a dataset, until Ctrl-C.
 
-    With `record`, a person drives the task, and the result is the dataset of the takes, if any was kept.
+    Args:
+        target: A task's name, or a dataset's folder or Hub address.
+        policy: The policy that plays the task. The default is its scripted expert.
+        port: The port to listen on. 0 takes any free port.
+        host: The address to listen on. Any but a loopback address opens the page to the network, with no password.
+        record: A dataset's folder. With it, a person drives the task, and the episodes that they keep are added there.
+        seed: The seed of the dataset that `record` writes, as for `collect`.
+        size: The image size of the dataset that `record` writes, as for `collect`.
+        settings: The task's `gym.make` keywords.
+        announce: Is called with the page's URL once it is ready.
+        progress: Is told how many kept episodes have been written, after the page has closed.
+
+    Returns:
+        With `record`, a summary of the dataset if any episode was written to it. Otherwise None.
+
+    Raises:
+        UsageError: If the target is unknown, the arguments do not go together, or the port cannot be used.
     """
     check_count("port", port, 0, 65535)
     is_task = _is_task(target)
@@ -51,54 +93,90 @@ def view(
     if record is not None and policy is not None:
         raise UsageError("--record is for driving the task yourself. To record a policy, use `manipkit collect`.")
     if record is None and (seed is not None or size is not None):
-        raise UsageError("--seed and --size are of the dataset that --record writes. Give that too.")
+        raise UsageError("--seed and --size apply to the dataset that --record writes. Give --record too.")
     require("view", "The viewer", "viser", "mjviser")
-    from manipkit.viewer import live, markup, page, playback, server, teleoperation
 
-    takes, name = None, os.fspath(target)
-    with contextlib.ExitStack() as outer:
-        stop = outer.enter_context(StopRequest())
-        make: Callable[[page.Page], Any]
-        if not is_task:
-            make = partial(playback.Playback, dataset=playback.open_despite_damage(root := dataset_path(target)))
-        elif record is None:
-            make = partial(live.Live, player=Player(name, policy or "expert", settings))
-        else:
-            # The writer draws its pictures on another thread, so it has a task of its own.
-            entry = find(name)
-            own, horizon = split_keywords(name, {"max_episode_steps": _LONGEST_TAKE, **(settings or {})})
-            task, writers = (make_task(entry.env_id, own) for _ in range(2))
-            layout, horizon = layout_type("lerobot")(writers, size), task.horizon_or(horizon)
-            recipe = recipe_for(
-                name, layout, horizon, format="lerobot", policy=TELEOPERATION, planner=TELEOPERATION, seed=seed
-            )
-            takes = outer.enter_context(open_takes(user_path(record), recipe, layout, progress))
-            make = partial(teleoperation.Teleoperation, task=task, takes=takes)
-        title = markup.plain(name if is_task else dataset_name(root))
-        with contextlib.suppress(KeyboardInterrupt), server.serve(host, port, title) as shown:
-            shown.gui.add_html(markup.plain(markup.parts.style()))
-            panel = make(shown)
-            with contextlib.ExitStack() as on_leaving:
-                if isinstance(panel, teleoperation.Teleoperation):
-                    on_leaving.enter_context(stop.listening())
-                    on_leaving.callback(panel.keep_if_solved)
-                announce(_address(host, shown.server.get_port()))
-                shown.run(panel.tick, panel.fps, stop.is_made)
-    return takes.recorded if takes else None
-
-
-def _address(host: str, port: int) -> str:
-    is_ipv6 = ":" in host
-    return f"http://[{host}]:{port}" if is_ipv6 else f"http://{host}:{port}"
+    listener = _Listener(host, port, announce)
+    if record is not None:
+        return _teleoperate(listener, os.fspath(target), record, seed, size, settings, progress)
+    if is_task:
+        _play_task(listener, os.fspath(target), policy or "expert", settings)
+    else:
+        _play_dataset(listener, target)
+    return None
 
 
 def _is_task(target: str | os.PathLike[str]) -> bool:
-    names, path = [entry.name for entry in list_tasks()], user_path(target)
-    if target in names and (path / INFO_PATH).exists():
+    """Tell a task's name from a dataset, and refuse a target that is both or neither."""
+    task_names = [entry.name for entry in list_tasks()]
+    path = user_path(target)
+    is_task = target in task_names
+    if is_task and (path / INFO_PATH).exists():
         raise UsageError(
             f"{target} is both a task and a dataset in the working directory. Give ./{target} for the dataset, or "
             "run this elsewhere."
         )
-    if target not in names and not path.exists() and not is_on_hub(target):
-        raise UsageError(f"{unknown('task', os.fspath(target), names)} Or give a dataset's folder, which this is not.")
-    return target in names
+    if not is_task and not path.exists() and not is_on_hub(target):
+        unknown_task = unknown("task", os.fspath(target), task_names)
+        raise UsageError(f"{unknown_task} To view a dataset, give a folder that exists.")
+    return is_task
+
+
+def _play_task(listener: _Listener, task_name: str, policy: PolicySpec, settings: Mapping[str, Any] | None) -> None:
+    from manipkit.viewer.live import Live
+
+    player = Player(task_name, policy, settings)
+    with contextlib.suppress(KeyboardInterrupt), listener.open_page(task_name) as page:
+        panel = Live(page, player)
+        listener.announce_url(page)
+        page.run(panel.tick, panel.fps)
+
+
+def _play_dataset(listener: _Listener, target: str | os.PathLike[str]) -> None:
+    from manipkit.viewer.playback import PlaybackPanel, open_despite_damage
+
+    root = dataset_path(target)
+    dataset = open_despite_damage(root)
+    with contextlib.suppress(KeyboardInterrupt), listener.open_page(dataset_name(root)) as page:
+        panel = PlaybackPanel(page, dataset)
+        listener.announce_url(page)
+        page.run(panel.tick, panel.fps)
+
+
+def _teleoperate(
+    listener: _Listener,
+    task_name: str,
+    out: str | os.PathLike[str],
+    seed: str | int | None,
+    size: SizeSpec,
+    keywords: Mapping[str, Any] | None,
+    progress: Progress,
+) -> Recorded | None:
+    from manipkit.viewer.teleoperation import TeleoperationPanel
+
+    env_id = find(task_name).env_id
+    settings, horizon = split_keywords(task_name, {"max_episode_steps": _TELEOPERATION_HORIZON, **(keywords or {})})
+    task = make_task(env_id, settings)
+    # The dataset's images are rendered on another thread, which needs a task of its own.
+    writer_task = make_task(env_id, settings)
+    layout = layout_type("lerobot")(writer_task, size)
+    horizon = task.horizon_or(horizon)
+    recipe = recipe_for(
+        task_name, layout, horizon, format="lerobot", policy=TELEOPERATION, planner=TELEOPERATION, seed=seed
+    )
+
+    # On the way out, the page closes, then the kept episodes are written, and only then is a signal delivered.
+    with (
+        DeferredSignals() as signals,
+        open_takes(user_path(out), recipe, layout, progress) as recorder,
+        contextlib.suppress(KeyboardInterrupt),
+        listener.open_page(task_name) as page,
+    ):
+        panel = TeleoperationPanel(page, task, recorder)
+        with signals.listening():
+            try:
+                listener.announce_url(page)
+                page.run(panel.tick, panel.fps, should_stop=signals.any_received)
+            finally:
+                panel.keep_if_solved()
+    return recorder.recorded

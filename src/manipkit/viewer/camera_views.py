@@ -1,0 +1,96 @@
+"""Shows the images of a visual task's cameras in the panel."""
+
+import numpy as np
+
+from manipkit.schema.trees import named_leaves
+from manipkit.sensors.modes import world_points
+from manipkit.viewer.colors import colorize_depth, colorize_ids
+from manipkit.viewer.page import Page
+from manipkit.world.arm.task import ArmTask
+from manipkit.world.task import Task
+
+_CHANNELS = ("colour", "depth", "segmentation")
+_MAX_DEPTH_M = 1.5
+_MAX_POINTS_PER_CAMERA = 8000
+_BLANK_IMAGE = np.zeros((1, 1, 3), np.uint8)
+
+
+def is_visual(task: Task) -> bool:
+    """Tell whether a task observes anything but vectors, such as images or a point cloud."""
+    return any(len(signal.shape) > 1 for _, signal in named_leaves(task.observation))
+
+
+class PushTCameraView:
+    """Shows the one image of Push-T."""
+
+    def __init__(self, page: Page, task: Task) -> None:
+        streams = task.camera_streams(None)
+        (name,) = streams
+        self._stream = streams[name]
+        self._image = page.gui.add_image(_BLANK_IMAGE, label=name, format="png")
+
+    def update(self, state: np.ndarray) -> None:
+        """Render and show the image of a (1,) batch of states."""
+        self._image.image = self._stream.draw(state)[0]
+
+
+class ArmCameraView:
+    """Shows each camera of an arm task as colour, depth or segmentation, and optionally as points in the scene."""
+
+    _state: np.ndarray
+    """The state on show, which is rendered again when a control changes."""
+
+    def __init__(self, page: Page, task: ArmTask) -> None:
+        self._observer = task.observer
+        self._channel_dropdown = page.gui.add_dropdown("Show", _CHANNELS)
+        self._cloud_checkbox = page.gui.add_checkbox("Point cloud", "pointcloud" in task.settings.obs_mode)
+        for control in (self._channel_dropdown, self._cloud_checkbox):
+            page.on_user_event(control.on_update, lambda _: self.update(self._state))
+
+        self._images = {}
+        for name in task.observer.cameras:
+            self._images[name] = page.gui.add_image(_BLANK_IMAGE, label=name, format="jpeg")
+        self._cloud = page.scene.add_point_cloud(
+            "/cloud", points=np.zeros((1, 3)), colors=np.zeros((1, 3), np.uint8), point_size=0.006, visible=False
+        )
+
+    def update(self, state: np.ndarray) -> None:
+        """Render and show every camera's view of a (1,) batch of states."""
+        self._state = state
+        scene = self._observer.scene(state)
+        vision = self._observer.vision
+        cloud_points = []
+        cloud_colors = []
+        for name, camera in self._observer.cameras.items():
+            lenses = vision.lenses(scene, name, camera)
+            rgb, depth, geom_ids = vision.shoot(scene, lenses, camera, ids=True)
+            image = self._chosen_channel(rgb, depth, geom_ids)
+            self._images[name].image = image[0].copy()
+            if self._cloud_checkbox.value:
+                pixels = _cloud_pixels(depth)
+                cloud_points.append(world_points(lenses, depth).reshape(-1, 4)[pixels, :3])
+                cloud_colors.append(image.reshape(-1, 3)[pixels])
+
+        if cloud_points:
+            self._cloud.points = np.concatenate(cloud_points)
+            self._cloud.colors = np.concatenate(cloud_colors)
+        self._cloud.visible = bool(cloud_points)
+
+    def _chosen_channel(self, rgb: np.ndarray, depth: np.ndarray, geom_ids: np.ndarray) -> np.ndarray:
+        """Return the channel that the dropdown names, as (1, height, width, 3) RGB bytes."""
+        channel = self._channel_dropdown.value
+        if channel == "depth":
+            return colorize_depth(depth, _MAX_DEPTH_M)
+        if channel == "segmentation":
+            # In an image the ids count from 1, and 0 is the background.
+            model = self._observer.vision.renderer.model
+            body_id_of_geom = np.concatenate([[0], model.geom_bodyid + 1])
+            return colorize_ids(body_id_of_geom[geom_ids])
+        return rgb
+
+
+def _cloud_pixels(depth: np.ndarray) -> np.ndarray:
+    """Choose the flat indices of the pixels that become points, spread evenly over those that saw something near."""
+    near_pixels = np.flatnonzero((depth > 0) & (depth < _MAX_DEPTH_M))
+    stride = len(near_pixels) // _MAX_POINTS_PER_CAMERA + 1
+    return near_pixels[::stride]

@@ -1,0 +1,30 @@
+"""The interface of a task's 3D scene in the page."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+
+class SceneView(ABC):
+    """Draws a single world in the page's 3D scene, and adds the controls that act on that scene."""
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Bring the scene and its controls into line with an episode that has just started."""
+
+    @abstractmethod
+    def update(self) -> None:
+        """Draw the world's current state."""
+
+    @abstractmethod
+    def add_goal_controls(self, on_move: Callable[[], None]) -> None:
+        """Add controls that move the task's goal, if it can be moved. `on_move` is called after each change."""
+
+    @abstractmethod
+    def add_teleoperation_controls(self, on_input: Callable[[], None]) -> None:
+        """Add controls with which a person drives the robot. `on_input` is called after each use of them."""
+
+    @abstractmethod
+    def teleoperation_action(self) -> np.ndarray:
+        """Return the (1, action size) action that moves the robot towards those controls' current target."""

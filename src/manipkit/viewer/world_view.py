@@ -1,0 +1,122 @@
+"""One simulated world on show: its scene, its cameras and its readout. The live and teleoperation panels share it."""
+
+import collections
+import time
+
+import numpy as np
+
+from manipkit.viewer import markup
+from manipkit.viewer.arm_view import ArmSceneView
+from manipkit.viewer.camera_views import ArmCameraView, PushTCameraView, is_visual
+from manipkit.viewer.page import Page
+from manipkit.viewer.pusht_view import PushTSceneView
+from manipkit.viewer.scene_view import SceneView
+from manipkit.world.arm.task import ArmTask
+from manipkit.world.task import Task
+from manipkit.world.world import World
+
+_PACE_WINDOW_S = 2
+
+
+class WorldView:
+    """Resets and steps a single world, and redraws the page after each change.
+
+    Attributes:
+        world: A batch of one world.
+        scene: The world's 3D scene, to which a panel adds its controls.
+    """
+
+    scene: SceneView
+
+    def __init__(self, page: Page, task: Task) -> None:
+        self._page = page
+        self._task = task
+        self.world = World(task, 1)
+        if isinstance(task, ArmTask):
+            self.scene = ArmSceneView(page, self.world, task)
+        else:
+            self.scene = PushTSceneView(page, self.world)
+        self._cameras: ArmCameraView | PushTCameraView | None = None
+        self._step_times = collections.deque[float](maxlen=_PACE_WINDOW_S * task.fps)
+
+    @property
+    def steps(self) -> int:
+        """How many steps the current episode has taken."""
+        return int(self.world.steps[0])
+
+    @property
+    def is_solved(self) -> bool:
+        """Whether the current state solves the task."""
+        return bool(self._task.solved(self.world.state)[0])
+
+    @property
+    def is_aborted(self) -> bool:
+        """Whether the simulation has broken down, so that the episode cannot go on."""
+        return bool(self._task.aborted(self.world.state)[0])
+
+    def add_readouts(self) -> None:
+        """Add the cameras and the table of state and reward. Call this after adding controls, and before `reset`."""
+        page = self._page
+        task = self._task
+        if is_visual(task):
+            with page.gui.add_folder("Cameras"):
+                self._cameras = ArmCameraView(page, task) if isinstance(task, ArmTask) else PushTCameraView(page, task)
+        with page.gui.add_folder("State and reward"):
+            self._table = page.gui.add_html("")
+
+    def reset(self, seed: int) -> np.ndarray:
+        """Start the episode of a seed, and return its set-up record."""
+        (setup,) = self.world.reset_all([seed])
+        self._seed = seed
+        self.pause_clock()
+        self.scene.reset()
+        self.update()
+        return setup
+
+    def step(self, actions: np.ndarray) -> np.ndarray:
+        """Take one step.
+
+        Args:
+            actions: (1, action size), in the units of the task's action space.
+
+        Returns:
+            The actions as they took effect, in the dtype that a dataset stores.
+        """
+        applied = self._task.obeyed(self.world.checked(actions)).astype(self._task.action.dtype)
+        self.world.step(applied)
+        self._step_times.append(time.monotonic())
+        self.update()
+        return applied
+
+    def pause_clock(self) -> None:
+        """Measure the pace afresh from the next step, so that a pause does not count as slowness."""
+        self._step_times.clear()
+
+    def update(self) -> None:
+        """Redraw the table, the cameras and the scene."""
+        self._table.content = markup.table("figures", self._table_rows())
+        if self._cameras is not None:
+            self._cameras.update(self.world.state)
+        self.scene.update()
+
+    def _table_rows(self) -> dict[str, object]:
+        task = self._task
+        state = self.world.state
+        rows = {"seed": self._seed, "step": self.steps, "success": task.success(state)[0], "solved": self.is_solved}
+        if not task.valid(state)[0]:
+            rows["invalid"] = "the physics broke down"
+        for name, values in task.metrics(state).items():
+            rows[name] = values[0]
+        for name, values in task.rewards(state).items():
+            rows[f"reward: {name}"] = values[0]
+        rows["pace"] = self._describe_pace()
+        return rows
+
+    def _describe_pace(self) -> str:
+        """Compare simulated time with real time, once a second's worth of steps has been taken."""
+        times = self._step_times
+        if len(times) <= self._task.fps:
+            return "-"
+        simulated_s = (len(times) - 1) / self._task.fps
+        real_s = times[-1] - times[0]
+        return f"{simulated_s / real_s:.2f} of real time"
