@@ -47,12 +47,15 @@ def map_microbatches(function: Callable[[dict[str, Tensor]], T], batch: Mapping[
     if first_tensor.device.type != "cpu":
         return [function(dict(batch))]
 
-    microbatches = []
-    for start in range(0, len(first_tensor), size):
-        microbatches.append({name: tensor[start : start + size] for name, tensor in batch.items()})
-
+    rows = first_tensor.shape[0]
     with one_torch_thread():
-        if len(microbatches) == 1 or thread_count() == 1:
+        if rows <= size:
+            return [function(dict(batch))]
+
+        microbatches = []
+        for start in range(0, rows, size):
+            microbatches.append({name: tensor[start : start + size] for name, tensor in batch.items()})
+        if thread_count() == 1:
             return [function(microbatch) for microbatch in microbatches]
         # Torch keeps a thread count for each thread that calls it, so each of the pool's threads must set it too.
         single_threaded = one_torch_thread()(function)
