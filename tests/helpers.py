@@ -66,7 +66,7 @@ def inside_tee(points, pose):
 def assert_snapshots_repeat(env):
     env.reset(seed=0)
     world = env.unwrapped.world
-    actions = np.random.default_rng(0).uniform(-1, 1, (10, len(world.state), *world.task.action.shape))
+    actions = np.random.default_rng(0).uniform(-1, 1, (10, len(world.state), *world.task.dynamics.action.shape))
     snapshot, endings = world.sim.snapshot(), [world.state["qpos"].tolist()]
     for _ in range(2):
         world.sim.restore(snapshot)

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from manipkit.envs.arm import ArmEnv
 
 import manipkit
-from manipkit.envs.arm import ArmEnv
 from manipkit.geometry import poses
 from manipkit.tasks.push_puck import PushPuck
 from tests.helpers import assert_same_content, assert_snapshots_repeat, cli, columns, snapshot

@@ -12,9 +12,9 @@ import mujoco
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
+from manipkit.envs.arm import ArmEnv
 
 import manipkit
-from manipkit.envs.arm import ArmEnv
 from manipkit.schema.trees import named_leaves
 from tests.helpers import assert_same_content, columns, decode, psnr
 

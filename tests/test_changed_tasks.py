@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from manipkit.tasks.lift import bottle
+from manipkit.tasks.lift.task import LiftBottle
 
 import manipkit
 from manipkit.tasks import push_puck
-from manipkit.tasks.lift import bottle
-from manipkit.tasks.lift.task import LiftBottle
 from manipkit.tasks.push_puck import PushPuck
 from tests.helpers import assert_same_content, cli, snapshot
 

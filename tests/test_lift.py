@@ -6,11 +6,11 @@ import mujoco
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
+from manipkit.world.arm import goals
 
 import manipkit
 from manipkit.geometry import poses
 from manipkit.render.spatial.renderer import Renderer
-from manipkit.world.arm import goals
 from tests.helpers import columns
 
 STATE, VISUAL = "manipkit/LiftBottleState-v0", "manipkit/LiftBottle-v0"

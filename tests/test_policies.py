@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 import pytest
+from manipkit.policies.arm.push_puck import PushPuckExpert
 
 import manipkit
-from manipkit.policies.arm.push_puck import PushPuckExpert
 from tests.helpers import columns, snapshot
 
 BRIEF = {"size": 16, "settings": {"max_episode_steps": 30}, "workers": 1}

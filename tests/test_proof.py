@@ -17,8 +17,8 @@ from manipkit.datasets.manifest import read_manifest
 from manipkit.policies.player import Player
 from manipkit.runtime.maths_library import maths_fingerprint
 from manipkit.storage.archive import stored_episodes
+from manipkit.storage.proof import Proof, prove
 from manipkit.storage.tasks import recorded_task
-from manipkit.world.proof import Proof, prove
 from manipkit.world.replay import first_difference, replay
 from manipkit.world.rollout import rollout
 from tests.archives import change_an_action, move_for_one_step

@@ -56,7 +56,7 @@ def random_scene(seed):
         )
     spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), pos=(0, 0, -1))
     eye = rng.normal(size=3) * rng.choice([0.3, 1.5])
-    pose = poses.looking_at(eye, rng.uniform(-0.2, 0.2, 3), rng.normal(size=3))
+    pose = poses.look_at(eye, rng.uniform(-0.2, 0.2, 3), rng.normal(size=3))
     spec.worldbody.add_camera(pos=pose[:3], quat=pose[3:], fovy=rng.uniform(30, 110))
     return posed(spec)
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from gymnasium.envs.classic_control import CartPoleEnv
 from gymnasium.vector import AutoresetMode
+from manipkit.envs.arm import ArmEnv
 
 import manipkit
-from manipkit.envs.arm import ArmEnv
 from manipkit.envs.vector import TaskVectorEnv
 from tests.helpers import cli
 

@@ -6,60 +6,38 @@ Importing this registers the Gymnasium envs. Everything else loads on first use.
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
-from manipkit.envs.registration import register_envs
+from manipkit.registry.discovery import discover_tasks
+from manipkit.registry.entries import register
 from manipkit.runtime.errors import IntegrityError, ManipkitError, UsageError
 from manipkit.runtime.extras import has_recent_mujoco, require_mujoco
 
 if TYPE_CHECKING:
+    from manipkit.authoring import *  # noqa: F403
     from manipkit.editing.repair import repair
-    from manipkit.evaluation.evaluate import evaluate as eval  # noqa: F401
+    from manipkit.evaluation.evaluate import evaluate as eval
     from manipkit.policies.for_env import expert_for
     from manipkit.policies.learned.loading import load_policy
     from manipkit.publishing.publish import publish
     from manipkit.pusht.expert import PushTExpert
     from manipkit.recording.collect import collect
     from manipkit.recording.export import export
+    from manipkit.registry.entries import list_tasks as list
     from manipkit.render.spatial.renderer import Renderer
     from manipkit.reports.report import report
     from manipkit.reviewer.review import review
     from manipkit.scene.curriculum import Curriculum
-    from manipkit.tasks.catalog import list_tasks as list  # noqa: F401
     from manipkit.training.train import train
     from manipkit.validation.validate import validate
     from manipkit.viewer.view import view
 
-# `eval` and `list` are left out, so that a star import does not hide the builtins.
-__all__ = [
-    "Curriculum",
-    "IntegrityError",
-    "ManipkitError",
-    "PushTExpert",
-    "Renderer",
-    "UsageError",
-    "collect",
-    "expert_for",
-    "export",
-    "load_policy",
-    "publish",
-    "repair",
-    "report",
-    "review",
-    "train",
-    "validate",
-    "view",
-]
-if not has_recent_mujoco():
-    __all__.remove("Renderer")  # A star import must still work.
-
-_LAZY = {
+_WORKFLOWS = {
     "Curriculum": "manipkit.scene.curriculum:Curriculum",
     "PushTExpert": "manipkit.pusht.expert:PushTExpert",
-    "Renderer": "manipkit.render.spatial.renderer:Renderer",
     "collect": "manipkit.recording.collect:collect",
     "eval": "manipkit.evaluation.evaluate:evaluate",
     "expert_for": "manipkit.policies.for_env:expert_for",
     "export": "manipkit.recording.export:export",
-    "list": "manipkit.tasks.catalog:list_tasks",
+    "list": "manipkit.registry.entries:list_tasks",
     "load_policy": "manipkit.policies.learned.loading:load_policy",
     "publish": "manipkit.publishing.publish:publish",
     "repair": "manipkit.editing.repair:repair",
@@ -69,14 +47,36 @@ _LAZY = {
     "validate": "manipkit.validation.validate:validate",
     "view": "manipkit.viewer.view:view",
 }
+_AUTHORING_NAMES = """
+    Arm ArmExpert Ball Bowl Box CLOSED COLORS Cylinder Ending Episode EpisodeRng Frame JointRanges Marker MjcfObject
+    Move OPEN Object Observations Outcome PhysicsRanges Pick Place PoseRanges Randomization Region Retreat Robot
+    Role RuleSkill Scene Sequence Skill TabletopSettings TabletopTask Task Term Together UR5E UR5E_PUSHER at_height
+    at_rest distance horizontal_distance inside is_upright on_top_of poses ramp scatter
+""".split()  # noqa: SIM905
+_NEEDING_MUJOCO = {
+    "Renderer": "manipkit.render.spatial.renderer:Renderer",
+    **{name: f"manipkit.authoring:{name}" for name in _AUTHORING_NAMES},
+}
+
+if not TYPE_CHECKING:
+    # A star import must not hide the builtins `eval` and `list`, and must work without MuJoCo.
+    __all__ = ["IntegrityError", "ManipkitError", "UsageError", "register"]
+    __all__ += sorted(_WORKFLOWS.keys() - {"eval", "list"})
+    if has_recent_mujoco():
+        __all__ += _NEEDING_MUJOCO
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module 'manipkit' has no attribute {name!r}")
-    if name == "Renderer":
-        require_mujoco("manipkit.Renderer")
-    return pkgutil.resolve_name(_LAZY[name])
+    if name in _WORKFLOWS:
+        return pkgutil.resolve_name(_WORKFLOWS[name])
+    if name in _NEEDING_MUJOCO:
+        require_mujoco(f"manipkit.{name}")
+        return pkgutil.resolve_name(_NEEDING_MUJOCO[name])
+    raise AttributeError(f"module 'manipkit' has no attribute {name!r}")
 
 
-register_envs()
+def __dir__() -> "tuple[str, ...]":
+    return (*globals(), *_WORKFLOWS, *(_NEEDING_MUJOCO if has_recent_mujoco() else ()))
+
+
+discover_tasks()

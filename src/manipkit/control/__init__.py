@@ -1,1 +1,1 @@
-"""Action spaces: from a policy's action to what the motors are told."""
+"""Kinematics, and the action modes that turn a policy's actions into commands for an arm's motors."""

@@ -69,10 +69,16 @@ class ArmDescription(pydantic.BaseModel):
     """The name of the tool that the arm carries."""
     rotates: bool
     """Whether `ee_delta` actions also rotate the tool."""
+    flange_site: str = "flange"
+    """The site of the scene's own arm on which the tool is mounted."""
+    arms: dict[str, tuple[float, float, float]] = {"": (0.0, 0.0, 0.0)}
+    """The name of each of the robot's arms, and its position relative to the base, in metres."""
     home: list[float]
     """The joint positions, in radians, at which the servos were tuned."""
     cameras: dict[str, dict[str, Any]]
     """The settings of each camera that `camera_cfgs` changes, by the camera's name."""
+    default_cameras: tuple[str, ...] = ("base_camera", "hand_camera")
+    """The cameras that are on unless the `cameras` setting lists others."""
     scene: str
     """The name of the scene's file, in `OWN_FOLDER`."""
 
@@ -81,6 +87,7 @@ class TaskDescription(pydantic.BaseModel):
     """The task as it was when the dataset was recorded."""
 
     instruction: str
+    """The instruction of seed 0. Each episode stores its own."""
     robot: str
     """The robot's type, as `info.json` states it."""
     fps: int
@@ -115,6 +122,8 @@ class Manifest(pydantic.BaseModel):
     """The number of rows in those episodes."""
     solved: int = 0
     """How many of those episodes are solved."""
+    instructions: list[str] = []
+    """The distinct instructions of those episodes, in the order of `task_index`. Format 1 does not list its one."""
     finished: bool = False
     """Whether the files that span the dataset, such as `meta/info.json`, cover every committed shard."""
     files: dict[str, str] = {}

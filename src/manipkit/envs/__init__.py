@@ -1,1 +1,1 @@
-"""Gymnasium adapters for any task."""
+"""The Gymnasium envs of any task: a single one, and a natively batched one."""

@@ -1,4 +1,4 @@
-"""A task that shows just what its LeRobot datasets store, for policies that were trained on those."""
+"""An env that shows just what a task's LeRobot datasets store, for policies that were trained on those."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,44 +10,66 @@ from manipkit.envs.single import TaskEnv
 from manipkit.envs.spaces import space_of
 from manipkit.schema.signals import Signal
 from manipkit.schema.sizes import video_size
+from manipkit.storage.tasks import example_instruction
 from manipkit.tasks.catalog import find
 
-_PREFIX = "observation."
+_SINGLE_IMAGE = "observation.image"
+_COLUMNS_OF_THE_NEXT_STEP = ("next_goal",)
 
 
 class AsRecorded(TaskEnv):
-    """Its keys are those that LeRobot maps to the datasets' features. It has no place for depth."""
+    """Its keys are those that LeRobot maps to a dataset's features. It has no place for depth.
+
+    Attributes:
+        task_description: The present episode's instruction, under the name by which LeRobot asks for it.
+    """
 
     def __init__(self, name: str, settings: Mapping[str, Any], size: str | None = None) -> None:
         entry = find(name)
         super().__init__(entry.env_id, **{"max_episode_steps": entry.max_episode_steps, **settings})
-        task, feeds = self.task, self.task.camera_streams(None if size is None else video_size(size))
-        self.task_description, self._max_episode_steps = task.instruction, self.max_episode_steps
-        self._feeds = {name: feed for name, feed in feeds.items() if not feed.farthest_m}
-        pictures = {name: Signal.picture(feed.size, "a camera") for name, feed in self._feeds.items()}
+        self.task_description = example_instruction(self.task)
+        self._max_episode_steps = self.max_episode_steps
+
+        observer = self.task.observer
+        streams = observer.camera_streams(None if size is None else video_size(size))
+        self._color_streams = {name: stream for name, stream in streams.items() if not stream.max_depth_m}
+        images = {name: Signal.image(stream.size, "a camera") for name, stream in self._color_streams.items()}
         vectors = {
-            name: Signal.vector(each.names or (), each.unit, each.source).single_precision()
-            for name, each in task.recorded.items()
+            name: Signal.vector(signal.names or (), signal.unit, signal.source).as_float32()
+            for name, signal in observer.columns.items()
         }
-        self.observation_space: gym.Space = space_of(_keyed(vectors, pictures))
+        self.observation_space: gym.Space = space_of(_with_lerobot_keys(vectors, images))
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Start a new episode, and take up its instruction."""
+        observation, info = super().reset(seed=seed, options=options)
+        self.task_description = self.instruction
+        return observation, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        """LeRobot counts a success at any step, so one that must last is reported only at the end."""
+        """Take one action. LeRobot counts a success at any step, so one that must last is reported only at the end."""
         observation, reward, terminated, truncated, info = super().step(action)
         info["is_success"] = info["is_success"] and (terminated or truncated)
         return observation, reward, terminated, truncated, info
 
     def _get_obs(self) -> Any:
         state = self.world.state
-        vectors = {name: values[0].astype(np.float32) for name, values in self.task.record(state, state).items()}
-        return _keyed(vectors, {name: feed.draw(state)[0] for name, feed in self._feeds.items()})
+        columns = self.task.observer.record(state, state)
+        vectors = {name: values[0].astype(np.float32) for name, values in columns.items()}
+        images = {name: stream.draw(state)[0] for name, stream in self._color_streams.items()}
+        return _with_lerobot_keys(vectors, images)
 
 
-def _keyed(vectors: dict[str, Any], pictures: dict[str, Any]) -> dict[str, Any]:
-    keyed = {
-        "agent_pos" if name == "observation.state" else name.removeprefix(_PREFIX): each
-        for name, each in vectors.items()
-        if name != "next_goal"
-    }
-    cameras = {name.removeprefix(f"{_PREFIX}images."): each for name, each in pictures.items()}
-    return keyed | ({"pixels": pictures.get(f"{_PREFIX}image", cameras)} if pictures else {})
+def _with_lerobot_keys(vectors: dict[str, Any], images: dict[str, Any]) -> dict[str, Any]:
+    """Turn a dataset's feature names into the keys that LeRobot expects of an env."""
+    observation = {}
+    for name, vector in vectors.items():
+        if name == "observation.state":
+            observation["agent_pos"] = vector
+        elif name not in _COLUMNS_OF_THE_NEXT_STEP:
+            observation[name.removeprefix("observation.")] = vector
+    if _SINGLE_IMAGE in images:
+        observation["pixels"] = images[_SINGLE_IMAGE]
+    elif images:
+        observation["pixels"] = {name.removeprefix("observation.images."): image for name, image in images.items()}
+    return observation

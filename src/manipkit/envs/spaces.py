@@ -1,4 +1,4 @@
-"""What both adapters declare about a task."""
+"""What both the single and the vector env declare about a task."""
 
 import copy
 from typing import Any
@@ -12,18 +12,19 @@ from manipkit.schema.trees import named_leaves
 RENDER_MODES = ["rgb_array"]
 
 
-def space_of(signal: Any) -> spaces.Space:
-    """Keys keep their order."""
-    if isinstance(signal, dict):
-        return spaces.Dict([(name, space_of(part)) for name, part in signal.items()])
-    low, high = (np.full(signal.shape, bound, signal.dtype) for bound in (signal.low, signal.high))
+def space_of(signals: Any) -> spaces.Space:
+    """Make the space of a signal, or of a dict of signals, whose keys keep their order."""
+    if isinstance(signals, dict):
+        return spaces.Dict([(name, space_of(part)) for name, part in signals.items()])
+    low = np.full(signals.shape, signals.low, signals.dtype)
+    high = np.full(signals.shape, signals.high, signals.dtype)
     return spaces.Box(low, high, dtype=low.dtype.type)
 
 
-def batched(space: Any, worlds: int) -> spaces.Space:
-    """As Gymnasium's `batch_space`, whose bounds for a batch of pictures would take more memory than the pictures."""
+def batch_space(space: Any, worlds: int) -> spaces.Space:
+    """Batch a space as Gymnasium does, but with shared bounds, which would take more memory than a batch of images."""
     if isinstance(space, spaces.Dict):
-        return spaces.Dict([(name, batched(part, worlds)) for name, part in space.items()])
+        return spaces.Dict([(name, batch_space(part, worlds)) for name, part in space.items()])
     batch = copy.copy(space)
     batch._shape = (worlds, *space.shape)
     for name in ("low", "high", "bounded_below", "bounded_above"):
@@ -32,10 +33,12 @@ def batched(space: Any, worlds: int) -> spaces.Space:
 
 
 def sources_of(signals: Any) -> dict[str, str]:
+    """Say for each key of an observation where a real robot would get it."""
     return {key: signal.source for key, signal in named_leaves(signals)}
 
 
 def checked_render_mode(mode: str | None) -> str | None:
+    """Return the render mode, or raise a `UsageError` if it is not one of ours."""
     if mode is not None and mode not in RENDER_MODES:
         raise unknown("render_mode", mode, RENDER_MODES)
     return mode

@@ -6,7 +6,7 @@ import os
 import statistics
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from manipkit.files.json_files import write_json
 from manipkit.files.paths import output_file
@@ -17,14 +17,21 @@ from manipkit.runtime.progress import Progress, silent
 from manipkit.runtime.provenance import versions
 from manipkit.runtime.seeding import EVALUATION_SEEDS
 from manipkit.storage.jobs import PAUSE, Job, workers_for
-from manipkit.storage.tasks import shareable_settings
-from manipkit.world.episode import outcome
+from manipkit.storage.settings import shareable_settings
+from manipkit.storage.summary import Summary, summarize_until_solved
 from manipkit.world.task import Task
 
 _MAX_FIRST_SEED = 2**62
 
 _EpisodeRow = dict[str, Any]
 """One episode's entry under `per_episode` in the report."""
+
+
+@runtime_checkable
+class _ReportsMeans(Protocol):
+    """A task that wants the means of some figures of its `summarize` reported."""
+
+    averaged_figures: tuple[str, ...]
 
 
 def evaluate(
@@ -71,7 +78,8 @@ def evaluate(
     player = Player(task, policy, settings, blank_cameras, on_cluster=ray is not None)
 
     seeds = range(first_seed, first_seed + episodes)
-    rows = _roll_out(player, seeds, workers, ray, progress)
+    summaries = _roll_out(player, seeds, workers, ray, progress)
+    rows = [summary.row for summary in summaries]
 
     result = {
         "task": task,
@@ -82,7 +90,7 @@ def evaluate(
         "blank_cameras": blank_cameras,
         "first_seed": int(first_seed),
         **_success_statistics(rows),
-        **_task_statistics(player.task, rows),
+        **_task_statistics(player.task, summaries),
         "versions": dict(versions()),
         "per_episode": rows,
     }
@@ -113,27 +121,27 @@ def wilson_interval(successes: int, trials: int) -> list[float]:
 
 def _roll_out(
     player: Player, seeds: range, workers: int | None, cluster: str | None, progress: Progress
-) -> list[_EpisodeRow]:
-    """Play an episode on each seed, and return their rows in the order of the seeds."""
+) -> list[Summary]:
+    """Play an episode on each seed, and return their summaries in the order of the seeds."""
     task = player.task
-    jobs = player.jobs(seeds, task.judged_until)
+    jobs = player.jobs(seeds, task.ending.until)
     summary_jobs = (partial(_run_and_summarize, task, job) for job in jobs if job is not PAUSE)
 
-    rows: list[_EpisodeRow] = []
+    summaries: list[Summary] = []
     progress("Evaluating", 0, len(seeds))
     with (
         runner_for(workers_for(task, workers), cluster) as runner,
         contextlib.closing(runner(summary_jobs)) as batches,
     ):
         for batch in batches:
-            rows += batch
-            progress("Evaluating", len(rows), len(seeds))
-    return rows
+            summaries += batch
+            progress("Evaluating", len(summaries), len(seeds))
+    return summaries
 
 
-def _run_and_summarize(task: Task, job: Job) -> list[_EpisodeRow]:
-    """Run a job in a worker, so that only the rows travel back, and not the episodes."""
-    return [outcome(task, episode) for episode in job()]
+def _run_and_summarize(task: Task, job: Job) -> list[Summary]:
+    """Run a job in a worker, so that only the summaries travel back, and not the episodes."""
+    return [summarize_until_solved(task, episode) for episode in job()]
 
 
 def _success_statistics(rows: list[_EpisodeRow]) -> dict[str, Any]:
@@ -149,15 +157,15 @@ def _success_statistics(rows: list[_EpisodeRow]) -> dict[str, Any]:
     }
 
 
-def _task_statistics(task: Task, rows: list[_EpisodeRow]) -> dict[str, Any]:
-    """Average the measures that this task asks to have reported."""
+def _task_statistics(task: Task, summaries: list[Summary]) -> dict[str, Any]:
+    """Give the rate of each of the task's milestones and flags, and any means that it asks for."""
 
-    def mean(measure: str) -> float:
-        return statistics.fmean(row[measure] for row in rows)
+    def mean(key: str) -> float:
+        return statistics.fmean(summary.row[key] for summary in summaries)
 
-    figures: dict[str, Any] = {"milestone_rates": {name: mean(name) for name in task.milestones}}
-    for name in task.counted:
-        figures[f"{name}_rate"] = mean(name)
-    for name in task.averaged:
-        figures[f"mean_{name}"] = mean(name)
+    first = summaries[0]
+    figures: dict[str, Any] = {"milestone_rates": {name: mean(name) for name in first.milestones}}
+    figures |= {f"{name}_rate": mean(name) for name in first.flags}
+    if isinstance(task, _ReportsMeans):
+        figures |= {f"mean_{name}": mean(name) for name in task.averaged_figures}
     return figures

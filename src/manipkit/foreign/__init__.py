@@ -1,1 +1,1 @@
-"""Anyone's Gymnasium env, as a task."""
+"""Someone else's Gymnasium env, as a task that `collect` and `eval` can run."""

@@ -1,83 +1,86 @@
-"""A batch of someone's envs. A state is what an env last returned."""
-
-from __future__ import annotations
+"""A batch of instances of someone else's env. A state is what an instance last returned."""
 
 import weakref
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from manipkit.foreign.env import RENDER_FEATURE, ForeignEnv
 from manipkit.foreign.spaces import part_at
 from manipkit.runtime.callables import describe_exception
 from manipkit.runtime.errors import UsageError
 
-if TYPE_CHECKING:
-    from manipkit.foreign.task import ForeignTask
-
-RENDER = "observation.images.render"
-
 
 class ForeignSim:
-    def __init__(self, task: ForeignTask, worlds: int) -> None:
-        self._task, self.state = task, np.zeros(worlds, task.state_type)
-        self._envs = [task.make_env() for _ in range(worlds)]
-        weakref.finalize(self, _close, self._envs)
+    """Steps one instance for each world, and closes them all when it is collected."""
+
+    def __init__(self, env: ForeignEnv, worlds: int) -> None:
+        self.state = np.zeros(worlds, env.state_type)
+        self._env = env
+        self._instances = [env.make() for _ in range(worlds)]
+        weakref.finalize(self, _close, self._instances)
 
     def reset(self, worlds: np.ndarray, setups: np.ndarray) -> None:
+        """Reset these worlds' instances with the seeds of their set-ups."""
         self.state[worlds] = np.zeros((), self.state.dtype)
         for world, seed in zip(worlds, setups["seed"].tolist(), strict=True):
-            self._take(world, self._call(world, "reset", seed=seed)[0])
+            observation, *_ = self._call(world, "reset", seed=seed)
+            self._store_observation(world, observation)
 
     def step(self, commands: np.ndarray) -> None:
-        """An env that has ended is left alone."""
+        """Step every instance whose episode has not ended."""
         for world in np.flatnonzero(~self.state["ended"]).tolist():
-            action = commands[world].astype(self._task.action.dtype)
-            observation, reward, terminated, truncated, info = self._call(
-                world, "step", action if action.ndim else action[()]
-            )
+            action = commands[world].astype(self._env.action.dtype)
+            if action.ndim == 0:
+                action = action[()]
+            observation, reward, terminated, truncated, info = self._call(world, "step", action)
             if np.size(reward) != 1:
-                raise UsageError(f"{self._task.name} gave a reward of shape {np.shape(reward)}, and not one number.")
-            state, success, reward = self.state[world], _success(info), np.asarray(reward).item()
-            state["reward"], state["ended"] = reward, terminated or truncated
+                raise UsageError(f"{self._env.name} gave a reward of shape {np.shape(reward)}, and not one number.")
+            reward = np.asarray(reward).item()
+            success = info.get("is_success", info.get("success"))
+
+            state = self.state[world]
+            state["reward"] = reward
             state["return"] += reward
-            state["success"], state["tells_success"] = bool(success), state["tells_success"] or success is not None
-            self._take(world, observation)
+            state["ended"] = terminated or truncated
+            state["success"] = bool(success)
+            state["tells_success"] |= success is not None
+            self._store_observation(world, observation)
 
     def resume(self, states: np.ndarray) -> None:
+        """Refuse, since an env's own state is hidden."""
         raise UsageError("Someone else's env cannot be put into a stored state.")
 
     def snapshot(self) -> Any:
+        """Refuse, since an env's own state is hidden."""
         raise UsageError("The state of someone else's env cannot be saved.")
 
     def restore(self, snapshot: Any) -> None:
+        """Refuse, since an env's own state is hidden."""
         raise UsageError("The state of someone else's env cannot be restored.")
 
-    def _take(self, world: int, observation: Any) -> None:
-        task = self._task
-        values = {name: part_at(observation, path) for name, (path, _) in task.features.items()}
-        values |= {RENDER: self._call(world, "render")} if RENDER in task.pictures else {}
-        for name, value in values.items():
-            signal = task.pictures.get(name) or task.features[name][1]
-            if np.shape(value) != signal.shape:
-                raise UsageError(f"{task.name} gave {name} of shape {np.shape(value)}, and not {signal.shape}.")
-            if name in task.pictures:
-                self.state[world][name] = task.packed(name, np.asarray(value, np.uint8))
-            elif name in task.recorded:
-                self.state[world][name] = value
+    def _store_observation(self, world: int, observation: Any) -> None:
+        env = self._env
+        arrays = {name: part_at(observation, feature.path) for name, feature in env.features.items()}
+        if RENDER_FEATURE in env.images:
+            arrays[RENDER_FEATURE] = self._call(world, "render")
+        for name, array in arrays.items():
+            signal = env.images.get(name) or env.features[name].signal
+            if np.shape(array) != signal.shape:
+                raise UsageError(f"{env.name} gave {name} of shape {np.shape(array)}, and not {signal.shape}.")
+            if name in env.images:
+                self.state[world][name] = env.compress_image(name, np.asarray(array, np.uint8))
+            elif name in env.columns:
+                self.state[world][name] = array
 
     def _call(self, world: int, method: str, *arguments: Any, **keywords: Any) -> Any:
         try:
-            return getattr(self._envs[world], method)(*arguments, **keywords)
+            return getattr(self._instances[world], method)(*arguments, **keywords)
         except Exception as error:
-            raise UsageError(f"The {method} of {self._task.name} raised {describe_exception(error)}") from error
+            raise UsageError(f"The {method} of {self._env.name} raised {describe_exception(error)}") from error
 
 
-def _success(info: Mapping[str, Any]) -> Any:
-    return info.get("is_success", info.get("success"))
-
-
-def _close(envs: list[gym.Env]) -> None:
-    for env in envs:
-        env.close()
+def _close(instances: list[gym.Env]) -> None:
+    for instance in instances:
+        instance.close()

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -11,55 +11,78 @@ from gymnasium import spaces
 from manipkit.runtime.errors import UsageError
 from manipkit.schema.signals import Signal
 
-_ARRAYS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
-_SOURCE = "the env"
+_ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+_MIN_IMAGE_SIDE_PX = 16
 
-Path = tuple[Any, ...]
+KeyPath = tuple[Any, ...]
 """The keys and indices that lead to a part of an observation."""
 
 
-def signal_of(space: spaces.Space, what: str) -> Signal:
-    if not isinstance(space, _ARRAYS):
-        raise UsageError(f"The env's {what} is a {type(space).__name__}, and only arrays of numbers can be recorded.")
-    return Signal(space.shape or (), np.dtype(space.dtype).name, -math.inf, math.inf, "", _SOURCE)
+class Feature(NamedTuple):
+    """One array of an observation."""
+
+    path: KeyPath
+    signal: Signal
 
 
-def is_picture(signal: Signal) -> bool:
-    return signal.dtype == "uint8" and len(signal.shape) == 3 and signal.shape[2] == 3 and min(signal.shape[:2]) >= 16
+def signal_of(space: spaces.Space, subject: str) -> Signal:
+    """Describe a space of arrays. `subject` names it in the error, if it is of another kind."""
+    if not isinstance(space, _ARRAY_SPACES):
+        raise UsageError(
+            f"The env's {subject} is a {type(space).__name__}, and only arrays of numbers can be recorded."
+        )
+    return Signal(space.shape or (), np.dtype(space.dtype).name, -math.inf, math.inf, "", "the env")
 
 
-def features_of(space: spaces.Space) -> dict[str, tuple[Path, Signal]]:
-    """Named as LeRobot names them when it evaluates a policy."""
+def is_image(signal: Signal) -> bool:
+    """Say whether an array is an RGB image that a video can hold."""
+    if signal.dtype != "uint8" or len(signal.shape) != 3:
+        return False
+    height, width, channels = signal.shape
+    return channels == 3 and min(height, width) >= _MIN_IMAGE_SIDE_PX
+
+
+def features_of(space: spaces.Space) -> dict[str, Feature]:
+    """List the arrays of an observation space, under the names that LeRobot gives them when it evaluates a policy."""
     features = {}
-    for path, part in _parts(space, ()):
-        signal = signal_of(part, f"observation {'/'.join(map(str, path))}".strip())
-        words = [re.sub(r"[^\w-]", "_", str(key)) for key in path]
-        if is_picture(signal):
-            words = words[words[:1] == ["pixels"] :]
-            name = ".".join(["observation.images", *words]) if words else "observation.image"
-        else:
-            name = "observation.state" if words in ([], ["agent_pos"]) else ".".join(["observation", *words])
+    for path, leaf in _leaves(space, ()):
+        signal = signal_of(leaf, f"observation {'/'.join(map(str, path))}".strip())
+        name = _feature_name(path, is_image(signal))
         if name in features:
             raise UsageError(f"Two parts of the env's observation would both be stored as {name}. Rename one.")
-        features[name] = path, signal
+        features[name] = Feature(path, signal)
     return features
 
 
-def part_at(observation: Any, path: Path) -> Any:
-    return part_at(observation[path[0]], path[1:]) if path else observation
+def part_at(observation: Any, path: KeyPath) -> Any:
+    """Give the part of an observation that a path leads to."""
+    for key in path:
+        observation = observation[key]
+    return observation
 
 
-def assembled(space: spaces.Space, parts: Mapping[Path, np.ndarray], path: Path = ()) -> Any:
+def assemble(space: spaces.Space, parts: Mapping[KeyPath, np.ndarray], path: KeyPath = ()) -> Any:
+    """Put arrays together, by their paths, into the dicts and tuples of a space."""
     if isinstance(space, spaces.Dict):
-        return {key: assembled(part, parts, (*path, key)) for key, part in space.items()}
+        return {key: assemble(subspace, parts, (*path, key)) for key, subspace in space.items()}
     if isinstance(space, spaces.Tuple):
-        return tuple(assembled(part, parts, (*path, index)) for index, part in enumerate(space))
+        return tuple(assemble(subspace, parts, (*path, index)) for index, subspace in enumerate(space))
     return parts[path]
 
 
-def _parts(space: spaces.Space, path: Path) -> Iterator[tuple[Path, spaces.Space]]:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-            yield from _parts(part, (*path, key))
-    else:
+def _feature_name(path: KeyPath, is_an_image: bool) -> str:
+    words = [re.sub(r"[^\w-]", "_", str(key)) for key in path]
+    if not is_an_image:
+        return "observation.state" if words in ([], ["agent_pos"]) else ".".join(["observation", *words])
+    if words[:1] == ["pixels"]:
+        words = words[1:]
+    return ".".join(["observation.images", *words]) if words else "observation.image"
+
+
+def _leaves(space: spaces.Space, path: KeyPath) -> Iterator[tuple[KeyPath, spaces.Space]]:
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
         yield path, space
+        return
+    subspaces = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+    for key, subspace in subspaces:
+        yield from _leaves(subspace, (*path, key))

@@ -1,100 +1,136 @@
-"""Batches of rotations and poses, in NumPy. A pose is x, y, z and then a quaternion w, x, y, z."""
+"""Rotations and poses, in NumPy.
+
+A quaternion is (w, x, y, z). A pose is a position (x, y, z) in metres, followed by a quaternion. Unless it says
+otherwise, a function takes one value or a batch of them, with the components on the last axis.
+"""
 
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from manipkit.geometry import space
 
-_CONJUGATE = np.array([1.0, -1, -1, -1])
+_CONJUGATE_SIGNS = np.array([1.0, -1.0, -1.0, -1.0])
+_PARALLEL_TOLERANCE = 1e-9
 
 
-def _parts(values: Any) -> Any:
-    """The kernels' formulas work on whole arrays too, given the components first."""
-    return np.asarray(values, float).T
+def rotate(quats: ArrayLike, vectors: ArrayLike) -> np.ndarray:
+    """Rotate (..., 3) vectors by (..., 4) quaternions."""
+    return _components_last(space.rotate(_components_first(quats), _components_first(vectors)))
 
 
-def _joined(parts: Any) -> np.ndarray:
-    return np.ascontiguousarray(np.array(parts).T)
+def compose(first: ArrayLike, second: ArrayLike) -> np.ndarray:
+    """Multiply (..., 4) quaternions. The product applies the rotation `second`, and then `first`."""
+    return _components_last(space.compose(_components_first(first), _components_first(second)))
 
 
-def rotate(quats: Any, vectors: Any) -> np.ndarray:
-    return _joined(space.rotate(_parts(quats), _parts(vectors)))
+def inverse(quats: np.ndarray) -> np.ndarray:
+    """Invert (..., 4) unit quaternions."""
+    return quats * _CONJUGATE_SIGNS
 
 
-def compose(first: Any, second: Any) -> np.ndarray:
-    """`second`, and then `first`."""
-    return _joined(space.compose(_parts(first), _parts(second)))
+def from_rotvec(rotvecs: Any) -> np.ndarray:
+    """Convert (..., 3) rotation vectors, which are axes scaled by their angles in radians, to quaternions."""
+    half_angles = np.linalg.norm(rotvecs, axis=-1, keepdims=True) / 2
+    vector_parts = np.multiply(rotvecs, np.sinc(half_angles / np.pi) / 2)
+    return np.concatenate([np.cos(half_angles), vector_parts], axis=-1)
 
 
-def inverse(quats: Any) -> np.ndarray:
-    return quats * _CONJUGATE
+def as_rotvec(quats: np.ndarray) -> np.ndarray:
+    """Convert (..., 4) quaternions to rotation vectors, whose angles are at most pi."""
+    scalar_parts = quats[..., :1]
+    vector_parts = quats[..., 1:]
+    half_angles = np.arctan2(np.linalg.norm(vector_parts, axis=-1, keepdims=True), np.abs(scalar_parts))
+    return vector_parts * np.copysign(2, scalar_parts) / np.sinc(half_angles / np.pi)
 
 
-def from_turn(turns: Any) -> np.ndarray:
-    """Quaternions from axes scaled by their angles."""
-    half = np.linalg.norm(turns, axis=-1, keepdims=True) / 2
-    return np.concatenate([np.cos(half), np.multiply(turns, np.sinc(half / np.pi) / 2)], axis=-1)
+def from_yaw(angles: ArrayLike) -> np.ndarray:
+    """Make the quaternions that turn about the z axis by these angles, in radians."""
+    return from_rotvec(np.multiply.outer(angles, [0.0, 0.0, 1.0]))
 
 
-def to_turn(quats: np.ndarray) -> np.ndarray:
-    """The inverse of `from_turn`, the shorter way round."""
-    half = np.arctan2(np.linalg.norm(quats[..., 1:], axis=-1, keepdims=True), np.abs(quats[..., :1]))
-    return quats[..., 1:] * np.copysign(2, quats[..., :1]) / np.sinc(half / np.pi)
-
-
-def from_yaw(angles: Any) -> np.ndarray:
-    return from_turn(np.multiply.outer(angles, [0.0, 0.0, 1.0]))
-
-
-def to_matrix(quats: np.ndarray) -> np.ndarray:
+def as_matrix(quats: np.ndarray) -> np.ndarray:
+    """Convert (..., 4) quaternions to (..., 3, 3) rotation matrices."""
     return np.stack([rotate(quats, axis) for axis in np.eye(3)], axis=-1)
 
 
-def from_matrix(matrix: np.ndarray) -> np.ndarray:
-    """Of one rotation. Each row below is the quaternion times one of its parts, and the longest is the most exact."""
-    (a, b, c), (d, e, f), (g, h, i) = np.reshape(matrix, (3, 3))
-    rows = np.array(
+def from_matrix(matrix: ArrayLike) -> np.ndarray:
+    """Convert one rotation matrix, given as (3, 3) or as its nine values, to a quaternion."""
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = np.reshape(matrix, (3, 3))
+    # Each row is the quaternion times one of its own components, so the longest row has the least rounding error.
+    candidates = np.array(
         [
-            [1 + a + e + i, h - f, c - g, d - b],
-            [h - f, 1 + a - e - i, b + d, c + g],
-            [c - g, b + d, 1 - a + e - i, f + h],
-            [d - b, c + g, f + h, 1 - a - e + i],
+            [1 + xx + yy + zz, zy - yz, xz - zx, yx - xy],
+            [zy - yz, 1 + xx - yy - zz, xy + yx, xz + zx],
+            [xz - zx, xy + yx, 1 - xx + yy - zz, yz + zy],
+            [yx - xy, xz + zx, yz + zy, 1 - xx - yy + zz],
         ]
     )
-    best = rows[rows.diagonal().argmax()]
-    return best / np.linalg.norm(best)
+    longest = candidates[candidates.diagonal().argmax()]
+    return longest / np.linalg.norm(longest)
 
 
-def looking_at(eye: Any, target: Any, up: Any = (0, 0, 1)) -> np.ndarray:
-    """The pose of one camera, which looks along its -z with its y up. Looking straight along `up`, it has +x up."""
-    back = np.subtract(eye, target, dtype=float)
-    right = np.cross(up, back) if np.linalg.norm(np.cross(up, back)) > 1e-9 else np.cross((1, 0, 0), back)
-    axes = np.array([right, np.cross(back, right), back])
+def look_at(eye: Any, target: Any, up: Any = (0, 0, 1)) -> np.ndarray:
+    """Give the pose of one camera at `eye` that looks at `target`.
+
+    A camera looks along its -z axis, with its y axis up. If it looks straight along `up`, then +x is up instead.
+    """
+    backward = np.subtract(eye, target, dtype=float)
+    right = np.cross(up, backward)
+    if np.linalg.norm(right) <= _PARALLEL_TOLERANCE:
+        right = np.cross((1, 0, 0), backward)
+    axes = np.array([right, np.cross(backward, right), backward])
     return pose(eye, from_matrix(axes.T / np.linalg.norm(axes, axis=1)))
 
 
-def pose(positions: Any, quats: Any) -> np.ndarray:
-    """Either may be one for all."""
-    poses = np.empty((*max(np.shape(positions)[:-1], np.shape(quats)[:-1], key=len), 7))
-    poses[..., :3], poses[..., 3:] = positions, quats
+def pose(positions: ArrayLike, quats: ArrayLike) -> np.ndarray:
+    """Join (..., 3) positions and (..., 4) quaternions into poses. Either may be a single value for all."""
+    batch_shape = max(np.shape(positions)[:-1], np.shape(quats)[:-1], key=len)
+    poses = np.empty((*batch_shape, 7))
+    poses[..., :3] = positions
+    poses[..., 3:] = quats
     return poses
 
 
-def from_frame(frames: np.ndarray, local: Any) -> np.ndarray:
-    """Points or poses that are given in `frames`, in the frame that those are given in."""
+def from_frame(frames: np.ndarray, local: ArrayLike) -> np.ndarray:
+    """Express points or poses that are given in `frames` in the parent frame, which is usually the world.
+
+    Args:
+        frames: (..., 7) poses in the parent frame.
+        local: (..., 3) points or (..., 7) poses, relative to `frames`.
+    """
     local = np.asarray(local, float)
     points = frames[..., :3] + rotate(frames[..., 3:], local[..., :3])
-    return points if local.shape[-1] == 3 else pose(points, compose(frames[..., 3:], local[..., 3:]))
+    if local.shape[-1] == 3:
+        return points
+    return pose(points, compose(frames[..., 3:], local[..., 3:]))
 
 
 def to_frame(frames: np.ndarray, outer: np.ndarray) -> np.ndarray:
-    """The inverse of `from_frame`."""
-    back = inverse(frames[..., 3:])
-    points = rotate(back, outer[..., :3] - frames[..., :3])
-    return points if outer.shape[-1] == 3 else pose(points, compose(back, outer[..., 3:]))
+    """Express points or poses of the parent frame relative to `frames`. This is the inverse of `from_frame`.
+
+    Args:
+        frames: (..., 7) poses in the parent frame.
+        outer: (..., 3) points or (..., 7) poses, in the parent frame.
+    """
+    inverse_quats = inverse(frames[..., 3:])
+    points = rotate(inverse_quats, outer[..., :3] - frames[..., :3])
+    if outer.shape[-1] == 3:
+        return points
+    return pose(points, compose(inverse_quats, outer[..., 3:]))
 
 
-def shortened(vectors: np.ndarray, longest: Any) -> np.ndarray:
-    """In the same directions, and no longer than `longest`."""
-    return vectors * (longest / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), longest))
+def clip_norm(vectors: np.ndarray, max_norm: float) -> np.ndarray:
+    """Shorten the vectors that are longer than `max_norm`, and keep their directions."""
+    norms = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return vectors * (max_norm / np.maximum(norms, max_norm))
+
+
+def _components_first(values: ArrayLike) -> Any:
+    """Transpose a batch, since the kernels' formulas work on whole arrays once the components come first."""
+    return np.asarray(values, float).T
+
+
+def _components_last(components: Any) -> np.ndarray:
+    return np.ascontiguousarray(np.array(components).T)

@@ -13,7 +13,7 @@ from manipkit.schema.records import first_different_field, shared_fields
 from manipkit.schema.trees import named_leaves
 from manipkit.world.episode import Episode
 from manipkit.world.policy import Policy
-from manipkit.world.task import Task
+from manipkit.world.task import Ending, Task
 from manipkit.world.world import World
 
 _TOLERANCE = 1e-4  # Absolute, and relative to the action. Another machine's rounding stays far below it.
@@ -48,7 +48,7 @@ def policy_change(task: Task, policy: Policy, seeds: Sequence[int], episodes: Ma
     recorded = {}
     for seed, actions in first.items():
         recorded_actions = episodes[seed].actions[: len(actions)]
-        recorded[seed] = task.obeyed(recorded_actions.astype(float))
+        recorded[seed] = task.dynamics.clip(recorded_actions.astype(float))
     disagreement = _first_disagreement(first, recorded)
     if disagreement is None:
         return None
@@ -85,8 +85,7 @@ def _query_policy(task: Task, policy: Policy, seeds: Sequence[int], episodes: Ma
             for field in shared_fields(states, episode.states):
                 states[field][slot] = episode.states[field][step]
 
-        actions = world.checked(policy.act(policy.see(task, states)))
-        actions = task.obeyed(actions).astype(task.action.dtype)
+        actions = world.executed(policy.act(policy.see(task.observer, states)))
         for slot, episode in replayed.items():
             chosen[episode.seed].append(actions[slot].astype(float))
             actions[slot] = episode.actions[step]
@@ -103,7 +102,7 @@ def _can_replay(task: Task, live_state: np.ndarray, episode: Episode, step: int)
     """
     if step >= len(episode):
         return False
-    if task.ends_itself and _observes_unstored_images(task, live_state):
+    if task.ending is Ending.BY_ITSELF and _observes_unstored_images(task, live_state):
         return first_different_field(live_state, episode.states[step], _TOLERANCE) is None
     return True
 
@@ -111,7 +110,7 @@ def _can_replay(task: Task, live_state: np.ndarray, episode: Episode, step: int)
 def _observes_unstored_images(task: Task, state: np.ndarray) -> bool:
     """Such images are held in the state as Python objects."""
     fields = state.dtype.names or ()
-    return any(name in fields and state.dtype[name].hasobject for name, _ in named_leaves(task.observation))
+    return any(name in fields and state.dtype[name].hasobject for name, _ in named_leaves(task.observer.signals))
 
 
 def _first_disagreement(first: _ActionsBySeed, second: _ActionsBySeed) -> tuple[int, int] | None:

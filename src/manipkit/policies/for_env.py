@@ -1,5 +1,6 @@
 """`manipkit.expert_for`: a task's scripted expert, for users who step a Gymnasium env themselves."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,8 +8,10 @@ import gymnasium as gym
 import numpy as np
 
 from manipkit.runtime.errors import UsageError
-from manipkit.runtime.extras import has_recent_mujoco
-from manipkit.tasks.catalog import entry_of
+from manipkit.tasks.catalog import entry_of, make_expert
+from manipkit.world.policy import Policy
+from manipkit.world.task import Task
+from manipkit.world.world import World
 
 
 def expert_for(env: gym.Env | gym.vector.VectorEnv) -> Callable[[], np.ndarray]:
@@ -25,18 +28,21 @@ def expert_for(env: gym.Env | gym.vector.VectorEnv) -> Callable[[], np.ndarray]:
         UsageError: If the env is not one of manipkit's arm envs, or its task has no expert.
     """
     unwrapped: Any = env.unwrapped
-    if not _is_arm_task(getattr(unwrapped, "task", None)):
+    is_ours = isinstance(getattr(unwrapped, "world", None), World)
+    if not is_ours or not entry_of(unwrapped.env_id).is_tabletop:
         raise UsageError(f"{env} is not an arm env of manipkit's. For Push-T, use manipkit.PushTExpert.")
-    expert_type = entry_of(unwrapped.env_id).expert_type("Give a policy of your own.")
-    expert = expert_type.for_task(unwrapped.task)
-    if isinstance(env, gym.Env):
-        return lambda: expert.act(unwrapped.present_state())[0]
-    return lambda: expert.act(unwrapped.world.state)
 
+    # `tune` gives the env a new task, which then needs an expert of its own.
+    @functools.lru_cache(1)
+    def expert_of(task: Task) -> Policy:
+        return make_expert(entry_of(unwrapped.env_id), task, "Give a policy of your own.")
 
-def _is_arm_task(task: Any) -> bool:
-    if not has_recent_mujoco():
-        return False
-    from manipkit.world.arm.task import ArmTask  # This imports MuJoCo, which is optional.
+    def act_in_single_env() -> np.ndarray:
+        state = unwrapped.present_state()
+        return expert_of(unwrapped.task).act(state)[0]
 
-    return isinstance(task, ArmTask)
+    def act_in_vector_env() -> np.ndarray:
+        return expert_of(unwrapped.task).act(unwrapped.world.state)
+
+    expert_of(unwrapped.task)  # A task without an expert is refused now, and not at the first step.
+    return act_in_single_env if isinstance(env, gym.Env) else act_in_vector_env

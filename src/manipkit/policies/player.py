@@ -12,6 +12,7 @@ from manipkit.policies.batch_size import play_first_batch
 from manipkit.policies.function import as_policy
 from manipkit.policies.learned.checkpoint import open_checkpoint
 from manipkit.policies.learned.loading import load_for_task
+from manipkit.registry.entries import Entry, list_tasks
 from manipkit.runtime.batches import batched
 from manipkit.runtime.callables import load_object, name_of
 from manipkit.runtime.errors import UsageError
@@ -20,11 +21,12 @@ from manipkit.tasks import catalog
 from manipkit.world.episode import Episode
 from manipkit.world.policy import Policy
 from manipkit.world.rollout import rollout
-from manipkit.world.task import Task, Until
+from manipkit.world.task import Task, Until, checked_horizon
 
 POLICY_BATCH = 20
 """How many episodes a policy other than a scripted expert plays at once, unless it is too slow for that."""
 
+_WITHOUT_AN_EXPERT = "Give --policy module:callable, or a task of `manipkit list`."
 _GPU_EXPERT_BATCH = 1024
 _SLOW_BATCH_S = 8  # After a batch that took longer, its episodes are saved before the next batch starts.
 
@@ -83,7 +85,7 @@ class Player:
         settings, horizon = catalog.split_keywords(task, keywords)
         self.batch_size = POLICY_BATCH
         self.is_known_by_content = False
-        self._expert_type: Any = None
+        self._entry = entry
         self._policy: Policy | None = None  # None for a scripted expert, which is built afresh for each job.
         self._plays_on_cluster = False
         self._has_blank_cameras = False
@@ -104,9 +106,9 @@ class Player:
                 f"Only a checkpoint that sees images can have its cameras blanked, and {policy} is not one. Leave out "
                 "--blank-cameras."
             )
-        self.horizon = self.task.horizon_or(horizon)
+        self.horizon = checked_horizon(self.task, horizon)
 
-    def _use_user_code(self, policy: PolicySpec, entry: catalog.Entry, settings: dict[str, Any]) -> None:
+    def _use_user_code(self, policy: PolicySpec, entry: Entry, settings: dict[str, Any]) -> None:
         if isinstance(policy, str):
             self.policy_name = policy
             policy = load_object(policy)
@@ -114,20 +116,21 @@ class Player:
             self.policy_name = name_of(policy)
         self.planner = self.policy_name
         self._policy = as_policy(policy, self.policy_name)
-        if not entry.is_foreign:
-            settings = catalog.task_type(entry.env_id).overlaid(self._policy.settings, settings)
+        if not catalog.is_foreign(entry.name):
+            settings = catalog.task_type(entry.env_id).settings_type.overlay(self._policy.settings, settings)
         self.task = catalog.make_task(entry.env_id, settings)
 
-    def _use_expert(self, entry: catalog.Entry, settings: dict[str, Any]) -> None:
-        self._expert_type = entry.expert_type("Give --policy module:callable, or a task of `manipkit list`.")
+    def _use_expert(self, entry: Entry, settings: dict[str, Any]) -> None:
+        if catalog.is_foreign(entry.name):
+            raise UsageError(f"{entry.name} has no expert. {_WITHOUT_AN_EXPERT}")
         self.task = catalog.make_task(entry.env_id, settings)
         self.policy_name = "expert"
-        self.planner = self._expert_type.revision
+        self.planner = self.policy().revision
 
     def _use_checkpoint(
         self,
         name_or_path: str | os.PathLike[str],
-        entry: catalog.Entry,
+        entry: Entry,
         task_name: str,
         settings: dict[str, Any],
         blank_cameras: bool,
@@ -148,10 +151,10 @@ class Player:
         """Whether an episode may depend on the others in its batch. A scripted expert's never does."""
         return self._policy is not None
 
-    def policy(self) -> Policy:
-        """Return the policy. A scripted expert is built afresh for each call."""
+    def policy(self, task: Task | None = None) -> Policy:
+        """Return the policy. A scripted expert is built afresh for each call, for a tuned `task` if one is given."""
         if self._policy is None:
-            return self._expert_type.for_task(self.task)
+            return catalog.make_expert(self._entry, task or self.task, _WITHOUT_AN_EXPERT)
         return self._policy
 
     def jobs(
@@ -177,7 +180,7 @@ class Player:
         Returns:
             An iterator of jobs, with `PAUSE` wherever the next job will be long in coming.
         """
-        play = partial(rollout, self.task, self.policy(), horizon=self.horizon, until=until)
+        play = partial(rollout, self.task, self.policy(), horizon=self.horizon, until=until, task_name=self._entry.name)
         if self.plays_in_fixed_batches:
             if may_shrink_batches and not self.is_known_by_content:
                 batches = self._shrinkable_batches(play, iter(seeds), stop)
@@ -185,8 +188,8 @@ class Player:
                 batches = _fixed_batches(play, seeds, self.batch_size, start, stop)
         else:
             wanted_seeds = itertools.islice(seeds, start, stop)
-            if not self.task.uses_a_device:
-                play_expert = partial(_play_expert, self._expert_type, self.task, self.horizon, until)
+            if not self.task.dynamics.uses_device:
+                play_expert = partial(_play_expert, self._entry, self.task, self.horizon, until)
                 return as_jobs(play_expert, wanted_seeds, pace)
             batches = (partial(play, batch) for batch in batched(wanted_seeds, _GPU_EXPERT_BATCH))
 
@@ -217,7 +220,7 @@ def _is_user_code(policy: PolicySpec) -> bool:
 
 def _refuse_env_id(task: str) -> None:
     """Experts and checkpoints belong to a task's name, and not to one of its Gymnasium ids."""
-    for entry in catalog.list_tasks():
+    for entry in list_tasks():
         if task in entry.envs:
             raise UsageError(f"{task} is an env of the task {entry.name}. Give that name.")
 
@@ -253,5 +256,6 @@ def _play_and_slice(play: _Play, seeds: list[int], kept: slice) -> list[Episode]
     return play(seeds)[kept]
 
 
-def _play_expert(expert_type: Any, task: Task, horizon: int, until: Until, seeds: list[int]) -> list[Episode]:
-    return rollout(task, expert_type.for_task(task), seeds, horizon, until)
+def _play_expert(entry: Entry, task: Task, horizon: int, until: Until, seeds: list[int]) -> list[Episode]:
+    expert = catalog.make_expert(entry, task, _WITHOUT_AN_EXPERT)
+    return rollout(task, expert, seeds, horizon, until, task_name=entry.name)

@@ -24,8 +24,8 @@ from manipkit.files.privacy import WITHHELD, private_keywords
 from manipkit.publishing.contents import SCORE
 from manipkit.recording.card import CARD_PATH
 from manipkit.runtime.findings import Fault, unreadable
+from manipkit.tabletop.workcell_settings import WorkcellSettings
 from manipkit.tasks.catalog import is_foreign
-from manipkit.world.arm.settings import ArmSettings
 
 # These keys hold the names of features, tasks and videos, which other files refer to. A ROS topic can look like a path.
 _NEVER_REDACTED_KEYS = ("features", "tasks", "spare_frames")
@@ -112,7 +112,7 @@ def _public_set_option(task: str, option: re.Match[str]) -> str:
 def _private_settings(task: str, settings: dict[str, Any]) -> list[str]:
     """List the keys of the settings whose values must be withheld."""
     # The settings that all arm tasks share hold no secret, and they name files by their names within the dataset.
-    harmless_keys = () if is_foreign(task) else ArmSettings.model_fields
+    harmless_keys = () if is_foreign(task) else WorkcellSettings.model_fields
     return [key for key in private_keywords(settings) if key not in harmless_keys]
 
 

@@ -1,15 +1,15 @@
 """The Push-T expert, as a batched policy over the planner's controllers."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from manipkit.pusht.planner.controller import PushController
-from manipkit.pusht.task import PlanarSettings, PlanarTask
+from manipkit.pusht.settings import PlanarSettings
 from manipkit.runtime.errors import UsageError
+from manipkit.world.observer import Arrays, Observer
 from manipkit.world.policy import Policy
-from manipkit.world.task import Arrays, Task
 
 _INFO_KEYS = ("pos_agent", "vel_agent", "block_pose", "goal_pose")
 
@@ -32,14 +32,9 @@ class PushTExpert(Policy):
         self._controllers: dict[int, PushController] = {}
         self._phases: list[str] = []
 
-    @classmethod
-    def for_task(cls, task: PlanarTask) -> Self:
-        """Make the expert whose model has the task's physical parameters and success threshold."""
-        return cls(**task.settings.model_dump(include=set(PlanarSettings.model_fields)))
-
-    def see(self, task: Task, state: np.ndarray) -> Arrays:
-        """Return the task's `info`, which the expert acts on instead of the observation."""
-        return task.info(state)
+    def see(self, observer: Observer, state: np.ndarray) -> Arrays:
+        """Return the env's `info`, which the expert acts on instead of the observation."""
+        return observer.info(state)
 
     def reset(self, mask: np.ndarray | None = None) -> None:
         """Forget the episodes that have ended.
@@ -106,6 +101,6 @@ class PushTExpert(Policy):
 
     def _start_episode(self, world: int) -> PushController:
         settings = self._settings
-        controller = PushController(settings.contact_friction, settings.cog, settings.success_threshold)
+        controller = PushController(settings.contact_friction, settings.center_of_gravity, settings.success_threshold)
         self._controllers[world] = controller
         return controller

@@ -1,120 +1,62 @@
-"""Push-T as LeWM's world models see it: relative actions, and a goal state to reach."""
+"""Push-T as LeWM's world models see it: a state of seven values, and a goal state to reach.
 
-import functools
+The seven values are the pusher's x and y, the block's x and y, the block's angle modulo 2 pi, and the pusher's velocity
+along x and y. They are in pixels, radians and pixels per second.
+"""
+
 import math
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from manipkit.pusht import tee
 from manipkit.pusht.engine.engine import STATE
-from manipkit.pusht.render.renderer import render
-from manipkit.pusht.task import PlanarSettings, PlanarTask, read_state
-from manipkit.runtime.seeding import Streams
-from manipkit.schema.signals import Signal
 from manipkit.schema.sizes import Size
-from manipkit.world.task import Arrays, Observation
 
-ACTION_SCALE_PX = 100.0
-NEAR_PX, NEAR_RAD = 20.0, math.pi / 9
-PICTURE_SIZE = Size(224, 224)
-PROPRIO = [0, 1, 5, 6]  # Of the 7-D state.
+NEAR_PX = 20.0
+NEAR_RAD = math.pi / 9
+IMAGE_SIZE = Size(224, 224)
 
-# Full actions, held, level off near 400 px/s.
-_TOP_SPEED = 512.0
-
-
-class PushTGoal(PlanarTask):
-    settings_type = PlanarSettings
-    reset_options = ("reset_to_state", "state", "goal_state")
-    action = Signal((2,), "float32", -1, 1, "100 px", "the pusher's target, from the pusher", ("dx", "dy"))
-
-    def __init__(self, settings: PlanarSettings) -> None:
-        self.settings = settings
-        low = np.array([0, 0, 0, 0, 0, -_TOP_SPEED, -_TOP_SPEED])
-        high = np.array([*[tee.ARENA] * 4, math.tau, _TOP_SPEED, _TOP_SPEED])
-        self.observation = {
-            "state": Signal((7,), "float64", tuple(low), tuple(high), "px, rad, px/s", "encoders and a tracker"),
-            "proprio": Signal((4,), "float64", tuple(low[PROPRIO]), tuple(high[PROPRIO]), "px, px/s", "encoders"),
-        }
-
-    def sample(self, streams: Streams, options: Mapping[str, Any]) -> np.ndarray:
-        setup = super().sample(streams, {})
-        for key in ("reset_to_state", "state"):
-            if (start := read_state(options, key, lengths=(5, 7))) is not None:
-                setup["block_pose"] = start[2:5]
-                setup["pusher_pos"], setup["pusher_vel"] = start[:2], _velocity(start)
-        if (goal := read_state(options, "goal_state", lengths=(5, 7))) is not None:
-            setup["goal_pose"], setup["goal_pusher"] = goal[2:5], (*goal[:2], *_velocity(goal))
-        return setup
-
-    def command(self, state: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        return state["pusher_pos"] + ACTION_SCALE_PX * actions
-
-    def observe(self, state: np.ndarray) -> Observation:
-        values = full_state(state)
-        return {"state": values, "proprio": values[:, PROPRIO]}
-
-    def rewards(self, state: np.ndarray) -> Arrays:
-        return {"distance": goal_reward(full_state(state), goal_state(state))}
-
-    def success(self, state: np.ndarray) -> np.ndarray:
-        return near_goal(full_state(state), goal_state(state))
-
-    def info(self, state: np.ndarray) -> Arrays:
-        goals = goal_state(state)
-        return super().info(state) | {
-            "goal_state": goals,
-            "goal_proprio": goals[:, PROPRIO],
-            "goal": _shared_goal_pictures(goals.tobytes()),
-        }
-
-    def render(self, state: np.ndarray) -> np.ndarray:
-        return render(state, PICTURE_SIZE, area=True)
+PUSHER_POSITION = slice(0, 2)
+BLOCK_POSE = slice(2, 5)
+BLOCK_ANGLE = 4
+PUSHER_VELOCITY = slice(5, 7)
+PROPRIO = [0, 1, 5, 6]
+"""The places of the pusher's position and velocity among the seven values."""
+_POSITIONS = slice(0, 4)
 
 
 def full_state(state: np.ndarray) -> np.ndarray:
-    """Pusher x, y; block x, y; angle mod 2 pi; pusher vx, vy."""
-    return _seven(state["pusher_pos"], state["block_pose"], state["pusher_vel"])
+    """Give the (worlds, 7) values of a batch of simulator states."""
+    return _join(state["pusher_pos"], state["block_pose"], state["pusher_vel"])
 
 
 def goal_state(state: np.ndarray) -> np.ndarray:
-    return _seven(state["goal_pusher"][:, :2], state["goal_pose"], state["goal_pusher"][:, 2:])
+    """Give the (worlds, 7) values of the goals of a batch of simulator states."""
+    return _join(state["goal_pusher"][:, :2], state["goal_pose"], state["goal_pusher"][:, 2:])
 
 
 def goal_reward(states: np.ndarray, goals: np.ndarray) -> np.ndarray:
+    """Give minus the distance between (worlds, 7) states and their goals."""
     return -np.linalg.norm(states - goals, axis=1)
 
 
 def near_goal(states: np.ndarray, goals: np.ndarray) -> np.ndarray:
-    error = states - goals
-    turn = np.abs(error[:, 4])
-    return (np.linalg.norm(error[:, :4], axis=1) < NEAR_PX) & (np.minimum(turn, math.tau - turn) < NEAR_RAD)
+    """Mark the (worlds, 7) states whose positions and angle are near those of their goals."""
+    errors = states - goals
+    angle_errors = np.abs(errors[:, BLOCK_ANGLE])
+    is_turned_alike = np.minimum(angle_errors, math.tau - angle_errors) < NEAR_RAD
+    return (np.linalg.norm(errors[:, _POSITIONS], axis=1) < NEAR_PX) & is_turned_alike
 
 
 def goal_scene(goals: np.ndarray) -> np.ndarray:
-    """Sim states to draw, with the block on its goal and the pusher at the goal's."""
+    """Make the simulator states that show (worlds, 7) goals, with the block and the pusher where each wants them."""
     scene = np.zeros(len(goals), STATE)
-    scene["pusher_pos"] = goals[:, :2]
-    scene["block_pose"] = scene["goal_pose"] = goals[:, 2:5]
+    scene["pusher_pos"] = goals[:, PUSHER_POSITION]
+    scene["block_pose"] = goals[:, BLOCK_POSE]
+    scene["goal_pose"] = goals[:, BLOCK_POSE]
     return scene
 
 
-@functools.lru_cache(maxsize=2)
-def _shared_goal_pictures(packed_goals: bytes) -> np.ndarray:
-    """Read-only, because a copy for every world on every step would cost far more than the physics."""
-    goals = np.frombuffer(packed_goals).reshape(-1, 7)
-    distinct = goals[:1] if (goals == goals[0]).all() else goals
-    pictures = render(goal_scene(distinct), PICTURE_SIZE, area=True)
-    return np.broadcast_to(pictures, (len(goals), *pictures.shape[1:]))
-
-
-def _seven(pusher_pos: np.ndarray, block_pose: np.ndarray, pusher_vel: np.ndarray) -> np.ndarray:
-    values = np.concatenate((pusher_pos, block_pose, pusher_vel), axis=1)
-    values[:, 4] %= math.tau
+def _join(pusher_position: np.ndarray, block_pose: np.ndarray, pusher_velocity: np.ndarray) -> np.ndarray:
+    values = np.concatenate((pusher_position, block_pose, pusher_velocity), axis=1)
+    values[:, BLOCK_ANGLE] %= math.tau
     return values
-
-
-def _velocity(values: np.ndarray) -> np.ndarray:
-    return values[5:] if len(values) == 7 else np.zeros(2)

@@ -8,7 +8,9 @@ from typing import Any
 from manipkit.datasets.manifest import MANIFEST_PATH, OWN_FOLDER, TELEOPERATION, Manifest, Recipe
 from manipkit.recording.layouts.base import Layout
 from manipkit.runtime.seeding import usual_seed_space
-from manipkit.world.task import Task
+from manipkit.storage.scenes import setting_files
+from manipkit.storage.tasks import task_table
+from manipkit.world.task import Ending, Task
 
 CARD_PATH = "README.md"
 """The card's path within a dataset."""
@@ -55,11 +57,17 @@ def card_text(manifest: Manifest, layout: Layout) -> str:
         manifest=manifest,
         recipe=manifest.recipe,
         versions=manifest.versions,
-        instruction=layout.task.instruction,
+        instruction=_describe_instructions(task_table(layout.task, manifest)),
         command=command,
         manifest_path=MANIFEST_PATH,
         replay_note=_NOT_REPLAYABLE_NOTE if manifest.replays is False else _REPLAYABLE_NOTE,
     )
+
+
+def _describe_instructions(instructions: list[str]) -> str:
+    if len(instructions) == 1:
+        return instructions[0]
+    return f'The episodes have {len(instructions):,} instructions, such as "{instructions[0]}"'
 
 
 def _reproducing_command(manifest: Manifest, task: Task) -> str:
@@ -77,7 +85,7 @@ def _reproducing_command(manifest: Manifest, task: Task) -> str:
         arguments.append("--solved-only")
     if not is_teleoperated and recipe.seed_space != usual_seed_space(recipe.seed):
         arguments.append(f"--seed-space={recipe.seed_space}")
-    if task.ends_itself:
+    if task.ending is Ending.BY_ITSELF:
         arguments.append(f"--fps={task.fps}")
     for key, value in _settings_to_pass(manifest, task).items():
         arguments += ["--set", f"{key}={json.dumps(value)}"]
@@ -103,7 +111,7 @@ def _settings_to_pass(manifest: Manifest, task: Task) -> dict[str, Any]:
     """List the settings that differ from the task's defaults, with files named by their copies in the dataset."""
     recipe = manifest.recipe
     settings = {} if manifest.task is None else dict(manifest.task.options)
-    for key in task.files():
+    for key in setting_files(task):
         settings[key] = f"{OWN_FOLDER}/{recipe.settings[key]}"
     if recipe.max_episode_steps != task.horizon:
         settings["max_episode_steps"] = recipe.max_episode_steps

@@ -18,7 +18,7 @@ from manipkit.runtime.errors import UsageError, check_count, unknown
 from manipkit.runtime.progress import Progress, silent
 from manipkit.runtime.seeding import SeedSpace
 from manipkit.storage.jobs import workers_for
-from manipkit.world.task import Task, Until
+from manipkit.world.task import Ending, Task, Until
 
 _MAX_EPISODES = 10_000_000
 _MAX_FPS = 10_000
@@ -82,13 +82,13 @@ def collect(
     root = user_path(out)
     manifest = existing_manifest(root)
     player = Player(task, policy, settings, on_cluster=ray is not None)
-    if until == "solved" and player.task.ends_itself:
+    if until == "solved" and player.task.ending is Ending.BY_ITSELF:
         raise UsageError(
             f"An episode of {task} runs until the env ends it, so it cannot stop early. Leave out --until."
         )
 
     dataset_fps = None if manifest is None else stated_fps(root, manifest)
-    _set_fps(player.task, fps, dataset_fps)
+    player.task = _with_fps(player.task, fps, dataset_fps)
     layout = layout_type(format)(player.task, size)
     if seed_space is None:
         seed_space = _required_seed_space(player.task, manifest)
@@ -108,8 +108,8 @@ def collect(
     return record(root, recipe, layout, source, episodes, workers_for(player.task, workers), progress, ray)
 
 
-def _set_fps(task: Task, requested_fps: int | None, dataset_fps: int | None) -> None:
-    """Set a third-party env's rate to the user's, or else the existing dataset's, or leave the one it declares."""
+def _with_fps(task: Task, requested_fps: int | None, dataset_fps: int | None) -> Task:
+    """Give a third-party env the user's rate, or else the existing dataset's, or leave the one that it declares."""
     if requested_fps is not None:
         check_count("fps", requested_fps, 1, _MAX_FPS)
 
@@ -118,23 +118,21 @@ def _set_fps(task: Task, requested_fps: int | None, dataset_fps: int | None) -> 
             raise UsageError(
                 f"This task runs at {task.fps} steps a second. --fps applies only to third-party envs, so leave it out."
             )
-        return
+        return task
 
-    if requested_fps is not None:
-        task.fps = requested_fps
-    elif dataset_fps:
-        task.fps = dataset_fps
-    if not task.fps:
+    fps = requested_fps or dataset_fps or task.fps
+    if not fps:
         raise UsageError(
-            f"{task.name} declares neither `dt` nor `render_fps`, so its frames cannot be given timestamps. "
+            f"{task.env.name} declares neither `dt` nor `render_fps`, so its frames cannot be given timestamps. "
             "Give its number of steps a second with --fps."
         )
+    return task.with_fps(fps)
 
 
 def _required_seed_space(task: Task, manifest: Manifest | None) -> SeedSpace | None:
     """Return the seed space that the existing dataset or the env requires, or None if the default will do."""
     if manifest is not None:
         return manifest.recipe.seed_space
-    if isinstance(task, ForeignTask) and not task.takes_large_seeds():
+    if isinstance(task, ForeignTask) and not task.env.takes_large_seeds():
         return "31-bit"
     return None

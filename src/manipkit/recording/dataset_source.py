@@ -10,9 +10,12 @@ from manipkit.recording.restoring import renderable_episodes, upgrade_episode
 from manipkit.recording.source import Source
 from manipkit.runtime.errors import UsageError
 from manipkit.storage.archive import episodes_of_shard
+from manipkit.storage.derivation import derived_difference
 from manipkit.storage.jobs import Job, Pace, as_jobs
+from manipkit.storage.scenes import describe_variations, is_carried
+from manipkit.storage.settings import stored_settings
 from manipkit.storage.task_changes import scene_change
-from manipkit.storage.tasks import in_task, stored_settings
+from manipkit.storage.tasks import example_instruction, in_task
 from manipkit.world.episode import Episode
 from manipkit.world.replay import first_difference
 from manipkit.world.task import Task
@@ -49,7 +52,7 @@ class DatasetSource(Source):
     def non_default_settings(self, task: Task) -> dict[str, Any]:
         """Return the settings that differ from the defaults, even for a task that was rebuilt from a stored scene."""
         description = self._source_manifest.task
-        if description is None or not task.is_carried:
+        if description is None or not is_carried(task):
             return super().non_default_settings(task)
 
         # A rebuilt task knows only the defaults that all arm tasks share. So this keeps the settings that were not at
@@ -82,7 +85,7 @@ class DatasetSource(Source):
     def _has_same_task(self, root: Path, manifest: Manifest) -> bool:
         if manifest.task is None:
             return True  # Format 1 stores nothing to compare.
-        if manifest.task.instruction != self._task.instruction:
+        if manifest.task.instruction != example_instruction(self._task):
             return False
         return scene_change(self._task, root, manifest) is None
 
@@ -101,11 +104,11 @@ class DatasetSource(Source):
         """Return a stored episode as the export stores it: in the current format, and with the new appearance."""
         task = self._task
         episode = in_task(task, stored)
-        if episode.derived is None or task.is_carried:
+        if episode.derived is None or is_carried(task):
             return upgrade_episode(task, episode)
 
         # The installed task renders this episode, perhaps with other visual settings.
-        derived = replace(episode.derived, variations=task.variations(episode.states))
+        derived = replace(episode.derived, variations=describe_variations(task, episode.states))
         return replace(episode, derived=derived)
 
 
@@ -120,4 +123,5 @@ def _is_same_episode(exported: Episode, original: Episode) -> bool:
         # Format 1 stored an arm's actions before clipping. The states hold them as they were applied, and those agree.
         states_hold_actions = "actions" in (exported.states.dtype.names or ())
         return states_hold_actions or has_same_actions
-    return has_same_actions and exported.derived.difference(original.derived) is None
+    has_same_instruction = exported.instruction == original.instruction
+    return has_same_actions and has_same_instruction and derived_difference(exported.derived, original.derived) is None

@@ -12,8 +12,9 @@ from manipkit.recording.layouts.base import Layout
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.workers import Runner
 from manipkit.storage.archive import storable
+from manipkit.storage.derivation import derived_of
 from manipkit.storage.jobs import PAUSE, Job, Pace
-from manipkit.world.episode import Episode, derived_of
+from manipkit.world.episode import Episode
 
 _MAX_UNSOLVED_IN_A_ROW = 500
 

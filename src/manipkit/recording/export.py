@@ -18,14 +18,10 @@ from manipkit.runtime.callables import import_modules
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.progress import Progress, silent
 from manipkit.storage.jobs import workers_for
+from manipkit.storage.scenes import is_carried
+from manipkit.storage.settings import refuse_other_episodes, stored_settings, withheld_settings
 from manipkit.storage.task_changes import installed_if_unchanged
-from manipkit.storage.tasks import (
-    installed_task,
-    recorded_task,
-    refuse_other_episodes,
-    stored_settings,
-    withheld_settings,
-)
+from manipkit.storage.tasks import describe_task, installed_task, recorded_task
 from manipkit.tasks.catalog import split_keywords
 from manipkit.world.task import Task
 
@@ -84,7 +80,11 @@ def export(
 
     if not format:
         format = source_recipe.format
-    if size is None and format == source_recipe.format and export_task.picture_size == original_task.picture_size:
+    if (
+        size is None
+        and format == source_recipe.format
+        and export_task.observer.image_size == original_task.observer.image_size
+    ):
         size = source_recipe.size
     layout = layout_type(format)(export_task, size)
     recipe = source_recipe.model_copy(
@@ -100,7 +100,7 @@ def _make_tasks(root: Path, manifest: Manifest, changes: Mapping[str, Any]) -> t
     make_task = recorded_task
     original_task = recorded_task(root, manifest, overrides)
 
-    if original_task.is_carried and changes:
+    if is_carried(original_task) and changes:
         # This task was rebuilt from the dataset's scene. Only the task's own code knows what its own visual settings
         # do, so the installed task is preferred.
         changed_keys = changes.keys() - overrides.keys()
@@ -111,7 +111,7 @@ def _make_tasks(root: Path, manifest: Manifest, changes: Mapping[str, Any]) -> t
 
     export_task = make_task(root, manifest, changes) if changes else original_task
     refuse_other_episodes(original_task, export_task, changes)
-    if manifest.task is not None and original_task.description().recorded != manifest.task.recorded:
+    if manifest.task is not None and describe_task(original_task).recorded != manifest.task.recorded:
         raise UsageError(
             f"The task {manifest.recipe.task} no longer has the observations that {root} holds. "
             "Export with the version of the task that recorded the dataset."
@@ -146,6 +146,6 @@ def _usable_installed_task(
     if change and task_specific_keys:
         raise UsageError(
             f"{task_specific_keys[0]} can be set only with the task that recorded {root}, and the installed task has "
-            f"changed: {change}. These settings can still be changed: {', '.join(stored_task.looks)}."
+            f"changed: {change}. These settings can still be changed: {', '.join(stored_task.settings.visual_keys)}."
         )
     return installed

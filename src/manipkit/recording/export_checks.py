@@ -13,11 +13,13 @@ from manipkit.datasets.reader.texts import read_tasks
 from manipkit.runtime.errors import IntegrityError, UsageError
 from manipkit.runtime.findings import Fault, Findings
 from manipkit.storage.archive import episodes_of_shard, stored_episodes
+from manipkit.storage.scenes import setting_files
 from manipkit.storage.task_changes import physics_change
+from manipkit.storage.tasks import task_table
 from manipkit.validation.as_written import needs_its_own_task, writing_change
 from manipkit.validation.codes import CODES
 from manipkit.validation.tasks import is_instruction
-from manipkit.world.task import Task
+from manipkit.world.task import Ending, Task
 
 _FORMAT_1_EPISODES_REPLAYED = 3
 
@@ -50,7 +52,7 @@ def check_states_trustworthy(root: Path, manifest: Manifest, task: Task) -> None
         IntegrityError: The stored states do not follow from the stored actions.
     """
     is_format_1 = manifest.task is None
-    if is_format_1 and not task.ends_itself:
+    if is_format_1 and task.ending is not Ending.BY_ITSELF:
         _check_format_1_task(root, manifest, task)
     for shard in manifest.shards:
         _replay_if_modified(root, manifest, task, shard)
@@ -75,7 +77,8 @@ def _check_episode_count(root: Path, manifest: Manifest, listed_count: int, stat
 
 
 def _check_instructions(root: Path, manifest: Manifest, task: Task, texts: list[Any]) -> None:
-    added = [text for text in texts if is_instruction(text) and text != task.instruction]
+    recorded = set(task_table(task, manifest))
+    added = [text for text in texts if is_instruction(text) and text not in recorded]
     if added and fingerprint(root / TASKS_PATH) != manifest.files[TASKS_PATH]:
         raise UsageError(
             f"{root} was given the task {added[0]!r:.200} after it was recorded, and an export would lose that text. "
@@ -88,7 +91,7 @@ def _check_format_1_task(root: Path, manifest: Manifest, task: Task) -> None:
     first_episodes = list(itertools.islice(stored_episodes(root, manifest), _FORMAT_1_EPISODES_REPLAYED))
 
     # The images cannot be compared without the splat scan that they were rendered with.
-    lacks_scan = "splat" not in task.files() and bool(manifest.recipe.settings.get("splat"))
+    lacks_scan = "splat" not in setting_files(task) and bool(manifest.recipe.settings.get("splat"))
     change = writing_change(task, root, manifest, pictures=not lacks_scan)
     if change:
         raise UsageError(needs_its_own_task(root, manifest, change))

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from manipkit.datasets.manifest import Manifest, Recipe
-from manipkit.foreign.replay import repeats
 from manipkit.policies.changes import policy_change
 from manipkit.policies.player import POLICY_BATCH, Player
 from manipkit.recording.resume import check_same_task
@@ -15,8 +14,10 @@ from manipkit.recording.source import Source
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.seeding import seed_sequence
 from manipkit.storage.archive import stored_episodes
+from manipkit.storage.foreign_proof import repeats
 from manipkit.storage.jobs import PAUSE, Job, Pace
 from manipkit.world.episode import Episode
+from manipkit.world.task import Ending
 
 _EXPERT_EPISODES_COMPARED = 4
 
@@ -97,7 +98,7 @@ class PolicySource(Source):
 
     def _needs_test_replay(self) -> bool:
         return (
-            self._player.task.ends_itself
+            self._player.task.ending is Ending.BY_ITSELF
             and len(self._replay_matches) < _MAX_TEST_REPLAYS
             and self._replay_seconds < _MAX_TEST_REPLAY_S
         )

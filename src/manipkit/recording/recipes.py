@@ -3,8 +3,8 @@
 from manipkit.datasets.manifest import Recipe
 from manipkit.recording.layouts.base import Layout
 from manipkit.runtime.seeding import SeedSpace, usual_seed_space
-from manipkit.storage.tasks import stored_settings
-from manipkit.world.task import Until
+from manipkit.storage.settings import stored_settings
+from manipkit.world.task import Ending, Until
 
 
 def recipe_for(
@@ -39,7 +39,7 @@ def recipe_for(
     if seed_space is None:
         seed_space = usual_seed_space(seed_text)
 
-    if layout.task.ends_itself:
+    if layout.task.ending is Ending.BY_ITSELF:
         until = "horizon"
     elif until is None:
         until = layout.default_until

@@ -14,24 +14,25 @@ import numpy as np
 
 from manipkit.datasets.manifest import Manifest
 from manipkit.datasets.shard_videos import EpisodeVideos, videos_of_each
-from manipkit.foreign.replay import UnprovedError, prove_foreign
 from manipkit.runtime.errors import IntegrityError, UsageError
+from manipkit.storage.derivation import derive
+from manipkit.storage.foreign_proof import UnprovedError, prove_foreign
 from manipkit.validation.as_written import shows_the_same
-from manipkit.world.episode import Episode, derive
-from manipkit.world.task import Task
+from manipkit.world.episode import Episode
+from manipkit.world.task import Ending, Task
 
 
 def upgrade_episode(task: Task, episode: Episode) -> Episode:
     """Bring an episode of format 1 up to the current format. Any other episode is returned as it is.
 
-    Format 1 did not store what the task derives from the states, such as rewards. It also stored an arm's actions as
-    they were before clipping.
+    Format 1 did not store what the task derives from the states, such as rewards, or its instruction. It also stored an
+    arm's actions as they were before clipping.
     """
     if episode.derived is not None:
         return episode
-    if not task.ends_itself:
-        episode = replace(episode, actions=task.obeyed(episode.actions))
-    return replace(episode, derived=derive(task, episode))
+    if task.ending is not Ending.BY_ITSELF:
+        episode = replace(episode, actions=task.dynamics.clip(episode.actions))
+    return replace(episode, instruction=task.instruction(episode.setup), derived=derive(task, episode))
 
 
 def renderable_episodes(
@@ -56,7 +57,7 @@ def renderable_episodes(
     lengths = [len(episode) for episode in episodes]
     episodes_with_videos = zip(episodes, videos_of_each(root, shard, lengths), strict=True)
     for episode, videos in itertools.islice(episodes_with_videos, skip, None):
-        if task.ends_itself:
+        if task.ending is Ending.BY_ITSELF:
             yield _restore_images(task, episode, manifest, videos)
         else:
             yield episode
@@ -64,7 +65,7 @@ def renderable_episodes(
 
 def _restore_images(task: Any, episode: Episode, manifest: Manifest, videos: EpisodeVideos) -> Episode:
     """Put a third-party env's images back in the states: from a replay, which is lossless, or else from the videos."""
-    if not task.pictures:
+    if not task.env.images:
         return episode
     replayed = _matching_replay(task, episode, manifest, videos)
     if replayed is not None:
@@ -76,23 +77,23 @@ def _matching_replay(task: Any, episode: Episode, manifest: Manifest, videos: Ep
     """Replay the episode, and return the replay only if it agrees with the stored states and videos."""
     with contextlib.suppress(UnprovedError, IntegrityError):
         _, replayed = prove_foreign(task, episode, manifest, must_repeat=True)
-        recorded_cameras = [camera for camera in task.pictures if videos.has(camera)]
+        recorded_cameras = [camera for camera in task.env.images if videos.has(camera)]
         if all(shows_the_same(task, replayed, camera, videos) for camera in recorded_cameras):
             return replayed
     return None
 
 
 def _with_decoded_images(task: Any, episode: Episode, videos: EpisodeVideos) -> Episode:
-    states = np.zeros(len(episode.states), task.state_type)
+    states = np.zeros(len(episode.states), task.dynamics.state_type)
     for field in episode.states.dtype.names or ():
         states[field] = episode.states[field]
 
-    for camera in task.pictures:
+    for camera in task.env.images:
         if not videos.has(camera):
             raise UsageError(
                 f"The images of {camera} cannot be recovered: {videos.root} has no video of that camera, and the env "
                 f"does not replay the episode with seed {episode.seed} on this machine. Record the episodes again."
             )
         for step, image in enumerate(videos.pictures(camera, task.fps)):
-            states[camera][step] = task.packed(camera, image)
+            states[camera][step] = task.env.compress_image(camera, image)
     return replace(episode, states=states)

@@ -8,8 +8,9 @@ from manipkit.datasets.manifest import MANIFEST_PATH, Manifest, Recipe, read_man
 from manipkit.files.privacy import without_private
 from manipkit.recording.card import CARD_PATH
 from manipkit.runtime.errors import UsageError
+from manipkit.storage.settings import refuse_other_settings, stored_settings
 from manipkit.storage.task_changes import task_change
-from manipkit.storage.tasks import installed_task, refuse_other_settings, stored_settings
+from manipkit.storage.tasks import installed_task
 from manipkit.tasks.catalog import is_foreign
 from manipkit.validation.as_written import writing_change
 from manipkit.world.task import Task

@@ -23,8 +23,11 @@ from manipkit.recording.source import Source
 from manipkit.runtime.progress import Progress
 from manipkit.runtime.provenance import versions
 from manipkit.storage.archive import write_archive
-from manipkit.storage.tasks import carried_files
-from manipkit.world.episode import Episode, derived_of
+from manipkit.storage.derivation import derived_of
+from manipkit.storage.scenes import scene_files
+from manipkit.storage.settings import carried_files
+from manipkit.storage.tasks import describe_task, task_table
+from manipkit.world.episode import Episode
 
 
 class ShardWriter:
@@ -99,12 +102,14 @@ class ShardWriter:
     ) -> tuple[list[Episode], dict[str, Any]]:
         """Write a shard's layout files and its archive. Return its episodes, and the layout's totals."""
         episodes: list[Episode] = []
+        task_indices = {text: index for index, text in enumerate(task_table(self._layout.task, self.manifest))}
 
         def entries() -> Iterator[Entry]:
             # Only the episodes are kept for the archive. Their encoded images are freed once they are written.
             frame = first_frame
             for index, (episode, encoded) in enumerate(encoded_episodes, start=shard * SHARD_EPISODES):
-                yield Entry(index, frame, episode, encoded)
+                task_index = task_indices.setdefault(episode.instruction, len(task_indices))
+                yield Entry(index, frame, task_index, episode, encoded)
                 episodes.append(episode)
                 frame += len(episode)
 
@@ -115,7 +120,7 @@ class ShardWriter:
     def _write_task_assets(self, stage: StagingArea) -> None:
         """Copy the task's scene, and the files that its settings name, so that the dataset replays anywhere."""
         task = self._layout.task
-        assets_by_name = dict(carried_files(task).values()) | task.scene_files()
+        assets_by_name = dict(carried_files(task).values()) | scene_files(task)
         for name, asset in assets_by_name.items():
             stage.path(f"{OWN_FOLDER}/{name}").write_bytes(asset.read())
 
@@ -129,11 +134,13 @@ class ShardWriter:
         task = self._layout.task
         manifest = self.manifest.model_copy(update={"format_version": FORMAT_VERSION, "finished": False})
         manifest.versions = versions()
+        instructions = task_table(task, self.manifest) + [episode.instruction for episode in new_episodes]
+        manifest.instructions = list(dict.fromkeys(instructions))
         manifest.episodes += len(new_episodes)
         manifest.frames += sum(len(episode) for episode in new_episodes)
         manifest.solved += sum(derived_of(task, episode).solved for episode in new_episodes)
         if manifest.task is None:
-            manifest.task = task.description()
+            manifest.task = describe_task(task)
             manifest.task.options = self._source.non_default_settings(task)
         if new_episodes:
             self._source.add_provenance(manifest)

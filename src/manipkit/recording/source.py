@@ -10,7 +10,7 @@ from manipkit.recording.restoring import upgrade_episode
 from manipkit.runtime.maths_library import maths_fingerprint
 from manipkit.storage.archive import episodes_of_shard
 from manipkit.storage.jobs import Job, Pace
-from manipkit.storage.tasks import stored_settings
+from manipkit.storage.settings import stored_settings
 from manipkit.world.episode import Episode
 from manipkit.world.task import Task
 

@@ -49,6 +49,7 @@ class Takes:
         writer: The background thread, as an executor with one worker.
 
     Attributes:
+        task_name: The name of the task that is recorded.
         longest: The greatest number of steps that an episode may have.
         seeds: The seeds for the next episodes, starting after the last kept episode's.
         kept: The number of episodes that are saved, whether pending or in the dataset. It includes earlier runs.
@@ -64,6 +65,7 @@ class Takes:
         self._layout = layout
         self._writer = writer
         self._writes: list[Future[None]] = []
+        self.task_name = recipe.task
         self.longest = recipe.max_episode_steps
         self.recorded: Recorded | None = None
 

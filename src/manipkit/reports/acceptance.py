@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from manipkit.world.task import Arrays
+from manipkit.world.observer import Arrays
 
 FALSE_ALARM_RATE = 0.01
 """The highest probability of rejecting a sample that does come from the reference's process, over all measures."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.rows import Block
-from manipkit.world.task import Arrays
+from manipkit.world.observer import Arrays
 
 START_STATE_PREFIX = "start "
 """The measure of a state dimension's first value is named with this prefix, and then the dimension's name."""
@@ -108,7 +108,7 @@ def outcome_measures(outcomes: Sequence[dict[str, Any]], release_reasons: Sequen
         if name not in _OUTCOME_KEYS_NOT_MEASURED:
             measures[name] = np.array([outcome[name] for outcome in outcomes], float)
     for reason in release_reasons:
-        counts = [outcome["releases"].count(reason) for outcome in outcomes]
+        counts = [outcome.get("releases", []).count(reason) for outcome in outcomes]
         measures[f"releases: {reason}"] = np.array(counts, float)
     return measures
 

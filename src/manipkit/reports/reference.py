@@ -12,9 +12,9 @@ from manipkit.files.local_paths import without_local_paths
 from manipkit.reports.measures import outcome_measures
 from manipkit.reports.summary import DatasetSummary, summarize_dataset
 from manipkit.runtime.errors import IntegrityError, UsageError
-from manipkit.storage.tasks import differing_settings
+from manipkit.storage.settings import differing_settings
 from manipkit.validation.inspection import Options
-from manipkit.world.task import Arrays
+from manipkit.world.observer import Arrays
 
 
 class _Outcome(pydantic.BaseModel, extra="allow"):
@@ -107,7 +107,7 @@ def _pair_outcomes(
 
     release_reasons = set()
     for outcome in sample.outcomes + reference_outcomes:
-        release_reasons.update(outcome["releases"])
+        release_reasons.update(outcome.get("releases", []))
     return PairedMeasures(
         reference_name=dataset_name(path),
         sample=outcome_measures(sample.outcomes, sorted(release_reasons)),

@@ -20,7 +20,7 @@ from manipkit.storage.tasks import installed_task
 from manipkit.tasks.catalog import is_foreign
 from manipkit.validation.codes import CODES
 from manipkit.validation.inspection import Inspection, Options
-from manipkit.world.task import Arrays
+from manipkit.world.observer import Arrays
 
 MAX_PLOTTED_DIMENSIONS = 16
 """How many of the action's first dimensions are plotted."""
@@ -65,7 +65,7 @@ class DatasetSummary:
         """Count the expert's pushes by the reason for which each ended."""
         counts: collections.Counter[str] = collections.Counter()
         for outcome in self.outcomes:
-            counts.update(outcome["releases"])
+            counts.update(outcome.get("releases", []))
         return counts
 
 
@@ -119,7 +119,7 @@ def _add_outcomes_if_unedited(summary: DatasetSummary, manifest: Manifest) -> No
 def _add_stored_episodes(summary: DatasetSummary, manifest: Manifest) -> None:
     """Add the outcomes, the expert's phases and the curves of the task's metrics."""
     from manipkit.storage.archive import stored_episodes
-    from manipkit.world.episode import derived_of
+    from manipkit.storage.derivation import derived_of
 
     root = summary.dataset.root
     # Format 1 stores no outcomes, so the installed task has to work them out.

@@ -14,6 +14,7 @@ import gymnasium as gym
 
 from manipkit.files.json_files import write_json
 from manipkit.files.paths import output_file
+from manipkit.registry.entries import list_tasks
 from manipkit.reviewer.api import check_api
 from manipkit.reviewer.clean_reset import check_clean_reset
 from manipkit.reviewer.codes import CODES
@@ -27,7 +28,6 @@ from manipkit.reviewer.vector import check_vector
 from manipkit.runtime.callables import describe_exception, importable_env_id, load_callable, name_of
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.findings import Findings
-from manipkit.tasks.catalog import list_tasks
 
 _MODULE_AND_CALLABLE = re.compile(r"[\w.]+:[\w.]+")
 

@@ -1,1 +1,1 @@
-"""Arm and tool models, and the cell that they stand in."""
+"""Robots as data, and the arms and grippers that they have once they stand in a scene."""

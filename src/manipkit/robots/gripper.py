@@ -1,14 +1,65 @@
-"""What the code knows of `gripper.xml`."""
+"""A two-finger gripper in a compiled scene."""
 
 import math
+from typing import Protocol
 
+import mujoco
 import numpy as np
 
-ACTUATOR, DRIVER = "tool/fingers", "tool/left_driver"
-STROKE_M = 0.085
-_LINK = complex(0.043, 0.0375)  # Along the tool and across it, when open.
+from manipkit.robots.robot import Fingers
+
+OPEN = math.inf
+"""The width at which any gripper is as wide open as it can be."""
+CLOSED = 0.0
+"""The width at which a gripper squeezes whatever is between its fingers."""
 
 
-def opening(driver_angle: np.ndarray) -> np.ndarray:
-    """Between the pads, in metres."""
-    return STROKE_M - 2 * (_LINK.imag - abs(_LINK) * np.sin(math.atan2(_LINK.imag, _LINK.real) - driver_angle))
+class Graspable(Protocol):
+    """An object whose contacts with the pads are measured."""
+
+    def pad_forces(self, state: np.ndarray, arm_name: str) -> np.ndarray:
+        """Give the (worlds, 2) size of the force between the object and each pad of one arm, in newtons."""
+
+
+class Gripper:
+    """The gripper of one arm. Its action says where the fingers should be, from open at -1 to closed at 1.
+
+    Attributes:
+        max_width: The width between the pads when it is open, in metres.
+        actuator_id: Its actuator in the model.
+    """
+
+    def __init__(self, fingers: Fingers, model: mujoco.MjModel, tool_prefix: str, arm_name: str) -> None:
+        self.max_width = fingers.max_width_m
+        self._arm_name = arm_name
+
+        actuator = model.actuator(tool_prefix + fingers.actuator)
+        self.actuator_id = actuator.id
+        self._closed_control = actuator.ctrlrange[1]
+        self._driver_address = model.joint(tool_prefix + fingers.driver_joint).qposadr[0]
+
+        along, self._open_reach = fingers.link_m
+        self._link_length = abs(complex(along, self._open_reach))
+        self._open_angle = math.atan2(self._open_reach, along)
+
+    def width(self, state: np.ndarray) -> np.ndarray:
+        """Give the (worlds,) width between the pads, in metres."""
+        driver_angle = state["qpos"][..., self._driver_address]
+        reach = self._link_length * np.sin(self._open_angle - driver_angle)
+        return self.max_width - 2 * (self._open_reach - reach)
+
+    def pad_forces(self, state: np.ndarray, target: Graspable) -> np.ndarray:
+        """Give the (worlds, 2) size of the force with which each pad presses on an object, in newtons."""
+        return target.pad_forces(state, self._arm_name)
+
+    def is_grasping(self, state: np.ndarray, target: Graspable, min_force: float = 0.0) -> np.ndarray:
+        """Mark the worlds in which both pads press on an object with more than `min_force` newtons."""
+        return self.pad_forces(state, target).min(axis=-1) > min_force
+
+    def decode(self, actions: np.ndarray) -> np.ndarray:
+        """Turn (worlds,) actions into controls for its actuator."""
+        return (actions + 1) / 2 * self._closed_control
+
+    def encode(self, widths: np.ndarray) -> np.ndarray:
+        """Give the (worlds,) actions that move the pads to about these widths, in metres."""
+        return (1 - 2 * widths / self.max_width).clip(-1, 1)

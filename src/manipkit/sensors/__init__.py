@@ -1,1 +1,1 @@
-"""Cameras, and the observation modes that are made from them."""
+"""Cameras, observation terms, and the visual observation modes."""

@@ -1,8 +1,8 @@
-"""The cameras of a cell, and the `camera_cfgs` that change, add and drop them."""
+"""The cameras of a scene, and the `camera_cfgs` that change, add and drop them."""
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,18 +10,24 @@ import pydantic
 from pydantic import Field
 
 from manipkit.geometry import poses
+from manipkit.robots.robot import Point, name_prefix
 from manipkit.runtime.errors import UsageError, unknown
 from manipkit.schema.settings import POSE, Number, Pose, Settings, Side
+from manipkit.schema.signals import Role
 from manipkit.schema.sizes import Size
 
-DEFAULT_CAMERAS = ("base_camera", "hand_camera")
-MOST_CAMERAS = 64
+MAX_CAMERAS = 64
+PLACING_KEYS = {"pose", "eye", "target", "up", "mount"}
+"""A name that no camera has makes a new camera if it comes with one of these settings."""
+PRIVILEGED_PREFIX = "privileged:"
+"""In `observation_sources`, and so in a camera's `source`, this marks what no real robot could sense."""
 
-Point = tuple[float, float, float]
-_PLACING = {"pose", "eye", "target", "up", "mount"}
+CameraSettings = Mapping[str, Any]
 
 
 class Camera(Settings):
+    """The settings of one camera. Its pose is in the frame of its mount, and it looks along its -z axis."""
+
     width: Side = 128
     height: Side = 128
     fov: Number = Field(math.pi / 2, gt=0, lt=math.pi, description="the vertical angle in radians, between 0 and pi")
@@ -41,71 +47,103 @@ class Camera(Settings):
     def _check(self) -> Self:
         if self.near >= self.far:
             raise UsageError(f"Its near, {self.near}, must be less than its far, {self.far}.")
-        if self.pose is None and (self.eye is None or self.target is None or self.eye == self.target):
+        is_aimed = self.eye is not None and self.target is not None and self.eye != self.target
+        if self.pose is None and not is_aimed:
             raise UsageError("Give its pose, or an eye and a different target.")
         return self
 
     @property
     def size(self) -> Size:
+        """The size of its images."""
         return Size(self.width, self.height)
 
+    @property
+    def role(self) -> Role:
+        """The role of its images. A user marks a camera that no real robot could have in its `source`."""
+        return Role.PRIVILEGED if self.source.startswith(PRIVILEGED_PREFIX) else Role.CAMERA
+
     def mounted_pose(self) -> np.ndarray:
+        """Give its (7,) pose in the frame of its mount."""
         if self.pose is None:
-            return poses.looking_at(self.eye, self.target, self.up)
+            return poses.look_at(self.eye, self.target, self.up)
         return poses.pose(self.pose[:3], np.divide(self.pose[3:], np.linalg.norm(self.pose[3:])))
 
 
-STANDARD: dict[str, dict[str, Any]] = {
-    "base_camera": {"mount": "base", "eye": (0.92, 0.0, 0.4), "target": (0.52, 0.0, 0.05)},
-    "hand_camera": {"mount": "tool", "eye": (0.09, 0.0, 0.045), "target": (0.02, 0.0, 0.22), "up": (1, 0, 0)},
+def _overhead_camera(angle: float) -> dict[str, Any]:
+    return {"eye": (0.55 * math.cos(angle), 0.55 * math.sin(angle), 1.35), "target": (0, 0, 0.75)}
+
+
+ROOM_CAMERAS: dict[str, dict[str, Any]] = {
     "overview": {"eye": (0.85, -1.35, 1.65), "target": (-0.12, 0.0, 0.92), "fov": 0.72},
-    **{
-        f"overhead_camera_{number}": {
-            "eye": (0.55 * math.cos(angle), 0.55 * math.sin(angle), 1.35),
-            "target": (0, 0, 0.75),
-        }
-        for number, angle in enumerate((0, math.tau / 3, -math.tau / 3))
-    },
+    "overhead_camera_0": _overhead_camera(0),
+    "overhead_camera_1": _overhead_camera(math.tau / 3),
+    "overhead_camera_2": _overhead_camera(-math.tau / 3),
 }
+"""The cameras that are fixed in the world, and are on only when they are asked for."""
+
+
+def robot_cameras(cameras: Mapping[str, CameraSettings], arm_names: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """Give the settings of a robot's cameras by name. Each arm gets its own copy of a camera on the tool."""
+    expanded = {}
+    for name, settings in cameras.items():
+        if settings.get("mount") == "tool":
+            for prefix in map(name_prefix, arm_names):
+                expanded[prefix + name] = {**settings, "mount": f"{prefix}tool"}
+        else:
+            expanded[name] = dict(settings)
+    return expanded
 
 
 def read_cameras(
-    cfgs: Mapping[str, Any], chosen: Sequence[str] | None, known: Mapping[str, Mapping[str, Any]]
+    camera_cfgs: Mapping[str, Any],
+    chosen: Sequence[str] | None,
+    known: Mapping[str, CameraSettings],
+    defaults: Sequence[str],
 ) -> dict[str, Camera]:
-    """A key of `cfgs` is a setting for every camera, or a camera's name with its settings, or with None to drop it."""
-    shared = {key: value for key, value in cfgs.items() if key in Camera.model_fields}
-    named = {key: value for key, value in cfgs.items() if key not in shared}
-    for name, own in named.items():
-        is_new = isinstance(own, Mapping) and own.keys() & _PLACING
-        if name not in known and not is_new:
-            error = unknown("camera or camera setting", name, [*known, *Camera.model_fields])
-            raise UsageError(f"{error} A new camera needs a pose.")
-        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) or not isinstance(own, Mapping | bool | None):
-            raise UsageError(
-                f"camera_cfgs[{name!r}] must be a dict of settings, or None, under a name of letters, digits, _ and -."
-            )
+    """Work out which cameras an env has, and their settings.
+
+    Args:
+        camera_cfgs: The user's changes. A key is a setting for every camera, or it is a camera's name, with that
+            camera's settings or with None to drop it.
+        chosen: The user's `cameras`, which lists exactly the cameras that are wanted.
+        known: The settings of the cameras that the scene has, by name.
+        defaults: The names of those that are on unless `chosen` is given.
+    """
+    shared = {key: value for key, value in camera_cfgs.items() if key in Camera.model_fields}
+    named = {key: value for key, value in camera_cfgs.items() if key not in shared}
+    for name, settings in named.items():
+        _check_named_camera(name, settings, known)
     for name in chosen or ():
         if name not in known and name not in named:
             raise unknown("camera", name, dict.fromkeys([*known, *named]))
 
-    names = [
-        name
-        for name in dict.fromkeys([*DEFAULT_CAMERAS, *named] if chosen is None else chosen)
-        if named.get(name, {}) not in (None, False)
-    ]
-    if len(names) > MOST_CAMERAS:
-        raise UsageError(f"There are {len(names)} cameras, and at most {MOST_CAMERAS} are allowed.")
-    own_settings = {name: own for name, own in named.items() if isinstance(own, Mapping)}
+    wanted = dict.fromkeys([*defaults, *named] if chosen is None else chosen)
+    names = [name for name in wanted if named.get(name, {}) not in (None, False)]
+    if len(names) > MAX_CAMERAS:
+        raise UsageError(f"There are {len(names)} cameras, and at most {MAX_CAMERAS} are allowed.")
+    own_settings = {name: settings for name, settings in named.items() if isinstance(settings, Mapping)}
     return {name: read_camera(name, known.get(name, {}), shared, own_settings.get(name, {})) for name in names}
 
 
-def read_camera(name: str, *layers: Mapping[str, Any]) -> Camera:
-    """Later layers win."""
+def read_camera(name: str, *layers: CameraSettings) -> Camera:
+    """Make a camera from layers of settings, of which the later ones win."""
     settings: dict[str, Any] = {}
     for layer in layers:
-        settings |= {"pose": None} if layer.keys() & {"eye", "target"} else {}
+        if layer.keys() & {"eye", "target"}:
+            settings["pose"] = None
         settings |= layer
     try:
         return Camera.read(settings)
     except UsageError as error:
         raise UsageError(f"In camera_cfgs, for {name}: {error}") from None
+
+
+def _check_named_camera(name: str, settings: Any, known: Mapping[str, CameraSettings]) -> None:
+    is_placed = isinstance(settings, Mapping) and settings.keys() & PLACING_KEYS
+    if name not in known and not is_placed:
+        error = unknown("camera or camera setting", name, [*known, *Camera.model_fields])
+        raise UsageError(f"{error} A new camera needs a pose.")
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) or not isinstance(settings, Mapping | bool | None):
+        raise UsageError(
+            f"camera_cfgs[{name!r}] must be a dict of settings, or None, under a name of letters, digits, _ and -."
+        )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,155 +11,206 @@ from manipkit.runtime import buffers
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.jit import kernel
 from manipkit.runtime.threads import map_rows
-from manipkit.schema.signals import Signal
+from manipkit.schema.signals import Role, Signal
 from manipkit.sensors.cameras import Camera
-from manipkit.sensors.vision import Scene, Vision
+from manipkit.sensors.vision import CameraScene, Vision
 
 VISUAL_MODES = ("image", "rgbd", "pointcloud", "rgbd+robot_seg", "pointcloud+robot_seg")
 
-_CALIBRATION = "the camera's calibration, and forward kinematics"
-_PARAMETERS = {"cam2world_gl": (4, 4), "extrinsic_cv": (4, 4), "intrinsic_cv": (3, 3)}
-# Each channel's depth, dtype, bounds and unit.
+
+class _Channel(NamedTuple):
+    components: int
+    dtype: str
+    low: float
+    high: float
+    unit: str
+
+
 _CHANNELS = {
-    "Color": (4, "float32", 0, 1, "RGBA"),
-    "Position": (4, "float32", -math.inf, math.inf, "m"),
-    "xyzw": (4, "float32", -math.inf, math.inf, "m"),
-    "rgb": (3, "uint8", 0, 255, "RGB"),
-    "depth": (1, "float32", 0, math.inf, "m"),
-    "Segmentation": (4, "uint32", 0, 2**32 - 1, "ids"),
-    "robot_seg": (1, "bool", 0, 1, "mask"),
+    "Color": _Channel(4, "float32", 0, 1, "RGBA"),
+    "Position": _Channel(4, "float32", -math.inf, math.inf, "m"),
+    "xyzw": _Channel(4, "float32", -math.inf, math.inf, "m"),
+    "rgb": _Channel(3, "uint8", 0, 255, "RGB"),
+    "depth": _Channel(1, "float32", 0, math.inf, "m"),
+    "Segmentation": _Channel(4, "uint32", 0, 2**32 - 1, "ids"),
+    "robot_seg": _Channel(1, "bool", 0, 1, "mask"),
 }
-_OF_MODE = {"image": ("Color", "Position"), "rgbd": ("rgb", "depth"), "pointcloud": ("xyzw", "rgb")}
+_BASIC_CHANNELS = {"image": ("Color", "Position"), "rgbd": ("rgb", "depth"), "pointcloud": ("xyzw", "rgb")}
+_MATRIX_SIZES = {"cam2world_gl": 4, "extrinsic_cv": 4, "intrinsic_cv": 3}
+_MATRIX_SOURCE = "the camera's calibration, and forward kinematics"
+_WORLDS_PER_THREAD = 8
 
 
 class VisualMode:
+    """Makes the `image`, `camera_param` and `pointcloud` parts of an observation."""
+
     def __init__(self, mode: str, cameras: Mapping[str, Camera], vision: Vision, is_robot: np.ndarray) -> None:
-        """`is_robot` says so of each body."""
+        """Prepare one of `VISUAL_MODES`. `is_robot` says of each body of the model whether it is the robot's."""
         if not cameras:
             raise UsageError(f"The obs_mode {mode} needs a camera, and all have been dropped.")
-        (self._kind, _, with_mask), self._cameras, self._vision = mode.partition("+"), cameras, vision
-        any_segmented = any(camera.add_segmentation for camera in cameras.values())
-        self._channels = {
-            name: (
-                *_OF_MODE[self._kind],
-                *["Segmentation"] * (any_segmented if self._kind == "pointcloud" else camera.add_segmentation),
-                *["robot_seg"] * bool(with_mask),
-            )
-            for name, camera in cameras.items()
-        }
-        # Looked up by a pixel's id, which is its geom's plus one.
-        bodies = vision.renderer.model.geom_bodyid
-        self._tables = {
-            "Segmentation": np.zeros((len(bodies) + 1, 4), np.uint32),
-            "robot_seg": np.r_[False, is_robot[bodies]][:, None],
-        }
-        self._tables["Segmentation"][1:, :2] = np.stack([np.arange(len(bodies)), bodies], axis=1) + 1
+        self._cameras = cameras
+        self._vision = vision
+        basic_mode, _, extra_channel = mode.partition("+")
+        self._is_point_cloud = basic_mode == "pointcloud"
+
+        # A point cloud joins all cameras, so each must have the same channels.
+        segments_all = self._is_point_cloud and any(camera.add_segmentation for camera in cameras.values())
+        self._channels = {}
+        for name, camera in cameras.items():
+            channels = list(_BASIC_CHANNELS[basic_mode])
+            if segments_all or camera.add_segmentation:
+                channels.append("Segmentation")
+            if extra_channel:
+                channels.append(extra_channel)
+            self._channels[name] = channels
+        self._id_tables = _id_tables(vision.renderer.model.geom_bodyid, is_robot)
 
     def signals(self) -> dict[str, Any]:
-        def channels(name: str, shape: tuple[int, ...]) -> dict[str, Signal]:
-            source = self._cameras[name].source
-            return {
-                key: Signal((*shape, _CHANNELS[key][0]), *_CHANNELS[key][1:], source) for key in self._channels[name]
-            }
-
-        if self._kind == "pointcloud":
+        """Describe what `observe` gives."""
+        if self._is_point_cloud:
             points = sum(camera.width * camera.height for camera in self._cameras.values())
-            first = min(self._cameras, key=lambda name: not self._cameras[name].source.startswith("privileged:"))
-            return {"pointcloud": channels(first, (points,))}
+            privileged = [name for name, camera in self._cameras.items() if camera.role is Role.PRIVILEGED]
+            speaker = [*privileged, *self._cameras][0]  # One privileged camera makes the whole cloud privileged.
+            return {"pointcloud": self._channel_signals(speaker, (points,))}
         matrices = {
-            key: Signal(shape, "float32", -math.inf, math.inf, "m, px", _CALIBRATION)
-            for key, shape in _PARAMETERS.items()
+            key: Signal((size, size), "float32", -math.inf, math.inf, "m, px", _MATRIX_SOURCE, role=Role.PROPRIOCEPTION)
+            for key, size in _MATRIX_SIZES.items()
         }
-        return {
-            "camera_param": dict.fromkeys(self._cameras, matrices),
-            "image": {name: channels(name, (camera.height, camera.width)) for name, camera in self._cameras.items()},
+        images = {
+            name: self._channel_signals(name, (camera.height, camera.width)) for name, camera in self._cameras.items()
         }
+        return {"camera_param": dict.fromkeys(self._cameras, matrices), "image": images}
 
-    def observe(self, scene: Scene) -> dict[str, Any]:
-        lenses = {name: self._vision.lenses(scene, name, camera) for name, camera in self._cameras.items()}
-        images = {name: self._image(scene, name, lenses[name]) for name in self._cameras}
-        if self._kind != "pointcloud":
-            return {
-                "camera_param": {name: _matrices(lenses[name], self._cameras[name]) for name in images},
-                "image": images,
-            }
-        cloud = {}
-        for key in next(iter(images.values())):
-            parts = [image[key].reshape(len(scene.bodies), -1, image[key].shape[-1]) for image in images.values()]
-            shape = (len(scene.bodies), sum(part.shape[1] for part in parts), parts[0].shape[2])
-            cloud[key] = np.concatenate(parts, axis=1, out=buffers.empty(shape, parts[0].dtype))
-        return {"pointcloud": cloud}
+    def observe(self, scene: CameraScene) -> dict[str, Any]:
+        """Draw a batch of worlds through every camera."""
+        views = {name: self._vision.aim(scene, name, camera) for name, camera in self._cameras.items()}
+        images = {name: self._capture(scene, name, views[name]) for name in self._cameras}
+        if self._is_point_cloud:
+            return {"pointcloud": _join_pixels(list(images.values()))}
+        matrices = {name: _camera_matrices(views[name], camera) for name, camera in self._cameras.items()}
+        return {"camera_param": matrices, "image": images}
 
-    def _image(self, scene: Scene, name: str, lenses: np.ndarray) -> dict[str, np.ndarray]:
+    def _channel_signals(self, name: str, shape: tuple[int, ...]) -> dict[str, Signal]:
+        camera = self._cameras[name]
+        signals = {}
+        for key in self._channels[name]:
+            components, dtype, low, high, unit = _CHANNELS[key]
+            signals[key] = Signal((*shape, components), dtype, low, high, unit, camera.source, role=camera.role)
+        return signals
+
+    def _capture(self, scene: CameraScene, name: str, views: np.ndarray) -> dict[str, np.ndarray]:
         keys = self._channels[name]
-        rgb, depth, ids = self._vision.shoot(scene, lenses, self._cameras[name], ids=len(keys) > 2)
+        needs_ids = any(key in self._id_tables for key in keys)
+        rgb, depth, ids = self._vision.capture(scene, views, self._cameras[name], ids=needs_ids)
         image = {}
         for key in keys:
-            if key in ("rgb", "depth"):
-                image[key] = rgb if key == "rgb" else depth[..., None]
-                continue
-            out = image[key] = buffers.empty((*depth.shape, _CHANNELS[key][0]), _CHANNELS[key][1])
-            if key == "Color":
-                map_rows(_to_rgba, rgb, out, grain=8)
-            elif key in self._tables:
-                np.take(self._tables[key], ids, axis=0, out=out, mode="clip")
+            if key == "rgb":
+                image[key] = rgb
+            elif key == "depth":
+                image[key] = depth[..., None]
             else:
-                map_rows(_to_positions if key == "Position" else _to_points, lenses, depth, out, grain=8)
+                image[key] = buffers.empty((*depth.shape, _CHANNELS[key].components), _CHANNELS[key].dtype)
+                if key == "Color":
+                    map_rows(_write_rgba, rgb, image[key], grain=_WORLDS_PER_THREAD)
+                elif key == "Position":
+                    map_rows(_write_camera_positions, views, depth, image[key], grain=_WORLDS_PER_THREAD)
+                elif key == "xyzw":
+                    map_rows(_write_world_points, views, depth, image[key], grain=_WORLDS_PER_THREAD)
+                else:
+                    np.take(self._id_tables[key], ids, axis=0, out=image[key], mode="clip")
         return image
 
 
-def world_points(lenses: np.ndarray, depth: np.ndarray) -> np.ndarray:
-    """For each pixel x, y, z and 1, or zeros where there is nothing."""
-    _to_points(lenses, depth, points := np.empty((*depth.shape, 4), np.float32))
+def world_points(views: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    """Turn (worlds, height, width) depths into x, y, z and 1 in the world, or into zeros where nothing is seen."""
+    points = np.empty((*depth.shape, 4), np.float32)
+    _write_world_points(views, depth, points)
     return points
 
 
-def _matrices(lenses: np.ndarray, camera: Camera) -> dict[str, np.ndarray]:
-    position, axes = lenses["pose"][:, :3], poses.to_matrix(lenses["pose"][:, 3:])
-    to_world, extrinsic, intrinsic = (
-        np.tile(np.eye(size, dtype=np.float32), (len(lenses), 1, 1)) for size in (4, 4, 3)
-    )
-    to_world[:, :3, :3], to_world[:, :3, 3] = axes, position
-    rows = (axes * [1, -1, -1]).transpose(0, 2, 1)
-    extrinsic[:, :3, :3], extrinsic[:, :3, 3] = rows, -(rows * position[:, None]).sum(axis=2)
-    intrinsic[:, 0, 0] = intrinsic[:, 1, 1] = lenses["focal"]
-    intrinsic[:, :2, 2] = camera.width / 2, camera.height / 2
-    return dict(zip(_PARAMETERS, (to_world, extrinsic, intrinsic), strict=True))
+def _id_tables(geom_bodies: np.ndarray, is_robot: np.ndarray) -> dict[str, np.ndarray]:
+    """Make the tables in which a pixel's id, which is its geom's id plus one, finds the value of a channel."""
+    segmentation = np.zeros((len(geom_bodies) + 1, 4), np.uint32)
+    segmentation[1:, 0] = np.arange(len(geom_bodies)) + 1
+    segmentation[1:, 1] = geom_bodies + 1
+    robot_mask = np.concatenate([[False], is_robot[geom_bodies]])
+    return {"Segmentation": segmentation, "robot_seg": robot_mask[:, None]}
+
+
+def _join_pixels(images: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Lay the pixels of all cameras end to end, as (worlds, points, components) for each channel."""
+    cloud = {}
+    for key, first in images[0].items():
+        worlds = len(first)
+        components = first.shape[-1]
+        parts = [image[key].reshape(worlds, -1, components) for image in images]
+        points = sum(part.shape[1] for part in parts)
+        cloud[key] = np.concatenate(parts, axis=1, out=buffers.empty((worlds, points, components), first.dtype))
+    return cloud
+
+
+def _camera_matrices(views: np.ndarray, camera: Camera) -> dict[str, np.ndarray]:
+    positions = views["pose"][:, :3]
+    axes = poses.as_matrix(views["pose"][:, 3:])
+    matrices = {key: np.tile(np.eye(size, dtype=np.float32), (len(views), 1, 1)) for key, size in _MATRIX_SIZES.items()}
+
+    to_world = matrices["cam2world_gl"]
+    to_world[:, :3, :3] = axes
+    to_world[:, :3, 3] = positions
+
+    # OpenCV's camera looks along +z with y down, where OpenGL's looks along -z with y up.
+    rotations = (axes * [1, -1, -1]).transpose(0, 2, 1)
+    extrinsic = matrices["extrinsic_cv"]
+    extrinsic[:, :3, :3] = rotations
+    extrinsic[:, :3, 3] = -(rotations * positions[:, None]).sum(axis=2)
+
+    intrinsic = matrices["intrinsic_cv"]
+    intrinsic[:, 0, 0] = views["focal"]
+    intrinsic[:, 1, 1] = views["focal"]
+    intrinsic[:, :2, 2] = (camera.width / 2, camera.height / 2)
+    return matrices
 
 
 @kernel
-def _to_rgba(rgb: np.ndarray, out: np.ndarray) -> None:
-    source, destination = rgb.reshape(-1, 3), out.reshape(-1, 4)
+def _write_rgba(rgb: np.ndarray, out: np.ndarray) -> None:
+    """Convert RGB bytes to opaque RGBA from 0 to 1."""
+    source = rgb.reshape(-1, 3)
+    destination = out.reshape(-1, 4)
     for pixel in range(len(source)):
         red, green, blue = space.vector(source[pixel])
         space.store((red / 255, green / 255, blue / 255, 1.0), destination[pixel])
 
 
 @kernel
-def _to_positions(lenses: np.ndarray, depth: np.ndarray, out: np.ndarray) -> None:
+def _write_camera_positions(views: np.ndarray, depth: np.ndarray, out: np.ndarray) -> None:
+    """Write x, y and z in the OpenGL camera frame, and a fourth value that is 1 only on the background."""
     worlds, height, width = depth.shape
     for world in range(worlds):
-        pixel, far = 1 / lenses[world].focal, lenses[world].far * (1 + 1e-6)
+        pixel_size = 1 / views[world].focal
+        beyond_far = views[world].far * (1 + 1e-6)
         for row in range(height):
             for column in range(width):
                 z = depth[world, row, column]
-                x, y = (column + 0.5 - width / 2) * pixel * z, (height / 2 - row - 0.5) * pixel * z
-                space.store((x, y, -1.0 * z, z / far if z else 1.0), out[world, row, column])
+                x = (column + 0.5 - width / 2) * pixel_size * z
+                y = (height / 2 - row - 0.5) * pixel_size * z
+                space.store((x, y, -1.0 * z, z / beyond_far if z else 1.0), out[world, row, column])
 
 
 @kernel
-def _to_points(lenses: np.ndarray, depth: np.ndarray, out: np.ndarray) -> None:
+def _write_world_points(views: np.ndarray, depth: np.ndarray, out: np.ndarray) -> None:
+    """Write x, y, z and 1 in the world, or zeros on the background."""
     worlds, height, width = depth.shape
     for world in range(worlds):
-        pixel, eye, turn = (
-            1 / lenses[world].focal,
-            space.vector(lenses[world].pose),
-            space.quaternion(lenses[world].pose[3:]),
-        )
-        right = space.rotate(turn, (pixel, 0.0, 0.0))
+        pixel_size = 1 / views[world].focal
+        eye = space.vector(views[world].pose)
+        orientation = space.quaternion(views[world].pose[3:])
+        column_step = space.rotate(orientation, (pixel_size, 0.0, 0.0))
         for row in range(height):
-            first = space.rotate(turn, ((0.5 - width / 2) * pixel, (height / 2 - row - 0.5) * pixel, -1.0))
+            x = (0.5 - width / 2) * pixel_size
+            y = (height / 2 - row - 0.5) * pixel_size
+            first_ray = space.rotate(orientation, (x, y, -1.0))
             for column in range(width):
-                z, ray = depth[world, row, column], space.add(first, space.scale(right, column))
+                z = depth[world, row, column]
+                ray = space.add(first_ray, space.scale(column_step, column))
                 w = 1.0 if z else 0.0
                 space.store((*space.add(space.scale(eye, w), space.scale(ray, z)), w), out[world, row, column])

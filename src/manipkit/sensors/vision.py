@@ -1,6 +1,6 @@
-"""A model's cameras at work: from states to pictures."""
+"""A model's cameras at work: from states to images."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,54 +14,81 @@ from manipkit.sensors.cameras import Camera
 
 
 @dataclass
-class Scene(Stage):
-    """A stage, and how each world's cameras differ from their settings."""
+class CameraScene(Stage):
+    """A batch of worlds that is ready to be drawn, with how each world's cameras differ from their settings."""
 
     camera_offsets: dict[str, np.ndarray] = field(default_factory=dict)
-    """Poses, in the camera's own frame."""
+    """For a camera's name, (worlds, 7) poses in that camera's own frame."""
     fov_factors: dict[str, np.ndarray] = field(default_factory=dict)
+    """For a camera's name, (worlds,) factors on its field of view."""
+
+    def slots(self, geom_ids: Sequence[int]) -> list[int]:
+        """Give the columns of `geoms` that hold these geoms of the model. Geoms that are not drawn are left out."""
+        drawn = self.geoms["id"][0].tolist()
+        return [drawn.index(geom) for geom in geom_ids if geom in drawn]
 
 
 class Vision:
-    def __init__(self, renderer: Renderer, mounts: Mapping[str, int], live: bool, backdrop: Backdrop | None) -> None:
-        """`mounts` are body ids by name. A `live` model is read again for every scene."""
-        self.renderer, self._skeleton, self._live, self._backdrop = renderer, Skeleton(renderer.model), live, backdrop
-        self._mounts = mounts
-        self._mounted: dict[Camera, tuple[int, np.ndarray]] = {}
+    """Poses a model from stored states, and draws it through any camera."""
 
-    def scene(self, qpos: np.ndarray, mocap: np.ndarray) -> Scene:
+    def __init__(self, renderer: Renderer, mounts: Mapping[str, int], live: bool, backdrop: Backdrop | None) -> None:
+        """Prepare to draw the renderer's model.
+
+        Args:
+            renderer: The renderer of the model.
+            mounts: The id of each body that a camera can be fixed to, by the name that `Camera.mount` gives.
+            live: Whether the model may be edited, so that it has to be read again for every scene.
+            backdrop: The scan around the scene, if there is one.
+        """
+        self.renderer = renderer
+        self._mounts = mounts
+        self._live = live
+        self._backdrop = backdrop
+        self._skeleton = Skeleton(renderer.model)
+        self._mounted_poses: dict[Camera, np.ndarray] = {}
+
+    def pose_scene(self, qpos: np.ndarray, mocap: np.ndarray) -> CameraScene:
+        """Pose the model with its nominal look, from (worlds, nq) and (worlds, mocap bodies, 7) values."""
         if self._live:
             self.renderer.refresh()
             self._skeleton = Skeleton(self.renderer.model)
-        return Scene(**vars(self.renderer.stage(self._skeleton.poses(qpos, mocap))))
+        return CameraScene(**vars(self.renderer.stage(self._skeleton.poses(qpos, mocap))))
 
-    def mounting(self, camera: Camera) -> tuple[int, np.ndarray]:
-        if camera not in self._mounted:
-            self._mounted[camera] = self._mounts[camera.mount], camera.mounted_pose()
-        return self._mounted[camera]
-
-    def lenses(self, scene: Scene, name: str, camera: Camera) -> np.ndarray:
-        body, pose = self.mounting(camera)
-        frames = poses.from_frame(scene.bodies[:, body], pose)
+    def aim(self, scene: CameraScene, name: str, camera: Camera) -> np.ndarray:
+        """Give the renderer's (worlds,) records of one camera, with its pose in the world and its focal length."""
+        if camera not in self._mounted_poses:
+            self._mounted_poses[camera] = camera.mounted_pose()
+        camera_poses = poses.from_frame(scene.bodies[:, self._mounts[camera.mount]], self._mounted_poses[camera])
         if name in scene.camera_offsets:
-            frames = poses.from_frame(frames, scene.camera_offsets[name])
-        return lenses(frames, camera.fov * scene.fov_factors.get(name, 1.0), camera.height, camera.near, camera.far)
+            camera_poses = poses.from_frame(camera_poses, scene.camera_offsets[name])
+        fov = camera.fov * scene.fov_factors.get(name, 1.0)
+        return lenses(camera_poses, fov, camera.height, camera.near, camera.far)
 
-    def shoot(
-        self, scene: Scene, lenses: np.ndarray, camera: Camera, *, colour: bool = True, ids: bool = False
+    def capture(
+        self, scene: CameraScene, views: np.ndarray, camera: Camera, *, color: bool = True, ids: bool = False
     ) -> Pictures:
-        plain = colour and not camera.antialias
-        pictures = self._draw(scene, lenses, camera, camera.size, colour=plain, ids=ids)
-        if not colour or plain:
-            return pictures
-        finer = lenses.copy()
-        finer["focal"] *= 2
-        large = self._draw(scene, finer, camera, Size(2 * camera.width, 2 * camera.height), ids=False).rgb
-        rows = large[:, ::2].astype(np.uint16) + large[:, 1::2]
-        return pictures._replace(rgb=((rows[:, :, ::2] + rows[:, :, 1::2] + 2) >> 2).astype(np.uint8))
+        """Draw each world's depth, and its colour and ids if they are asked for. `views` are what `aim` gave."""
+        if not (color and camera.antialias):
+            return self._draw(scene, views, camera, camera.size, color=color, ids=ids)
+        images = self._draw(scene, views, camera, camera.size, color=False, ids=ids)
+        doubled_views = views.copy()
+        doubled_views["focal"] *= 2
+        doubled_size = Size(2 * camera.width, 2 * camera.height)
+        doubled_rgb = self._draw(scene, doubled_views, camera, doubled_size, color=True, ids=False).rgb
+        return images._replace(rgb=_halve(doubled_rgb))
 
-    def _draw(self, scene: Scene, lenses: np.ndarray, camera: Camera, size: Size, **channels: bool) -> Pictures:
+    def _draw(
+        self, scene: CameraScene, views: np.ndarray, camera: Camera, size: Size, *, color: bool, ids: bool
+    ) -> Pictures:
         if self._backdrop is None:
-            return self.renderer.draw(scene, lenses, size, shadows=camera.shadows, **channels)
-        is_fixed = self.renderer.model.body_treeid[self.mounting(camera)[0]] < 0
-        return self._backdrop.draw(self.renderer, scene, lenses, size, is_fixed, shadows=camera.shadows, **channels)
+            return self.renderer.draw(scene, views, size, shadows=camera.shadows, colour=color, ids=ids)
+        is_fixed = self.renderer.model.body_treeid[self._mounts[camera.mount]] < 0
+        return self._backdrop.draw(
+            self.renderer, scene, views, size, is_fixed, shadows=camera.shadows, colour=color, ids=ids
+        )
+
+
+def _halve(rgb: np.ndarray) -> np.ndarray:
+    """Average each 2 x 2 block of (worlds, height, width, 3) bytes, with rounding."""
+    row_sums = rgb[:, ::2].astype(np.uint16) + rgb[:, 1::2]
+    return ((row_sums[:, :, ::2] + row_sums[:, :, 1::2] + 2) >> 2).astype(np.uint8)

@@ -21,8 +21,8 @@ from manipkit.datasets.arrow import from_column, from_ragged_column, read_table,
 from manipkit.datasets.folder import StagingArea
 from manipkit.datasets.manifest import SHARD_EPISODES, Manifest, archive_path, plans_path
 from manipkit.runtime.errors import UsageError
-from manipkit.world.episode import Derived, Episode, plan_rows
-from manipkit.world.task import Arrays
+from manipkit.world.episode import Derived, Episode
+from manipkit.world.observer import Arrays
 
 # An episode's dict of arrays is stored as a column for each array, whose name starts with the dict's prefix.
 _NOTES_PREFIX = "notes."
@@ -90,13 +90,25 @@ def stored_episodes(root: Path, manifest: Manifest, start: int = 0) -> Iterator[
                 "says. Restore the file from a copy."
             )
         skipped_count = max(start - first_episode, 0)
-        yield from episodes[skipped_count:expected_count]
+        for episode in episodes[skipped_count:expected_count]:
+            yield episode if episode.task else _named_by_manifest(episode, manifest)
 
 
 def episodes_of_shard(root: Path, manifest: Manifest, shard: int) -> list[Episode]:
     """Read the episodes of one shard, and check their number against the manifest as `stored_episodes` does."""
     episodes = stored_episodes(root, manifest, start=shard * SHARD_EPISODES)
     return list(itertools.islice(episodes, SHARD_EPISODES))
+
+
+def plan_rows(episode_index: int, episode: Episode) -> list[dict[str, Any]]:
+    """Give an episode's rows of a plan table."""
+    return [{"episode_index": episode_index, "plan_index": index, **plan} for index, plan in enumerate(episode.plans)]
+
+
+def _named_by_manifest(episode: Episode, manifest: Manifest) -> Episode:
+    """Give the dataset's task and instruction to an episode that names neither. Format 1 states no instruction."""
+    instruction = manifest.task.instruction if manifest.task else ""
+    return replace(episode, task=manifest.recipe.task, instruction=instruction)
 
 
 # Writing
@@ -110,6 +122,8 @@ def _episode_table(episodes: Sequence[Episode]) -> pa.Table:
     columns = {
         "seed": [episode.seed for episode in episodes],
         "commit": [episode.commit for episode in episodes],
+        "task": [episode.task for episode in episodes],
+        "instruction": [episode.instruction for episode in episodes],
         "setup": to_column(np.array([episode.setup for episode in episodes])),
         "actions": to_ragged_column([episode.actions for episode in episodes]),
         "states": to_ragged_column([episode.states for episode in episodes]),
@@ -179,6 +193,8 @@ def _plans_from_table(table: pa.Table) -> dict[int, list[dict[str, Any]]]:
 def _episodes_from_table(table: pa.Table, plans: dict[int, list[dict[str, Any]]]) -> list[Episode]:
     seeds = table["seed"].to_pylist()
     commits = table["commit"].to_pylist()
+    tasks = _texts(table, "task")
+    instructions = _texts(table, "instruction")
     setups = from_column(table["setup"])
     actions = from_ragged_column(table["actions"])
     states = from_ragged_column(table["states"])
@@ -186,6 +202,8 @@ def _episodes_from_table(table: pa.Table, plans: dict[int, list[dict[str, Any]]]
     derived = _derived_from_table(table)
     return [
         Episode(
+            task=tasks[row],
+            instruction=instructions[row],
             seed=seeds[row],
             setup=setups[row],
             states=states[row],
@@ -197,6 +215,11 @@ def _episodes_from_table(table: pa.Table, plans: dict[int, list[dict[str, Any]]]
         )
         for row in range(len(table))
     ]
+
+
+def _texts(table: pa.Table, column: str) -> list[str]:
+    """Read a column of text that format 1 does not have, as empty texts if it is missing."""
+    return table[column].to_pylist() if column in table.column_names else [""] * len(table)
 
 
 def _derived_from_table(table: pa.Table) -> Sequence[Derived | None]:

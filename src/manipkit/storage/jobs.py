@@ -66,4 +66,4 @@ def workers_for(task: Task, requested: int | None) -> int:
         UsageError: If `requested` is out of range, even for a task that ignores it.
     """
     count = worker_count(requested)
-    return 1 if task.uses_a_device else count
+    return 1 if task.dynamics.uses_device else count

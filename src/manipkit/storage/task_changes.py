@@ -1,4 +1,7 @@
-"""Tells whether the installed task is still the one that a dataset recorded, by what it does and not by its name."""
+"""Tells whether the installed task is still the one that a dataset recorded, by what it does and not by its name.
+
+Each function returns a clause about the task that describes the first change, or None if it finds none.
+"""
 
 import itertools
 from collections.abc import Mapping
@@ -9,15 +12,16 @@ import numpy as np
 
 from manipkit.datasets.manifest import Manifest, TaskDescription
 from manipkit.files.privacy import WithheldError
-from manipkit.foreign.replay import UnprovedError, prove_foreign
 from manipkit.runtime.errors import IntegrityError, ManipkitError
-from manipkit.runtime.seeding import Streams
 from manipkit.schema.records import first_different_field
 from manipkit.storage.archive import stored_episodes
-from manipkit.storage.tasks import installed_task, recorded_task
-from manipkit.world.episode import Episode, derive
-from manipkit.world.proof import prove
-from manipkit.world.task import Task
+from manipkit.storage.derivation import derive, derived_difference
+from manipkit.storage.foreign_proof import UnprovedError, prove_foreign
+from manipkit.storage.proof import prove
+from manipkit.storage.scenes import PortableDynamics, is_carried
+from manipkit.storage.tasks import describe_task, installed_task, recorded_task, setup_of_seed
+from manipkit.world.episode import Episode
+from manipkit.world.task import Ending, Task
 
 _COMPARED_EPISODES = 20
 _SIMULATED_EPISODES = 3
@@ -25,9 +29,9 @@ _TOLERANCE = 1e-5
 
 
 def task_change(task: Task, root: Path, manifest: Manifest) -> str | None:
-    """Say how `task` differs from the one that recorded the dataset in `root`, or return None if it does not."""
+    """Say how `task` differs from the one that recorded the dataset in `root`."""
     if manifest.task is not None:
-        change = _description_change(task.description(), manifest.task) or scene_change(task, root, manifest)
+        change = _description_change(describe_task(task), manifest.task) or scene_change(task, root, manifest)
         if change:
             return change
     episodes = list(itertools.islice(stored_episodes(root, manifest), _COMPARED_EPISODES))
@@ -57,34 +61,38 @@ def scene_change(task: Task, root: Path, manifest: Manifest) -> str | None:
     """Say how the scene of `task` differs from the one that the dataset carries, if it carries one."""
     if manifest.task is None or manifest.task.arm is None:
         return None
-    from manipkit.world.arm.comparison import rig_change
-
-    recorded: Any = recorded_task(root, manifest, {"splat": None})
-    return rig_change(task.rig, recorded.rig)  # type: ignore[attr-defined]
+    if not isinstance(task.dynamics, PortableDynamics):
+        return "it no longer has an arm"
+    return task.dynamics.scene_difference(recorded_task(root, manifest, {"splat": None}).dynamics)
 
 
 def layout_change(task: Task, episode: Episode) -> str | None:
     """Say so if the states of `task` have other fields, or fields of other sizes, than a stored episode's."""
-    if task.ends_itself:
+    if task.ending is Ending.BY_ITSELF:
         return None
-    present = _layout(getattr(task, "state_type", episode.states.dtype))
-    stored = _layout(episode.states.dtype)
-    different = [name for name in {**present, **stored} if present.get(name) != stored.get(name)]
-    return f"its states have another {different[0]}" if different else None
+    present = _field_shapes(task.dynamics.state_type)
+    stored = _field_shapes(episode.states.dtype)
+    for name in {**present, **stored}:
+        if present.get(name) != stored.get(name):
+            return f"its states have another {name}"
+    return None
 
 
 def episode_change(task: Task, episode: Episode) -> str | None:
-    """Say how `task` would start or judge a stored episode otherwise. Nothing is simulated."""
+    """Say how `task` would start, word or judge a stored episode otherwise. Nothing is simulated."""
     change = layout_change(task, episode)
     if change:
         return change
-    setup = task.sample(Streams(np.random.default_rng(episode.seed)), {})
+    setup = setup_of_seed(task, episode.seed)
     field = first_different_field(setup, episode.setup, _TOLERANCE)
     if field:
         return f"seed {episode.seed} starts with another {field}"
     if episode.derived is None:
         return None
-    difference = derive(task, episode).difference(episode.derived)
+    instruction = task.instruction(setup)
+    if instruction != episode.instruction:
+        return f"its instruction for seed {episode.seed} is {instruction!r:.150}, and was {episode.instruction!r:.150}"
+    difference = derived_difference(derive(task, episode), episode.derived)
     return f"the episode with seed {episode.seed} {difference}" if difference else None
 
 
@@ -92,10 +100,10 @@ def physics_change(task: Task, episodes: list[Episode], manifest: Manifest) -> s
     """Say where the stored episodes do not follow from their actions in `task`."""
     try:
         for episode in episodes:
-            change = None if task.is_carried else layout_change(task, episode)
+            change = None if is_carried(task) else layout_change(task, episode)
             if change:
                 return change
-            if task.ends_itself:
+            if task.ending is Ending.BY_ITSELF:
                 prove_foreign(task, episode, manifest)
             else:
                 prove(task, episode)
@@ -107,16 +115,21 @@ def physics_change(task: Task, episodes: list[Episode], manifest: Manifest) -> s
 
 
 def _description_change(present: TaskDescription, stored: TaskDescription) -> str | None:
-    ignored = {"options": True, "horizon": True, "arm": {"home", "scene"}}  # The last two are compared as numbers.
-    now = present.model_dump(mode="json", exclude=ignored)  # type: ignore[arg-type]
-    then = stored.model_dump(mode="json", exclude=ignored)  # type: ignore[arg-type]
-    for description in (now, then):
-        description |= description.pop("arm") or {}
-    for key in {**now, **then}:
-        if now.get(key) != then.get(key):
-            return f"its {key} is {now.get(key)!r:.150}, and was {then.get(key)!r:.150}"
+    present_values = _comparable_values(present)
+    stored_values = _comparable_values(stored)
+    for key in {**present_values, **stored_values}:
+        if present_values.get(key) != stored_values.get(key):
+            return f"its {key} is {present_values.get(key)!r:.150}, and was {stored_values.get(key)!r:.150}"
     return None
 
 
-def _layout(state_type: np.dtype) -> dict[str, tuple[int, ...]]:
+def _comparable_values(description: TaskDescription) -> dict[str, Any]:
+    """Flatten a description. The home pose and the scene are left out, since `scene_change` compares their numbers."""
+    values = description.model_dump(mode="json", exclude={"options", "horizon", "arm"})
+    if description.arm:
+        values |= description.arm.model_dump(mode="json", exclude={"home", "scene"})
+    return values
+
+
+def _field_shapes(state_type: np.dtype) -> dict[str, tuple[int, ...]]:
     return {name: state_type[name].shape for name in state_type.names or ()}

@@ -1,1 +1,1 @@
-"""One file a task, and the catalogue that names them."""
+"""One file for each task, with its expert and its registration, and the catalogue that makes them by name."""

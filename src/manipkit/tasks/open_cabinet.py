@@ -1,24 +1,44 @@
 """The arm opens a cabinet's door or its drawer, by the handle."""
 
-from typing import Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
+from manipkit.authoring import (
+    CLOSED,
+    ArmExpert,
+    Episode,
+    EpisodeRng,
+    MjcfObject,
+    Move,
+    Observations,
+    Outcome,
+    Role,
+    Scene,
+    TabletopSettings,
+    TabletopTask,
+    Term,
+    register,
+)
 from manipkit.geometry import poses
-from manipkit.robots.cell import TABLE_HEIGHT
-from manipkit.runtime.seeding import Streams
-from manipkit.schema.signals import Signal
-from manipkit.world.arm.observer import COMMAND, POSE, TRACKER, TRACKER_NOISE_M, XYZ
-from manipkit.world.arm.settings import ArmSettings
-from manipkit.world.arm.task import ArmTask
-from manipkit.world.task import Arrays
+from manipkit.schema.settings import Number
+from manipkit.sensors.terms import POSE, TRACKER_NOISE_M
+from manipkit.skills.rules import norm, ramp
+from manipkit.tabletop.settings import SCALE_DESCRIPTION
+from manipkit.world.observer import Arrays
 
-OPEN = {"door": 1.0, "drawer": 0.15}  # In radians, and in metres.
-_SHIFT_M, _TURN_RAD = (0.03, 0.08), 0.2
+GOAL_TRAVEL = {"door": 1.0, "drawer": 0.15}
+"""How far each part has to move to count as open, in radians and in metres."""
+
+_NOMINAL_XY_M = np.array([0.2, -0.03])
+_MAX_SHIFT_M = (0.03, 0.08)
+_MAX_YAW_RAD = 0.2
+_POINTING_FORWARD = poses.from_matrix([[0, 0, 1], [0, -1, 0], [1, 0, 0]])  # The wrist camera is then on top.
 
 # The cabinet's origin is at the foot of its front, which faces -x. Its parts do not collide with one another.
-_OBJECTS = f"""
+# Each part has a joint of its own name, and a site of that name at the pose in which the TCP holds its handle.
+_CABINET = """
 <mujoco>
   <default>
     <default class="panel"><geom type="box" contype="2" rgba="0.93 0.92 0.88 1" density="400"/></default>
@@ -26,7 +46,7 @@ _OBJECTS = f"""
     <default class="handle"><geom type="capsule" size="0.008" contype="2" rgba="0.85 0.68 0.3 1"/></default>
   </default>
   <worldbody>
-    <body name="cabinet" mocap="true" pos="0.2 -0.03 {TABLE_HEIGHT}" childclass="panel">
+    <body name="cabinet" pos="0.2 -0.03 0" childclass="panel">
       <geom name="top" pos="0.095 0 0.432" size="0.095 0.17 0.008"/>
       <geom name="shelf" pos="0.095 0 0.3" size="0.09 0.16 0.005"/>
       <geom name="plinth" pos="0.095 0 0.02" size="0.09 0.16 0.02"/>
@@ -59,73 +79,143 @@ _OBJECTS = f"""
 """
 
 
-class CabinetSettings(ArmSettings):
+class CabinetSettings(TabletopSettings):
+    """The keywords of the cabinet task, which is not randomised unless a `dr_scale` is given."""
+
+    tunable_keys: ClassVar[tuple[str, ...]] = ("part", "dr_scale")
+
+    dr_scale: Number | None = Field(None, ge=0, le=1, description=SCALE_DESCRIPTION)
     part: Literal["door", "drawer"] = Field("door", description="door or drawer")
 
 
-class OpenCabinet(ArmTask):
-    settings_type = CabinetSettings
-    horizon, tunable = 300, ("part",)
-    tool, rotates = "gripper", True
-    home_base = (0.48, 0.0, 0.32)
-    home_axes = poses.from_matrix(np.array([[0, 0, 1], [0, -1, 0], [1, 0, 0]]))  # Pointing along x, camera on top.
-    cameras = {  # noqa: RUF012
-        "base_camera": {"eye": (0.3, 0.42, 0.45), "target": (0.7, 0.0, 0.22)},
-        "overview": {"eye": (-0.8, 1.55, 1.7), "target": (-0.14, 0.0, 0.98)},
-    }
-    signals = {  # noqa: RUF012
-        "handle_pos": Signal.vector(XYZ, "m", TRACKER, noise=TRACKER_NOISE_M),
-        "goal_travel": Signal.vector(("travel",), "rad or m", COMMAND),
-        "cabinet_pose": Signal.vector(POSE, "m", "privileged: the cabinet's exact pose"),
-        "travel": Signal.vector(("position", "speed"), "rad or m", "privileged: the joint that has no encoder"),
-    }
+@register("open-cabinet", seconds=15)
+class OpenCabinet(TabletopTask):
+    """Open a cabinet's door or drawer by its handle."""
 
+    settings_type = CabinetSettings
     settings: CabinetSettings
 
-    @property
-    def instruction(self) -> str:  # type: ignore[override]
+    def build(self, scene: Scene) -> None:
+        """Add the cabinet, and face it with the gripper and the cameras."""
+        self.cabinet = scene.add(MjcfObject(_CABINET))
+        self.joint = self.cabinet.joint(self.settings.part)
+        self.handle = self.cabinet.site(self.settings.part)
+        self.goal_travel = GOAL_TRAVEL[self.settings.part]
+        scene.start_tcp_at((0.48, 0.0, 0.32), _POINTING_FORWARD)
+        scene.camera("base_camera", eye=(0.3, 0.42, 0.45), target=(0.7, 0.0, 0.22))
+        scene.camera("overview", eye=(-0.8, 1.55, 1.7), target=(-0.14, 0.0, 0.98))
+
+    def reset(self, setup: np.ndarray, rng: EpisodeRng) -> None:
+        """Shift and turn the cabinet."""
+        position = _NOMINAL_XY_M + rng.uniform(-1, 1, 2) * _MAX_SHIFT_M
+        self.cabinet.place(setup, position, yaw=rng.uniform(-_MAX_YAW_RAD, _MAX_YAW_RAD))
+
+    def instruction(self, setup: np.ndarray) -> str:
+        """Name the part to open."""
         return f"Open the cabinet's {self.settings.part}."
 
-    def objects(self) -> str:
-        return _OBJECTS
+    def evaluate(self, state: np.ndarray) -> Outcome:
+        """Succeed once the part has moved far enough."""
+        opened = self.opened(state)
+        return Outcome(success=opened >= 1, metrics={"opened": opened})
 
-    def place(self, setup: np.ndarray, streams: Streams) -> None:
-        cabinet = setup["mocap"][self.rig.mocap("cabinet")]
-        cabinet[:2] += streams.layout.uniform(-1, 1, 2) * _SHIFT_M
-        cabinet[3:] = poses.from_yaw(streams.layout.uniform(-_TURN_RAD, _TURN_RAD))
-
-    def sense(self, state: np.ndarray) -> Arrays:
-        part = self.settings.part
+    def rewards(self, state: np.ndarray, outcome: Outcome) -> Arrays:
+        """Reward being near the handle, and having the part open."""
         return {
-            "handle_pos": self.grasp_pose(state)[:, :3],
-            "goal_travel": np.full((len(state), 1), OPEN[part]),
-            "cabinet_pose": state["mocap"][:, self.rig.mocap("cabinet")],
-            "travel": np.hstack([state["qpos"][:, self.rig.qpos(part)], state["qvel"][:, self.rig.qvel(part)]]),
+            "reach": -norm(self.handle.position(state) - self.arm.tcp_position(state)),
+            "open": np.minimum(outcome.metrics["opened"], 1) - 1,
+            "success": outcome.success.astype(float),
         }
 
-    def grasp_pose(self, state: np.ndarray, further: float | np.ndarray = 0.0) -> np.ndarray:
-        """Where the tool holds the handle, with the part opened `further` than it is."""
+    def observations(self) -> Observations:
+        """Observe the handle, and how far the part should move."""
+
+        def goal_travel(state: np.ndarray) -> np.ndarray:
+            return np.full(len(state), self.goal_travel)
+
+        def travel(state: np.ndarray) -> np.ndarray:
+            return np.column_stack([self.joint.position(state), self.joint.velocity(state)])
+
+        terms = [
+            Term("handle_pos", self.handle.position, noise=TRACKER_NOISE_M),
+            Term("goal_travel", goal_travel, ("travel",), "rad or m", Role.COMMAND, frame=None),
+            Term("cabinet_pose", self.cabinet.pose, POSE, "m", Role.PRIVILEGED, source="the cabinet's exact pose"),
+            Term(
+                "travel",
+                travel,
+                ("position", "speed"),
+                "rad or m",
+                Role.PRIVILEGED,
+                frame=None,
+                source="the joint that has no encoder",
+            ),
+        ]
+        return Observations(terms)
+
+    def summarize(self, episode: Episode) -> dict[str, Any]:
+        """Give where the handle started in the world, and how far the part was open at the end."""
+        x, y, _ = self.handle.position(episode.states[:1])[0].tolist()
+        return {"start_x": x, "start_y": y, "final_opened": float(self.opened(episode.states[-1]))}
+
+    def expert(self) -> "CabinetExpert":
+        """Make the scripted expert."""
+        return CabinetExpert(self)
+
+    def opened(self, state: np.ndarray) -> np.ndarray:
+        """Give how far the part is open, as a (worlds,) share of `goal_travel`."""
+        return self.joint.position(state) / self.goal_travel
+
+    def handle_position_after(self, state: np.ndarray, travel: float | np.ndarray) -> np.ndarray:
+        """Give the (worlds, 3) position that the handle would have if the part were opened further by `travel`."""
         qpos = state["qpos"].copy()
-        qpos[:, self.rig.qpos(self.settings.part)] += further
-        return self.rig.site_pose(self.settings.part, qpos, state["mocap"])
+        qpos[:, self.joint.qpos_index] += travel
+        return self.handle.pose(state, qpos)[:, :3]
 
     def goal_position(self, state: np.ndarray) -> np.ndarray:
-        return self.grasp_pose(state, (1 - self._opened(state)[:, None]) * OPEN[self.settings.part])[:, :3]
+        """Give where the handle will be once the part is open, for the viewer to mark."""
+        return self.handle_position_after(state, (1 - self.opened(state)) * self.goal_travel)
 
-    def rewards(self, state: np.ndarray) -> Arrays:
-        reach = np.linalg.norm(self.grasp_pose(state)[:, :3] - state["tool_pose"][:, :3], axis=1)
-        return {"reach": -reach, "open": np.minimum(self._opened(state), 1) - 1, "success": 1.0 * self.success(state)}
 
-    def success(self, state: np.ndarray) -> np.ndarray:
-        return (self._opened(state) >= 1) & self.valid(state)
+class CabinetExpert(ArmExpert[OpenCabinet]):
+    """Lines up in front of the handle, takes it, and pulls along its path."""
 
-    def metrics(self, state: np.ndarray) -> Arrays:
-        return {"opened": self._opened(state)}
+    revision = "grasp-and-pull-1"
 
-    def measures(self, states: np.ndarray) -> dict[str, float]:
-        x, y, _ = self.grasp_pose(states[:1])[0, :3].tolist()
-        return {"start_x": x, "start_y": y, "final_opened": float(self._opened(states)[-1])}
+    _STANDOFF_M = 0.08
+    _PULL_LEAD: ClassVar = {"door": 0.035, "drawer": 0.01}  # In radians and in metres.
+    # With the fingers between these widths, they hold the handle. Below the first, they have missed it.
+    _EMPTY_WIDTH_M = 0.008
+    _HOLDING_WIDTH_M = 0.022
 
-    def _opened(self, state: np.ndarray) -> np.ndarray:
-        """As a share of what counts as open."""
-        return state["qpos"][:, self.rig.qpos(self.settings.part)][:, 0] / OPEN[self.settings.part]
+    def moves(self, state: np.ndarray) -> list[Move]:
+        """Pull if the handle is held, and close if it is between the fingers. Otherwise line up and move in."""
+        task = self.task
+        grasp = poses.pose(task.handle.position(state), self.orientation(state))
+        offset = poses.to_frame(grasp, self.arm.tcp_pose(state))
+        distance = norm(offset[:, :3])
+        sideways = norm(offset[:, :2])
+        misalignment = norm(poses.as_rotvec(offset[:, 3:]))
+        width = self.arm.gripper.width(state)
+
+        is_not_empty = width > self._EMPTY_WIDTH_M
+        is_held = (distance < 0.025) & (width < self._HOLDING_WIDTH_M) & is_not_empty
+        is_around = (distance < 0.008) & (misalignment < 0.15) & is_not_empty
+        lead = self._PULL_LEAD[task.settings.part]
+        is_open = task.opened(state) > 1 + lead / task.goal_travel
+
+        # The TCP stands off until it is in line with the handle, turned, and open.
+        not_ready = np.maximum.reduce([ramp(sideways, 0.01, 0.025), ramp(misalignment, 0.1, 0.25), width < 0.05])
+        standoff = np.outer(not_ready, [0, 0, -self._STANDOFF_M])
+        return [
+            Move("hold", is_held & is_open, grasp[:, :3], CLOSED),
+            Move("pull", is_held, task.handle_position_after(state, lead), CLOSED),
+            Move("grasp", is_around, grasp[:, :3], CLOSED),
+            Move("approach", True, poses.from_frame(grasp, standoff)),
+        ]
+
+    def orientation(self, state: np.ndarray) -> np.ndarray:
+        """Face the handle. It may turn between the pads, so the wrist follows only half of a door's swing."""
+        handle_orientation = self.task.handle.pose(state)[:, 3:]
+        if self.task.settings.part == "drawer":
+            return handle_orientation
+        return poses.compose(poses.from_yaw(-self.task.joint.position(state) / 2), handle_orientation)

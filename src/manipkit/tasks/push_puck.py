@@ -1,30 +1,60 @@
 """The arm pushes a puck to a goal on the table."""
 
 import math
+from typing import Any
 
 import numpy as np
+from pydantic import Field
 
-from manipkit.robots.cell import TABLE_HEIGHT
-from manipkit.runtime.seeding import Streams
-from manipkit.schema.signals import Signal
-from manipkit.world.arm.observer import COMMAND, TRACKER, TRACKER_NOISE_M, XYZ
-from manipkit.world.arm.task import ArmTask
-from manipkit.world.task import Arrays
+from manipkit.authoring import (
+    UR5E_PUSHER,
+    ArmExpert,
+    Episode,
+    EpisodeRng,
+    MjcfObject,
+    Move,
+    Observations,
+    Outcome,
+    Role,
+    Scene,
+    TabletopSettings,
+    TabletopTask,
+    Term,
+    distance,
+    register,
+)
+from manipkit.scene.randomization import JointRanges, Randomization
+from manipkit.schema.settings import Number
+from manipkit.sensors.terms import TRACKER_NOISE_M
+from manipkit.skills.rules import at_height, norm, ramp
+from manipkit.tabletop.settings import SCALE_DESCRIPTION
+from manipkit.world.observer import Arrays
 
-PUCK_RADIUS, PUCK_HALF_HEIGHT, GOAL_RADIUS = 0.035, 0.015, 0.025
-_PUCK_LOW, _PUCK_HIGH = (-0.08, -0.18), (0.08, 0.12)
-_PUSH_LENGTHS = 0.08, 0.16
+PUCK_RADIUS_M = 0.035
+PUCK_HALF_HEIGHT_M = 0.015
+GOAL_RADIUS_M = 0.025
 
-_OBJECTS = f"""
+_START_LOW_M = (-0.08, -0.18)
+_START_HIGH_M = (0.08, 0.12)
+_PUSH_LENGTHS_M = (0.08, 0.16)
+
+_PUCK = f"""
 <mujoco>
   <worldbody>
-    <body name="puck" pos="0 0 {TABLE_HEIGHT + PUCK_HALF_HEIGHT}">
+    <body name="puck" pos="0 0 {PUCK_HALF_HEIGHT_M}">
       <freejoint name="puck"/>
-      <geom name="puck" type="cylinder" size="{PUCK_RADIUS} {PUCK_HALF_HEIGHT}" mass="0.17" friction="0.4" priority="1"
-            rgba="0.8 0.15 0.12 1"/>
+      <geom name="puck" type="cylinder" size="{PUCK_RADIUS_M} {PUCK_HALF_HEIGHT_M}" mass="0.17" friction="0.4"
+            priority="1" rgba="0.8 0.15 0.12 1"/>
     </body>
-    <body name="goal" mocap="true" pos="0.1 0 {TABLE_HEIGHT + PUCK_HALF_HEIGHT}">
-      <geom name="goal" type="cylinder" pos="0 0 {-PUCK_HALF_HEIGHT}" size="{PUCK_RADIUS + GOAL_RADIUS} 0.0005"
+  </worldbody>
+</mujoco>
+"""
+# The goal's origin is where the puck's should be, and its disc lies on the table below that.
+_GOAL = f"""
+<mujoco>
+  <worldbody>
+    <body name="goal" pos="0.1 0 {PUCK_HALF_HEIGHT_M}">
+      <geom name="goal" type="cylinder" pos="0 0 {-PUCK_HALF_HEIGHT_M}" size="{PUCK_RADIUS_M + GOAL_RADIUS_M} 0.0005"
             rgba="0.3 0.72 0.4 1" contype="0" conaffinity="0"/>
     </body>
   </worldbody>
@@ -32,52 +62,112 @@ _OBJECTS = f"""
 """
 
 
-class PushPuck(ArmTask):
-    instruction = "Push the red puck onto the green goal."
-    horizon = 200
-    tool = "pusher"
-    home_base = (0.48, 0.0, 0.1)
-    signals = {  # noqa: RUF012
-        "puck_pos": Signal.vector(XYZ, "m", TRACKER, noise=TRACKER_NOISE_M),
-        "goal_pos": Signal.vector(XYZ, "m", COMMAND),
-        "puck_vel": Signal.vector(XYZ, "m/s", "privileged: the puck's velocity"),
-    }
+class PuckRandomization(Randomization):
+    """The rod starts only 10 cm above the table, so the arm's start varies little."""
 
-    def objects(self) -> str:
-        return _OBJECTS
+    arm: JointRanges = JointRanges(joints_deg=[8, 2, 2, 4, 4, 15])
 
-    def place(self, setup: np.ndarray, streams: Streams) -> None:
-        puck, rng = streams.layout.uniform(_PUCK_LOW, _PUCK_HIGH), streams.of("goal")
-        angle, length = rng.uniform(0, math.tau), rng.uniform(*_PUSH_LENGTHS)
-        setup["qpos"][self.rig.qpos("puck")][:2] = puck
-        setup["mocap"][self.rig.mocap("goal"), :2] = puck + length * np.array([math.cos(angle), math.sin(angle)])
 
-    def sense(self, state: np.ndarray) -> Arrays:
+class PuckSettings(TabletopSettings):
+    """The keywords of the puck task, which is not randomised unless a `dr_scale` is given."""
+
+    dr_scale: Number | None = Field(None, ge=0, le=1, description=SCALE_DESCRIPTION)
+    randomisation: PuckRandomization = PuckRandomization()
+
+
+@register("push-puck", seconds=10)
+class PushPuck(TabletopTask):
+    """Push a puck to a goal on the table with a UR5e arm."""
+
+    settings_type = PuckSettings
+    robot = UR5E_PUSHER
+
+    def build(self, scene: Scene) -> None:
+        """Add the puck and its goal."""
+        self.puck = scene.add(MjcfObject(_PUCK))
+        self.goal = scene.add(MjcfObject(_GOAL))
+        scene.start_tcp_at((0.48, 0.0, 0.1))
+
+    def reset(self, setup: np.ndarray, rng: EpisodeRng) -> None:
+        """Put the puck near the middle of the table, and the goal in any direction from it."""
+        start = rng.uniform(_START_LOW_M, _START_HIGH_M)
+        goal_rng = rng.stream("goal")
+        angle = goal_rng.uniform(0, math.tau)
+        length = goal_rng.uniform(*_PUSH_LENGTHS_M)
+        self.puck.place(setup, start)
+        self.goal.place(setup, start + length * np.array([math.cos(angle), math.sin(angle)]))
+
+    def instruction(self, setup: np.ndarray) -> str:
+        """Give the instruction, which is the same in every episode."""
+        return "Push the red puck onto the green goal."
+
+    def evaluate(self, state: np.ndarray) -> Outcome:
+        """Succeed once the puck's centre is near the goal's."""
+        distance_to_goal = distance(state, self.puck, self.goal)
+        return Outcome(success=distance_to_goal < GOAL_RADIUS_M, metrics={"distance": distance_to_goal})
+
+    def rewards(self, state: np.ndarray, outcome: Outcome) -> Arrays:
+        """Reward being near the puck, and having the puck near the goal."""
+        last_action = state["actions"][:, 0]
         return {
-            "puck_pos": state["qpos"][:, self.rig.qpos("puck")][:, :3],
-            "goal_pos": state["mocap"][:, self.rig.mocap("goal"), :3],
-            "puck_vel": state["qvel"][:, self.rig.qvel("puck")][:, :3],
+            "reach": -0.5 * norm(self.puck.position(state) - self.arm.tcp_position(state)),
+            "push": -outcome.metrics["distance"],
+            "effort": -0.001 * np.square(last_action).sum(axis=1),
+            "success": outcome.success.astype(float),
         }
 
-    def rewards(self, state: np.ndarray) -> Arrays:
-        reach = np.linalg.norm(self.sense(state)["puck_pos"] - state["tool_pose"][:, :3], axis=1)
-        return {
-            "reach": -0.5 * reach,
-            "push": -self._distance(state),
-            "effort": -0.001 * np.square(state["actions"][:, 0]).sum(axis=1),
-            "success": 1.0 * self.success(state),
-        }
+    def observations(self) -> Observations:
+        """Observe the puck and its goal."""
+        terms = [
+            Term("puck_pos", self.puck.position, noise=TRACKER_NOISE_M),
+            Term("goal_pos", self.goal.position, role=Role.COMMAND),
+            Term("puck_vel", self.puck.velocity, unit="m/s", role=Role.PRIVILEGED, source="the puck's velocity"),
+        ]
+        return Observations(terms)
 
-    def success(self, state: np.ndarray) -> np.ndarray:
-        return (self._distance(state) < GOAL_RADIUS) & self.valid(state)
+    def summarize(self, episode: Episode) -> dict[str, Any]:
+        """Give where the puck started in the world, and how far it was from the goal then and at the end."""
+        x, y, _ = self.puck.position(episode.states[0]).tolist()
+        distances = distance(episode.states, self.puck, self.goal).tolist()
+        return {"start_x": x, "start_y": y, "start_distance": distances[0], "final_distance": distances[-1]}
 
-    def metrics(self, state: np.ndarray) -> Arrays:
-        return {"distance": self._distance(state)}
+    def expert(self) -> "PuckExpert":
+        """Make the scripted expert."""
+        return PuckExpert(self)
 
-    def measures(self, states: np.ndarray) -> dict[str, float]:
-        (x, y, _), distance = self.sense(states)["puck_pos"][0].tolist(), self._distance(states).tolist()
-        return {"start_x": x, "start_y": y, "start_distance": distance[0], "final_distance": distance[-1]}
 
-    def _distance(self, state: np.ndarray) -> np.ndarray:
-        puck, goal, _ = self.sense(state).values()
-        return np.linalg.norm(puck - goal, axis=1)
+class PuckExpert(ArmExpert[PushPuck]):
+    """Gets behind the puck from above, and pushes it along the line to the goal."""
+
+    revision = "behind-and-push-1"
+
+    _TOUCHING_M = PUCK_RADIUS_M + 0.01  # From the puck's centre to the centre of the rod's tip.
+    _RUN_UP_M = 0.02
+    _PUSH_LEAD_M = 0.011
+    _BEHIND_SLOPE = 0.45  # The rod is behind the puck inside a cone of this slope.
+
+    def moves(self, state: np.ndarray) -> list[Move]:
+        """Push if the rod is low and behind the puck. Otherwise rise over the puck, and come down behind it."""
+        tcp = self.arm.tcp_position(state)
+        puck = self.task.puck.position(state)
+        goal = self.task.goal.position(state)
+        push_height = self.task.scene.arena.table_height + PUCK_HALF_HEIGHT_M
+        clear_height = push_height + 0.03
+        travel_height = push_height + 0.05
+
+        remaining = norm((goal - puck)[:, :2])
+        direction = at_height(goal - puck, 0) / np.maximum(remaining, 1e-9)[:, None]
+        offset = at_height(tcp - puck, 0)
+        along = (offset * direction).sum(axis=1)
+        sideways = norm(offset - along[:, None] * direction)
+        is_behind = sideways < -self._BEHIND_SLOPE * along
+
+        push_target = puck - (self._TOUCHING_M - self._PUSH_LEAD_M) * direction
+        run_up = puck - (self._TOUCHING_M + self._RUN_UP_M) * direction
+        not_there_yet = ramp(norm((tcp - run_up)[:, :2]), 0.01, 0.025)
+        return [
+            Move("hold", remaining < GOAL_RADIUS_M / 3, tcp),
+            Move("push", is_behind & (tcp[:, 2] < push_height + 0.012), at_height(push_target, push_height)),
+            Move("rise", ~is_behind & (tcp[:, 2] < clear_height), at_height(tcp, travel_height)),
+            Move("approach", True, at_height(run_up, push_height + (travel_height - push_height) * not_there_yet)),
+        ]

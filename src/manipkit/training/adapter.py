@@ -99,7 +99,7 @@ class VecEnvAdapter(VecEnv):  # type: ignore[misc]
         self._leaves = flatten_observation(observation)
         critic_input = info.get(CRITIC)
         if critic_input is None:
-            state_leaves = flatten_observation(self._state_task.observe(self.env.world.state))
+            state_leaves = flatten_observation(self._state_task.observer.observe(self.env.world.state))
             critic_input = self._state_processor.vector(state_leaves, self._history)
         inputs = self._processor.inputs(self._leaves, self._history)
         inputs[CRITIC] = critic_input.astype(np.float32)

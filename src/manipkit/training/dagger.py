@@ -12,9 +12,10 @@ from manipkit.runtime.seeding import training_seeds
 from manipkit.training.imitation import ImitationLearner
 from manipkit.training.replay_buffer import concatenate_rows
 from manipkit.world.episode import Episode
+from manipkit.world.observer import Arrays, Observer
 from manipkit.world.policy import Policy
 from manipkit.world.rollout import rollout
-from manipkit.world.task import Arrays, Task
+from manipkit.world.task import Task, judge
 
 _EPISODES_PER_ROUND = 50
 # The teacher takes every step of the first round, and ever fewer steps until this share of the rounds is over.
@@ -53,7 +54,7 @@ class Dagger(ImitationLearner):
         rows = concatenate_rows([self.buffer.make_rows(episode, episode.notes[_LABEL]) for episode in episodes])
         self.add_rows(rows, fit_normalizers=round_index == 0)
         self._unsaved_rows.append(rows)
-        solved = [self.student.task.solved(episode.states).any() for episode in episodes]
+        solved = [judge(self.student.task, episode.states).solved.any() for episode in episodes]
 
         metrics = super().learn(round_index, rng)
         metrics["teacher_share"] = teacher_share
@@ -93,10 +94,11 @@ class _MixedPolicy(Policy):
         self._teacher_share = teacher_share
         self._rng = rng
 
-    def see(self, task: Task, state: np.ndarray) -> Any:
+    def see(self, observer: Observer, state: np.ndarray) -> Any:
         # A learned teacher has a task of its own, which shows it the same state without cameras or noise.
-        teacher_task = getattr(self._teacher, "task", task)
-        return task.observe(state), self._teacher.see(teacher_task, state)
+        teacher = self._teacher
+        teacher_observer = teacher.task.observer if isinstance(teacher, LearnedPolicy) else observer
+        return observer.observe(state), teacher.see(teacher_observer, state)
 
     def reset(self, mask: np.ndarray) -> None:
         self._student.reset(mask)

@@ -14,7 +14,8 @@ from manipkit.policies.learned.threads import map_microbatches
 from manipkit.schema.trees import named_leaves
 from manipkit.training.learner import Learner
 from manipkit.training.replay_buffer import ACTION_TARGET, STATE_TARGET, ReplayBuffer
-from manipkit.world.task import Arrays, Task
+from manipkit.world.observer import Arrays
+from manipkit.world.task import Task
 
 _BATCH_WITH_CAMERAS = 64
 _BATCH_WITHOUT_CAMERAS = 512
@@ -55,7 +56,7 @@ class ImitationLearner(Learner):
         actor = student.actor
         self.modules = nn.ModuleDict({"actor": actor})
         if student.has_cameras:
-            state_size = sum(signal.shape[0] for _, signal in named_leaves(state_task.observation))
+            state_size = sum(signal.shape[0] for _, signal in named_leaves(state_task.observer.signals))
             self._state_normalizer = Normalizer(state_size)
             self._state_predictor = mlp(actor.feature_size, _STATE_PREDICTOR_WIDTHS, state_size)
             self.modules["state_normalizer"] = self._state_normalizer

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from manipkit.policies.learned.tensor_files import Tensors
-from manipkit.world.task import Arrays
+from manipkit.world.observer import Arrays
 
 _MODULE_PREFIX = "module/"
 _OPTIMIZER_PREFIX = "moment/"

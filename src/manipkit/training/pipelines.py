@@ -10,17 +10,21 @@ from manipkit.policies.learned.card import Architecture
 from manipkit.policies.learned.checkpoint import Checkpoint, open_checkpoint
 from manipkit.policies.learned.loading import load_for_task
 from manipkit.policies.learned.policy import LearnedPolicy, new_policy, processor_for
+from manipkit.registry.entries import Entry
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.progress import Progress
 from manipkit.schema.sizes import video_size
-from manipkit.storage.tasks import installed_task, refuse_other_episodes, withheld_settings
+from manipkit.storage.settings import refuse_other_episodes, withheld_settings
+from manipkit.storage.tasks import installed_task
 from manipkit.tasks import catalog
+from manipkit.tasks.devices import with_images_on_device
 from manipkit.training.cloning import BehaviorCloning, check_dataset
 from manipkit.training.dagger import Dagger
 from manipkit.training.devices import training_device
 from manipkit.training.learner import Learner
 from manipkit.training.options import BcOptions, StudentOptions, TeacherOptions, TrainingOptions
 from manipkit.training.ppo import Ppo, hidden_widths
+from manipkit.training.task_settings import annealing_of, differences_beyond, presets_of
 from manipkit.world.policy import Policy
 from manipkit.world.task import Task
 
@@ -46,7 +50,7 @@ class Pipeline:
     """
 
     def __init__(
-        self, entry: catalog.Entry, task: Task, architecture_for: Callable[[bool], Architecture], adds_noise: bool
+        self, entry: Entry, task: Task, architecture_for: Callable[[bool], Architecture], adds_noise: bool
     ) -> None:
         """Build the actor on the training device. The caller adds the learners.
 
@@ -69,14 +73,14 @@ class Pipeline:
         student_task = catalog.make_task(entry.env_id, student_settings)
         self.student = LearnedPolicy(self.policy.actor, self.policy.processor, student_task)
         if self.student.can_keep_images_on_device:
-            student_task.keep_pictures_on_device()
+            self.student.task = with_images_on_device(student_task)
 
-        state_settings = _with_noise({**settings, **task.state_keywords}, 0.0)
+        state_settings = _with_noise({**settings, **presets_of(type(task)).state_keywords()}, 0.0)
         self.state_task = catalog.make_task(entry.env_id, state_settings)
 
     def make_expert(self, fix: str) -> Policy:
         """Build the task's scripted expert. If there is none, the error ends with the advice in `fix`."""
-        return self.entry.expert_type(fix).for_task(self.student.task)
+        return catalog.make_expert(self.entry, self.student.task, fix)
 
 
 def build_pipeline(source: str, options: TrainingOptions, settings: Keywords, progress: Progress) -> Pipeline:
@@ -106,7 +110,7 @@ def _teacher_pipeline(task_name: str, options: TeacherOptions, settings: Keyword
     if not clones_expert and options.frames == 0:
         raise UsageError("A teacher that starts from scratch learns nothing in 0 frames. Give more --frames.")
 
-    state_settings = catalog.task_type(entry.env_id).state_keywords
+    state_settings = presets_of(catalog.task_type(entry.env_id)).state_keywords()
     task = catalog.make_task(entry.env_id, {**state_settings, **settings})
     pipeline = Pipeline(entry, task, _teacher_architecture, adds_noise=_NOISE not in settings)
     student = pipeline.student
@@ -120,7 +124,7 @@ def _teacher_pipeline(task_name: str, options: TeacherOptions, settings: Keyword
         default_worlds = _PPO_WORLDS_WITH_CAMERAS if student.has_cameras else _PPO_WORLDS_WITHOUT_CAMERAS
         worlds = options.worlds or default_worlds
         # A setting that the user gave keeps its value.
-        schedules = {name: values for name, values in task.annealed.items() if name not in settings}
+        schedules = {name: values for name, values in annealing_of(task).items() if name not in settings}
         pipeline.provenance["annealed"] = list(schedules)
         ppo = Ppo(entry.env_id, student, pipeline.state_task, options.frames, worlds, clones_expert, schedules)
         pipeline.learners.append(ppo)
@@ -142,7 +146,7 @@ def _student_pipeline(task_name: str, options: StudentOptions, settings: Keyword
         teacher_settings = checkpoint.settings
 
     overrides = _camera_overrides(task_type, options.size, teacher_settings, settings)
-    task = catalog.make_task(entry.env_id, task_type.overlaid(teacher_settings, overrides))
+    task = catalog.make_task(entry.env_id, task_type.settings_type.overlay(teacher_settings, overrides))
     teacher: Policy | None = None
     if checkpoint is not None:
         teacher = _load_teacher(checkpoint, task_name, student_task=task)
@@ -164,7 +168,7 @@ def _load_teacher(checkpoint: Checkpoint, task_name: str, student_task: Task) ->
 
     # A teacher has been trained only as far as its curriculum got.
     trained_task = checkpoint.make_task(task_name, checkpoint.card.training.reached)
-    difference = next(student_task.beyond(trained_task), None)
+    difference = next(differences_beyond(student_task, trained_task), None)
     if difference is not None:
         raise UsageError(
             f"The teacher cannot label states outside the range that it was trained on: the student's {difference}. "
@@ -193,7 +197,7 @@ def _cloning_pipeline(dataset: str, options: BcOptions, settings: Keywords, prog
     if has_cameras:
         overrides = _camera_overrides(type(recorded_task), options.size, manifest.recipe.settings, settings)
     else:
-        overrides = {**recorded_task.state_keywords, **settings}
+        overrides = {**presets_of(type(recorded_task)).state_keywords(), **settings}
     task = installed_task(root, manifest, overrides)
     refuse_other_episodes(recorded_task, task, settings)
 
@@ -211,9 +215,9 @@ def _camera_overrides(
     task_type: type[Task], image_size: Any, inherited: Keywords, user_settings: Keywords
 ) -> dict[str, Any]:
     """Return the overrides that turn on the cameras of a teacher's or a dataset's task. The user's settings win."""
-    all_settings = task_type.overlaid(inherited, user_settings)
-    camera_settings = task_type.camera_keywords(video_size(image_size), all_settings)
-    return task_type.overlaid(camera_settings, user_settings)
+    all_settings = task_type.settings_type.overlay(inherited, user_settings)
+    camera_settings = presets_of(task_type).camera_keywords(video_size(image_size), all_settings)
+    return task_type.settings_type.overlay(camera_settings, user_settings)
 
 
 def _with_noise(settings: Keywords, level: float) -> dict[str, Any]:

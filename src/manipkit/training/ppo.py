@@ -17,9 +17,11 @@ from manipkit.policies.learned.policy import LearnedPolicy
 from manipkit.policies.learned.tensor_files import Tensors
 from manipkit.runtime.seeding import training_seeds
 from manipkit.scene.curriculum import LEVELS, Curriculum
+from manipkit.tabletop.tuning import tune
 from manipkit.training.adapter import CRITIC, GaussianActor, VecEnvAdapter
 from manipkit.training.learner import Learner
-from manipkit.world.task import Arrays, Task
+from manipkit.world.observer import Arrays
+from manipkit.world.task import Task
 
 
 class _Hyperparameters(NamedTuple):
@@ -81,8 +83,7 @@ class Ppo(Learner):
         self._env.reset(list(range(worlds)), np.random.default_rng(0))
         self._has_training_episodes = False
 
-        self._task = self._env.env.task
-        self._full_dr_scale = getattr(self._task.settings, "dr_scale", None)  # None if the task has no randomisation.
+        self._full_dr_scale = getattr(student.task.settings, "dr_scale", None)  # None if the task is not randomised.
         self._curriculum = Curriculum(level=len(LEVELS) - 1 if starts_from_clone else 0)
         self._recent_successes = collections.deque[bool](maxlen=_LOGGED_EPISODES)
 
@@ -122,7 +123,7 @@ class Ppo(Learner):
 
     def learn(self, round_index: int, rng: np.random.Generator) -> dict[str, float]:
         """Collect one rollout from every world, and update the actor and the critic on it."""
-        self._task.tune(**self._scheduled_settings(round_index), **self._randomization_settings())
+        tune(self._env.env.world, self._scheduled_settings(round_index) | self._randomization_settings())
         if not self._has_training_episodes:
             self._env.reset(training_seeds(rng, self._env.num_envs), rng)
             self._has_training_episodes = True

@@ -7,7 +7,8 @@ import numpy as np
 from manipkit.policies.learned.policy import LearnedPolicy
 from manipkit.policies.learned.processor import VECTOR, Processor, flatten_observation
 from manipkit.world.episode import Episode
-from manipkit.world.task import Arrays, Task
+from manipkit.world.observer import Arrays
+from manipkit.world.task import Task
 
 # An unfinished training stores its rows under these keys.
 ACTION_TARGET = "target"
@@ -38,7 +39,7 @@ class ReplayBuffer:
         self._state_processor = Processor(state_task)
         self._sim_state_dtype: Any = None
         if self._has_cameras:
-            self._sim_state_dtype = student.task.make_sim(1).state.dtype
+            self._sim_state_dtype = student.task.dynamics.make_sim(1).state.dtype
 
         # Rows stay in the blocks in which they were added, so that adding never copies the earlier ones.
         self._blocks: list[Arrays] = []
@@ -60,7 +61,7 @@ class ReplayBuffer:
         """
         processor = self._processor
         states = episode.states[:-1]
-        leaves = flatten_observation(self._task.observe(states))
+        leaves = flatten_observation(self._task.observer.observe(states))
         history_after_step = processor.remember(leaves, episode.actions)
         history = np.vstack([processor.empty_history(1), history_after_step[:-1]])
 
@@ -73,7 +74,7 @@ class ReplayBuffer:
             ACTION_TARGET: processor.encode(leaves, chunks).astype(np.float32),
         }
         if self._has_cameras:
-            state_leaves = flatten_observation(self._state_task.observe(states))
+            state_leaves = flatten_observation(self._state_task.observer.observe(states))
             rows[STATE_TARGET] = self._state_processor.vector(state_leaves, history).astype(np.float32)
             # The states are records, which a safetensors file can hold only as bytes.
             rows[_SIM_STATE] = states.astype(self._sim_state_dtype).view(np.uint8).reshape(len(states), -1)
@@ -91,7 +92,7 @@ class ReplayBuffer:
         batch = self._gather(indices)
         if self._has_cameras:
             states = batch.pop(_SIM_STATE).view(self._sim_state_dtype)[:, 0]
-            leaves = flatten_observation(self._task.observe(states))
+            leaves = flatten_observation(self._task.observer.observe(states))
             batch.update(self._processor.images(leaves))
         return batch
 

@@ -23,14 +23,14 @@ from manipkit.runtime.assets import sha256_of
 from manipkit.runtime.errors import ManipkitError, UsageError
 from manipkit.runtime.progress import Progress
 from manipkit.runtime.seeding import VALIDATION_SEEDS
-from manipkit.storage.tasks import carried_files, refuse_other_settings
+from manipkit.storage.settings import carried_files, refuse_other_settings
+from manipkit.storage.summary import is_solved
 from manipkit.training.devices import seed_torch
 from manipkit.training.learner import Learner
 from manipkit.training.options import TrainingOptions
 from manipkit.training.video import VIDEO_FILE, write_video
-from manipkit.world.episode import is_solved
+from manipkit.world.observer import Arrays
 from manipkit.world.rollout import rollout
-from manipkit.world.task import Arrays
 
 _LOGS_FOLDER = "logs"
 _RESUME_FOLDER = "resume"
@@ -189,7 +189,7 @@ class _Run:
     def _success_rate(self) -> float:
         task = self._policy.task
         seeds = VALIDATION_SEEDS[: self._options.validation_episodes]
-        episodes = rollout(task, self._policy, seeds, task.horizon, task.judged_until)
+        episodes = rollout(task, self._policy, seeds, task.horizon, task.ending.until)
         return statistics.fmean(is_solved(task, episode) for episode in episodes)
 
     def _report_progress(self, learner: Learner, rounds_done: int) -> None:

@@ -14,7 +14,7 @@ from manipkit.runtime.extras import require
 from manipkit.runtime.progress import Progress, silent
 from manipkit.runtime.provenance import versions
 from manipkit.runtime.threads import thread_count
-from manipkit.storage.tasks import stored_settings
+from manipkit.storage.settings import stored_settings
 from manipkit.tasks.catalog import own_keywords
 from manipkit.training.options import BcOptions, StudentOptions, TeacherOptions, TrainingOptions
 

@@ -18,7 +18,7 @@ def write_video(path: Path, policy: LearnedPolicy, progress: Progress) -> None:
     episodes = rollout(task, policy, _SEEDS, task.horizon, "solved")
 
     # The encoder needs even sides, so an odd one is cropped by a pixel.
-    _, height, width, _ = task.render(episodes[0].states[:1]).shape
+    _, height, width, _ = task.observer.render(episodes[0].states[:1]).shape
     height -= height % 2
     width -= width % 2
     encoding = Encoding(Size(width, height), task.fps)
@@ -27,6 +27,6 @@ def write_video(path: Path, policy: LearnedPolicy, progress: Progress) -> None:
         for index, episode in enumerate(episodes):
             progress("Recording the video", index, len(episodes))
             batches_of_one = episode.states[:, None]
-            frames = (task.render(state)[0, :height, :width] for state in batches_of_one)
+            frames = (task.observer.render(state)[0, :height, :width] for state in batches_of_one)
             writer.append(encoding.encode(frames))
     progress("Recording the video", len(episodes), len(episodes))

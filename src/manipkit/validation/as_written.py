@@ -17,16 +17,18 @@ from manipkit.datasets.folder import is_intact
 from manipkit.datasets.manifest import Manifest, archive_path, read_record
 from manipkit.datasets.parts import part_path
 from manipkit.datasets.shard_videos import EpisodeVideos, videos_of_each
-from manipkit.foreign.replay import UnprovedError, prove_foreign
 from manipkit.runtime.errors import IntegrityError
 from manipkit.schema.records import are_close
 from manipkit.schema.sizes import Size
 from manipkit.storage.archive import stored_episodes
 from manipkit.storage.columns.pictures import frames
+from manipkit.storage.derivation import derive
+from manipkit.storage.foreign_proof import UnprovedError, prove_foreign
 from manipkit.storage.task_changes import layout_change
+from manipkit.storage.tasks import example_instruction
 from manipkit.validation.image_difference import images_match
-from manipkit.world.episode import Derived, Episode, derive
-from manipkit.world.task import Task
+from manipkit.world.episode import Derived, Episode
+from manipkit.world.task import Ending, Task
 
 _FIRST_SHARD = 0
 _EPISODES_WITH_ROWS_COMPARED = 20
@@ -48,7 +50,7 @@ def writing_change(task: Task, root: Path, manifest: Manifest, pictures: bool = 
         is one whose archive would show a change by itself.
     """
     is_format_1 = manifest.task is None
-    is_third_party_env = task.ends_itself
+    is_third_party_env = task.ending is Ending.BY_ITSELF
     if manifest.recipe.format != "lerobot" or not (is_format_1 or is_third_party_env):
         return None
 
@@ -79,7 +81,7 @@ def shows_the_same(task: Task, episode: Episode, camera: str, videos: EpisodeVid
     stored_images = videos.pictures(camera, task.fps)
     first_image = next(stored_images)
     height, width, _ = first_image.shape
-    stream = task.camera_streams(Size(width, height))[camera]
+    stream = task.observer.camera_streams(Size(width, height))[camera]
     rendered_images = frames(stream, episode.states[:-1])
 
     pairs = zip(itertools.chain([first_image], stored_images), rendered_images, strict=True)
@@ -124,8 +126,9 @@ def _matches_stored_column(computed: np.ndarray, stored: np.ndarray) -> bool:
 def _instruction_or_outcome_change(task: Task, derived: list[Derived], episode_path: Path) -> str | None:
     rows = read_table(episode_path, ["tasks", "solved"]).to_pylist()
     stored_instructions = rows[0]["tasks"]
-    if stored_instructions != [task.instruction] and not task.ends_itself:
-        return f"its instruction is {task.instruction!r:.150}, and was {stored_instructions[0]!r:.150}"
+    instruction = example_instruction(task)  # In format 1, every episode has the same one.
+    if stored_instructions != [instruction] and task.ending is not Ending.BY_ITSELF:
+        return f"its instruction is {instruction!r:.150}, and was {stored_instructions[0]!r:.150}"
     if any(row["solved"] != episode.solved for row, episode in zip(rows, derived, strict=False)):
         return "it disagrees on which of the stored episodes are solved"
     return None
@@ -135,11 +138,11 @@ def _image_change(
     task: Task, root: Path, manifest: Manifest, episodes: list[Episode], intact_files: set[str]
 ) -> str | None:
     # Only a depth stream has a farthest distance.
-    color_cameras = [camera for camera, stream in task.camera_streams(None).items() if not stream.farthest_m]
+    color_cameras = [camera for camera, stream in task.observer.camera_streams(None).items() if not stream.max_depth_m]
     lengths = [len(episode) for episode in episodes]
 
     for episode, videos in zip(episodes, videos_of_each(root, _FIRST_SHARD, lengths), strict=True):
-        if task.ends_itself and color_cameras:
+        if task.ending is Ending.BY_ITSELF and color_cameras:
             # A third-party env cannot render a stored state, so its images come from playing the episode again.
             try:
                 _, episode = prove_foreign(task, episode, manifest, must_repeat=True)

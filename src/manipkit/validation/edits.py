@@ -3,7 +3,7 @@
 Nothing is simulated, so this finds edits that were made to the rows after recording, but proves nothing of the physics.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,13 @@ from manipkit.runtime.errors import UsageError
 from manipkit.runtime.findings import Fault
 from manipkit.storage.archive import stored_episodes
 from manipkit.storage.columns import lerobot
+from manipkit.storage.derivation import as_column, derived_of
 from manipkit.storage.tasks import installed_task
 from manipkit.tasks.catalog import is_foreign
 from manipkit.validation.as_written import needs_its_own_task, writing_change
-from manipkit.world.episode import Episode, as_column, derived_of
-from manipkit.world.task import Arrays, Task
+from manipkit.world.episode import Episode
+from manipkit.world.observer import Arrays
+from manipkit.world.task import Task
 
 _RELATIVE_TOLERANCE = 1e-6
 # The absolute tolerance for values that the archive does not store, and that this machine computes again.
@@ -43,6 +45,8 @@ class EpisodeRows:
     data_file: str | None
     table_file: str
     fps: float
+    task_indices: Mapping[str, int]
+    """The `task_index` that the manifest gives each instruction."""
     is_lewm: bool
 
 
@@ -58,14 +62,14 @@ def first_edit(root: Path) -> Fault | None:
         return Fault("replay-rows", f"{len(dataset.episodes)} episodes", manifest.episodes, MANIFEST_PATH)
 
     task = _task_for_rows(dataset, manifest)
-    for rows, episode in zip(read_episode_rows(dataset), stored_episodes(root, manifest), strict=True):
+    for rows, episode in zip(read_episode_rows(dataset, manifest), stored_episodes(root, manifest), strict=True):
         fault = compare_rows(task, episode, rows)
         if fault is not None:
             return fault
     return None
 
 
-def read_episode_rows(dataset: Dataset) -> Iterator[EpisodeRows]:
+def read_episode_rows(dataset: Dataset, manifest: Manifest) -> Iterator[EpisodeRows]:
     """Yield the rows of each episode in turn.
 
     Raises:
@@ -74,6 +78,7 @@ def read_episode_rows(dataset: Dataset) -> Iterator[EpisodeRows]:
     table = dataset.episodes
     declared_features = dataset.stated.get("features", {})
     dimension_names = {name: declared_features.get(name, {}).get("names") for name in dataset.numeric}
+    task_indices = {text: index for index, text in enumerate(manifest.instructions)}
 
     for block in blocks(dataset, dataset.numeric):
         for episode in range(len(block.starts)):
@@ -87,6 +92,7 @@ def read_episode_rows(dataset: Dataset) -> Iterator[EpisodeRows]:
                 data_file=table.data_file[index] if table.data_file else None,
                 table_file=table.file,
                 fps=dataset.fps,
+                task_indices=task_indices,
                 is_lewm=dataset.layout == "lewm",
             )
 
@@ -165,7 +171,8 @@ def _expected_lerobot_values(task: Any, episode: Episode, rows: EpisodeRows) -> 
         return {"action": as_column(episode.actions)}, {"seed": episode.seed}
 
     derived = derived_of(task, episode)
-    columns = lerobot.frame_columns(episode, derived, rows.fps, rows.index, 0)
+    task_index = rows.task_indices.get(episode.instruction, 0)  # Format 1 lists no instructions, and has one.
+    columns = lerobot.frame_columns(episode, derived, rows.fps, rows.index, 0, task_index)
     if is_format_1:
         columns |= _select_stored_dimensions(task, columns, rows)
     return columns, {"seed": episode.seed, "solved": derived.solved}
@@ -177,7 +184,7 @@ def _select_stored_dimensions(task: Task, columns: Arrays, rows: EpisodeRows) ->
     The dimensions are matched by name, so a column that has lost values but kept their names still counts as edited.
     """
     narrowed = {}
-    for name, signal in task.recorded.items():
+    for name, signal in task.observer.columns.items():
         stored_names = rows.dimension_names.get(name)
         if signal.names and stored_names and set(map(str, stored_names)) < set(signal.names):
             stored_dimensions = [signal.names.index(dimension) for dimension in stored_names]

@@ -13,21 +13,23 @@ from typing import Any
 from manipkit.datasets.manifest import MANIFEST_PATH, SHARD_EPISODES, Manifest, archive_path, read_manifest
 from manipkit.datasets.reader.dataset import Dataset, Windows
 from manipkit.files.privacy import WithheldError
-from manipkit.foreign.replay import UnprovedError, prove_foreign, require_repeatable
 from manipkit.runtime.errors import ManipkitError, MissingFileError, UsageError
 from manipkit.runtime.findings import Fault, Findings
 from manipkit.runtime.progress import Progress
 from manipkit.runtime.workers import run_jobs
 from manipkit.storage.archive import stored_episodes
+from manipkit.storage.foreign_proof import UnprovedError, prove_foreign, require_repeatable
 from manipkit.storage.jobs import workers_for
+from manipkit.storage.proof import Proof, prove
+from manipkit.storage.scenes import is_carried, task_of_episode
+from manipkit.storage.settings import withheld_settings
 from manipkit.storage.task_changes import episode_change, installed_if_unchanged
-from manipkit.storage.tasks import recorded_task, withheld_settings
+from manipkit.storage.tasks import recorded_task
 from manipkit.validation.as_written import needs_its_own_task, writing_change
 from manipkit.validation.edits import EpisodeRows, compare_rows, read_episode_rows
 from manipkit.validation.replay_images import VideoStart, require_matching_images
 from manipkit.world.episode import Episode
-from manipkit.world.proof import Proof, prove
-from manipkit.world.task import Task
+from manipkit.world.task import Ending, Task
 
 
 def check_replay(
@@ -60,7 +62,7 @@ def check_replay(
     replayer = _make_replayer(dataset.root, manifest, settings, findings)
     jobs = _episode_jobs(replayer, dataset, windows)
     # A third-party env may have threads of its own, which a forked worker would wait for in vain.
-    workers = 1 if replayer.task.ends_itself else workers_for(replayer.task, workers)
+    workers = 1 if replayer.task.ending is Ending.BY_ITSELF else workers_for(replayer.task, workers)
 
     proofs: set[Proof | None] = set()
     with _unreadable_archive_as_fault(), contextlib.closing(run_jobs(jobs, workers)) as results:
@@ -120,7 +122,7 @@ class _Replayer:
 
     def _prove(self, episode: Episode) -> tuple[Proof, Episode]:
         """Prove the episode, and also return it in the form from which the task can render it."""
-        if self.task.ends_itself:
+        if self.task.ending is Ending.BY_ITSELF:
             return prove_foreign(self.task, episode, self.manifest)
         return prove(self.task, episode), episode
 
@@ -131,14 +133,12 @@ class _Replayer:
         return Fault("replay-archive", error, expected, archive_path(episode_index // SHARD_EPISODES))
 
     def _compare_images(self, episode: Episode, rows: EpisodeRows, video_starts: dict[str, VideoStart]) -> Fault | None:
-        task = self.task
-        if episode.derived is not None:
-            task = task.for_variations(episode.derived.variations)
+        task = task_of_episode(self.task, episode)
         try:
             require_matching_images(task, episode, rows, self.root, video_starts)
         except Fault as fault:
             # A different image proves nothing if a third-party env does not render the same episode twice alike.
-            if self.task.ends_itself:
+            if self.task.ending is Ending.BY_ITSELF:
                 try:
                     require_repeatable(self.task, episode)
                 except UnprovedError as error:
@@ -159,11 +159,11 @@ def _make_replayer(root: Path, manifest: Manifest, settings: Mapping[str, Any], 
     except MissingFileError as error:
         raise Fault("replay-archive", error, "the files that the dataset was recorded with") from None
 
-    if task.is_carried:
+    if is_carried(task):
         return _Replayer(root, manifest, task, _unchanged_installed_task(root, manifest, withheld, findings))
 
     # The dataset carries no scene, so `task` is the installed task.
-    if manifest.task is None and not task.ends_itself:
+    if manifest.task is None and task.ending is not Ending.BY_ITSELF:
         with _unreadable_archive_as_fault():
             change = writing_change(task, root, manifest)
         if change:
@@ -192,7 +192,7 @@ def _episode_jobs(
     replayer: _Replayer, dataset: Dataset, windows: dict[str, Windows]
 ) -> Iterator[partial[_EpisodeResult]]:
     episodes = stored_episodes(dataset.root, replayer.manifest)
-    for episode, rows in zip(episodes, read_episode_rows(dataset), strict=True):
+    for episode, rows in zip(episodes, read_episode_rows(dataset, replayer.manifest), strict=True):
         video_starts = {}
         for camera, camera_windows in windows.items():
             video_starts[camera] = VideoStart(camera_windows.files[rows.index], camera_windows.start_s[rows.index])

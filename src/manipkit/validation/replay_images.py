@@ -51,14 +51,14 @@ def require_matching_images(
     states = episode.states if rows.is_lewm else episode.states[:-1]
     for camera, (file, start_s) in video_starts.items():
         with open_video(root, file) as video:
-            stream = lewm.feed(video.size) if rows.is_lewm else task.camera_streams(video.size).get(camera)
+            stream = lewm.feed(video.size) if rows.is_lewm else task.observer.camera_streams(video.size).get(camera)
             if stream is None:
                 raise Fault("replay-picture", "a camera that the task does not have", "none", file, feature=camera)
             rendered = frames(stream, states)
             times_s = start_s + np.arange(len(states)) / rows.fps
 
-            if stream.farthest_m:  # Only a depth stream has a farthest distance.
-                rendered_codes = map(DepthScale(stream.farthest_m).codes, rendered)
+            if stream.max_depth_m:  # Only a depth stream has a farthest distance.
+                rendered_codes = map(DepthScale(stream.max_depth_m).codes, rendered)
                 stored_codes = video.frames_at(times_s, rows.fps, format="gray12le")
                 _require_same_depths(stored_codes, rendered_codes, file, camera)
             else:

@@ -2,39 +2,50 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import mujoco
 import numpy as np
 from mjviser import ViserMujocoScene
 
 from manipkit.geometry import poses
+from manipkit.render.splats.scan import LOG_OPACITY
+from manipkit.robots.gripper import CLOSED, OPEN
+from manipkit.scene.bodies import Body
+from manipkit.scene.scan import PlacedScan
+from manipkit.scene.shapes import Marker
+from manipkit.tabletop.sim import TabletopSim
+from manipkit.tabletop.task import TabletopTask
 from manipkit.viewer.colors import srgb_to_linear
 from manipkit.viewer.page import Page
 from manipkit.viewer.scene_view import SceneView
-from manipkit.world.arm.scenery import Scenery
-from manipkit.world.arm.sim import ArmSim
-from manipkit.world.arm.task import GOAL, ArmTask
 from manipkit.world.world import World
 
 # The corners of the box that handles are kept in.
 _ROOM_MIN = (-3, -3, 0)
 _ROOM_MAX = (3, 3, 3)
 _GOAL_GREEN = (50, 215, 80)
-_GRIPPER_CLOSE = 1
-_GRIPPER_OPEN = -1
+
+
+@runtime_checkable
+class MarksGoal(Protocol):
+    """A task that says where its goal is. In any other, the goal is a marker, or a fixed object named `goal`."""
+
+    def goal_position(self, state: np.ndarray) -> np.ndarray:
+        """Give the (worlds, 3) position to mark."""
 
 
 class ArmSceneView(SceneView):
     """Shows an arm, its objects, its goal, and the scan of a real room if the task has one."""
 
-    def __init__(self, page: Page, world: World, task: ArmTask) -> None:
+    def __init__(self, page: Page, world: World, task: TabletopTask) -> None:
         self._page = page
         self._world = world
-        self._task = task
+        workcell = task.dynamics.workcell
+        self._goal_body = _find_goal_body(task)
 
         # The view changes colours and each episode's sizes, so it needs a model of its own.
-        self._model = copy.copy(task.rig.model)
+        self._model = copy.copy(workcell.model)
         for rgba in (self._model.geom_rgba, self._model.mat_rgba):
             rgba[:, :3] = srgb_to_linear(rgba[:, :3])
         self._data = mujoco.MjData(self._model)
@@ -42,20 +53,26 @@ class ArmSceneView(SceneView):
         self._goal_marker = page.scene.add_icosphere(
             "/goal", radius=0.02, color=_GOAL_GREEN, opacity=0.6, cast_shadow=False
         )
-        if task.scenery:
-            _add_scan(page, task.scenery)
+        if workcell.camera_rig.scan:
+            _add_scan(page, workcell.camera_rig.scan)
 
         self._goal_handle: _PositionHandle | None = None
         self._tool_handle: _PositionHandle | None = None
         self._gripper_checkbox: Any = None
 
-        overview = task.observer.known_cameras()["overview"]
+        overview = task.scene.cameras["overview"]
         page.set_camera(overview["eye"], overview["target"])
+
+    @property
+    def _task(self) -> TabletopTask:
+        """The world's present task, which tuning replaces."""
+        assert isinstance(self._world.task, TabletopTask)
+        return self._world.task
 
     def reset(self) -> None:
         """Rebuild the meshes with this episode's sizes, and move the handles to its goal and tool."""
         state = self._world.state
-        model_parameters = self._task.parameters(state)
+        model_parameters = self._task.dynamics.variation.parameters(state)
         if model_parameters:
             for (field, index), values in model_parameters.items():
                 getattr(self._model, field)[index] = values[0]
@@ -64,7 +81,7 @@ class ArmSceneView(SceneView):
         if self._goal_handle is not None:
             self._goal_handle.move_to(self._goal_position())
         if self._tool_handle is not None:
-            tool_pose = state["tool_pose"][0]
+            tool_pose = self._task.arm.tcp_pose(state)[0]
             self._tool_handle.move_to(tool_pose[:3])
             self._tool_handle.gizmo.wxyz = tool_pose[3:]
         if self._gripper_checkbox is not None:
@@ -84,19 +101,20 @@ class ArmSceneView(SceneView):
         self._scene.update_from_mjdata(self._data)
 
     def add_goal_controls(self, on_move: Callable[[], None]) -> None:
-        """Add a handle on the goal, if the goal is a mocap body."""
-        if not self._task.has_goal_body:
+        """Add a handle on the goal, if the goal is a body that can be placed."""
+        goal_body = self._goal_body
+        if goal_body is None:
             return
         # Without a gripper an object can only be pushed, so its goal stays on the table.
-        movable_axes = (True, True, self._task.rig.has_gripper)
+        movable_axes = (True, True, self._task.robot.tool.fingers is not None)
 
         def move_goal() -> None:
             sim = self._world.sim
-            assert isinstance(sim, ArmSim)
+            assert isinstance(sim, TabletopSim)
             assert self._goal_handle is not None
             position = np.where(movable_axes, self._goal_handle.gizmo.position, self._goal_position())
-            sim.physics.mocap_pos[0, self._task.rig.mocap(GOAL)] = position
-            sim.adopt_changes()
+            sim.physics.mocap_pos[0, goal_body.mocap_index] = position
+            sim.adopt_edited_state()
             on_move()
 
         self._goal_handle = _PositionHandle(
@@ -106,8 +124,8 @@ class ArmSceneView(SceneView):
     def add_teleoperation_controls(self, on_input: Callable[[], None]) -> None:
         """Add a handle for the tool's target pose, and a checkbox and a hotkey for the gripper."""
         page = self._page
-        self._tool_handle = _PositionHandle(page, "Tool", on_input, disable_rotations=not self._task.rotates)
-        if not self._task.rig.has_gripper:
+        self._tool_handle = _PositionHandle(page, "Tool", on_input, disable_rotations=not self._task.robot.rotates_tcp)
+        if not self._task.arm.has_gripper:
             return
 
         def toggle_gripper(_event: Any) -> None:
@@ -125,12 +143,25 @@ class ArmSceneView(SceneView):
         gizmo = self._tool_handle.gizmo
         target_pose = poses.pose(gizmo.position, gizmo.wxyz)
         is_closed = self._gripper_checkbox is not None and self._gripper_checkbox.value
-        grip = _GRIPPER_CLOSE if is_closed else _GRIPPER_OPEN
-        return self._task.action_towards(self._world.state, target_pose[None], np.array([grip]))
+        width = CLOSED if is_closed else OPEN
+        return self._task.arm.action_towards(self._world.state, target_pose[None], np.array([width]))
 
     def _goal_position(self) -> np.ndarray:
         """Return the goal's (3,) position, or NaN if the task has no goal to mark."""
-        return self._task.goal_position(self._world.state)[0]
+        task = self._task
+        state = self._world.state
+        if isinstance(task, MarksGoal):
+            return task.goal_position(state)[0]
+        if self._goal_body is not None:
+            return self._goal_body.position(state)[0]
+        return np.full(3, np.nan)
+
+
+def _find_goal_body(task: TabletopTask) -> Body | None:
+    for thing in task.scene.objects:
+        if isinstance(thing, Marker) or (thing.name == "goal" and not thing.is_free):
+            return thing
+    return None
 
 
 class _PositionHandle:
@@ -154,12 +185,12 @@ class _PositionHandle:
             self._field.value = tuple(np.round(position, 3).tolist())
 
 
-def _add_scan(page: Page, scenery: Scenery) -> None:
+def _add_scan(page: Page, placed: PlacedScan) -> None:
     """Show a scan's Gaussian splats, in colours that do not depend on the viewing direction."""
-    scan = scenery.scan
-    centers = scenery.scale * scan.balls[:, :3]
-    axes = scenery.scale * scan.shapes[:, :9].reshape(-1, 3, 3)
-    log_opacities = scan.shapes[:, 9:]
+    scan = placed.scan
+    centers = placed.scale * scan.centers
+    axes = placed.scale * scan.axes
+    log_opacities = scan.shapes[:, LOG_OPACITY:]
     constant_harmonic = scan.harmonics[:, 0]
     colors = 0.5 + constant_harmonic / (2 * np.pi**0.5)
     page.scene.add_gaussian_splats(
@@ -168,6 +199,6 @@ def _add_scan(page: Page, scenery: Scenery) -> None:
         covariances=axes.mT @ axes,
         rgbs=colors.clip(0, 1),
         opacities=np.exp(log_opacities),
-        position=scenery.pose[:3],
-        wxyz=scenery.pose[3:],
+        position=placed.pose[:3],
+        wxyz=placed.pose[3:],
     )

@@ -4,10 +4,12 @@ import numpy as np
 
 from manipkit.schema.trees import named_leaves
 from manipkit.sensors.modes import world_points
+from manipkit.tabletop.observer import TabletopObserver
+from manipkit.tabletop.task import TabletopTask
 from manipkit.viewer.colors import colorize_depth, colorize_ids
 from manipkit.viewer.page import Page
-from manipkit.world.arm.task import ArmTask
 from manipkit.world.task import Task
+from manipkit.world.world import World
 
 _CHANNELS = ("colour", "depth", "segmentation")
 _MAX_DEPTH_M = 1.5
@@ -17,14 +19,14 @@ _BLANK_IMAGE = np.zeros((1, 1, 3), np.uint8)
 
 def is_visual(task: Task) -> bool:
     """Tell whether a task observes anything but vectors, such as images or a point cloud."""
-    return any(len(signal.shape) > 1 for _, signal in named_leaves(task.observation))
+    return any(len(signal.shape) > 1 for _, signal in named_leaves(task.observer.signals))
 
 
 class PushTCameraView:
     """Shows the one image of Push-T."""
 
     def __init__(self, page: Page, task: Task) -> None:
-        streams = task.camera_streams(None)
+        streams = task.observer.camera_streams(None)
         (name,) = streams
         self._stream = streams[name]
         self._image = page.gui.add_image(_BLANK_IMAGE, label=name, format="png")
@@ -40,15 +42,16 @@ class ArmCameraView:
     _state: np.ndarray
     """The state on show, which is rendered again when a control changes."""
 
-    def __init__(self, page: Page, task: ArmTask) -> None:
-        self._observer = task.observer
+    def __init__(self, page: Page, world: World, task: TabletopTask) -> None:
+        self._world = world
+        self._camera_rig = task.dynamics.workcell.camera_rig
         self._channel_dropdown = page.gui.add_dropdown("Show", _CHANNELS)
         self._cloud_checkbox = page.gui.add_checkbox("Point cloud", "pointcloud" in task.settings.obs_mode)
         for control in (self._channel_dropdown, self._cloud_checkbox):
             page.on_user_event(control.on_update, lambda _: self.update(self._state))
 
         self._images = {}
-        for name in task.observer.cameras:
+        for name in self._camera_rig.cameras:
             self._images[name] = page.gui.add_image(_BLANK_IMAGE, label=name, format="jpeg")
         self._cloud = page.scene.add_point_cloud(
             "/cloud", points=np.zeros((1, 3)), colors=np.zeros((1, 3), np.uint8), point_size=0.006, visible=False
@@ -57,18 +60,20 @@ class ArmCameraView:
     def update(self, state: np.ndarray) -> None:
         """Render and show every camera's view of a (1,) batch of states."""
         self._state = state
-        scene = self._observer.scene(state)
-        vision = self._observer.vision
+        observer = self._world.task.observer  # Tuning replaces the task, and may change how episodes look.
+        assert isinstance(observer, TabletopObserver)
+        scene = observer.scene(state)
+        vision = self._camera_rig.vision
         cloud_points = []
         cloud_colors = []
-        for name, camera in self._observer.cameras.items():
-            lenses = vision.lenses(scene, name, camera)
-            rgb, depth, geom_ids = vision.shoot(scene, lenses, camera, ids=True)
+        for name, camera in self._camera_rig.cameras.items():
+            views = vision.aim(scene, name, camera)
+            rgb, depth, geom_ids = vision.capture(scene, views, camera, ids=True)
             image = self._chosen_channel(rgb, depth, geom_ids)
             self._images[name].image = image[0].copy()
             if self._cloud_checkbox.value:
                 pixels = _cloud_pixels(depth)
-                cloud_points.append(world_points(lenses, depth).reshape(-1, 4)[pixels, :3])
+                cloud_points.append(world_points(views, depth).reshape(-1, 4)[pixels, :3])
                 cloud_colors.append(image.reshape(-1, 3)[pixels])
 
         if cloud_points:
@@ -83,7 +88,7 @@ class ArmCameraView:
             return colorize_depth(depth, _MAX_DEPTH_M)
         if channel == "segmentation":
             # In an image the ids count from 1, and 0 is the background.
-            model = self._observer.vision.renderer.model
+            model = self._camera_rig.vision.renderer.model
             body_id_of_geom = np.concatenate([[0], model.geom_bodyid + 1])
             return colorize_ids(body_id_of_geom[geom_ids])
         return rgb

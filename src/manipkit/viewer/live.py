@@ -5,6 +5,7 @@ from typing import Any, get_args
 import numpy as np
 
 from manipkit.policies.player import Player
+from manipkit.tabletop.tuning import tune
 from manipkit.viewer.page import Page
 from manipkit.viewer.world_view import WorldView
 
@@ -22,7 +23,7 @@ class Live:
     def __init__(self, page: Page, player: Player) -> None:
         self.fps = player.task.fps
         self._page = page
-        self._task = player.task
+        self._player = player
         self._horizon = player.horizon
         self._policy = player.policy()
         self._view = WorldView(page, player.task)
@@ -33,11 +34,12 @@ class Live:
         self._seed_field = page.gui.add_number("Seed", 0, min=0, max=_MAX_SEED, step=1)
         page.on_user_event(self._seed_field.on_update, lambda _: self._reset())
         self._advance_checkbox = page.gui.add_checkbox("Next when done", True)
-        for name in self._task.tunable:
-            if name == "dr_scale":
-                self._add_randomization_slider()
-            else:
+        settings = dict(player.task.settings)
+        for name in player.task.settings.tunable_keys:
+            if name != "dr_scale":
                 self._add_choice_dropdown(name)
+            elif settings[name] is not None:
+                self._add_randomization_slider(settings[name])
         self._view.scene.add_goal_controls(self._on_goal_moved)
         self._view.add_readouts()
         self._reset()
@@ -57,8 +59,7 @@ class Live:
         has_shown_success = self._steps_solved > _SOLVED_DISPLAY_S * self.fps
         return is_out_of_time or has_shown_success or self._view.is_aborted
 
-    def _add_randomization_slider(self) -> None:
-        scale = float(dict(self._task.settings)["dr_scale"])
+    def _add_randomization_slider(self, scale: float) -> None:
         slider = self._page.gui.add_slider("Randomisation", min=0.0, max=1.0, step=0.05, initial_value=scale)
 
         def on_change(_event: Any) -> None:
@@ -69,7 +70,7 @@ class Live:
 
     def _add_choice_dropdown(self, name: str) -> None:
         """Add a dropdown for a setting whose type is a `Literal`. A setting of another type gets no control."""
-        settings = self._task.settings
+        settings = self._view.world.task.settings
         choices = get_args(type(settings).model_fields[name].annotation)
         if not choices:
             return
@@ -77,7 +78,8 @@ class Live:
         self._page.on_user_event(dropdown.on_update, lambda _: self._change_setting(name, dropdown.value))
 
     def _change_setting(self, name: str, value: Any) -> None:
-        self._task.tune(**{name: value})
+        tune(self._view.world, {name: value})
+        self._policy = self._player.policy(self._view.world.task)
         self._reset()
 
     def _on_button(self, button: str) -> None:
@@ -103,7 +105,7 @@ class Live:
         self._steps_solved = 0
 
     def _step(self) -> None:
-        observation = self._policy.see(self._task, self._view.world.state)
+        observation = self._policy.see(self._view.world.task.observer, self._view.world.state)
         self._view.step(self._policy.act(observation))
         if self._view.is_solved:
             self._steps_solved += 1

@@ -39,7 +39,7 @@ class TeleoperationPanel:
         self._recorder = recorder
         self._view = WorldView(page, task)
 
-        page.gui.add_html(markup.text("instruction", task.instruction))
+        self._instruction = page.gui.add_html("")
         self._status_table = page.gui.add_html("")
         self._view.scene.add_teleoperation_controls(self._on_input)
         self._keep_button = page.add_button("Keep", self._keep, color="green")
@@ -102,6 +102,7 @@ class TeleoperationPanel:
     def _start_next_episode(self) -> None:
         self._seed = next(self._recorder.seeds)
         self._setup = self._view.reset(self._seed)
+        self._instruction.content = markup.text("instruction", self._view.world.instruction(0))
         self._states = [self._view.world.state.copy()]
         self._actions = []
         self._is_running = False
@@ -117,6 +118,8 @@ class TeleoperationPanel:
         if not self._actions:
             return
         episode = Episode(
+            task=self._recorder.task_name,
+            instruction=self._view.world.instruction(0),
             seed=self._seed,
             setup=self._setup,
             states=np.concatenate(self._states, dtype=self._states[0].dtype),

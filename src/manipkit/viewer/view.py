@@ -17,11 +17,13 @@ from manipkit.recording.layouts.base import SizeSpec
 from manipkit.recording.recipes import recipe_for
 from manipkit.recording.recorder import Recorded
 from manipkit.recording.teleoperated import open_takes
+from manipkit.registry.entries import list_tasks
 from manipkit.runtime.errors import UsageError, check_count, unknown
 from manipkit.runtime.extras import require
 from manipkit.runtime.progress import Progress, silent
-from manipkit.tasks.catalog import find, list_tasks, make_task, split_keywords
+from manipkit.tasks.catalog import find, make_task, split_keywords
 from manipkit.viewer.stopping import DeferredSignals
+from manipkit.world.task import checked_horizon
 
 if TYPE_CHECKING:
     from manipkit.viewer.page import Page
@@ -160,7 +162,7 @@ def _teleoperate(
     # The dataset's images are rendered on another thread, which needs a task of its own.
     writer_task = make_task(env_id, settings)
     layout = layout_type("lerobot")(writer_task, size)
-    horizon = task.horizon_or(horizon)
+    horizon = checked_horizon(task, horizon)
     recipe = recipe_for(
         task_name, layout, horizon, format="lerobot", policy=TELEOPERATION, planner=TELEOPERATION, seed=seed
     )

@@ -5,14 +5,14 @@ import time
 
 import numpy as np
 
+from manipkit.tabletop.task import TabletopTask
 from manipkit.viewer import markup
 from manipkit.viewer.arm_view import ArmSceneView
 from manipkit.viewer.camera_views import ArmCameraView, PushTCameraView, is_visual
 from manipkit.viewer.page import Page
 from manipkit.viewer.pusht_view import PushTSceneView
 from manipkit.viewer.scene_view import SceneView
-from manipkit.world.arm.task import ArmTask
-from manipkit.world.task import Task
+from manipkit.world.task import Task, judge
 from manipkit.world.world import World
 
 _PACE_WINDOW_S = 2
@@ -30,9 +30,8 @@ class WorldView:
 
     def __init__(self, page: Page, task: Task) -> None:
         self._page = page
-        self._task = task
         self.world = World(task, 1)
-        if isinstance(task, ArmTask):
+        if isinstance(task, TabletopTask):
             self.scene = ArmSceneView(page, self.world, task)
         else:
             self.scene = PushTSceneView(page, self.world)
@@ -47,20 +46,24 @@ class WorldView:
     @property
     def is_solved(self) -> bool:
         """Whether the current state solves the task."""
-        return bool(self._task.solved(self.world.state)[0])
+        return bool(judge(self.world.task, self.world.state).solved[0])
 
     @property
     def is_aborted(self) -> bool:
         """Whether the simulation has broken down, so that the episode cannot go on."""
-        return bool(self._task.aborted(self.world.state)[0])
+        return bool(self.world.task.dynamics.has_stopped(self.world.state)[0])
 
     def add_readouts(self) -> None:
         """Add the cameras and the table of state and reward. Call this after adding controls, and before `reset`."""
         page = self._page
-        task = self._task
+        task = self.world.task
         if is_visual(task):
             with page.gui.add_folder("Cameras"):
-                self._cameras = ArmCameraView(page, task) if isinstance(task, ArmTask) else PushTCameraView(page, task)
+                self._cameras = (
+                    ArmCameraView(page, self.world, task)
+                    if isinstance(task, TabletopTask)
+                    else PushTCameraView(page, task)
+                )
         with page.gui.add_folder("State and reward"):
             self._table = page.gui.add_html("")
 
@@ -82,7 +85,7 @@ class WorldView:
         Returns:
             The actions as they took effect, in the dtype that a dataset stores.
         """
-        applied = self._task.obeyed(self.world.checked(actions)).astype(self._task.action.dtype)
+        applied = self.world.executed(actions)
         self.world.step(applied)
         self._step_times.append(time.monotonic())
         self.update()
@@ -100,14 +103,15 @@ class WorldView:
         self.scene.update()
 
     def _table_rows(self) -> dict[str, object]:
-        task = self._task
+        task = self.world.task
         state = self.world.state
-        rows = {"seed": self._seed, "step": self.steps, "success": task.success(state)[0], "solved": self.is_solved}
-        if not task.valid(state)[0]:
+        outcome = judge(task, state)
+        rows = {"seed": self._seed, "step": self.steps, "success": outcome.success[0], "solved": outcome.solved[0]}
+        if not task.dynamics.is_sound(state)[0]:
             rows["invalid"] = "the physics broke down"
-        for name, values in task.metrics(state).items():
+        for name, values in (outcome.metrics | outcome.milestones).items():
             rows[name] = values[0]
-        for name, values in task.rewards(state).items():
+        for name, values in task.rewards(state, outcome).items():
             rows[f"reward: {name}"] = values[0]
         rows["pace"] = self._describe_pace()
         return rows
@@ -115,8 +119,8 @@ class WorldView:
     def _describe_pace(self) -> str:
         """Compare simulated time with real time, once a second's worth of steps has been taken."""
         times = self._step_times
-        if len(times) <= self._task.fps:
+        if len(times) <= self.world.task.fps:
             return "-"
-        simulated_s = (len(times) - 1) / self._task.fps
+        simulated_s = (len(times) - 1) / self.world.task.fps
         real_s = times[-1] - times[0]
         return f"{simulated_s / real_s:.2f} of real time"

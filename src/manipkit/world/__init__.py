@@ -1,1 +1,1 @@
-"""The step loop, and the episodes that it makes."""
+"""The step loop: what a task is, how its worlds are stepped, and how episodes are played and replayed."""

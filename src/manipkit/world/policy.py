@@ -1,38 +1,45 @@
-"""Anything that chooses actions."""
+"""The interface of anything that chooses actions."""
 
 from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 
-from manipkit.world.task import Arrays, Task
+from manipkit.world.observer import Arrays, Observer
 
 
 class Policy(ABC):
-    """Batched: observations and actions have a row for each world."""
+    """Chooses actions for a batch of worlds. Observations and actions have a row for each world."""
+
+    revision = "1"
+    """The name by which datasets and reports know an expert. Change it whenever the expert's actions change."""
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The task's settings that it was made for, which are the defaults where it plays."""
+        """The task settings that it was made for, which become the defaults where it plays."""
         return {}
 
-    def see(self, task: Task, state: np.ndarray) -> Any:
-        """What it acts on. A privileged policy takes more than the task's observation."""
-        return task.observe(state)
+    def see(self, observer: Observer, state: np.ndarray) -> Any:
+        """Give what it acts on. That is the task's observation, unless the policy is privileged."""
+        return observer.observe(state)
 
     def reset(self, mask: np.ndarray) -> None:  # noqa: B027
-        """New episodes start in the worlds where `mask` is true."""
+        """Take note that new episodes start in the worlds where the (worlds,) mask is true."""
 
     @abstractmethod
-    def act(self, observation: Any) -> np.ndarray: ...
+    def act(self, observation: Any) -> np.ndarray:
+        """Choose an action for each world, from what `see` gave."""
 
     def overruled(self, observation: Any, actions: np.ndarray) -> None:  # noqa: B027
-        """Other actions were taken than those that it just chose."""
+        """Take note that these actions were executed in place of those that it just chose."""
 
     def notes(self) -> Arrays:
-        """Labels for the actions just chosen, which are recorded beside them."""
+        """Give (worlds,) labels for the actions just chosen, such as a phase, which are recorded beside them."""
         return {}
 
     def plans(self, world: int, observation: Any) -> list[dict[str, Any]]:
-        """The record of what it set out to do in a world, whose episode ends at this observation."""
+        """Describe the plans that it made in a world, whose episode ends at this observation.
+
+        A policy that makes plans also notes a `plan_index`, which says which plan each action belongs to.
+        """
         return []

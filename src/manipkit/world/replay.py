@@ -26,7 +26,7 @@ class Difference(NamedTuple):
 def replay(task: Task, episode: Episode, *, from_stored_states: bool = False) -> Episode:
     """Return the episode with the states that its set-up and actions lead to on this machine.
 
-    With `from_stored_states`, each step starts from its own stored state, so rounding does not build up.
+    With `from_stored_states`, each step starts from its own stored state, so that rounding does not build up.
     """
     world = World(task, 1)
     world.start([0], np.array([episode.setup]))

@@ -1,16 +1,21 @@
 """Plays episodes with a policy."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from manipkit.runtime.provenance import commit
 from manipkit.world.episode import Episode
+from manipkit.world.observer import Arrays
 from manipkit.world.policy import Policy
-from manipkit.world.task import Arrays, Task, Until
+from manipkit.world.task import Task, Until, judge
 from manipkit.world.world import World
+
+
+class _End(NamedTuple):
+    length: int
+    plans: list[dict[str, Any]]
 
 
 def rollout(
@@ -20,45 +25,70 @@ def rollout(
     horizon: int,
     until: Until,
     on_step: Callable[[int], Any] | None = None,
+    task_name: str = "",
 ) -> list[Episode]:
-    """Play one episode a seed, as one batch. A task's own termination stops none of them.
+    """Play one episode for each seed, as one batch.
 
-    After each step but the last, `on_step` is told how many have been taken.
+    Args:
+        task: The task to play.
+        policy: The policy that acts.
+        seeds: The seed of each episode.
+        horizon: The most steps that an episode may take.
+        until: Whether an episode ends once it is solved, or goes on to the horizon.
+        on_step: It is called after each step but the last, with the number of steps taken.
+        task_name: The name that the episodes give their task, if they are to be stored.
+
+    Returns:
+        The episodes, in the order of their seeds.
     """
-    world = World(task, len(seeds))
+    worlds = len(seeds)
+    world = World(task, worlds)
     setups = world.reset_all(seeds)
-    policy.reset(np.ones(len(seeds), bool))
-    see = partial(policy.see, task)
+    policy.reset(np.ones(worlds, bool))
 
-    states = np.empty((horizon + 1, len(seeds)), world.state.dtype)
-    actions = np.empty((horizon, len(seeds), *task.action.shape), task.action.dtype)
+    action_signal = task.dynamics.action
+    states = np.empty((horizon + 1, worlds), world.state.dtype)
+    actions = np.empty((horizon, worlds, *action_signal.shape), action_signal.dtype)
     notes: list[Arrays] = []
-    endings: dict[int, tuple[int, list[dict[str, Any]]]] = {}
-    states[0], observation = world.state, see(world.state)
-    for step in range(horizon):
-        # Rounded to the action space's type first, so that what is stored is what was obeyed.
-        actions[step] = task.obeyed(world.checked(policy.act(observation)))
+    ends: dict[int, _End] = {}
+
+    states[0] = world.state
+    observation = policy.see(task.observer, world.state)
+    for length in range(1, horizon + 1):
+        actions[length - 1] = world.executed(policy.act(observation))
         notes.append(policy.notes())
-        world.step(actions[step])
-        states[step + 1], observation = world.state, see(world.state)
-        ended = task.aborted(world.state) | (step + 1 == horizon) | (until == "solved" and task.solved(world.state))
-        for index in set(np.flatnonzero(ended).tolist()) - endings.keys():
-            endings[index] = step + 1, policy.plans(index, observation)
-        if len(endings) == len(seeds):
+        world.step(actions[length - 1])
+        states[length] = world.state
+        observation = policy.see(task.observer, world.state)
+
+        ended = range(worlds) if length == horizon else _ended_early(task, world.state, until)
+        for index in ended:
+            if index not in ends:
+                ends[index] = _End(length, policy.plans(index, observation))
+        if len(ends) == worlds:
             break
         if on_step:
-            on_step(step + 1)
+            on_step(length)
 
-    labels = {name: np.array([row[name] for row in notes]) for name in notes[0]}
+    labels = {name: np.array([step_notes[name] for step_notes in notes]) for name in notes[0]}
     return [
         Episode(
+            task=task_name,
+            instruction=world.instruction(index),
             seed=seeds[index],
             setup=setups[index],
-            states=states[: length + 1, index].copy(),
-            actions=actions[:length, index].copy(),
-            notes={name: values[:length, index].copy() for name, values in labels.items()},
-            plans=plans,
+            states=states[: end.length + 1, index].copy(),
+            actions=actions[: end.length, index].copy(),
+            notes={name: values[: end.length, index].copy() for name, values in labels.items()},
+            plans=end.plans,
             commit=commit(),
         )
-        for index, (length, plans) in sorted(endings.items())
+        for index, end in sorted(ends.items())
     ]
+
+
+def _ended_early(task: Task, state: np.ndarray, until: Until) -> list[int]:
+    has_ended = task.dynamics.has_stopped(state)
+    if until == "solved":
+        has_ended = has_ended | judge(task, state).solved
+    return has_ended.nonzero()[0].tolist()

@@ -1,234 +1,149 @@
-"""What a task defines."""
+"""What a task is, and how its states are judged."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+import enum
+from abc import ABC, ABCMeta, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from manipkit.datasets.manifest import Feature, TaskDescription
-from manipkit.runtime.assets import Asset
-from manipkit.runtime.errors import UsageError, check_count, unknown
+from manipkit.runtime.errors import UsageError, check_count
 from manipkit.runtime.seeding import Streams
-from manipkit.schema.settings import Settings
-from manipkit.schema.signals import Signal
-from manipkit.schema.sizes import Size
-from manipkit.sim.base import Sim
+from manipkit.world.dynamics import Dynamics
+from manipkit.world.episode import Episode
+from manipkit.world.observer import Arrays, Observer
+from manipkit.world.policy import Policy
+from manipkit.world.settings import TaskSettings
 
-# LeRobot's float32 timestamps leave its tolerance not far beyond this.
-LONGEST_EPISODE = 10_000
+# LeRobot's float32 timestamps leave its tolerance not far beyond this many steps.
+MAX_EPISODE_STEPS = 10_000
 
-Arrays = dict[str, np.ndarray]
 Until = Literal["solved", "horizon"]
-Observation = np.ndarray | dict[str, Any]
-Bounds = Mapping[str, float | np.ndarray]
-"""For fields of a state, how far each value may be off."""
+"""How long an episode is played: until it is solved, or to its time limit."""
 
 
-class CameraStream(NamedTuple):
-    """One stream of pictures that datasets store."""
+class Ending(enum.Enum):
+    """When a task's episodes end, and so when their success counts."""
 
-    size: Size
-    draw: Callable[[np.ndarray], np.ndarray]
-    """From a batch of states."""
-    farthest_m: float | None = None
-    """If it is depth, and not colour."""
+    ON_SUCCESS = enum.auto()
+    """An episode ends at its first success."""
+    AT_TIME_LIMIT = enum.auto()
+    """An episode runs to its time limit, and only its last state counts."""
+    BY_ITSELF = enum.auto()
+    """An episode runs until the simulator stops, and a success at any step counts. Other people's envs end so."""
+
+    @property
+    def until(self) -> Until:
+        """How long an evaluation plays an episode."""
+        return "solved" if self is Ending.ON_SUCCESS else "horizon"
 
 
-class Task(ABC):
-    """Stateless and batched. Its methods map a batch of sim states to arrays, and never step.
+@dataclass(slots=True)
+class Outcome:
+    """How a task judges a batch of states. Every array has the shape (worlds,)."""
 
-    Every array returned is the caller's to keep, never a view of the state.
+    success: np.ndarray
+    """Whether the task is done. An env reports it as `info["is_success"]`."""
+    milestones: Arrays = field(default_factory=dict)
+    """Named stages on the way, as booleans. An evaluation reports the share of episodes that ever met each."""
+    metrics: Arrays = field(default_factory=dict)
+    """Named numbers, such as a distance, which `info`, datasets and the viewer show at each step."""
+    strict_success: np.ndarray | None = None
+    """A stricter standard for evaluation and recording, where `success` has to follow a benchmark's loose rule."""
+
+    @property
+    def solved(self) -> np.ndarray:
+        """The standard that evaluation and recording hold an episode to."""
+        return self.success if self.strict_success is None else self.strict_success
+
+
+class _FrozenOnceMade(ABCMeta):
+    """Marks each instance as frozen when its `__init__` has returned."""
+
+    def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
+        instance = super().__call__(*arguments, **keywords)
+        vars(instance)["_is_frozen"] = True
+        return instance
+
+
+class Task(ABC, metaclass=_FrozenOnceMade):
+    """Draws episodes and judges states. A task never changes once it is made, and never steps a simulator.
+
+    A *set-up* is one NumPy record with all that was drawn for an episode. A *state* is an array of records, with one
+    for each world of a batch. To write a task for a robot arm, subclass `TabletopTask`.
     """
 
-    settings_type: ClassVar[type[Settings]]
-    reset_options: ClassVar[tuple[str, ...]]
-    looks: ClassVar[tuple[str, ...]] = ()
-    """The settings that change what is seen, and never what happens."""
-    file_settings: ClassVar[tuple[str, ...]] = ()
-    """The settings that name a file. A dataset carries a copy."""
-    instruction: str
-    robot: str
-    fps: int
-    horizon: int
-    """The steps that an evaluated or recorded episode may take."""
-    ends_on_success: ClassVar[bool] = True
-    """If not, an episode runs to its limit, and is judged by its last state."""
-    ends_itself: ClassVar[bool] = False
-    """If so, an episode runs until it is `aborted`, which is then no fault, and counts whole."""
-    is_carried: ClassVar[bool] = False
-    """If so, it was made from what a dataset carries, and only simulates and draws stored episodes."""
-    averaged: ClassVar[tuple[str, ...]] = ()
-    """Those of `measures` whose mean an evaluation reports."""
-    milestones: ClassVar[tuple[str, ...]] = ()
-    """Those of `measures` that say how far an episode got, as 0 or 1."""
-    counted: ClassVar[tuple[str, ...]] = ()
-    """Others of 0 or 1, whose rate an evaluation reports."""
-    tunable: ClassVar[tuple[str, ...]] = ()
-    """The settings that `tune` can change."""
-    annealed: ClassVar[dict[str, tuple[float, ...]]] = {}
-    """The values that some of those take, in turn, as reinforcement learning goes on."""
-    state_keywords: ClassVar[dict[str, Any]]
-    """The settings under which a teacher sees it."""
+    settings_type: ClassVar[type[TaskSettings]]
+    """The class that declares its `gym.make` keywords."""
+    ending: ClassVar[Ending] = Ending.ON_SUCCESS
 
-    settings: Settings
-    action: Signal
-    observation: Signal | dict[str, Any]
-    recorded: dict[str, Signal]
-    """The columns that datasets store beside actions, rewards and pictures."""
-    picture_size: Size | None = None
-    """The default for datasets, unless each camera has its own."""
+    settings: TaskSettings
+    fps: int
+    """The number of actions in a second."""
+    horizon: int
+    """The number of steps that an evaluated or recorded episode may take."""
+    dynamics: Dynamics
+    observer: Observer
 
     @abstractmethod
     def __init__(self, settings: Any) -> None: ...
 
-    @property
-    def judged_until(self) -> Until:
-        """How long an evaluation plays an episode."""
-        return "solved" if self.ends_on_success else "horizon"
-
-    def horizon_or(self, given: Any) -> int:
-        """`given` is a user's `max_episode_steps`."""
-        check_count("max_episode_steps", horizon := self.horizon if given is None else given, 1, LONGEST_EPISODE)
-        return horizon
-
-    @property
-    def uses_a_device(self) -> bool:
-        """If so it wants large batches, and does not survive a fork."""
-        return False
-
-    @property
-    def can_keep_pictures_on_device(self) -> bool:
-        return False
-
-    def keep_pictures_on_device(self) -> None:
-        """From now on, observed pictures are torch tensors."""
-        raise UsageError("Pictures can stay on the device only in an arm task with backend=warp.")
-
-    @classmethod
-    def overlaid(cls, settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-        return {**settings, **changes}
-
-    @classmethod
-    def camera_keywords(cls, size: Size, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """The changes to `settings` under which a student sees it."""
-        raise UsageError(f"{cls.__name__} has no settings under which a policy sees cameras.")
-
-    def beyond(self, other: Any) -> Iterator[str]:
-        """The settings by which its episodes can lie outside those of another task of its kind."""
-        for key in self.file_settings:
-            if key not in self.looks and self.files().get(key) != other.files().get(key):
-                yield f"{key} has another content"
-        harmless = (*self.looks, *self.file_settings, "observation_noise", "backend")
-        for key, value in self.settings:
-            if key not in harmless and value != (theirs := getattr(other.settings, key)):
-                yield f"{key} is {value!r}, against {theirs!r}"
-
-    def tune(self, **changes: Any) -> None:
-        """Change settings between episodes, as a curriculum does."""
-        for key in changes.keys() - set(self.tunable):
-            raise unknown("tunable setting", key, self.tunable)
-        self.settings = self.settings_type.read({**dict(self.settings), **changes})
-
-    @abstractmethod
-    def make_sim(self, worlds: int) -> Sim: ...
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "_is_frozen" in vars(self):
+            raise UsageError(
+                f"{type(self).__name__} cannot set self.{name}: one task serves many episodes at once, so it never "
+                "changes after `build`. Keep the value in the episode, with `scene.choice` or `scene.variable`."
+            )
+        super().__setattr__(name, value)
 
     @abstractmethod
     def sample(self, streams: Streams, options: Mapping[str, Any]) -> np.ndarray:
-        """One episode's set-up, as a single record for `Sim.reset`."""
+        """Draw one episode's set-up from its random streams. `options` are those of an env's `reset`."""
 
-    def obeyed(self, actions: np.ndarray) -> np.ndarray:
-        """Return a policy's actions as they take effect, which is how they are stored."""
-        return actions
+    @abstractmethod
+    def instruction(self, setup: np.ndarray) -> str:
+        """Say in words what the robot should do in the episode that has this set-up."""
 
-    def step_bounds(self) -> Bounds:
-        """Say how far rounding may move the result of one step. It is empty if the sim cannot `resume`."""
+    @abstractmethod
+    def evaluate(self, state: np.ndarray) -> Outcome:
+        """Judge a batch of states."""
+
+    def rewards(self, state: np.ndarray, outcome: Outcome) -> Arrays:
+        """Give the named (worlds,) terms whose sum is the reward. By default the reward is 1 on success."""
+        return {"success": outcome.success.astype(float)}
+
+    def summarize(self, episode: Episode) -> dict[str, Any]:
+        """Give the figures of one finished episode, for its row in a report. A bool is also reported as a rate."""
         return {}
 
-    def variations(self, states: np.ndarray) -> Arrays:
-        """Describe how one episode's physics and look differ from the scene's, for a dataset to keep.
+    def expert(self) -> Policy | None:
+        """Make its scripted expert, or return None if it has none."""
+        return None
 
-        Each array has a row for each state, or one row if it never changes.
-        """
-        return {}
 
-    def for_variations(self, variations: Arrays) -> Self:
-        """Return the task in which to prove and draw one stored episode, given what `variations` said of it."""
-        return self
-
-    def command(self, state: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """What actions ask of the sim."""
-        return actions
-
-    @abstractmethod
-    def observe(self, state: np.ndarray) -> Observation: ...
-
-    @abstractmethod
-    def rewards(self, state: np.ndarray) -> Arrays:
-        """Named terms. The reward is their sum."""
-
-    def reward(self, state: np.ndarray) -> np.ndarray:
-        first, *others = self.rewards(state).values()
-        return sum(others, first)
-
-    @abstractmethod
-    def success(self, state: np.ndarray) -> np.ndarray:
-        """`info["is_success"]`."""
-
-    def aborted(self, state: np.ndarray) -> np.ndarray:
-        """Where the sim cannot go on. The episode is truncated, and is not valid."""
-        return np.zeros(len(state), bool)
-
-    @abstractmethod
-    def solved(self, state: np.ndarray) -> np.ndarray:
-        """The stricter standard that evaluation and recording hold an episode to."""
-
-    @abstractmethod
-    def valid(self, state: np.ndarray) -> np.ndarray:
-        """False where the physics has broken down, so that an episode says nothing of its policy."""
-
-    @abstractmethod
-    def info(self, state: np.ndarray) -> Arrays:
-        """Reported after resets and steps."""
-
-    @abstractmethod
-    def metrics(self, state: np.ndarray) -> Arrays:
-        """Reported after steps only."""
-
-    @abstractmethod
-    def measures(self, states: np.ndarray) -> dict[str, float]:
-        """The figures that sum up one episode, from all of its states."""
-
-    @abstractmethod
-    def record(self, before: np.ndarray, after: np.ndarray) -> Arrays:
-        """The values of `recorded`, for steps between these states."""
-
-    def camera_streams(self, size: Size | None) -> dict[str, CameraStream]:
-        """The pictures that datasets store, by feature name, at this size or at their own."""
-        return {}
-
-    def description(self) -> TaskDescription:
-        """Describe what a dataset must know of it in order to outlive changes to it."""
-        recorded = {name: Feature(shape=signal.shape, names=signal.names) for name, signal in self.recorded.items()}
-        action = Feature(shape=self.action.shape, names=self.action.names)
-        return TaskDescription(
-            instruction=self.instruction,
-            robot=self.robot,
-            fps=self.fps,
-            horizon=self.horizon,
-            action=action,
-            recorded=recorded,
-            arm=None,
+def judge(task: Task, state: np.ndarray) -> Outcome:
+    """Evaluate a batch of states. A world whose physics has broken down does not succeed, whatever it looks like."""
+    outcome = task.evaluate(state)
+    if getattr(getattr(outcome, "success", None), "shape", None) != state.shape:
+        raise UsageError(
+            f"{type(task).__name__}.evaluate must return an Outcome whose success is an array with one value for each "
+            f"world, of shape {state.shape}. It returned {outcome!r:.200}."
         )
+    has_stopped = task.dynamics.has_stopped(state)
+    if np.count_nonzero(has_stopped) and task.ending is not Ending.BY_ITSELF:
+        return replace(outcome, success=outcome.success & ~has_stopped, strict_success=outcome.solved & ~has_stopped)
+    return outcome
 
-    def scene_files(self) -> dict[str, Asset]:
-        """Give the files that its `description` names, by name."""
-        return {}
 
-    def files(self) -> dict[str, Asset]:
-        """For each of `file_settings` that is set, a file that can take its place."""
-        return {}
+def total_reward(task: Task, state: np.ndarray, outcome: Outcome) -> np.ndarray:
+    """Sum the task's reward terms into (worlds,) rewards."""
+    terms = iter(task.rewards(state, outcome).values())
+    return sum(terms, start=next(terms))
 
-    def render(self, state: np.ndarray) -> np.ndarray:
-        """Pictures for people."""
-        raise UsageError(f"{type(self).__name__} cannot be drawn.")
+
+def checked_horizon(task: Task, max_episode_steps: Any) -> int:
+    """Return a user's `max_episode_steps` once it is checked, or the task's horizon if it is None."""
+    horizon = task.horizon if max_episode_steps is None else max_episode_steps
+    check_count("max_episode_steps", horizon, 1, MAX_EPISODE_STEPS)
+    return horizon

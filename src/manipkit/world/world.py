@@ -1,4 +1,4 @@
-"""The one place where simulation time passes."""
+"""The one place where simulated time passes."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -11,23 +11,37 @@ from manipkit.runtime.seeding import Streams
 from manipkit.sim.base import Sim
 from manipkit.world.task import Task
 
-# Actions outside their space are obeyed, as in gym-pusht, up to this size.
+# Actions outside their space are accepted up to this size, as gym-pusht accepts them.
 ACTION_LIMIT = 1e6
 
 
 class World:
-    """A batch of one task's episodes. It owns all mutable state, and never resets by itself."""
+    """A batch of one task's episodes. It owns all mutable state, and never resets by itself.
+
+    Attributes:
+        size: The number of worlds in the batch.
+        steps: (size,) the number of steps that each episode has taken.
+    """
 
     def __init__(self, task: Task, size: int, sim: Sim | None = None) -> None:
         self.task = task
         self.size = size
-        self.sim = sim or task.make_sim(size)
+        self.sim = sim or task.dynamics.make_sim(size)
         self.steps = np.zeros(size, np.int64)
-        self._action_shape = (size, *task.action.shape)
+        self._action_shape = (size, *task.dynamics.action.shape)
+        self._takes_integers = task.dynamics.action.dtype.startswith(("int", "uint"))
+        self._setups: dict[int, np.ndarray] = {}
 
     @property
     def state(self) -> np.ndarray:
+        """The (size,) records of the present state. The simulator updates this array in place."""
         return self.sim.state
+
+    def instruction(self, world: int) -> str:
+        """Give the instruction of the episode that is under way in one world."""
+        if world not in self._setups:
+            raise UsageError("The instruction belongs to an episode. Call reset() first.")
+        return self.task.instruction(self._setups[world])
 
     def reset(
         self,
@@ -35,46 +49,73 @@ class World:
         generators: Sequence[np.random.Generator],
         options: Sequence[Mapping[str, Any]] | None = None,
     ) -> np.ndarray:
-        """Start new episodes in the given worlds, and return their set-ups."""
+        """Draw and start new episodes.
+
+        Args:
+            worlds: The indices of the worlds to reset.
+            generators: The random generator of each of those worlds.
+            options: The reset options of each of those worlds. All have the same keys.
+
+        Returns:
+            The set-up of each new episode.
+        """
         options = options or [{}] * len(worlds)
-        for key in options[0].keys() - self.task.reset_options:
-            # Not an error, because wrappers and trainers pass options of their own through.
-            warnings.warn(f"Ignored: {unknown('reset option', key, self.task.reset_options)}", stacklevel=2)
-        drawn = [self.task.sample(Streams(rng), given) for rng, given in zip(generators, options, strict=True)]
-        setups = np.array(drawn, drawn[0].dtype)
+        known_options = self.task.settings.reset_options
+        for key in options[0].keys() - known_options:
+            # This is no error, because wrappers and trainers pass options of their own through.
+            warnings.warn(f"Ignored: {unknown('reset option', key, known_options)}", stacklevel=2)
+        samples = [
+            self.task.sample(Streams(generator), world_options)
+            for generator, world_options in zip(generators, options, strict=True)
+        ]
+        setups = np.array(samples, samples[0].dtype)
         self.start(worlds, setups)
         return setups
 
     def reset_all(self, seeds: Sequence[int]) -> np.ndarray:
+        """Start the episode of one seed in each world, and return the set-ups."""
         return self.reset(range(self.size), [np.random.default_rng(seed) for seed in seeds])
 
     def start(self, worlds: Sequence[int] | np.ndarray, setups: np.ndarray) -> None:
-        """Start episodes from set-ups that were sampled before."""
+        """Start episodes in these worlds from set-ups that were drawn before."""
         indices = np.array(worlds, np.int64)
         self.sim.reset(indices, setups)
         self.steps[indices] = 0
+        self._setups.update(zip(indices.tolist(), setups, strict=True))
 
     def step(self, actions: Any) -> None:
-        self.sim.step(self.task.command(self.sim.state, self.checked(actions)))
+        """Advance every world by one control step. `actions` has a row for each world."""
+        self.sim.step(self.task.dynamics.command(self.sim.state, self.checked(actions)))
         self.steps += 1
 
     def checked(self, actions: Any) -> np.ndarray:
-        """Actions as a new float64 array, or an error that says what is wrong with them."""
+        """Return the actions as a new float64 array, or raise a `UsageError` that says what is wrong with them."""
         array = as_numbers(actions, "An action")
         if array.shape != self._action_shape:
             raise UsageError(f"The actions have shape {array.shape}, not {self._action_shape}: a row for each world.")
-        if not np.abs(array).max() <= ACTION_LIMIT:
-            world = int(np.argmin((np.abs(array) <= ACTION_LIMIT).reshape(self.size, -1).all(axis=1)))
-            action, where = array[world], f" of world {world}" if self.size > 1 else ""
-            fault = "NaN" if np.isnan(action).any() else f"infinite or beyond ±{ACTION_LIMIT:,.0f}"
-            raise UsageError(f"The action{where}, {action.tolist()}, has a value that is {fault}.")
-        if self.task.action.dtype.startswith(("int", "uint")) and (array % 1).any():
+        if not np.abs(array).max() <= ACTION_LIMIT:  # NaN fails this test too.
+            raise self._out_of_range_error(array)
+        if self._takes_integers and (array % 1).any():
             raise UsageError(f"The actions must be whole numbers, not {array[array % 1 != 0][0]}.")
         return array
 
+    def executed(self, actions: Any) -> np.ndarray:
+        """Return a policy's actions as an episode stores them: checked, clipped, and of the action space's type."""
+        dynamics = self.task.dynamics
+        return dynamics.clip(self.checked(actions)).astype(dynamics.action.dtype)
 
-def as_numbers(value: Any, what: str) -> np.ndarray:
+    def _out_of_range_error(self, actions: np.ndarray) -> UsageError:
+        is_in_range = (np.abs(actions) <= ACTION_LIMIT).reshape(self.size, -1).all(axis=1)
+        world = int(np.argmin(is_in_range))
+        action = actions[world]
+        of_world = f" of world {world}" if self.size > 1 else ""
+        fault = "NaN" if np.isnan(action).any() else f"infinite or beyond ±{ACTION_LIMIT:,.0f}"
+        return UsageError(f"The action{of_world}, {action.tolist()}, has a value that is {fault}.")
+
+
+def as_numbers(value: Any, subject: str) -> np.ndarray:
+    """Copy a user's value into a float64 array. `subject` names the value in the error, as in "An action"."""
     try:
         return np.asarray(value, np.float64, order="C").copy()
     except (TypeError, ValueError, RuntimeError) as error:
-        raise UsageError(f"{what} must be an array of numbers, not {value!r:.80}: {error}") from None
+        raise UsageError(f"{subject} must be an array of numbers, not {value!r:.80}: {error}") from None

@@ -9,8 +9,9 @@ from typing import Any
 from manipkit.files.paths import user_path
 from manipkit.policies.learned.card import CARD_FILE, WEIGHTS_FILE, Card, read_card
 from manipkit.policies.learned.contract import Contract
+from manipkit.registry.entries import Entry
 from manipkit.runtime.errors import UsageError
-from manipkit.storage.tasks import with_carried_files
+from manipkit.storage.settings import with_carried_files
 from manipkit.tasks import catalog
 from manipkit.world.task import Task
 
@@ -33,15 +34,15 @@ class Checkpoint:
         return f"weights-{self.card.sha256[:16]}"
 
     @property
-    def entry(self) -> catalog.Entry:
+    def entry(self) -> Entry:
         """The catalogue's entry for the task that the policy was trained for."""
         return catalog.find(self.card.contract.task)
 
     @property
     def settings(self) -> dict[str, Any]:
         """The task settings that the policy was trained for. Any file that they name is the copy in this folder."""
-        task_type = catalog.task_type(self.entry.env_id)
-        return with_carried_files(task_type, self.card.settings, self.folder)
+        settings_type = catalog.task_type(self.entry.env_id).settings_type
+        return with_carried_files(settings_type, self.card.settings, self.folder)
 
     def make_task(self, name: str, overrides: Mapping[str, Any]) -> Task:
         """Build the task that the policy was trained for, with some settings overridden.
@@ -58,7 +59,7 @@ class Checkpoint:
         if contract.task != name:
             raise UsageError(f"The policy in {self.folder} was trained for {contract.task}, not {name}.")
 
-        settings = catalog.task_type(entry.env_id).overlaid(self.settings, overrides)
+        settings = catalog.task_type(entry.env_id).settings_type.overlay(self.settings, overrides)
         task = catalog.make_task(entry.env_id, settings)
         difference = contract.first_difference(Contract.of(entry, task))
         if difference is None:

@@ -5,9 +5,9 @@ from typing import Self
 
 from pydantic import BaseModel, model_validator
 
+from manipkit.registry.entries import Entry
 from manipkit.schema.signals import Signal
 from manipkit.schema.trees import named_leaves
-from manipkit.tasks.catalog import Entry
 from manipkit.world.task import Task
 
 # Cards of format 1 do not state their control rate. These are the rates of the tasks that they can be for.
@@ -63,8 +63,8 @@ class Contract(BaseModel):
         return cls(
             task=entry.name,
             env_id=entry.env_id,
-            observation={name: SignalSpec.of(signal) for name, signal in named_leaves(task.observation)},
-            action=SignalSpec.of(task.action),
+            observation={name: SignalSpec.of(signal) for name, signal in named_leaves(task.observer.signals)},
+            action=SignalSpec.of(task.dynamics.action),
             fps=task.fps,
         )
 

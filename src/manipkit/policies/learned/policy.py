@@ -10,15 +10,19 @@ from manipkit.policies.learned.card import Architecture
 from manipkit.policies.learned.networks import Actor
 from manipkit.policies.learned.processor import Processor, flatten_observation
 from manipkit.policies.learned.threads import map_microbatches, one_torch_thread
+from manipkit.registry.entries import Entry
 from manipkit.runtime.errors import UsageError
 from manipkit.schema.trees import named_leaves
-from manipkit.tasks.catalog import Entry
+from manipkit.tasks.devices import can_keep_images_on_device
+from manipkit.world.observer import Arrays
 from manipkit.world.policy import Policy
-from manipkit.world.task import Arrays, Task
+from manipkit.world.task import Task
 from manipkit.world.world import World
 
 _MICROBATCH_WITH_CAMERAS = 32
 _MICROBATCH_WITHOUT_CAMERAS = 256
+# These tasks have processors with better features than the one that suits any task.
+_OWN_PROCESSORS = {"pusht": "manipkit.policies.learned.pusht_processor:PushTProcessor"}
 
 
 class LearnedPolicy(Policy):
@@ -43,7 +47,7 @@ class LearnedPolicy(Policy):
         self.processor = processor
         self.task = task
         self.blank_cameras = False
-        self._observation_shapes = {name: signal.shape for name, signal in named_leaves(task.observation)}
+        self._observation_shapes = {name: signal.shape for name, signal in named_leaves(task.observer.signals)}
         self._clear_memory(worlds=0)
 
     @property
@@ -59,7 +63,7 @@ class LearnedPolicy(Policy):
     @property
     def can_keep_images_on_device(self) -> bool:
         """Whether the task can hand the network its images on the GPU, without a copy through the CPU."""
-        return self.has_cameras and self.task.can_keep_pictures_on_device
+        return self.has_cameras and can_keep_images_on_device(self.task)
 
     @property
     def microbatch_size(self) -> int:
@@ -161,9 +165,10 @@ def as_tensors(arrays: Arrays, device: torch.device) -> dict[str, torch.Tensor]:
 
 
 def processor_for(entry: Entry, task: Task) -> Processor:
-    """Build the processor that the catalogue names for a task."""
-    processor_type = pkgutil.resolve_name(entry.codec)
-    return processor_type.for_task(task)
+    """Build the processor that suits a task."""
+    if entry.name in _OWN_PROCESSORS:
+        return pkgutil.resolve_name(_OWN_PROCESSORS[entry.name]).for_task(task)
+    return Processor(task)
 
 
 def new_policy(entry: Entry, task: Task, architecture: Architecture) -> LearnedPolicy:
@@ -173,7 +178,7 @@ def new_policy(entry: Entry, task: Task, architecture: Architecture) -> LearnedP
     # A processor may derive features of its own, so the input shapes are read off one real observation.
     world = World(task, 1)
     world.reset_all([0])
-    leaves = flatten_observation(task.observe(world.state))
+    leaves = flatten_observation(task.observer.observe(world.state))
     inputs = processor.inputs(leaves, processor.empty_history(1))
     input_shapes = {name: batch.shape[1:] for name, batch in inputs.items()}
 

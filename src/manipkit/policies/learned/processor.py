@@ -10,7 +10,8 @@ import torch
 
 from manipkit.runtime.errors import UsageError
 from manipkit.schema.trees import named_leaves
-from manipkit.world.task import Arrays, Task
+from manipkit.world.observer import Arrays
+from manipkit.world.task import Task
 
 VECTOR = "vector"
 """The name of the network input that holds everything but images."""
@@ -21,7 +22,7 @@ _MIN_IMAGE_SIDE_PX = 16
 
 
 class Processor:
-    """The conversions that suit any task. A task can name a subclass with better features in the catalogue.
+    """The conversions that suit any task. A subclass can give one task better features.
 
     Vector observations are concatenated, each camera's channels are stacked, and actions are scaled to -1 to 1.
 
@@ -45,12 +46,12 @@ class Processor:
         Raises:
             UsageError: If the task observes a point cloud or a segmentation, or an image that is too small.
         """
-        self._action_low = task.action.low
-        self._action_high = task.action.high
-        self.action_size = task.action.shape[0]
+        self._action_low = task.dynamics.action.low
+        self._action_high = task.dynamics.action.high
+        self.action_size = task.dynamics.action.shape[0]
         self.vectors: list[str] = []
         self.cameras: dict[str, list[str]] = {}
-        for name, signal in named_leaves(task.observation):
+        for name, signal in named_leaves(task.observer.signals):
             if name.startswith("pointcloud/") or name.endswith("/Segmentation"):
                 raise UsageError(f"A network takes vectors and images, and {name} is neither. Set obs_mode=rgbd.")
             if len(signal.shape) == 1:
@@ -68,11 +69,6 @@ class Processor:
         parent, _, _ = name.rpartition("/")
         camera = parent or name
         self.cameras.setdefault(camera, []).append(name)
-
-    @classmethod
-    def for_task(cls, task: Any) -> "Processor":
-        """Build the processor for a task. A subclass may choose another class, to suit the task's settings."""
-        return cls(task)
 
     def inputs(self, leaves: Arrays, history: np.ndarray) -> dict[str, Any]:
         """Return all of the network's inputs: the float32 `vector` under the key `VECTOR`, and the `images`."""

@@ -11,8 +11,9 @@ import numpy as np
 
 from manipkit.policies.learned.processor import Processor
 from manipkit.pusht import tee
-from manipkit.pusht.task import KEYPOINTS, PushT
-from manipkit.world.task import Arrays
+from manipkit.pusht.observers import KEYPOINTS
+from manipkit.tasks.pusht import PushT
+from manipkit.world.observer import Arrays
 
 _ACTION_SCALE_PX = 30.0  # A typical distance from the pusher to its target.
 _FOURIER_PERIODS_PX = (120, 40)

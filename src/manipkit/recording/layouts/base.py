@@ -25,6 +25,8 @@ class Entry:
     """The episode's index in the whole dataset."""
     first_frame: int
     """The index of the episode's first frame in the whole dataset."""
+    task_index: int
+    """The place of the episode's instruction in the dataset's task table."""
     episode: Episode
     encoded: Any
     """The result of `Layout.encode` for this episode."""
@@ -51,7 +53,7 @@ class Layout(ABC):
     def __init__(self, task: Task, size: SizeSpec) -> None:
         self.task = task
         if size is None:
-            size = task.picture_size
+            size = task.observer.image_size
         self.size = None if size is None else video_size(size)
 
     @abstractmethod

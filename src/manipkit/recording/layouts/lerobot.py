@@ -24,8 +24,12 @@ from manipkit.runtime.progress import Progress
 from manipkit.schema.sizes import video_size
 from manipkit.storage.columns.lerobot import frame_columns
 from manipkit.storage.columns.pictures import frames
-from manipkit.world.episode import Episode, derived_of
-from manipkit.world.task import Arrays, Task
+from manipkit.storage.derivation import derived_of
+from manipkit.storage.scenes import task_of_episode
+from manipkit.storage.tasks import task_table
+from manipkit.world.episode import Episode
+from manipkit.world.observer import Arrays
+from manipkit.world.task import Task
 
 # The whole episode table goes in one file. LeRobot's merge tool joins several such files without updating the
 # references that they hold to themselves.
@@ -72,14 +76,13 @@ class LeRobotLayout(Layout):
     def __init__(self, task: Task, size: SizeSpec) -> None:
         super().__init__(task, size)
         self._encodings: dict[str, Encoding] = {}
-        for camera, stream in task.camera_streams(self.size).items():
-            depth_scale = DepthScale(stream.farthest_m) if stream.farthest_m else None
+        for camera, stream in task.observer.camera_streams(self.size).items():
+            depth_scale = DepthScale(stream.max_depth_m) if stream.max_depth_m else None
             self._encodings[camera] = Encoding(video_size(stream.size), task.fps, depth_scale)
 
     def encode(self, episode: Episode) -> _CameraVideos:
         """Render the episode from each camera, and encode it as a video clip."""
-        variations = derived_of(self.task, episode).variations
-        streams = self.task.for_variations(variations).camera_streams(self.size)
+        streams = task_of_episode(self.task, episode).observer.camera_streams(self.size)
         # A frame shows the state that its action was chosen in, so the last state has none.
         states = episode.states[:-1]
 
@@ -129,7 +132,9 @@ class LeRobotLayout(Layout):
 
             for entry in entries:
                 derived = derived_of(self.task, entry.episode)
-                columns = frame_columns(entry.episode, derived, self.task.fps, entry.index, entry.first_frame)
+                columns = frame_columns(
+                    entry.episode, derived, self.task.fps, entry.index, entry.first_frame, entry.task_index
+                )
                 episode_columns.append(columns)
 
                 row = self._episode_row(entry, shard, frames_written)
@@ -152,9 +157,9 @@ class LeRobotLayout(Layout):
 
         episode_table_path = lerobot.EPISODES_PATH.format(**_EPISODE_TABLE_POSITION)
         join_parts(root, "episodes", manifest.shards, stage.path(episode_table_path))
-        lerobot.write_tasks(stage.path(lerobot.TASKS_PATH), [task.instruction])
+        lerobot.write_tasks(stage.path(lerobot.TASKS_PATH), task_table(task, manifest))
 
-        info = lerobot.info(self._features(), task.robot, task.fps, manifest.episodes, manifest.frames)
+        info = lerobot.info(self._features(), task.dynamics.robot_name, task.fps, manifest.episodes, manifest.frames)
         write_json(stage.path(lerobot.INFO_PATH), info)
 
     def card(self, manifest: Manifest) -> tuple[str, str]:
@@ -183,9 +188,9 @@ class LeRobotLayout(Layout):
         features = {}
         for camera, encoding in self._encodings.items():
             features[camera] = lerobot.video_feature(encoding.size, encoding.fps, encoding.info())
-        for name, signal in self.task.recorded.items():
+        for name, signal in self.task.observer.columns.items():
             features[name] = lerobot.vector_feature(signal)
-        features["action"] = lerobot.vector_feature(self.task.action)
+        features["action"] = lerobot.vector_feature(self.task.dynamics.action)
         features["next.reward"] = lerobot.scalar_feature("float32")
         features["next.done"] = lerobot.scalar_feature("bool")
         features["next.success"] = lerobot.scalar_feature("bool")
@@ -205,7 +210,7 @@ class LeRobotLayout(Layout):
         length = len(entry.episode)
         row: dict[str, Any] = {
             "episode_index": entry.index,
-            "tasks": [self.task.instruction],
+            "tasks": [entry.episode.instruction],
             "length": length,
             "dataset_from_index": entry.first_frame,
             "dataset_to_index": entry.first_frame + length,

@@ -40,7 +40,7 @@ def make_shadow_cameras(
         # A light inside the sphere cannot see all of it, so its camera looks where the light points.
         target = center if distance > radius else position + direction
 
-        camera["pose"] = poses.looking_at(position, target)
+        camera["pose"] = poses.look_at(position, target)
         camera["focal"] = side / 2 / tan_half_fov
         camera["near"] = _NEAR_M
         camera["far"] = distance + radius

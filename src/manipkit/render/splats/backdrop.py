@@ -69,7 +69,7 @@ class Backdrop:
         self._hidden_geom_ids = hidden_geom_ids
         self._floor_label = floor_geom_id + 1  # Its value in a segmentation image.
 
-        _, _, world_z = poses.to_matrix(pose[3:])
+        _, _, world_z = poses.as_matrix(pose[3:])
         up = (scale * world_z).astype(np.float32)
         heights = pose[2] + np.einsum("nk,k", scan.centers, up)
         vertical_deviations = np.linalg.norm(np.einsum("nak,k->na", scan.axes, up), axis=1)
@@ -153,7 +153,7 @@ class Backdrop:
     def _to_scan_frame(self, cameras: np.ndarray, size: Size) -> np.ndarray:
         """Convert `CAMERA` records to `SCAN_CAMERA` records."""
         camera_poses = poses.to_frame(self._pose, cameras["pose"])
-        right, up, backward = np.moveaxis(self._scale * poses.to_matrix(camera_poses[:, 3:]), 2, 0)
+        right, up, backward = np.moveaxis(self._scale * poses.as_matrix(camera_poses[:, 3:]), 2, 0)
         scan_cameras = np.empty(len(cameras), SCAN_CAMERA)
         scan_cameras["pos"] = camera_poses[:, :3] / self._scale
         scan_cameras["right"] = right

@@ -170,7 +170,7 @@ def _convert(rows: np.ndarray, f_rest_count: int) -> Scan:
     with np.errstate(all="ignore"):
         scales = np.exp(_read_columns(rows, _LOG_SCALES))
         quats = _read_columns(rows, _QUATERNION).astype(float)
-        rotations = poses.to_matrix(quats / np.linalg.norm(quats, axis=1, keepdims=True))
+        rotations = poses.as_matrix(quats / np.linalg.norm(quats, axis=1, keepdims=True))
         axes = rotations.swapaxes(1, 2) * scales[..., None]
 
         # The opacity is the sigmoid of the logit. Its logarithm is bounded, so that an invisible splat stays finite.

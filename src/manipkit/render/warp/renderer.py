@@ -156,7 +156,7 @@ class _DeviceBatch:
     def _upload_cameras(self, cameras: np.ndarray) -> None:
         fovy = 2 * np.arctan(self._size.height / 2 / cameras["focal"])
         _assign(self._data.cam_xpos, [self._camera_id], cameras["pose"][:, :3])
-        _assign(self._data.cam_xmat, [self._camera_id], poses.to_matrix(cameras["pose"][:, 3:]))
+        _assign(self._data.cam_xmat, [self._camera_id], poses.as_matrix(cameras["pose"][:, 3:]))
         _assign(self._model.cam_fovy, [self._camera_id], np.degrees(fovy))
 
     def render(self, worlds: int) -> Pictures:

@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from manipkit.world.episode import Derived, Episode, as_column
-from manipkit.world.task import Arrays
+from manipkit.storage.derivation import as_column
+from manipkit.world.episode import Derived, Episode
+from manipkit.world.observer import Arrays
 
 
-def frame_columns(episode: Episode, derived: Derived, fps: float, index: int, first_frame: int) -> Arrays:
+def frame_columns(
+    episode: Episode, derived: Derived, fps: float, index: int, first_frame: int, task_index: int
+) -> Arrays:
     """Make an episode's rows of a LeRobot data file, which hold everything but the images.
 
     Args:
@@ -15,6 +18,7 @@ def frame_columns(episode: Episode, derived: Derived, fps: float, index: int, fi
         fps: The control rate, which gives the timestamps in seconds.
         index: The episode's index in the dataset.
         first_frame: The index of the episode's first row in the dataset.
+        task_index: The place of the episode's instruction in the dataset's task table.
 
     Returns:
         The columns in stored order: (steps,) for a scalar, and (steps, width) for a vector.
@@ -33,5 +37,5 @@ def frame_columns(episode: Episode, derived: Derived, fps: float, index: int, fi
         "frame_index": frame_index,
         "episode_index": np.full_like(frame_index, index),
         "index": first_frame + frame_index,
-        "task_index": np.zeros_like(frame_index),
+        "task_index": np.full_like(frame_index, task_index),
     }

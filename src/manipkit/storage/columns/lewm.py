@@ -12,12 +12,15 @@ import numpy as np
 from manipkit.datasets.lewm import schema
 from manipkit.pusht import goal as pusht_goal
 from manipkit.pusht import tee
+from manipkit.pusht.dynamics import ACTION_SCALE_PX
 from manipkit.pusht.plane import pusher_gap, rotor
 from manipkit.pusht.render.renderer import render
-from manipkit.pusht.task import PushT
 from manipkit.schema.sizes import Size
-from manipkit.world.episode import Episode, is_solved, summarise
-from manipkit.world.task import Arrays, CameraStream
+from manipkit.storage.summary import is_solved, summarize
+from manipkit.tasks.pusht import PushT
+from manipkit.world.episode import Episode
+from manipkit.world.observer import Arrays, CameraStream
+from manipkit.world.task import judge, total_reward
 
 # These are parts of LeWM's 7-D state, whose last two elements are the pusher's velocity.
 _PUSHER_POSITION = slice(0, 2)
@@ -57,13 +60,14 @@ def frame_columns(task: PushT, episode: Episode, index: int, first_frame: int) -
 
     before = episode.states[:-1]
     after = episode.states[1:]
+    outcome = judge(task, after)
     lewm_states = pusht_goal.full_state(episode.states)
     lewm_before = lewm_states[:-1]
     lewm_after = lewm_states[1:]
     gaps_px = episode.states["gap_px"].astype(np.float32)
     gap_before_px = gaps_px[:-1]
     gap_after_px = gaps_px[1:]
-    relative_actions = (episode.actions - before["pusher_pos"]) / pusht_goal.ACTION_SCALE_PX
+    relative_actions = (episode.actions - before["pusher_pos"]) / ACTION_SCALE_PX
 
     columns = {
         "episode_index": np.full_like(frame_index, index),
@@ -79,11 +83,11 @@ def frame_columns(task: PushT, episode: Episode, index: int, first_frame: int) -
         "action": relative_actions.clip(-1, 1),
         "action_abs": episode.actions,
         "reward_lewm": pusht_goal.goal_reward(lewm_after, goal),
-        "reward_coverage": task.reward(after),
+        "reward_coverage": total_reward(task, after, outcome),
         "next.coverage": after["coverage"],
         "next.gap_px": gap_after_px,
         "terminated_lewm": pusht_goal.near_goal(lewm_after, goal),
-        "terminated_ours": task.solved(after),
+        "terminated_ours": outcome.solved,
         "truncated": frame_index == frame_index[-1],
         "n_contacts": gap_after_px <= schema.CONTACT_GAP_PX,
         "phase": _phases(episode),
@@ -106,7 +110,7 @@ def episode_row(task: PushT, episode: Episode, index: int, planner: str) -> dict
     Returns:
         A value for each column of `schema.EPISODES`, and the other keys of the episode's summary.
     """
-    summary = summarise(task, episode)
+    summary = summarize(task, episode).row
     goal = _goal_state(task, episode)
     start = episode.states[0]
     phases = _phases(episode)

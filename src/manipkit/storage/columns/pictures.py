@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from manipkit.world.task import CameraStream
+from manipkit.world.observer import CameraStream
 
 # A batch is this small so that its images are still in the CPU's cache when they are read.
 _BYTES_PER_BATCH = 1 << 20

@@ -28,16 +28,18 @@ from manipkit.datasets.video import Clip, Encoding, VideoWriter, read_packets
 from manipkit.files.json_files import write_json
 from manipkit.pusht.pd_replay import first_pd_error
 from manipkit.pusht.render.renderer import image_may_change
-from manipkit.pusht.task import PushT
 from manipkit.recording.layouts.base import Entry, Layout, SizeSpec
 from manipkit.recording.layouts.lewm import description
 from manipkit.recording.layouts.lewm.narrative import narrate
 from manipkit.runtime.errors import IntegrityError, UsageError
 from manipkit.runtime.progress import Progress
+from manipkit.storage.archive import plan_rows
 from manipkit.storage.columns.lewm import episode_row, feed, frame_columns, goal_picture
 from manipkit.storage.columns.pictures import frames
-from manipkit.world.episode import Episode, plan_rows
-from manipkit.world.task import Arrays, Task
+from manipkit.tasks.pusht import PushT
+from manipkit.world.episode import Episode
+from manipkit.world.observer import Arrays
+from manipkit.world.task import Task
 
 _VIDEO_SIZE = schema.CONFIGS[schema.VIDEO_CONFIG]
 _VIDEO_ENCODING = Encoding(_VIDEO_SIZE, PushT.fps)

@@ -1,0 +1,80 @@
+"""All that the author of a task needs. Each of these names can also be imported from `manipkit` itself."""
+
+from manipkit.geometry import poses
+from manipkit.registry.entries import register
+from manipkit.robots.arm import Arm
+from manipkit.robots.gripper import CLOSED, OPEN
+from manipkit.robots.robot import Region, Robot
+from manipkit.robots.ur5e import UR5E, UR5E_PUSHER
+from manipkit.scene.bodies import MjcfObject
+from manipkit.scene.objects import Object
+from manipkit.scene.placement import scatter
+from manipkit.scene.randomization import JointRanges, PhysicsRanges, PoseRanges, Randomization
+from manipkit.scene.relations import at_rest, distance, horizontal_distance, inside, is_upright, on_top_of
+from manipkit.scene.scene import Scene
+from manipkit.scene.shapes import COLORS, Ball, Bowl, Box, Cylinder, Marker
+from manipkit.schema.signals import Frame, Role
+from manipkit.sensors.terms import Term
+from manipkit.skills.composition import Sequence, Together
+from manipkit.skills.pick_and_place import Pick, Place, Retreat
+from manipkit.skills.rules import ArmExpert, Move, RuleSkill, at_height, ramp
+from manipkit.skills.skill import Skill
+from manipkit.tabletop.observations import Observations
+from manipkit.tabletop.settings import TabletopSettings
+from manipkit.tabletop.task import EpisodeRng, TabletopTask
+from manipkit.world.episode import Episode
+from manipkit.world.task import Ending, Outcome, Task
+
+__all__ = [
+    "CLOSED",
+    "COLORS",
+    "OPEN",
+    "UR5E",
+    "UR5E_PUSHER",
+    "Arm",
+    "ArmExpert",
+    "Ball",
+    "Bowl",
+    "Box",
+    "Cylinder",
+    "Ending",
+    "Episode",
+    "EpisodeRng",
+    "Frame",
+    "JointRanges",
+    "Marker",
+    "MjcfObject",
+    "Move",
+    "Object",
+    "Observations",
+    "Outcome",
+    "PhysicsRanges",
+    "Pick",
+    "Place",
+    "PoseRanges",
+    "Randomization",
+    "Region",
+    "Retreat",
+    "Robot",
+    "Role",
+    "RuleSkill",
+    "Scene",
+    "Sequence",
+    "Skill",
+    "TabletopSettings",
+    "TabletopTask",
+    "Task",
+    "Term",
+    "Together",
+    "at_height",
+    "at_rest",
+    "distance",
+    "horizontal_distance",
+    "inside",
+    "is_upright",
+    "on_top_of",
+    "poses",
+    "ramp",
+    "register",
+    "scatter",
+]

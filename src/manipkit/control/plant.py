@@ -1,0 +1,80 @@
+"""An arm as its action mode knows it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from manipkit.control.kinematics import KinematicChain
+
+
+class ArmState(NamedTuple):
+    """Views of one arm's part of a batch of states. Joints are in radians, and poses are in the base frame."""
+
+    joint_positions: np.ndarray
+    joint_velocities: np.ndarray
+    tcp_pose: np.ndarray
+    joint_target: np.ndarray
+    """The (worlds, joints) positions that the servos are driving to."""
+    tcp_target: np.ndarray
+    """The (worlds, 7) poses that the TCP is being driven to."""
+
+    def select(self, worlds: np.ndarray) -> "ArmState":
+        """Copy the rows of these worlds."""
+        return ArmState(*(values[worlds] for values in self))
+
+
+class PendingActions(NamedTuple):
+    """The actions that were sent to an arm and, because of `action_delay`, have not taken effect yet."""
+
+    actions: np.ndarray
+    """(worlds, slots, values), with the latest action first, and zeros after the pending ones."""
+    counts: np.ndarray
+    """(worlds,) how many are pending."""
+
+
+@dataclass(frozen=True)
+class Plant:
+    """The model, kinematics and limits of the arm that an action mode drives."""
+
+    model: mujoco.MjModel
+    chain: KinematicChain
+    joint_names: tuple[str, ...]
+    joint_ids: np.ndarray
+    actuator_ids: np.ndarray
+    home: np.ndarray
+    """The (joints,) positions in which the servos are tuned."""
+    rotates_tcp: bool
+    """Whether Cartesian actions also turn the TCP."""
+    min_tcp_height_m: float
+    """The TCP is never sent below this height in the base frame."""
+    fps: int
+    """The number of actions in a second."""
+
+    @property
+    def torque_limits(self) -> np.ndarray:
+        """The (joints,) largest torques, in newton metres."""
+        return self.model.jnt_actfrcrange[self.joint_ids, 1]
+
+    @property
+    def damping(self) -> np.ndarray:
+        """The (joints,) viscous friction, in newton metre seconds per radian."""
+        return self.model.dof_damping[self.model.jnt_dofadr[self.joint_ids]]
+
+    def mass_matrices(self, joint_positions: np.ndarray) -> np.ndarray:
+        """Give the arm's (worlds, joints, joints) joint-space inertia at (worlds, joints) positions."""
+        model = self.model
+        data = mujoco.MjData(model)
+        addresses = model.jnt_qposadr[self.joint_ids]
+        dofs = model.jnt_dofadr[self.joint_ids]
+        whole_matrix = np.empty((model.nv, model.nv))
+        matrices = np.empty((*joint_positions.shape, len(dofs)))
+        for world, positions in enumerate(joint_positions):
+            data.qpos[addresses] = positions
+            mujoco.mj_kinematics(model, data)
+            mujoco.mj_comPos(model, data)
+            mujoco.mj_makeM(model, data)
+            mujoco.mj_fullM(model, data, whole_matrix)
+            matrices[world] = whole_matrix[dofs[:, None], dofs]
+        return matrices

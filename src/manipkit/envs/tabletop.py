@@ -1,0 +1,142 @@
+"""The envs of the tabletop tasks."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from manipkit.runtime.extras import require_mujoco
+
+# Gymnasium imports this module before any other code of ours runs, so this is where `gym.make` gives the install line.
+require_mujoco("An arm task")
+
+import mujoco
+
+from manipkit.envs.single import TaskEnv
+from manipkit.envs.vector import TaskVectorEnv
+from manipkit.sensors.parts import Articulation, Link, Parts
+from manipkit.sim.mujoco.physics import LivePhysics
+from manipkit.tabletop.sim import TabletopSim
+from manipkit.tabletop.task import following
+from manipkit.tabletop.tuning import replace_task, tune
+from manipkit.world.observer import Observation
+from manipkit.world.world import World
+
+_KINEMATIC_FIELDS = (
+    "body_pos",
+    "body_quat",
+    "site_pos",
+    "site_quat",
+    "jnt_pos",
+    "jnt_axis",
+    "jnt_range",
+    "jnt_limited",
+)
+
+
+class _TabletopAccess:
+    """What the single and the vector env both have. Each articulation is also an attribute, such as `cabinet`."""
+
+    world: Any
+
+    @cached_property
+    def _parts(self) -> Parts:
+        scene_model = self.world.task.dynamics.workcell.scene_model
+        return Parts(scene_model.model, scene_model.is_robot)
+
+    @property
+    def agent(self) -> SimpleNamespace:
+        """What holds the robot's articulation as `robot`, as in ManiSkill2."""
+        return SimpleNamespace(robot=self._parts.robot)
+
+    def get_actors(self) -> list[Link]:
+        """List the objects that have no joints of their own, free or fixed."""
+        return list(self._parts.actors)
+
+    def get_articulations(self) -> list[Articulation]:
+        """List the objects that have hinges or slides."""
+        return list(self._parts.articulations)
+
+    def group_segmentation(self, segmentation: np.ndarray, groups: Mapping[str, str | Sequence[str]]) -> np.ndarray:
+        """Give each pixel or point the number of the first group whose names or patterns match it, from 1, or 0."""
+        return self._parts.group(segmentation, groups)
+
+    def tune(self, **changes: Any) -> None:
+        """Change settings such as `dr_scale`. Episodes that are under way keep their scene."""
+        tune(self.world, changes)
+
+    def __getattr__(self, name: str) -> Articulation:
+        is_made = "world" in vars(self)
+        if is_made and not name.startswith("_"):
+            for articulation in self._parts.articulations:
+                if articulation.name == name:
+                    return articulation
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+
+class TabletopVectorEnv(_TabletopAccess, TaskVectorEnv):
+    """The vector env of a tabletop task."""
+
+
+class TabletopEnv(_TabletopAccess, TaskEnv):
+    """The single env of a tabletop task. On the CPU backend, its MuJoCo model and data can be read and changed."""
+
+    @property
+    def model(self) -> mujoco.MjModel:
+        """The model that it simulates."""
+        return self._physics.model
+
+    @property
+    def data(self) -> mujoco.MjData:
+        """The data that the next step starts from."""
+        return self._physics.data
+
+    def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        """Take one action, from the model and the data as they are now."""
+        self._adopt_edits()
+        return super().step(action)
+
+    def render(self) -> Any:
+        """Draw the model and the data as they are now."""
+        self._adopt_edits()
+        return super().render()
+
+    def present_state(self) -> np.ndarray:
+        """Give its batch of one state, with any edits of the model and the data."""
+        self._adopt_edits()
+        return self.world.state
+
+    def _make_world(self, task: Any) -> World:
+        if task.dynamics.uses_device:
+            return super()._make_world(task)
+        self._physics = LivePhysics(task.dynamics.workcell.model)
+        self._known_kinematics = self._read_kinematics()
+        live_task = following(task, self.model)
+        return World(live_task, 1, TabletopSim(live_task.dynamics, self._physics))
+
+    def _get_obs(self) -> Observation:
+        self._adopt_edits()
+        return super()._get_obs()
+
+    def _read_kinematics(self) -> list[bytes]:
+        model = self.model
+        return [getattr(model, field).tobytes() for field in _KINEMATIC_FIELDS]
+
+    def _adopt_edits(self) -> None:
+        world = self.world
+        if world.task.dynamics.uses_device:
+            return
+        kinematics = self._read_kinematics()
+        if kinematics != self._known_kinematics:
+            self._known_kinematics = kinematics
+            replace_task(world, following(world.task, self.model))
+            world.sim.adopt_edited_kinematics()
+
+        data = self.data
+        state = world.state[0]
+        known = (state["qpos"], state["qvel"], state["mocap"][:, :3], state["mocap"][:, 3:])
+        present = (data.qpos, data.qvel, data.mocap_pos, data.mocap_quat)
+        if any(old.tobytes() != new.tobytes() for old, new in zip(known, present, strict=True)):
+            world.sim.adopt_edited_state()

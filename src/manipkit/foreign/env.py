@@ -1,0 +1,147 @@
+"""Makes someone else's env, and finds out what it shows and how fast it runs."""
+
+import contextlib
+import math
+import numbers
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from isal import isal_zlib
+from PIL import Image
+
+from manipkit.files.local_paths import is_local_path, without_local_paths
+from manipkit.files.privacy import WITHHELD, private_keywords
+from manipkit.foreign.spaces import features_of, is_image, signal_of
+from manipkit.runtime.callables import describe_exception, importable_env_id
+from manipkit.runtime.errors import UsageError
+from manipkit.schema.signals import Signal
+from manipkit.world.task import MAX_EPISODE_STEPS
+
+RENDER_FEATURE = "observation.images.render"
+
+_OUTCOME_FIELDS = [("reward", "f8"), ("return", "f8"), ("ended", "?"), ("success", "?"), ("tells_success", "?")]
+_LARGE_SEED = 2**52
+
+
+class ForeignEnv:
+    """What is known of someone else's env from one instance of it, and how to make more.
+
+    Attributes:
+        name: Its id, as the user gave it.
+        features: Each array of its observation, by feature name.
+        images: The features that are images, and `render()` too if the keywords ask for that.
+        columns: The other features, apart from empty ones.
+        state_type: A record of all that it last returned, with its images compressed.
+        fps: The number of its steps in a second, or 0 if it does not say.
+    """
+
+    def __init__(self, name: str, keywords: Mapping[str, Any], may_import: bool) -> None:
+        """Make it once. Unless it `may_import`, the env must be registered already, as for a name from a dataset."""
+        self.name = name
+        self._keywords = keywords
+        self._may_import = may_import
+        render_mode = keywords.get("render_mode")
+        if render_mode not in (None, "rgb_array"):
+            raise UsageError(f"The render_mode {render_mode!r} cannot be recorded. Give rgb_array, or none.")
+
+        with contextlib.closing(self.make()) as env:
+            self.observation_space = env.observation_space
+            self.action_space = env.action_space
+            self.features = features_of(env.observation_space)
+            self.action = signal_of(env.action_space, "action")
+            signals = {name: feature.signal for name, feature in self.features.items()}
+            self.images = {name: signal for name, signal in signals.items() if is_image(signal)}
+            if render_mode:
+                self.images[RENDER_FEATURE] = self._describe_render(env)
+            self.fps = _steps_per_second(env)
+            time_limit = env.spec.max_episode_steps if env.spec else None
+            self.horizon = min(time_limit or MAX_EPISODE_STEPS, MAX_EPISODE_STEPS)
+            description = getattr(env.unwrapped, "task_description", None) or f"Play {name}."
+            self.instruction = _without_private_paths(str(description), keywords)
+
+        self.columns = {name: signal for name, signal in signals.items() if not is_image(signal) and all(signal.shape)}
+        column_fields = [(name, signal.dtype, signal.shape) for name, signal in self.columns.items()]
+        image_fields = [(name, "O") for name in self.images]
+        self.state_type = np.dtype([*_OUTCOME_FIELDS, *column_fields, *image_fields])
+
+    def make(self) -> gym.Env:
+        """Make a new instance of the env."""
+        _, _, registered_id = self.name.rpartition(":")
+        try:
+            env_id = importable_env_id(self.name) if self._may_import else registered_id
+            return gym.make(env_id, disable_env_checker=True, **self._keywords)
+        except Exception as error:
+            if isinstance(error, gym.error.UnregisteredEnv) and not self._may_import:
+                raise UsageError(
+                    f"The dataset is of the env {self.name!r}, which is not registered, and nothing is imported on a "
+                    "dataset's word. If you trust the module that registers it, name it with "
+                    f"--import {self._guess_module()!r}."
+                ) from None
+            raise UsageError(f"Could not make {self.name}: {describe_exception(error)}") from error
+
+    def takes_large_seeds(self) -> bool:
+        """Say whether it can be reset with a seed of more than 32 bits, which NumPy's RandomState cannot."""
+        with contextlib.closing(self.make()) as env:
+            try:
+                env.reset(seed=_LARGE_SEED)
+            except Exception:
+                return False
+        return True
+
+    def compress_image(self, name: str, image: np.ndarray) -> bytes:
+        """Compress an RGB image for a state to hold, since an episode of them may not fit in memory."""
+        height, width, _ = self.images[name].shape
+        if image.shape[:2] != (height, width):
+            image = np.asarray(Image.fromarray(image).resize((width, height)))
+        return isal_zlib.compress(image.tobytes(), 1)
+
+    def decompress_images(self, name: str, state: np.ndarray) -> np.ndarray:
+        """Give the (worlds, height, width, 3) images that a batch of states holds."""
+        pixels = bytearray().join(map(isal_zlib.decompress, state[name]))
+        return np.frombuffer(pixels, np.uint8).reshape(-1, *self.images[name].shape)
+
+    def _guess_module(self) -> str:
+        module, _, registered_id = self.name.rpartition(":")
+        if module:
+            return module
+        namespace, _, _ = registered_id.rpartition("/")
+        return namespace or "MODULE"
+
+    def _describe_render(self, env: gym.Env) -> Signal:
+        try:
+            env.reset(seed=0)
+            shape = np.shape(env.render())  # type: ignore[arg-type]
+        except Exception as error:
+            raise UsageError(f"The render of {self.name} raised {describe_exception(error)}") from error
+        signal = Signal(shape, "uint8", 0, 255, "RGB", "render()")
+        if not is_image(signal):
+            raise UsageError(f"The render of {self.name} gave the shape {shape}, and not an RGB image.")
+        return signal
+
+
+def _without_private_paths(instruction: str, keywords: Mapping[str, Any]) -> str:
+    """Make an instruction fit to share, since an env may build it from its keywords."""
+    for name in private_keywords(keywords):
+        value = keywords[name]
+        if isinstance(value, str | os.PathLike) and is_local_path(str(value)):
+            instruction = instruction.replace(str(value), WITHHELD)
+    return without_local_paths(instruction)
+
+
+def _steps_per_second(env: gym.Env) -> int:
+    """Find how many steps it takes in a second, or 0 if it does not say.
+
+    Some envs call their physics substep `dt`, and then `render_fps` is the rate. Others draw at a rate that has
+    nothing to do with their steps, and then `dt` is the step.
+    """
+    render_fps = env.metadata.get("render_fps") or 0
+    step_s = getattr(env.unwrapped, "dt", None)
+    if not isinstance(step_s, numbers.Real) or not 0 < float(step_s) < math.inf:
+        return max(round(render_fps), 1) if render_fps else 0
+    rate = 1 / float(step_s)
+    substeps = rate / render_fps if render_fps else 0
+    is_substep = substeps > 1.5 and math.isclose(substeps, round(substeps), rel_tol=0.01)
+    return max(round(render_fps if is_substep else rate), 1)

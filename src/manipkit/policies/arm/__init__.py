@@ -1,1 +1,0 @@
-"""The experts of the arm tasks."""

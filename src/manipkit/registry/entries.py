@@ -1,0 +1,164 @@
+"""The registered tasks, and the decorator that registers one."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import gymnasium as gym
+from gymnasium.envs.registration import parse_env_id
+
+from manipkit.runtime.errors import UsageError, check_count
+
+_TABLETOP_ENVS = ("manipkit.envs.tabletop:TabletopEnv", "manipkit.envs.tabletop:TabletopVectorEnv")
+_PLAIN_ENVS = ("manipkit.envs.single:TaskEnv", "manipkit.envs.vector:TaskVectorEnv")
+_MAX_FPS = 1000
+
+TaskClass = TypeVar("TaskClass", bound=type)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What is known of a task before its code is imported."""
+
+    name: str
+    """What commands call it."""
+    summary: str
+    envs: dict[str, str | type]
+    """Its Gymnasium ids, each with its class or that class's `module:name`. Commands use the first."""
+    max_episode_steps: int
+    """Gymnasium's time limit. Commands keep to the task's `horizon`."""
+    expert: str | None = None
+    """The `module:name` of an expert that is made from the task, in place of the task's own."""
+    is_tabletop: bool = True
+    """Whether it is a `TabletopTask`, which needs MuJoCo."""
+
+    @property
+    def env_id(self) -> str:
+        """The Gymnasium id that commands use."""
+        return next(iter(self.envs))
+
+
+@dataclass(frozen=True)
+class Registration:
+    """The arguments of `register`, and the decorator that it returns."""
+
+    name: str
+    seconds: float
+    fps: int
+    env_id: str
+    max_episode_steps: int | None
+    tabletop: bool
+
+    @property
+    def horizon(self) -> int:
+        """The number of steps that an episode may take."""
+        return round(self.seconds * self.fps)
+
+    def entry(self, task_class: str | type, docstring: str | None) -> Entry:
+        """Describe the decorated class, which is given as itself or as `module:name`."""
+        first_paragraph, _, _ = (docstring or "").strip().partition("\n\n")
+        summary = " ".join(first_paragraph.split())
+        time_limit = self.max_episode_steps or self.horizon
+        return Entry(self.name, summary, {self.env_id: task_class}, time_limit, is_tabletop=self.tabletop)
+
+    def __call__(self, task_class: TaskClass) -> TaskClass:
+        """Give the class its rate and its horizon, and make it known by its name."""
+        for attribute in ("fps", "horizon"):
+            if attribute in vars(task_class):
+                raise UsageError(f"{task_class.__name__} sets {attribute}. Give seconds and fps to `register` instead.")
+            setattr(task_class, attribute, getattr(self, attribute))
+        add_entry(self.entry(task_class, task_class.__doc__))
+        return task_class
+
+
+def register(
+    name: str,
+    *,
+    seconds: float,
+    fps: int = 20,
+    env_id: str | None = None,
+    max_episode_steps: int | None = None,
+    tabletop: bool = True,
+) -> Registration:
+    """Make a task's class known to Gymnasium and to every command. Use it as a decorator.
+
+    The class's docstring becomes the task's summary. `import manipkit` reads these arguments from the source of a
+    package's task without running it, so write them as literals.
+
+    Args:
+        name: What commands call the task, such as `cube-in-bowl`.
+        seconds: How long an episode may last.
+        fps: The number of actions in a second.
+        env_id: Its Gymnasium id, by default such as `manipkit/CubeInBowl-v0`. A second class with the same name and
+            another id is one more env of the same task.
+        max_episode_steps: Gymnasium's time limit, if it is to differ from `seconds`.
+        tabletop: Whether the class is a `TabletopTask`.
+    """
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII):
+        raise UsageError(f'A task\'s name is letters, digits, - and _, as in @register("cube-in-bowl"), not {name!r}.')
+    check_count(f"The fps of {name}", fps, 1, _MAX_FPS)
+    if not isinstance(seconds, int | float) or not 1 <= seconds * fps < float("inf"):
+        raise UsageError(f"The seconds of {name} must be a number that allows at least one step, not {seconds!r}.")
+    if env_id is None:
+        words = re.split(r"[-_]", name)
+        env_id = f"manipkit/{''.join(word[:1].upper() + word[1:] for word in words)}-v0"
+    return Registration(name, seconds, fps, env_id, max_episode_steps, tabletop)
+
+
+_entries: dict[str, Entry] = {}
+
+
+def list_tasks() -> list[Entry]:
+    """List every task, with its summary and its Gymnasium ids."""
+    return list(_entries.values())
+
+
+def add_entry(entry: Entry) -> None:
+    """Add a task, or more envs of a task, and tell Gymnasium of them.
+
+    A class may be registered again: that happens when a task that was found in its source is imported, and when a
+    notebook's cell is run again.
+
+    Raises:
+        UsageError: The name or an id belongs to another class.
+    """
+    for env_id in entry.envs:
+        parse_env_id(env_id)
+    for other in _entries.values():
+        if _clashes(entry, other):
+            raise UsageError(f"The name {entry.name}, or one of its env ids, is taken by the task {other.name}.")
+
+    known = _entries.get(entry.name, entry)
+    first_env_source = entry if entry.env_id == known.env_id else known
+    _entries[entry.name] = replace(first_env_source, envs=known.envs | entry.envs)
+    single_env, vector_env = _TABLETOP_ENVS if entry.is_tabletop else _PLAIN_ENVS
+    for env_id in entry.envs:
+        if env_id in known.envs and known is not entry:
+            gym.registry.pop(env_id, None)  # Gymnasium would warn that it is overridden.
+        gym.register(
+            env_id,
+            entry_point=single_env,
+            vector_entry_point=vector_env,
+            max_episode_steps=entry.max_episode_steps,
+            kwargs={"env_id": env_id},
+        )
+
+
+def _clashes(entry: Entry, other: Entry) -> bool:
+    shared_ids = entry.envs.keys() & other.envs.keys()
+    if entry.name != other.name:
+        return bool(shared_ids)
+    module, name = _module_and_name(entry.envs[entry.env_id])
+    other_module, other_name = _module_and_name(other.envs.get(entry.env_id, other.envs[other.env_id]))
+    # A file that is run as a script is a second module with the same classes, and a spawned worker a third.
+    is_same_file = module == other_module or bool({module, other_module} & {"__main__", "__mp_main__"})
+    is_other_class_for_same_id = bool(shared_ids) and name != other_name
+    is_ours = other_module.startswith("manipkit.")
+    return not is_same_file or is_other_class_for_same_id or (is_ours and module != other_module)
+
+
+def _module_and_name(task_class: str | type) -> tuple[str, str]:
+    if isinstance(task_class, str):
+        module, _, name = task_class.partition(":")
+        return module, name
+    return task_class.__module__, task_class.__name__

@@ -1,0 +1,207 @@
+"""Reads the MJCF of a bare arm, ours or a user's, and makes it ready to stand in a scene."""
+
+import itertools
+import tempfile
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from xml.etree import ElementTree
+
+import mujoco
+import numpy as np
+
+from manipkit.files.paths import user_path
+from manipkit.robots.mjcf_files import gather_files, unzipped, zipped
+from manipkit.robots.robot import Robot
+from manipkit.runtime.assets import Asset, is_named_by_content
+from manipkit.runtime.errors import UsageError, unknown
+
+_MODEL_FILE = "model.xml"
+# These elements describe a whole scene, and the arena has its own.
+_SCENE_WIDE_TAGS = ("option", "size", "visual", "statistic", "keyframe")
+_SIMPLE_JOINTS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
+_MIN_JOINTS = 3
+_GRAVITY_M_S2 = 9.81
+# Our tools take up the space this far from the flange's z axis, and between these distances along it.
+_TOOL_RADIUS_M = 0.035
+_TOOL_SPAN_M = (0.025, 0.15)
+
+
+@dataclass(frozen=True)
+class ArmModel:
+    """A bare arm with no actuators on its joints, which a scene can attach."""
+
+    name: str
+    spec: mujoco.MjSpec
+    joint_names: tuple[str, ...]
+    """The joints from the base to the flange."""
+    flange_site: str
+    """The site on which a tool is mounted, with z pointing out of the flange."""
+    torque_limits: np.ndarray
+    """(joints,) in newton metres."""
+    seed_pose: np.ndarray
+    """The (joints,) positions from which the search for a task's start pose begins."""
+    bundle: Asset | None = None
+    """A user's arm with its meshes and textures, as an .mjz archive."""
+
+
+def robots_arm(robot: Robot, joint_names: Sequence[str] | None, flange_site: str | None) -> ArmModel:
+    """Load a robot's own arm. The joints and the site are the `arm_joints` and `arm_tool_site` settings."""
+    arm = _prepare({_MODEL_FILE: robot.arm_mjcf.encode()}, joint_names, flange_site or robot.flange_site)
+    return replace(arm, name=robot.name)
+
+
+def users_arm(file: str | Path, joint_names: Sequence[str] | None, flange_site: str | None) -> ArmModel:
+    """Load the arm that the `arm_mjcf`, `arm_joints` and `arm_tool_site` settings name.
+
+    Raises:
+        UsageError: The file cannot be read, does not fit the settings, or has a gripper of its own.
+    """
+    path = user_path(file)
+    if not path.is_file():
+        raise UsageError(f"arm_mjcf: {path} is not a file. Give an MJCF file of the arm.")
+    try:
+        files = _bundle_files(path)
+        arm = _prepare(files, joint_names, flange_site)
+        # An arm that a dataset or a checkpoint carries must open as it was recorded.
+        if not is_named_by_content(path):
+            _refuse_own_tool(arm)
+    except UsageError:
+        raise
+    except (ValueError, KeyError, mujoco.FatalError, zipfile.BadZipFile, ElementTree.ParseError) as error:
+        raise UsageError(f"Cannot load the arm {path}: {' '.join(str(error).split())}") from None
+    return replace(arm, bundle=Asset.of_bytes(zipped(files), ".mjz"))
+
+
+def _bundle_files(path: Path) -> dict[str, bytes]:
+    """Give the files of the arm's bundle. The arm is always built from those, since saving rounds its numbers."""
+    with tempfile.TemporaryDirectory() as folder:
+        if path.suffix != ".mjz":
+            spec = mujoco.MjSpec.from_file(str(path))
+            path = Path(folder, "model.mjz")
+            spec.encode(str(path), spec.compile())
+        encoded = unzipped(path)
+    # MuJoCo names the files in its archive after their folders on this machine.
+    root = ElementTree.fromstring(encoded[_MODEL_FILE])
+    assets = gather_files(root, encoded.get, "arm-")
+    return {_MODEL_FILE: ElementTree.tostring(root), **assets}
+
+
+def _prepare(files: dict[str, bytes], joint_names: Sequence[str] | None, flange_site: str | None) -> ArmModel:
+    assets = {name: content for name, content in files.items() if name != _MODEL_FILE}
+    model = mujoco.MjModel.from_xml_string(files[_MODEL_FILE].decode(), assets)
+    flange_site = _choose_flange_site(model, flange_site)
+    joint_ids = _joints_to_site(model, flange_site, joint_names)
+    joint_names = tuple(model.joint(joint).name for joint in joint_ids)
+
+    root = ElementTree.fromstring(files[_MODEL_FILE])
+    _strip_scenery_and_actuators(root, joint_names)
+    spec = mujoco.MjSpec.from_string(ElementTree.tostring(root, "unicode"), assets=assets)
+
+    qpos = model.key_qpos[0] if model.nkey else model.qpos0
+    torque_limits = np.array([_torque_limit(model, joint) for joint in joint_ids])
+    return ArmModel(spec.modelname, spec, joint_names, flange_site, torque_limits, qpos[model.jnt_qposadr[joint_ids]])
+
+
+def _choose_flange_site(model: mujoco.MjModel, requested: str | None) -> str:
+    sites = [model.site(site).name for site in range(model.nsite) if model.site(site).name]
+    if requested is None and len(sites) != 1:
+        listed = ", ".join(sites) or "none"
+        raise UsageError(f"Give arm_tool_site, the site where tools are mounted. The arm has: {listed}.")
+    site = requested or sites[0]
+    if site not in sites:
+        raise unknown("arm_tool_site", site, sites)
+    return site
+
+
+def _joints_to_site(model: mujoco.MjModel, site: str, requested: Sequence[str] | None) -> list[int]:
+    """Find the joints between the world and the site. Joints that the user names must be exactly those."""
+    joint_ids: list[int] = []
+    body = model.site(site).bodyid[0]
+    while body:
+        first = model.body_jntadr[body]
+        joint_ids = [*range(first, first + model.body_jntnum[body]), *joint_ids]
+        body = model.body_parentid[body]
+
+    all_names = [model.joint(joint).name for joint in range(model.njnt)]
+    for name in requested or ():
+        if name not in all_names:
+            raise unknown("joint", name, filter(None, all_names))
+    names = [all_names[joint] for joint in joint_ids]
+    if requested is not None and list(requested) != names:
+        raise UsageError(f"arm_joints must be the joints from the base to {site}, in order: {', '.join(names)}.")
+    are_simple = np.isin(model.jnt_type[joint_ids], _SIMPLE_JOINTS).all()
+    if len(joint_ids) < _MIN_JOINTS or not all(names) or not are_simple:
+        raise UsageError(f"The site {site} must be moved by three or more named hinges or slides, not by {names}.")
+    return joint_ids
+
+
+def _strip_scenery_and_actuators(root: ElementTree.Element, joint_names: Sequence[str]) -> None:
+    """Remove, in place, what the arena provides and the actuators that the action mode replaces."""
+    parents = [root, *root.iter("body"), *root.findall("worldbody"), *root.findall("actuator"), *root.findall("asset")]
+    for parent in parents:
+        for child in list(parent):
+            is_world_light = parent.tag == "worldbody" and child.tag == "light"
+            is_scenery = is_world_light or child.get("type") in ("plane", "skybox")
+            if is_scenery or child.tag in _SCENE_WIDE_TAGS or child.get("joint") in joint_names:
+                parent.remove(child)
+
+
+def _torque_limit(model: mujoco.MjModel, joint: int) -> float:
+    """Give the joint's own limit, or else its actuator's, or else enough to lift the whole arm at arm's length."""
+    if model.jnt_actfrclimited[joint]:
+        return np.abs(model.jnt_actfrcrange[joint]).max()
+    limit = max(model.body_mass.sum() * _GRAVITY_M_S2 * model.stat.extent, 1.0)
+    drives_a_joint = model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)
+    for actuator in np.flatnonzero(drives_a_joint & (model.actuator_trnid[:, 0] == joint)):
+        gear = abs(model.actuator_gear[actuator, 0])
+        is_motor = not model.actuator_biastype[actuator]
+        if model.actuator_forcelimited[actuator]:
+            limit = gear * np.abs(model.actuator_forcerange[actuator]).max()
+        elif is_motor and model.actuator_ctrllimited[actuator]:
+            gain = abs(model.actuator_gainprm[actuator, 0])
+            limit = gear * gain * np.abs(model.actuator_ctrlrange[actuator]).max()
+    return limit
+
+
+def _refuse_own_tool(arm: ArmModel) -> None:
+    """Refuse an arm through whose parts the robot's tool would be mounted, since the simulation would not notice."""
+    model = arm.spec.copy().compile()
+    parts = _joints_off_the_chain(model, arm.joint_names) or _geoms_in_the_tools_way(model, arm.flange_site)
+    if parts:
+        raise UsageError(
+            f"The arm {arm.name} has a gripper or other parts of its own beyond {arm.flange_site}: "
+            f"{', '.join(parts)}. Every task mounts its own tool there, which would pass through them. Give an MJCF "
+            "file of the bare arm, with arm_tool_site on its flange."
+        )
+
+
+def _joints_off_the_chain(model: mujoco.MjModel, chain: Sequence[str]) -> list[str]:
+    """Name the joints, such as fingers, that the last two joints of the chain carry along."""
+    wrist = model.joint(chain[-2]).bodyid[0]
+    is_carried = np.arange(model.nbody) == wrist
+    for body in range(wrist + 1, model.nbody):  # A body comes after its parent.
+        is_carried[body] = is_carried[model.body_parentid[body]]
+    carried = [model.joint(joint) for joint in np.flatnonzero(is_carried[model.jnt_bodyid])]
+    return [f"the joint {joint.name or joint.id}" for joint in carried if joint.name not in chain]
+
+
+def _geoms_in_the_tools_way(model: mujoco.MjModel, site: str) -> list[str]:
+    """Name the geoms that are fixed to the flange and reach into the tool's space, as a suction cup does."""
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    site_axes = data.site(site).xmat.reshape(3, 3)
+    outwards = site_axes[:, 2].copy()
+    flange = model.body_weldid[model.site(site).bodyid[0]]
+    nearest, farthest = _TOOL_SPAN_M
+
+    hit_geom = np.zeros(1, np.int32)
+    geoms = set()
+    for x, y in itertools.product(np.linspace(-_TOOL_RADIUS_M, _TOOL_RADIUS_M, 9), repeat=2):
+        start = data.site(site).xpos + site_axes @ (x, y, nearest)
+        distance = mujoco.mj_ray(model, data, start, outwards, None, True, -1, hit_geom)
+        is_in_span = 0 <= distance < farthest - nearest
+        if is_in_span and model.body_weldid[model.geom_bodyid[hit_geom[0]]] == flange:
+            geoms.add(int(hit_geom[0]))
+    return [f"the geom {model.geom(geom).name or geom}" for geom in sorted(geoms)]

@@ -1,0 +1,88 @@
+"""Finds the joint positions in which a task starts, for any arm."""
+
+import math
+from collections.abc import Sequence
+
+import mujoco
+import numpy as np
+
+from manipkit.control.kinematics import KinematicChain
+from manipkit.geometry import poses
+from manipkit.robots.arm import ArmParts
+from manipkit.robots.arm_files import ArmModel
+from manipkit.runtime.errors import UsageError
+
+_RANDOM_SEEDS = 60
+_ITERATIONS = 60
+_CLEAR_OF_LIMITS_RAD = 0.35
+# Poses whose joints' heights sum to within this of the highest count as high. A hanging elbow loses far more.
+_HEIGHT_TOLERANCE_M = 0.15
+_MAX_DEPTH_UNDER_TABLE_M = 0.01
+
+
+def find_home(
+    model: mujoco.MjModel,
+    arm: ArmModel,
+    arms: Sequence[ArmParts],
+    tcp_pose: np.ndarray,
+    *,
+    is_robot: np.ndarray,
+    table_height: float,
+    any_roll: bool,
+) -> np.ndarray:
+    """Find joint positions that give the TCP a pose with nothing in the way, a high elbow, and room to move.
+
+    Args:
+        model: The compiled scene.
+        arm: The model of the arm.
+        arms: Each copy of the arm in the scene. All start with the same joint positions.
+        tcp_pose: (7,) in the arm's base frame.
+        is_robot: (bodies,) whether each body belongs to the robot.
+        table_height: The height of the table top in the world, in metres.
+        any_roll: Whether the tool is round, so that it may be turned about its own axis to give the wrist more room.
+
+    Returns:
+        The (joints,) positions, in radians.
+    """
+    chain = arms[0].read_chain(model)
+    data = mujoco.MjData(model)
+    free_poses = []
+    total_heights = []
+    for joint_positions in _solutions(chain, arm.seed_pose, tcp_pose, any_roll):
+        for parts in arms:
+            data.qpos[model.jnt_qposadr[parts.joint_ids]] = joint_positions
+        mujoco.mj_fwdPosition(model, data)
+        robot_geoms_in_contact = is_robot[model.geom_bodyid[data.contact.geom]].sum(axis=1)
+        touches_the_scene = (robot_geoms_in_contact == 1).any()
+        joint_heights = data.xanchor[arms[0].joint_ids, 2]
+        if not touches_the_scene and joint_heights.min() > table_height - _MAX_DEPTH_UNDER_TABLE_M:
+            free_poses.append(joint_positions)
+            total_heights.append(joint_heights.sum())
+    if not free_poses:
+        raise UsageError(
+            f"The arm {arm.name} cannot point its tool as it must at {tcp_pose[:3]} m from its base, where the task "
+            f"starts, without touching anything. Check that z of {arm.flange_site} points out of the flange, or use a "
+            "larger arm."
+        )
+
+    def cost(joint_positions: np.ndarray) -> tuple[bool, float]:
+        room = np.minimum(joint_positions - chain.low, chain.high - joint_positions).min()
+        return room < _CLEAR_OF_LIMITS_RAD, np.abs(joint_positions - arm.seed_pose).sum()
+
+    is_high = np.array(total_heights) > max(total_heights) - _HEIGHT_TOLERANCE_M
+    return min(np.array(free_poses)[is_high], key=cost)
+
+
+def _solutions(chain: KinematicChain, seed_pose: np.ndarray, tcp_pose: np.ndarray, any_roll: bool) -> np.ndarray:
+    """Solve the inverse kinematics from many seeds, and return the distinct (solutions, joints) positions."""
+    rng = np.random.default_rng(0)
+    random_seeds = rng.uniform(seed_pose - math.pi, seed_pose + math.pi, (_RANDOM_SEEDS, len(chain)))
+    seeds = np.vstack([seed_pose, random_seeds]).clip(chain.low, chain.high)
+
+    rolls = np.arange(4 if any_roll else 1) * math.pi / 2
+    targets = poses.pose(tcp_pose[:3], poses.compose(tcp_pose[3:], poses.from_yaw(rolls)))
+    solutions, reached = chain.inverse_kinematics(
+        np.repeat(seeds, len(rolls), axis=0), np.tile(targets, (len(seeds), 1)), _ITERATIONS
+    )
+    # They are rounded so that the same pose is chosen on any processor.
+    return np.unique(solutions[reached].round(7), axis=0)

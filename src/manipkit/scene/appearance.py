@@ -1,0 +1,122 @@
+"""A random look for each episode. An episode keeps only its random numbers, which are applied whenever it is drawn."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated
+
+import mujoco
+import numpy as np
+from pydantic import Field
+
+from manipkit.geometry import poses
+from manipkit.render.spatial.records import NOTHING
+from manipkit.scene.arena import FLOOR_GEOM, TABLE_GEOM
+from manipkit.scene.ranges import Ranges, Width
+from manipkit.scene.textures import TEXTURE_NAMES
+from manipkit.sensors.vision import CameraScene
+
+_SURFACES = (TABLE_GEOM, FLOOR_GEOM)
+# The lift's stored looks have room for this many groups of geoms, though it uses fewer.
+_MIN_COLOR_GROUPS = 4
+
+# The parts of one camera's row of a look, and of the light's.
+_CAMERA_SHIFT = slice(0, 3)
+_CAMERA_TURN = slice(3, 6)
+_CAMERA_FOV = 6
+_LIGHT_TURN = slice(0, 3)
+_LIGHT_TINT = slice(3, 6)
+_LIGHT_BRIGHTNESS = slice(6, 7)
+_AMBIENT_BRIGHTNESS = slice(7, 8)
+
+
+class AppearanceRanges(Ranges):
+    """How far the cameras, the light and the colours may vary. A share is a fraction of the nominal value."""
+
+    camera_shift_m: Annotated[Width, Field(le=0.1)]
+    camera_turn_deg: Annotated[Width, Field(le=45)]
+    camera_fov_share: Annotated[Width, Field(le=0.5)]
+    light_turn_deg: Annotated[Width, Field(le=90)]
+    light_brightness_share: Annotated[Width, Field(le=1)]
+    light_tint_share: Annotated[Width, Field(le=1)]
+    surface_colour: Annotated[Width, Field(le=1)]
+    """Of the table and the floor, on a scale of 0 to 1 in each channel."""
+    object_colour: Annotated[Width, Field(le=1)]
+    other_texture_share: Annotated[Width, Field(le=1)]
+    """The share of episodes in which the table gets another texture, and likewise the floor."""
+
+
+class RandomLook:
+    """Draws the looks of one scene's episodes, and applies them.
+
+    Attributes:
+        dtype: The record of one look. Its `finishes` count from 1 in `TEXTURE_NAMES`, and its other values lie in
+            [-1, 1] times the scale. A look that is all zeros is the nominal one.
+    """
+
+    def __init__(
+        self,
+        ranges: AppearanceRanges,
+        model: mujoco.MjModel,
+        camera_names: Sequence[str],
+        color_groups: Sequence[Sequence[int]],
+    ) -> None:
+        """Take the cameras that move, and the ids of the objects' geoms in groups that are tinted alike."""
+        self._ranges = ranges
+        self._camera_names = sorted(camera_names, reverse=True)  # This is the order in the lift's stored looks.
+        self._surface_geoms = [model.geom(name).id for name in _SURFACES]
+        self._color_groups = color_groups
+        self._texture_ids = np.array([NOTHING, *(model.texture(name).id for name in TEXTURE_NAMES)])
+        self.dtype = np.dtype(
+            [
+                ("cameras", "f8", (len(camera_names), 7)),
+                ("light", "f8", 8),
+                ("colours", "f8", (len(_SURFACES) + max(len(color_groups), _MIN_COLOR_GROUPS), 3)),
+                ("finishes", "i8", len(_SURFACES)),
+            ]
+        )
+
+    def draw(self, look: np.ndarray, rng: np.random.Generator, scale: float) -> None:
+        """Fill in one episode's look."""
+        for field in ("cameras", "light", "colours"):
+            look[field] = scale * rng.uniform(-1, 1, look[field].shape)
+        has_other_texture = rng.random(len(_SURFACES)) < scale * self._ranges.other_texture_share
+        textures = rng.integers(1, len(TEXTURE_NAMES) + 1, len(_SURFACES))
+        look["finishes"] = np.where(has_other_texture, textures, 0)
+
+    def apply(self, looks: np.ndarray, scene: CameraScene) -> None:
+        """Give each world of a scene its look."""
+        self._move_cameras(looks["cameras"], scene)
+        self._change_light(looks["light"], scene)
+        self._tint(looks["colours"], scene)
+        for geom, textures in zip(self._surface_geoms, looks["finishes"].T, strict=True):
+            (slot,) = scene.slots([geom])
+            np.copyto(scene.geoms["texture"][:, slot], self._texture_ids[textures], where=textures > 0)
+
+    def _move_cameras(self, draws: np.ndarray, scene: CameraScene) -> None:
+        ranges = self._ranges
+        for index, name in enumerate(self._camera_names):
+            shift = ranges.camera_shift_m * draws[:, index, _CAMERA_SHIFT]
+            turn = poses.from_rotvec(math.radians(ranges.camera_turn_deg) * draws[:, index, _CAMERA_TURN])
+            scene.camera_offsets[name] = poses.pose(shift, turn)
+            scene.fov_factors[name] = 1 + ranges.camera_fov_share * draws[:, index, _CAMERA_FOV]
+
+    def _change_light(self, draws: np.ndarray, scene: CameraScene) -> None:
+        ranges = self._ranges
+        key_light = scene.lights[:, 0]
+        turn = poses.from_rotvec(math.radians(ranges.light_turn_deg) * draws[:, _LIGHT_TURN])
+        key_light["dir"] = poses.rotate(turn, key_light["dir"])
+
+        tint = 1 + ranges.light_tint_share * draws[:, _LIGHT_TINT]
+        direct = tint * (1 + ranges.light_brightness_share * draws[:, _LIGHT_BRIGHTNESS])
+        ambient = tint * (1 + ranges.light_brightness_share * draws[:, _AMBIENT_BRIGHTNESS])
+        key_light["diffuse"] *= direct
+        scene.scan_light *= direct
+        scene.lights["ambient"] *= ambient[:, None]
+
+    def _tint(self, draws: np.ndarray, scene: CameraScene) -> None:
+        groups = [([geom], self._ranges.surface_colour) for geom in self._surface_geoms]
+        groups += [(list(geoms), self._ranges.object_colour) for geoms in self._color_groups]
+        rgba = scene.geoms["rgba"]
+        for index, (geoms, width) in enumerate(groups):
+            slots = scene.slots(geoms)
+            rgba[:, slots, :3] = (rgba[:, slots, :3] + width * draws[:, index, None]).clip(0, 1)

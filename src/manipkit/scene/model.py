@@ -1,0 +1,146 @@
+"""Compiles an arena, a robot and objects into one MuJoCo model, and finds their parts in it by name."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import mujoco
+import numpy as np
+
+from manipkit.geometry import poses
+from manipkit.render.spatial.skeleton import Skeleton
+from manipkit.robots.arm import ArmParts
+from manipkit.robots.arm_files import ArmModel
+from manipkit.robots.robot import Robot, name_prefix
+from manipkit.runtime.errors import UsageError
+from manipkit.scene.arena import MOUNT_BODY, TABLE_BODY
+from manipkit.scene.source import SceneSource
+from manipkit.scene.textures import TEXTURE_SIDE_PX
+
+
+def tool_prefix(arm_name: str) -> str:
+    """Give what the names of the parts of an arm's tool begin with in the model."""
+    return f"{name_prefix(arm_name)}tool/"
+
+
+@dataclass(frozen=True)
+class SceneModel:
+    """A compiled scene."""
+
+    spec: mujoco.MjSpec
+    model: mujoco.MjModel
+    """The nominal model. Simulators copy it, and give their copies each episode's own physics."""
+    arms: tuple[ArmParts, ...]
+    live_model: mujoco.MjModel | None = None
+    """A single env's own copy, which users may edit. Kinematics and images then follow that copy."""
+
+    @property
+    def present_model(self) -> mujoco.MjModel:
+        """The model that kinematics and images follow."""
+        return self.live_model or self.model
+
+    @cached_property
+    def is_robot(self) -> np.ndarray:
+        """(bodies,) whether each body is part of an arm or a tool."""
+        is_on_mount = self.model.body_rootid == self.model.body(MOUNT_BODY).id
+        return is_on_mount & (self.model.body_mocapid < 0)
+
+    @cached_property
+    def mount_mocap(self) -> int:
+        """The row of a state's `mocap` that holds the pose of the robot's base."""
+        return int(self.model.body(MOUNT_BODY).mocapid[0])
+
+    @cached_property
+    def table_mocap(self) -> int:
+        """The row of a state's `mocap` that holds the pose of the centre of the table top."""
+        return int(self.model.body(TABLE_BODY).mocapid[0])
+
+    @cached_property
+    def _skeleton(self) -> Skeleton:
+        return Skeleton(self.present_model)
+
+    def qpos_slice(self, joint_id: int) -> slice:
+        """Give a joint's part of `qpos`."""
+        joint = self.model.joint(joint_id)
+        return slice(joint.qposadr[0], joint.qposadr[0] + len(joint.qpos0))
+
+    def qvel_slice(self, joint_id: int) -> slice:
+        """Give a joint's part of `qvel`."""
+        joint = self.model.joint(joint_id)
+        return slice(joint.dofadr[0], joint.dofadr[0] + len(joint.damping))
+
+    def sensor_slice(self, name: str) -> slice:
+        """Give a sensor's part of a state's `sensors`."""
+        sensor = self.model.sensor(name)
+        return slice(sensor.adr[0], sensor.adr[0] + sensor.dim[0])
+
+    def site_pose(self, site_id: int, qpos: np.ndarray, mocap: np.ndarray) -> np.ndarray:
+        """Give a site's (worlds, 7) pose in the world, from (worlds, nq) and (worlds, mocap bodies, 7) values."""
+        model = self.present_model
+        body_poses = self._skeleton.poses(qpos, mocap)[:, model.site_bodyid[site_id]]
+        return poses.from_frame(body_poses, poses.pose(model.site_pos[site_id], model.site_quat[site_id]))
+
+
+def compile_scene(source: SceneSource, robot: Robot, arm: ArmModel, timestep_s: float) -> SceneModel:
+    """Compile the scene, with a copy of `arm` and of the tool for each of the robot's arms."""
+    try:
+        spec = mujoco.MjSpec.from_string(source.scene_mjcf, assets=source.assets)
+    except ValueError as error:
+        raise UsageError(f"MuJoCo cannot read the scene's objects: {_on_one_line(error)}") from None
+    spec.option.timestep = timestep_s
+    for name, pixels in source.textures.items():
+        texture = spec.add_texture(
+            name=name, type=mujoco.mjtTexture.mjTEXTURE_2D, width=TEXTURE_SIDE_PX, height=TEXTURE_SIDE_PX, nchannel=3
+        )
+        texture.data = pixels
+    try:
+        for arm_name, offset in robot.arms.items():
+            _attach_arm(spec, arm, source.tool_mjcf, arm_name, offset)
+        for body in spec.body(MOUNT_BODY).find_all("body"):
+            body.gravcomp = 1
+        model = spec.compile()
+    except ValueError as error:
+        raise UsageError(f"Cannot compile the scene with the arm {arm.name}: {_on_one_line(error)}") from None
+    arms = tuple(_find_parts(model, arm, arm_name, offset) for arm_name, offset in robot.arms.items())
+    return SceneModel(spec, model, arms)
+
+
+def _attach_arm(spec: mujoco.MjSpec, arm: ArmModel, tool_mjcf: str, arm_name: str, offset: tuple[float, ...]) -> None:
+    """Add an arm with its tool, and with a motor on each joint, which an action mode may make a servo."""
+    prefix = _arm_prefix(arm_name)
+    spec.attach(arm.spec.copy(), prefix=prefix, frame=spec.body(MOUNT_BODY).add_frame(pos=offset))
+    spec.attach(mujoco.MjSpec.from_string(tool_mjcf), prefix=tool_prefix(arm_name), site=prefix + arm.flange_site)
+    for joint_name, limit in zip(arm.joint_names, arm.torque_limits, strict=True):
+        joint = spec.joint(prefix + joint_name)
+        joint.actgravcomp = True
+        joint.actfrclimited = True
+        joint.actfrcrange = (-limit, limit)
+        spec.add_actuator(
+            name=_actuator_name(arm_name, joint_name),
+            target=joint.name,
+            trntype=mujoco.mjtTrn.mjTRN_JOINT,
+            biastype=mujoco.mjtBias.mjBIAS_AFFINE,
+        )
+
+
+def _find_parts(model: mujoco.MjModel, arm: ArmModel, arm_name: str, offset: tuple[float, ...]) -> ArmParts:
+    return ArmParts(
+        name=arm_name,
+        joint_names=arm.joint_names,
+        joint_ids=np.array([model.joint(_arm_prefix(arm_name) + name).id for name in arm.joint_names]),
+        actuator_ids=np.array([model.actuator(_actuator_name(arm_name, name)).id for name in arm.joint_names]),
+        tool_prefix=tool_prefix(arm_name),
+        base_body=model.body(MOUNT_BODY).id,
+        offset=np.array(offset, float),
+    )
+
+
+def _arm_prefix(arm_name: str) -> str:
+    return f"{name_prefix(arm_name)}arm/"
+
+
+def _actuator_name(arm_name: str, joint_name: str) -> str:
+    return f"{name_prefix(arm_name)}drive/{joint_name}"
+
+
+def _on_one_line(error: Exception) -> str:
+    return " ".join(str(error).split())

@@ -1,0 +1,176 @@
+"""What varies from episode to episode in every tabletop task: the table, the base, the arm, physics and the look.
+
+Each part draws as many random numbers at any scale, so that a seed's episodes at two scales differ only in degree.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field
+
+from manipkit.robots.arm import Arm, Fields
+from manipkit.runtime.seeding import Streams
+from manipkit.scene.appearance import AppearanceRanges, RandomLook
+from manipkit.scene.model import SceneModel
+from manipkit.scene.ranges import Ranges, Width
+from manipkit.scene.scene import Scene
+from manipkit.sensors.vision import CameraScene
+from manipkit.sim.mujoco.physics import Parameters
+
+
+class PoseRanges(Ranges):
+    """How far something may be shifted along x and along y, and turned about the vertical."""
+
+    shift_m: Annotated[Width, Field(le=0.5)]
+    yaw_deg: Annotated[Width, Field(le=180)]
+
+    def move(self, pose: np.ndarray, rng: np.random.Generator, scale: float) -> None:
+        """Shift and turn one (7,) pose in place."""
+        x, y, yaw = scale * rng.uniform(-1, 1, 3)
+        half_yaw = math.radians(self.yaw_deg) * yaw / 2
+        pose[:2] += (self.shift_m * x, self.shift_m * y)
+        pose[3:] = (math.cos(half_yaw), 0, 0, math.sin(half_yaw))
+
+
+class JointRanges(Ranges):
+    """How far each joint may start from its home position."""
+
+    joints_deg: list[Annotated[Width, Field(le=180)]]
+    """From the base outwards. An arm with more joints than are listed repeats the last."""
+
+    def move(self, arm: Arm, qpos: np.ndarray, rng: np.random.Generator, scale: float) -> None:
+        """Draw an arm's start positions into one (nq,) `qpos`, within the joints' limits."""
+        listed = np.radians(self.joints_deg or [0])
+        widths = listed[np.minimum(np.arange(len(arm.home)), len(listed) - 1)]
+        positions = arm.home + scale * widths * rng.uniform(-1, 1, len(widths))
+        qpos[arm.qpos_indices] = positions.clip(arm.chain.low, arm.chain.high)
+
+
+class PhysicsRanges(Ranges):
+    """How far each free object's mass and sliding friction may vary, as shares of their nominal values."""
+
+    mass_share: Annotated[Width, Field(le=0.95)]
+    friction_share: Annotated[Width, Field(le=0.95)]
+
+
+class WorkcellRanges(Ranges):
+    """The ranges that do not depend on a task's objects, at a `dr_scale` of 1."""
+
+    table: PoseRanges = PoseRanges(shift_m=0.03, yaw_deg=5)
+    base: PoseRanges = PoseRanges(shift_m=0.02, yaw_deg=5)
+    arm: JointRanges = JointRanges(joints_deg=[8, 4, 4, 8, 8, 15])
+    # Objects keep close to their colours, since instructions name them by those.
+    appearance: AppearanceRanges = AppearanceRanges(
+        camera_shift_m=0.005,
+        camera_turn_deg=2,
+        camera_fov_share=0.04,
+        light_turn_deg=30,
+        light_brightness_share=0.3,
+        light_tint_share=0.1,
+        surface_colour=0.15,
+        object_colour=0.06,
+        other_texture_share=0.7,
+    )
+
+    def wider_sections(self, scale: float, other: Self, other_scale: float) -> Iterator[str]:
+        """Describe each range, apart from those of the look, that can draw a value which the other's cannot."""
+        for name, section in self:
+            if not isinstance(section, AppearanceRanges):
+                for difference in section.wider_than(scale, getattr(other, name), other_scale):
+                    yield f"{name}.{difference}"
+
+
+class Randomization(WorkcellRanges):
+    """The ranges of a tabletop task. A subclass can change a section's default, or add a section of its own."""
+
+    objects: PhysicsRanges = PhysicsRanges(mass_share=0.4, friction_share=0.25)
+
+
+class Randomizer:
+    """Draws what varies in one scene's episodes, and applies it to their physics and their images."""
+
+    def __init__(
+        self, scene: Scene, scene_model: SceneModel, ranges: WorkcellRanges, scale: float | None, random_look: bool
+    ) -> None:
+        """Prepare to randomise a compiled scene. With a `scale` of None, only the objects' own hooks vary anything."""
+        self._scene = scene
+        self._scene_model = scene_model
+        self._ranges = ranges
+        self._scale = scale
+
+        self._physics_ranges = ranges.objects if isinstance(ranges, Randomization) and scale is not None else None
+        self._free_objects = [thing for thing in scene.objects if thing.is_free] if self._physics_ranges else []
+
+        self._look = None
+        if random_look and scale is not None:
+            color_groups = [group for thing in scene.objects for group in thing.color_groups()]
+            self._look = RandomLook(ranges.appearance, scene_model.model, scene.default_cameras, color_groups)
+
+    def fields(self) -> Fields:
+        """List the fields that the scene's objects and variables, and the randomisation, add to set-ups and states."""
+        fields = [field for thing in self._scene.objects for field in thing.fields()]
+        if self._scale is not None:
+            fields.append(("dr_scale", "f8"))
+        if self._free_objects:
+            fields += [(name, "f8", (len(self._free_objects),)) for name in ("mass_shifts", "friction_shifts")]
+        fields += self._scene.variable_fields()
+        if self._look:
+            fields.append(("look", self._look.dtype))
+        return fields
+
+    def draw(self, setup: np.ndarray, streams: Streams) -> None:
+        """Fill in one episode's set-up, apart from what the task's own `reset` draws."""
+        for choice in self._scene.choices:
+            setup[choice.name] = streams.of(f"choice/{choice.name}").integers(len(choice.options))
+        scale = self._scale
+        if scale is None:
+            return
+        setup["dr_scale"] = scale
+        self._ranges.table.move(self._scene.table_pose(setup), streams.layout, scale)
+        self._ranges.base.move(self._scene.base_pose(setup), streams.layout, scale)
+        start_rng = streams.of("start")
+        for arm in self._scene.arms.values():
+            self._ranges.arm.move(arm, setup["qpos"], start_rng, scale)
+        if self._physics_ranges and self._free_objects:
+            masses, frictions = scale * streams.of("objects").uniform(-1, 1, (2, len(self._free_objects)))
+            setup["mass_shifts"] = self._physics_ranges.mass_share * masses
+            setup["friction_shifts"] = self._physics_ranges.friction_share * frictions
+        if self._look:
+            self._look.draw(setup["look"], streams.of("look"), scale)
+
+    def parameters(self, setups: np.ndarray) -> Parameters:
+        """Give the values of the model that differ from episode to episode, for set-ups or for states."""
+        model = self._scene_model.model
+        parameters = {}
+        for index, thing in enumerate(self._free_objects):
+            mass_factors = 1 + setups["mass_shifts"][:, index]
+            for body in thing.body_ids.tolist():
+                parameters["body_mass", body] = mass_factors * model.body_mass[body]
+                parameters["body_inertia", body] = mass_factors[:, None] * model.body_inertia[body]
+            friction_factors = np.ones((len(setups), 3))
+            friction_factors[:, 0] += setups["friction_shifts"][:, index]
+            for geom in thing.geom_ids.tolist():
+                parameters["geom_friction", geom] = friction_factors * model.geom_friction[geom]
+        return {**parameters, **self.shape_parameters(setups)}
+
+    def shape_parameters(self, setups: np.ndarray) -> Parameters:
+        """Give the part of `parameters` that may change what cameras see, which is what objects set themselves."""
+        parameters: dict[tuple[str, int], np.ndarray] = {}
+        for thing in self._scene.objects:
+            parameters |= thing.parameters(setups)
+        return parameters
+
+    def changes_appearance(self, state: np.ndarray) -> bool:
+        """Say whether `apply_appearance` may change anything."""
+        return self._look is not None or any(thing.colors(state) for thing in self._scene.objects)
+
+    def apply_appearance(self, state: np.ndarray, scene: CameraScene) -> None:
+        """Give each world of a scene that is about to be drawn its colours, its light and its cameras' offsets."""
+        for thing in self._scene.objects:
+            for name, rgba in thing.colors(state).items():
+                for slot in scene.slots([self._scene_model.model.geom(name).id]):
+                    scene.geoms["rgba"][:, slot] = rgba
+        if self._look:
+            self._look.apply(state["look"], scene)

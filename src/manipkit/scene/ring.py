@@ -1,0 +1,81 @@
+"""Draws a spot on the table that lies in a ring around the robot's base, wherever the two have been moved."""
+
+import itertools
+import math
+from typing import Annotated, Any
+
+import numpy as np
+
+from manipkit.geometry import poses
+from manipkit.runtime.errors import UsageError
+from manipkit.scene.randomization import PoseRanges
+from manipkit.scene.ranges import Pair, Ranges, within
+from manipkit.scene.scene import Scene
+
+_EDGE_MARGIN_M = 0.05
+_MIN_OVERLAP_M = 0.02
+_CANDIDATE_COUNTS = (256, 256**2)
+_CHECKED_YAWS = 37
+
+
+class RingRanges(Ranges):
+    """Where on the table an object may stand: 5 cm from its edges or more, and in a ring around the base."""
+
+    reach_m: Annotated[Pair, within(0, 3)]
+    """The ring's inner and outer radius."""
+    whole_table: bool
+    """If it is true the ring is ignored, and the object may be out of reach."""
+
+    def check(self, scene: Scene, table: PoseRanges, base: PoseRanges) -> None:
+        """Refuse now, and not at some later reset, a ring that misses the table once the two have been moved."""
+        if self.whole_table:
+            return
+        # These are the extreme places of the base in the table's frame, as complex numbers.
+        directions = np.array([complex(x, y) for x, y in itertools.product((-1, 0, 1), repeat=2)])
+        nominal_offset = complex(*np.subtract(scene.robot.mount[:2], scene.arena.table_center))
+        yaws = math.radians(table.yaw_deg) * np.linspace(-1, 1, _CHECKED_YAWS)
+        bases = np.outer(nominal_offset + (table.shift_m + base.shift_m) * directions, np.exp(1j * yaws))
+
+        from_center = np.abs(np.stack([bases.real, bases.imag], axis=2))
+        half_size = _usable_half_size(scene)
+        must_reach = np.linalg.norm((from_center - half_size).clip(0), axis=2).max() + _MIN_OVERLAP_M
+        must_start_by = np.linalg.norm(from_center + half_size, axis=2).min() - _MIN_OVERLAP_M
+        inner, outer = self.reach_m
+        if outer < must_reach or inner > must_start_by or outer - inner < _MIN_OVERLAP_M:
+            raise UsageError(
+                f"spot.reach_m cannot be {[inner, outer]}: in some episodes no part of the table would lie within it. "
+                f"Give a ring {_MIN_OVERLAP_M} m wide or more, that starts by {must_start_by:.2f} and ends past "
+                f"{must_reach:.2f}."
+            )
+
+    def draw(
+        self, scene: Scene, setup: np.ndarray, nominal: tuple[float, float], rng: np.random.Generator, scale: float
+    ) -> np.ndarray:
+        """Draw a (3,) point of the table top in the world. A scale below 1 draws it towards the `nominal` x and y.
+
+        `nominal` is in the table's frame.
+        """
+        table_pose = scene.table_pose(setup)
+        base_xy = poses.to_frame(table_pose, scene.base_pose(setup)[:3])[:2]
+        half_size = _usable_half_size(scene)
+        inner, outer = (0, math.inf) if self.whole_table else self.reach_m
+        for count in _CANDIDATE_COUNTS:
+            candidates = rng.uniform(-half_size, half_size, (count, 2))
+            reach = np.hypot(*(candidates - base_xy).T)
+            is_in_ring = (inner <= reach) & (reach <= outer)
+            if is_in_ring.any():
+                x, y = nominal + scale * (candidates[is_in_ring.argmax()] - nominal)
+                return poses.from_frame(table_pose, [x, y, 0])
+        raise UsageError(
+            f"No part of the table lies within reach_m, {list(self.reach_m)}, of the base. Widen it, or move them less."
+        )
+
+    def _span(self, key: str, scale: float) -> tuple[Any, Any]:
+        """The scale does not narrow the ring, and `whole_table` does away with it."""
+        if self.whole_table and key == "reach_m":
+            return 0, math.inf
+        return super()._span(key, 1)
+
+
+def _usable_half_size(scene: Scene) -> np.ndarray:
+    return np.subtract(scene.arena.table_half_size, _EDGE_MARGIN_M)

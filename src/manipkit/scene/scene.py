@@ -1,0 +1,221 @@
+"""What a task declares in `build`: its objects, what each episode chooses and tracks, and its cameras."""
+
+import copy
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeVar
+from xml.etree import ElementTree
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from manipkit.geometry import poses
+from manipkit.robots.arm import Arm, Fields
+from manipkit.robots.robot import Robot
+from manipkit.runtime.errors import UsageError
+from manipkit.scene.arena import MOUNT_BODY, TABLE_ARENA, TABLE_BODY
+from manipkit.scene.bodies import Body
+from manipkit.scene.choice import Choice
+from manipkit.scene.contacts import Contact
+from manipkit.scene.model import SceneModel, tool_prefix
+from manipkit.scene.objects import Object
+from manipkit.scene.source import SceneSource
+from manipkit.scene.textures import generate_textures
+from manipkit.sensors.cameras import PLACING_KEYS, ROOM_CAMERAS, robot_cameras
+
+POINTING_DOWN = (0.0, 1.0, 0.0, 0.0)
+
+BodyType = TypeVar("BodyType", bound=Body)
+
+
+class Scene:
+    """An arena, a robot and objects. A task fills it in `build`, and it is then compiled into one model.
+
+    Attributes:
+        robot: The robot, as data.
+        arena: The floor and the table. `arena.table_height` is the height of the table top, in metres.
+        objects: The objects that were added, in order.
+        choices: The choices that each episode makes among them.
+        cameras: The settings of every camera that can be asked for by name.
+        default_cameras: The names of those that are on unless the user says otherwise.
+        home_pose: The (7,) pose in which each TCP starts, in its arm's base frame.
+        arms: The robot's arms by name, once the scene is compiled.
+    """
+
+    def __init__(self, robot: Robot) -> None:
+        self.robot = robot
+        self.arena = TABLE_ARENA
+        self.objects: list[Body] = []
+        self.choices: list[Choice] = []
+        self._variables: Fields = []
+        own_cameras = robot_cameras(robot.cameras, robot.arms)
+        self.cameras: dict[str, dict[str, Any]] = own_cameras | ROOM_CAMERAS
+        self.default_cameras = tuple(own_cameras)
+        self.home_pose = poses.pose(robot.home, POINTING_DOWN)
+        self.arms: Mapping[str, Arm] = {}
+        self._contacts: dict[str, Contact] = {}
+
+    def add(self, thing: BodyType) -> BodyType:
+        """Add an object, and return the copy of it that belongs to this scene. Keep and use that copy."""
+        self._require_building()
+        if not isinstance(thing, Body):
+            raise UsageError(f"scene.add takes an object such as Box() or MjcfObject(...), and not {thing!r:.80}.")
+        added = copy.copy(thing)
+        taken = {MOUNT_BODY, TABLE_BODY, *(other.name for other in self.objects)}
+        added.name = thing.name or _unused_name(thing.description(), taken)
+        if added.name in taken:
+            raise UsageError(f"The scene already has something named {added.name}. Give each object its own name.")
+        self.objects.append(added)
+        return added
+
+    def choice(self, name: str, options: Sequence[Object]) -> Choice:
+        """Have each episode pick one of several objects, with equal chances, before the task's `reset` is called."""
+        if not options:
+            raise UsageError(f"The choice {name} needs at least one object to pick.")
+        for option in options:
+            self._require_added(option)
+        self.variable(name, np.int64)
+        choice = Choice(name, options)
+        self.choices.append(choice)
+        return choice
+
+    def variable(
+        self, name: str, dtype: DTypeLike = float, shape: int | tuple[int, ...] | Literal["joints"] = ()
+    ) -> None:
+        """Add a field of numbers to every set-up and state, which starts at zero.
+
+        Write it as `setup[name]` in the task's `reset` or as `state[name]` in its `track`, and read it anywhere.
+        The shape "joints" gives it one value for each joint of an arm.
+        """
+        self._require_building()
+        if np.dtype(dtype).kind not in "biuf":
+            raise UsageError(f"The variable {name} must hold bools, ints or floats, and not {np.dtype(dtype)}.")
+        self._variables.append((name, dtype, shape))
+
+    def variable_fields(self) -> Fields:
+        """List the fields that the variables and the choices add to set-ups and states, once it is compiled."""
+        joints = len(next(iter(self.arms.values())).joint_names)
+        return [(name, dtype, joints if shape == "joints" else shape) for name, dtype, shape in self._variables]
+
+    def contact(self, thing: Body, other: Body | Literal["table", "robot"]) -> Contact:
+        """Add a sensor that says whether an object touches another object, the table, or any part of the robot."""
+        self._require_building()
+        other_names = {"table": TABLE_BODY, "robot": MOUNT_BODY}
+        for body in (thing,) if other in other_names else (thing, other):
+            if body not in self.objects:
+                raise UsageError(
+                    'scene.contact takes an object that scene.add returned, and then another, "table" or "robot". '
+                    f"It cannot take {body!r:.80}. For a choice, make a contact for each option."
+                )
+        contact = Contact(thing, other.name if isinstance(other, Body) else other_names[other])
+        return self._contacts.setdefault(contact.sensor_name, contact)
+
+    def camera(self, name: str, **settings: Any) -> None:
+        """Change one of the standard cameras, or add one that is on by default. The settings are `camera_cfgs`'s."""
+        self._require_building()
+        if name not in self.cameras:
+            if not settings.keys() & PLACING_KEYS:
+                raise UsageError(f"The new camera {name} needs a pose, or an eye and a target.")
+            self.default_cameras += (name,)
+        self.cameras[name] = self.cameras.get(name, {}) | settings
+
+    def start_tcp_at(self, position: ArrayLike, orientation: ArrayLike = POINTING_DOWN) -> None:
+        """Say where the TCP starts, as a position in metres and a quaternion in the arm's base frame."""
+        self._require_building()
+        self.home_pose = poses.pose(position, orientation)
+
+    def base_pose(self, state: np.ndarray) -> np.ndarray:
+        """Give the (worlds, 7) pose of the robot's base in the world, or its (7,) pose in a set-up."""
+        return state["mocap"][..., self._scene_model.mount_mocap, :]
+
+    def table_pose(self, state: np.ndarray) -> np.ndarray:
+        """Give the (worlds, 7) pose of the centre of the table top in the world, or its (7,) pose in a set-up."""
+        return state["mocap"][..., self._scene_model.table_mocap, :]
+
+    def source(self) -> SceneSource:
+        """Write the arena, the objects and their sensors as one MJCF, with the files that it needs."""
+        root = ElementTree.parse(self.arena.mjcf_file).getroot()
+        for mount in root.iterfind(f"worldbody/body[@name='{MOUNT_BODY}']"):
+            mount.set("pos", _as_text(self.robot.mount))
+
+        assets: dict[str, bytes] = {}
+        angle_units = set()
+        for thing in self.objects:
+            mjcf = thing.mjcf()
+            self._fit_into_scene(thing, mjcf.root)
+            angle_units |= _angle_units(mjcf.root)
+            root.extend(mjcf.root)
+            assets |= mjcf.assets
+        if len(angle_units) > 1:
+            raise UsageError("Some of the objects' MJCF gives angles in degrees, and some in radians. Use one unit.")
+
+        sensors = ElementTree.SubElement(root, "sensor")
+        for attributes in self._sensor_attributes():
+            ElementTree.SubElement(sensors, "contact", attributes)
+        scene_mjcf = ElementTree.tostring(root, "unicode")
+        return SceneSource(scene_mjcf, self.robot.tool.mjcf, self.robot.arm_mjcf, generate_textures(), assets)
+
+    def bind(self, scene_model: SceneModel, arms: Mapping[str, Arm]) -> None:
+        """Attach the scene to its compiled model. Nothing can be added to it after this."""
+        self.arms = arms
+        self._scene_model = scene_model
+        for thing in self.objects:
+            thing.bind(scene_model)
+
+    def _fit_into_scene(self, thing: Body, root: ElementTree.Element) -> None:
+        """Raise an object's MJCF onto the table, let episodes place it, and keep its defaults to itself."""
+        (body,) = root.iterfind("worldbody/body")
+        position = np.array(body.get("pos", "0 0 0").split(), float)
+        position[2] += self.arena.table_height
+        body.set("pos", _as_text(position))
+        if not thing.is_free:
+            body.set("mocap", "true")
+        for defaults in root.findall("default"):
+            if any(child.tag != "default" for child in defaults):
+                own_class = ElementTree.Element("default", {"class": f"{thing.name}/defaults"})
+                own_class.extend(defaults)
+                defaults[:] = [own_class]
+                body.attrib.setdefault("childclass", own_class.attrib["class"])
+                for mesh in root.iterfind("asset/mesh"):
+                    mesh.attrib.setdefault("class", own_class.attrib["class"])
+
+    def _sensor_attributes(self) -> list[dict[str, str]]:
+        sensors = []
+        fingers = self.robot.tool.fingers
+        graspable = [thing for thing in self.objects if thing.is_graspable]
+        for thing in graspable:
+            for arm_name in self.robot.arms:
+                for number, pad in enumerate(fingers.pads if fingers else ()):
+                    name = thing.pad_sensor_name(arm_name, number)
+                    bodies = {"geom1": tool_prefix(arm_name) + pad, "subtree2": thing.name}
+                    sensors.append({"name": name, **bodies, "data": "force", "reduce": "netforce"})
+        return sensors + [contact.sensor_attributes() for contact in self._contacts.values()]
+
+    def _require_building(self) -> None:
+        if self.arms:
+            raise UsageError("The scene is compiled already. Add objects, choices, variables and sensors in `build`.")
+
+    def _require_added(self, thing: Object) -> None:
+        if thing not in self.objects and thing not in self.choices:
+            raise UsageError(f"{thing!r:.80} is not in the scene. Use the object that `scene.add` returns.")
+
+
+def _unused_name(words: str, taken: set[str]) -> str:
+    stem = re.sub(r"\W+", "_", words)
+    name = stem
+    number = 1
+    while name in taken:
+        number += 1
+        name = f"{stem}{number}"
+    return name
+
+
+def _angle_units(root: ElementTree.Element) -> set[str]:
+    """Give the unit of an object's angles, if it has any. MuJoCo would apply the last stated unit to all objects."""
+    stated = {compiler.attrib["angle"] for compiler in root.iterfind("compiler[@angle]")}
+    has_angles = any(element.attrib.keys() & {"euler", "axisangle", "range", "ref"} for element in root.iter())
+    return stated or ({"degree"} if has_angles else set())
+
+
+def _as_text(values: ArrayLike) -> str:
+    return " ".join(map(str, np.asarray(values, float).tolist()))

@@ -1,0 +1,1 @@
+"""Skills, from which a task's scripted expert is put together."""

@@ -1,0 +1,151 @@
+"""Picks an object up from above, and puts it down. These skills do not steer around other objects."""
+
+import math
+
+import numpy as np
+
+from manipkit.geometry import poses
+from manipkit.robots.arm import Arm
+from manipkit.robots.gripper import CLOSED, OPEN
+from manipkit.runtime.errors import UsageError
+from manipkit.scene.objects import Object
+from manipkit.scene.relations import inside, on_top_of
+from manipkit.skills.rules import Move, RuleSkill, angle_between, at_height, norm, ramp
+
+_FIRM_GRASP_N = 5.0
+_FINGER_ROOM_M = 0.024  # The fingers open this much wider than the object, and no more, to miss its neighbours.
+_TRAVEL_HEIGHT_M = 0.07  # The TCP, or what it carries, passes this far above the object that it is heading for.
+_STEEPEST_CLOSING_AXIS = 0.7  # The sine of the steepest slope along which the fingers are taken to close.
+
+
+class Pick(RuleSkill):
+    """Comes down on an object from above, and closes the fingers on it. It is done while the object is held firmly."""
+
+    revision = "pick1"
+
+    def __init__(self, arm: Arm, thing: Object) -> None:
+        super().__init__(arm)
+        self._thing = thing
+
+    def is_done(self, state: np.ndarray) -> np.ndarray:
+        """Mark the worlds in which both pads press on the object."""
+        return self.arm.is_grasping(state, self._thing, _FIRM_GRASP_N)
+
+    def orientation(self, state: np.ndarray) -> np.ndarray:
+        """Point down, with the fingers across the object."""
+        turn, _ = self._choose_grasp(state)
+        return poses.compose(poses.from_yaw(turn), super().orientation(state))
+
+    def moves(self, state: np.ndarray) -> list[Move]:
+        """Close if the fingers are around the object. Otherwise rise clear of it, line up above it, and descend."""
+        tcp = self.arm.tcp_position(state)
+        grasp = self._thing.grasps(state).position
+        grasp[:, 2] = np.maximum(grasp[:, 2], self.arm.min_tcp_height)
+        _, object_width = self._choose_grasp(state)
+        open_width = np.minimum(object_width + _FINGER_ROOM_M, self.arm.gripper.max_width)
+
+        offset = norm((tcp - grasp)[:, :2])
+        misalignment = angle_between(self.orientation(state), self.arm.tcp_pose(state)[:, 3:])
+        room = self.arm.gripper.width(state) - object_width
+        is_around = (offset < 0.012) & (room > -0.006) & (misalignment < 0.3) & (tcp[:, 2] < grasp[:, 2] + 0.006)
+
+        # The TCP stays high until it is over the object, turned, and open.
+        travel_height = self._thing.top(state) + _TRAVEL_HEIGHT_M
+        not_open = ramp(room + object_width - open_width, -0.008, -0.016)
+        not_ready = np.maximum.reduce([ramp(offset, 0.005, 0.03), ramp(misalignment, 0.1, 0.3), not_open])
+        height = grasp[:, 2] + (travel_height - grasp[:, 2]) * not_ready
+        is_low_and_beside = (offset > 0.03) & (tcp[:, 2] < travel_height - 0.025)
+        return [
+            Move("grasp", is_around, grasp, CLOSED),
+            Move("rise", is_low_and_beside, at_height(tcp, travel_height), open_width),
+            Move("approach", True, at_height(grasp, height), open_width),
+        ]
+
+    def _choose_grasp(self, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give the turn about the vertical, and the object's width, of the grasp that fits with the least turn."""
+        grasps = self._thing.grasps(state)
+        home_axis = poses.rotate(super().orientation(state), (0.0, 1.0, 0.0))
+        home_angle = np.arctan2(home_axis[:, 1], home_axis[:, 0])
+        angles = np.arctan2(grasps.closing_axes[..., 1], grasps.closing_axes[..., 0])
+        # The fingers are alike, so half a turn makes no difference.
+        turns = (angles - home_angle[:, None] + math.pi / 2) % math.pi - math.pi / 2
+
+        is_level = np.abs(grasps.closing_axes[..., 2]) < _STEEPEST_CLOSING_AXIS
+        fits = grasps.widths + _FINGER_ROOM_M / 2 <= self.arm.gripper.max_width
+        costs = np.where(fits, np.abs(turns), math.pi + grasps.widths)
+        best = np.where(is_level, costs, np.inf).argmin(axis=1)
+        worlds = np.arange(len(state))
+        return turns[worlds, best], grasps.widths[worlds, best]
+
+
+class Place(RuleSkill):
+    """Carries a held object into a container or onto a support, lets go, and withdraws upwards."""
+
+    revision = "place1"
+
+    def __init__(self, arm: Arm, thing: Object, *, into: Object | None = None, onto: Object | None = None) -> None:
+        """Take the object, and either the container `into` or the support `onto`, which may be a `Marker`."""
+        super().__init__(arm)
+        destination = into or onto
+        if destination is None or (into and onto):
+            raise UsageError("Place needs either into= or onto=.")
+        self._thing = thing
+        self._destination = destination
+        self._is_container = into is not None
+
+    def is_finishing(self, state: np.ndarray) -> np.ndarray:
+        """Mark the worlds in which the object has arrived."""
+        has_arrived = inside if self._is_container else on_top_of
+        return has_arrived(state, self._thing, self._destination)
+
+    def is_done(self, state: np.ndarray) -> np.ndarray:
+        """Mark the worlds in which the object has arrived, and the fingers are clear of it."""
+        tcp = self.arm.tcp_position(state)
+        is_above = tcp[:, 2] > self._thing.top(state) + _TRAVEL_HEIGHT_M / 2
+        is_beside = norm((tcp - self._thing.center(state))[:, :2]) > self._thing.radius(state) + 0.01
+        return self.is_finishing(state) & (is_above | is_beside)
+
+    def moves(self, state: np.ndarray) -> list[Move]:
+        """Lift, carry and lower the object while it is held. Then open the fingers, and rise."""
+        thing = self._thing
+        tcp = self.arm.tcp_position(state)
+        to_destination = self._destination.center(state) - thing.center(state)
+        offset = norm(to_destination[:, :2])
+
+        # These are heights of the TCP: with the object at rest, and with it clear of the destination.
+        tcp_above_bottom = tcp[:, 2] - thing.bottom(state)
+        top = self._destination.top(state)
+        surface = self._destination.floor_height(state) if self._is_container else top
+        rest_height = np.maximum(surface + tcp_above_bottom, self.arm.min_tcp_height)
+        travel_height = top + _TRAVEL_HEIGHT_M + tcp_above_bottom
+
+        is_held = self.arm.is_grasping(state, thing, _FIRM_GRASP_N)
+        is_down = self.is_finishing(state) & (tcp[:, 2] < rest_height + 0.004)
+        is_low_and_beside = (offset > 0.03) & (tcp[:, 2] < travel_height - 0.025)
+        height = rest_height + (travel_height - rest_height) * ramp(offset, 0.005, 0.03)
+
+        closing_axis = poses.rotate(self.arm.tcp_pose(state)[:, 3:], (0.0, 1.0, 0.0))
+        object_width = 2 * thing.half_extent(state, poses.rotate(poses.inverse(thing.orientation(state)), closing_axis))
+        open_width = np.minimum(object_width + _FINGER_ROOM_M, self.arm.gripper.max_width)
+        is_open = self.arm.gripper.width(state) > open_width - _FINGER_ROOM_M / 2
+        return [
+            Move("lift", is_held & ~is_down & is_low_and_beside, at_height(tcp, travel_height), CLOSED),
+            Move("carry", is_held & ~is_down, at_height(tcp + to_destination, height), CLOSED),
+            Move("release", is_held | ~is_open, tcp, open_width),
+            Move("withdraw", True, at_height(tcp, thing.top(state) + _TRAVEL_HEIGHT_M), open_width),
+        ]
+
+
+class Retreat(RuleSkill):
+    """Opens the fingers, and takes the TCP up and back to its home pose. It is never done, so it ends a sequence."""
+
+    revision = "retreat1"
+
+    def moves(self, state: np.ndarray) -> list[Move]:
+        """Rise first, so as to pass over what lies on the table."""
+        tcp = self.arm.tcp_position(state)
+        home = poses.from_frame(self.arm.base_pose(state), self.arm.home_pose[:3])
+        return [
+            Move("rise", tcp[:, 2] < home[:, 2] - _TRAVEL_HEIGHT_M, at_height(tcp, home[:, 2]), OPEN),
+            Move("retreat", True, home, OPEN),
+        ]

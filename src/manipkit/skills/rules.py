@@ -1,0 +1,99 @@
+"""Skills that are written as a list of rules."""
+
+from abc import abstractmethod
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from manipkit.geometry import poses
+from manipkit.robots.arm import Arm
+from manipkit.robots.gripper import OPEN
+from manipkit.runtime.errors import UsageError
+from manipkit.skills.skill import Skill, Target
+
+
+class Move(NamedTuple):
+    """One rule. Of several, each world takes the first that applies to it."""
+
+    phase: str
+    """A word for it, which datasets record."""
+    when: np.ndarray | bool
+    """(worlds,) where it applies. The last rule should have True."""
+    position: np.ndarray
+    """(worlds, 3) where the TCP should go, in the world."""
+    grip: np.ndarray | float = OPEN
+    """The width between the fingers: `OPEN`, `CLOSED`, or metres."""
+
+
+class RuleSkill(Skill):
+    """A skill that gives its rules in `moves`, and the TCP's orientation in `orientation`."""
+
+    @abstractmethod
+    def moves(self, state: np.ndarray) -> list[Move]:
+        """List the rules for a batch of states. They should need no timer, so that the skill recovers anywhere."""
+
+    def orientation(self, state: np.ndarray) -> np.ndarray:
+        """Give the (worlds, 4) quaternions of the TCP in the world. By default it stays as it is at home."""
+        return poses.compose(self.arm.base_pose(state)[:, 3:], self.arm.home_pose[3:])
+
+    def target(self, state: np.ndarray) -> Target:
+        """Give each world the target of the first rule that applies to it."""
+        moves = self.moves(state)
+        worlds = len(state)
+        applies = np.empty((len(moves), worlds), bool)
+        positions = np.empty((len(moves), worlds, 3))
+        widths = np.empty((len(moves), worlds))
+        for index, move in enumerate(moves):
+            try:
+                applies[index] = move.when
+                positions[index] = move.position
+                widths[index] = move.grip
+            except ValueError as error:
+                raise UsageError(
+                    f"The move {move.phase!r} needs one row for each of {worlds} worlds: {error}"
+                ) from None
+        if not applies.any(axis=0).all():
+            raise UsageError(f"No move of {type(self).__name__} applies. Give the last one True as its condition.")
+
+        chosen = applies.argmax(axis=0)
+        rows = np.arange(worlds)
+        phases = np.array([move.phase for move in moves])[chosen]
+        return Target(poses.pose(positions[chosen, rows], self.orientation(state)), widths[chosen, rows], phases)
+
+
+class _HasArm(Protocol):
+    @property
+    def arm(self) -> Arm: ...
+
+
+TaskType = TypeVar("TaskType", bound=_HasArm)
+
+
+class ArmExpert(RuleSkill, Generic[TaskType]):
+    """Rules that solve one whole task, which they reach as `self.task`."""
+
+    def __init__(self, task: TaskType) -> None:
+        super().__init__(task.arm)
+        self.task = task
+
+
+def at_height(points: np.ndarray, height: float | np.ndarray) -> np.ndarray:
+    """Give (worlds, 3) points with the x and y of `points`, and this z."""
+    raised = points.copy()
+    raised[:, 2] = height
+    return raised
+
+
+def norm(vectors: np.ndarray) -> np.ndarray:
+    """Give the (worlds,) lengths of (worlds, n) vectors."""
+    return np.linalg.norm(vectors, axis=1)
+
+
+def ramp(values: np.ndarray, start: float, end: float) -> np.ndarray:
+    """Map values linearly from 0 at `start` to 1 at `end`, and clip them to that range."""
+    return ((values - start) / (end - start)).clip(0, 1)
+
+
+def angle_between(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Give the (worlds,) angles in radians between two batches of (worlds, 4) quaternions."""
+    return norm(poses.as_rotvec(poses.compose(first, poses.inverse(second))))

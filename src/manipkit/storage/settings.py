@@ -1,0 +1,126 @@
+"""A task's settings as datasets and checkpoints store them: fit to share, and with the files that they name."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from manipkit.datasets.manifest import Manifest
+from manipkit.files.privacy import WITHHELD, private_keywords
+from manipkit.runtime.assets import Asset, is_named_by_content
+from manipkit.runtime.errors import MissingFileError, UsageError
+from manipkit.schema.settings import Settings
+from manipkit.storage.scenes import setting_files
+from manipkit.tasks.catalog import find, is_foreign, task_type
+from manipkit.world.settings import TaskSettings
+from manipkit.world.task import Ending, Task
+
+_DIFFERENCES_SHOWN = 5
+
+
+class CarriedFile(NamedTuple):
+    """A file that a setting names, as a dataset or a checkpoint holds it."""
+
+    name: str
+    """A file name that tells one content from another."""
+    asset: Asset
+
+
+class SettingDifference(NamedTuple):
+    """A setting that has two values."""
+
+    key: str
+    first: Any
+    second: Any
+
+
+def carried_files(task: Task) -> dict[str, CarriedFile]:
+    """Give the file of each of the task's settings that names one."""
+    return {key: CarriedFile(asset.name(key), asset) for key, asset in setting_files(task).items()}
+
+
+def stored_settings(task: Task, without_defaults: bool = False) -> dict[str, Any]:
+    """Give the settings as JSON that is fit to share: with files by their carried names, and with nothing private."""
+    stored = shareable_settings(task.settings, without_defaults)
+    if task.ending is Ending.BY_ITSELF:  # The keywords of someone else's env can be anything.
+        for key, value in task.settings:
+            if stored[key] != WITHHELD and repr(stored[key]) != repr(value):
+                raise UsageError(
+                    f"The setting {key} would come back from the dataset as {stored[key]!r:.99}, not {value!r:.99}, so "
+                    "its episodes might not replay. Give what JSON holds: finite numbers, text, lists, and dicts by "
+                    "text."
+                )
+    return stored | {key: file.name for key, file in carried_files(task).items()}
+
+
+def shareable_settings(settings: Settings, without_defaults: bool = False) -> dict[str, Any]:
+    """Give the settings as JSON. Those of other people's tasks and envs are withheld where they may be private."""
+    values = settings.model_dump(mode="json", fallback=repr, exclude_defaults=without_defaults)
+    changed_keys = settings.model_dump(mode="json", fallback=repr, exclude_defaults=True).keys()
+    our_keys: set[str] = set()
+    for base in type(settings).mro():
+        if base.__module__.startswith("manipkit."):
+            our_keys.update(getattr(base, "model_fields", ()))
+    for key in set(private_keywords(values)) - our_keys:
+        if key in changed_keys:
+            values[key] = WITHHELD
+        else:
+            del values[key]
+    return values
+
+
+def withheld_settings(manifest: Manifest, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick out of the user's keywords those that the dataset withholds."""
+    return {key: value for key, value in keywords.items() if manifest.recipe.settings.get(key) == WITHHELD}
+
+
+def with_carried_files(settings_type: type[TaskSettings], stored: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Turn stored settings into keywords again, with their files looked for in `folder`."""
+    keywords = dict(stored)
+    for key in settings_type.file_keys:
+        if stored.get(key) is not None:
+            keywords[key] = str(find_carried_file(folder, str(stored[key])))
+    return keywords
+
+
+def find_carried_file(folder: Path, name: str) -> Path:
+    """Find a file that a dataset or a checkpoint carries, and check that its content is the one that it is named by."""
+    path = folder / Path(name).name
+    if not is_named_by_content(path):
+        raise MissingFileError(
+            f"{path}, which it was made with, is missing or changed. Restore it from a copy. "
+            "If it came from the Hub, ask its owner to publish it with --with-assets."
+        )
+    return path
+
+
+def differing_settings(task: str, first: Mapping[str, Any], second: Mapping[str, Any]) -> list[SettingDifference]:
+    """List the settings that differ. What was stored before a setting existed had that setting's default."""
+    defaults = {}
+    if first.keys() != second.keys() and not is_foreign(task):
+        defaults = task_type(find(task).env_id).settings_type().model_dump(mode="json")
+    differences = []
+    for key in {**first, **second}:
+        first_value = first.get(key, defaults.get(key))
+        second_value = second.get(key, defaults.get(key))
+        if first_value != second_value:
+            differences.append(SettingDifference(key, first_value, second_value))
+    return differences
+
+
+def refuse_other_settings(folder: Path, task: str, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
+    """Refuse to go on in a folder that was made with other settings than those asked for."""
+    differences = differing_settings(task, stored, asked)[:_DIFFERENCES_SHOWN]
+    if differences:
+        listed = "; ".join(f"{key}={old!s:.200}, not {new!s:.200}" for key, old, new in differences)
+        raise UsageError(f"{folder} was made with {listed}. Repeat its settings, or give another folder.")
+
+
+def refuse_other_episodes(recorded: Task, changed: Task, changes: Mapping[str, Any]) -> None:
+    """Refuse a change to any setting but the visual ones, since the episodes are recorded already."""
+    visual_keys = changed.settings.visual_keys
+    for key in changes:
+        if key not in visual_keys and getattr(recorded.settings, key, None) != getattr(changed.settings, key):
+            raise UsageError(
+                f"Another {key} would change the episodes, which are already recorded. Use collect for that. "
+                f"These can be set: {', '.join(visual_keys)}."
+            )

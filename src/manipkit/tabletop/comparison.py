@@ -1,0 +1,33 @@
+"""Compares two workcells by their numbers, since the same scene can be written in many ways."""
+
+import numpy as np
+
+from manipkit.schema.records import are_close
+from manipkit.tabletop.workcell import Workcell
+
+_TOLERANCE = 1e-6
+# These fields follow from others, in an order that rounding can change.
+_DERIVED_FIELDS = ("bvh_", "oct_", "mesh_graph", "mesh_poly", "names_map")
+
+
+def workcell_difference(present: Workcell, stored: Workcell) -> str | None:
+    """Say how the present workcell differs from the stored one, or return None if they agree."""
+    if present.model.names != stored.model.names:
+        return "its scene has other parts"
+    for field in dir(stored.model):
+        if field.startswith(("_", *_DERIVED_FIELDS)):
+            continue
+        stored_values = getattr(stored.model, field)
+        if isinstance(stored_values, np.ndarray) and not _agree(field, getattr(present.model, field), stored_values):
+            return f"its scene has another {field}"
+    if present.model.opt != stored.model.opt or present.model.vis != stored.model.vis:
+        return "its scene has other options"
+    if not are_close(present.home, stored.home, _TOLERANCE):
+        return "its arm starts in another pose"
+    return None
+
+
+def _agree(field: str, present: np.ndarray, stored: np.ndarray) -> bool:
+    if field == "tex_data" and present.shape == stored.shape:  # Rounding can move a generated pixel by one level.
+        return bool((np.abs(present.astype(np.int16) - stored) <= 1).all())
+    return are_close(present, stored, _TOLERANCE)

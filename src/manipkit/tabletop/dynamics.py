@@ -1,0 +1,197 @@
+"""How a tabletop task's worlds move, and what a dataset needs in order to move them again."""
+
+import collections
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from manipkit.datasets.manifest import PRIVATE_SCENE, ArmDescription
+from manipkit.geometry import poses
+from manipkit.robots.arm import Fields
+from manipkit.runtime.assets import Asset
+from manipkit.runtime.errors import UsageError
+from manipkit.scene.variations import Variation, describe_appearance, describe_parameters
+from manipkit.schema.signals import Signal
+from manipkit.sensors.vision import CameraScene
+from manipkit.sim.mujoco.physics import BatchPhysics
+from manipkit.tabletop.bounds import step_bounds
+from manipkit.tabletop.comparison import workcell_difference
+from manipkit.tabletop.sim import TabletopSim
+from manipkit.tabletop.workcell import Workcell
+from manipkit.tabletop.workcell_settings import as_json_values
+from manipkit.world.dynamics import Bounds, Dynamics
+from manipkit.world.observer import Arrays
+from manipkit.world.task import Task
+
+# The fields of the model that change what cameras see, and the renderer's names for them.
+_DRAWN_FIELDS = {"geom_size": "size", "geom_pos": "pos"}
+
+
+class TabletopDynamics(Dynamics):
+    """A workcell, with what varies in it from episode to episode.
+
+    A set-up has `qpos`, `mocap` (a pose for each fixed body), `delay`, `noise_seed`, and the variation's fields. A
+    state has those, and `qvel`, each arm's fields, the latest `actions`, `sensors`, `step` and `unstable`.
+    """
+
+    def __init__(
+        self, task: Task, workcell: Workcell, variation: Variation, track: Callable[[np.ndarray], None] | None = None
+    ) -> None:
+        """Make the dynamics of a task. After each step, `track` updates the fields that depend on the past."""
+        self.workcell = workcell
+        self.variation = variation
+        self.robot_name = workcell.robot_name
+        self.uses_device = workcell.camera_rig.uses_device
+        self._task = task
+        self._track = track
+
+        arms = list(workcell.arms.values())
+        action_names = tuple(arm.prefix + name for arm in arms for name in arm.action_names)
+        self.action = Signal(
+            (len(action_names),), "float32", -1, 1, arms[0].action_mode.unit, "the policy", action_names
+        )
+
+        setup_fields = self._setup_fields()
+        state_fields = setup_fields + self._step_fields()
+        _refuse_repeated_names(state_fields)
+        self.state_type = np.dtype(state_fields, align=True)
+        self._nominal_setup = self._make_nominal_setup(np.dtype(setup_fields))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Be pickled as part of the task, which knows how to compile its scene again."""
+        return getattr, (self._task, "dynamics")
+
+    def nominal_setup(self) -> np.ndarray:
+        """Give a new set-up in which the arms are at home, and everything else is where the model has it."""
+        return self._nominal_setup.copy()
+
+    def make_sim(self, worlds: int) -> TabletopSim:
+        """Make a simulator on the backend that the settings name."""
+        model = self.workcell.model
+        if not self.uses_device:
+            return TabletopSim(self, BatchPhysics(model, worlds))
+        from manipkit.sim.warp.physics import WarpPhysics
+
+        return TabletopSim(self, WarpPhysics(model, worlds, self.varied_fields()))
+
+    def varied_fields(self) -> set[str]:
+        """Name the fields of the model that differ from episode to episode."""
+        return {field for field, _ in self.variation.parameters(self._nominal_setup[None])}
+
+    def clip(self, actions: np.ndarray) -> np.ndarray:
+        """Clip actions to [-1, 1]."""
+        return actions.clip(-1, 1)
+
+    def track(self, state: np.ndarray) -> None:
+        """Update the fields that depend on an episode's past."""
+        if self._track:
+            self._track(state)
+
+    def step_bounds(self) -> Bounds:
+        """Say how far rounding may move each field in one step."""
+        return step_bounds(self.workcell)
+
+    def has_stopped(self, state: np.ndarray) -> np.ndarray:
+        """Mark the worlds that MuJoCo found unstable."""
+        return state["unstable"].copy()
+
+    def is_sound(self, state: np.ndarray) -> np.ndarray:
+        """Mark the worlds that MuJoCo has not found unstable."""
+        return ~state["unstable"]
+
+    def pose_scene(self, state: np.ndarray) -> CameraScene:
+        """Pose a batch of worlds for drawing, with each world's own sizes and with the nominal look."""
+        scene = self.workcell.camera_rig.vision.pose_scene(state["qpos"], state["mocap"])
+        if self.workcell.scene_model.live_model is None:  # A live model has been given its episode's sizes.
+            for (field, geom), values in self.variation.shape_parameters(state).items():
+                if field in _DRAWN_FIELDS:
+                    for slot in scene.slots([geom]):
+                        scene.geoms[_DRAWN_FIELDS[field]][:, slot] = values
+        return scene
+
+    # The rest is what `storage/scenes.py` asks of dynamics whose scene a dataset carries.
+
+    def describe_scene(self) -> ArmDescription:
+        """Give what a dataset must know beside the scene's file."""
+        blueprint = self.workcell.blueprint
+        (scene_file_name,) = self.scene_files()
+        return ArmDescription(
+            tool=blueprint.robot.tool.name,
+            rotates=blueprint.robot.rotates_tcp,
+            flange_site=blueprint.robot.flange_site,
+            arms=dict(blueprint.robot.arms),
+            home=self.workcell.home.tolist(),
+            cameras=as_json_values(dict(blueprint.cameras)),
+            default_cameras=blueprint.default_cameras,
+            scene=scene_file_name,
+        )
+
+    def scene_files(self) -> dict[str, Asset]:
+        """Give the scene's file, by the name that a dataset stores it under."""
+        stem = PRIVATE_SCENE if self.workcell.blueprint.source.has_meshes_or_files else "scene"
+        return {self._scene_file.name(stem): self._scene_file}
+
+    def setting_files(self) -> Mapping[str, Asset]:
+        """For each setting that names a file, give a file that can take its place."""
+        return self.workcell.files
+
+    def describe_variations(self, states: np.ndarray) -> Arrays:
+        """Describe how one episode's physics and look differ from the scene's."""
+        arrays = describe_parameters(self.workcell.model, self.variation.parameters(states), len(states))
+        if self.variation.changes_appearance(states):
+            arrays |= describe_appearance(self.variation, states, self.pose_scene(states))
+        return arrays
+
+    def scene_difference(self, stored: Self) -> str | None:
+        """Say how its scene differs from that of a dataset's dynamics, or return None if they agree."""
+        return workcell_difference(self.workcell, stored.workcell)
+
+    @cached_property
+    def _scene_file(self) -> Asset:
+        blueprint = self.workcell.blueprint
+        return blueprint.file or Asset.of_bytes(blueprint.source.archive(), ".zip")
+
+    def _setup_fields(self) -> Fields:
+        model = self.workcell.model
+        return [
+            ("qpos", "f8", model.nq),
+            ("mocap", "f8", (model.nmocap, 7)),
+            ("delay", "i8"),
+            ("noise_seed", "i8"),
+            *self.variation.fields(),
+        ]
+
+    def _step_fields(self) -> Fields:
+        model = self.workcell.model
+        fields: Fields = [("qvel", "f8", model.nv)]
+        for arm in self.workcell.arms.values():
+            fields += arm.state_fields()
+        # The queue holds the actions as they were sent, with the latest first. A reward may need the one before.
+        _, longest_delay = self.workcell.settings.action_delay
+        queue_length = max(longest_delay, 1) + 1
+        return [
+            *fields,
+            ("actions", "f8", (queue_length, *self.action.shape)),
+            ("sensors", "f8", max(model.nsensordata, 1)),
+            ("step", "i8"),
+            ("unstable", "?"),
+        ]
+
+    def _make_nominal_setup(self, setup_type: np.dtype) -> np.ndarray:
+        model = self.workcell.model
+        setup = np.zeros((), setup_type)
+        setup["qpos"] = model.qpos0
+        for arm in self.workcell.arms.values():
+            setup["qpos"][arm.qpos_indices] = arm.home
+        is_mocap = model.body_mocapid >= 0
+        setup["mocap"] = poses.pose(model.body_pos[is_mocap], model.body_quat[is_mocap])
+        return setup
+
+
+def _refuse_repeated_names(fields: Fields) -> None:
+    counts = collections.Counter(name for name, *_ in fields)
+    for name, count in counts.items():
+        if count > 1:
+            raise UsageError(f"A state already has a field named {name}. Give the variable or choice another name.")

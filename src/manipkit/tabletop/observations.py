@@ -1,0 +1,158 @@
+"""What a tabletop task observes: the robot's own terms, the scene's, and how each observation mode lays them out."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from manipkit.robots.arm import Arm
+from manipkit.scene.bodies import Body
+from manipkit.scene.choice import Choice
+from manipkit.scene.scene import Scene
+from manipkit.scene.shapes import Marker
+from manipkit.schema.signals import Frame, Role
+from manipkit.sensors.cameras import Camera
+from manipkit.sensors.terms import POSE, QUATERNION, TRACKER_NOISE_M, XYZ, Layout, Observable, Term
+from manipkit.tabletop.workcell import Workcell
+from manipkit.world.observer import Arrays
+
+JOINT_NOISE_RAD = 0.01
+JOINT_SPEED_NOISE_RAD_S = 0.05
+
+TWIST = (*XYZ, "rx", "ry", "rz")
+_KINEMATICS = "forward kinematics"
+_CONTROLLER = "the controller"
+
+
+@dataclass(frozen=True)
+class Observations:
+    """What a task observes beside the robot. Most tasks give only `terms`, from which all the rest follows."""
+
+    terms: Sequence[Term]
+    """What is known of the scene. Each term's role decides in which observation modes and columns it appears."""
+    layout: Callable[[Mapping[str, Camera]], Layout] | None = None
+    """It makes the `default` mode's observation from the cameras, in place of the usual dict of terms."""
+    columns: Mapping[str, Observable] | None = None
+    """A dataset's vectors, in place of `observation.state` and `observation.environment_state`."""
+    next_columns: Mapping[str, Observable] = field(default_factory=dict)
+    """More of a dataset's vectors, which are read after each step and not before it."""
+    info: Callable[[np.ndarray], Arrays] | None = None
+    """It gives new arrays to add to an env's `info`, from a batch of states."""
+
+
+def scene_terms(scene: Scene) -> list[Term]:
+    """Give the usual terms of a scene: the pose and motion of each object, and what each episode chose."""
+    terms = []
+    for thing in scene.objects:
+        terms += _object_terms(thing)
+    for choice in scene.choices:
+        terms += _choice_terms(choice)
+    return terms
+
+
+def proprioceptive_term(
+    name: str, value: Callable[[np.ndarray], np.ndarray], components: tuple[str, ...], unit: str, **options: Any
+) -> Term:
+    """Make a term that the robot senses itself. Unless `options` say otherwise, it has the encoders' noise."""
+    options = {"frame": None, "from_encoders": True, **options}
+    return Term(name, value, components, unit, Role.PROPRIOCEPTION, **options)
+
+
+def arm_terms(arm: Arm) -> dict[str, Term]:
+    """Give an arm's terms in the `default` mode and in `observation.state`, by their names."""
+    terms = [
+        proprioceptive_term(f"{arm.prefix}joint_pos", arm.joint_positions, arm.joint_names, "rad"),
+        proprioceptive_term(f"{arm.prefix}joint_vel", arm.joint_velocities, arm.joint_names, "rad/s"),
+    ]
+    if arm.has_gripper:
+        source = "the gripper's encoder"
+        terms.append(proprioceptive_term(f"{arm.prefix}opening", arm.gripper.width, ("m",), "m", source=source))
+    terms.append(
+        proprioceptive_term(f"{arm.prefix}tool_pos", arm.tcp_position, XYZ, "m", frame=Frame.WORLD, source=_KINEMATICS)
+    )
+    return {term.name: term for term in terms}
+
+
+def robot_joint_terms(workcell: Workcell) -> tuple[Term, Term]:
+    """Give `qpos` and `qvel`, which hold every joint of the robot, its fingers' included."""
+    names = tuple(workcell.robot_joints)
+    qpos_indices, qvel_indices = workcell.robot_indices
+    return (
+        proprioceptive_term("qpos", lambda state: state["qpos"][:, qpos_indices], names, "rad"),
+        proprioceptive_term("qvel", lambda state: state["qvel"][:, qvel_indices], names, "rad/s"),
+    )
+
+
+def last_action_term(names: tuple[str, ...], unit: str) -> Term:
+    """Give the action that was sent last."""
+    return proprioceptive_term(
+        "last_action", lambda state: state["actions"][:, 0], names, unit, source=_CONTROLLER, from_encoders=False
+    )
+
+
+def state_dict_layout(workcell: Workcell, last_action: Term, extra_terms: Sequence[Term]) -> dict[str, Any]:
+    """Lay out the `agent` and `extra` parts that ManiSkill2's observation modes have."""
+    qpos, qvel = robot_joint_terms(workcell)
+    mount = workcell.scene_model.mount_mocap
+    base_pose = proprioceptive_term(
+        "base_pose",
+        lambda state: state["mocap"][:, mount],
+        POSE,
+        "m",
+        frame=Frame.WORLD,
+        source="the cell's calibration",
+    )
+    controller = [last_action]
+    extra = []
+    for arm in workcell.arms.values():
+        controller += _target_terms(arm)
+        name = f"{arm.prefix}tcp_pose"
+        extra.append(proprioceptive_term(name, arm.tcp_pose, POSE, "m", frame=Frame.WORLD, source=_KINEMATICS))
+    return {
+        "agent": {**by_name([qpos, qvel, base_pose]), "controller": by_name(controller)},
+        "extra": by_name([*extra, *extra_terms]),
+    }
+
+
+def by_name(terms: Sequence[Term]) -> dict[str, Term]:
+    """Make a dict of terms by their names."""
+    return {term.name: term for term in terms}
+
+
+def _target_terms(arm: Arm) -> list[Term]:
+    """Give the target that the arm's action mode moves, if it has one."""
+    target_field = arm.action_mode.target_field
+    if target_field is None:
+        return []
+    name = arm.prefix + target_field
+    is_pose = target_field == "tool_target"
+    components = POSE if is_pose else arm.joint_names
+    frame = Frame.BASE if is_pose else None
+    return [proprioceptive_term(name, lambda state: state[name], components, "rad, m", frame=frame, source=_CONTROLLER)]
+
+
+def _object_terms(thing: Body) -> list[Term]:
+    if isinstance(thing, Marker):
+        return [Term(f"{thing.name}_pos", thing.position, role=Role.COMMAND)]
+    terms = [
+        Term(f"{thing.name}_pos", thing.position, noise=TRACKER_NOISE_M),
+        Term(f"{thing.name}_quat", thing.orientation, QUATERNION, unit=""),
+    ]
+    for joint in thing.joints:
+        terms.append(Term(f"{joint.name}_joint", joint.position, ("position",), "rad or m", frame=None))
+    if thing.is_free:
+        source = f"the velocity of {thing.name}"
+        terms.append(
+            Term(f"{thing.name}_twist", thing.twist, TWIST, "m/s, rad/s", Role.PRIVILEGED, frame=None, source=source)
+        )
+    return terms
+
+
+def _choice_terms(choice: Choice) -> list[Term]:
+    names = tuple(option.name for option in choice.options)
+    one_hot = np.eye(len(names))
+    return [
+        Term(choice.name, lambda state: one_hot[choice.index(state)], names, "", Role.COMMAND, frame=None),
+        Term(f"{choice.name}_pos", choice.position, noise=TRACKER_NOISE_M),
+    ]

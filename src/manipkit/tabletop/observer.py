@@ -1,0 +1,198 @@
+"""What a tabletop task shows in each observation mode, and what datasets store of it."""
+
+import collections
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from manipkit.render.spatial.renderer import Pictures
+from manipkit.runtime.errors import UsageError
+from manipkit.scene.shapes import Marker
+from manipkit.schema.signals import Role, Signal
+from manipkit.schema.sizes import Size
+from manipkit.schema.trees import map_leaves, named_leaves
+from manipkit.sensors.cameras import Camera
+from manipkit.sensors.modes import VISUAL_MODES, VisualMode
+from manipkit.sensors.terms import Concatenation, Layout, Observable, Readings, Term
+from manipkit.sensors.vision import CameraScene
+from manipkit.tabletop.dynamics import TabletopDynamics
+from manipkit.tabletop.observations import (
+    JOINT_NOISE_RAD,
+    JOINT_SPEED_NOISE_RAD_S,
+    Observations,
+    arm_terms,
+    by_name,
+    last_action_term,
+    state_dict_layout,
+)
+from manipkit.world.observer import Arrays, CameraStream, Observation, Observer
+
+
+class TabletopObserver(Observer):
+    """Reads a task's terms and cameras in the observation mode that the user chose."""
+
+    def __init__(self, dynamics: TabletopDynamics, observations: Observations, markers: Sequence[Marker] = ()) -> None:
+        """Prepare to observe. `markers` are the floating ones, which only `render` shows."""
+        self._dynamics = dynamics
+        self._workcell = dynamics.workcell
+        self._camera_rig = dynamics.workcell.camera_rig
+        self._mode = dynamics.workcell.settings.obs_mode
+        self._observations = observations
+        self._markers = markers
+
+        self._robot_terms = [term for arm in self._workcell.arms.values() for term in arm_terms(arm).values()]
+        self._real_scene_terms = [term for term in observations.terms if term.role is not Role.PRIVILEGED]
+        _refuse_repeated_names([*self._robot_terms, *observations.terms])
+
+    @cached_property
+    def signals(self) -> Any:
+        """The description of an observation in its mode."""
+        signals = map_leaves(lambda observable: observable.signal, self._layout)
+        if self._mode in VISUAL_MODES:
+            signals |= self._visual_mode.signals()
+        return signals
+
+    @property
+    def columns(self) -> dict[str, Signal]:
+        """The vectors that a dataset stores, which are the same in every observation mode."""
+        columns = {**self._columns, **self._observations.next_columns}
+        return {name: observable.signal for name, observable in columns.items()}
+
+    def observe(self, state: np.ndarray) -> Observation:
+        """Give the observation of each world, with its noise."""
+        readings = _SensorReadings(state, self._dynamics)
+        observation = map_leaves(lambda observable: observable.read(readings), self._layout)
+        if self._mode in VISUAL_MODES:
+            observation |= self._visual_mode.observe(readings.scene)
+        return observation
+
+    def record(self, before: np.ndarray, after: np.ndarray) -> Arrays:
+        """Give the values of `columns`, with the same noise as the observations had."""
+        values: Arrays = {}
+        for columns, states in ((self._columns, before), (self._observations.next_columns, after)):
+            readings = _SensorReadings(states, self._dynamics)
+            values |= {name: observable.read(readings) for name, observable in columns.items()}
+        return values
+
+    def info(self, state: np.ndarray) -> Arrays:
+        """Give `invalid`, the `dr_scale` at which each episode began, and whatever the task adds."""
+        info = {"invalid": state["unstable"].copy()}
+        if "dr_scale" in (state.dtype.fields or ()):
+            info["dr_scale"] = state["dr_scale"].copy()
+        if self._observations.info:
+            info |= self._observations.info(state)
+        return info
+
+    def camera_streams(self, size: Size | None) -> dict[str, CameraStream]:
+        """List every camera's colour, and its depth too if the observation mode is a visual one."""
+        cameras = self._camera_rig.cameras
+        streams = {}
+        for name, camera in cameras.items():
+            resized = camera.model_copy(update=size._asdict()) if size else camera
+            feature = f"observation.images.{name}"
+            streams[feature] = CameraStream(resized.size, partial(self._draw_color, name, resized))
+            if self._mode in VISUAL_MODES:
+                if f"{name}_depth" in cameras:
+                    raise UsageError(f"The camera {name}_depth has the name of {name}'s depth. Give it another.")
+                draw_depth = partial(self._draw_depth, name, resized)
+                streams[f"{feature}_depth"] = CameraStream(resized.size, draw_depth, camera.far)
+        return streams
+
+    def render(self, state: np.ndarray) -> np.ndarray:
+        """Draw the overview, with shadows, antialiasing and the floating markers."""
+        scene = self.scene(state)
+        for marker in self._markers:
+            scene.geoms["rgba"][:, scene.slots(marker.geom_ids.tolist())] = marker.rgba_for_people
+        vision = self._camera_rig.cpu_vision
+        camera = self._camera_rig.overview
+        return vision.capture(scene, vision.aim(scene, "overview", camera), camera).rgb
+
+    def scene(self, state: np.ndarray) -> CameraScene:
+        """Pose a batch of worlds for drawing, each with its own look."""
+        return _SensorReadings(state, self._dynamics).scene
+
+    @cached_property
+    def _layout(self) -> Layout:
+        if self._mode == "default":
+            if self._observations.layout:
+                return self._observations.layout(self._camera_rig.cameras)
+            return by_name([*self._robot_terms, *self._real_scene_terms])
+
+        terms = self._observations.terms
+        if self._mode in VISUAL_MODES:  # The cameras take the tracker's place.
+            terms = [term for term in terms if term.role in (Role.COMMAND, Role.PROPRIOCEPTION)]
+        action = self._dynamics.action
+        layout = state_dict_layout(self._workcell, last_action_term(action.names or (), action.unit), terms)
+        if self._mode == "state":
+            terms_by_path = dict(named_leaves(layout))
+            return Concatenation(list(terms_by_path.values()), labels=list(terms_by_path))
+        return map_leaves(Term.as_float32, layout)
+
+    @cached_property
+    def _columns(self) -> Mapping[str, Observable]:
+        if self._observations.columns is not None:
+            return self._observations.columns
+        columns = {"observation.state": Concatenation(self._robot_terms)}
+        if self._real_scene_terms:
+            columns["observation.environment_state"] = Concatenation(self._real_scene_terms)
+        return columns
+
+    @cached_property
+    def _visual_mode(self) -> VisualMode:
+        camera_rig = self._camera_rig
+        return VisualMode(self._mode, camera_rig.cameras, camera_rig.vision, self._workcell.scene_model.is_robot)
+
+    def _draw_color(self, name: str, camera: Camera, state: np.ndarray) -> np.ndarray:
+        return _SensorReadings(state, self._dynamics).color_image(name, camera)
+
+    def _draw_depth(self, name: str, camera: Camera, state: np.ndarray) -> np.ndarray:
+        return _SensorReadings(state, self._dynamics).capture(name, camera, color=False).depth
+
+
+class _SensorReadings(Readings):
+    """A batch of states as the robot's sensors give it. What several terms need is worked out once."""
+
+    def __init__(self, state: np.ndarray, dynamics: TabletopDynamics) -> None:
+        super().__init__(state)
+        self.noise_scale = dynamics.workcell.settings.observation_noise
+        self._dynamics = dynamics
+        self._encoder_state = None if self.noise_scale else state
+        self._scene: CameraScene | None = None
+
+    @property
+    def encoder_state(self) -> np.ndarray:
+        if self._encoder_state is None:
+            self._encoder_state = self._with_encoder_noise()
+        return self._encoder_state
+
+    @property
+    def scene(self) -> CameraScene:
+        if self._scene is None:
+            self._scene = self._dynamics.pose_scene(self.state)
+            self._dynamics.variation.apply_appearance(self.state, self._scene)
+        return self._scene
+
+    def color_image(self, name: str, camera: Camera) -> np.ndarray:
+        return self.capture(name, camera, color=True).rgb
+
+    def capture(self, name: str, camera: Camera, *, color: bool) -> Pictures:
+        vision = self._dynamics.workcell.camera_rig.vision
+        return vision.capture(self.scene, vision.aim(self.scene, name, camera), camera, color=color)
+
+    def _with_encoder_noise(self) -> np.ndarray:
+        workcell = self._dynamics.workcell
+        qpos_indices, qvel_indices = workcell.robot_indices
+        noisy = self.state.copy()
+        noisy["qpos"][:, qpos_indices] = self.add_noise(noisy["qpos"][:, qpos_indices], JOINT_NOISE_RAD, "qpos")
+        noisy["qvel"][:, qvel_indices] = self.add_noise(noisy["qvel"][:, qvel_indices], JOINT_SPEED_NOISE_RAD_S, "qvel")
+        for arm in workcell.arms.values():
+            arm.update(noisy)
+        return noisy
+
+
+def _refuse_repeated_names(terms: Sequence[Term]) -> None:
+    for name, count in collections.Counter(term.name for term in terms).items():
+        if count > 1:
+            raise UsageError(f"Two observation terms are named {name}. Rename one, or its object.")

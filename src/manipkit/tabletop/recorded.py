@@ -1,0 +1,140 @@
+"""A tabletop task as a dataset carries it. It needs none of the code of the task that was recorded."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NoReturn, Self
+
+import numpy as np
+import pydantic
+
+from manipkit.datasets.manifest import TaskDescription
+from manipkit.robots.ur5e import TOOLS, UR5E
+from manipkit.runtime.assets import Asset
+from manipkit.runtime.errors import UsageError, unknown
+from manipkit.runtime.seeding import Streams
+from manipkit.scene.source import SceneSource
+from manipkit.scene.variations import StoredVariation
+from manipkit.schema.signals import Signal
+from manipkit.tabletop.dynamics import TabletopDynamics
+from manipkit.tabletop.observations import Observations
+from manipkit.tabletop.observer import TabletopObserver
+from manipkit.tabletop.workcell import Blueprint, Workcell, compile_workcell
+from manipkit.tabletop.workcell_settings import WorkcellSettings
+from manipkit.world.observer import Arrays
+from manipkit.world.task import Outcome, Task
+
+
+class RecordedSettings(WorkcellSettings):
+    """A dataset's settings. It keeps those of the recorded task too, unchecked, so that an export can pass them on."""
+
+    model_config = pydantic.ConfigDict(extra="allow")
+
+    @classmethod
+    def read(cls, keywords: Mapping[str, Any]) -> Self:
+        """Check the keywords that every tabletop task has, and keep the others as they are."""
+        common_keywords = {key: value for key, value in keywords.items() if key in cls.model_fields}
+        return cls(**{**keywords, **dict(WorkcellSettings.read(common_keywords))})
+
+
+class RecordedTask(Task):
+    """Simulates and draws stored episodes. Their rewards and outcomes are stored with them, so it judges nothing."""
+
+    settings_type = RecordedSettings
+
+    settings: RecordedSettings
+    dynamics: TabletopDynamics
+
+    def __init__(
+        self,
+        settings: RecordedSettings,
+        description: TaskDescription,
+        workcell: Workcell,
+        variations: Arrays | None = None,
+    ) -> None:
+        self.settings = settings
+        self.fps = description.fps
+        self.horizon = description.horizon
+        self.dynamics = TabletopDynamics(self, workcell, StoredVariation(variations or {}))
+        self.observer = _RecordedObserver(self.dynamics, description)
+        self._description = description
+
+    @classmethod
+    def compile(
+        cls, settings: RecordedSettings, description: TaskDescription, scene: Asset, files: Mapping[str, Asset]
+    ) -> Self:
+        """Make the task from the scene file that a dataset carries. `files` stand in for those that settings name."""
+        return cls(settings, description, compile_workcell(_read_blueprint(description, scene), settings, files))
+
+    def with_variations(self, variations: Arrays) -> Self:
+        """Give the task of one stored episode. Every episode's task shares one compiled model and one renderer."""
+        return type(self)(self.settings, self._description, self.dynamics.workcell, variations)
+
+    def sample(self, streams: Streams, options: Mapping[str, Any]) -> np.ndarray:
+        """Give the nominal set-up, since its episodes start from stored ones."""
+        return self.dynamics.nominal_setup()
+
+    def instruction(self, setup: np.ndarray) -> str:
+        """Give the instruction that describes the dataset. Each stored episode has its own."""
+        return self._description.instruction
+
+    def evaluate(self, state: np.ndarray) -> Outcome:
+        """Refuse, since only an episode that a stopped run left without its outcome needs this."""
+        _refuse_unfinished_dataset()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Be pickled as its settings and files, so that a worker compiles the scene once and not for every job."""
+        workcell = self.dynamics.workcell
+        texts = (self.settings.model_dump_json(), self._description.model_dump_json())
+        return _compile_once, (*texts, workcell.blueprint.file, tuple(workcell.files.items()))
+
+
+class _RecordedObserver(TabletopObserver):
+    def __init__(self, dynamics: TabletopDynamics, description: TaskDescription) -> None:
+        super().__init__(dynamics, Observations([]))
+        self._features = description.recorded
+
+    @property
+    def columns(self) -> dict[str, Signal]:
+        return {
+            name: Signal(feature.shape, "float32", -np.inf, np.inf, "", "the dataset", feature.names)
+            for name, feature in self._features.items()
+        }
+
+    def record(self, before: np.ndarray, after: np.ndarray) -> Arrays:
+        _refuse_unfinished_dataset()
+
+
+def _refuse_unfinished_dataset() -> NoReturn:
+    raise UsageError("This dataset was being extended when its run was stopped. Run that command again first.")
+
+
+def _read_blueprint(description: TaskDescription, scene: Asset) -> Blueprint:
+    stored = description.arm
+    assert stored is not None
+    if stored.tool not in TOOLS:
+        raise unknown("tool in the dataset's manifest", stored.tool, TOOLS)
+    with scene.on_disk() as path:
+        source = SceneSource.read(path)
+    # The mount and the cameras come from the scene, and stored episodes need no home pose or workspace.
+    robot = replace(
+        UR5E,
+        name=description.robot,
+        arm_mjcf=source.arm_mjcf,
+        flange_site=stored.flange_site,
+        tool=replace(TOOLS[stored.tool], mjcf=source.tool_mjcf),
+        rotates_tcp=stored.rotates,
+        arms=stored.arms,
+    )
+    home = np.array(stored.home)
+    return Blueprint(source, robot, description.fps, stored.cameras, stored.default_cameras, home=home, file=scene)
+
+
+@functools.lru_cache(4)
+def _compile_once(settings: str, description: str, scene: Asset, files: tuple[tuple[str, Asset], ...]) -> RecordedTask:
+    return RecordedTask.compile(
+        RecordedSettings.model_validate_json(settings),
+        TaskDescription.model_validate_json(description),
+        scene,
+        dict(files),
+    )

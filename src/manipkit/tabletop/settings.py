@@ -1,0 +1,55 @@
+"""The `gym.make` keywords of every tabletop task."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, Self
+
+from pydantic import Field, SerializeAsAny, field_validator
+
+from manipkit.scene.randomization import Randomization, WorkcellRanges
+from manipkit.schema.settings import Number
+from manipkit.schema.sizes import Size
+from manipkit.tabletop.workcell_settings import WorkcellSettings
+
+SCALE_DESCRIPTION = "a number from 0 to 1"
+
+
+class TabletopSettings(WorkcellSettings):
+    """The keywords of a tabletop task. Subclass it to add keywords, as pydantic fields with defaults."""
+
+    tunable_keys: ClassVar[tuple[str, ...]] = ("dr_scale",)
+
+    dr_scale: Number | None = Field(1.0, ge=0, le=1, description=SCALE_DESCRIPTION)
+    """A factor on every range of `randomisation`. With None, episodes hold no randomisation at all."""
+    randomisation: SerializeAsAny[WorkcellRanges] = Randomization()
+
+    @field_validator("randomisation", mode="before")
+    @classmethod
+    def _apply_to_default_ranges(cls, changes: Any) -> WorkcellRanges:
+        return cls.model_fields["randomisation"].default.with_changes(changes)
+
+    @property
+    def has_random_look(self) -> bool:
+        """Whether each episode draws a look of its own."""
+        return self.dr_scale is not None
+
+    # The rest is what training asks of a task's settings.
+
+    @classmethod
+    def state_keywords(cls) -> dict[str, Any]:
+        """Give the keywords under which a teacher sees the task's state."""
+        return {"obs_mode": "state"}
+
+    @classmethod
+    def camera_keywords(cls, size: Size, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Give the changes to `keywords` under which a student sees the task's cameras at this size."""
+        camera_cfgs = cls.read(keywords).camera_cfgs
+        resized = {name: cfg | size._asdict() for name, cfg in camera_cfgs.items() if isinstance(cfg, dict)}
+        return {"obs_mode": "rgbd", "camera_cfgs": resized | size._asdict()}
+
+    def wider_ranges(self, other: Self) -> Iterator[str]:
+        """Describe each range of randomisation that can draw what the other's settings cannot."""
+        scale = self.dr_scale or 0.0
+        other_scale = other.dr_scale or 0.0
+        if scale > other_scale:
+            yield f"dr_scale is {scale}, against {other_scale}"
+        yield from self.randomisation.wider_sections(scale, other.randomisation, other_scale)

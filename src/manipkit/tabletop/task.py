@@ -1,0 +1,174 @@
+"""The class that an author subclasses to write a task for a robot arm at a table."""
+
+import functools
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import mujoco
+import numpy as np
+
+from manipkit.geometry import poses
+from manipkit.robots.arm import Arm
+from manipkit.robots.robot import Robot
+from manipkit.robots.ur5e import UR5E
+from manipkit.runtime.assets import Asset
+from manipkit.runtime.errors import UsageError, check_count
+from manipkit.runtime.seeding import Streams
+from manipkit.scene.randomization import Randomizer
+from manipkit.scene.scene import Scene
+from manipkit.scene.shapes import Marker
+from manipkit.tabletop.dynamics import TabletopDynamics
+from manipkit.tabletop.observations import Observations, scene_terms
+from manipkit.tabletop.observer import TabletopObserver
+from manipkit.tabletop.settings import TabletopSettings
+from manipkit.tabletop.workcell import Blueprint, Workcell, compile_workcell
+from manipkit.world.episode import Episode
+from manipkit.world.task import Task
+
+MAX_FPS = 1000
+_NOISE_SEEDS = 2**53
+
+
+class EpisodeRng(np.random.Generator):
+    """The random generator of one episode. It is an ordinary NumPy generator, which also has named streams."""
+
+    def __init__(self, streams: Streams) -> None:
+        super().__init__(streams.layout.bit_generator)
+        self._streams = streams
+
+    def stream(self, purpose: str) -> np.random.Generator:
+        """Give a generator for one purpose, whose draws stay the same however many are taken from the others."""
+        return self._streams.of(purpose)
+
+
+class TabletopTask(Task):
+    """A task for a robot arm at a table.
+
+    A subclass writes `build`, `reset`, `instruction` and `evaluate`, and usually `expert`. It then has both Gymnasium
+    APIs, every action mode and observation mode, randomisation, the curriculum, and every command.
+
+    Attributes:
+        robot: The robot, as data. Set it on the class to use another than the UR5e with its gripper.
+        scene: What `build` declared.
+    """
+
+    settings_type: ClassVar[type[TabletopSettings]] = TabletopSettings
+    robot: ClassVar[Robot] = UR5E
+    fps = 20
+    horizon = 400
+
+    settings: TabletopSettings
+    dynamics: TabletopDynamics
+    observer: TabletopObserver
+
+    def __init__(
+        self,
+        settings: TabletopSettings | None = None,
+        *,
+        files: Mapping[str, Asset] | None = None,
+        workcell: Workcell | None = None,
+    ) -> None:
+        """Build the scene and compile it. A subclass has no need to override this.
+
+        Args:
+            settings: Its keywords, or None for the defaults.
+            files: Files to read in place of those that the settings name, which a worker may not be able to see.
+            workcell: The scene, if it has been compiled already.
+        """
+        check_count(f"The fps of {type(self).__name__}", self.fps, 1, MAX_FPS)
+        self.settings = self.settings_type.read({}) if settings is None else settings
+        self.scene = scene = Scene(self.robot)
+        fps = self.fps
+        self.build(scene)
+        if self.fps != fps:
+            raise UsageError(f"{type(self).__name__} changed its fps in `build`. Give fps to `register`.")
+
+        if workcell is None:
+            blueprint = Blueprint(
+                scene.source(), self.robot, fps, scene.cameras, scene.default_cameras, scene.home_pose
+            )
+            workcell = compile_workcell(blueprint, self.settings, files or {})
+        scene.bind(workcell.scene_model, workcell.arms)
+
+        self._randomizer = Randomizer(
+            scene,
+            workcell.scene_model,
+            self.settings.randomisation,
+            self.settings.dr_scale,
+            self.settings.has_random_look,
+        )
+        self.dynamics = TabletopDynamics(self, workcell, self._randomizer, self.track)
+        floating_markers = [thing for thing in scene.objects if isinstance(thing, Marker) and thing.is_floating]
+        self.observer = TabletopObserver(self.dynamics, self.observations(), floating_markers)
+
+    @functools.cached_property
+    def arm(self) -> Arm:
+        """The robot's arm, which exists once `build` has returned. A robot with several has them in `scene.arms`."""
+        if len(self.scene.arms) > 1:
+            raise UsageError(f"This robot has several arms. Use scene.arms, which has {', '.join(self.scene.arms)}.")
+        if not self.scene.arms:
+            raise UsageError("The arm exists only once the scene is compiled, so `build` cannot use it.")
+        (arm,) = self.scene.arms.values()
+        return arm
+
+    @abstractmethod
+    def build(self, scene: Scene) -> None:
+        """Add the task's objects to the scene, and keep them as attributes. This is called when the task is made."""
+
+    @abstractmethod
+    def reset(self, setup: np.ndarray, rng: EpisodeRng) -> None:
+        """Place the objects for one episode, by changing its set-up. Draw all random numbers from `rng`."""
+
+    def track(self, state: np.ndarray) -> None:
+        """Update, after each step, the variables that depend on an episode's past, by writing to `state[name]`."""
+
+    def observations(self) -> Observations:
+        """Say what is observed beside the robot. By default that is every object's pose, and every choice."""
+        return Observations(scene_terms(self.scene))
+
+    def summarize(self, episode: Episode) -> dict[str, Any]:
+        """Give where the chosen object started, or else the first free one, and the last value of each metric."""
+        figures = {}
+        free_objects = [thing for thing in self.scene.objects if thing.is_free]
+        for thing in [*self.scene.choices, *free_objects, *self.scene.objects][:1]:
+            x, y, _ = poses.to_frame(self.scene.base_pose(episode.setup), thing.position(episode.setup)).tolist()
+            figures = {"start_x": x, "start_y": y}
+        metrics = self.evaluate(episode.states[-1:]).metrics
+        return figures | {f"final_{name}": float(values[0]) for name, values in metrics.items()}
+
+    def sample(self, streams: Streams, options: Mapping[str, Any]) -> np.ndarray:
+        """Draw what every task randomises, and then call `reset`."""
+        setup = self.dynamics.nominal_setup()
+        self._randomizer.draw(setup, streams)
+        self.reset(setup, EpisodeRng(streams))
+        least_delay, most_delay = self.settings.action_delay
+        setup["delay"] = least_delay
+        if least_delay < most_delay:
+            setup["delay"] = streams.of("delay").integers(least_delay, most_delay + 1)
+        if self.settings.observation_noise:
+            setup["noise_seed"] = streams.of("noise").integers(_NOISE_SEEDS)
+        return setup
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Be pickled as its settings and files, so that a worker compiles the scene once and not for every job."""
+        workcell = self.dynamics.workcell
+        recipe = (type(self), self.settings.model_dump_json(), tuple(workcell.files.items()))
+        live_model = workcell.scene_model.live_model
+        if live_model is None:
+            return _compile_once, recipe
+        return _compile_following, (live_model, *recipe)
+
+
+@functools.lru_cache(4)
+def _compile_once(task_type: type[TabletopTask], settings: str, files: tuple[tuple[str, Asset], ...]) -> TabletopTask:
+    return task_type(task_type.settings_type.model_validate_json(settings), files=dict(files))
+
+
+def _compile_following(live_model: mujoco.MjModel, *recipe: Any) -> TabletopTask:
+    return following(_compile_once(*recipe), live_model)
+
+
+def following(task: TabletopTask, live_model: mujoco.MjModel) -> TabletopTask:
+    """Make the same task again, with kinematics and images that follow a single env's own model as it is now."""
+    return type(task)(task.settings, workcell=task.dynamics.workcell.following(live_model))

@@ -1,0 +1,171 @@
+"""A compiled scene with its robot's arms and its cameras. It needs none of a task's code."""
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import mujoco
+import numpy as np
+
+from manipkit.control.action_modes import ACTION_MODES
+from manipkit.control.plant import Plant
+from manipkit.render.splats.scan import scan_file
+from manipkit.robots.arm import Arm
+from manipkit.robots.arm_files import ArmModel, robots_arm, users_arm
+from manipkit.robots.gripper import Gripper
+from manipkit.robots.home import find_home
+from manipkit.robots.robot import Robot
+from manipkit.runtime.assets import Asset
+from manipkit.runtime.extras import require
+from manipkit.scene.arena import TABLE_ARENA
+from manipkit.scene.model import SceneModel, compile_scene
+from manipkit.scene.scan import PlacedScan
+from manipkit.scene.source import SceneSource
+from manipkit.tabletop.camera_rig import CameraRig
+from manipkit.tabletop.workcell_settings import WorkcellSettings
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that a workcell is compiled from, apart from the user's settings. A dataset carries the same."""
+
+    source: SceneSource
+    robot: Robot
+    fps: int
+    cameras: Mapping[str, Mapping[str, Any]]
+    """The settings of every camera that can be asked for by name."""
+    default_cameras: tuple[str, ...]
+    home_pose: np.ndarray | None = None
+    """The (7,) pose in which each TCP starts, in its arm's base frame."""
+    home: np.ndarray | None = None
+    """The (joints,) positions that give that pose, if they are known already."""
+    file: Asset | None = None
+    """The archive that `source` was read from, if it comes from a dataset."""
+
+
+@dataclass(frozen=True)
+class Workcell:
+    """What every episode of a tabletop task shares."""
+
+    blueprint: Blueprint
+    settings: WorkcellSettings
+    scene_model: SceneModel
+    robot_name: str
+    home: np.ndarray
+    """The (joints,) positions in which each arm nominally starts."""
+    camera_rig: CameraRig
+    files: Mapping[str, Asset]
+    """For each setting that names a file, a file that can take its place on any machine."""
+
+    @property
+    def model(self) -> mujoco.MjModel:
+        """The nominal model."""
+        return self.scene_model.model
+
+    @cached_property
+    def arms(self) -> dict[str, Arm]:
+        """The robot's arms by name, in the order of their actions."""
+        robot = self.blueprint.robot
+        arms = {}
+        first_action = 0
+        min_tcp_height = TABLE_ARENA.table_height + robot.tool.min_height_m
+        for parts in self.scene_model.arms:
+            chain = parts.read_chain(self.scene_model.present_model)
+            base_height = self.model.body_pos[parts.base_body, 2] + parts.offset[2]
+            plant = Plant(
+                model=self.model,
+                chain=chain,
+                joint_names=parts.joint_names,
+                joint_ids=parts.joint_ids,
+                actuator_ids=parts.actuator_ids,
+                home=self.home,
+                rotates_tcp=robot.rotates_tcp,
+                min_tcp_height_m=min_tcp_height - base_height,
+                fps=self.blueprint.fps,
+            )
+            action_mode = ACTION_MODES[self.settings.action_mode](plant)
+            fingers = robot.tool.fingers
+            gripper = Gripper(fingers, self.model, parts.tool_prefix, parts.name) if fingers else None
+            arm = Arm(self.model, parts, chain, self.home, action_mode, gripper, first_action, min_tcp_height)
+            arms[parts.name] = arm
+            first_action += len(arm.action_names)
+        return arms
+
+    @cached_property
+    def robot_joints(self) -> dict[str, int]:
+        """The id of each joint of the robot by its name in observations: each arm's joints, and then its tool's."""
+        names = [self.model.joint(joint).name for joint in range(self.model.njnt)]
+        joints = {}
+        for parts in self.scene_model.arms:
+            tool_joints = [joint for joint, name in enumerate(names) if name.startswith(parts.tool_prefix)]
+            for joint in [*parts.joint_ids, *tool_joints]:
+                _, _, own_name = names[joint].partition("/")
+                joints[self.arms[parts.name].prefix + own_name] = joint
+        return joints
+
+    @cached_property
+    def robot_indices(self) -> tuple[np.ndarray, np.ndarray]:
+        """The places of `robot_joints` in `qpos`, and in `qvel`."""
+        joint_ids = list(self.robot_joints.values())
+        return self.model.jnt_qposadr[joint_ids], self.model.jnt_dofadr[joint_ids]
+
+    def following(self, live_model: mujoco.MjModel) -> Self:
+        """Return a workcell whose kinematics and images follow a single env's own model, as it is now."""
+        scene_model = replace(self.scene_model, live_model=live_model)
+        camera_rig = self.camera_rig
+        if live_model is not self.scene_model.live_model:
+            camera_rig = replace(camera_rig, scene_model=scene_model)
+        return replace(self, scene_model=scene_model, camera_rig=camera_rig)
+
+
+def compile_workcell(blueprint: Blueprint, settings: WorkcellSettings, files: Mapping[str, Asset]) -> Workcell:
+    """Compile a scene under the user's settings.
+
+    Args:
+        blueprint: The scene and its robot.
+        settings: The user's settings.
+        files: Files to read in place of those that the settings name, which a worker may not be able to see.
+    """
+    uses_device = settings.backend == "warp"
+    if uses_device:
+        require("gpu", "The warp backend", "mujoco_warp")
+    arm_model = _load_arm(blueprint.robot, settings, files.get("arm_mjcf"))
+    timestep_s = 1 / (blueprint.fps * settings.frame_skip)
+    scene_model = compile_scene(blueprint.source, blueprint.robot, arm_model, timestep_s)
+
+    home = blueprint.home
+    if home is None:
+        assert blueprint.home_pose is not None
+        home = find_home(
+            scene_model.model,
+            arm_model,
+            scene_model.arms,
+            blueprint.home_pose,
+            is_robot=scene_model.is_robot,
+            table_height=TABLE_ARENA.table_height,
+            any_roll=blueprint.robot.tool.fingers is None,
+        )
+
+    carried_files = {"arm_mjcf": arm_model.bundle} if arm_model.bundle else {}
+    scan = None
+    if settings.splat is not None:
+        carried_files["splat"] = files.get("splat") or scan_file(settings.splat)
+        hidden_geoms = settings.splat_hides or ()
+        scan = PlacedScan(
+            carried_files["splat"], settings.splat_pose, settings.splat_scale, hidden_geoms, scene_model.model
+        )
+    camera_rig = CameraRig.of(scene_model, settings, blueprint.cameras, blueprint.default_cameras, scan)
+
+    workcell = Workcell(blueprint, settings, scene_model, arm_model.name, home, camera_rig, carried_files)
+    for arm in workcell.arms.values():
+        arm.action_mode.configure_actuators()
+    return workcell
+
+
+def _load_arm(robot: Robot, settings: WorkcellSettings, bundle: Asset | None) -> ArmModel:
+    if settings.arm_mjcf is None:
+        return robots_arm(robot, settings.arm_joints, settings.arm_tool_site)
+    with bundle.on_disk() if bundle else contextlib.nullcontext(settings.arm_mjcf) as file:
+        return users_arm(file, settings.arm_joints, settings.arm_tool_site)

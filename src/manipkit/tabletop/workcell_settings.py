@@ -1,0 +1,87 @@
+"""The `gym.make` keywords that concern a tabletop task's robot, sensors and simulator. They need no MuJoCo."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, get_args
+
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from manipkit.schema.settings import POSE, Count, Number, Pose, Whole, as_list, as_text
+from manipkit.schema.trees import map_leaves
+from manipkit.world.settings import TaskSettings
+
+MAX_ACTION_DELAY = 20
+
+
+def as_json_values(tree: Any) -> Any:
+    """Turn the arrays and tuples in a tree of dicts into lists, so that a dataset can store it as JSON."""
+    if tree is None:
+        return {}
+    array_types = (np.ndarray, np.generic, tuple)
+    return map_leaves(lambda leaf: np.asarray(leaf).tolist() if isinstance(leaf, array_types) else leaf, tree)
+
+
+def _as_range(delay: Any) -> Any:
+    return delay if isinstance(delay, list | tuple) else (delay, delay)
+
+
+def _check_order(delays: tuple[int, int]) -> tuple[int, int]:
+    least, most = delays
+    if least > most:
+        raise ValueError("the least comes first")
+    return delays
+
+
+ObsMode = Literal[
+    "default", "state_dict", "state", "image", "rgbd", "pointcloud", "rgbd+robot_seg", "pointcloud+robot_seg"
+]
+Delay = Annotated[Whole, Field(le=MAX_ACTION_DELAY)]
+DelayRange = Annotated[tuple[Delay, Delay], BeforeValidator(_as_range), AfterValidator(_check_order)]
+CameraCfgs = Annotated[dict[str, Any], BeforeValidator(as_json_values)]
+FileName = Annotated[str | None, BeforeValidator(as_text)]
+Names = Annotated[tuple[str, ...] | None, BeforeValidator(as_list)]
+
+
+class WorkcellSettings(TaskSettings):
+    """The keywords that concern the robot, its sensors and the simulator, whatever the task is."""
+
+    visual_keys: ClassVar[tuple[str, ...]] = (
+        "obs_mode",
+        "camera_cfgs",
+        "cameras",
+        "splat",
+        "splat_pose",
+        "splat_scale",
+        "splat_hides",
+    )
+    file_keys = ("arm_mjcf", "splat")
+
+    action_mode: Literal["torque", "joint_target", "ee_delta"] = Field(
+        "ee_delta", description="one of torque, joint_target and ee_delta"
+    )
+    backend: Literal["cpu", "warp"] = Field("cpu", description="cpu or warp")
+    frame_skip: Count = Field(10, ge=5, le=1000, description="the substeps in each control step, from 5 to 1,000")
+    action_delay: DelayRange = Field(
+        (0, 0), description=f"steps from 0 to {MAX_ACTION_DELAY}, or [least, most] to draw them for each episode"
+    )
+    observation_noise: float = Field(0.0, ge=0, le=100, description="a factor from 0 to 100 on the standard noise")
+    obs_mode: ObsMode = Field("default", description=f"one of {', '.join(get_args(ObsMode))}")
+    camera_cfgs: CameraCfgs = Field({}, description="a dict of camera settings")
+    cameras: Names = Field(None, description="a list of camera names")
+    splat: FileName = Field(None, description="the path of a Gaussian-splat .ply")
+    splat_pose: Pose = Field((0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0), description=POSE)
+    splat_scale: Number = Field(1.0, ge=1e-6, le=1e6, description="the metres in a unit of the scan, above 0")
+    splat_hides: Names = Field(None, description="a list of names or patterns of geoms")
+    arm_mjcf: FileName = Field(None, description="the path of an MJCF file")
+    arm_joints: Names = Field(None, description="a list of joint names")
+    arm_tool_site: str | None = Field(None, description="the name of a site")
+
+    @classmethod
+    def overlay(cls, keywords: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+        """Apply a user's changes. A change to `camera_cfgs` keeps the keys that it does not name."""
+        overlaid = {**keywords, **changes}
+        old_cfgs = keywords.get("camera_cfgs")
+        new_cfgs = changes.get("camera_cfgs")
+        if isinstance(old_cfgs, Mapping) and isinstance(new_cfgs, Mapping):
+            overlaid["camera_cfgs"] = {**old_cfgs, **new_cfgs}
+        return overlaid

@@ -1,1 +1,0 @@
-"""The arm grasps a bottle that stands on its table, and holds it at a goal."""

@@ -1,0 +1,64 @@
+"""What policies, datasets and people see of a task's worlds."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manipkit.runtime.errors import UsageError
+from manipkit.schema.signals import Signal
+from manipkit.schema.sizes import Size
+
+Arrays = dict[str, np.ndarray]
+Observation = np.ndarray | dict[str, Any]
+
+
+class CameraStream(NamedTuple):
+    """One stream of images that datasets store."""
+
+    size: Size
+    draw: Callable[[np.ndarray], np.ndarray]
+    """It maps a batch of states to a batch of images."""
+    max_depth_m: float | None = None
+    """The far end of its range if it is a depth stream, or None if it is a colour stream."""
+
+
+class Observer(ABC):
+    """Maps batches of states to observations, dataset columns and images.
+
+    Every array that it returns is the caller's to keep, and never a view of the state.
+    """
+
+    image_size: Size | None = None
+    """The default size of a dataset's images, or None if each camera has its own."""
+
+    @property
+    @abstractmethod
+    def signals(self) -> Signal | dict[str, Any]:
+        """The description of an observation: a signal, or a tree of dicts with signals as its leaves."""
+
+    @property
+    @abstractmethod
+    def columns(self) -> dict[str, Signal]:
+        """The vectors that a dataset stores beside its actions, rewards and images, by feature name."""
+
+    @abstractmethod
+    def observe(self, state: np.ndarray) -> Observation:
+        """Give the observation of each world, in the form that `signals` describes."""
+
+    @abstractmethod
+    def record(self, before: np.ndarray, after: np.ndarray) -> Arrays:
+        """Give the values of `columns`, with a row for each step from a state in `before` to that in `after`."""
+
+    def info(self, state: np.ndarray) -> Arrays:
+        """Give what an env's `info` shows of each world, beside how the task judges it."""
+        return {}
+
+    def camera_streams(self, size: Size | None) -> dict[str, CameraStream]:
+        """List the images that a dataset stores, by feature name, at this size or else at their own."""
+        return {}
+
+    def render(self, state: np.ndarray) -> np.ndarray:
+        """Draw each world for people, as (worlds, height, width, 3) RGB."""
+        raise UsageError("This task cannot be drawn.")
