@@ -4,7 +4,7 @@ import functools
 
 from benchmarks.measure import cpu_seconds
 from manipkit.policies.player import Player
-from manipkit.viewer.live import Live
+from manipkit.viewer.live import LivePanel
 from manipkit.viewer.page import Page
 from manipkit.viewer.server import LOOPBACK, serve
 
@@ -28,7 +28,7 @@ def main():
     Page.is_watched = True  # The browser's own drawing is left out, since it is done on the user's machine.
     for task, policy, settings in RUNS:
         with serve(LOOPBACK, 0, task) as page:
-            play(live := Live(page, Player(task, policy, settings)), 1)
+            play(live := LivePanel(page, Player(task, policy, settings)), 1)
             cost = cpu_seconds(functools.partial(play, live, SECONDS)) / SECONDS
         print(f"{task}, {policy}, {settings}: {cost:.2f} CPU-seconds a second")
 

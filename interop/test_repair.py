@@ -14,7 +14,7 @@ import manipkit
 from tests.helpers import decode
 from tests.validation.editor import CAMERA, LAYOUTS, STATE, Editor, clone, encode
 from tests.validation.faults import FAULTS
-from tests.validation.test_faults import is_mendable
+from tests.validation.test_faults import is_repairable
 from tests.validation.test_ours import cell
 
 os.environ["SVT_LOG"] = "1"
@@ -22,7 +22,7 @@ MENDABLE = [
     pytest.param(fault, layout, id=f"{fault.name}, {layout}")
     for fault in FAULTS
     for layout in fault.layouts
-    if is_mendable(fault) and (layout != LAYOUTS[0] or LAYOUTS[1] not in fault.layouts)
+    if is_repairable(fault) and (layout != LAYOUTS[0] or LAYOUTS[1] not in fault.layouts)
 ]
 
 

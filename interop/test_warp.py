@@ -96,7 +96,7 @@ def test_an_overflow_or_an_unstable_world_is_an_invalid_episode(monkeypatch):
     for _ in range(2):
         assert not envs.step(np.zeros((2, 7)))[-1]["invalid"].any()
 
-    monkeypatch.setattr(physics, "CONTACTS_EACH", 1)
+    monkeypatch.setattr(physics, "MAX_CONTACTS_PER_WORLD", 1)
     assert (
         manipkit.eval("lift-bottle", episodes=2, settings={"backend": "warp", "visual": False})["invalid_episodes"] == 2
     )

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from manipkit.datasets.depth import DepthScale
-from manipkit.datasets.stats import QUANTILES, array_stats, picture_stats, streamed_stats
+from manipkit.datasets.stats import QUANTILES, array_stats, image_stats, streamed_stats
 from manipkit.datasets.video import Encoding, VideoWriter
 from manipkit.datasets.yuv import YuvConverter
 from manipkit.schema.sizes import Size
@@ -51,7 +51,7 @@ def test_the_converter_matches_ffmpeg_and_counts_every_pixel(seed):
     full = av.VideoFrame.from_ndarray(frames[-1], format="rgb24").to_ndarray(format="yuv444p")
     chroma = full[1:].reshape(2, 9, 2, 17, 2).mean(axis=(2, 4))
     assert converter.planes.ravel() == pytest.approx(np.r_[full[0].ravel(), chroma.ravel()], abs=1.01)
-    assert_stats_of(picture_stats(converter.histogram, 6), np.reshape(frames[1:], (-1, 3)) / 255)
+    assert_stats_of(image_stats(converter.histogram, 6), np.reshape(frames[1:], (-1, 3)) / 255)
 
 
 def test_depth_is_stored_without_loss_at_every_width(tmp_path):

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import manipkit
 from manipkit.datasets.manifest import read_manifest
 from manipkit.policies.player import Player
-from manipkit.runtime.maths_library import maths_fingerprint
+from manipkit.runtime.math_library import math_fingerprint
 from manipkit.storage.archive import stored_episodes
 from manipkit.storage.proof import Proof, prove
 from manipkit.storage.tasks import recorded_task
@@ -78,9 +78,9 @@ def test_released_episodes_with_a_planted_fault_do_not_prove(name, tmp_path):
 @pytest.mark.slow
 def test_all_that_holds_under_another_maths_library():
     environment = os.environ | OTHER_MATHS
-    show = "from manipkit.runtime.maths_library import *; print(maths_fingerprint())"
+    show = "from manipkit.runtime.math_library import *; print(math_fingerprint())"
     other = subprocess.run([sys.executable, "-c", show], env=environment, capture_output=True, text=True, check=True)
-    if other.stdout.strip() == maths_fingerprint():
+    if other.stdout.strip() == math_fingerprint():
         pytest.skip("This machine has only one maths library.")
     command = [sys.executable, "-m", "pytest", __file__, "-k", "released_episodes", "-p", "no:cacheprovider"]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
@@ -109,7 +109,7 @@ def test_the_machine_that_recorded_a_dataset_proves_it_to_the_bit(dataset, tmp_p
 @pytest.fixture(scope="module")
 def torque_episode():
     player = Player("push-puck", "expert", {"action_mode": "torque"})
-    (episode,) = rollout(player.task, player.policy(), [3], player.horizon, "solved")
+    (episode,) = rollout(player.task, player.make_policy(), [3], player.horizon, "solved")
     return player.task, episode
 
 
@@ -140,7 +140,7 @@ def test_an_object_that_is_moved_at_any_step_in_any_direction_is_caught(torque_e
 
 def test_a_success_that_was_written_into_the_states_is_caught():
     player = Player("lift-bottle", "expert", {"visual": False})
-    (episode,) = rollout(player.task, player.policy(), [0], 5, "horizon")
+    (episode,) = rollout(player.task, player.make_policy(), [0], 5, "horizon")
     episode.states["held_steps"][-1] = 10
     with pytest.raises(manipkit.IntegrityError, match="held_steps"):
         prove(player.task, episode)

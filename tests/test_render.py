@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from manipkit.pusht.engine.engine import STATE
+from manipkit.pusht.engine.sim import STATE
 from manipkit.pusht.render.renderer import render
 from manipkit.schema.sizes import Size
 from tests.helpers import inside_tee, outline

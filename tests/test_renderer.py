@@ -9,7 +9,7 @@ import pytest
 import manipkit
 from benchmarks.meshes import knobbly_ball
 from manipkit.geometry import poses
-from manipkit.render.spatial.skeleton import Skeleton
+from manipkit.render.spatial.kinematics import KinematicTree
 from manipkit.runtime import buffers
 
 KINDS = ("sphere", "capsule", "ellipsoid", "cylinder", "box", "mesh", "plane")
@@ -109,7 +109,7 @@ def test_body_poses_agree_with_mujoco():
         rng.normal(size=(1, 3)),
         rng.normal(size=(1, 4)),
     )
-    ours = Skeleton(model).poses(data.qpos[None], poses.pose(data.mocap_pos, data.mocap_quat)[None])[0]
+    ours = KinematicTree(model).body_poses(data.qpos[None], poses.pose(data.mocap_pos, data.mocap_quat)[None])[0]
     mujoco.mj_kinematics(model, data)
     assert ours == pytest.approx(poses.pose(data.xpos, data.xquat), abs=1e-12)
 

@@ -3,11 +3,11 @@ import itertools
 from hypothesis import given
 from hypothesis import strategies as st
 
-from manipkit.runtime.seeding import EVALUATION_SEEDS, seed_sequence, usual_seed_space
+from manipkit.runtime.seeding import NUM_EVALUATION_SEEDS, default_seed_space, seed_sequence
 
 
 def first_seeds(text, count, space=None):
-    return list(itertools.islice(seed_sequence(text, space or usual_seed_space(text)), count))
+    return list(itertools.islice(seed_sequence(text, space or default_seed_space(text)), count))
 
 
 def test_the_reference_dataset_keeps_its_published_seeds():
@@ -30,5 +30,5 @@ def test_ten_large_sets_share_no_seed():
 def test_seeds_fit_their_space_and_survive_a_float(text, space_and_limit):
     space, limit = space_and_limit
     for seed in first_seeds(text, 3, space):
-        assert EVALUATION_SEEDS <= seed < limit
+        assert NUM_EVALUATION_SEEDS <= seed < limit
         assert int(float(seed)) == seed

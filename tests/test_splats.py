@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import manipkit
 from examples.splat_room import room, write
-from manipkit.render.splats import backdrop, ply
+from manipkit.render.splats import compositor, ply
 from manipkit.render.splats.scan import read_scan
 from manipkit.runtime.threads import single_threaded
 from tests.helpers import assert_same_content, cli, psnr
@@ -115,18 +115,18 @@ def test_a_fixed_camera_is_projected_once_and_shows_what_a_moving_one_would(scan
         envs.reset(seed=0)
         return [envs.step(np.ones(envs.action_space.shape))[0] for _ in range(4)]
 
-    calls, project = [], backdrop.project
-    monkeypatch.setattr(backdrop, "project", lambda *arguments: calls.append(1) or project(*arguments))
+    calls, project = [], compositor.project
+    monkeypatch.setattr(compositor, "project", lambda *arguments: calls.append(1) or project(*arguments))
     kept = play()
     assert len(calls) == 1
-    monkeypatch.setattr(backdrop.Backdrop, "_make_room", lambda _: False)
+    monkeypatch.setattr(compositor.ScanCompositor, "_make_room", lambda _: False)
     np.testing.assert_equal(play(), kept)
 
 
 def test_only_the_views_that_do_not_fit_are_projected_again(scan, monkeypatch):
-    calls, project = [], backdrop.project
-    monkeypatch.setattr(backdrop, "project", lambda *arguments: calls.append(1) or project(*arguments))
-    monkeypatch.setattr(backdrop, "_CACHE_BYTES", 1_500_000)  # It is passed by the third view.
+    calls, project = [], compositor.project
+    monkeypatch.setattr(compositor, "project", lambda *arguments: calls.append(1) or project(*arguments))
+    monkeypatch.setattr(compositor, "_CACHE_BYTES", 1_500_000)  # It is passed by the third view.
     envs = gym.make_vec(LIFT, 4, obs_mode="rgbd", cameras=["base_camera"], splat=scan)
     envs.reset(seed=0)
     envs.step(np.zeros(envs.action_space.shape))

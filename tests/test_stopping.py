@@ -52,7 +52,7 @@ def test_ctrl_c_leaves_a_dataset_of_the_episodes_so_far(workers, unbroken, tmp_p
     assert_same_content(tmp_path, unbroken)
 
 
-@pytest.mark.parametrize(("method", "kept"), [("_episode_row", 1), ("describe", 30)])
+@pytest.mark.parametrize(("method", "kept"), [("_episode_row", 1), ("write_summary_files", 30)])
 def test_ctrl_c_waits_for_what_is_being_written(method, kept, tmp_path, monkeypatch):
     write = getattr(LeRobotLayout, method)
     monkeypatch.setattr(LeRobotLayout, method, lambda *arguments: press_ctrl_c() or write(*arguments))
@@ -65,7 +65,7 @@ def test_ctrl_c_waits_for_what_is_being_written(method, kept, tmp_path, monkeypa
 
 def test_a_second_ctrl_c_does_not_wait(unbroken, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(LeRobotLayout, "describe", lambda *_: press_ctrl_c() or pytest.fail("It went on."))
+        patch.setattr(LeRobotLayout, "write_summary_files", lambda *_: press_ctrl_c() or pytest.fail("It went on."))
         with pytest.raises(KeyboardInterrupt):
             manipkit.collect("pusht", tmp_path, workers=1, progress=at_episode(17, press_ctrl_c), **BRIEF)
     assert manipkit.collect("pusht", tmp_path, episodes=30, **BRIEF).new_episodes == 13
@@ -144,7 +144,7 @@ def test_a_slow_policys_episodes_are_committed_before_it_plays_on(tmp_path, monk
 @pytest.mark.parametrize(("seconds", "episodes_per_job"), [(0, 4), (0.1, 4), (1, 2), (60, 1)])
 def test_jobs_shrink_when_episodes_are_slow(seconds, episodes_per_job):
     pace = Pace()
-    pace.note(1, seconds)
+    pace.record_duration(1, seconds)
     assert pace.episodes_per_job == episodes_per_job
 
 

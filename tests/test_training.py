@@ -17,7 +17,7 @@ import manipkit
 from manipkit.policies.learned.networks import ActionMixture, Normalizer
 from manipkit.policies.learned.policy import as_tensors, processor_for
 from manipkit.policies.learned.processor import flatten_observation
-from manipkit.runtime.progress import silent
+from manipkit.runtime.progress import no_progress
 from manipkit.tasks import catalog
 from manipkit.training.imitation import chunk_loss
 from manipkit.training.options import BcOptions, TeacherOptions
@@ -252,8 +252,8 @@ def test_torchs_threads_are_not_used_and_the_cores_change_no_weight(see, tmp_pat
 
 
 def test_the_gradients_of_a_batchs_parts_add_up_to_those_of_the_whole():
-    options = BcOptions.read({"see": "cameras", "size": 16, "updates": 1})
-    (cloning,) = build_pipeline(str(ONE_EPISODE), options, {}, silent).learners
+    options = BcOptions.from_keywords({"see": "cameras", "size": 16, "updates": 1})
+    (cloning,) = build_pipeline(str(ONE_EPISODE), options, {}, no_progress).learners
     rng = np.random.default_rng(0)
     cloning.learn(0, rng)
     batch = as_tensors(cloning.buffer.sample(64, rng), cloning.student.actor.device)
@@ -275,7 +275,7 @@ def test_a_weight_that_is_set_is_not_annealed():
     weights = []
     for settings in {}, {"speed_weight": -0.5}:
         options = TeacherOptions(start="scratch", frames=3 * 24, worlds=1)
-        (ppo,) = build_pipeline("lift-bottle", options, settings, silent).learners
+        (ppo,) = build_pipeline("lift-bottle", options, settings, no_progress).learners
         ppo.learn(2, np.random.default_rng(0))
         weights.append(ppo._task.settings.speed_weight)
     assert weights == [-1, -0.5]
@@ -308,7 +308,7 @@ def test_state_and_keypoints_look_alike_to_a_network_and_actions_come_back(goal_
         task = catalog.make_task(entry.env_id, {"obs_type": obs_type, "goal_pose": goal_pose})
         world, processor = World(task, 50), processor_for(entry, task)
         world.reset(range(50), [np.random.default_rng(seed) for seed in range(50)])
-        past = processor.remember(flatten_observation(task.observer.observe(world.state)), actions[:, 0])
+        past = processor.next_history(flatten_observation(task.observer.observe(world.state)), actions[:, 0])
         world.step(actions[:, 0])
         leaves = flatten_observation(task.observer.observe(world.state))
         vectors.append(processor.vector(leaves, past))
@@ -321,8 +321,8 @@ def test_a_clone_sees_the_datasets_own_cameras_at_the_size_asked(task, tmp_path)
     side = {"eye": [0, -1, 1.1], "target": [0, 0, 0.75], "width": 48}
     cfgs = {"base_camera": None, "side": side, "fov": 0.8}
     manipkit.collect(task, tmp_path / "set", episodes=1, size=16, settings={"camera_cfgs": cfgs}, workers=1)
-    options, own = BcOptions.read({"see": "cameras", "size": 24}), {"camera_cfgs": {"far": 5}}
-    cameras = build_pipeline(str(tmp_path / "set"), options, own, silent).policy.task.observer.cameras
+    options, own = BcOptions.from_keywords({"see": "cameras", "size": 24}), {"camera_cfgs": {"far": 5}}
+    cameras = build_pipeline(str(tmp_path / "set"), options, own, no_progress).policy.task.observer.cameras
     assert {name: (*each.size, each.fov, each.far) for name, each in cameras.items()} == {
         "hand_camera": (24, 24, 0.8, 5),
         "side": (24, 24, 0.8, 5),

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from manipkit.authoring import *  # noqa: F403
     from manipkit.editing.repair import repair
     from manipkit.evaluation.evaluate import evaluate as eval
-    from manipkit.policies.for_env import expert_for
+    from manipkit.policies.expert_for import expert_for
     from manipkit.policies.learned.loading import load_policy
     from manipkit.publishing.publish import publish
     from manipkit.pusht.expert import PushTExpert
@@ -35,7 +35,7 @@ _WORKFLOWS = {
     "PushTExpert": "manipkit.pusht.expert:PushTExpert",
     "collect": "manipkit.recording.collect:collect",
     "eval": "manipkit.evaluation.evaluate:evaluate",
-    "expert_for": "manipkit.policies.for_env:expert_for",
+    "expert_for": "manipkit.policies.expert_for:expert_for",
     "export": "manipkit.recording.export:export",
     "list": "manipkit.registry.entries:list_tasks",
     "load_policy": "manipkit.policies.learned.loading:load_policy",

@@ -16,8 +16,8 @@ ALSO_MENDED += ("long_split", "short_split")
 ALSO_MENDED += ("no_tasks", "cut_tasks", "repeated_task_index", "numeric_tasks", "lost_task")
 
 
-def is_mendable(fault):
-    return CODES[fault.code].mend == REPAIR or fault.name in ALSO_MENDED
+def is_repairable(fault):
+    return CODES[fault.code].fix == REPAIR or fault.name in ALSO_MENDED
 
 
 def rows_of(root):
@@ -50,13 +50,13 @@ def test_a_fault_has_one_finding_and_repair_mends_it_or_invents_nothing(fault, l
     try:
         repaired = manipkit.repair(editor.root, out, workers=1)
     except manipkit.IntegrityError:
-        assert not is_mendable(fault)
+        assert not is_repairable(fault)
         assert sorted(path.name for path in tmp_path.iterdir()) == ["set"]
     else:
-        assert codes(repaired) == ([] if is_mendable(fault) else [fault.code]), repaired["findings"]
+        assert codes(repaired) == ([] if is_repairable(fault) else [fault.code]), repaired["findings"]
         assert repaired["dropped_episodes"] == []
         assert fault.code != "episode-lost"
-    if is_mendable(fault):
+    if is_repairable(fault):
         assert any(fault.code in change for change in repaired["changes"])
         assert rows_of(out) == rows_of(originals[layout].root)
         assert episodes_of(out) == episodes_of(originals[layout].root)

@@ -8,7 +8,7 @@ import manipkit
 from manipkit.datasets.manifest import read_manifest
 from manipkit.recording import teleoperated as takes_module
 from manipkit.recording.layouts import layout_type
-from manipkit.recording.teleoperated import open_takes
+from manipkit.recording.teleoperated import open_teleoperation_recorder
 from manipkit.storage.archive import stored_episodes
 from manipkit.storage.tasks import installed_task
 from tests.helpers import columns, decode
@@ -123,9 +123,9 @@ def test_takes_that_a_killed_run_had_not_written_are_written_by_the_next(dataset
     layout = layout_type("lerobot")(installed_task(dataset, manifest), recipe.size)
 
     def keep_two():
-        with open_takes(root, recipe, layout) as takes:
+        with open_teleoperation_recorder(root, recipe, layout) as takes:
             with pytest.raises(manipkit.UsageError, match="Another manipkit"):
-                open_takes(root, recipe, layout).__enter__()
+                open_teleoperation_recorder(root, recipe, layout).__enter__()
             takes.keep(next(episodes)), takes.keep(next(episodes))
 
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
@@ -135,8 +135,8 @@ def test_takes_that_a_killed_run_had_not_written_are_written_by_the_next(dataset
     counts = {finding["code"]: finding["count"] for finding in result["findings"]}
     assert (result["ok"], counts) == (False, {"run-unfinished": 1, "takes-waiting": 2})
     with pytest.raises(manipkit.UsageError, match="was made with seed=pusht, not other"):
-        open_takes(root, recipe.model_copy(update={"seed": "other"}), layout).__enter__()
-    with open_takes(root, recipe, layout) as takes:
+        open_teleoperation_recorder(root, recipe.model_copy(update={"seed": "other"}), layout).__enter__()
+    with open_teleoperation_recorder(root, recipe, layout) as takes:
         assert next(takes.seeds) == next(episodes).seed
     assert (read_manifest(root).episodes, manipkit.validate(root, replay=True)["ok"]) == (2, True)
 

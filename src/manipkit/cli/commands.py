@@ -11,7 +11,7 @@ from typer import Argument, Exit, Option, Typer
 import manipkit
 from manipkit.cli import display, options, training
 from manipkit.cli.progress_bar import RESUME_HINT, progress_bar
-from manipkit.validation import TOLERANCE_S
+from manipkit.validation import TIMESTAMP_TOLERANCE_S
 
 EXIT_CHECK_FAILED = 1
 """The exit status when the dataset or the env that was checked has errors."""
@@ -149,7 +149,7 @@ def validate(
     assignments: options.Assignments = None,
     imports: options.Imports = None,
     strict: Annotated[bool, Option("--strict", help="Fail on warnings too.")] = False,
-    tolerance: options.Tolerance = TOLERANCE_S,
+    tolerance: options.Tolerance = TIMESTAMP_TOLERANCE_S,
     decode_all: Annotated[
         bool, Option("--decode-all", help="Decode every video frame, and not just a sample.")
     ] = False,
@@ -180,7 +180,7 @@ def repair(
     dataset: Annotated[str, Argument(help="The folder of a LeRobot dataset, or hf://owner/name.")],
     out: Annotated[str, Argument(help="A new or empty folder for the repaired copy.")],
     contract: options.ContractFile = None,
-    tolerance: options.Tolerance = TOLERANCE_S,
+    tolerance: options.Tolerance = TIMESTAMP_TOLERANCE_S,
     drop_episodes: Annotated[
         bool, Option("--drop-episodes", help="Leave out the episodes that cannot be repaired.")
     ] = False,
@@ -213,7 +213,7 @@ def report(
         ),
     ] = None,
     contract: options.ContractFile = None,
-    tolerance: options.Tolerance = TOLERANCE_S,
+    tolerance: options.Tolerance = TIMESTAMP_TOLERANCE_S,
     workers: options.Workers = None,
 ) -> None:
     """Write an HTML page about a dataset, and accept or reject it.
@@ -333,7 +333,7 @@ def publish(
         bool, Option("--with-assets", help="Also upload your own room scan, arm model and meshes.")
     ] = False,
     contract: options.ContractFile = None,
-    tolerance: options.Tolerance = TOLERANCE_S,
+    tolerance: options.Tolerance = TIMESTAMP_TOLERANCE_S,
     workers: options.Workers = None,
 ) -> None:
     """Validate a dataset, and upload it to the Hub.

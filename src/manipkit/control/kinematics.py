@@ -128,7 +128,7 @@ def _tcp_pose_and_jacobian(
         else:
             anchor = space.add(translation, space.rotate(rotation, space.vector(joint.anchor)))
             space.store(space.cross(anchor, axis) + axis, jacobian[:, index])
-            rotation = space.compose(space.about(axis, travel), rotation)
+            rotation = space.compose(space.from_axis_angle(axis, travel), rotation)
             translation = space.subtract(anchor, space.rotate(rotation, space.vector(joint.anchor)))
     position = space.add(translation, space.rotate(rotation, space.vector(tcp)))
 
@@ -172,7 +172,7 @@ def _inverse_kinematics(
         for iteration in range(iterations + 1):
             position, orientation = _tcp_pose_and_jacobian(joints, tcp, joint_positions, jacobian)
             position_error = space.subtract(space.vector(target), position)
-            rotation_error = space.turn_between(orientation, space.quaternion(target[3:]))
+            rotation_error = space.rotvec_between(orientation, space.quaternion(target[3:]))
             errors[world, 0] = space.norm(position_error)
             errors[world, 1] = space.norm(rotation_error)
             if iteration == iterations or errors[world, 0] + errors[world, 1] < _CONVERGED:

@@ -21,7 +21,7 @@ import pyarrow.parquet as pq
 from manipkit.datasets.manifest import MANIFEST_PATH
 from manipkit.runtime.errors import UsageError
 
-TAKES = ".manipkit.takes"
+PENDING_EPISODES_FOLDER = ".manipkit.takes"
 """The folder in which teleoperated episodes wait until they are added to the dataset."""
 
 _WORK_FOLDER = ".manipkit"
@@ -32,7 +32,7 @@ _LOCK_FILE = ".manipkit.lock"
 _LOCK_TIMEOUT_S = 1
 
 _FILE_MANAGER_FILES = frozenset({".DS_Store", "Thumbs.db", "desktop.ini"})
-_ALLOWED_IN_NEW_FOLDER = _FILE_MANAGER_FILES | {TAKES, _WORK_FOLDER, _LOCK_FILE, "lost+found"}
+_ALLOWED_IN_NEW_FOLDER = _FILE_MANAGER_FILES | {PENDING_EPISODES_FOLDER, _WORK_FOLDER, _LOCK_FILE, "lost+found"}
 _FINGERPRINTED_BYTES = 64 * 1024
 
 
@@ -84,7 +84,7 @@ class StagingArea:
         return {name: fingerprint(self._folder / name) for name in self.names()}
 
 
-class Folder:
+class OutputFolder:
     """An output folder whose only writer is this process. Get one from `claim`.
 
     Attributes:
@@ -160,7 +160,7 @@ def require_empty(root: Path, ignored: Collection[str] = _FILE_MANAGER_FILES) ->
 
 
 @contextlib.contextmanager
-def claim(root: Path, manifest: str = MANIFEST_PATH) -> Iterator[Folder]:
+def claim(root: Path, manifest: str = MANIFEST_PATH) -> Iterator[OutputFolder]:
     """Become the only writer of a folder for the length of a block, and complete any commit that was cut short.
 
     Args:
@@ -180,7 +180,7 @@ def claim(root: Path, manifest: str = MANIFEST_PATH) -> Iterator[Folder]:
 
     lock = _create_and_lock(root)
     try:
-        folder = Folder(root, manifest)
+        folder = OutputFolder(root, manifest)
         folder.recover()
         yield folder
     finally:

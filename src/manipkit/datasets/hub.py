@@ -12,7 +12,7 @@ from typing import Any
 
 from manipkit.files.paths import user_path
 from manipkit.runtime.errors import UsageError
-from manipkit.runtime.extras import require
+from manipkit.runtime.extras import require_extra
 
 SCHEME = "hf://"
 """The prefix that marks a dataset's location as a repository on the Hub."""
@@ -48,7 +48,7 @@ def dataset_path(location: str | os.PathLike[str]) -> Path:
     if not is_on_hub(location):
         return user_path(location)
     repo_id, _, revision = repository_name(str(location)).partition("@")
-    with talking_to_hub(f"fetch {location}") as hub:
+    with hub_client(f"fetch {location}") as hub:
         if _COMMIT_HASH.fullmatch(revision):
             # A commit never changes, so a cached copy of it is as good as the Hub's.
             return Path(hub.HfApi().snapshot_download(repo_id, repo_type="dataset", revision=revision))
@@ -68,7 +68,7 @@ def dataset_name(root: Path) -> str:
 
 
 @contextlib.contextmanager
-def talking_to_hub(purpose: str) -> Iterator[Any]:
+def hub_client(purpose: str) -> Iterator[Any]:
     """Import the Hub's client for a block, and turn its failures in that block into one-line errors.
 
     Args:
@@ -80,7 +80,7 @@ def talking_to_hub(purpose: str) -> Iterator[Any]:
     Raises:
         UsageError: The client is not installed, or a request failed.
     """
-    require("hub", "The Hub", "huggingface_hub")
+    require_extra("hub", "The Hub", "huggingface_hub")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import httpx2
     import huggingface_hub.constants

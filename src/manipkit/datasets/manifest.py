@@ -19,10 +19,10 @@ FORMAT_VERSION = 2
 """The version of the files that manipkit adds to every layout."""
 SHARD_EPISODES = 100
 """The number of episodes in a full shard."""
-OWN_FOLDER = "meta/manipkit"
+MANIPKIT_FOLDER = "meta/manipkit"
 """The folder, inside a dataset, of the files that manipkit adds to every layout."""
-MANIFEST_PATH = f"{OWN_FOLDER}.json"
-PRIVATE_SCENE = "scene-with-meshes"
+MANIFEST_PATH = f"{MANIPKIT_FOLDER}.json"
+PRIVATE_SCENE_PREFIX = "scene-with-meshes"
 """How the file name of a scene begins if that scene is published only on request."""
 TELEOPERATION = "teleoperation"
 """The `Recipe.policy` of a dataset that a person recorded."""
@@ -80,7 +80,7 @@ class ArmDescription(pydantic.BaseModel):
     default_cameras: tuple[str, ...] = ("base_camera", "hand_camera")
     """The cameras that are on unless the `cameras` setting lists others."""
     scene: str
-    """The name of the scene's file, in `OWN_FOLDER`."""
+    """The name of the scene's file, in `MANIPKIT_FOLDER`."""
 
 
 class TaskDescription(pydantic.BaseModel):
@@ -153,17 +153,17 @@ class ShardRecord(pydantic.BaseModel):
 
 def archive_path(shard: int) -> str:
     """Return the path, inside the dataset, of a shard's archive: its episodes' states and actions at full precision."""
-    return f"{OWN_FOLDER}/episodes-{shard:05d}.parquet"
+    return f"{MANIPKIT_FOLDER}/episodes-{shard:05d}.parquet"
 
 
 def plans_path(shard: int) -> str:
     """Return the path, inside the dataset, of the table of the expert's plans in a shard's episodes."""
-    return f"{OWN_FOLDER}/plans-{shard:05d}.parquet"
+    return f"{MANIPKIT_FOLDER}/plans-{shard:05d}.parquet"
 
 
-def record_path(shard: int) -> str:
+def shard_record_path(shard: int) -> str:
     """Return the path, inside the dataset, of a shard's `ShardRecord`."""
-    return f"{OWN_FOLDER}/shard-{shard:05d}.json"
+    return f"{MANIPKIT_FOLDER}/shard-{shard:05d}.json"
 
 
 def read_manifest(root: Path) -> Manifest:
@@ -178,13 +178,13 @@ def read_manifest(root: Path) -> Manifest:
     return read_versioned(path, Manifest, FORMAT_VERSION)
 
 
-def read_record(root: Path, shard: int) -> ShardRecord:
+def read_shard_record(root: Path, shard: int) -> ShardRecord:
     """Read the record of one shard of the dataset in the folder `root`.
 
     Raises:
         UsageError: The record is missing or damaged.
     """
-    return read_model(root / record_path(shard), ShardRecord)
+    return read_model(root / shard_record_path(shard), ShardRecord)
 
 
 def stated_fps(root: Path, manifest: Manifest) -> int | None:

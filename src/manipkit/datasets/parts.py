@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from manipkit.datasets.arrow import read_table
 from manipkit.datasets.folder import StagingArea
-from manipkit.datasets.manifest import OWN_FOLDER
+from manipkit.datasets.manifest import MANIPKIT_FOLDER
 from manipkit.runtime.batches import batched
 
 _SHARDS_PER_ROW_GROUP = 10
@@ -18,7 +18,7 @@ _SHARDS_PER_ROW_GROUP = 10
 
 def part_path(name: str, shard: int) -> str:
     """Return the path of a shard's part of the table `name`, relative to the dataset's folder."""
-    return f"{OWN_FOLDER}/rows-{name}-{shard:05d}.parquet"
+    return f"{MANIPKIT_FOLDER}/rows-{name}-{shard:05d}.parquet"
 
 
 def write_part(stage: StagingArea, name: str, shard: int, table: pa.Table) -> None:

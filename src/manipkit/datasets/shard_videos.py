@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from manipkit.datasets import lerobot
-from manipkit.datasets.reader.pictures import open_video
-from manipkit.runtime.findings import Refusal
+from manipkit.datasets.reader.images import open_video
+from manipkit.runtime.findings import FailFastFindings
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,11 @@ class EpisodeVideos:
         """Return the path of a camera's video, relative to the dataset's folder."""
         return lerobot.VIDEO_PATH.format(video_key=camera, **lerobot.file_position(self.shard))
 
-    def has(self, camera: str) -> bool:
+    def has_camera(self, camera: str) -> bool:
         """Tell whether the shard has a video of this camera."""
         return (self.root / self.file(camera)).exists()
 
-    def pictures(self, camera: str, fps: int) -> Iterator[np.ndarray]:
+    def images(self, camera: str, fps: int) -> Iterator[np.ndarray]:
         """Decode the episode's frames from one camera.
 
         Yields:
@@ -42,11 +42,11 @@ class EpisodeVideos:
             UsageError: The video is missing or damaged.
         """
         times_s = np.array(self.frames) / fps
-        with Refusal(self.root).catching(), open_video(self.root, self.file(camera)) as video:
+        with FailFastFindings(self.root).catching(), open_video(self.root, self.file(camera)) as video:
             yield from video.frames_at(times_s, fps)
 
 
-def videos_of_each(root: Path, shard: int, lengths: Sequence[int]) -> Iterator[EpisodeVideos]:
+def locate_episodes(root: Path, shard: int, lengths: Sequence[int]) -> Iterator[EpisodeVideos]:
     """Locate each of a shard's episodes in its videos.
 
     Args:

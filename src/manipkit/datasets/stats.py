@@ -43,7 +43,7 @@ def array_stats(values: np.ndarray) -> Stats:
     return _assemble_stats(count, sorted_rows.mean(axis=0), sorted_rows.std(axis=0), order_statistics)
 
 
-def picture_stats(histogram: np.ndarray, frames: int, levels: np.ndarray = BYTE_LEVELS) -> Stats:
+def image_stats(histogram: np.ndarray, frames: int, levels: np.ndarray = BYTE_LEVELS) -> Stats:
     """Compute a camera's statistics, channel by channel, from a histogram of its pixels.
 
     Args:

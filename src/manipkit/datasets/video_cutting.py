@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import av
 import numpy as np
 
-from manipkit.datasets.reader.pictures import open_video
+from manipkit.datasets.reader.images import open_video
 from manipkit.datasets.video_packets import CODECS_WITH_NAL_UNITS, demux, scan_packets
 from manipkit.runtime.findings import Fault
 

@@ -6,7 +6,7 @@ A packet is the compressed data of one frame. In H.264 and HEVC, a packet is mad
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from manipkit.datasets.reader.pictures import Video
+from manipkit.datasets.reader.images import Video
 
 CODECS_WITH_NAL_UNITS = ("h264", "hevc")
 

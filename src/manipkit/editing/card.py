@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from manipkit.datasets.folder import fingerprint
-from manipkit.datasets.manifest import MANIFEST_PATH, OWN_FOLDER, read_manifest
+from manipkit.datasets.manifest import MANIFEST_PATH, MANIPKIT_FOLDER, read_manifest
 from manipkit.datasets.repair_log import REPAIR_LOG_PATH
 from manipkit.editing.plan import Plan
 from manipkit.recording.card import CARD_PATH
@@ -49,7 +49,7 @@ def update_card(plan: Plan, out: Path, info: dict[str, Any]) -> list[str]:
         f"`{REPAIR_LOG_PATH}` lists the changes, and the episodes that were left out."
     )
     if lost_replay_files:
-        notice += f" The copy has no `{OWN_FOLDER}/`, so it cannot be replayed or exported."
+        notice += f" The copy has no `{MANIPKIT_FOLDER}/`, so it cannot be replayed or exported."
 
     if _has_unedited_manipkit_card(root):
         task = read_manifest(root).recipe.task

@@ -88,7 +88,7 @@ def _renumber_rows(plan: Plan, table: pa.Table, episodes: list[int], episode_sta
         "frame_index": pa.array(index - np.repeat(episode_starts[episodes], lengths)),
     }
     if plan.episodes_with_frame_gaps and "frame_index" in table.column_names:
-        original_indices = plan.placement.index[plan.kept[episodes]]
+        original_indices = plan.placement.episode_indices[plan.kept[episodes]]
         episode_has_gap = np.isin(original_indices, list(plan.episodes_with_frame_gaps))
         keeps_frame_index = np.repeat(episode_has_gap, lengths)
         columns["frame_index"] = pc.if_else(keeps_frame_index, table["frame_index"], columns["frame_index"])

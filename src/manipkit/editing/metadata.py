@@ -14,18 +14,18 @@ from manipkit.datasets import lerobot
 from manipkit.editing.plan import Plan
 from manipkit.editing.statistics import RecomputedStats, stored_episode_stats, stored_overall_stats
 from manipkit.editing.task_table import extra_task_columns
-from manipkit.validation.metadata import read_split
-from manipkit.validation.stated_stats import MOMENTS
+from manipkit.validation.metadata import parse_split
+from manipkit.validation.stated_stats import MOMENT_KEYS
 
 # v2.1 has no quantiles, and LeRobot's converter to v3.0 needs the same statistics in every line.
-_V2_STATISTICS = (*MOMENTS, "count")
+_V2_STATISTICS = (*MOMENT_KEYS, "count")
 
 
 def updated_info(plan: Plan) -> dict[str, Any]:
     """Return the content of the copy's `meta/info.json`: the original's, with the copy's totals and splits."""
     dataset = plan.dataset
     episode_count = len(plan.kept)
-    info = dict(dataset.stated)
+    info = dict(dataset.raw_info)
     info["total_episodes"] = episode_count
     info["total_frames"] = int(plan.lengths.sum())
     info["total_tasks"] = len(plan.tasks)
@@ -35,7 +35,7 @@ def updated_info(plan: Plan) -> dict[str, Any]:
         "total_chunks": math.ceil(episode_count / dataset.info.chunks_size),
     }
     for key, total in v2_totals.items():
-        if dataset.layout != "v3.0" or key in dataset.stated:
+        if dataset.layout != "v3.0" or key in dataset.raw_info:
             info[key] = total
 
     if any(finding.code == "version-mismatch" for finding in plan.fixed):
@@ -157,7 +157,7 @@ def _updated_splits(plan: Plan, splits: Any) -> dict[str, Any]:
     original_indices = np.array(plan.original_indices)
     updated = dict(splits)
     for name, text in splits.items():
-        original_range = read_split(text)
+        original_range = parse_split(text)
         if original_range is not None:
             start = (original_indices < original_range.start).sum()
             stop = (original_indices < original_range.stop).sum()

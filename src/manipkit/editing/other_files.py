@@ -16,13 +16,13 @@ from pathlib import Path, PurePosixPath
 import pyarrow as pa
 
 from manipkit.datasets import lerobot
-from manipkit.datasets.manifest import OWN_FOLDER, read_manifest
-from manipkit.datasets.reader.files import is_own, matching
-from manipkit.datasets.reader.rows import batches
+from manipkit.datasets.manifest import MANIPKIT_FOLDER, read_manifest
+from manipkit.datasets.reader.files import glob_names, is_dataset_file
+from manipkit.datasets.reader.rows import read_batches
 from manipkit.datasets.repair_log import REPAIR_LOG_PATH
 from manipkit.editing.plan import Plan
 from manipkit.runtime.errors import IntegrityError, UsageError
-from manipkit.validation.metadata import TEXT
+from manipkit.validation.metadata import TEXT_DTYPES
 
 _TOOL_FOLDER = re.compile(r"\.git|\.cache|\.manipkit(\..*)?")
 _EPISODE_IN_NAME = re.compile(r"(?P<prefix>episode[-_ ]?)(?P<index>\d+)", re.IGNORECASE)
@@ -87,7 +87,7 @@ def require_copyable_metadata(plan: Plan) -> None:
     root = plan.dataset.root
     for name in _other_file_names(plan):
         is_hidden = "/." in name
-        if name.startswith("meta/") and not is_hidden and not is_own(root / name, root):
+        if name.startswith("meta/") and not is_hidden and not is_dataset_file(root / name, root):
             raise IntegrityError(
                 f"Nothing was written. {name} is a link that is broken or leads out of the dataset, so the copy would "
                 "lack it. Replace the link with the file itself, or delete the link."
@@ -106,11 +106,11 @@ def copy_other_files(plan: Plan, out: Path) -> OtherFiles:
     for name in _other_file_names(plan):
         named_episodes = {int(match["index"]) for match in _EPISODE_IN_NAME.finditer(name)}
         belongs_to_kept_episode = bool(named_episodes) and named_episodes <= new_indices.keys()
-        if name.startswith(OWN_FOLDER):
+        if name.startswith(MANIPKIT_FOLDER):
             is_wanted = keeps_replay_files
         else:
             is_wanted = not _is_outdated(plan, name, named_episodes, belongs_to_kept_episode)
-        if not is_wanted or not is_own(root / name, root):
+        if not is_wanted or not is_dataset_file(root / name, root):
             result.left_out.append(name)
             continue
 
@@ -140,7 +140,7 @@ def _rewritten_file_names(plan: Plan) -> set[str]:
     """Name the files of the original that the copy gets written afresh, or that the validator reported as stray."""
     dataset = plan.dataset
     names = {REPAIR_LOG_PATH, lerobot.INFO_PATH, *dataset.data_files, *plan.placement.files}
-    names.update(matching(dataset.root, lerobot.EPISODES_GLOB))
+    names.update(glob_names(dataset.root, lerobot.EPISODES_GLOB))
     if dataset.layout == "v3.0":
         names.add(lerobot.TASKS_PATH)
     else:
@@ -233,9 +233,9 @@ def _tables_refer_to_episode_files(plan: Plan) -> bool:
     if any(_mentions_episode(list(record.values())) for record in records):
         return True
 
-    text_features = [name for name, feature in dataset.info.features.items() if feature.dtype in TEXT]
+    text_features = [name for name, feature in dataset.info.features.items() if feature.dtype in TEXT_DTYPES]
     for file in plan.placement.files:
-        for batch in batches(dataset.root, file, text_features):
+        for batch in read_batches(dataset.root, file, text_features):
             if any(_mentions_episode(column.to_pylist()) for column in batch.columns):
                 return True
     return False

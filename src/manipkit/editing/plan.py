@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from manipkit.datasets import lerobot
-from manipkit.datasets.reader.dataset import Dataset, Windows
+from manipkit.datasets.reader.dataset import Dataset, VideoWindows
 from manipkit.editing.task_table import recover_task_table
 from manipkit.runtime.errors import IntegrityError, UsageError
 from manipkit.runtime.findings import Finding
 from manipkit.validation.codes import CODES, REPAIR
 from manipkit.validation.inspection import Inspection
 from manipkit.validation.placement import Placement
-from manipkit.validation.videos import Videos
+from manipkit.validation.videos import VideoCheck
 
 STATS_FILES = (lerobot.STATS_PATH, lerobot.V2_STATS_PATH)
 """The files in which the LeRobot versions keep their statistics."""
@@ -42,7 +42,7 @@ class Plan:
     """The original."""
     placement: Placement
     """Where the original's episodes really lie among its rows."""
-    videos: Videos
+    videos: VideoCheck
     """What the validator learned of the original's videos."""
     tasks: dict[int, str]
     """The text of each task of the copy, by its `task_index` in the original's rows."""
@@ -63,17 +63,17 @@ class Plan:
     @cached_property
     def table_rows(self) -> np.ndarray:
         """The (episodes,) rows of the original's episode table, one for each episode of the copy."""
-        return self.placement.listed[self.kept]
+        return self.placement.table_rows[self.kept]
 
     @cached_property
     def lengths(self) -> np.ndarray:
         """The (episodes,) lengths of the copy's episodes, in frames."""
-        return self.placement.counts[self.kept]
+        return self.placement.row_counts[self.kept]
 
     @cached_property
     def original_indices(self) -> list[int]:
         """The index that each episode of the copy has in the original."""
-        return self.placement.index[self.kept].tolist()
+        return self.placement.episode_indices[self.kept].tolist()
 
     @cached_property
     def renumbers_episodes(self) -> bool:
@@ -81,7 +81,7 @@ class Plan:
         return self.original_indices != list(range(len(self.kept)))
 
     @property
-    def video_windows(self) -> dict[str, Windows]:
+    def video_windows(self) -> dict[str, VideoWindows]:
         """Where each episode lies in the original's videos, by camera, as the validator corrected it."""
         return self.videos.windows
 
@@ -156,16 +156,16 @@ def plan_repair(inspection: Inspection, drop_episodes: bool) -> Plan:
     )
 
 
-def _has_one_right_answer(finding: Finding, dataset: Dataset, videos: Videos) -> bool:
+def _has_one_right_answer(finding: Finding, dataset: Dataset, videos: VideoCheck) -> bool:
     """Tell whether the rest of the dataset shows what the faulty value should be."""
     example = finding.examples[0]
     if finding.code == "video-window":
-        frames_can_be_found = videos.sound[str(example.feature)]
+        frames_can_be_found = videos.is_usable[str(example.feature)]
         is_affected = np.isin(dataset.episodes.index, list(finding.episodes))
         return bool(frames_can_be_found[is_affected].all())
     if finding.code.startswith("split-"):
         # A lone split holds every episode. Nothing tells where the boundaries between several should lie.
-        splits = dataset.stated["splits"]
+        splits = dataset.raw_info["splits"]
         return not isinstance(splits, dict) or len(splits) == 1
     if finding.code == "value-null":
         return example.feature in _COUNTED_COLUMNS
@@ -174,7 +174,7 @@ def _has_one_right_answer(finding: Finding, dataset: Dataset, videos: Videos) ->
     is_lost_stats_file = finding.code.startswith(("file-", "json-")) and example.file in STATS_FILES
     if is_lost_stats_file and finding.count == 1:
         return True
-    return CODES[finding.code].mend == REPAIR
+    return CODES[finding.code].fix == REPAIR
 
 
 def _is_error(finding: Finding) -> bool:
@@ -198,7 +198,7 @@ def _damaged_episodes(errors: list[Finding]) -> dict[int, str]:
 
 def _require_complete_episodes(errors: list[Finding], placement: Placement) -> None:
     """Raise if rows or whole episodes are lost, since the copy could not then keep every episode."""
-    present_indices = set(placement.index.tolist())
+    present_indices = set(placement.episode_indices.tolist())
     for error in errors:
         # A damaged video names its camera as the feature. A damaged data file names no feature.
         is_unreadable_table = error.code.startswith(("file-", "parquet-")) and error.examples[0].feature is None
@@ -211,9 +211,9 @@ def _require_complete_episodes(errors: list[Finding], placement: Placement) -> N
 
 def _kept_positions(placement: Placement, dropped: dict[int, str]) -> np.ndarray:
     """List the positions of the complete episodes that are not dropped, in the order of the episode table."""
-    is_dropped = np.isin(placement.index, list(dropped))
-    positions = np.flatnonzero(placement.whole & ~is_dropped)
-    return positions[np.argsort(placement.listed[positions])]
+    is_dropped = np.isin(placement.episode_indices, list(dropped))
+    positions = np.flatnonzero(placement.is_whole & ~is_dropped)
+    return positions[np.argsort(placement.table_rows[positions])]
 
 
 def _cannot_repair(

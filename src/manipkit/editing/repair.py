@@ -16,12 +16,12 @@ from manipkit.editing.plan import Plan, plan_repair
 from manipkit.editing.statistics import RecomputedStats, recompute_stats
 from manipkit.editing.videos import write_videos
 from manipkit.files.json_files import write_json
-from manipkit.files.paths import refuse_inside, user_path
-from manipkit.runtime.progress import Progress, silent
-from manipkit.validation import TOLERANCE_S
+from manipkit.files.paths import check_outside_dataset, user_path
+from manipkit.runtime.progress import Progress, no_progress
+from manipkit.validation import TIMESTAMP_TOLERANCE_S
 from manipkit.validation.codes import CODES
-from manipkit.validation.inspection import Inspection, Options
-from manipkit.validation.validate import report_of
+from manipkit.validation.inspection import Inspection, InspectionOptions
+from manipkit.validation.validate import build_report
 
 
 def repair(
@@ -30,9 +30,9 @@ def repair(
     *,
     drop_episodes: bool = False,
     contract: str | os.PathLike[str] | None = None,
-    tolerance: float = TOLERANCE_S,
+    tolerance: float = TIMESTAMP_TOLERANCE_S,
     workers: int | None = None,
-    progress: Progress = silent,
+    progress: Progress = no_progress,
 ) -> dict[str, Any]:
     """Write a copy of a LeRobot dataset in which every fault that has one right answer is fixed.
 
@@ -57,8 +57,8 @@ def repair(
     """
     root = dataset_path(dataset)
     out_root = user_path(out)
-    refuse_inside(out_root, root)
-    options = Options.read(contract, tolerance, workers, progress)
+    check_outside_dataset(out_root, root)
+    options = InspectionOptions.from_arguments(contract, tolerance, workers, progress)
 
     with draft_folder(out_root, root) as draft:
         plan = plan_repair(Inspection(root, options), drop_episodes)
@@ -66,7 +66,7 @@ def repair(
         log = _write_copy(plan, draft, progress)
         # The copy is validated while it is still a draft, so a run that is stopped here can simply be run again.
         inspection_of_copy = Inspection(draft, options)
-    return report_of(out_root, inspection_of_copy) | log
+    return build_report(out_root, inspection_of_copy) | log
 
 
 def _write_copy(plan: Plan, out: Path, progress: Progress) -> dict[str, Any]:

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from manipkit.datasets import lerobot
-from manipkit.datasets.reader.dataset import BOOKKEEPING, Dataset
-from manipkit.datasets.reader.files import parse_object, read_lines, read_text
-from manipkit.datasets.reader.pictures import pictures
-from manipkit.datasets.reader.rows import blocks
-from manipkit.datasets.stats import Stats, array_stats, picture_stats, streamed_stats
+from manipkit.datasets.reader.dataset import BOOKKEEPING_COLUMNS, Dataset
+from manipkit.datasets.reader.files import parse_object, read_json_lines, read_text
+from manipkit.datasets.reader.images import read_images
+from manipkit.datasets.reader.rows import read_blocks
+from manipkit.datasets.stats import Stats, array_stats, image_stats, streamed_stats
 from manipkit.editing.plan import STATS_FILES, Plan
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.findings import Fault
 from manipkit.runtime.progress import Progress
-from manipkit.validation.stated_stats import has_stats, is_loadable
-from manipkit.validation.statistics import chunk_with_count, rows_in_chunks
+from manipkit.validation.stated_stats import has_stats, leftover_stats_are_loadable
+from manipkit.validation.statistics import find_chunk_length, rows_in_chunks
 
 # LeRobot samples this many frames of an episode of ordinary length.
 _SAMPLED_FRAMES = 100
@@ -52,9 +52,9 @@ def recompute_stats(plan: Plan, copy: Dataset, progress: Progress) -> Recomputed
     recomputed = RecomputedStats(per_episode=[{} for _ in plan.kept])
     for name in _stale_features(plan):
         with contextlib.suppress(UsageError):
-            if name in copy.numeric:
+            if name in copy.numeric_features:
                 per_episode, overall = _numeric_stats(copy, name, progress)
-                shape = copy.numeric[name].shape
+                shape = copy.numeric_features[name].shape
             else:
                 per_episode, overall = _image_stats(copy, name, progress)
                 shape = (_CHANNELS, 1, 1)
@@ -80,7 +80,7 @@ def stored_overall_stats(plan: Plan) -> JsonStats:
 def stored_episode_stats(plan: Plan) -> list[JsonStats]:
     """Read what each episode of the copy can carry over from a v2.1 original's `meta/episodes_stats.jsonl`."""
     try:
-        lines = list(read_lines(plan.dataset.root, lerobot.V2_STATS_PATH))
+        lines = list(read_json_lines(plan.dataset.root, lerobot.V2_STATS_PATH))
     except Fault:
         lines = []
 
@@ -99,7 +99,7 @@ def _without_unloadable(plan: Plan, stats: JsonStats, is_per_episode: bool) -> J
     return {
         name: feature_stats
         for name, feature_stats in stats.items()
-        if name in features or is_loadable(name, feature_stats, is_per_episode)
+        if name in features or leftover_stats_are_loadable(name, feature_stats, is_per_episode)
     }
 
 
@@ -110,7 +110,7 @@ def _recount_relative_actions(plan: Plan, action_stats: dict[str, Any]) -> None:
     the statistics of absolute actions.
     """
     old_count = np.ravel(action_stats["count"])[0]
-    chunk_length = chunk_with_count(old_count, plan.placement.counts)
+    chunk_length = find_chunk_length(old_count, plan.placement.row_counts)
     assert chunk_length is not None
     action_stats["count"] = [rows_in_chunks(chunk_length, plan.lengths)]
 
@@ -121,14 +121,14 @@ def _stale_features(plan: Plan) -> list[str]:
     faulty = _features_with_faulty_stats(plan)
     all_are_stale = None in faulty or bool(plan.dropped)
     # The validator does not compare rows that are out of order with their statistics.
-    rows_were_unchecked = plan.placement.order is not None
+    rows_were_unchecked = plan.placement.row_order is not None
 
     stale = []
     for name, feature in dataset.info.features.items():
         if not has_stats(dataset, name) or name in plan.features_keeping_stats:
             continue
         is_stale = all_are_stale or name in faulty
-        if name in dataset.numeric:
+        if name in dataset.numeric_features:
             if is_stale or rows_were_unchecked:
                 stale.append(name)
         elif is_stale and not feature.is_depth:
@@ -144,7 +144,7 @@ def _features_with_faulty_stats(plan: Plan) -> set[str | None]:
         if finding.code.startswith("stats-") or example.file in STATS_FILES:
             features.add(example.feature)
         elif finding.code in _RENUMBERING_CODES:
-            features.update(BOOKKEEPING)
+            features.update(BOOKKEEPING_COLUMNS)
         # v2.1 stores its statistics by episode index, so wrong indices put all of them in doubt.
         if finding.code == "episode-numbering" and plan.dataset.layout == "v2.1":
             features.add(None)
@@ -154,7 +154,7 @@ def _features_with_faulty_stats(plan: Plan) -> set[str | None]:
 def _numeric_stats(copy: Dataset, name: str, progress: Progress) -> tuple[list[Stats], Stats]:
     """Compute a numeric feature's statistics for each episode, and over the whole dataset."""
     per_episode = []
-    for block in blocks(copy, [name]):
+    for block in read_blocks(copy, [name]):
         values = block.values[name]
         if not np.isfinite(values).all():
             raise UsageError(f"{name} has values that are null, NaN or infinite, so it has no statistics.")
@@ -163,7 +163,7 @@ def _numeric_stats(copy: Dataset, name: str, progress: Progress) -> tuple[list[S
         progress(f"Statistics of {name}", len(per_episode), len(copy.episodes))
 
     def read_batches() -> Iterator[dict[str, np.ndarray]]:
-        for block in blocks(copy, [name]):
+        for block in read_blocks(copy, [name]):
             yield {name: block.values[name].T}
 
     return per_episode, streamed_stats(read_batches)[name]
@@ -177,16 +177,16 @@ def _image_stats(copy: Dataset, camera: str, progress: Progress) -> tuple[list[S
     for episode, length in enumerate(copy.episodes.length.tolist()):
         frames = np.unique(np.linspace(0, length - 1, _SAMPLED_FRAMES).astype(int)).tolist()
         histogram = np.zeros((_CHANNELS, _LEVELS), np.int64)
-        for image in pictures(copy, camera, episode, frames):
+        for image in read_images(copy, camera, episode, frames):
             histogram += _count_levels(image)
-        per_episode.append(picture_stats(histogram, len(frames)))
+        per_episode.append(image_stats(histogram, len(frames)))
 
         # An episode weighs in by its length. The weight is whole, so every channel still counts as many pixels.
         weight = length * _SAMPLED_FRAMES // len(frames)
         overall_histogram += histogram * weight
         total_frames += len(frames)
         progress(f"Statistics of {camera}", len(per_episode), len(copy.episodes))
-    return per_episode, picture_stats(overall_histogram, total_frames)
+    return per_episode, image_stats(overall_histogram, total_frames)
 
 
 def _count_levels(image: np.ndarray) -> list[np.ndarray]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from manipkit.datasets.reader.cells import read_cells
 from manipkit.datasets.reader.dataset import Dataset
-from manipkit.datasets.reader.rows import batches
+from manipkit.datasets.reader.rows import read_batches
 from manipkit.datasets.reader.texts import read_tasks
 from manipkit.runtime.findings import Fault, Findings
 from manipkit.validation.placement import Placement
@@ -108,7 +108,7 @@ def _texts_from_episodes(dataset: Dataset, placement: Placement) -> dict[int, se
     """
     task_index = _read_task_index_column(dataset, placement)
     texts_by_index: dict[int, set[str]] = collections.defaultdict(set)
-    for position, table_row in enumerate(placement.listed.tolist()):
+    for position, table_row in enumerate(placement.table_rows.tolist()):
         used_indices = np.unique(task_index[placement.stored_rows(position)])
         text = _only_task_text(dataset, table_row)
         valid_indices = used_indices[np.abs(used_indices) < _EXACT_INTEGER_LIMIT]
@@ -137,7 +137,7 @@ def _read_task_index_column(dataset: Dataset, placement: Placement) -> np.ndarra
         # A ValueError means that the file lacks the column, or that part of the column holds no numbers.
         with contextlib.suppress(Fault, ValueError):
             parts = []
-            for batch in batches(dataset.root, file, ["task_index"]):
+            for batch in read_batches(dataset.root, file, ["task_index"]):
                 values = read_cells(batch["task_index"], (1,)).values
                 if values is not None:
                     parts.append(values)

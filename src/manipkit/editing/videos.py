@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from manipkit.datasets import lerobot
-from manipkit.datasets.reader.files import is_own
+from manipkit.datasets.reader.files import is_dataset_file
 from manipkit.datasets.video_cutting import VideoCutter
 from manipkit.editing.other_files import copy_file
 from manipkit.editing.plan import Plan
@@ -57,8 +57,8 @@ def _copy_v2_videos(plan: Plan, camera: str, out: Path) -> None:
 def _copy_video(plan: Plan, source: str, destination: Path) -> None:
     root = plan.dataset.root
     # A file that could not be read as a video may be a link to any private file of this machine.
-    was_read_as_video = source in plan.videos.frames
-    if was_read_as_video or is_own(root / source, root):
+    was_read_as_video = source in plan.videos.frame_counts
+    if was_read_as_video or is_dataset_file(root / source, root):
         copy_file(root / source, destination)
 
 
@@ -101,10 +101,10 @@ class _V3VideoWriter:
 
     def _needs_cutting(self, source: str) -> bool:
         plan = self._plan
-        if source not in plan.videos.frames:
+        if source not in plan.videos.frame_counts:
             return False
         episodes = self._episodes_by_source[source]
-        unused_frames = plan.videos.frames[source] - int(plan.lengths[episodes].sum())
+        unused_frames = plan.videos.frame_counts[source] - int(plan.lengths[episodes].sum())
         if unused_frames <= 0:
             return False
         if plan.dropped:
@@ -112,12 +112,12 @@ class _V3VideoWriter:
 
         # Only the spare frames that an earlier repair logged are cut out. Other unused frames may mean that the rows
         # are not aligned with the video, and cutting would hide that.
-        frames_can_be_found = plan.videos.sound[self._camera][plan.table_rows[episodes]]
-        return bool(frames_can_be_found.all()) and unused_frames == plan.videos.spare.get(source)
+        frames_can_be_found = plan.videos.is_usable[self._camera][plan.table_rows[episodes]]
+        return bool(frames_can_be_found.all()) and unused_frames == plan.videos.spare_frames.get(source)
 
     def _copy(self, source: str, name: str) -> None:
         _copy_video(self._plan, source, self._out / name)
-        spare_frames = self._plan.videos.spare
+        spare_frames = self._plan.videos.spare_frames
         if source in spare_frames:
             self._written.spare_frames[name] = spare_frames[source]
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from manipkit.runtime.errors import unknown
+from manipkit.runtime.errors import unknown_name_error
 from manipkit.schema.trees import named_leaves
 
 RENDER_MODES = ["rgb_array"]
@@ -40,5 +40,5 @@ def sources_of(signals: Any) -> dict[str, str]:
 def checked_render_mode(mode: str | None) -> str | None:
     """Return the render mode, or raise a `UsageError` if it is not one of ours."""
     if mode is not None and mode not in RENDER_MODES:
-        raise unknown("render_mode", mode, RENDER_MODES)
+        raise unknown_name_error("render_mode", mode, RENDER_MODES)
     return mode

@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from manipkit.envs.single import MAX_TIME_LIMIT
 from manipkit.envs.spaces import RENDER_MODES, batch_space, checked_render_mode, sources_of, space_of
-from manipkit.runtime.errors import UsageError, check_count, unknown
+from manipkit.runtime.errors import UsageError, check_count, unknown_name_error
 from manipkit.schema.trees import map_leaves
 from manipkit.tasks.catalog import make_task
 from manipkit.tasks.devices import with_images_on_device
@@ -195,7 +195,7 @@ def _read_autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
     for known in AutoresetMode:
         if mode in (known, known.value, known.name, known.name.lower()):
             return known
-    raise unknown("autoreset_mode", mode, (known.value for known in AutoresetMode))
+    raise unknown_name_error("autoreset_mode", mode, (known.value for known in AutoresetMode))
 
 
 def _with_masks(info: dict[str, Any], mask: np.ndarray) -> dict[str, Any]:

@@ -11,11 +11,11 @@ from typing import Any, Protocol, runtime_checkable
 from manipkit.files.json_files import write_json
 from manipkit.files.paths import output_file
 from manipkit.policies.player import Player, PolicySpec
-from manipkit.runtime.cluster import runner_for
+from manipkit.runtime.cluster import job_runner
 from manipkit.runtime.errors import check_count
-from manipkit.runtime.progress import Progress, silent
+from manipkit.runtime.progress import Progress, no_progress
 from manipkit.runtime.provenance import versions
-from manipkit.runtime.seeding import EVALUATION_SEEDS
+from manipkit.runtime.seeding import NUM_EVALUATION_SEEDS
 from manipkit.storage.jobs import PAUSE, Job, workers_for
 from manipkit.storage.settings import shareable_settings
 from manipkit.storage.summary import Summary, summarize_until_solved
@@ -45,7 +45,7 @@ def evaluate(
     report: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     ray: str | None = None,
-    progress: Progress = silent,
+    progress: Progress = no_progress,
 ) -> dict[str, Any]:
     """Roll out a policy for one episode on each seed, and report how often it solves the task.
 
@@ -72,7 +72,7 @@ def evaluate(
     Raises:
         UsageError: An argument is invalid, or the policy failed.
     """
-    check_count("episodes", episodes, 1, EVALUATION_SEEDS)
+    check_count("episodes", episodes, 1, NUM_EVALUATION_SEEDS)
     check_count("first_seed", first_seed, 0, _MAX_FIRST_SEED)
     report_path = None if report is None else output_file(report)
     player = Player(task, policy, settings, blank_cameras, on_cluster=ray is not None)
@@ -86,7 +86,7 @@ def evaluate(
         "settings": shareable_settings(player.task.settings),
         "max_episode_steps": player.horizon,
         "policy": player.policy_name,
-        "planner": player.planner,
+        "planner": player.policy_revision,
         "blank_cameras": blank_cameras,
         "first_seed": int(first_seed),
         **_success_statistics(rows),
@@ -130,7 +130,7 @@ def _roll_out(
     summaries: list[Summary] = []
     progress("Evaluating", 0, len(seeds))
     with (
-        runner_for(workers_for(task, workers), cluster) as runner,
+        job_runner(workers_for(task, workers), cluster) as runner,
         contextlib.closing(runner(summary_jobs)) as batches,
     ):
         for batch in batches:

@@ -20,13 +20,13 @@ def write_json(path: Path, content: Any) -> None:
     write_atomically(path, text.encode())
 
 
-def read_model(path: Path, model: type[Model], mend: str = "Restore it from a copy, or make it again.") -> Model:
+def read_model(path: Path, model: type[Model], fix: str = "Restore it from a copy, or make it again.") -> Model:
     """Read a JSON file into a pydantic model.
 
     Args:
         path: The file, in UTF-8 with or without a byte order mark.
         model: The class that the content must fit.
-        mend: A sentence that ends the error's message, and tells the user what to do.
+        fix: A sentence that ends the error's message, and tells the user what to do.
 
     Raises:
         UsageError: If the file is missing, is not JSON, or does not fit the model.
@@ -39,16 +39,16 @@ def read_model(path: Path, model: type[Model], mend: str = "Restore it from a co
         problem = "it is not UTF-8"
     except pydantic.ValidationError as error:
         problem = _describe_first_error(error)
-    raise UsageError(f"Cannot read {path}: {problem}. {mend}")
+    raise UsageError(f"Cannot read {path}: {problem}. {fix}")
 
 
-def read_versioned(path: Path, model: type[Model], newest: int) -> Model:
+def read_versioned(path: Path, model: type[Model], newest_version: int) -> Model:
     """Read a JSON file that has a `format_version` into a pydantic model.
 
     Args:
         path: The file.
         model: The class that the content must fit.
-        newest: The highest format version that this release can read.
+        newest_version: The highest format version that this release can read.
 
     Raises:
         UsageError: If the file's format is too new, or if `read_model` cannot read it.
@@ -59,7 +59,7 @@ def read_versioned(path: Path, model: type[Model], newest: int) -> Model:
 
     # The version is read on its own first, since a file in a later format could fail to fit in any confusing way.
     version = read_model(path, Versioned).format_version
-    if version > newest:
+    if version > newest_version:
         raise UsageError(
             f"{path} has format version {version}, which is newer than this manipkit can read. Upgrade manipkit."
         )

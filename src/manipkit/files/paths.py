@@ -29,7 +29,7 @@ def user_path(name: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 (pathlib's raises on ~unknown)
 
 
-def refuse_inside(path: Path, dataset: Path) -> None:
+def check_outside_dataset(path: Path, dataset: Path) -> None:
     """Check that writing to `path` cannot change the dataset in the folder `dataset`.
 
     Raises:

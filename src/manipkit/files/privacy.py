@@ -42,7 +42,7 @@ def without_private(settings: Mapping[str, Any]) -> dict[str, Any]:
     return shareable
 
 
-def refuse_withheld(settings: Mapping[str, Any]) -> None:
+def check_nothing_withheld(settings: Mapping[str, Any]) -> None:
     """Check that settings from a dataset or a checkpoint hold no `WITHHELD` in place of a value.
 
     Raises:

@@ -48,7 +48,7 @@ class ForeignSim:
             state["tells_success"] |= success is not None
             self._store_observation(world, observation)
 
-    def resume(self, states: np.ndarray) -> None:
+    def set_state(self, states: np.ndarray) -> None:
         """Refuse, since an env's own state is hidden."""
         raise UsageError("Someone else's env cannot be put into a stored state.")
 

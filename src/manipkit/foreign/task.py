@@ -10,7 +10,7 @@ import numpy as np
 import pydantic
 from PIL import Image
 
-from manipkit.files.privacy import refuse_withheld
+from manipkit.files.privacy import check_nothing_withheld
 from manipkit.foreign.env import ForeignEnv
 from manipkit.foreign.sim import ForeignSim
 from manipkit.foreign.spaces import assemble
@@ -32,9 +32,9 @@ class ForeignSettings(TaskSettings):
     visual_keys = ("render_mode",)
 
     @classmethod
-    def read(cls, keywords: Mapping[str, Any]) -> Self:
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
         """Take any keywords, since only the env knows them."""
-        refuse_withheld(keywords)
+        check_nothing_withheld(keywords)
         return cls(**keywords)
 
 

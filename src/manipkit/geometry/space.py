@@ -107,21 +107,21 @@ def inverse(q: Quaternion) -> Quaternion:
 
 
 @inline
-def unit(values: Any) -> Quaternion:
+def unit_quaternion(values: Any) -> Quaternion:
     """Return the first four values of an array or a tuple as a quaternion, scaled to unit length."""
     factor = 1 / math.sqrt(values[0] ** 2 + values[1] ** 2 + values[2] ** 2 + values[3] ** 2)
     return values[0] * factor, values[1] * factor, values[2] * factor, values[3] * factor
 
 
 @inline
-def about(axis: Vector, angle: float) -> Quaternion:
+def from_axis_angle(axis: Vector, angle: float) -> Quaternion:
     """Return the rotation by `angle` radians about the unit vector `axis`."""
     x, y, z = scale(axis, math.sin(angle / 2))
     return math.cos(angle / 2), x, y, z
 
 
 @inline
-def turn_between(start: Quaternion, end: Quaternion) -> Vector:
+def rotvec_between(start: Quaternion, end: Quaternion) -> Vector:
     """Return the shortest rotation from one orientation to another, as a rotation vector.
 
     Args:

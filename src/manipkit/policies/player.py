@@ -14,16 +14,16 @@ from manipkit.policies.learned.checkpoint import open_checkpoint
 from manipkit.policies.learned.loading import load_for_task
 from manipkit.registry.entries import Entry, list_tasks
 from manipkit.runtime.batches import batched
-from manipkit.runtime.callables import load_object, name_of
+from manipkit.runtime.callables import load_object, qualified_name
 from manipkit.runtime.errors import UsageError
-from manipkit.storage.jobs import PAUSE, Job, Pace, as_jobs
+from manipkit.storage.jobs import PAUSE, Job, Pace, split_into_jobs
 from manipkit.tasks import catalog
 from manipkit.world.episode import Episode
 from manipkit.world.policy import Policy
 from manipkit.world.rollout import rollout
 from manipkit.world.task import Task, Until, checked_horizon
 
-POLICY_BATCH = 20
+DEFAULT_BATCH_SIZE = 20
 """How many episodes a policy other than a scripted expert plays at once, unless it is too slow for that."""
 
 _WITHOUT_AN_EXPERT = "Give --policy module:callable, or a task of `manipkit list`."
@@ -52,14 +52,15 @@ class Player:
         task: The task, with the settings that the policy brings and then the user's.
         horizon: The most steps that an episode takes.
         policy_name: What reports and datasets call the policy.
-        planner: The policy's identity in a dataset: an expert's revision, a checkpoint's hash, or a function's name.
-        is_known_by_content: Whether `planner` is a hash of the policy itself, and not just its name.
+        policy_revision: The policy's identity in a dataset: an expert's revision, a checkpoint's hash, or a function's
+            name.
+        has_content_hash: Whether `policy_revision` is a hash of the policy itself, and not just its name.
         batch_size: How many episodes a policy other than a scripted expert plays at once.
     """
 
     task: Task
     policy_name: str
-    planner: str
+    policy_revision: str
 
     def __init__(
         self,
@@ -83,8 +84,8 @@ class Player:
         """
         entry = catalog.find_or_adopt(task)
         settings, horizon = catalog.split_keywords(task, keywords)
-        self.batch_size = POLICY_BATCH
-        self.is_known_by_content = False
+        self.batch_size = DEFAULT_BATCH_SIZE
+        self.has_content_hash = False
         self._entry = entry
         self._policy: Policy | None = None  # None for a scripted expert, which is built afresh for each job.
         self._plays_on_cluster = False
@@ -113,8 +114,8 @@ class Player:
             self.policy_name = policy
             policy = load_object(policy)
         else:
-            self.policy_name = name_of(policy)
-        self.planner = self.policy_name
+            self.policy_name = qualified_name(policy)
+        self.policy_revision = self.policy_name
         self._policy = as_policy(policy, self.policy_name)
         if not catalog.is_foreign(entry.name):
             settings = catalog.task_type(entry.env_id).settings_type.overlay(self._policy.settings, settings)
@@ -125,7 +126,7 @@ class Player:
             raise UsageError(f"{entry.name} has no expert. {_WITHOUT_AN_EXPERT}")
         self.task = catalog.make_task(entry.env_id, settings)
         self.policy_name = "expert"
-        self.planner = self.policy().revision
+        self.policy_revision = self.make_policy().revision
 
     def _use_checkpoint(
         self,
@@ -143,15 +144,15 @@ class Player:
         self._policy = policy
         self.task = policy.task
         self.policy_name = checkpoint.folder.resolve().name
-        self.planner = checkpoint.revision
-        self.is_known_by_content = True
+        self.policy_revision = checkpoint.revision
+        self.has_content_hash = True
 
     @property
     def plays_in_fixed_batches(self) -> bool:
         """Whether an episode may depend on the others in its batch. A scripted expert's never does."""
         return self._policy is not None
 
-    def policy(self, task: Task | None = None) -> Policy:
+    def make_policy(self, task: Task | None = None) -> Policy:
         """Return the policy. A scripted expert is built afresh for each call, for a tuned `task` if one is given."""
         if self._policy is None:
             return catalog.make_expert(self._entry, task or self.task, _WITHOUT_AN_EXPERT)
@@ -180,9 +181,11 @@ class Player:
         Returns:
             An iterator of jobs, with `PAUSE` wherever the next job will be long in coming.
         """
-        play = partial(rollout, self.task, self.policy(), horizon=self.horizon, until=until, task_name=self._entry.name)
+        play = partial(
+            rollout, self.task, self.make_policy(), horizon=self.horizon, until=until, task_name=self._entry.name
+        )
         if self.plays_in_fixed_batches:
-            if may_shrink_batches and not self.is_known_by_content:
+            if may_shrink_batches and not self.has_content_hash:
                 batches = self._shrinkable_batches(play, iter(seeds), stop)
             else:
                 batches = _fixed_batches(play, seeds, self.batch_size, start, stop)
@@ -190,7 +193,7 @@ class Player:
             wanted_seeds = itertools.islice(seeds, start, stop)
             if not self.task.dynamics.uses_device:
                 play_expert = partial(_play_expert, self._entry, self.task, self.horizon, until)
-                return as_jobs(play_expert, wanted_seeds, pace)
+                return split_into_jobs(play_expert, wanted_seeds, pace)
             batches = (partial(play, batch) for batch in batched(wanted_seeds, _GPU_EXPERT_BATCH))
 
         if self._plays_on_cluster:
@@ -231,7 +234,7 @@ def _play_in_this_process(batches: Iterable[Job], pace: Pace | None) -> Iterator
         started_at = time.monotonic()
         episodes = play_batch()
         was_slow = time.monotonic() - started_at > _SLOW_BATCH_S
-        yield from as_jobs(list, episodes, pace)
+        yield from split_into_jobs(list, episodes, pace)
         if was_slow:
             yield PAUSE
 

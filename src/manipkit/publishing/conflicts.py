@@ -17,9 +17,9 @@ from manipkit.datasets import lerobot
 from manipkit.datasets.hub import VERSION_TAGS
 from manipkit.datasets.manifest import MANIFEST_PATH
 from manipkit.datasets.reader.cells import read_cells
-from manipkit.datasets.reader.dataset import BOOKKEEPING, Dataset
-from manipkit.datasets.reader.files import parse_object, read_lines, read_parquet, read_text
-from manipkit.datasets.reader.pictures import open_video
+from manipkit.datasets.reader.dataset import BOOKKEEPING_COLUMNS, Dataset
+from manipkit.datasets.reader.files import parse_object, read_json_lines, read_parquet, read_text
+from manipkit.datasets.reader.images import open_video
 from manipkit.datasets.repair_log import REPAIR_LOG_PATH
 from manipkit.publishing.repository import Repository
 from manipkit.runtime.findings import Fault
@@ -104,7 +104,7 @@ class _ConflictFinder:
             if name not in local_shapes:
                 yield f"it has the feature {name}, which this dataset lacks"
             # Numeric features are compared by their rows.
-            elif name not in self._dataset.numeric and remote_shape != local_shapes[name]:
+            elif name not in self._dataset.numeric_features and remote_shape != local_shapes[name]:
                 yield f"its {name} has the shape {remote_shape}, and this dataset's has {local_shapes[name]}"
 
     def _row_conflicts(self, overwritten: set[str]) -> Iterator[str]:
@@ -154,7 +154,7 @@ class _ConflictFinder:
         local = read_parquet(self._staged, name).slice(0, len(remote))
 
         # The index columns are not compared, because a repair may have renumbered them.
-        columns = set(remote.column_names) - set(BOOKKEEPING)
+        columns = set(remote.column_names) - set(BOOKKEEPING_COLUMNS)
         if len(local) < len(remote) or not columns <= set(local.column_names):
             return False
         return all(self._columns_match(column, remote[column], local[column]) for column in columns)
@@ -162,10 +162,10 @@ class _ConflictFinder:
     def _columns_match(self, name: str, remote: pa.ChunkedArray, local: pa.ChunkedArray) -> bool:
         if remote.equals(local):
             return True
-        if name not in self._dataset.numeric:
+        if name not in self._dataset.numeric_features:
             return False
 
-        shape = self._dataset.numeric[name].shape
+        shape = self._dataset.numeric_features[name].shape
         remote_values = read_cells(remote.combine_chunks(), shape).values
         local_values = read_cells(local.combine_chunks(), shape).values
         if remote_values is None or local_values is None:
@@ -202,7 +202,7 @@ def _read_info(root: Path) -> dict[str, Any]:
 
 def _read_task_rows(root: Path, name: str) -> list[dict[str, Any]]:
     if name == lerobot.V2_TASKS_PATH:
-        return list(read_lines(root, name))
+        return list(read_json_lines(root, name))
     return read_parquet(root, name).to_pylist()
 
 

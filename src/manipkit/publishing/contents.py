@@ -10,16 +10,23 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from manipkit.datasets.lewm import schema
-from manipkit.datasets.manifest import MANIFEST_PATH, OWN_FOLDER, PRIVATE_SCENE, read_manifest, read_record, record_path
+from manipkit.datasets.manifest import (
+    MANIFEST_PATH,
+    MANIPKIT_FOLDER,
+    PRIVATE_SCENE_PREFIX,
+    read_manifest,
+    read_shard_record,
+    shard_record_path,
+)
 from manipkit.datasets.reader.dataset import Dataset
-from manipkit.datasets.reader.files import is_own
+from manipkit.datasets.reader.files import is_dataset_file
 from manipkit.datasets.repair_log import REPAIR_LOG_PATH
 from manipkit.runtime.errors import UsageError
 
 MAX_ENTRIES_PER_FOLDER = 10_000
 """The Hub's limit on the files and subfolders in one folder."""
 
-ASSET = re.compile(rf"{OWN_FOLDER}/([^/]+\.(ply|mjz)|{PRIVATE_SCENE}-[^/]+)")
+ASSET = re.compile(rf"{MANIPKIT_FOLDER}/([^/]+\.(ply|mjz)|{PRIVATE_SCENE_PREFIX}-[^/]+)")
 """A scan of the user's room, or an archive of their arm, meshes and textures."""
 LOADED_BY_GLOB = re.compile(r"meta/episodes/.+\.parquet|videos/(.+/)?chunk-\d+/.+\.mp4")
 """An episode table or a video. Tools read every such file, so one that no episode uses breaks the dataset."""
@@ -38,11 +45,11 @@ _LEWM_FILE = re.compile(
     rf"{re.escape(schema.H5_PATH)}|data/({'|'.join(schema.CONFIGS)})/frames-\d+\.parquet"
     rf"|meta/({'|'.join(schema.TABLE_SCHEMAS)})\.parquet|meta/goals/episode_\d+_\d+\.png"
 )
-_EPISODE_DATA = re.compile(rf"data/.+\.parquet|videos/.+\.mp4|{OWN_FOLDER}(\.json|/.+)")
+_EPISODE_DATA = re.compile(rf"data/.+\.parquet|videos/.+\.mp4|{MANIPKIT_FOLDER}(\.json|/.+)")
 _DATASET_FOLDERS = ("data", "videos", "meta", "scores")
 
 
-def is_dataset_file(name: str) -> bool:
+def has_dataset_name(name: str) -> bool:
     """Tell, by its name alone, whether a file belongs to a dataset of any layout."""
     patterns = (_EPISODE_DATA, LOADED_BY_GLOB, _METADATA, _LEWM_FILE, ANNOTATION)
     return any(pattern.fullmatch(name) for pattern in patterns)
@@ -69,7 +76,7 @@ def classify_files(dataset: Dataset) -> tuple[list[str], list[str]]:
         is_required = name in replay_files or _is_required_by_layout(name, dataset.layout)
         is_asset = bool(replay_files) and ASSET.fullmatch(name) is not None
         is_annotation = ANNOTATION.fullmatch(name) is not None
-        if (is_required or is_asset or is_annotation) and is_own(root / name, root):
+        if (is_required or is_asset or is_annotation) and is_dataset_file(root / name, root):
             dataset_files.add(name)
         elif is_required:
             raise UsageError(
@@ -143,7 +150,7 @@ def _replay_file_names(root: Path) -> set[str]:
     manifest = read_manifest(root)
     names = {MANIFEST_PATH, *manifest.files}
     for shard in manifest.shards:
-        names.add(record_path(shard))
-        names.update(read_record(root, shard).files)
+        names.add(shard_record_path(shard))
+        names.update(read_shard_record(root, shard).files)
     # A copy from the Hub counts as whole without the assets that were withheld from it.
-    return {name for name in names if name.startswith(OWN_FOLDER) and not ASSET.fullmatch(name)}
+    return {name for name in names if name.startswith(MANIPKIT_FOLDER) and not ASSET.fullmatch(name)}

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from manipkit.datasets.hub import VERSION_TAGS, repository_name, talking_to_hub
+from manipkit.datasets.hub import VERSION_TAGS, hub_client, repository_name
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.files.paths import user_path
 from manipkit.publishing import contents
@@ -14,10 +14,10 @@ from manipkit.publishing.repository import Repository
 from manipkit.publishing.staging import stage_files
 from manipkit.recording.card import CARD_PATH
 from manipkit.runtime.errors import UsageError
-from manipkit.runtime.extras import require
-from manipkit.runtime.progress import Progress, silent
-from manipkit.validation import TOLERANCE_S
-from manipkit.validation.inspection import Inspection, Options
+from manipkit.runtime.extras import require_extra
+from manipkit.runtime.progress import Progress, no_progress
+from manipkit.validation import TIMESTAMP_TOLERANCE_S
+from manipkit.validation.inspection import Inspection, InspectionOptions
 
 
 class _Update(NamedTuple):
@@ -36,9 +36,9 @@ def publish(
     replace: bool = False,
     with_assets: bool = False,
     contract: str | os.PathLike[str] | None = None,
-    tolerance: float = TOLERANCE_S,
+    tolerance: float = TIMESTAMP_TOLERANCE_S,
     workers: int | None = None,
-    progress: Progress = silent,
+    progress: Progress = no_progress,
 ) -> dict[str, Any]:
     """Validate a dataset, upload its files to the Hub, and set the version tag by which LeRobot loads it.
 
@@ -70,13 +70,13 @@ def publish(
         IntegrityError: Validation found an error.
         UsageError: The upload needs `public` or `replace`, a file cannot be uploaded, or the Hub failed.
     """
-    require("hub", "The Hub", "huggingface_hub")
+    require_extra("hub", "The Hub", "huggingface_hub")
     root = user_path(dataset)
     repo_id = repository_name(repo_id)
     if repo_id.count("/") != 1:
         raise UsageError(f"{repo_id!r} is not the name of a repository on the Hub. Give owner/name.")
 
-    inspection = Inspection(root, Options.read(contract, tolerance, workers, progress))
+    inspection = Inspection(root, InspectionOptions.from_arguments(contract, tolerance, workers, progress))
     findings = inspection.require_valid("Nothing was uploaded.")
     assert inspection.dataset
 
@@ -89,7 +89,7 @@ def publish(
     with tempfile.TemporaryDirectory() as temporary_folder:
         staged = Path(temporary_folder)
         redacted = stage_files(root, files, staged)
-        with talking_to_hub(f"publish {repo_id}") as hub:
+        with hub_client(f"publish {repo_id}") as hub:
             repository = Repository(hub, repo_id, public)
             if not repository.is_private and not public:
                 raise UsageError(
@@ -169,7 +169,7 @@ def _obsolete_files(repository: Repository, local_files: set[str], replaces_data
     """List the files to delete from the repository, among those that the local folder lacks."""
     remote_only = sorted(repository.files.keys() - local_files)
     if replaces_dataset:
-        return [name for name in remote_only if contents.is_dataset_file(name) and not _is_card_or_license(name)]
+        return [name for name in remote_only if contents.has_dataset_name(name) and not _is_card_or_license(name)]
     # No episode is lost, so these are stray files, or episode tables that a repair has joined into one.
     return [name for name in remote_only if contents.LOADED_BY_GLOB.fullmatch(name)]
 

@@ -34,7 +34,7 @@ class Repository:
         """Open the repository, and create it if it does not exist.
 
         Args:
-            hub: The `huggingface_hub` module, from `talking_to_hub`.
+            hub: The `huggingface_hub` module, from `hub_client`.
             repo_id: The repository's id, `owner/name`.
             public: Whether a new repository is public. An existing one stays as it is.
         """
@@ -106,7 +106,7 @@ class Repository:
                 **self._repo_args, folder_path=folder, commit_message=_COMMIT_TITLE, parent_commit=self.commit
             )
         except self._hub.errors.HfHubHTTPError:
-            # Some of these are also a ValueError, and `talking_to_hub` explains them better.
+            # Some of these are also a ValueError, and `hub_client` explains them better.
             raise
         except ValueError as error:
             # The Hub checks a card's front matter, for example.

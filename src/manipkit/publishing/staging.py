@@ -17,13 +17,13 @@ import pyarrow.parquet as pq
 from manipkit.datasets.folder import fingerprint
 from manipkit.datasets.lerobot import INFO_PATH, V2_EPISODES_PATH
 from manipkit.datasets.manifest import MANIFEST_PATH
-from manipkit.datasets.reader.files import parse_object, read_lines, read_parquet, read_text
+from manipkit.datasets.reader.files import parse_object, read_json_lines, read_parquet, read_text
 from manipkit.datasets.repair_log import REPAIR_LOG_PATH
 from manipkit.files.local_paths import is_local_path, without_local_paths
 from manipkit.files.privacy import WITHHELD, private_keywords
 from manipkit.publishing.contents import SCORE
 from manipkit.recording.card import CARD_PATH
-from manipkit.runtime.findings import Fault, unreadable
+from manipkit.runtime.findings import Fault, unreadable_error
 from manipkit.tabletop.workcell_settings import WorkcellSettings
 from manipkit.tasks.catalog import is_foreign
 
@@ -75,11 +75,11 @@ def _redact_file(root: Path, name: str, destination: Path) -> None:
             content = parse_object(read_text(root, name), name)
             _write_json_if_changed(destination, content, _json_without_local_paths(content))
         elif name == V2_EPISODES_PATH:
-            _redact_json_lines(list(read_lines(root, name)), destination)
+            _redact_json_lines(list(read_json_lines(root, name)), destination)
         elif SCORE.fullmatch(name):
             _redact_score(root, name, destination)
     except Fault as fault:
-        raise unreadable(root, fault) from None
+        raise unreadable_error(root, fault) from None
 
 
 def _redact_card(card: Path, destination: Path) -> None:

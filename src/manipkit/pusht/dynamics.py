@@ -3,7 +3,7 @@
 import numpy as np
 
 from manipkit.pusht import tee
-from manipkit.pusht.engine.engine import STATE, PlanarSim
+from manipkit.pusht.engine.sim import STATE, PlanarSim
 from manipkit.schema.signals import Signal
 from manipkit.world.dynamics import Bounds, Dynamics
 
@@ -16,7 +16,7 @@ class PushTDynamics(Dynamics):
 
     robot_name = "pusht"
     state_type = STATE
-    action = Signal((2,), "float32", 0, tee.ARENA, "px", "the pusher's target", ("x", "y"))
+    action = Signal((2,), "float32", 0, tee.ARENA_SIZE, "px", "the pusher's target", ("x", "y"))
 
     def make_sim(self, worlds: int) -> PlanarSim:
         """Make the planar engine."""
@@ -30,8 +30,8 @@ class PushTDynamics(Dynamics):
     def is_sound(self, state: np.ndarray) -> np.ndarray:
         """Mark the worlds whose T is in the arena. The pusher is unstoppable, and can force the T through a wall."""
         x, y, angle = state["block_pose"].T
-        center = x + 1j * y + tee.CENTRE * np.exp(1j * angle)
-        return (np.minimum(center.real, center.imag) >= 0) & (np.maximum(center.real, center.imag) <= tee.ARENA)
+        center = x + 1j * y + tee.CENTER * np.exp(1j * angle)
+        return (np.minimum(center.real, center.imag) >= 0) & (np.maximum(center.real, center.imag) <= tee.ARENA_SIZE)
 
 
 class RelativeDynamics(PushTDynamics):

@@ -28,7 +28,7 @@ class PushTExpert(Policy):
     """Changes whenever the actions do, so that one dataset never mixes two experts."""
 
     def __init__(self, **settings: Any) -> None:
-        self._settings = PlanarSettings.read(settings)
+        self._settings = PlanarSettings.from_keywords(settings)
         self._controllers: dict[int, PushController] = {}
         self._phases: list[str] = []
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from manipkit.pusht.engine.engine import STATE
+from manipkit.pusht.engine.sim import STATE
 from manipkit.schema.sizes import Size
 
 NEAR_PX = 20.0

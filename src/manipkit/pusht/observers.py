@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from manipkit.pusht import goal, tee
-from manipkit.pusht.plane import corners
+from manipkit.pusht.plane import box_corners_in_world
 from manipkit.pusht.render.renderer import mark_target, render
 from manipkit.pusht.settings import PushTSettings
 from manipkit.schema.signals import Role, Signal
 from manipkit.schema.sizes import Size
 from manipkit.world.observer import Arrays, CameraStream, Observation, Observer
 
-KEYPOINTS = np.array([corner for piece in tee.PIECES for corner in corners(piece, 0j, 1 + 0j)])
+KEYPOINTS = np.array([corner for piece in tee.PIECES for corner in box_corners_in_world(piece, 0j, 1 + 0j)])
 """The eight corners of the T's two boxes in its own frame, as x + iy in pixels."""
 
-_PUSHER = Signal((2,), "float64", 0, tee.ARENA, "px", "encoders", ("x", "y"), Role.PROPRIOCEPTION)
-_MAX_POSE = (tee.ARENA, tee.ARENA, math.tau)
+_PUSHER = Signal((2,), "float64", 0, tee.ARENA_SIZE, "px", "encoders", ("x", "y"), Role.PROPRIOCEPTION)
+_MAX_POSE = (tee.ARENA_SIZE, tee.ARENA_SIZE, math.tau)
 _MAX_SPEED_PX_S = 512.0  # Full actions, held, level off near 400 px/s.
 
 
@@ -58,7 +58,7 @@ class PushTObserver(_PlanarObserver):
     def signals(self) -> Any:
         """The observation's description. A dict's keys are sorted, as they are in gym-pusht's space."""
         if self._obs_type == "state":
-            high: tuple[float, ...] = (tee.ARENA, tee.ARENA, *_MAX_POSE)
+            high: tuple[float, ...] = (tee.ARENA_SIZE, tee.ARENA_SIZE, *_MAX_POSE)
             if self._shows_goal:
                 high += _MAX_POSE
             return Signal((len(high),), "float64", 0, high, "px, rad", "encoders and a tracker")
@@ -67,7 +67,7 @@ class PushTObserver(_PlanarObserver):
             return pixels
         if self._obs_type == "pixels_agent_pos":
             return {"agent_pos": _PUSHER, "pixels": pixels}
-        keypoints = Signal((2 * len(KEYPOINTS),), "float64", 0, tee.ARENA, "px", "tracker", role=Role.TRACKED)
+        keypoints = Signal((2 * len(KEYPOINTS),), "float64", 0, tee.ARENA_SIZE, "px", "tracker", role=Role.TRACKED)
         signals = {"agent_pos": _PUSHER, "environment_state": keypoints}
         if self._shows_goal:
             signals["goal_pose"] = Signal((3,), "float64", 0, _MAX_POSE, "px, rad", "task command", role=Role.COMMAND)
@@ -114,7 +114,7 @@ class GoalObserver(_PlanarObserver):
     def signals(self) -> Any:
         """The observation's description."""
         low = np.array([0, 0, 0, 0, 0, -_MAX_SPEED_PX_S, -_MAX_SPEED_PX_S])
-        high = np.array([tee.ARENA, tee.ARENA, *_MAX_POSE, _MAX_SPEED_PX_S, _MAX_SPEED_PX_S])
+        high = np.array([tee.ARENA_SIZE, tee.ARENA_SIZE, *_MAX_POSE, _MAX_SPEED_PX_S, _MAX_SPEED_PX_S])
         proprio_bounds = (tuple(low[goal.PROPRIO]), tuple(high[goal.PROPRIO]))
         return {
             "state": Signal((7,), "float64", tuple(low), tuple(high), "px, rad, px/s", "encoders and a tracker"),

@@ -21,7 +21,7 @@ class PDMismatch(NamedTuple):
     """The distance between the recorded and the replayed position."""
 
 
-def first_pd_error(positions: np.ndarray, targets: np.ndarray) -> PDMismatch | None:
+def first_pd_mismatch(positions: np.ndarray, targets: np.ndarray) -> PDMismatch | None:
     """Find the first frame of an episode whose pusher position does not follow from the targets before it.
 
     Args:

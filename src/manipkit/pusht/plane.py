@@ -47,13 +47,13 @@ def length(vector: complex) -> float:
 
 
 @inline
-def rotor(angle: float) -> complex:
+def rotation_from_angle(angle: float) -> complex:
     """Return the rotation by `angle` radians, e^(i angle)."""
     return complex(math.cos(angle), math.sin(angle))
 
 
 @inline
-def wrapped(angle: float) -> float:
+def wrap_angle(angle: float) -> float:
     """Wrap an angle in radians into [-pi, pi)."""
     return (angle + math.pi) % math.tau - math.pi
 
@@ -65,7 +65,7 @@ def clamp(value: float, low: float, high: float) -> float:
 
 
 @inline
-def corners(box: Box, origin: complex, rotation: complex) -> tuple[complex, complex, complex, complex]:
+def box_corners_in_world(box: Box, origin: complex, rotation: complex) -> tuple[complex, complex, complex, complex]:
     """Transform the corners of a box from the body frame to the world frame.
 
     Args:

@@ -6,12 +6,12 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 
 from manipkit.pusht import tee
-from manipkit.schema.settings import Number, Side
+from manipkit.schema.settings import ImageSide, Number
 from manipkit.schema.sizes import Size
 from manipkit.world.settings import TaskSettings
 
-InArena = Annotated[Number, Field(ge=0, le=tee.ARENA)]
-NearTee = Annotated[Number, Field(ge=-tee.ARENA, le=tee.ARENA)]
+InArena = Annotated[Number, Field(ge=0, le=tee.ARENA_SIZE)]
+NearTee = Annotated[Number, Field(ge=-tee.ARENA_SIZE, le=tee.ARENA_SIZE)]
 
 
 class PlanarSettings(TaskSettings):
@@ -30,7 +30,7 @@ class PlanarSettings(TaskSettings):
     @property
     def center_of_gravity(self) -> complex:
         """The T's centre of gravity in its own frame, as x + iy in pixels."""
-        return complex(*self.block_cog) if self.block_cog else tee.CENTRE
+        return complex(*self.block_cog) if self.block_cog else tee.CENTER
 
 
 class GoalSettings(PlanarSettings):
@@ -53,10 +53,10 @@ class PushTSettings(PlanarSettings):
     obs_type: Literal["state", "environment_state_agent_pos", "pixels", "pixels_agent_pos"] = Field(
         "state", description="one of state, environment_state_agent_pos, pixels and pixels_agent_pos"
     )
-    observation_width: Side = 96
-    observation_height: Side = 96
-    visualization_width: Side = 680
-    visualization_height: Side = 680
+    observation_width: ImageSide = 96
+    observation_height: ImageSide = 96
+    visualization_width: ImageSide = 680
+    visualization_height: ImageSide = 680
 
     @classmethod
     def state_keywords(cls) -> dict[str, Any]:

@@ -23,7 +23,7 @@ class Box(NamedTuple):
     bottom: float
 
 
-ARENA = 512
+ARENA_SIZE = 512
 """The side of the square arena."""
 WALL_NEAR = 5
 """The coordinate of the centre lines of the left and top walls."""
@@ -44,16 +44,16 @@ OUTLINE = (-60 + 0j, 60 + 0j, 60 + 30j, 15 + 30j, 15 + 120j, -15 + 120j, -15 + 3
 """The corners of the T in the body frame, clockwise on the screen from the bar's top left."""
 AREA = 120.0 * 30.0 + 30.0 * 90.0
 """The area of the T, in px^2."""
-CENTRE = 45j
+CENTER = 45j
 """The centre of the T in the body frame. It is also the centre of gravity, unless an env sets `block_cog`."""
-BOUNDING_RADIUS = abs(15 + 120j - CENTRE)
+BOUNDING_RADIUS = abs(15 + 120j - CENTER)
 """The distance from the T's centre to its farthest point, a corner of the stem."""
 INERTIA = 3000.0
 """The T's moment of inertia, in px^2. Its mass is 1."""
 
 GOAL_POSE = (256.0, 256.0, math.pi / 4)
 """The pose that the T must reach, unless an env sets `goal_pose`."""
-PARKING_SPOT = -25j
+GOAL_PUSHER_POSITION = -25j
 """Where a goal state has the pusher, in the body frame: 10 px clear of the bar."""
 SOLVED_GAP_PX = 10.0
 """The least gap between the pusher's rim and the T for an episode to count as solved."""

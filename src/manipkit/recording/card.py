@@ -5,9 +5,9 @@ import shlex
 import textwrap
 from typing import Any
 
-from manipkit.datasets.manifest import MANIFEST_PATH, OWN_FOLDER, TELEOPERATION, Manifest, Recipe
+from manipkit.datasets.manifest import MANIFEST_PATH, MANIPKIT_FOLDER, TELEOPERATION, Manifest, Recipe
 from manipkit.recording.layouts.base import Layout
-from manipkit.runtime.seeding import usual_seed_space
+from manipkit.runtime.seeding import default_seed_space
 from manipkit.storage.scenes import setting_files
 from manipkit.storage.tasks import task_table
 from manipkit.world.task import Ending, Task
@@ -48,7 +48,7 @@ _NOT_REPLAYABLE_NOTE = (
 
 def card_text(manifest: Manifest, layout: Layout) -> str:
     """Compose the card of a finished dataset, as Markdown under a YAML header."""
-    header, layout_text = layout.card(manifest)
+    header, layout_text = layout.card_sections(manifest)
     # The code block is indented, since backticks in the seed text could end a fenced one.
     command = textwrap.indent(_reproducing_command(manifest, layout.task), "    ")
     return _CARD_TEMPLATE.format(
@@ -83,7 +83,7 @@ def _reproducing_command(manifest: Manifest, task: Task) -> str:
         arguments += _recipe_options(recipe, _COLLECT_OPTIONS)
     if recipe.solved_only:
         arguments.append("--solved-only")
-    if not is_teleoperated and recipe.seed_space != usual_seed_space(recipe.seed):
+    if not is_teleoperated and recipe.seed_space != default_seed_space(recipe.seed):
         arguments.append(f"--seed-space={recipe.seed_space}")
     if task.ending is Ending.BY_ITSELF:
         arguments.append(f"--fps={task.fps}")
@@ -112,7 +112,7 @@ def _settings_to_pass(manifest: Manifest, task: Task) -> dict[str, Any]:
     recipe = manifest.recipe
     settings = {} if manifest.task is None else dict(manifest.task.options)
     for key in setting_files(task):
-        settings[key] = f"{OWN_FOLDER}/{recipe.settings[key]}"
+        settings[key] = f"{MANIPKIT_FOLDER}/{recipe.settings[key]}"
     if recipe.max_episode_steps != task.horizon:
         settings["max_episode_steps"] = recipe.max_episode_steps
     return settings

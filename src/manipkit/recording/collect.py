@@ -11,11 +11,11 @@ from manipkit.policies.player import Player, PolicySpec
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
 from manipkit.recording.policy_source import PolicySource
-from manipkit.recording.recipes import recipe_for
+from manipkit.recording.recipes import make_recipe
 from manipkit.recording.recorder import Recorded, record
 from manipkit.recording.resume import existing_manifest
-from manipkit.runtime.errors import UsageError, check_count, unknown
-from manipkit.runtime.progress import Progress, silent
+from manipkit.runtime.errors import UsageError, check_count, unknown_name_error
+from manipkit.runtime.progress import Progress, no_progress
 from manipkit.runtime.seeding import SeedSpace
 from manipkit.storage.jobs import workers_for
 from manipkit.world.task import Ending, Task, Until
@@ -40,7 +40,7 @@ def collect(
     settings: Mapping[str, Any] | None = None,
     workers: int | None = None,
     ray: str | None = None,
-    progress: Progress = silent,
+    progress: Progress = no_progress,
 ) -> Recorded:
     """Record a policy's episodes as a dataset, and validate it.
 
@@ -75,9 +75,9 @@ def collect(
     """
     check_count("episodes", episodes, 1, _MAX_EPISODES)
     if until is not None and until not in get_args(Until):
-        raise unknown("until", until, get_args(Until))
+        raise unknown_name_error("until", until, get_args(Until))
     if seed_space is not None and seed_space not in get_args(SeedSpace):
-        raise unknown("seed_space", seed_space, get_args(SeedSpace))
+        raise unknown_name_error("seed_space", seed_space, get_args(SeedSpace))
 
     root = user_path(out)
     manifest = existing_manifest(root)
@@ -92,13 +92,13 @@ def collect(
     layout = layout_type(format)(player.task, size)
     if seed_space is None:
         seed_space = _required_seed_space(player.task, manifest)
-    recipe = recipe_for(
+    recipe = make_recipe(
         task,
         layout,
         player.horizon,
         format=format,
         policy=player.policy_name,
-        planner=player.planner,
+        planner=player.policy_revision,
         seed=seed,
         seed_space=seed_space,
         until=until,

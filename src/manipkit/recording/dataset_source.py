@@ -11,7 +11,7 @@ from manipkit.recording.source import Source
 from manipkit.runtime.errors import UsageError
 from manipkit.storage.archive import episodes_of_shard
 from manipkit.storage.derivation import derived_difference
-from manipkit.storage.jobs import Job, Pace, as_jobs
+from manipkit.storage.jobs import Job, Pace, split_into_jobs
 from manipkit.storage.scenes import describe_variations, is_carried
 from manipkit.storage.settings import stored_settings
 from manipkit.storage.task_changes import scene_change
@@ -42,7 +42,7 @@ class DatasetSource(Source):
 
     def jobs(self, first_index: int, previous_episode: Episode | None, pace: Pace) -> Iterable[Job]:
         """Return jobs that hand on the source's episodes from `first_index` on."""
-        return as_jobs(list, self._renderable_episodes(first_index), pace)
+        return split_into_jobs(list, self._renderable_episodes(first_index), pace)
 
     def committed_episodes(self, task: Task, root: Path, manifest: Manifest, shard: int) -> list[Episode]:
         """Read the same episodes from the source, which stores what their task derived even if that task is gone."""

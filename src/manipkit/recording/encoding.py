@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from manipkit.recording.layouts.base import Layout
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.workers import Runner
-from manipkit.storage.archive import storable
+from manipkit.storage.archive import without_object_fields
 from manipkit.storage.derivation import derived_of
 from manipkit.storage.jobs import PAUSE, Job, Pace
 from manipkit.world.episode import Episode
@@ -52,7 +52,7 @@ def encode_episodes(
         encoding_jobs = (partial(_run_and_encode, layout, solved_only, job) for job in jobs_before_pause)
         with contextlib.closing(runner(encoding_jobs)) as results:
             for batch, seconds in results:
-                pace.note(len(batch), seconds)
+                pace.record_duration(len(batch), seconds)
                 for encoded_episode in batch:
                     if encoded_episode is None:
                         unsolved_in_a_row += 1
@@ -80,7 +80,7 @@ def _run_and_encode(layout: Layout, solved_only: bool, job: Job) -> tuple[list[E
             batch.append(None)
             continue
         episode = replace(episode, derived=derived)
-        batch.append(EncodedEpisode(storable(episode), layout.encode(episode)))
+        batch.append(EncodedEpisode(without_object_fields(episode), layout.encode(episode)))
     return batch, time.monotonic() - started
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from manipkit.datasets.hub import dataset_path
 from manipkit.datasets.manifest import Manifest, read_manifest
-from manipkit.files.paths import refuse_inside, user_path
+from manipkit.files.paths import check_outside_dataset, user_path
 from manipkit.files.privacy import WithheldError
 from manipkit.recording.dataset_source import DatasetSource
 from manipkit.recording.export_checks import check_not_edited, check_states_trustworthy
@@ -16,7 +16,7 @@ from manipkit.recording.layouts.base import SizeSpec
 from manipkit.recording.recorder import Recorded, record
 from manipkit.runtime.callables import import_modules
 from manipkit.runtime.errors import UsageError
-from manipkit.runtime.progress import Progress, silent
+from manipkit.runtime.progress import Progress, no_progress
 from manipkit.storage.jobs import workers_for
 from manipkit.storage.scenes import is_carried
 from manipkit.storage.settings import refuse_other_episodes, stored_settings, withheld_settings
@@ -35,7 +35,7 @@ def export(
     settings: Mapping[str, Any] | None = None,
     imports: Iterable[str] = (),
     workers: int | None = None,
-    progress: Progress = silent,
+    progress: Progress = no_progress,
 ) -> Recorded:
     """Write a dataset that manipkit recorded in another layout, size or appearance.
 
@@ -64,7 +64,7 @@ def export(
     source_root = dataset_path(dataset)
     out_root = user_path(out)
     manifest = read_manifest(source_root)
-    refuse_inside(out_root, source_root)
+    check_outside_dataset(out_root, source_root)
     import_modules(imports)
 
     source_recipe = manifest.recipe

@@ -7,7 +7,7 @@ from typing import Any
 
 from manipkit.datasets.folder import fingerprint
 from manipkit.datasets.lerobot import TASKS_PATH
-from manipkit.datasets.manifest import Manifest, archive_path, read_record
+from manipkit.datasets.manifest import Manifest, archive_path, read_shard_record
 from manipkit.datasets.reader.opening import read_metadata
 from manipkit.datasets.reader.texts import read_tasks
 from manipkit.runtime.errors import IntegrityError, UsageError
@@ -16,8 +16,8 @@ from manipkit.storage.archive import episodes_of_shard, stored_episodes
 from manipkit.storage.scenes import setting_files
 from manipkit.storage.task_changes import physics_change
 from manipkit.storage.tasks import task_table
-from manipkit.validation.as_written import needs_its_own_task, writing_change
 from manipkit.validation.codes import CODES
+from manipkit.validation.output_changes import changed_task_message, output_change
 from manipkit.validation.tasks import is_instruction
 from manipkit.world.task import Ending, Task
 
@@ -36,7 +36,7 @@ def check_not_edited(root: Path, manifest: Manifest, task: Task) -> None:
     # Metadata that cannot be read is damage and not an edit, so the export goes ahead and repairs it.
     with contextlib.suppress(Fault):
         dataset = read_metadata(root, Findings(CODES), partial=False)
-        _check_episode_count(root, manifest, len(dataset.episodes), dataset.stated.get("total_episodes"))
+        _check_episode_count(root, manifest, len(dataset.episodes), dataset.raw_info.get("total_episodes"))
         if TASKS_PATH in manifest.files:
             _check_instructions(root, manifest, task, read_tasks(dataset).texts)
 
@@ -92,9 +92,9 @@ def _check_format_1_task(root: Path, manifest: Manifest, task: Task) -> None:
 
     # The images cannot be compared without the splat scan that they were rendered with.
     lacks_scan = "splat" not in setting_files(task) and bool(manifest.recipe.settings.get("splat"))
-    change = writing_change(task, root, manifest, pictures=not lacks_scan)
+    change = output_change(task, root, manifest, compare_images=not lacks_scan)
     if change:
-        raise UsageError(needs_its_own_task(root, manifest, change))
+        raise UsageError(changed_task_message(root, manifest, change))
 
     change = physics_change(task, first_episodes, manifest)
     if change:
@@ -107,7 +107,7 @@ def _check_format_1_task(root: Path, manifest: Manifest, task: Task) -> None:
 def _replay_if_modified(root: Path, manifest: Manifest, task: Task, shard: int) -> None:
     name = archive_path(shard)
     path = root / name
-    is_modified = path.is_file() and fingerprint(path) != read_record(root, shard).files.get(name)
+    is_modified = path.is_file() and fingerprint(path) != read_shard_record(root, shard).files.get(name)
     if not is_modified:
         return
     change = physics_change(task, episodes_of_shard(root, manifest, shard), manifest)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from manipkit.datasets.manifest import Manifest, Recipe
 from manipkit.policies.changes import policy_change
-from manipkit.policies.player import POLICY_BATCH, Player
+from manipkit.policies.player import DEFAULT_BATCH_SIZE, Player
 from manipkit.recording.resume import check_same_task
 from manipkit.recording.source import Source
 from manipkit.runtime.errors import UsageError
@@ -45,10 +45,10 @@ class PolicySource(Source):
     def check_can_extend(self, root: Path, manifest: Manifest) -> None:
         """Check that the task and the policy still behave as they did in the dataset, and adopt its batch size."""
         player = self._player
-        player.batch_size = manifest.batch_size or POLICY_BATCH
+        player.batch_size = manifest.batch_size or DEFAULT_BATCH_SIZE
         check_same_task(player.task, root, manifest)
         # A checkpoint's hash is part of the recipe, which has been compared already.
-        if not player.is_known_by_content:
+        if not player.has_content_hash:
             self._check_same_policy(root, manifest)
 
     def jobs(self, first_index: int, previous_episode: Episode | None, pace: Pace) -> Iterator[Job | None]:
@@ -71,7 +71,7 @@ class PolicySource(Source):
     def add_provenance(self, manifest: Manifest) -> None:
         """Also note a reduced batch size, and whether a third-party env proved to be deterministic."""
         super().add_provenance(manifest)
-        if self._player.batch_size != POLICY_BATCH:
+        if self._player.batch_size != DEFAULT_BATCH_SIZE:
             manifest.batch_size = self._player.batch_size
         if self._replay_matches:
             failed_in_earlier_run = manifest.replays is False
@@ -89,7 +89,7 @@ class PolicySource(Source):
             # An action may depend on the rest of its batch, so the policy is shown the batch that it saw then.
             seeds = self._batch_containing(seeds[0])
 
-        change = policy_change(player.task, player.policy(), seeds, episodes_by_seed)
+        change = policy_change(player.task, player.make_policy(), seeds, episodes_by_seed)
         if change:
             raise UsageError(
                 f"The policy {player.policy_name} is not the one that acted in {root}: {change}. "

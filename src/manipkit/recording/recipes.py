@@ -2,12 +2,12 @@
 
 from manipkit.datasets.manifest import Recipe
 from manipkit.recording.layouts.base import Layout
-from manipkit.runtime.seeding import SeedSpace, usual_seed_space
+from manipkit.runtime.seeding import SeedSpace, default_seed_space
 from manipkit.storage.settings import stored_settings
 from manipkit.world.task import Ending, Until
 
 
-def recipe_for(
+def make_recipe(
     task: str,
     layout: Layout,
     horizon: int,
@@ -37,7 +37,7 @@ def recipe_for(
     """
     seed_text = task if seed is None else str(seed)
     if seed_space is None:
-        seed_space = usual_seed_space(seed_text)
+        seed_space = default_seed_space(seed_text)
 
     if layout.task.ending is Ending.BY_ITSELF:
         until = "horizon"

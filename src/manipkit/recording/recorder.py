@@ -9,19 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from manipkit.datasets.folder import claim
-from manipkit.datasets.manifest import FORMAT_VERSION, SHARD_EPISODES, Recipe, read_record
+from manipkit.datasets.manifest import FORMAT_VERSION, SHARD_EPISODES, Recipe, read_shard_record
 from manipkit.recording.encoding import EncodedEpisode, encode_episodes
 from manipkit.recording.layouts.base import Layout
 from manipkit.recording.restoring import renderable_episodes
 from manipkit.recording.resume import manifest_to_resume
 from manipkit.recording.shards import ShardWriter
 from manipkit.recording.source import Source
-from manipkit.runtime.cluster import runner_for
+from manipkit.runtime.cluster import job_runner
 from manipkit.runtime.interrupts import Interrupts, deferred_interrupts
 from manipkit.runtime.progress import Progress
 from manipkit.runtime.workers import Runner
-from manipkit.storage.jobs import Pace, as_jobs
-from manipkit.validation.inspection import Inspection, Options
+from manipkit.storage.jobs import Pace, split_into_jobs
+from manipkit.validation.inspection import Inspection, InspectionOptions
 from manipkit.world.episode import Episode
 
 COMMIT_INTERVAL_S = 15.0
@@ -95,7 +95,9 @@ def record(
         if episodes_before < episodes or not manifest.finished:
             _Recorder(writer, layout, source, episodes, progress).run(workers, cluster)
 
-        options = Options(sampled_episodes=_EPISODES_DECODED_IN_VALIDATION, workers=workers, progress=progress)
+        options = InspectionOptions(
+            sampled_episodes=_EPISODES_DECODED_IN_VALIDATION, workers=workers, progress=progress
+        )
         findings = Inspection(out, options).require_valid(f"{out} was written, but is not valid.")
 
     manifest = writer.manifest
@@ -136,7 +138,7 @@ class _Recorder:
         # Ctrl-C is held back from when the runner is ready, so that it can still stop a slow connection to a cluster,
         # until the dataset is finished. The stack lets that span outlast the runner.
         with contextlib.ExitStack() as until_finished:
-            with runner_for(workers, cluster) as runner:
+            with job_runner(workers, cluster) as runner:
                 interrupts = until_finished.enter_context(deferred_interrupts())
                 self._upgrade_shards(runner)
                 self._record_missing_episodes(runner, interrupts)
@@ -151,7 +153,7 @@ class _Recorder:
         """Rewrite each shard of format 1 in the current format, keeping its images as they are."""
         root = self._writer.root
         shards = self._writer.manifest.shards
-        outdated_shards = {shard for shard in shards if read_record(root, shard).format_version < FORMAT_VERSION}
+        outdated_shards = {shard for shard in shards if read_shard_record(root, shard).format_version < FORMAT_VERSION}
         if not outdated_shards:
             return
 
@@ -239,7 +241,7 @@ class _Recorder:
             return
 
         renderable = renderable_episodes(self._layout.task, root, self._writer.manifest, shard, episodes)
-        jobs = as_jobs(list, renderable)
+        jobs = split_into_jobs(list, renderable)
         for encoded_episode in encode_episodes(jobs, self._layout, runner, Pace()):
             if encoded_episode is not None:
                 yield encoded_episode

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from manipkit.datasets.manifest import Manifest
-from manipkit.datasets.shard_videos import EpisodeVideos, videos_of_each
+from manipkit.datasets.shard_videos import EpisodeVideos, locate_episodes
 from manipkit.runtime.errors import IntegrityError, UsageError
 from manipkit.storage.derivation import derive
 from manipkit.storage.foreign_proof import UnprovedError, prove_foreign
-from manipkit.validation.as_written import shows_the_same
+from manipkit.validation.output_changes import rendering_matches_video
 from manipkit.world.episode import Episode
 from manipkit.world.task import Ending, Task
 
@@ -55,7 +55,7 @@ def renderable_episodes(
         UsageError: Neither a replay nor a video can supply a camera's images.
     """
     lengths = [len(episode) for episode in episodes]
-    episodes_with_videos = zip(episodes, videos_of_each(root, shard, lengths), strict=True)
+    episodes_with_videos = zip(episodes, locate_episodes(root, shard, lengths), strict=True)
     for episode, videos in itertools.islice(episodes_with_videos, skip, None):
         if task.ending is Ending.BY_ITSELF:
             yield _restore_images(task, episode, manifest, videos)
@@ -77,8 +77,8 @@ def _matching_replay(task: Any, episode: Episode, manifest: Manifest, videos: Ep
     """Replay the episode, and return the replay only if it agrees with the stored states and videos."""
     with contextlib.suppress(UnprovedError, IntegrityError):
         _, replayed = prove_foreign(task, episode, manifest, must_repeat=True)
-        recorded_cameras = [camera for camera in task.env.images if videos.has(camera)]
-        if all(shows_the_same(task, replayed, camera, videos) for camera in recorded_cameras):
+        recorded_cameras = [camera for camera in task.env.images if videos.has_camera(camera)]
+        if all(rendering_matches_video(task, replayed, camera, videos) for camera in recorded_cameras):
             return replayed
     return None
 
@@ -89,11 +89,11 @@ def _with_decoded_images(task: Any, episode: Episode, videos: EpisodeVideos) -> 
         states[field] = episode.states[field]
 
     for camera in task.env.images:
-        if not videos.has(camera):
+        if not videos.has_camera(camera):
             raise UsageError(
                 f"The images of {camera} cannot be recovered: {videos.root} has no video of that camera, and the env "
                 f"does not replay the episode with seed {episode.seed} on this machine. Record the episodes again."
             )
-        for step, image in enumerate(videos.pictures(camera, task.fps)):
+        for step, image in enumerate(videos.images(camera, task.fps)):
             states[camera][step] = task.env.compress_image(camera, image)
     return replace(episode, states=states)

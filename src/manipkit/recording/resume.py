@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from manipkit.datasets.folder import fingerprint, is_intact
-from manipkit.datasets.manifest import MANIFEST_PATH, Manifest, Recipe, read_manifest, read_record
+from manipkit.datasets.manifest import MANIFEST_PATH, Manifest, Recipe, read_manifest, read_shard_record
 from manipkit.files.privacy import without_private
 from manipkit.recording.card import CARD_PATH
 from manipkit.runtime.errors import UsageError
@@ -12,7 +12,7 @@ from manipkit.storage.settings import refuse_other_settings, stored_settings
 from manipkit.storage.task_changes import task_change
 from manipkit.storage.tasks import installed_task
 from manipkit.tasks.catalog import is_foreign
-from manipkit.validation.as_written import writing_change
+from manipkit.validation.output_changes import output_change
 from manipkit.world.task import Task
 
 
@@ -74,7 +74,7 @@ def check_same_task(task: Task, root: Path, manifest: Manifest) -> None:
     """
     change = task_change(task, root, manifest)
     if not change:
-        change = writing_change(task, root, manifest)
+        change = output_change(task, root, manifest)
     if change:
         raise UsageError(
             f"The task {manifest.recipe.task} has changed since {root} was recorded: {change}. "
@@ -101,7 +101,7 @@ def _upgrade_settings(root: Path, manifest: Manifest) -> dict[str, Any]:
 
 def _check_shard_files(root: Path, manifest: Manifest) -> None:
     for shard in manifest.shards:
-        for name, stored_fingerprint in read_record(root, shard).files.items():
+        for name, stored_fingerprint in read_shard_record(root, shard).files.items():
             path = root / name
             if not is_intact(path, stored_fingerprint):
                 raise UsageError(

@@ -4,21 +4,21 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from manipkit.datasets.folder import Folder, StagingArea, fingerprint
+from manipkit.datasets.folder import OutputFolder, StagingArea, fingerprint
 from manipkit.datasets.manifest import (
     FORMAT_VERSION,
     MANIFEST_PATH,
-    OWN_FOLDER,
+    MANIPKIT_FOLDER,
     SHARD_EPISODES,
     Manifest,
     ShardRecord,
-    read_record,
-    record_path,
+    read_shard_record,
+    shard_record_path,
 )
 from manipkit.files.json_files import write_json
 from manipkit.recording.card import CARD_PATH, card_text
 from manipkit.recording.encoding import EncodedEpisode
-from manipkit.recording.layouts.base import Entry, Layout
+from manipkit.recording.layouts.base import Layout, ShardEntry
 from manipkit.recording.source import Source
 from manipkit.runtime.progress import Progress
 from manipkit.runtime.provenance import versions
@@ -37,7 +37,7 @@ class ShardWriter:
         manifest: The manifest as of the last commit. It never counts an episode that is not on disk.
     """
 
-    def __init__(self, folder: Folder, manifest: Manifest, layout: Layout, source: Source) -> None:
+    def __init__(self, folder: OutputFolder, manifest: Manifest, layout: Layout, source: Source) -> None:
         self.manifest = manifest
         self._folder = folder
         self._layout = layout
@@ -60,11 +60,11 @@ class ShardWriter:
             encoded_episodes: All of the shard's episodes, starting with the committed ones. They are written as they
                 arrive.
         """
-        old_files = read_record(self.root, shard).files if committed_count > 0 else {}
+        old_files = read_shard_record(self.root, shard).files if committed_count > 0 else {}
         # The task is stored by a dataset's first commit, or by the first one that upgrades it from format 1.
         must_store_task = self.manifest.task is None
 
-        with self._folder.commit(replacing={MANIFEST_PATH, record_path(shard), *old_files}) as stage:
+        with self._folder.commit(replacing={MANIFEST_PATH, shard_record_path(shard), *old_files}) as stage:
             episodes, totals = self._write_episodes(stage, shard, first_frame, encoded_episodes)
             if must_store_task:
                 self._write_task_assets(stage)
@@ -76,7 +76,7 @@ class ShardWriter:
             shard_record = ShardRecord(
                 format_version=FORMAT_VERSION, files=dict(sorted(files.items())), versions=versions(), totals=totals
             )
-            write_json(stage.path(record_path(shard)), shard_record)
+            write_json(stage.path(shard_record_path(shard)), shard_record)
             manifest = self._manifest_after_adding(episodes[committed_count:])
             write_json(stage.path(MANIFEST_PATH), manifest)
 
@@ -90,7 +90,7 @@ class ShardWriter:
         is_card_edited = card_path.exists() and fingerprint(card_path) != manifest.files.get(CARD_PATH)
 
         with self._folder.commit(replacing={MANIFEST_PATH, *manifest.files}) as stage:
-            self._layout.describe(stage, self.root, manifest, progress)
+            self._layout.write_summary_files(stage, self.root, manifest, progress)
             if not is_card_edited:
                 stage.path(CARD_PATH).write_text(card_text(manifest, self._layout), "utf-8", newline="\n")
             manifest.files = stage.fingerprints()
@@ -104,12 +104,12 @@ class ShardWriter:
         episodes: list[Episode] = []
         task_indices = {text: index for index, text in enumerate(task_table(self._layout.task, self.manifest))}
 
-        def entries() -> Iterator[Entry]:
+        def entries() -> Iterator[ShardEntry]:
             # Only the episodes are kept for the archive. Their encoded images are freed once they are written.
             frame = first_frame
             for index, (episode, encoded) in enumerate(encoded_episodes, start=shard * SHARD_EPISODES):
                 task_index = task_indices.setdefault(episode.instruction, len(task_indices))
-                yield Entry(index, frame, task_index, episode, encoded)
+                yield ShardEntry(index, frame, task_index, episode, encoded)
                 episodes.append(episode)
                 frame += len(episode)
 
@@ -122,12 +122,12 @@ class ShardWriter:
         task = self._layout.task
         assets_by_name = dict(carried_files(task).values()) | scene_files(task)
         for name, asset in assets_by_name.items():
-            stage.path(f"{OWN_FOLDER}/{name}").write_bytes(asset.read())
+            stage.path(f"{MANIPKIT_FOLDER}/{name}").write_bytes(asset.read())
 
     def _delete_replaced_assets(self, unlisted_files: Iterable[str]) -> None:
         """Delete the assets that an upgraded shard no longer lists: format 1 stored an arm under another name."""
         for name in unlisted_files:
-            if Path(name).parent == Path(OWN_FOLDER):
+            if Path(name).parent == Path(MANIPKIT_FOLDER):
                 (self.root / name).unlink()
 
     def _manifest_after_adding(self, new_episodes: list[Episode]) -> Manifest:

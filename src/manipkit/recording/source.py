@@ -7,7 +7,7 @@ from typing import Any
 
 from manipkit.datasets.manifest import Manifest
 from manipkit.recording.restoring import upgrade_episode
-from manipkit.runtime.maths_library import maths_fingerprint
+from manipkit.runtime.math_library import math_fingerprint
 from manipkit.storage.archive import episodes_of_shard
 from manipkit.storage.jobs import Job, Pace
 from manipkit.storage.settings import stored_settings
@@ -55,4 +55,4 @@ class Source(ABC):
 
         By default this is the machine's maths library, whose rounding decides whether a replay is exact.
         """
-        manifest.maths = sorted({*manifest.maths, maths_fingerprint()})
+        manifest.maths = sorted({*manifest.maths, math_fingerprint()})

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import filelock
 
-from manipkit.datasets.folder import TAKES, StagingArea, claim
+from manipkit.datasets.folder import PENDING_EPISODES_FOLDER, StagingArea, claim
 from manipkit.datasets.manifest import Manifest, Recipe
 from manipkit.files.json_files import read_model, write_json
 from manipkit.recording.layouts.base import Layout
@@ -22,10 +22,10 @@ from manipkit.recording.recorder import Recorded, record
 from manipkit.recording.resume import check_same_recipe, check_same_task, existing_manifest, manifest_to_resume
 from manipkit.recording.source import Source
 from manipkit.runtime.errors import UsageError
-from manipkit.runtime.progress import Progress, silent
+from manipkit.runtime.progress import Progress, no_progress
 from manipkit.runtime.seeding import seed_sequence
 from manipkit.storage.archive import read_archive, stored_episodes, write_archive
-from manipkit.storage.jobs import Job, Pace, as_jobs
+from manipkit.storage.jobs import Job, Pace, split_into_jobs
 from manipkit.storage.task_changes import physics_change
 from manipkit.world.episode import Episode
 
@@ -37,10 +37,10 @@ _WRITER_WORKERS = 1
 _WRITING_ACTIVITY = "Writing the kept episodes"
 
 
-class Takes:
+class TeleoperationRecorder:
     """Saves teleoperated episodes at once, and writes them into a dataset in the background.
 
-    Open one with `open_takes`, which also locks the folder.
+    Open one with `open_teleoperation_recorder`, which also locks the folder.
 
     Args:
         root: The dataset's folder.
@@ -50,10 +50,10 @@ class Takes:
 
     Attributes:
         task_name: The name of the task that is recorded.
-        longest: The greatest number of steps that an episode may have.
+        max_episode_steps: The greatest number of steps that an episode may have.
         seeds: The seeds for the next episodes, starting after the last kept episode's.
-        kept: The number of episodes that are saved, whether pending or in the dataset. It includes earlier runs.
-        written: The number of episodes that are in the dataset.
+        kept_count: The number of episodes that are saved, whether pending or in the dataset. It includes earlier runs.
+        written_count: The number of episodes that are in the dataset.
         recorded: A summary of the dataset after the latest write, or None before this run's first write.
 
     Raises:
@@ -66,7 +66,7 @@ class Takes:
         self._writer = writer
         self._writes: list[Future[None]] = []
         self.task_name = recipe.task
-        self.longest = recipe.max_episode_steps
+        self.max_episode_steps = recipe.max_episode_steps
         self.recorded: Recorded | None = None
 
         # The folder is checked before the first episode, so that nobody teleoperates in vain.
@@ -76,27 +76,27 @@ class Takes:
             if manifest.episodes > 0:
                 check_same_task(layout.task, root, manifest)
 
-        self.written = manifest.episodes
-        self.kept = manifest.episodes
+        self.written_count = manifest.episodes
+        self.kept_count = manifest.episodes
         self._adopt_pending_episodes()
         self.seeds = seed_sequence(self._recipe.seed, self._recipe.seed_space)
-        if self.kept > 0:
+        if self.kept_count > 0:
             self._resume(manifest)
 
     def keep(self, episode: Episode) -> None:
         """Save an episode, and queue it for the dataset. Once this returns, not even a kill can lose the episode."""
-        draft = self._root / TAKES / "draft"
+        draft = self._root / PENDING_EPISODES_FOLDER / "draft"
         shutil.rmtree(draft, ignore_errors=True)
         stage = StagingArea(draft)
         write_archive(stage, _ONLY_SHARD, [episode])
         write_json(stage.path(_RECIPE_FILE), self._recipe)
         stage.sync()
         # The rename is atomic, so a numbered folder is always complete.
-        draft.rename(self._pending_folder(self.kept))
-        self.kept += 1
+        draft.rename(self._pending_folder(self.kept_count))
+        self.kept_count += 1
         self._queue_write()
 
-    def check(self) -> None:
+    def raise_write_errors(self) -> None:
         """Raise the exception of a background write that has failed, if there is one. This does not wait."""
         while self._writes and self._writes[0].done():
             finished_write = self._writes.pop(0)
@@ -115,14 +115,14 @@ class Takes:
 
     def _adopt_pending_episodes(self) -> None:
         """Count the episodes that an earlier run kept but did not write, and check their recipes."""
-        while self._pending_folder(self.kept).exists():
-            check_same_recipe(self._root, self._read_pending_recipe(self.kept), self._recipe)
-            self.kept += 1
+        while self._pending_folder(self.kept_count).exists():
+            check_same_recipe(self._root, self._read_pending_recipe(self.kept_count), self._recipe)
+            self.kept_count += 1
 
     def _resume(self, manifest: Manifest) -> None:
         """Skip the seeds that earlier runs used, and queue what those runs left unwritten."""
-        has_pending = self.kept > self.written
-        last_index = self.kept - 1
+        has_pending = self.kept_count > self.written_count
+        last_index = self.kept_count - 1
         if has_pending:
             last_episode = self._read_pending_episode(last_index)
         else:
@@ -146,19 +146,19 @@ class Takes:
 
     def _write_pending_episodes(self) -> None:
         """Move all pending episodes into the dataset. This runs on the background thread."""
-        total = self.kept  # The viewer's thread may keep more episodes meanwhile.
+        total = self.kept_count  # The viewer's thread may keep more episodes meanwhile.
         # An earlier write in the queue may have covered this one's episode too.
-        if self.recorded is None or total > self.written:
+        if self.recorded is None or total > self.written_count:
             source = _PendingSource(self._read_pending_episode, total)
-            self.recorded = record(self._root, self._recipe, self._layout, source, total, _WRITER_WORKERS, silent)
-            self.written = total
+            self.recorded = record(self._root, self._recipe, self._layout, source, total, _WRITER_WORKERS, no_progress)
+            self.written_count = total
 
-        for folder in (self._root / TAKES).glob("[0-9]*"):
+        for folder in (self._root / PENDING_EPISODES_FOLDER).glob("[0-9]*"):
             if int(folder.name) < total:
                 shutil.rmtree(folder)
 
     def _pending_folder(self, index: int) -> Path:
-        return self._root / TAKES / f"{index:08d}"
+        return self._root / PENDING_EPISODES_FOLDER / f"{index:08d}"
 
     def _read_pending_recipe(self, index: int) -> Recipe:
         return read_model(self._pending_folder(index) / _RECIPE_FILE, Recipe)
@@ -168,7 +168,9 @@ class Takes:
 
 
 @contextlib.contextmanager
-def open_takes(root: Path, recipe: Recipe, layout: Layout, progress: Progress = silent) -> Iterator[Takes]:
+def open_teleoperation_recorder(
+    root: Path, recipe: Recipe, layout: Layout, progress: Progress = no_progress
+) -> Iterator[TeleoperationRecorder]:
     """Open a folder for recording teleoperated episodes. Leaving the block waits until all are in the dataset.
 
     Args:
@@ -182,18 +184,18 @@ def open_takes(root: Path, recipe: Recipe, layout: Layout, progress: Progress = 
     """
     with _lock_pending_episodes(root):
         with ThreadPoolExecutor(max_workers=1) as writer:
-            recording = Takes(root, recipe, layout, writer)
+            recording = TeleoperationRecorder(root, recipe, layout, writer)
             yield recording
-            progress(_WRITING_ACTIVITY, recording.written, recording.kept)
-        recording.check()
-        progress(_WRITING_ACTIVITY, recording.kept, recording.kept)
+            progress(_WRITING_ACTIVITY, recording.written_count, recording.kept_count)
+        recording.raise_write_errors()
+        progress(_WRITING_ACTIVITY, recording.kept_count, recording.kept_count)
 
 
 @contextlib.contextmanager
 def _lock_pending_episodes(root: Path) -> Iterator[None]:
     """Keep other viewers out of the folder for the whole block. The dataset's own lock is held only during a write."""
     root_existed = root.exists()
-    lock = filelock.FileLock(root / TAKES / "lock", timeout=0)
+    lock = filelock.FileLock(root / PENDING_EPISODES_FOLDER / "lock", timeout=0)
     with claim(root):
         try:
             lock.acquire()
@@ -208,7 +210,7 @@ def _lock_pending_episodes(root: Path) -> Iterator[None]:
         lock.release()
         # `rmdir` fails on a folder that is not empty, so no episode is removed.
         with contextlib.suppress(OSError):
-            (root / TAKES).rmdir()
+            (root / PENDING_EPISODES_FOLDER).rmdir()
             if not root_existed:
                 root.rmdir()
 
@@ -226,4 +228,4 @@ class _PendingSource(Source):
     def jobs(self, first_index: int, previous_episode: Episode | None, pace: Pace) -> Iterable[Job]:
         """Return jobs that hand on the pending episodes from `first_index` on."""
         episodes = map(self._read_episode, range(first_index, self._total_episodes))
-        return as_jobs(list, episodes, pace)
+        return split_into_jobs(list, episodes, pace)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.runtime.jit import vectorised
+from manipkit.runtime.jit import inline_fastmath
 
 float32: Any = np.float32
 """`np.float32`, typed so that mypy accepts its values wherever a kernel declares a `float`."""
@@ -22,19 +22,19 @@ FAR = float32(1e30)
 """A depth beyond every surface."""
 
 
-@vectorised
+@inline_fastmath
 def select(condition: Any, if_true: Any, if_false: Any) -> Any:
     """Choose between two values. Both are computed before the call, so the choice needs no branch."""
     return if_true if condition else if_false
 
 
-@vectorised
+@inline_fastmath
 def minimum(a: Any, b: Any) -> Any:
     """Return the smaller value, or `b` if either is NaN, as one vector instruction does."""
     return a if a < b else b
 
 
-@vectorised
+@inline_fastmath
 def maximum(a: Any, b: Any) -> Any:
     """Return the larger value, or `b` if either is NaN, as one vector instruction does."""
     return a if a > b else b

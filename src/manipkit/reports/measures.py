@@ -41,7 +41,7 @@ class RowValues(NamedTuple):
 def measured_features(dataset: Dataset) -> list[str]:
     """Name the dataset's features that `row_values` needs."""
     candidates = (dataset.state, dataset.action, _REWARD_FEATURE, _SUCCESS_FEATURE)
-    return [name for name in candidates if name is not None and name in dataset.numeric]
+    return [name for name in candidates if name is not None and name in dataset.numeric_features]
 
 
 def row_values(dataset: Dataset, block: Block) -> RowValues:
@@ -72,24 +72,24 @@ def row_measures(dataset: Dataset, block: Block, values: RowValues) -> Arrays:
     """
     measures: Arrays = {"length": block.lengths}
     if values.success is not None:
-        measures["succeeded"] = block.sums(values.success) > 0
+        measures["succeeded"] = block.sum_per_episode(values.success) > 0
     if values.reward is not None:
         measures["best_reward"] = np.fmax.reduceat(values.reward, block.starts)
     if values.speed is not None:
         steps = np.maximum(block.lengths - 1, 1)
-        measures["mean_speed"] = block.sums(np.nan_to_num(values.speed)) / steps
+        measures["mean_speed"] = block.sum_per_episode(np.nan_to_num(values.speed)) / steps
 
     if values.state is not None:
         for index, label in enumerate(_compared_dimensions(dataset, dataset.state)):
             measures[f"{START_STATE_PREFIX}{label}"] = values.state[index, block.starts]
 
     if values.action is not None:
-        mean_actions = block.sums(values.action) / block.lengths
+        mean_actions = block.sum_per_episode(values.action) / block.lengths
         for index, label in enumerate(_compared_dimensions(dataset, dataset.action)):
             measures[f"mean action {label}"] = mean_actions[index]
         # The means alone cannot tell actions that are stuck at zero from actions that are centred on zero.
-        squared_distances = np.square(values.action - block.spread(mean_actions)).sum(axis=0)
-        measures["action_spread"] = np.sqrt(block.sums(squared_distances) / block.lengths)
+        squared_distances = np.square(values.action - block.repeat_per_row(mean_actions)).sum(axis=0)
+        measures["action_spread"] = np.sqrt(block.sum_per_episode(squared_distances) / block.lengths)
     return measures
 
 

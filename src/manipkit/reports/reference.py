@@ -13,7 +13,7 @@ from manipkit.reports.measures import outcome_measures
 from manipkit.reports.summary import DatasetSummary, summarize_dataset
 from manipkit.runtime.errors import IntegrityError, UsageError
 from manipkit.storage.settings import differing_settings
-from manipkit.validation.inspection import Options
+from manipkit.validation.inspection import InspectionOptions
 from manipkit.world.observer import Arrays
 
 
@@ -56,7 +56,7 @@ class PairedMeasures:
     """The ways in which the two set-ups differ, each worded to follow "The set-ups differ in"."""
 
 
-def pair_with_reference(sample: DatasetSummary, path: Path, options: Options) -> PairedMeasures:
+def pair_with_reference(sample: DatasetSummary, path: Path, options: InspectionOptions) -> PairedMeasures:
     """Read a reference, and pair its measures with those of the sample.
 
     The two are measured by their outcomes if both have them, and otherwise by their rows.

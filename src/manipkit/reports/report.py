@@ -10,7 +10,7 @@ import numpy as np
 
 from manipkit.datasets.hub import dataset_name, dataset_path
 from manipkit.files.local_paths import without_local_paths
-from manipkit.files.paths import output_file, refuse_inside, write_atomically
+from manipkit.files.paths import check_outside_dataset, output_file, write_atomically
 from manipkit.reports import acceptance
 from manipkit.reports.acceptance import Comparison
 from manipkit.reports.plots import Plot, draw_plots
@@ -19,9 +19,9 @@ from manipkit.reports.strips import FrameStrip, make_frame_strips
 from manipkit.reports.summary import DatasetSummary, summarize_dataset
 from manipkit.reports.verdict import Verdict, decide_verdict
 from manipkit.runtime.errors import UsageError
-from manipkit.runtime.progress import Progress, silent
-from manipkit.validation import TOLERANCE_S
-from manipkit.validation.inspection import Options
+from manipkit.runtime.progress import Progress, no_progress
+from manipkit.validation import TIMESTAMP_TOLERANCE_S
+from manipkit.validation.inspection import InspectionOptions
 
 
 def report(
@@ -30,9 +30,9 @@ def report(
     *,
     against: str | os.PathLike[str] | None = None,
     contract: str | os.PathLike[str] | None = None,
-    tolerance: float = TOLERANCE_S,
+    tolerance: float = TIMESTAMP_TOLERANCE_S,
     workers: int | None = None,
-    progress: Progress = silent,
+    progress: Progress = no_progress,
 ) -> dict[str, Any]:
     """Validate a dataset, write one self-contained HTML page about it, and compare it with a reference if given one.
 
@@ -62,12 +62,12 @@ def report(
     """
     page_path = output_file(out, ".html")
     root = dataset_path(dataset)
-    refuse_inside(page_path, root)
+    check_outside_dataset(page_path, root)
     reference_path = None
     if against is not None:
         reference_path = dataset_path(against)
-        refuse_inside(page_path, reference_path)
-    options = Options.read(contract, tolerance, workers, progress)
+        check_outside_dataset(page_path, reference_path)
+    options = InspectionOptions.from_arguments(contract, tolerance, workers, progress)
 
     paired = None
     comparisons = []
@@ -147,7 +147,7 @@ def _header_facts(summary: DatasetSummary) -> dict[str, str]:
 
     if "succeeded" in summary.measures:
         facts["Succeeded"] = f"{summary.measures['succeeded'].mean():.1%}"
-    facts["Robot"] = str(dataset.stated.get("robot_type") or "not stated")
+    facts["Robot"] = str(dataset.raw_info.get("robot_type") or "not stated")
     return facts
 
 

@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image
 
 from manipkit.datasets.reader.dataset import Dataset
-from manipkit.datasets.reader.info import PICTURES
-from manipkit.datasets.reader.pictures import pictures
-from manipkit.datasets.reader.texts import narratives
+from manipkit.datasets.reader.images import read_images
+from manipkit.datasets.reader.info import CAMERA_DTYPES
+from manipkit.datasets.reader.texts import read_narratives
 from manipkit.reports.summary import DatasetSummary
-from manipkit.runtime.findings import Refusal
+from manipkit.runtime.findings import FailFastFindings
 
 # The page lays each strip out in this many columns.
 _FRAMES_PER_STRIP = 8
@@ -54,8 +54,8 @@ def make_frame_strips(summary: DatasetSummary) -> dict[str, list[FrameStrip]]:
     start = max(min(centered_start, latest_start), 0)
     typical = others[start : start + group_size]
 
-    with Refusal(summary.dataset.root).catching():
-        narrative_by_index = narratives(summary.dataset)
+    with FailFastFindings(summary.dataset.root).catching():
+        narrative_by_index = read_narratives(summary.dataset)
     groups = {"Typical episodes": typical, f"Worst episodes: {meaning_of_worst}": worst}
     strips = {}
     for heading, episodes in groups.items():
@@ -108,12 +108,12 @@ def _make_strip(summary: DatasetSummary, episode: int, narrative_by_index: dict[
 
     images_by_camera = {}
     for camera in _color_cameras(dataset)[:_MAX_CAMERAS]:
-        images_by_camera[camera] = [_jpeg_data_url(image) for image in pictures(dataset, camera, episode, frames)]
+        images_by_camera[camera] = [_jpeg_data_url(image) for image in read_images(dataset, camera, episode, frames)]
     return FrameStrip(title, description, frames, images_by_camera)
 
 
 def _color_cameras(dataset: Dataset) -> list[str]:
-    depth_cameras = {name for name, feature in dataset.cameras(*PICTURES).items() if feature.is_depth}
+    depth_cameras = {name for name, feature in dataset.cameras(*CAMERA_DTYPES).items() if feature.is_depth}
     return [name for name in dataset.shown_cameras if name not in depth_cameras]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from manipkit.datasets.manifest import MANIFEST_PATH, Manifest, read_manifest
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.opening import open_dataset
-from manipkit.datasets.reader.rows import blocks
+from manipkit.datasets.reader.rows import read_blocks
 from manipkit.reports.measures import measured_features, row_measures, row_values
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.findings import Findings
@@ -19,7 +19,7 @@ from manipkit.runtime.progress import Progress
 from manipkit.storage.tasks import installed_task
 from manipkit.tasks.catalog import is_foreign
 from manipkit.validation.codes import CODES
-from manipkit.validation.inspection import Inspection, Options
+from manipkit.validation.inspection import Inspection, InspectionOptions
 from manipkit.world.observer import Arrays
 
 MAX_PLOTTED_DIMENSIONS = 16
@@ -69,7 +69,7 @@ class DatasetSummary:
         return counts
 
 
-def summarize_dataset(root: Path, options: Options) -> DatasetSummary:
+def summarize_dataset(root: Path, options: InspectionOptions) -> DatasetSummary:
     """Validate the dataset in the folder `root`, and measure its episodes.
 
     Raises:
@@ -86,7 +86,7 @@ def summarize_dataset(root: Path, options: Options) -> DatasetSummary:
 
 def _add_outcomes_if_unedited(summary: DatasetSummary, manifest: Manifest) -> None:
     """Add the outcomes of the stored episodes, but only if the rows still match them: a policy trains on the rows."""
-    from manipkit.validation.edits import first_edit
+    from manipkit.validation.edits import find_first_edit
 
     # Someone else's env is made only when the user asks for it, and never because a dataset names it.
     if is_foreign(manifest.recipe.task):
@@ -99,7 +99,7 @@ def _add_outcomes_if_unedited(summary: DatasetSummary, manifest: Manifest) -> No
         return
 
     try:
-        edit = first_edit(summary.dataset.root)
+        edit = find_first_edit(summary.dataset.root)
         if edit is None:
             _add_stored_episodes(summary, manifest)
             summary.manifest = manifest
@@ -112,7 +112,7 @@ def _add_outcomes_if_unedited(summary: DatasetSummary, manifest: Manifest) -> No
 
     summary.why_no_outcomes = "its rows were edited after it was recorded"
     edit_findings = Findings(CODES)
-    edit_findings.take(edit)
+    edit_findings.add_fault(edit)
     summary.findings = edit_findings.report()["findings"] + summary.findings
 
 
@@ -144,7 +144,7 @@ def _add_rows(summary: DatasetSummary, progress: Progress) -> None:
     measure_parts = collections.defaultdict(list)
     action_parts = []
     speed_parts = []
-    for block in blocks(dataset, measured_features(dataset)):
+    for block in read_blocks(dataset, measured_features(dataset)):
         values = row_values(dataset, block)
         for name, measure in row_measures(dataset, block, values).items():
             measure_parts[name].append(measure)
@@ -157,10 +157,10 @@ def _add_rows(summary: DatasetSummary, progress: Progress) -> None:
             speed_parts.append(values.speed[::row_stride].copy())
         # With a manifest, the curves are those of the task's metrics.
         if values.reward is not None and not summary.manifest:
-            first_plotted = -block.first % curve_stride
+            first_plotted = -block.first_episode % curve_stride
             plotted_episodes = range(first_plotted, len(block.starts), curve_stride)
             summary.curves["reward"] += [values.reward[block.rows(episode)].copy() for episode in plotted_episodes]
-        progress("Reading", block.first + len(block.starts), len(dataset.episodes))
+        progress("Reading", block.first_episode + len(block.starts), len(dataset.episodes))
 
     summary.measures = {name: np.concatenate(parts) for name, parts in measure_parts.items()}
     if action_parts:

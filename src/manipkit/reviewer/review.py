@@ -25,7 +25,7 @@ from manipkit.reviewer.sources import check_sources
 from manipkit.reviewer.subject import SkipCheck, Subject
 from manipkit.reviewer.time_limit import check_time_limit
 from manipkit.reviewer.vector import check_vector
-from manipkit.runtime.callables import describe_exception, importable_env_id, load_callable, name_of
+from manipkit.runtime.callables import describe_exception, importable_env_id, load_callable, qualified_name
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.findings import Findings
 
@@ -84,7 +84,7 @@ def review(
         UsageError: The env cannot be made. Once it is made, an exception from the env is a finding instead.
     """
     report_path = None if report is None else output_file(report)
-    env_name = env if isinstance(env, str) else name_of(env)
+    env_name = env if isinstance(env, str) else qualified_name(env)
     make_env = partial(_env_factory(env), **(settings or {}))
     subject = Subject(make_env, Findings(CODES))
 

@@ -15,7 +15,7 @@ from manipkit.files.paths import user_path
 from manipkit.robots.mjcf_files import gather_files, unzipped, zipped
 from manipkit.robots.robot import Robot
 from manipkit.runtime.assets import Asset, is_named_by_content
-from manipkit.runtime.errors import UsageError, unknown
+from manipkit.runtime.errors import UsageError, unknown_name_error
 
 _MODEL_FILE = "model.xml"
 # These elements describe a whole scene, and the arena has its own.
@@ -71,7 +71,7 @@ def users_arm(file: str | Path, joint_names: Sequence[str] | None, flange_site: 
         raise
     except (ValueError, KeyError, mujoco.FatalError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise UsageError(f"Cannot load the arm {path}: {' '.join(str(error).split())}") from None
-    return replace(arm, bundle=Asset.of_bytes(zipped(files), ".mjz"))
+    return replace(arm, bundle=Asset.from_bytes(zipped(files), ".mjz"))
 
 
 def _bundle_files(path: Path) -> dict[str, bytes]:
@@ -111,7 +111,7 @@ def _choose_flange_site(model: mujoco.MjModel, requested: str | None) -> str:
         raise UsageError(f"Give arm_tool_site, the site where tools are mounted. The arm has: {listed}.")
     site = requested or sites[0]
     if site not in sites:
-        raise unknown("arm_tool_site", site, sites)
+        raise unknown_name_error("arm_tool_site", site, sites)
     return site
 
 
@@ -127,7 +127,7 @@ def _joints_to_site(model: mujoco.MjModel, site: str, requested: Sequence[str] |
     all_names = [model.joint(joint).name for joint in range(model.njnt)]
     for name in requested or ():
         if name not in all_names:
-            raise unknown("joint", name, filter(None, all_names))
+            raise unknown_name_error("joint", name, filter(None, all_names))
     names = [all_names[joint] for joint in joint_ids]
     if requested is not None and list(requested) != names:
         raise UsageError(f"arm_joints must be the joints from the base to {site}, in order: {', '.join(names)}.")

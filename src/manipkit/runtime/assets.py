@@ -30,7 +30,7 @@ def sha256_of(path: Path) -> str:
 
 
 def is_named_by_content(path: Path) -> bool:
-    """Say whether a file exists and still has the content whose hash `Asset.name` put in its name."""
+    """Say whether a file exists and still has the content whose hash `Asset.file_name` put in its name."""
     return path.is_file() and sha256_of(path)[:_HASH_DIGITS_IN_NAME] in path.name
 
 
@@ -52,12 +52,12 @@ class Asset:
     source: Path | Fetch = field(compare=False)
 
     @classmethod
-    def of_file(cls, path: Path, suffix: str) -> Self:
+    def from_file(cls, path: Path, suffix: str) -> Self:
         """Make an asset from a file, which must not change while the asset is in use."""
         return cls(sha256_of(path), suffix, path)
 
     @classmethod
-    def of_bytes(cls, content: bytes, suffix: str) -> Self:
+    def from_bytes(cls, content: bytes, suffix: str) -> Self:
         """Make an asset from content that is held in memory."""
         # Unlike a lambda, the bound method can be pickled.
         return cls(hashlib.sha256(content).hexdigest(), suffix, content.__bytes__)
@@ -67,7 +67,7 @@ class Asset:
         source = upload(self) if upload else self.source
         return Asset, (self.digest, self.suffix, source)
 
-    def name(self, stem: str) -> str:
+    def file_name(self, stem: str) -> str:
         """Return a file name that differs whenever the content does: `stem`, the start of the hash, and the suffix."""
         return f"{stem}-{self.digest[:_HASH_DIGITS_IN_NAME]}{self.suffix}"
 
@@ -94,7 +94,7 @@ class Asset:
             yield self.source
             return
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, self.name("asset"))
+            path = Path(folder, self.file_name("asset"))
             path.write_bytes(self.read())
             yield path
 

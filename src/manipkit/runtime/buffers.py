@@ -35,7 +35,7 @@ def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     return owner.reshape(shape)
 
 
-def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """Return an array of zeros that starts on a cache line, so that no SIMD vector straddles two lines."""
     num_bytes = math.prod(shape) * dtype.itemsize
     block = np.zeros(num_bytes + _CACHE_LINE_BYTES, np.uint8)

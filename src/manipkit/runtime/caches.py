@@ -22,7 +22,7 @@ def cache_folders() -> Iterator[Path]:
         yield _private_temporary_folder()
 
 
-def find_room_for_warp() -> None:
+def ensure_warp_cache_is_writable() -> None:
     """Point Warp's kernel cache at a temporary folder if the usual one is read-only, since Warp could not start."""
     if "WARP_CACHE_PATH" in os.environ:
         return

@@ -76,7 +76,7 @@ def importable_env_id(env_id: str) -> str:
     return env_id
 
 
-def name_of(function: object) -> str:
+def qualified_name(function: object) -> str:
     """Return `module:name` for a function or a class. Any other object is named after its class."""
     named: Any = function if hasattr(function, "__qualname__") else type(function)
     return f"{named.__module__}:{named.__qualname__}"

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from manipkit.runtime.assets import Asset, Fetch, asset_uploader
 from manipkit.runtime.errors import ManipkitError, UsageError
-from manipkit.runtime.extras import require
+from manipkit.runtime.extras import require_extra
 from manipkit.runtime.provenance import versions
 from manipkit.runtime.workers import Runner, run_job, run_jobs
 
@@ -28,7 +28,7 @@ _VERSIONS_THAT_MAY_DIFFER = ("python", "platform")
 
 
 @contextlib.contextmanager
-def runner_for(workers: int, address: str | None) -> Iterator[Runner]:
+def job_runner(workers: int, address: str | None) -> Iterator[Runner]:
     """Provide a function that runs jobs, either on this machine or on a Ray cluster.
 
     Args:
@@ -42,7 +42,7 @@ def runner_for(workers: int, address: str | None) -> Iterator[Runner]:
         yield partial(run_jobs, workers=workers)
         return
 
-    require("ray", "A cluster", "ray")
+    require_extra("ray", "A cluster", "ray")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     # With Ray's default, the address `auto` waits 14 minutes for a cluster that has died.
     os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "1")

@@ -20,7 +20,7 @@ class IntegrityError(ManipkitError):
     """The data has failed a check, such as a replay against the physics, and the work cannot go on."""
 
 
-def unknown(noun: str, name: object, valid: Iterable[str]) -> UsageError:
+def unknown_name_error(noun: str, name: object, valid: Iterable[str]) -> UsageError:
     """Return an error for a name that is not valid. Its message lists the valid names and suggests the closest.
 
     Args:
@@ -40,18 +40,18 @@ def unknown(noun: str, name: object, valid: Iterable[str]) -> UsageError:
     return UsageError(" ".join(sentences))
 
 
-def check_count(name: str, value: int, least: int, most: int) -> None:
+def check_count(name: str, value: int, minimum: int, maximum: int) -> None:
     """Check that an argument is a whole number within a range. NumPy's integers count as whole, and bools do not.
 
     Args:
         name: The argument's name, for the message.
         value: The value that the user gave.
-        least: The lowest value allowed.
-        most: The highest value allowed.
+        minimum: The lowest value allowed.
+        maximum: The highest value allowed.
 
     Raises:
         UsageError: If the value is not a whole number, or is out of range.
     """
     is_integer = hasattr(value, "__index__") and not isinstance(value, bool)
-    if not is_integer or not least <= value <= most:
-        raise UsageError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
+    if not is_integer or not minimum <= value <= maximum:
+        raise UsageError(f"{name} must be a whole number from {minimum} to {maximum:,}, not {value!r}.")

@@ -16,7 +16,7 @@ class MissingExtraError(UsageError):
     """An optional dependency is missing. That is a fault of this environment, and never of the data being checked."""
 
 
-def require(extra: str, purpose: str, *modules: str) -> None:
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
     """Check that the modules of an extra are installed, without importing them.
 
     Args:

@@ -14,7 +14,7 @@ from manipkit.runtime.errors import UsageError
 Severity = Literal["error", "warning", "note"]
 """How serious a finding is, from the most serious to the least."""
 
-EXAMPLES = 5
+MAX_EXAMPLES = 5
 """How many of its faults a finding keeps as examples."""
 
 _MAX_VALUE_LENGTH = 300
@@ -26,12 +26,12 @@ class Code(NamedTuple):
     Attributes:
         severity: How serious the problem is.
         meaning: A sentence that says what is wrong.
-        mend: A sentence that says how to fix it.
+        fix: A sentence that says how to fix it.
     """
 
     severity: Severity
     meaning: str
-    mend: str
+    fix: str
 
 
 @dataclass
@@ -67,7 +67,7 @@ class Fault(Exception):  # noqa: N818
             return f"{sentence} ({location})."
         return f"{sentence}."
 
-    def example(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         """Return the fault as plain JSON data, for the `examples` of a report."""
         return {
             "file": self.file,
@@ -114,7 +114,7 @@ class Findings:
     Attributes:
         checked: The names of the checks that ran.
         skipped: The reason why each of the other checks did not run, by the check's name.
-        established: Further keys of the report, for what a check has to say besides its faults.
+        report_extras: Further keys of the report, for what a check has to say besides its faults.
     """
 
     def __init__(self, codes: Mapping[str, Code]) -> None:
@@ -122,23 +122,23 @@ class Findings:
         self._by_code_and_feature: dict[tuple[str, str | None], Finding] = {}
         self.checked: list[str] = []
         self.skipped: dict[str, str] = {}
-        self.established: dict[str, Any] = {}
+        self.report_extras: dict[str, Any] = {}
 
     def __iter__(self) -> Iterator[Finding]:
         return iter(self._by_code_and_feature.values())
 
     def add(self, code: str, found: object, expected: object, **location: Any) -> None:
         """Make a fault from the fields of `Fault`, and add it."""
-        self.take(Fault(code, found, expected, **location))
+        self.add_fault(Fault(code, found, expected, **location))
 
-    def take(self, fault: Fault) -> None:
+    def add_fault(self, fault: Fault) -> None:
         """Add a fault to the finding with its code and feature, unless it repeats one of that finding's examples."""
         finding = self._by_code_and_feature.setdefault((fault.code, fault.feature), Finding(fault.code))
         # Several checks may come upon the same damaged file.
-        if any(fault.example() == earlier.example() for earlier in finding.examples):
+        if any(fault.to_dict() == earlier.to_dict() for earlier in finding.examples):
             return
 
-        if len(finding.examples) < EXAMPLES:
+        if len(finding.examples) < MAX_EXAMPLES:
             finding.examples.append(fault)
         finding.count += int(fault.count)
         finding.episodes.update(map(int, fault.episodes))
@@ -157,7 +157,7 @@ class Findings:
         except Fault as fault:
             for name, value in location.items():
                 setattr(fault, name, value)
-            self.take(fault)
+            self.add_fault(fault)
 
     def has(self, *codes: str, feature: str | None = None) -> bool:
         """Say whether there is a finding with one of `codes`. If `feature` is given, the finding must be about it."""
@@ -181,7 +181,7 @@ class Findings:
             "findings": rows,
             "checked": self.checked,
             "skipped": [{"check": check, "reason": reason} for check, reason in self.skipped.items()],
-            **self.established,
+            **self.report_extras,
         }
 
     def _report_row(self, finding: Finding) -> dict[str, Any]:
@@ -191,14 +191,14 @@ class Findings:
             "code": finding.code,
             "severity": code.severity,
             "message": f"{code.meaning} {first_fault}",
-            **first_fault.example(),
-            "mend": code.mend,
+            **first_fault.to_dict(),
+            "mend": code.fix,
             "count": finding.count,
-            "examples": [fault.example() for fault in finding.examples],
+            "examples": [fault.to_dict() for fault in finding.examples],
         }
 
 
-class Refusal(Findings):
+class FailFastFindings(Findings):
     """Stands in for `Findings` where a dataset must be sound: the first fault raises a `UsageError`.
 
     Args:
@@ -209,12 +209,12 @@ class Refusal(Findings):
         super().__init__({})
         self._subject = subject
 
-    def take(self, fault: Fault) -> None:
+    def add_fault(self, fault: Fault) -> None:
         """Raise the fault as a `UsageError`."""
-        raise unreadable(self._subject, fault) from None
+        raise unreadable_error(self._subject, fault) from None
 
 
-def unreadable(subject: object, fault: Fault) -> UsageError:
+def unreadable_error(subject: object, fault: Fault) -> UsageError:
     """Return an error which says that `subject`, such as a dataset's path, cannot be read because of `fault`."""
     return UsageError(f"Cannot read {subject}. {fault} Run `manipkit validate` for the details.")
 

@@ -4,7 +4,7 @@
 |---|---|
 | `kernel` | An entry point that Python calls |
 | `inline` | A small helper of kernels |
-| `vectorised` | A small helper in a SIMD loop, whose last bits do not matter |
+| `inline_fastmath` | A small helper in a SIMD loop, whose last bits do not matter |
 | `subroutine` | A helper that is too large to repeat wherever it is called |
 
 Compiled code cannot allocate, so the caller passes in the outputs and any scratch arrays.
@@ -46,7 +46,7 @@ def inline(function: F) -> F:
     return cast(F, decorate(function))
 
 
-def vectorised(function: F) -> F:
+def inline_fastmath(function: F) -> F:
     """Inline a function into kernels, and let LLVM trade its last bits for speed. NaN and infinity still work."""
     decorate = register_jitable(forceinline=True, fastmath=_FASTMATH_FLAGS, **_OPTIONS)
     return cast(F, decorate(function))
@@ -77,10 +77,10 @@ def copy_bytes(typing_context: Any, destination: Any, source: Any, count: Any) -
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def widest(typing_context: Any, count: Any) -> Any:
+def use_wide_vectors(typing_context: Any, count: Any) -> Any:
     """Return `count` unchanged, and make the calling function's loops use 512-bit vectors if the CPU has them.
 
-    A kernel calls it in a loop's header, as `range(widest(count))`. Without it, LLVM stops at 256 bits
+    A kernel calls it in a loop's header, as `range(use_wide_vectors(count))`. Without it, LLVM stops at 256 bits
     on Intel CPUs.
     """
 

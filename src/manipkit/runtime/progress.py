@@ -9,5 +9,5 @@ The activity may end in a colon and a remark that changes as the work goes on, a
 """
 
 
-def silent(activity: str, done: int, total: int) -> None:
+def no_progress(activity: str, done: int, total: int) -> None:
     """Ignore a report of progress. This is the default `Progress`."""

@@ -13,7 +13,7 @@ _PACKAGE_FOLDER = Path(__file__).parents[1]
 
 
 @functools.cache
-def commit() -> str:
+def git_commit() -> str:
     """Return manipkit's git commit, ending in `-dirty` if the source was edited, or else `unknown`."""
     # A build is stamped with its commit. An editable install asks git.
     stamp = _PACKAGE_FOLDER / "COMMIT"
@@ -35,7 +35,7 @@ def versions() -> dict[str, str]:
     If MuJoCo is not installed, its version is `none`.
     """
     return {
-        "commit": commit(),
+        "commit": git_commit(),
         "manipkit": metadata.version("manipkit"),
         "numpy": metadata.version("numpy"),
         "numba": metadata.version("numba"),

@@ -19,7 +19,7 @@ from typing import Literal
 
 import numpy as np
 
-EVALUATION_SEEDS = 100_000
+NUM_EVALUATION_SEEDS = 100_000
 """How many seeds, counting from 0, are reserved for evaluation. No dataset uses them."""
 
 VALIDATION_SEEDS = range(2**40 - 1000, 2**40)
@@ -46,7 +46,7 @@ _SPLITMIX_FIRST_FACTOR = np.uint64(0xBF58476D1CE4E5B9)
 _SPLITMIX_SECOND_FACTOR = np.uint64(0x94D049BB133111EB)
 
 
-def usual_seed_space(text: str) -> SeedSpace:
+def default_seed_space(text: str) -> SeedSpace:
     """Return the seed space that a new dataset with this seed text uses, unless the user chooses another."""
     return "published" if text == _REFERENCE_SEED_TEXT else "52-bit"
 
@@ -79,8 +79,8 @@ def _published_sequence(text: str) -> Iterator[int]:
         if not is_taken[offset]:
             is_taken[offset] = True
             num_drawn += 1
-            yield EVALUATION_SEEDS + offset
-    yield from itertools.count(EVALUATION_SEEDS + _PUBLISHED_SPAN)
+            yield NUM_EVALUATION_SEEDS + offset
+    yield from itertools.count(NUM_EVALUATION_SEEDS + _PUBLISHED_SPAN)
 
 
 def training_seeds(rng: np.random.Generator, count: int) -> list[int]:
@@ -119,20 +119,20 @@ class Streams:
         generator: The env's generator. Every stream derives from the state that it has when the episode starts.
 
     Attributes:
-        layout: The stream for placing objects. It is `generator` itself, so that seeded resets, and the unseeded
+        layout_rng: The stream for placing objects. It is `generator` itself, so that seeded resets, and the unseeded
             resets after them, agree with gym-pusht's.
     """
 
     def __init__(self, generator: np.random.Generator) -> None:
-        self.layout = generator
+        self.layout_rng = generator
         self._initial_state = generator.bit_generator.state["state"]
 
     @property
     def seed(self) -> int:
         """The seed from which the env's generator was made."""
-        return self.layout.bit_generator.seed_seq.entropy  # type: ignore[attr-defined]
+        return self.layout_rng.bit_generator.seed_seq.entropy  # type: ignore[attr-defined]
 
-    def of(self, purpose: str) -> np.random.Generator:
+    def rng(self, purpose: str) -> np.random.Generator:
         """Return a new generator for one purpose, such as `goal`. Asking again restarts the same sequence."""
         purpose_hash = zlib.crc32(purpose.encode())
         return np.random.default_rng([purpose_hash, *self._initial_state.values()])

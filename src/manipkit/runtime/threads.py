@@ -49,20 +49,20 @@ def single_threaded() -> Iterator[None]:
         _threads_allowed.reset(token)
 
 
-def map_rows(kernel: Callable[..., None], *arrays: np.ndarray, grain: int) -> None:
+def map_rows(kernel: Callable[..., None], *arrays: np.ndarray, min_rows_per_thread: int) -> None:
     """Call `kernel(*arrays)`, with the arrays' rows divided among threads.
 
     Args:
         kernel: A function that releases the GIL, treats each row on its own, and writes its results into the arrays.
         *arrays: (rows, ...) inputs and outputs, all with the same number of rows.
-        grain: The fewest rows that are worth handing to a thread.
+        min_rows_per_thread: The fewest rows that are worth handing to a thread.
     """
     num_rows = len(arrays[0])
-    if num_rows < 2 * grain or not _threads_allowed.get():
+    if num_rows < 2 * min_rows_per_thread or not _threads_allowed.get():
         kernel(*arrays)
         return
 
-    num_parts = min(num_rows // grain, usable_cores())
+    num_parts = min(num_rows // min_rows_per_thread, usable_cores())
     parts = []
     for index in range(num_parts):
         start = num_rows * index // num_parts

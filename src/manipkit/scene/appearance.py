@@ -110,7 +110,7 @@ class RandomLook:
         direct = tint * (1 + ranges.light_brightness_share * draws[:, _LIGHT_BRIGHTNESS])
         ambient = tint * (1 + ranges.light_brightness_share * draws[:, _AMBIENT_BRIGHTNESS])
         key_light["diffuse"] *= direct
-        scene.scan_light *= direct
+        scene.scan_gain *= direct
         scene.lights["ambient"] *= ambient[:, None]
 
     def _tint(self, draws: np.ndarray, scene: CameraScene) -> None:

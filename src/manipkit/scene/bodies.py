@@ -15,10 +15,10 @@ from numpy.typing import ArrayLike
 from manipkit.geometry import poses
 from manipkit.robots.arm import Fields
 from manipkit.robots.mjcf_files import gather_files, read_from_disk
-from manipkit.runtime.errors import UsageError, unknown
+from manipkit.runtime.errors import UsageError, unknown_name_error
 from manipkit.scene.model import SceneModel, tool_prefix
 from manipkit.scene.objects import Bounds, Object
-from manipkit.sim.mujoco.physics import Parameters
+from manipkit.sim.mujoco.physics import ModelParameters
 
 _BOX_CORNERS = np.array([(x, y, z) for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)])
 
@@ -57,7 +57,7 @@ class Body(Object):
         """List the fields that it adds to set-ups and states, such as a size that each episode draws."""
         return []
 
-    def parameters(self, setups: np.ndarray) -> Parameters:
+    def parameters(self, setups: np.ndarray) -> ModelParameters:
         """Give the values of the model that differ in each episode, as `{(field, id): (worlds, ...) array}`."""
         return {}
 
@@ -236,7 +236,7 @@ class MjcfObject(Body):
     def _check_has(self, tag: str, name: str) -> None:
         names = [element.get("name", "") for element in self._parse("").root.iterfind(f"worldbody//{tag}")]
         if name not in names:
-            raise unknown(f"{tag} of {self.name}", name, filter(None, names))
+            raise unknown_name_error(f"{tag} of {self.name}", name, filter(None, names))
 
     def _parse(self, asset_prefix: str) -> Mjcf:
         try:

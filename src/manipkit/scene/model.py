@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from manipkit.geometry import poses
-from manipkit.render.spatial.skeleton import Skeleton
+from manipkit.render.spatial.kinematics import KinematicTree
 from manipkit.robots.arm import ArmParts
 from manipkit.robots.arm_files import ArmModel
 from manipkit.robots.robot import Robot, name_prefix
@@ -55,8 +55,8 @@ class SceneModel:
         return int(self.model.body(TABLE_BODY).mocapid[0])
 
     @cached_property
-    def _skeleton(self) -> Skeleton:
-        return Skeleton(self.present_model)
+    def _skeleton(self) -> KinematicTree:
+        return KinematicTree(self.present_model)
 
     def qpos_slice(self, joint_id: int) -> slice:
         """Give a joint's part of `qpos`."""
@@ -76,7 +76,7 @@ class SceneModel:
     def site_pose(self, site_id: int, qpos: np.ndarray, mocap: np.ndarray) -> np.ndarray:
         """Give a site's (worlds, 7) pose in the world, from (worlds, nq) and (worlds, mocap bodies, 7) values."""
         model = self.present_model
-        body_poses = self._skeleton.poses(qpos, mocap)[:, model.site_bodyid[site_id]]
+        body_poses = self._skeleton.body_poses(qpos, mocap)[:, model.site_bodyid[site_id]]
         return poses.from_frame(body_poses, poses.pose(model.site_pos[site_id], model.site_quat[site_id]))
 
 

@@ -17,7 +17,7 @@ from manipkit.scene.model import SceneModel
 from manipkit.scene.ranges import Ranges, Width
 from manipkit.scene.scene import Scene
 from manipkit.sensors.vision import CameraScene
-from manipkit.sim.mujoco.physics import Parameters
+from manipkit.sim.mujoco.physics import ModelParameters
 
 
 class PoseRanges(Ranges):
@@ -123,24 +123,24 @@ class Randomizer:
     def draw(self, setup: np.ndarray, streams: Streams) -> None:
         """Fill in one episode's set-up, apart from what the task's own `reset` draws."""
         for choice in self._scene.choices:
-            setup[choice.name] = streams.of(f"choice/{choice.name}").integers(len(choice.options))
+            setup[choice.name] = streams.rng(f"choice/{choice.name}").integers(len(choice.options))
         scale = self._scale
         if scale is None:
             return
         setup["dr_scale"] = scale
-        self._ranges.table.move(self._scene.table_pose(setup), streams.layout, scale)
-        self._ranges.base.move(self._scene.base_pose(setup), streams.layout, scale)
-        start_rng = streams.of("start")
+        self._ranges.table.move(self._scene.table_pose(setup), streams.layout_rng, scale)
+        self._ranges.base.move(self._scene.base_pose(setup), streams.layout_rng, scale)
+        start_rng = streams.rng("start")
         for arm in self._scene.arms.values():
             self._ranges.arm.move(arm, setup["qpos"], start_rng, scale)
         if self._physics_ranges and self._free_objects:
-            masses, frictions = scale * streams.of("objects").uniform(-1, 1, (2, len(self._free_objects)))
+            masses, frictions = scale * streams.rng("objects").uniform(-1, 1, (2, len(self._free_objects)))
             setup["mass_shifts"] = self._physics_ranges.mass_share * masses
             setup["friction_shifts"] = self._physics_ranges.friction_share * frictions
         if self._look:
-            self._look.draw(setup["look"], streams.of("look"), scale)
+            self._look.draw(setup["look"], streams.rng("look"), scale)
 
-    def parameters(self, setups: np.ndarray) -> Parameters:
+    def parameters(self, setups: np.ndarray) -> ModelParameters:
         """Give the values of the model that differ from episode to episode, for set-ups or for states."""
         model = self._scene_model.model
         parameters = {}
@@ -155,7 +155,7 @@ class Randomizer:
                 parameters["geom_friction", geom] = friction_factors * model.geom_friction[geom]
         return {**parameters, **self.shape_parameters(setups)}
 
-    def shape_parameters(self, setups: np.ndarray) -> Parameters:
+    def shape_parameters(self, setups: np.ndarray) -> ModelParameters:
         """Give the part of `parameters` that may change what cameras see, which is what objects set themselves."""
         parameters: dict[tuple[str, int], np.ndarray] = {}
         for thing in self._scene.objects:

@@ -11,7 +11,7 @@ import pydantic
 from pydantic import AfterValidator, Field
 
 from manipkit.files.paths import user_path
-from manipkit.runtime.errors import UsageError, unknown
+from manipkit.runtime.errors import UsageError, unknown_name_error
 from manipkit.schema.settings import Number
 from manipkit.schema.trees import named_leaves
 
@@ -113,7 +113,9 @@ def _merge(defaults: dict[str, Any], changes: Any, source: str, prefix: str = ""
         raise UsageError(f"In {source}, {section} must hold keys such as {next(iter(defaults))}.")
     for key in changes:
         if key not in defaults:
-            raise UsageError(f"In {source}: {unknown('key', f'{prefix}{key}', (prefix + name for name in defaults))}")
+            raise UsageError(
+                f"In {source}: {unknown_name_error('key', f'{prefix}{key}', (prefix + name for name in defaults))}"
+            )
     merged = {}
     for key, default in defaults.items():
         if isinstance(default, dict):

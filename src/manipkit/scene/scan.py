@@ -8,10 +8,10 @@ import mujoco
 import numpy as np
 
 from manipkit.geometry import poses
-from manipkit.render.splats.backdrop import Backdrop
+from manipkit.render.splats.compositor import ScanCompositor
 from manipkit.render.splats.scan import read_scan
 from manipkit.runtime.assets import Asset
-from manipkit.runtime.errors import unknown
+from manipkit.runtime.errors import unknown_name_error
 from manipkit.scene.arena import FLOOR_GEOM, TABLE_ARENA
 
 
@@ -38,10 +38,10 @@ class PlacedScan:
         self._hidden_geoms = _matching_geoms(model, hidden)
 
     @cached_property
-    def backdrop(self) -> Backdrop:
+    def backdrop(self) -> ScanCompositor:
         """The renderer of the scan, which is made on first use."""
         surface_heights = (0, TABLE_ARENA.table_height)
-        return Backdrop(self.scan, self.pose, self.scale, self._hidden_geoms, self._floor_geom, surface_heights)
+        return ScanCompositor(self.scan, self.pose, self.scale, self._hidden_geoms, self._floor_geom, surface_heights)
 
 
 def _matching_geoms(model: mujoco.MjModel, patterns: Sequence[str]) -> np.ndarray:
@@ -50,6 +50,6 @@ def _matching_geoms(model: mujoco.MjModel, patterns: Sequence[str]) -> np.ndarra
     for pattern in patterns:
         matches = [geom for geom, name in enumerate(names) if fnmatch.fnmatchcase(name, pattern)]
         if not matches:
-            raise unknown("geom in splat_hides", pattern, filter(None, names))
+            raise unknown_name_error("geom in splat_hides", pattern, filter(None, names))
         geoms += matches
     return np.array(geoms, int)

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from manipkit.geometry import poses
-from manipkit.runtime.errors import UsageError, unknown
+from manipkit.runtime.errors import UsageError, unknown_name_error
 from manipkit.scene.bodies import Body, Mjcf
 from manipkit.scene.objects import Bounds, Grasps
 
@@ -258,7 +258,7 @@ class Marker(Shape):
 def _as_rgb(color: Color) -> tuple[float, ...]:
     if isinstance(color, str):
         if color not in COLORS:
-            raise unknown("colour", color, COLORS)
+            raise unknown_name_error("colour", color, COLORS)
         return COLORS[color]
     if np.shape(color) != (3,) or not all(0 <= channel <= 1 for channel in color):
         raise UsageError(f"A colour is a name, or red, green and blue from 0 to 1, and not {color!r}.")

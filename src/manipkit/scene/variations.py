@@ -15,7 +15,7 @@ import numpy as np
 
 from manipkit.robots.arm import Fields
 from manipkit.sensors.vision import CameraScene
-from manipkit.sim.mujoco.physics import Parameters
+from manipkit.sim.mujoco.physics import ModelParameters
 
 Arrays = dict[str, np.ndarray]
 
@@ -28,10 +28,10 @@ class Variation(Protocol):
     def fields(self) -> Fields:
         """List the fields that it adds to set-ups and states."""
 
-    def parameters(self, setups: np.ndarray) -> Parameters:
+    def parameters(self, setups: np.ndarray) -> ModelParameters:
         """Give the values of the model that differ from episode to episode, for set-ups or for states."""
 
-    def shape_parameters(self, setups: np.ndarray) -> Parameters:
+    def shape_parameters(self, setups: np.ndarray) -> ModelParameters:
         """Give at least those of `parameters` that may change what cameras see."""
 
     def changes_appearance(self, state: np.ndarray) -> bool:
@@ -51,7 +51,7 @@ class StoredVariation:
         """List no fields, since the arrays hold all that it needs."""
         return []
 
-    def parameters(self, setups: np.ndarray) -> Parameters:
+    def parameters(self, setups: np.ndarray) -> ModelParameters:
         """Give the stored values of the model. A set-up gets those of the first state."""
         is_state = "step" in (setups.dtype.names or ())
         steps = setups["step"] if is_state else np.zeros(len(setups), int)
@@ -81,7 +81,7 @@ class StoredVariation:
                 scene_arrays[name][:] = _rows_at(values, state["step"])
 
 
-def describe_parameters(model: mujoco.MjModel, parameters: Parameters, state_count: int) -> Arrays:
+def describe_parameters(model: mujoco.MjModel, parameters: ModelParameters, state_count: int) -> Arrays:
     """Turn the parameters of an episode's states into arrays for a dataset."""
     arrays = {}
     for (field, index), values in parameters.items():
@@ -112,8 +112,8 @@ def describe_appearance(variation: Variation, states: np.ndarray, scene: CameraS
 def _arrays_of(scene: CameraScene) -> Arrays:
     """Name a view of each array that a scene always has."""
     return {
-        "bodies": scene.bodies,
-        "scan_light": scene.scan_light,
+        "bodies": scene.body_poses,
+        "scan_light": scene.scan_gain,
         **{f"geoms/{field}": scene.geoms[field] for field in scene.geoms.dtype.names or ()},
         **{f"lights/{field}": scene.lights[field] for field in scene.lights.dtype.names or ()},
     }

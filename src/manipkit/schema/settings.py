@@ -6,17 +6,17 @@ from typing import Annotated, Any, ClassVar, Self
 
 import pydantic
 
-from manipkit.files.privacy import refuse_withheld
-from manipkit.runtime.errors import UsageError, unknown
-from manipkit.schema.sizes import LARGEST
+from manipkit.files.privacy import check_nothing_withheld
+from manipkit.runtime.errors import UsageError, unknown_name_error
+from manipkit.schema.sizes import MAX_IMAGE_SIDE
 
 
-def as_text(value: Any) -> Any:
+def path_to_text(value: Any) -> Any:
     """Turn a path object into a string, before validation. Any other value stays as it is."""
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def as_list(value: Any) -> Any:
+def split_at_commas(value: Any) -> Any:
     """Split a string at its commas, so that `--set` can give a list as `a,b,c`. Any other value stays as it is."""
     if isinstance(value, str):
         return [item.strip() for item in value.split(",")]
@@ -41,24 +41,26 @@ def _reject_zero_quaternion(pose: tuple[float, ...]) -> tuple[float, ...]:
 Number = Annotated[float, pydantic.BeforeValidator(_reject_bool)]
 """A number. Like the types below, it does not accept a bool."""
 
-Whole = Annotated[int, pydantic.BeforeValidator(_reject_bool), pydantic.Field(ge=0)]
+NonNegativeInt = Annotated[int, pydantic.BeforeValidator(_reject_bool), pydantic.Field(ge=0)]
 """A whole number from 0."""
 
-Count = Annotated[int, pydantic.BeforeValidator(_reject_bool), pydantic.Field(ge=1)]
+PositiveInt = Annotated[int, pydantic.BeforeValidator(_reject_bool), pydantic.Field(ge=1)]
 """A whole number from 1."""
 
-Side = Annotated[Count, pydantic.Field(le=LARGEST, description=f"a whole number of pixels from 1 to {LARGEST}")]
+ImageSide = Annotated[
+    PositiveInt, pydantic.Field(le=MAX_IMAGE_SIDE, description=f"a whole number of pixels from 1 to {MAX_IMAGE_SIDE}")
+]
 """The width or the height of an image, in pixels."""
 
 Pose = Annotated[
     tuple[Number, ...],
     pydantic.Field(min_length=7, max_length=7),
-    pydantic.BeforeValidator(as_list),
+    pydantic.BeforeValidator(split_at_commas),
     pydantic.AfterValidator(_reject_zero_quaternion),
 ]
 """A position x, y, z in metres, and then a quaternion w, x, y, z, which need not have unit length."""
 
-POSE = "x, y, z and a quaternion w, x, y, z that is not zero"
+POSE_DESCRIPTION = "x, y, z and a quaternion w, x, y, z that is not zero"
 """The `description` for a field of the type `Pose`."""
 
 
@@ -76,16 +78,16 @@ class Settings(pydantic.BaseModel):
     noun: ClassVar[str] = "setting"
 
     @classmethod
-    def read(cls, keywords: Mapping[str, Any]) -> Self:
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
         """Validate a user's keywords, and return them as settings.
 
         Raises:
             UsageError: If a keyword is unknown, or its value is invalid or was withheld from a dataset.
         """
-        refuse_withheld(keywords)
+        check_nothing_withheld(keywords)
         for key in keywords:
             if key not in cls.model_fields:
-                raise unknown(cls.noun, key, cls.model_fields)
+                raise unknown_name_error(cls.noun, key, cls.model_fields)
         try:
             return cls(**keywords)
         except pydantic.ValidationError as error:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from manipkit.runtime.errors import UsageError
 
-LARGEST = 4096
+MAX_IMAGE_SIDE = 4096
 """The greatest width or height of an image, in pixels."""
 
 _MIN_VIDEO_SIDE = 16
@@ -40,10 +40,10 @@ def video_size(value: int | str | tuple[int, int]) -> Size:
     height = int(match["height"]) if match["height"] else width
     if not (_is_video_side(width) and _is_video_side(height)):
         raise UsageError(
-            f"A video cannot have the size {text}. Give even sides from {_MIN_VIDEO_SIDE} to {LARGEST} pixels."
+            f"A video cannot have the size {text}. Give even sides from {_MIN_VIDEO_SIDE} to {MAX_IMAGE_SIDE} pixels."
         )
     return Size(width, height)
 
 
 def _is_video_side(pixels: int) -> bool:
-    return pixels % 2 == 0 and _MIN_VIDEO_SIDE <= pixels <= LARGEST
+    return pixels % 2 == 0 and _MIN_VIDEO_SIDE <= pixels <= MAX_IMAGE_SIDE

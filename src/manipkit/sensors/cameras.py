@@ -11,8 +11,8 @@ from pydantic import Field
 
 from manipkit.geometry import poses
 from manipkit.robots.robot import Point, name_prefix
-from manipkit.runtime.errors import UsageError, unknown
-from manipkit.schema.settings import POSE, Number, Pose, Settings, Side
+from manipkit.runtime.errors import UsageError, unknown_name_error
+from manipkit.schema.settings import POSE_DESCRIPTION, ImageSide, Number, Pose, Settings
 from manipkit.schema.signals import Role
 from manipkit.schema.sizes import Size
 
@@ -28,8 +28,8 @@ CameraSettings = Mapping[str, Any]
 class Camera(Settings):
     """The settings of one camera. Its pose is in the frame of its mount, and it looks along its -z axis."""
 
-    width: Side = 128
-    height: Side = 128
+    width: ImageSide = 128
+    height: ImageSide = 128
     fov: Number = Field(math.pi / 2, gt=0, lt=math.pi, description="the vertical angle in radians, between 0 and pi")
     near: Number = Field(0.01, gt=0, description="a distance in metres, above 0")
     far: Number = Field(10.0, description="a distance in metres")
@@ -37,7 +37,7 @@ class Camera(Settings):
     shadows: bool = Field(False, description="true or false")
     antialias: bool = Field(False, description="true or false")
     mount: str = Field("world", description="the name of what carries it")
-    pose: Pose | None = Field(None, description=POSE)
+    pose: Pose | None = Field(None, description=POSE_DESCRIPTION)
     eye: Point | None = Field(None, description="x, y, z")
     target: Point | None = Field(None, description="x, y, z")
     up: Point = Field((0, 0, 1), description="x, y, z")
@@ -115,7 +115,7 @@ def read_cameras(
         _check_named_camera(name, settings, known)
     for name in chosen or ():
         if name not in known and name not in named:
-            raise unknown("camera", name, dict.fromkeys([*known, *named]))
+            raise unknown_name_error("camera", name, dict.fromkeys([*known, *named]))
 
     wanted = dict.fromkeys([*defaults, *named] if chosen is None else chosen)
     names = [name for name in wanted if named.get(name, {}) not in (None, False)]
@@ -133,7 +133,7 @@ def read_camera(name: str, *layers: CameraSettings) -> Camera:
             settings["pose"] = None
         settings |= layer
     try:
-        return Camera.read(settings)
+        return Camera.from_keywords(settings)
     except UsageError as error:
         raise UsageError(f"In camera_cfgs, for {name}: {error}") from None
 
@@ -141,7 +141,7 @@ def read_camera(name: str, *layers: CameraSettings) -> Camera:
 def _check_named_camera(name: str, settings: Any, known: Mapping[str, CameraSettings]) -> None:
     is_placed = isinstance(settings, Mapping) and settings.keys() & PLACING_KEYS
     if name not in known and not is_placed:
-        error = unknown("camera or camera setting", name, [*known, *Camera.model_fields])
+        error = unknown_name_error("camera or camera setting", name, [*known, *Camera.model_fields])
         raise UsageError(f"{error} A new camera needs a pose.")
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) or not isinstance(settings, Mapping | bool | None):
         raise UsageError(

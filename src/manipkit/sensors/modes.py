@@ -111,11 +111,11 @@ class VisualMode:
             else:
                 image[key] = buffers.empty((*depth.shape, _CHANNELS[key].components), _CHANNELS[key].dtype)
                 if key == "Color":
-                    map_rows(_write_rgba, rgb, image[key], grain=_WORLDS_PER_THREAD)
+                    map_rows(_write_rgba, rgb, image[key], min_rows_per_thread=_WORLDS_PER_THREAD)
                 elif key == "Position":
-                    map_rows(_write_camera_positions, views, depth, image[key], grain=_WORLDS_PER_THREAD)
+                    map_rows(_write_camera_positions, views, depth, image[key], min_rows_per_thread=_WORLDS_PER_THREAD)
                 elif key == "xyzw":
-                    map_rows(_write_world_points, views, depth, image[key], grain=_WORLDS_PER_THREAD)
+                    map_rows(_write_world_points, views, depth, image[key], min_rows_per_thread=_WORLDS_PER_THREAD)
                 else:
                     np.take(self._id_tables[key], ids, axis=0, out=image[key], mode="clip")
         return image

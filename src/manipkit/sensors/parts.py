@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 import mujoco
 import numpy as np
 
-from manipkit.render.spatial.scene import GROUPS
-from manipkit.runtime.errors import UsageError, unknown
+from manipkit.render.spatial.scene import VISIBLE_GROUPS
+from manipkit.runtime.errors import UsageError, unknown_name_error
 
 _ROBOT = -1  # It stands for the root of the robot's bodies, which in the model is the mount.
 
@@ -97,12 +97,12 @@ class Parts:
         names_by_id = self._names_by_visual_id
         ids = [part for part, names in names_by_id.items() if any(fnmatchcase(name, pattern) for name in names)]
         if not ids:
-            raise unknown("part", pattern, sorted(set().union(*names_by_id.values()) - {""}))
+            raise unknown_name_error("part", pattern, sorted(set().union(*names_by_id.values()) - {""}))
         return ids
 
 
 def _read_link(model: mujoco.MjModel, body: int) -> Link:
-    geoms = np.flatnonzero((model.geom_bodyid == body) & (model.geom_group <= max(GROUPS))).tolist()
+    geoms = np.flatnonzero((model.geom_bodyid == body) & (model.geom_group <= max(VISIBLE_GROUPS))).tolist()
     visual_bodies = tuple(VisualBody(_short_name(model.geom(geom).name), geom + 1) for geom in geoms)
     return Link(_short_name(model.body(body).name), body + 1, visual_bodies)
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from manipkit.geometry import poses
-from manipkit.render.spatial.renderer import Pictures, Renderer, Stage, lenses
-from manipkit.render.spatial.skeleton import Skeleton
-from manipkit.render.splats.backdrop import Backdrop
+from manipkit.render.spatial.kinematics import KinematicTree
+from manipkit.render.spatial.renderer import Images, Renderer, VisualState, make_cameras
+from manipkit.render.splats.compositor import ScanCompositor
 from manipkit.schema.sizes import Size
 from manipkit.sensors.cameras import Camera
 
 
 @dataclass
-class CameraScene(Stage):
+class CameraScene(VisualState):
     """A batch of worlds that is ready to be drawn, with how each world's cameras differ from their settings."""
 
     camera_offsets: dict[str, np.ndarray] = field(default_factory=dict)
@@ -31,7 +31,9 @@ class CameraScene(Stage):
 class Vision:
     """Poses a model from stored states, and draws it through any camera."""
 
-    def __init__(self, renderer: Renderer, mounts: Mapping[str, int], live: bool, backdrop: Backdrop | None) -> None:
+    def __init__(
+        self, renderer: Renderer, mounts: Mapping[str, int], live: bool, backdrop: ScanCompositor | None
+    ) -> None:
         """Prepare to draw the renderer's model.
 
         Args:
@@ -44,29 +46,29 @@ class Vision:
         self._mounts = mounts
         self._live = live
         self._backdrop = backdrop
-        self._skeleton = Skeleton(renderer.model)
+        self._skeleton = KinematicTree(renderer.model)
         self._mounted_poses: dict[Camera, np.ndarray] = {}
 
     def pose_scene(self, qpos: np.ndarray, mocap: np.ndarray) -> CameraScene:
         """Pose the model with its nominal look, from (worlds, nq) and (worlds, mocap bodies, 7) values."""
         if self._live:
             self.renderer.refresh()
-            self._skeleton = Skeleton(self.renderer.model)
-        return CameraScene(**vars(self.renderer.stage(self._skeleton.poses(qpos, mocap))))
+            self._skeleton = KinematicTree(self.renderer.model)
+        return CameraScene(**vars(self.renderer.visual_state(self._skeleton.body_poses(qpos, mocap))))
 
     def aim(self, scene: CameraScene, name: str, camera: Camera) -> np.ndarray:
         """Give the renderer's (worlds,) records of one camera, with its pose in the world and its focal length."""
         if camera not in self._mounted_poses:
             self._mounted_poses[camera] = camera.mounted_pose()
-        camera_poses = poses.from_frame(scene.bodies[:, self._mounts[camera.mount]], self._mounted_poses[camera])
+        camera_poses = poses.from_frame(scene.body_poses[:, self._mounts[camera.mount]], self._mounted_poses[camera])
         if name in scene.camera_offsets:
             camera_poses = poses.from_frame(camera_poses, scene.camera_offsets[name])
         fov = camera.fov * scene.fov_factors.get(name, 1.0)
-        return lenses(camera_poses, fov, camera.height, camera.near, camera.far)
+        return make_cameras(camera_poses, fov, camera.height, camera.near, camera.far)
 
     def capture(
         self, scene: CameraScene, views: np.ndarray, camera: Camera, *, color: bool = True, ids: bool = False
-    ) -> Pictures:
+    ) -> Images:
         """Draw each world's depth, and its colour and ids if they are asked for. `views` are what `aim` gave."""
         if not (color and camera.antialias):
             return self._draw(scene, views, camera, camera.size, color=color, ids=ids)
@@ -79,12 +81,12 @@ class Vision:
 
     def _draw(
         self, scene: CameraScene, views: np.ndarray, camera: Camera, size: Size, *, color: bool, ids: bool
-    ) -> Pictures:
+    ) -> Images:
         if self._backdrop is None:
-            return self.renderer.draw(scene, views, size, shadows=camera.shadows, colour=color, ids=ids)
+            return self.renderer.draw(scene, views, size, shadows=camera.shadows, color=color, ids=ids)
         is_fixed = self.renderer.model.body_treeid[self._mounts[camera.mount]] < 0
         return self._backdrop.draw(
-            self.renderer, scene, views, size, is_fixed, shadows=camera.shadows, colour=color, ids=ids
+            self.renderer, scene, views, size, is_fixed, shadows=camera.shadows, color=color, ids=ids
         )
 
 

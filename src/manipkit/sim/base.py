@@ -29,7 +29,7 @@ class Sim(Protocol):
             commands: (worlds, command size) commands, whose meaning and units the task defines.
         """
 
-    def resume(self, states: np.ndarray) -> None:
+    def set_state(self, states: np.ndarray) -> None:
         """Put every world into a stored state. What a state does not hold, such as the solver's warm start, is kept.
 
         Args:

@@ -34,7 +34,7 @@ _NAMED_ARRAY_TYPE = pa.struct({"name": pa.string(), "shape": pa.list_(pa.int64()
 _VARIATIONS_TYPE = pa.list_(_NAMED_ARRAY_TYPE)
 
 
-def storable(episode: Episode) -> Episode:
+def without_object_fields(episode: Episode) -> Episode:
     """Return the episode without the fields of its states that hold Python objects, such as packed images."""
     dtype = episode.states.dtype
     if not dtype.hasobject:
@@ -50,7 +50,7 @@ def write_archive(stage: StagingArea, shard: int, episodes: Sequence[Episode]) -
     Args:
         stage: The commit's staging area.
         shard: The shard's index.
-        episodes: All of the shard's episodes, in order. See `storable` for states that hold objects.
+        episodes: All of the shard's episodes, in order. See `without_object_fields` for states that hold objects.
     """
     _write_table(_episode_table(episodes), stage.path(archive_path(shard)))
     _write_table(_plan_table(episodes, shard), stage.path(plans_path(shard)))

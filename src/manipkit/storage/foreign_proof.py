@@ -6,7 +6,7 @@ import numpy as np
 
 from manipkit.datasets.manifest import Manifest
 from manipkit.runtime.errors import ManipkitError
-from manipkit.runtime.maths_library import maths_fingerprint
+from manipkit.runtime.math_library import math_fingerprint
 from manipkit.storage.proof import OPEN_LOOP_TOLERANCE, Proof, does_not_replay
 from manipkit.world.episode import Episode
 from manipkit.world.replay import Difference, first_difference, replay
@@ -40,7 +40,7 @@ def prove_foreign(task: Task, episode: Episode, manifest: Manifest, must_repeat:
     if departure is None or difference is None:
         return Proof.OPEN_LOOP if departure else Proof.BIT_EXACT, _with_stored_numbers(replayed, episode)
     require_repeatable(task, replayed)
-    if _is_rounding(departure) or set(manifest.maths) - {maths_fingerprint()}:
+    if _is_rounding(departure) or set(manifest.maths) - {math_fingerprint()}:
         raise UnprovedError(f"this machine rounds differently, and {difference}")
     raise does_not_replay(episode, difference)
 

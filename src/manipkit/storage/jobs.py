@@ -31,17 +31,19 @@ class Pace:
     def __init__(self) -> None:
         self.episodes_per_job = _MAX_EPISODES_PER_JOB
 
-    def note(self, episodes: int, seconds: float) -> None:
+    def record_duration(self, episodes: int, seconds: float) -> None:
         """Set the size of the next jobs, given that a job took `seconds` to make this many episodes."""
         episodes_in_time = int(_MAX_JOB_DURATION_S * episodes / max(seconds, 1e-9))
         self.episodes_per_job = min(max(episodes_in_time, 1), _MAX_EPISODES_PER_JOB)
 
 
-def as_jobs(make: Callable[[list[T]], list[Episode]], items: Iterable[T], pace: Pace | None = None) -> Iterator[Job]:
+def split_into_jobs(
+    make_episodes: Callable[[list[T]], list[Episode]], items: Iterable[T], pace: Pace | None = None
+) -> Iterator[Job]:
     """Split items into small batches, and yield a job for each batch.
 
     Args:
-        make: A function that makes the episodes of a batch of items. It must be possible to pickle it.
+        make_episodes: A function that makes the episodes of a batch of items. It must be possible to pickle it.
         items: One item for each episode, such as its seed.
         pace: Sets the size of each batch, and may change between jobs. Without it, batches have the largest size.
     """
@@ -51,7 +53,7 @@ def as_jobs(make: Callable[[list[T]], list[Episode]], items: Iterable[T], pace: 
     # The first job runs before any worker starts, so it is kept short.
     batch = list(itertools.islice(remaining, 1))
     while batch:
-        yield partial(make, batch)
+        yield partial(make_episodes, batch)
         batch = list(itertools.islice(remaining, pace.episodes_per_job))
 
 

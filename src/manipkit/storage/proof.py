@@ -96,7 +96,7 @@ def _is_within_rounding(task: Task, episode: Episode, step: int, bounds: Bounds)
     for size in _ENSEMBLE_SIZES:
         world = World(task, size)
         world.start(range(size), np.array([episode.setup] * size))
-        world.sim.resume(_jittered(episode.states[step - 1 : step].repeat(size), bounds, rng))
+        world.sim.set_state(_jittered(episode.states[step - 1 : step].repeat(size), bounds, rng))
         world.step(episode.actions[step - 1 : step].repeat(size, axis=0))
         if all(_is_near(stored[field], world.state[field], bound) for field, bound in bounds.items()):
             return True

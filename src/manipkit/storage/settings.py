@@ -35,7 +35,7 @@ class SettingDifference(NamedTuple):
 
 def carried_files(task: Task) -> dict[str, CarriedFile]:
     """Give the file of each of the task's settings that names one."""
-    return {key: CarriedFile(asset.name(key), asset) for key, asset in setting_files(task).items()}
+    return {key: CarriedFile(asset.file_name(key), asset) for key, asset in setting_files(task).items()}
 
 
 def stored_settings(task: Task, without_defaults: bool = False) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.datasets.manifest import OWN_FOLDER, Feature, Manifest, TaskDescription, stated_fps
+from manipkit.datasets.manifest import MANIPKIT_FOLDER, Feature, Manifest, TaskDescription, stated_fps
 from manipkit.runtime.assets import Asset
 from manipkit.runtime.extras import require_mujoco
 from manipkit.runtime.seeding import Streams
@@ -62,9 +62,9 @@ def recorded_task(root: Path, manifest: Manifest, changes: Mapping[str, Any] | N
     require_mujoco(f"The task {manifest.recipe.task}")
     from manipkit.tabletop.recorded import RecordedSettings, RecordedTask
 
-    scene_path = find_carried_file(root / OWN_FOLDER, manifest.task.arm.scene)
-    settings = RecordedSettings.read(_keywords(RecordedSettings, root, manifest, changes or {}))
-    return RecordedTask.compile(settings, manifest.task, Asset.of_file(scene_path, scene_path.suffix), files={})
+    scene_path = find_carried_file(root / MANIPKIT_FOLDER, manifest.task.arm.scene)
+    settings = RecordedSettings.from_keywords(_keywords(RecordedSettings, root, manifest, changes or {}))
+    return RecordedTask.compile(settings, manifest.task, Asset.from_file(scene_path, scene_path.suffix), files={})
 
 
 def installed_task(root: Path, manifest: Manifest, changes: Mapping[str, Any] | None = None) -> Task:
@@ -73,7 +73,9 @@ def installed_task(root: Path, manifest: Manifest, changes: Mapping[str, Any] | 
     if is_foreign(recipe.task):
         from manipkit.foreign.task import ForeignSettings, ForeignTask
 
-        task = ForeignTask(recipe.task, ForeignSettings.read({**recipe.settings, **(changes or {})}), may_import=False)
+        task = ForeignTask(
+            recipe.task, ForeignSettings.from_keywords({**recipe.settings, **(changes or {})}), may_import=False
+        )
         return task.with_fps(stated_fps(root, manifest) or task.fps)
     env_id = find(recipe.task).env_id
     return make_task(env_id, _keywords(task_type(env_id).settings_type, root, manifest, changes or {}))
@@ -98,4 +100,4 @@ def _keywords(
     """Turn a dataset's settings and the changes to them into keywords. A file that is replaced need not be there."""
     replaced_files = changes.keys() & settings_type.file_keys
     stored = {key: value for key, value in manifest.recipe.settings.items() if key not in replaced_files}
-    return settings_type.overlay(with_carried_files(settings_type, stored, root / OWN_FOLDER), changes)
+    return settings_type.overlay(with_carried_files(settings_type, stored, root / MANIPKIT_FOLDER), changes)

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any, Self
 
 from manipkit.render.spatial.renderer import Renderer
-from manipkit.render.splats.backdrop import Backdrop
+from manipkit.render.splats.compositor import ScanCompositor
 from manipkit.robots.robot import name_prefix
-from manipkit.runtime.errors import unknown
+from manipkit.runtime.errors import unknown_name_error
 from manipkit.scene.arena import MOUNT_BODY
 from manipkit.scene.model import SceneModel
 from manipkit.scene.scan import PlacedScan
@@ -49,7 +49,7 @@ class CameraRig:
         mounts = _mounts(scene_model)
         for camera in cameras.values():
             if camera.mount not in mounts:
-                raise unknown("camera mount", camera.mount, filter(None, mounts))
+                raise unknown_name_error("camera mount", camera.mount, filter(None, mounts))
         far_plane = _FAR_ENOUGH_FOR_A_SCAN if scan else {}
         overview = read_camera("overview", known_cameras["overview"], _OVERVIEW_FOR_PEOPLE, far_plane)
         return cls(scene_model, cameras, overview, mounts, scan, uses_device=settings.backend == "warp")
@@ -72,7 +72,7 @@ class CameraRig:
         return Vision(Renderer(self.scene_model.present_model), self.mounts, live=is_live, backdrop=self._backdrop)
 
     @property
-    def _backdrop(self) -> Backdrop | None:
+    def _backdrop(self) -> ScanCompositor | None:
         return self.scan.backdrop if self.scan else None
 
 

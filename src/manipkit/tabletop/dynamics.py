@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from manipkit.datasets.manifest import PRIVATE_SCENE, ArmDescription
+from manipkit.datasets.manifest import PRIVATE_SCENE_PREFIX, ArmDescription
 from manipkit.geometry import poses
 from manipkit.robots.arm import Fields
 from manipkit.runtime.assets import Asset
@@ -130,8 +130,8 @@ class TabletopDynamics(Dynamics):
 
     def scene_files(self) -> dict[str, Asset]:
         """Give the scene's file, by the name that a dataset stores it under."""
-        stem = PRIVATE_SCENE if self.workcell.blueprint.source.has_meshes_or_files else "scene"
-        return {self._scene_file.name(stem): self._scene_file}
+        stem = PRIVATE_SCENE_PREFIX if self.workcell.blueprint.source.has_meshes_or_files else "scene"
+        return {self._scene_file.file_name(stem): self._scene_file}
 
     def setting_files(self) -> Mapping[str, Asset]:
         """For each setting that names a file, give a file that can take its place."""
@@ -151,7 +151,7 @@ class TabletopDynamics(Dynamics):
     @cached_property
     def _scene_file(self) -> Asset:
         blueprint = self.workcell.blueprint
-        return blueprint.file or Asset.of_bytes(blueprint.source.archive(), ".zip")
+        return blueprint.file or Asset.from_bytes(blueprint.source.archive(), ".zip")
 
     def _setup_fields(self) -> Fields:
         model = self.workcell.model

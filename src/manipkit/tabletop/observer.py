@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.render.spatial.renderer import Pictures
+from manipkit.render.spatial.renderer import Images
 from manipkit.runtime.errors import UsageError
 from manipkit.scene.shapes import Marker
 from manipkit.schema.signals import Role, Signal
@@ -177,7 +177,7 @@ class _SensorReadings(Readings):
     def color_image(self, name: str, camera: Camera) -> np.ndarray:
         return self.capture(name, camera, color=True).rgb
 
-    def capture(self, name: str, camera: Camera, *, color: bool) -> Pictures:
+    def capture(self, name: str, camera: Camera, *, color: bool) -> Images:
         vision = self._dynamics.workcell.camera_rig.vision
         return vision.capture(self.scene, vision.aim(self.scene, name, camera), camera, color=color)
 

@@ -11,7 +11,7 @@ import pydantic
 from manipkit.datasets.manifest import TaskDescription
 from manipkit.robots.ur5e import TOOLS, UR5E
 from manipkit.runtime.assets import Asset
-from manipkit.runtime.errors import UsageError, unknown
+from manipkit.runtime.errors import UsageError, unknown_name_error
 from manipkit.runtime.seeding import Streams
 from manipkit.scene.source import SceneSource
 from manipkit.scene.variations import StoredVariation
@@ -31,10 +31,10 @@ class RecordedSettings(WorkcellSettings):
     model_config = pydantic.ConfigDict(extra="allow")
 
     @classmethod
-    def read(cls, keywords: Mapping[str, Any]) -> Self:
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
         """Check the keywords that every tabletop task has, and keep the others as they are."""
         common_keywords = {key: value for key, value in keywords.items() if key in cls.model_fields}
-        return cls(**{**keywords, **dict(WorkcellSettings.read(common_keywords))})
+        return cls(**{**keywords, **dict(WorkcellSettings.from_keywords(common_keywords))})
 
 
 class RecordedTask(Task):
@@ -113,7 +113,7 @@ def _read_blueprint(description: TaskDescription, scene: Asset) -> Blueprint:
     stored = description.arm
     assert stored is not None
     if stored.tool not in TOOLS:
-        raise unknown("tool in the dataset's manifest", stored.tool, TOOLS)
+        raise unknown_name_error("tool in the dataset's manifest", stored.tool, TOOLS)
     with scene.on_disk() as path:
         source = SceneSource.read(path)
     # The mount and the cameras come from the scene, and stored episodes need no home pose or workspace.

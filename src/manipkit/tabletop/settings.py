@@ -42,7 +42,7 @@ class TabletopSettings(WorkcellSettings):
     @classmethod
     def camera_keywords(cls, size: Size, keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Give the changes to `keywords` under which a student sees the task's cameras at this size."""
-        camera_cfgs = cls.read(keywords).camera_cfgs
+        camera_cfgs = cls.from_keywords(keywords).camera_cfgs
         resized = {name: cfg | size._asdict() for name, cfg in camera_cfgs.items() if isinstance(cfg, dict)}
         return {"obs_mode": "rgbd", "camera_cfgs": resized | size._asdict()}
 

@@ -36,7 +36,7 @@ class TabletopSim:
     def reset(self, worlds: np.ndarray, setups: np.ndarray) -> None:
         """Start the worlds with these indices afresh, with each arm holding the pose that its set-up gives it."""
         physics = self.physics
-        physics.clear(worlds, self._rules.variation.parameters(setups))
+        physics.reset(worlds, self._rules.variation.parameters(setups))
         physics.qpos[worlds] = setups["qpos"]
         physics.mocap_pos[worlds] = setups["mocap"][..., :3]
         physics.mocap_quat[worlds] = setups["mocap"][..., 3:]
@@ -67,7 +67,7 @@ class TabletopSim:
         self._refresh()
         self._rules.track(state)
 
-    def resume(self, states: np.ndarray) -> None:
+    def set_state(self, states: np.ndarray) -> None:
         """Go on from these stored states."""
         copy_shared_fields(self.state, states)
         self.physics.qpos[:] = states["qpos"]

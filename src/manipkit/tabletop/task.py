@@ -34,12 +34,12 @@ class EpisodeRng(np.random.Generator):
     """The random generator of one episode. It is an ordinary NumPy generator, which also has named streams."""
 
     def __init__(self, streams: Streams) -> None:
-        super().__init__(streams.layout.bit_generator)
+        super().__init__(streams.layout_rng.bit_generator)
         self._streams = streams
 
     def stream(self, purpose: str) -> np.random.Generator:
         """Give a generator for one purpose, whose draws stay the same however many are taken from the others."""
-        return self._streams.of(purpose)
+        return self._streams.rng(purpose)
 
 
 class TabletopTask(Task):
@@ -77,7 +77,7 @@ class TabletopTask(Task):
             workcell: The scene, if it has been compiled already.
         """
         check_count(f"The fps of {type(self).__name__}", self.fps, 1, MAX_FPS)
-        self.settings = self.settings_type.read({}) if settings is None else settings
+        self.settings = self.settings_type.from_keywords({}) if settings is None else settings
         self.scene = scene = Scene(self.robot)
         fps = self.fps
         self.build(scene)
@@ -145,9 +145,9 @@ class TabletopTask(Task):
         least_delay, most_delay = self.settings.action_delay
         setup["delay"] = least_delay
         if least_delay < most_delay:
-            setup["delay"] = streams.of("delay").integers(least_delay, most_delay + 1)
+            setup["delay"] = streams.rng("delay").integers(least_delay, most_delay + 1)
         if self.settings.observation_noise:
-            setup["noise_seed"] = streams.of("noise").integers(_NOISE_SEEDS)
+            setup["noise_seed"] = streams.rng("noise").integers(_NOISE_SEEDS)
         return setup
 
     def __reduce__(self) -> tuple[Any, ...]:

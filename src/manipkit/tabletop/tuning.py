@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from manipkit.runtime.errors import UsageError, unknown
+from manipkit.runtime.errors import UsageError, unknown_name_error
 from manipkit.tabletop.sim import TabletopSim
 from manipkit.tabletop.task import TabletopTask
 from manipkit.world.world import World
@@ -14,8 +14,8 @@ def tune(world: World, changes: Mapping[str, Any]) -> None:
     task = world.task
     for key in changes:
         if key not in task.settings.tunable_keys:
-            raise unknown("tunable setting", key, task.settings.tunable_keys)
-    settings = task.settings_type.read({**dict(task.settings), **changes})
+            raise unknown_name_error("tunable setting", key, task.settings.tunable_keys)
+    settings = task.settings_type.from_keywords({**dict(task.settings), **changes})
     if settings == task.settings:
         return
 

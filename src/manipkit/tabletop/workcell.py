@@ -11,14 +11,14 @@ import numpy as np
 
 from manipkit.control.action_modes import ACTION_MODES
 from manipkit.control.plant import Plant
-from manipkit.render.splats.scan import scan_file
+from manipkit.render.splats.scan import check_scan_file
 from manipkit.robots.arm import Arm
 from manipkit.robots.arm_files import ArmModel, robots_arm, users_arm
 from manipkit.robots.gripper import Gripper
 from manipkit.robots.home import find_home
 from manipkit.robots.robot import Robot
 from manipkit.runtime.assets import Asset
-from manipkit.runtime.extras import require
+from manipkit.runtime.extras import require_extra
 from manipkit.scene.arena import TABLE_ARENA
 from manipkit.scene.model import SceneModel, compile_scene
 from manipkit.scene.scan import PlacedScan
@@ -130,7 +130,7 @@ def compile_workcell(blueprint: Blueprint, settings: WorkcellSettings, files: Ma
     """
     uses_device = settings.backend == "warp"
     if uses_device:
-        require("gpu", "The warp backend", "mujoco_warp")
+        require_extra("gpu", "The warp backend", "mujoco_warp")
     arm_model = _load_arm(blueprint.robot, settings, files.get("arm_mjcf"))
     timestep_s = 1 / (blueprint.fps * settings.frame_skip)
     scene_model = compile_scene(blueprint.source, blueprint.robot, arm_model, timestep_s)
@@ -151,7 +151,7 @@ def compile_workcell(blueprint: Blueprint, settings: WorkcellSettings, files: Ma
     carried_files = {"arm_mjcf": arm_model.bundle} if arm_model.bundle else {}
     scan = None
     if settings.splat is not None:
-        carried_files["splat"] = files.get("splat") or scan_file(settings.splat)
+        carried_files["splat"] = files.get("splat") or check_scan_file(settings.splat)
         hidden_geoms = settings.splat_hides or ()
         scan = PlacedScan(
             carried_files["splat"], settings.splat_pose, settings.splat_scale, hidden_geoms, scene_model.model

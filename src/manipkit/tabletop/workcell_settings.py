@@ -6,7 +6,15 @@ from typing import Annotated, Any, ClassVar, Literal, get_args
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from manipkit.schema.settings import POSE, Count, Number, Pose, Whole, as_list, as_text
+from manipkit.schema.settings import (
+    POSE_DESCRIPTION,
+    NonNegativeInt,
+    Number,
+    Pose,
+    PositiveInt,
+    path_to_text,
+    split_at_commas,
+)
 from manipkit.schema.trees import map_leaves
 from manipkit.world.settings import TaskSettings
 
@@ -35,11 +43,11 @@ def _check_order(delays: tuple[int, int]) -> tuple[int, int]:
 ObsMode = Literal[
     "default", "state_dict", "state", "image", "rgbd", "pointcloud", "rgbd+robot_seg", "pointcloud+robot_seg"
 ]
-Delay = Annotated[Whole, Field(le=MAX_ACTION_DELAY)]
+Delay = Annotated[NonNegativeInt, Field(le=MAX_ACTION_DELAY)]
 DelayRange = Annotated[tuple[Delay, Delay], BeforeValidator(_as_range), AfterValidator(_check_order)]
 CameraCfgs = Annotated[dict[str, Any], BeforeValidator(as_json_values)]
-FileName = Annotated[str | None, BeforeValidator(as_text)]
-Names = Annotated[tuple[str, ...] | None, BeforeValidator(as_list)]
+FileName = Annotated[str | None, BeforeValidator(path_to_text)]
+Names = Annotated[tuple[str, ...] | None, BeforeValidator(split_at_commas)]
 
 
 class WorkcellSettings(TaskSettings):
@@ -60,7 +68,7 @@ class WorkcellSettings(TaskSettings):
         "ee_delta", description="one of torque, joint_target and ee_delta"
     )
     backend: Literal["cpu", "warp"] = Field("cpu", description="cpu or warp")
-    frame_skip: Count = Field(10, ge=5, le=1000, description="the substeps in each control step, from 5 to 1,000")
+    frame_skip: PositiveInt = Field(10, ge=5, le=1000, description="the substeps in each control step, from 5 to 1,000")
     action_delay: DelayRange = Field(
         (0, 0), description=f"steps from 0 to {MAX_ACTION_DELAY}, or [least, most] to draw them for each episode"
     )
@@ -69,7 +77,7 @@ class WorkcellSettings(TaskSettings):
     camera_cfgs: CameraCfgs = Field({}, description="a dict of camera settings")
     cameras: Names = Field(None, description="a list of camera names")
     splat: FileName = Field(None, description="the path of a Gaussian-splat .ply")
-    splat_pose: Pose = Field((0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0), description=POSE)
+    splat_pose: Pose = Field((0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0), description=POSE_DESCRIPTION)
     splat_scale: Number = Field(1.0, ge=1e-6, le=1e6, description="the metres in a unit of the scan, above 0")
     splat_hides: Names = Field(None, description="a list of names or patterns of geoms")
     arm_mjcf: FileName = Field(None, description="the path of an MJCF file")

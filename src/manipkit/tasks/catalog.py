@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 
 from manipkit.registry.entries import Entry, list_tasks
-from manipkit.runtime.errors import UsageError, unknown
+from manipkit.runtime.errors import UsageError, unknown_name_error
 from manipkit.runtime.extras import require_mujoco
 from manipkit.world.policy import Policy
 from manipkit.world.task import Task
@@ -28,7 +28,7 @@ def find(name: str) -> Entry:
     for entry in list_tasks():
         if entry.name == name:
             return entry
-    raise unknown("task", name, (entry.name for entry in list_tasks()))
+    raise unknown_name_error("task", name, (entry.name for entry in list_tasks()))
 
 
 def find_or_adopt(name: str) -> Entry:
@@ -43,7 +43,7 @@ def entry_of(env_id: str) -> Entry:
     for entry in list_tasks():
         if env_id in entry.envs:
             return entry
-    raise unknown("env", env_id, (env_id for entry in list_tasks() for env_id in entry.envs))
+    raise unknown_name_error("env", env_id, (env_id for entry in list_tasks() for env_id in entry.envs))
 
 
 def task_type(env_id: str) -> type[Task]:
@@ -63,7 +63,7 @@ def task_type(env_id: str) -> type[Task]:
 def make_task(env_id: str, keywords: Mapping[str, Any]) -> Task:
     """Make an env's task from its `gym.make` keywords."""
     task_class: Any = task_type(env_id)
-    settings = task_class.settings_type.read(keywords)
+    settings = task_class.settings_type.from_keywords(keywords)
     if env_id.startswith(_FOREIGN_PREFIX):
         return task_class(env_id.removeprefix(_FOREIGN_PREFIX), settings)
     return task_class(settings)
@@ -92,7 +92,7 @@ def own_keywords(keywords: Mapping[str, Any] | None) -> tuple[dict[str, Any], An
     settings = dict(keywords or {})
     render_mode = settings.pop("render_mode", None)
     if render_mode not in (None, "rgb_array"):
-        raise unknown("render_mode", render_mode, ["rgb_array"])
+        raise unknown_name_error("render_mode", render_mode, ["rgb_array"])
     return settings, settings.pop("max_episode_steps", None)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from manipkit.runtime.errors import UsageError
-from manipkit.runtime.extras import require
+from manipkit.runtime.extras import require_extra
 from manipkit.world.task import Task
 
 
@@ -25,7 +25,7 @@ def with_images_on_device(task: Task) -> Task:
             "Images can stay on the device only with backend=warp in an arm task, the default or the rgbd obs_mode, "
             "and no antialias, add_segmentation or splat."
         )
-    require("train", "Keeping images on the device", "torch")
+    require_extra("train", "Keeping images on the device", "torch")
     tabletop_task: Any = task
     workcell = tabletop_task.dynamics.workcell
     camera_rig = replace(workcell.camera_rig, images_on_device=True)

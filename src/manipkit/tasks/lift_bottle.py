@@ -51,7 +51,7 @@ from manipkit.sensors.terms import (
     Observable,
     Readings,
 )
-from manipkit.sim.mujoco.physics import Parameters
+from manipkit.sim.mujoco.physics import ModelParameters
 from manipkit.skills.rules import angle_between, at_height, norm, ramp
 from manipkit.tabletop.observations import (
     JOINT_NOISE_RAD,
@@ -135,7 +135,7 @@ class LiftSettings(TabletopSettings):
     @classmethod
     def camera_keywords(cls, size: Size, keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Give the keywords of the visual env. They name every camera, or it would show only the wrist's."""
-        settings = cls.read(keywords)
+        settings = cls.from_keywords(keywords)
         robot_cameras = LiftBottle.robot.cameras
         cameras = read_cameras(
             settings.camera_cfgs, settings.cameras, {**robot_cameras, **ROOM_CAMERAS}, [*robot_cameras]
@@ -197,7 +197,7 @@ class Bottle(MjcfObject):
         center = np.multiply.outer(self.TOP_M - half_height, (0.0, 0.0, 1.0))
         return Bounds(center, np.stack([radius, radius, half_height], axis=-1))
 
-    def parameters(self, setups: np.ndarray) -> Parameters:
+    def parameters(self, setups: np.ndarray) -> ModelParameters:
         """Give each episode's size and material. Inertia does not follow a size, so it is that of a solid cylinder."""
         model = self.model
         body_id = model.body("bottle").id

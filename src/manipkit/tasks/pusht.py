@@ -8,9 +8,9 @@ import numpy as np
 
 from manipkit.pusht import goal, tee
 from manipkit.pusht.dynamics import PushTDynamics, RelativeDynamics
-from manipkit.pusht.engine.engine import SETUP
+from manipkit.pusht.engine.sim import SETUP
 from manipkit.pusht.observers import GoalObserver, PushTObserver
-from manipkit.pusht.plane import rotor, wrapped
+from manipkit.pusht.plane import rotation_from_angle, wrap_angle
 from manipkit.pusht.settings import GoalSettings, PlanarSettings, PushTSettings
 from manipkit.registry.entries import register
 from manipkit.runtime.errors import UsageError
@@ -42,12 +42,12 @@ class PlanarTask(Task):
         """Draw the start as gym-pusht does for the same seed, unless the option `reset_to_state` gives it."""
         start = _read_state_option(options, "reset_to_state", lengths=(5,))
         if start is None:
-            start = self._draw_start(streams.layout)
+            start = self._draw_start(streams.layout_rng)
         goal_pose = self.settings.goal_pose
         if goal_pose == "random":
-            goal_pose = _draw_goal(streams.of("goal"))
+            goal_pose = _draw_goal(streams.rng("goal"))
         goal_x, goal_y, goal_angle = goal_pose
-        parked_pusher = complex(goal_x, goal_y) + tee.PARKING_SPOT * rotor(goal_angle)
+        parked_pusher = complex(goal_x, goal_y) + tee.GOAL_PUSHER_POSITION * rotation_from_angle(goal_angle)
         center_of_gravity = self.settings.center_of_gravity
 
         setup = np.zeros((), SETUP)
@@ -76,11 +76,11 @@ class PlanarTask(Task):
             "releases": [plan["outcome.release_reason"] for plan in episode.plans],
             "start_x": x,
             "start_y": y,
-            "start_angle": wrapped(angle),
+            "start_angle": wrap_angle(angle),
             "start_position_error": math.hypot(start_dx, start_dy),
-            "start_angle_error": abs(wrapped(start_turn)),
+            "start_angle_error": abs(wrap_angle(start_turn)),
             "final_position_error": math.hypot(final_dx, final_dy),
-            "final_angle_error": abs(wrapped(final_turn)),
+            "final_angle_error": abs(wrap_angle(final_turn)),
             "start_coverage": float(states["coverage"][0]),
             "final_coverage": float(states["coverage"][-1]),
             "best_coverage": float(states["coverage"].max()),
@@ -106,7 +106,7 @@ class PlanarTask(Task):
         angle = rng.uniform(-math.pi, math.pi)
         # gym-pusht places the T upright, and then turns it about its centre of gravity.
         center_of_gravity = self.settings.center_of_gravity
-        origin = block + center_of_gravity - center_of_gravity * rotor(angle)
+        origin = block + center_of_gravity - center_of_gravity * rotation_from_angle(angle)
         return np.array([*pusher, origin.real, origin.imag, angle])
 
 
@@ -169,7 +169,7 @@ class PushTGoal(PlanarTask):
 def _draw_goal(rng: np.random.Generator) -> tuple[float, float, float]:
     center = complex(*rng.uniform(*_GOAL_CENTER_PX, 2))
     angle = rng.uniform(0, math.tau)
-    origin = center - tee.CENTRE * rotor(angle)
+    origin = center - tee.CENTER * rotation_from_angle(angle)
     return origin.real, origin.imag, angle
 
 

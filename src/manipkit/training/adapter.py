@@ -77,7 +77,7 @@ class VecEnvAdapter(VecEnv):  # type: ignore[misc]
         observation, rewards, terminated, truncated, info = self.env.step(env_actions)
         ended = terminated | truncated
 
-        history = self._processor.remember(self._leaves, env_actions)
+        history = self._processor.next_history(self._leaves, env_actions)
         self._history = np.where(ended[:, None], np.nan, history)
         self._set_observations(observation, info)
 

@@ -16,8 +16,8 @@ from manipkit.storage.task_changes import layout_change, physics_change, scene_c
 from manipkit.storage.tasks import in_task
 from manipkit.training.imitation import ImitationLearner
 from manipkit.training.replay_buffer import concatenate_rows
-from manipkit.validation.as_written import writing_change
-from manipkit.validation.edits import first_edit
+from manipkit.validation.edits import find_first_edit
+from manipkit.validation.output_changes import output_change
 from manipkit.world.observer import Arrays
 from manipkit.world.task import Task
 
@@ -85,7 +85,7 @@ def check_dataset(task: Task, root: Path, manifest: Manifest, renders_images: bo
     """
     if not manifest.finished:
         raise UsageError(f"The run that wrote {root} was stopped. Run it again, which also finishes the dataset.")
-    edit = first_edit(root)
+    edit = find_first_edit(root)
     if edit:
         raise UsageError(
             f"The rows of {root} were changed after manipkit wrote them. {edit} `train bc` learns from the episodes "
@@ -112,7 +112,7 @@ def _task_change(task: Task, root: Path, manifest: Manifest, renders_images: boo
 
     change = scene_change(task, root, manifest)
     if change is None:
-        change = writing_change(task, root, manifest)
+        change = output_change(task, root, manifest)
     if change is None and manifest.task is None:
         change = physics_change(task, episodes, manifest)
     return change

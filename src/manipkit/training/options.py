@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field
 from manipkit.policies.learned.card import Architecture, LayerWidths, ModeCount, StepCount
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.seeding import VALIDATION_SEEDS
-from manipkit.schema.settings import Count, Settings, Whole, as_list, as_text
+from manipkit.schema.settings import NonNegativeInt, PositiveInt, Settings, path_to_text, split_at_commas
 from manipkit.schema.sizes import video_size
 
 _LARGE_COUNT = "a whole number from 1 to 1,000,000,000"
@@ -31,9 +31,9 @@ class TrainingOptions(Settings):
 
     noun = "option"
 
-    seed: Whole = Field(0, lt=2**32, description="a whole number from 0 to 4,294,967,295")
+    seed: NonNegativeInt = Field(0, lt=2**32, description="a whole number from 0 to 4,294,967,295")
     """Seeds the initial weights and the training episodes."""
-    validation_episodes: Count = Field(50, le=len(VALIDATION_SEEDS), description="a whole number from 1 to 1,000")
+    validation_episodes: PositiveInt = Field(50, le=len(VALIDATION_SEEDS), description="a whole number from 1 to 1,000")
     """How many episodes are played for each point of the learning curve."""
 
     # These two are left out of the card, so a training may resume with other values.
@@ -72,25 +72,25 @@ class TeacherOptions(TrainingOptions):
 
     start: Literal["expert", "scratch"] = Field("expert", description="expert or scratch")
     """Whether PPO starts from a clone of the expert, or from random weights."""
-    frames: Whole = Field(1_000_000, le=10**12, description="a whole number of frames from 0")
+    frames: NonNegativeInt = Field(1_000_000, le=10**12, description="a whole number of frames from 0")
     """How many env steps PPO takes."""
-    worlds: Count | None = Field(None, le=65_536, description="a whole number from 1 to 65,536")
+    worlds: PositiveInt | None = Field(None, le=65_536, description="a whole number from 1 to 65,536")
     """How many worlds PPO steps at once. The default depends on whether there are cameras."""
-    clone_episodes: Count = Field(1000, le=10**9, description=_LARGE_COUNT)
+    clone_episodes: PositiveInt = Field(1000, le=10**9, description=_LARGE_COUNT)
     """How many episodes the expert labels for the clone."""
-    clone_updates: Count = Field(15_000, le=10**9, description=_LARGE_COUNT)
+    clone_updates: PositiveInt = Field(15_000, le=10**9, description=_LARGE_COUNT)
     """How many gradient steps the clone takes."""
 
 
 class ImitationOptions(TrainingOptions):
     """The options that `train student` and `train bc` share. `Architecture` describes those of the network."""
 
-    updates: Count = Field(20_000, le=10**9, description=_LARGE_COUNT)
+    updates: PositiveInt = Field(20_000, le=10**9, description=_LARGE_COUNT)
     """The total number of gradient steps."""
     size: Annotated[Any, BeforeValidator(_canonical_size)] = 64
     """The size of the images in pixels: one side, or `WIDTHxHEIGHT`."""
     actor: Literal["mlp", "transformer"] = Field("mlp", description="mlp or transformer")
-    hidden: Annotated[LayerWidths | None, BeforeValidator(as_list)] = Field(
+    hidden: Annotated[LayerWidths | None, BeforeValidator(split_at_commas)] = Field(
         None, description="up to 16 widths from 1 to 4,096"
     )
     chunk: StepCount | None = Field(None, description="a number of steps from 1 to 100")
@@ -139,11 +139,11 @@ def _actor_defaults(trunk: str, has_cameras: bool) -> _ActorDefaults:
 class StudentOptions(ImitationOptions):
     """The options of `train student`, which distils a teacher into a policy with cameras."""
 
-    teacher: Annotated[str, BeforeValidator(as_text)] = Field(
+    teacher: Annotated[str, BeforeValidator(path_to_text)] = Field(
         "expert", description="expert, a shipped policy's name or a checkpoint's folder"
     )
     """The policy that labels the student's states."""
-    episodes: Count = Field(2000, le=10**9, description=_LARGE_COUNT)
+    episodes: PositiveInt = Field(2000, le=10**9, description=_LARGE_COUNT)
     """How many episodes the teacher labels."""
 
 

@@ -62,7 +62,7 @@ class ReplayBuffer:
         processor = self._processor
         states = episode.states[:-1]
         leaves = flatten_observation(self._task.observer.observe(states))
-        history_after_step = processor.remember(leaves, episode.actions)
+        history_after_step = processor.next_history(leaves, episode.actions)
         history = np.vstack([processor.empty_history(1), history_after_step[:-1]])
 
         # A chunk that would run past the end of the episode repeats the last label.

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch.utils.tensorboard import SummaryWriter
 
-from manipkit.datasets.folder import Folder, StagingArea, claim
+from manipkit.datasets.folder import OutputFolder, StagingArea, claim
 from manipkit.files.json_files import write_json
 from manipkit.policies.learned.card import CARD_FILE, WEIGHTS_FILE, Card, CurvePoint, read_card, without_local_folders
 from manipkit.policies.learned.checkpoint import Checkpoint
@@ -103,7 +103,7 @@ class _Run:
     """One process's work on a training. It keeps the card up to date, and commits it with every save."""
 
     def __init__(
-        self, folder: Folder, card: Card, policy: LearnedPolicy, options: TrainingOptions, progress: Progress
+        self, folder: OutputFolder, card: Card, policy: LearnedPolicy, options: TrainingOptions, progress: Progress
     ) -> None:
         self._folder = folder
         self._card = card

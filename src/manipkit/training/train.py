@@ -9,9 +9,9 @@ from typing import Any
 from manipkit.files.paths import user_path
 from manipkit.policies.learned.card import Card, TrainingRecord, without_local_folders
 from manipkit.policies.learned.contract import Contract
-from manipkit.runtime.errors import UsageError, unknown
-from manipkit.runtime.extras import require
-from manipkit.runtime.progress import Progress, silent
+from manipkit.runtime.errors import UsageError, unknown_name_error
+from manipkit.runtime.extras import require_extra
+from manipkit.runtime.progress import Progress, no_progress
 from manipkit.runtime.provenance import versions
 from manipkit.runtime.threads import thread_count
 from manipkit.storage.settings import stored_settings
@@ -31,7 +31,7 @@ def train(
     out: str | os.PathLike[str],
     *,
     settings: Mapping[str, Any] | None = None,
-    progress: Progress = silent,
+    progress: Progress = no_progress,
     **options: Any,
 ) -> dict[str, Any]:
     """Train a policy into a checkpoint folder, or resume the same training there.
@@ -53,14 +53,14 @@ def train(
         ManipkitError: If the training diverges.
     """
     if kind not in _OPTIONS_TYPES:
-        raise unknown("kind of training", kind, _OPTIONS_TYPES)
+        raise unknown_name_error("kind of training", kind, _OPTIONS_TYPES)
     given_options = {name: value for name, value in options.items() if value is not None}
-    training_options = _OPTIONS_TYPES[kind].read(given_options)
+    training_options = _OPTIONS_TYPES[kind].from_keywords(given_options)
     folder = user_path(out)
     settings, horizon = own_keywords(settings)
     if horizon is not None:
         raise UsageError("Training keeps to the task's own horizon. Set max_episode_steps when you evaluate.")
-    require("train", "Training", "torch", "rsl_rl", "safetensors", "tensorboard")
+    require_extra("train", "Training", "torch", "rsl_rl", "safetensors", "tensorboard")
 
     card = _train(kind, os.fspath(source), folder, training_options, settings, progress)
     return {"path": str(folder), "task": card.contract.task, **card.training.model_dump(mode="json")}

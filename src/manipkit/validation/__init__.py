@@ -6,5 +6,5 @@ Throughout the package, "the loader" is LeRobot's official dataset loader, and "
 v2.1 into v3.0.
 """
 
-TOLERANCE_S = 1e-4
+TIMESTAMP_TOLERANCE_S = 1e-4
 """How far a timestamp may be from `frame_index / fps` by default, in seconds. The loader allows the same."""

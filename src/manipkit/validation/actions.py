@@ -81,9 +81,9 @@ class _ActionCheck:
 
         to_target = action - state
         to_target *= scale
-        alignment = block.sums(np.einsum("dt,dt->t", to_target, steps))
-        squared_distances = block.sums(np.einsum("dt,dt->t", to_target, to_target))
-        squared_steps = block.sums(np.einsum("dt,dt->t", steps, steps))
+        alignment = block.sum_per_episode(np.einsum("dt,dt->t", to_target, steps))
+        squared_distances = block.sum_per_episode(np.einsum("dt,dt->t", to_target, to_target))
+        squared_steps = block.sum_per_episode(np.einsum("dt,dt->t", steps, steps))
 
         copies_state = (squared_distances == 0) & (squared_steps > 0)
         for episode in np.flatnonzero(copies_state).tolist():

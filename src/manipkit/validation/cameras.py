@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from manipkit.datasets.reader.dataset import Dataset
-from manipkit.datasets.reader.info import PICTURES
+from manipkit.datasets.reader.info import CAMERA_DTYPES
 from manipkit.runtime.batches import batched
 from manipkit.runtime.findings import Fault, Findings
 from manipkit.runtime.progress import Progress
@@ -30,7 +30,7 @@ from manipkit.validation.placement import Placement
 from manipkit.validation.rows import RowBlock
 from manipkit.validation.state_motion import MOVEMENT_THRESHOLD
 from manipkit.validation.stated_stats import StatedStats
-from manipkit.validation.videos import Videos
+from manipkit.validation.videos import VideoCheck
 
 _EPISODES_PER_JOB = 25
 
@@ -67,8 +67,8 @@ class CameraCheck:
 
         # Episodes with missing or extra rows keep a length of 0, since their frames cannot be matched to their rows.
         lengths = np.zeros(len(dataset.episodes), np.int64)
-        lengths[placement.listed[placement.whole]] = placement.counts[placement.whole]
-        image_sizes = [feature.picture_size for feature in dataset.cameras(*PICTURES).values()]
+        lengths[placement.table_rows[placement.is_whole]] = placement.row_counts[placement.is_whole]
+        image_sizes = [feature.image_size for feature in dataset.cameras(*CAMERA_DTYPES).values()]
         pixels_per_row = sum(size.width * size.height for size in image_sizes)
 
         # Both are keyed by table row. The states are (width, decoded), in standard deviations.
@@ -93,7 +93,7 @@ class CameraCheck:
                 rows = start + self._chosen_frames[table_row]
                 self._states[table_row] = block.values[name][:, rows] * scale
 
-    def check(self, camera: str, videos: Videos, workers: int, progress: Progress) -> None:
+    def check(self, camera: str, videos: VideoCheck, workers: int, progress: Progress) -> None:
         """Decode one camera's chosen frames, and check them. Depth images need only be decodable.
 
         Args:
@@ -127,18 +127,18 @@ class CameraCheck:
             self._check_colors(camera, colors)
 
     def _decode(
-        self, camera: str, videos: Videos, workers: int
+        self, camera: str, videos: VideoCheck, workers: int
     ) -> Generator[tuple[int, FrameSummary | Fault], None, None]:
         jobs = self._video_jobs(camera, videos) if camera in videos.windows else self._image_jobs(camera)
         with contextlib.closing(run_jobs(jobs, workers, warm_up=False)) as results:
             for summaries in results:
                 yield from summaries.items()
 
-    def _video_jobs(self, camera: str, videos: Videos) -> Iterator[_Job]:
+    def _video_jobs(self, camera: str, videos: VideoCheck) -> Iterator[_Job]:
         windows = videos.windows[camera]
         episodes_by_file = collections.defaultdict(list)
         for table_row, frames in self._chosen_frames.items():
-            if videos.sound[camera][table_row]:
+            if videos.is_usable[camera][table_row]:
                 episode = VideoEpisode(table_row, windows.start_s[table_row], frames)
                 episodes_by_file[windows.files[table_row]].append(episode)
 
@@ -154,23 +154,28 @@ class CameraCheck:
     def _image_jobs(self, camera: str) -> Iterator[_Job]:
         placement = self._placement
         files_hold_whole_episodes = np.isin(placement.file_bounds, placement.bounds).all()
-        if placement.order is not None or not files_hold_whole_episodes:
+        if placement.row_order is not None or not files_hold_whole_episodes:
             self._findings.skipped[f"the pictures of {camera}"] = "episodes are out of order, or split between files"
             return
 
         episodes_by_file = collections.defaultdict(list)
         file_numbers = placement.file_numbers(placement.bounds[:-1])
-        for episode, table_row in enumerate(placement.listed.tolist()):
+        for episode, table_row in enumerate(placement.table_rows.tolist()):
             file = placement.files[file_numbers[episode]]
             frames = self._chosen_frames.get(table_row, np.empty(0, int))
-            episodes_by_file[file].append(ImageEpisode(table_row, int(placement.counts[episode]), frames))
+            episodes_by_file[file].append(ImageEpisode(table_row, int(placement.row_counts[episode]), frames))
 
         feature = self._dataset.info.features[camera]
         for file, episodes in episodes_by_file.items():
             yield partial(summarize_images, self._dataset.root, file, camera, feature, episodes)
 
     def _check_episode(
-        self, camera: str, videos: Videos, table_row: int, summary: FrameSummary, episode_before: FrameSummary | None
+        self,
+        camera: str,
+        videos: VideoCheck,
+        table_row: int,
+        summary: FrameSummary,
+        episode_before: FrameSummary | None,
     ) -> bool:
         """Check one episode's images, and return whether they show a live scene, so that their colour can be judged."""
         file = videos.windows[camera].files[table_row] if camera in videos.windows else None
@@ -204,7 +209,7 @@ class CameraCheck:
         fault.feature = camera
         fault.episode = self._dataset.episodes.index[table_row]
         fault.file = file
-        self._findings.take(fault)
+        self._findings.add_fault(fault)
 
 
 def _run_all(jobs: Iterable[_Job]) -> Summaries:

@@ -110,7 +110,7 @@ def check_contract(contract: Contract, dataset: Dataset, findings: Findings) -> 
             _require_match(name, term, dataset)
         except Fault as fault:
             fault.feature = name
-            findings.take(fault)
+            findings.add_fault(fault)
         else:
             matching_terms[name] = term
     return matching_terms
@@ -123,10 +123,10 @@ def _require_match(name: str, term: Term, dataset: Dataset) -> None:
     if feature.shape not in (term.shape, (term.width,)):
         raise Fault("contract-mismatch", f"shape {list(feature.shape)}", f"{list(term.shape)}, or that flattened")
 
-    unit = dataset.stated["features"].get(name, {}).get("unit", term.unit)
+    unit = dataset.raw_info["features"].get(name, {}).get("unit", term.unit)
     if unit != term.unit:
         raise Fault("contract-mismatch", f"the unit {unit!r}", repr(term.unit))
-    if name not in dataset.numeric and (term.mask or term.has_range):
+    if name not in dataset.numeric_features and (term.mask or term.has_range):
         raise Fault("contract-mismatch", f"the dtype {feature.dtype}", "numbers, since it has a range or a mask")
 
     if term.mask:

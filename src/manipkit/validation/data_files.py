@@ -9,8 +9,8 @@ import numpy as np
 from manipkit.datasets import lerobot
 from manipkit.datasets.reader.cells import read_cells
 from manipkit.datasets.reader.dataset import Dataset
-from manipkit.datasets.reader.files import parquet
-from manipkit.datasets.reader.rows import Piece, batches
+from manipkit.datasets.reader.files import open_parquet
+from manipkit.datasets.reader.rows import Piece, read_batches
 from manipkit.runtime.findings import Fault, Findings
 
 
@@ -35,7 +35,7 @@ def open_data_files(dataset: Dataset, findings: Findings) -> DataFiles:
     files = DataFiles()
     for file in dict.fromkeys([*dataset.data_files, *referenced]):
         try:
-            with parquet(dataset.root, file) as table:
+            with open_parquet(dataset.root, file) as table:
                 files.row_counts[file] = max(table.metadata.num_rows, 0)
         except Fault as fault:
             files.damaged[file] = fault
@@ -68,7 +68,7 @@ def read_scalar_columns(dataset: Dataset, file: str, names: Collection[str]) -> 
     Raises:
         Fault: If the file is damaged.
     """
-    for batch in batches(dataset.root, file, names):
+    for batch in read_batches(dataset.root, file, names):
         columns = {}
         for name in batch.schema.names:
             values = read_cells(batch[name], (1,)).values

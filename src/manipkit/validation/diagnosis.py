@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from manipkit.datasets.reader.dataset import Dataset
-from manipkit.datasets.reader.files import parquet
+from manipkit.datasets.reader.files import open_parquet
 from manipkit.datasets.reader.rows import Piece
 from manipkit.runtime.findings import Fault, Findings
 from manipkit.validation.data_files import DataFiles, read_scalar_columns
@@ -71,7 +71,7 @@ def _read_position_columns(dataset: Dataset, files: DataFiles) -> _PositionColum
                 if rows_read > MAX_DIAGNOSED_ROWS:
                     break
             if stated_rows > 0 and not file_pieces:
-                with parquet(dataset.root, file) as table:
+                with open_parquet(dataset.root, file) as table:
                     raise Fault("column-missing", f"only {table.schema_arrow.names}", "the index columns", file)
         except Fault as fault:
             files.damaged[file] = fault
@@ -144,10 +144,10 @@ def _place_episodes(
         files=list(files.row_counts),
         file_bounds=file_bounds,
         bounds=bounds,
-        index=episode_indices,
-        listed=table_rows,
+        episode_indices=episode_indices,
+        table_rows=table_rows,
         lengths=table.length.copy(),
-        order=order,
+        row_order=order,
     )
     placement.lost = find_lost_episodes(dataset, placement)
 
@@ -211,14 +211,14 @@ class _Diagnosis:
 
     def report(self) -> None:
         placement = self.placement
-        order = placement.order
+        order = placement.row_order
         if order is not None:
             moved = np.flatnonzero(order != np.arange(len(order)))
             self._report_rows("row-order", moved, lambda row: (f"the frame in row {order[row]}", f"row {row}"))
 
-        right_episodes = np.repeat(placement.index, placement.counts)
+        right_episodes = np.repeat(placement.episode_indices, placement.row_counts)
         self._check_column("episode-index-wrong", "episode_index", self.columns.episode_index, right_episodes)
-        for episode in range(len(placement.index)):
+        for episode in range(len(placement.episode_indices)):
             self._check_episode(episode)
 
         # Missing or extra rows shift every later `index`, and have been reported as the cause.
@@ -233,8 +233,8 @@ class _Diagnosis:
         """Check a stored episode's length and `frame_index`. Correct `placement.lengths` if the table is wrong."""
         table = self.dataset.episodes
         start = self.placement.bounds[episode]
-        count = self.placement.counts[episode]
-        table_row = self.placement.listed[episode]
+        count = self.placement.row_counts[episode]
+        table_row = self.placement.table_rows[episode]
         if table_row == UNLISTED:
             self._report_rows("episode-unlisted", np.array([start]), lambda _: (f"{count} rows", "none"))
             return
@@ -251,7 +251,7 @@ class _Diagnosis:
                 self._report_missing_or_extra_rows(start, count, listed_length, wrong_frames)
                 return
             self.placement.lengths[table_row] = count
-            index = self.placement.index[episode]
+            index = self.placement.episode_indices[episode]
             self.findings.add("episode-length", listed_length, count, file=table.file, episode=index)
 
         def describe(row: int) -> tuple[object, object]:
@@ -267,7 +267,7 @@ class _Diagnosis:
             start, stop = table.ranges[table_row]
             if stop - start != table.length[table_row]:
                 return False
-        return self.dataset.stated.get("total_frames") == table.length.sum()
+        return self.dataset.raw_info.get("total_frames") == table.length.sum()
 
     def _report_missing_or_extra_rows(
         self, start: int, count: int, listed_length: int, wrong_frames: np.ndarray
@@ -280,7 +280,7 @@ class _Diagnosis:
 
     def _report_rows(self, code: str, rows: np.ndarray, describe: Describe, feature: str | None = None) -> None:
         """Report a fault in some rows. `describe` takes one of `rows`."""
-        order = self.placement.order
+        order = self.placement.row_order
         rows_in_files = rows if order is None else order[rows]
         self.placement.report_rows(self.findings, code, rows_in_files, lambda case: describe(rows[case]), feature)
 

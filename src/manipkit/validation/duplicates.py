@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from manipkit.datasets.reader.dataset import BOOKKEEPING, Dataset
+from manipkit.datasets.reader.dataset import BOOKKEEPING_COLUMNS, Dataset
 from manipkit.validation.rows import RowBlock
 
 
@@ -18,7 +18,9 @@ class DuplicateCheck:
     def __init__(self, dataset: Dataset) -> None:
         self._features = [name for name in (dataset.state, dataset.action) if name]
         if not self._features:
-            self._features = [name for name in dataset.numeric if name not in BOOKKEEPING and "next." not in name]
+            self._features = [
+                name for name in dataset.numeric_features if name not in BOOKKEEPING_COLUMNS and "next." not in name
+            ]
         self._first_episode_by_digest: dict[bytes, int] = {}
 
     def __call__(self, block: RowBlock) -> None:

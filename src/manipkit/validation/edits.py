@@ -13,7 +13,7 @@ import numpy as np
 from manipkit.datasets.manifest import MANIFEST_PATH, Manifest, read_manifest
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.opening import open_dataset
-from manipkit.datasets.reader.rows import blocks
+from manipkit.datasets.reader.rows import read_blocks
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.findings import Fault
 from manipkit.storage.archive import stored_episodes
@@ -21,7 +21,7 @@ from manipkit.storage.columns import lerobot
 from manipkit.storage.derivation import as_column, derived_of
 from manipkit.storage.tasks import installed_task
 from manipkit.tasks.catalog import is_foreign
-from manipkit.validation.as_written import needs_its_own_task, writing_change
+from manipkit.validation.output_changes import changed_task_message, output_change
 from manipkit.world.episode import Episode
 from manipkit.world.observer import Arrays
 from manipkit.world.task import Task
@@ -50,7 +50,7 @@ class EpisodeRows:
     is_lewm: bool
 
 
-def first_edit(root: Path) -> Fault | None:
+def find_first_edit(root: Path) -> Fault | None:
     """Find the first place where a dataset's rows differ from its stored episodes, or return None if they never do.
 
     Raises:
@@ -76,13 +76,13 @@ def read_episode_rows(dataset: Dataset, manifest: Manifest) -> Iterator[EpisodeR
         UsageError: If the rows do not lie as the episode table says.
     """
     table = dataset.episodes
-    declared_features = dataset.stated.get("features", {})
-    dimension_names = {name: declared_features.get(name, {}).get("names") for name in dataset.numeric}
+    declared_features = dataset.raw_info.get("features", {})
+    dimension_names = {name: declared_features.get(name, {}).get("names") for name in dataset.numeric_features}
     task_indices = {text: index for index, text in enumerate(manifest.instructions)}
 
-    for block in blocks(dataset, dataset.numeric):
+    for block in read_blocks(dataset, dataset.numeric_features):
         for episode in range(len(block.starts)):
-            index = block.first + episode
+            index = block.first_episode + episode
             rows = block.rows(episode)
             yield EpisodeRows(
                 index=index,
@@ -148,9 +148,9 @@ def _task_for_rows(dataset: Dataset, manifest: Manifest) -> Task | None:
         task = installed_task(dataset.root, manifest)
     except UsageError:  # The task, or MuJoCo, is not installed.
         return None
-    change = writing_change(task, dataset.root, manifest, pictures=False)
+    change = output_change(task, dataset.root, manifest, compare_images=False)
     if change:
-        raise UsageError(needs_its_own_task(dataset.root, manifest, change))
+        raise UsageError(changed_task_message(dataset.root, manifest, change))
     return task
 
 

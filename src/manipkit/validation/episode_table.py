@@ -30,7 +30,7 @@ def check_episode_table(dataset: Dataset, findings: Findings) -> Placement:
     else:
         placement = diagnose(dataset, files, findings)
 
-    longest = placement.counts.max(initial=0)
+    longest = placement.row_counts.max(initial=0)
     if longest > MAX_EPISODE_ROWS:
         raise Fault("too-large", f"an episode of {longest:,} rows", f"at most {MAX_EPISODE_ROWS:,}")
 
@@ -65,9 +65,9 @@ def _rows_match_table(dataset: Dataset, files: DataFiles) -> bool:
 
 
 def _block_matches_table(dataset: Dataset, block: Block, first_row: int) -> bool:
-    episode_indices = dataset.episodes.index[block.first : block.first + len(block.starts)]
+    episode_indices = dataset.episodes.index[block.first_episode : block.first_episode + len(block.starts)]
     expected = {
-        "episode_index": block.spread(episode_indices),
+        "episode_index": block.repeat_per_row(episode_indices),
         "frame_index": block.frames,
         "index": first_row + np.arange(block.bounds[-1]),
     }
@@ -80,8 +80,8 @@ def _placement_from_table(dataset: Dataset, files: DataFiles) -> Placement:
         files=list(files.row_counts),
         file_bounds=files.bounds(),
         bounds=np.cumsum([0, *table.length]),
-        index=table.index,
-        listed=np.arange(len(table)),
+        episode_indices=table.index,
+        table_rows=np.arange(len(table)),
         lengths=table.length,
     )
     placement.lost = find_lost_episodes(dataset, placement)
@@ -93,7 +93,7 @@ def _check_missing_episodes_and_files(
 ) -> None:
     """Report the damaged files, and the listed episodes with no rows that a damaged file does not explain."""
     table = dataset.episodes
-    present = set(table.index[placement.listed[placement.is_listed]].tolist())
+    present = set(table.index[placement.table_rows[placement.is_listed]].tolist())
     first_damaged_file = next(iter(damaged_files), None)
 
     episodes_by_damaged_file: dict[str, list[int]] = {}
@@ -113,7 +113,7 @@ def _check_missing_episodes_and_files(
         if not is_wrong_reference:
             fault.episodes = episodes
             fault.episode = episodes[0] if episodes else None
-            findings.take(fault)
+            findings.add_fault(fault)
 
 
 def _check_table_order(dataset: Dataset, findings: Findings) -> None:
@@ -130,7 +130,7 @@ def _check_table_order(dataset: Dataset, findings: Findings) -> None:
 def _check_numbering(dataset: Dataset, placement: Placement, findings: Findings) -> None:
     table = dataset.episodes
     # Unlisted and lost episodes have their own findings, so the gaps that they leave are not reported again.
-    unlisted = np.setdiff1d(placement.index[~placement.is_listed], table.index)
+    unlisted = np.setdiff1d(placement.episode_indices[~placement.is_listed], table.index)
     lost = np.array(placement.lost, np.int64)
     indices = np.sort(np.concatenate([table.index, unlisted, lost]))
 
@@ -147,7 +147,7 @@ def _check_row_ranges(dataset: Dataset, placement: Placement, findings: Findings
     table = dataset.episodes
     if table.ranges is None:
         return
-    table_rows = placement.listed[placement.is_listed]
+    table_rows = placement.table_rows[placement.is_listed]
     starts, stops = table.ranges[table_rows].T
 
     if placement.complete and not findings.has("episode-length"):
@@ -188,9 +188,9 @@ def _name_range_mistake(start: int, stop: int, right_range: list[int], previous_
 def _check_file_references(dataset: Dataset, placement: Placement, findings: Findings) -> None:
     """Check that the data file which the table names for each episode holds all of that episode's rows."""
     table = dataset.episodes
-    if table.data_file is None or placement.order is not None:
+    if table.data_file is None or placement.row_order is not None:
         return
-    table_rows = placement.listed.tolist()
+    table_rows = placement.table_rows.tolist()
     first_files = placement.file_numbers(placement.bounds[:-1]).tolist()
     last_files = placement.file_numbers(placement.bounds[1:] - 1).tolist()
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from manipkit.datasets.reader.images import decode_image, image_cells, open_video
 from manipkit.datasets.reader.info import Feature
-from manipkit.datasets.reader.pictures import decode_image, image_cells, open_video
 from manipkit.runtime.findings import Fault
 from manipkit.schema.sizes import Size
 from manipkit.validation.image_difference import max_difference
@@ -143,7 +143,7 @@ def summarize_images(root: Path, file: str, camera: str, feature: Feature, episo
         feature: Its declaration.
         episodes: All of the file's episodes, in the order of its rows.
     """
-    size = feature.picture_size
+    size = feature.image_size
     channels = None if feature.is_marked_as_depth else feature.channels
     cells = image_cells(root, file, camera)
 

@@ -80,7 +80,7 @@ def check_overall_color(
     if fault is not None:
         fault.file = lerobot.STATS_PATH
         fault.feature = camera
-        findings.take(fault)
+        findings.add_fault(fault)
 
 
 def _stated_color(stats: Stats, column: int) -> _Color:

@@ -13,15 +13,15 @@ import numpy as np
 from manipkit.datasets.manifest import MANIFEST_PATH, read_manifest
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.episodes import LEWM_VIDEO
-from manipkit.datasets.reader.info import PICTURES
+from manipkit.datasets.reader.info import CAMERA_DTYPES
 from manipkit.datasets.reader.opening import read_metadata
 from manipkit.datasets.reader.rows import into_blocks
 from manipkit.files.paths import user_path
 from manipkit.runtime.errors import IntegrityError, UsageError
 from manipkit.runtime.findings import Fault, Findings
-from manipkit.runtime.progress import Progress, silent
+from manipkit.runtime.progress import Progress, no_progress
 from manipkit.runtime.workers import worker_count
-from manipkit.validation import TOLERANCE_S, metadata, tasks
+from manipkit.validation import TIMESTAMP_TOLERANCE_S, metadata, tasks
 from manipkit.validation.cameras import CameraCheck
 from manipkit.validation.codes import CODES, STATISTICS_CODES
 from manipkit.validation.contract import Contract, check_contract, read_contract
@@ -34,17 +34,17 @@ from manipkit.validation.stated_stats import StatedStats, read_stated_stats
 from manipkit.validation.statistics import StatisticsCheck
 from manipkit.validation.timestamps import check_timestamps
 from manipkit.validation.values import ValueCheck
-from manipkit.validation.videos import Videos
+from manipkit.validation.videos import VideoCheck
 from manipkit.validation.waiting_episodes import report_waiting_episodes
 
 SAMPLED_EPISODES = 1000
-"""The default for `Options.sampled_episodes`."""
+"""The default for `InspectionOptions.sampled_episodes`."""
 
 _NOT_IN_A_SNAPSHOT = ("tasks", "statistics", "videos", "pictures")
 
 
 @dataclass(frozen=True)
-class Options:
+class InspectionOptions:
     """Says what an inspection checks, and how."""
 
     contract: Contract = field(default_factory=dict)
@@ -56,13 +56,13 @@ class Options:
     """For the replay, the values of the settings that the dataset does not store."""
     sampled_episodes: int | None = SAMPLED_EPISODES
     """About how many episodes of a large dataset have a few frames decoded. None decodes every frame."""
-    tolerance_s: float = TOLERANCE_S
+    tolerance_s: float = TIMESTAMP_TOLERANCE_S
     """How far a timestamp may be from `frame_index / fps`."""
     workers: int = 1
-    progress: Progress = silent
+    progress: Progress = no_progress
 
     @classmethod
-    def read(
+    def from_arguments(
         cls, contract: str | os.PathLike[str] | None, tolerance: float, workers: int | None, progress: Progress
     ) -> Self:
         """Make options from the keywords that `validate`, `repair`, `report` and `publish` share.
@@ -93,7 +93,7 @@ class Inspection:
         unknown_values: The number of values that the contract's masks mark as unknown.
     """
 
-    def __init__(self, root: Path, options: Options) -> None:
+    def __init__(self, root: Path, options: InspectionOptions) -> None:
         """Check the dataset in the folder `root`.
 
         Raises:
@@ -102,7 +102,7 @@ class Inspection:
         self.findings = Findings(CODES)
         self.dataset: Dataset | None = None
         self.placement: Placement | None = None
-        self.videos: Videos | None = None
+        self.videos: VideoCheck | None = None
         self.unknown_values = 0
         self._options = options
 
@@ -115,7 +115,7 @@ class Inspection:
                 self.placement = check_episode_table(self.dataset, self.findings)
                 self._run_checks(self.dataset, self.placement)
         except Fault as fault:
-            self.findings.take(fault)
+            self.findings.add_fault(fault)
             self.findings.skipped["all further checks"] = "the metadata must be fixed first"
 
     def require_valid(self, consequence: str) -> list[dict[str, Any]]:
@@ -166,7 +166,7 @@ class Inspection:
         stated_stats = read_stated_stats(dataset, findings) if is_lerobot else StatedStats()
         statistics_check = StatisticsCheck(dataset, stated_stats)
         camera_check = CameraCheck(dataset, placement, stated_stats, findings, self._options.sampled_episodes)
-        if dataset.cameras(*PICTURES):
+        if dataset.cameras(*CAMERA_DTYPES):
             row_checks["pictures"] = camera_check.note_states
         if is_lerobot:
             row_checks["statistics"] = statistics_check.check_block
@@ -195,12 +195,14 @@ class Inspection:
             findings.checked.append("the contract")
         value_check = ValueCheck(dataset, placement, contract, findings, options.partial)
 
-        if placement.order is None:
+        if placement.row_order is None:
             for block in into_blocks(value_check.checked_pieces(), placement.bounds):
-                row_block = RowBlock(block.first, block.bounds, block.values, placement, findings)
+                row_block = RowBlock(block.first_episode, block.bounds, block.values, placement, findings)
                 for check in row_checks.values():
                     check(row_block)
-                options.progress("Checking rows", block.first + len(block.starts), len(placement.index))
+                options.progress(
+                    "Checking rows", block.first_episode + len(block.starts), len(placement.episode_indices)
+                )
             findings.checked.extend(row_checks)
         else:
             # Rows that are out of order cannot be cut into episodes. Reading them still checks their cells.
@@ -213,11 +215,11 @@ class Inspection:
         self.unknown_values = value_check.unknown_values
         metadata.check_features(dataset, findings)
 
-    def _check_cameras(self, dataset: Dataset, placement: Placement, camera_check: CameraCheck) -> Videos:
+    def _check_cameras(self, dataset: Dataset, placement: Placement, camera_check: CameraCheck) -> VideoCheck:
         findings = self.findings
         options = self._options
 
-        self.videos = Videos(dataset, placement.lengths, findings, options.tolerance_s, options.workers)
+        self.videos = VideoCheck(dataset, placement.lengths, findings, options.tolerance_s, options.workers)
         for camera in dataset.episodes.videos:
             self.videos.check(camera)
             camera_check.check(camera, self.videos, options.workers, options.progress)
@@ -232,7 +234,7 @@ class Inspection:
         return self.videos
 
     def _check_manipkit_recording(
-        self, dataset: Dataset, videos: Videos, rows_are_valid: bool, every_frame: bool
+        self, dataset: Dataset, videos: VideoCheck, rows_are_valid: bool, every_frame: bool
     ) -> None:
         """Run the checks that apply only to datasets that manipkit wrote: the lewm layout, and the replay."""
         findings = self.findings
@@ -255,16 +257,16 @@ class Inspection:
         if self._options.replay:
             self._check_replay(dataset, videos)
 
-    def _check_lewm(self, dataset: Dataset, videos: Videos, every_frame: bool) -> None:
+    def _check_lewm(self, dataset: Dataset, videos: VideoCheck, every_frame: bool) -> None:
         # Imported here, because it loads HDF5.
         from manipkit.validation.lewm.dataset import check_lewm
 
         options = self._options
-        has_video = videos.sound[LEWM_VIDEO]
+        has_video = videos.is_usable[LEWM_VIDEO]
         with self.findings.catching():
             check_lewm(dataset, has_video, self.findings, every_frame, options.workers, options.progress)
 
-    def _check_replay(self, dataset: Dataset, videos: Videos) -> None:
+    def _check_replay(self, dataset: Dataset, videos: VideoCheck) -> None:
         # Imported here, because it loads the simulator.
         from manipkit.validation.replay import check_replay
 
@@ -273,7 +275,7 @@ class Inspection:
 
         usable_windows = {}
         for camera, windows in videos.windows.items():
-            if videos.sound[camera].all():
+            if videos.is_usable[camera].all():
                 usable_windows[camera] = windows
             else:
                 findings.skipped[f"the replay of {camera}"] = "its videos must be fixed first"

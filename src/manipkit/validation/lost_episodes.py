@@ -4,7 +4,7 @@ from manipkit.datasets import lerobot
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.files import parse_object, read_text
 from manipkit.runtime.findings import Fault, Findings
-from manipkit.validation.metadata import read_split
+from manipkit.validation.metadata import parse_split
 from manipkit.validation.placement import Placement
 
 # A total that claims more than this many further episodes is itself the damage.
@@ -18,16 +18,16 @@ def find_lost_episodes(dataset: Dataset, placement: Placement) -> list[int]:
     If only one of `total_episodes` and `total_frames` is too large, that total is simply wrong. If both are, episodes
     were lost, unless the statistics or the splits show that the dataset was meant to be as small as it is.
     """
-    total_episodes = dataset.stated.get("total_episodes")
-    total_frames = dataset.stated.get("total_frames")
+    total_episodes = dataset.raw_info.get("total_episodes")
+    total_frames = dataset.raw_info.get("total_frames")
     if type(total_episodes) is not int or type(total_frames) is not int:
         return []
 
     is_unlisted = ~placement.is_listed
-    known_indices = {*dataset.episodes.index.tolist(), *placement.index[is_unlisted].tolist()}
+    known_indices = {*dataset.episodes.index.tolist(), *placement.episode_indices[is_unlisted].tolist()}
     # Indices may repeat, as after a careless merge.
     known_episodes = max(len(known_indices), len(dataset.episodes))
-    known_frames = sum(dataset.episodes.length.tolist()) + int(placement.counts[is_unlisted].sum())
+    known_frames = sum(dataset.episodes.length.tolist()) + int(placement.row_counts[is_unlisted].sum())
     if not known_episodes < total_episodes <= known_episodes + _MAX_LOST_EPISODES:
         return []
     if total_frames <= known_frames:
@@ -52,7 +52,7 @@ def report_lost_episodes(dataset: Dataset, lost: list[int], findings: Findings) 
     findings.add(
         "episode-lost",
         f"no trace of {noun} {named}",
-        f"{dataset.stated['total_episodes']:,} episodes of {dataset.stated['total_frames']:,} frames",
+        f"{dataset.raw_info['total_episodes']:,} episodes of {dataset.raw_info['total_frames']:,} frames",
         file=lerobot.INFO_PATH,
         count=len(lost),
         episodes=lost,
@@ -74,8 +74,8 @@ def _frames_in_statistics(dataset: Dataset) -> float:
 
 
 def _end_of_splits(dataset: Dataset) -> int | None:
-    splits = dataset.stated.get("splits")
+    splits = dataset.raw_info.get("splits")
     if not isinstance(splits, dict):
         return None
-    ranges = [read_split(text) for text in splits.values()]
+    ranges = [parse_split(text) for text in splits.values()]
     return max((episodes.stop for episodes in ranges if episodes), default=None)

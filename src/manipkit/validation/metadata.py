@@ -10,13 +10,13 @@ import pyarrow as pa
 
 from manipkit.datasets import lerobot
 from manipkit.datasets.reader.dataset import Dataset
-from manipkit.datasets.reader.files import matching
-from manipkit.datasets.reader.info import NUMERIC, PICTURES, Feature
+from manipkit.datasets.reader.files import glob_names
+from manipkit.datasets.reader.info import CAMERA_DTYPES, NUMERIC_DTYPES, Feature
 from manipkit.runtime.findings import Findings
 from manipkit.validation.codes import TABLE_LACKS_EPISODES
 from manipkit.validation.placement import Placement
 
-TEXT = ("string", "large_string")
+TEXT_DTYPES = ("string", "large_string")
 """The dtypes of features that hold text."""
 
 _SPLIT_PATTERN = re.compile(r"\s*(?P<start>\d{1,15})\s*:\s*(?P<stop>\d{1,15})\s*")
@@ -32,12 +32,12 @@ def check_features(dataset: Dataset, findings: Findings) -> None:
             expected = "a name without one, since the loader splits names there"
             findings.add("info-invalid", "a / in a feature's name", expected, file=lerobot.INFO_PATH, feature=name)
 
-        if feature.dtype in NUMERIC:
+        if feature.dtype in NUMERIC_DTYPES:
             _check_dimension_names(name, feature, findings)
-        elif feature.dtype in PICTURES:
+        elif feature.dtype in CAMERA_DTYPES:
             if dataset.layout != "lewm":
                 _check_image_axis_names(name, feature, findings)
-        elif feature.dtype not in TEXT:
+        elif feature.dtype not in TEXT_DTYPES:
             _report_uncheckable_dtype(name, feature.dtype, findings)
 
 
@@ -63,7 +63,7 @@ def check_episode_columns(dataset: Dataset, findings: Findings) -> None:
         if type(chunk_index) is int and type(file_index) is int:
             stated_files.add(lerobot.EPISODES_PATH.format(chunk_index=chunk_index, file_index=file_index))
 
-    absent_files = stated_files - set(matching(dataset.root, lerobot.EPISODES_GLOB))
+    absent_files = stated_files - set(glob_names(dataset.root, lerobot.EPISODES_GLOB))
     if absent_files:
         findings.add("episode-place", min(absent_files), "the file that holds the row", file=table.file)
 
@@ -79,11 +79,11 @@ def check_totals(dataset: Dataset, placement: Placement, findings: Findings, is_
     table = dataset.episodes
 
     accepted_totals = {
-        "total_episodes": (len(table), len(placement.index)),
+        "total_episodes": (len(table), len(placement.episode_indices)),
         "total_frames": (sum(placement.lengths.tolist()), placement.total_rows, sum(table.length.tolist())),
     }
     for key, accepted in accepted_totals.items():
-        if not is_snapshot or key in dataset.stated:
+        if not is_snapshot or key in dataset.raw_info:
             check_total(dataset, key, accepted, findings)
 
     episodes_are_valid = placement.complete and not findings.has("episode-numbering")
@@ -106,13 +106,13 @@ def check_total(
         findings: Where the fault is recorded.
         code: The code to report a wrong total under.
     """
-    total = dataset.stated.get(key)
+    total = dataset.raw_info.get(key)
     if type(total) is not int or total not in accepted:
-        found = repr(total) if key in dataset.stated else "nothing"
+        found = repr(total) if key in dataset.raw_info else "nothing"
         findings.add(code, found, accepted[0], file=lerobot.INFO_PATH, feature=key)
 
 
-def read_split(text: Any) -> range | None:
+def parse_split(text: Any) -> range | None:
     """Parse a split such as `"0:50"` into a range of episode indices, or return None if it is malformed."""
     if not isinstance(text, str):
         return None
@@ -128,14 +128,14 @@ def check_splits(dataset: Dataset, findings: Findings) -> None:
     """Check that each split is a range of existing episodes, and that every episode is in exactly one split."""
     report = partial(findings.add, file=lerobot.INFO_PATH, feature="splits")
     total = len(dataset.episodes)
-    splits = dataset.stated.get("splits")
+    splits = dataset.raw_info.get("splits")
     if not splits:
         return
     if not isinstance(splits, dict):
         report("split-invalid", repr(splits), f'an object such as {{"train": "0:{total}"}}')
         return
 
-    ranges = {name: read_split(text) for name, text in splits.items()}
+    ranges = {name: parse_split(text) for name, text in splits.items()}
     nonempty_ranges = [episodes for episodes in ranges.values() if episodes]
     nonempty_ranges.sort(key=lambda episodes: (episodes.start, episodes.stop))
     if nonempty_ranges and _is_reported_wrong_total(dataset, nonempty_ranges[-1].stop, findings):
@@ -150,7 +150,7 @@ def check_splits(dataset: Dataset, findings: Findings) -> None:
 
 def _is_reported_wrong_total(dataset: Dataset, count: int, findings: Findings) -> bool:
     """Tell whether `count` is the stated `total_episodes`, and a finding already explains why the table differs."""
-    if count != dataset.stated.get("total_episodes") or count == len(dataset.episodes):
+    if count != dataset.raw_info.get("total_episodes") or count == len(dataset.episodes):
         return False
     return findings.has(*TABLE_LACKS_EPISODES, "episode-numbering", "total-wrong")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from manipkit.datasets.manifest import MANIFEST_PATH, SHARD_EPISODES, Manifest, archive_path, read_manifest
-from manipkit.datasets.reader.dataset import Dataset, Windows
+from manipkit.datasets.reader.dataset import Dataset, VideoWindows
 from manipkit.files.privacy import WithheldError
 from manipkit.runtime.errors import ManipkitError, MissingFileError, UsageError
 from manipkit.runtime.findings import Fault, Findings
@@ -25,8 +25,8 @@ from manipkit.storage.scenes import is_carried, task_of_episode
 from manipkit.storage.settings import withheld_settings
 from manipkit.storage.task_changes import episode_change, installed_if_unchanged
 from manipkit.storage.tasks import recorded_task
-from manipkit.validation.as_written import needs_its_own_task, writing_change
 from manipkit.validation.edits import EpisodeRows, compare_rows, read_episode_rows
+from manipkit.validation.output_changes import changed_task_message, output_change
 from manipkit.validation.replay_images import VideoStart, require_matching_images
 from manipkit.world.episode import Episode
 from manipkit.world.task import Ending, Task
@@ -34,7 +34,7 @@ from manipkit.world.task import Ending, Task
 
 def check_replay(
     dataset: Dataset,
-    windows: dict[str, Windows],
+    windows: dict[str, VideoWindows],
     findings: Findings,
     settings: Mapping[str, Any],
     workers: int,
@@ -70,13 +70,13 @@ def check_replay(
             proofs.add(result.proof)
             for fault in result.faults:
                 fault.episode = index
-                findings.take(fault)
+                findings.add_fault(fault)
             progress("Replaying", index + 1, manifest.episodes)
 
     if None not in proofs:
         # `Proof` lists its members from the strongest to the weakest.
         weakest = next(proof for proof in reversed(Proof) if proof in proofs)
-        findings.established["proof"] = weakest.value
+        findings.report_extras["proof"] = weakest.value
 
 
 @dataclass
@@ -165,9 +165,9 @@ def _make_replayer(root: Path, manifest: Manifest, settings: Mapping[str, Any], 
     # The dataset carries no scene, so `task` is the installed task.
     if manifest.task is None and task.ending is not Ending.BY_ITSELF:
         with _unreadable_archive_as_fault():
-            change = writing_change(task, root, manifest)
+            change = output_change(task, root, manifest)
         if change:
-            raise Fault("replay-archive", needs_its_own_task(root, manifest, change), "the task as it was recorded")
+            raise Fault("replay-archive", changed_task_message(root, manifest, change), "the task as it was recorded")
     return _Replayer(root, manifest, task, task)
 
 
@@ -184,12 +184,12 @@ def _unchanged_installed_task(
         findings.skipped["the comparison with the installed task"] = "it needs settings that the dataset withholds"
         return None
     if change:
-        findings.take(_task_changed_fault(change))
+        findings.add_fault(_task_changed_fault(change))
     return task
 
 
 def _episode_jobs(
-    replayer: _Replayer, dataset: Dataset, windows: dict[str, Windows]
+    replayer: _Replayer, dataset: Dataset, windows: dict[str, VideoWindows]
 ) -> Iterator[partial[_EpisodeResult]]:
     episodes = stored_episodes(dataset.root, replayer.manifest)
     for episode, rows in zip(episodes, read_episode_rows(dataset, replayer.manifest), strict=True):

@@ -9,10 +9,10 @@ import numpy as np
 from manipkit.datasets.depth import DepthScale
 from manipkit.datasets.lewm import schema
 from manipkit.datasets.reader.files import locate
-from manipkit.datasets.reader.pictures import decode_image, open_video
+from manipkit.datasets.reader.images import decode_image, open_video
 from manipkit.runtime.findings import Fault
 from manipkit.storage.columns import lewm
-from manipkit.storage.columns.pictures import frames
+from manipkit.storage.columns.images import render_images
 from manipkit.validation.edits import EpisodeRows
 from manipkit.validation.image_difference import MAX_COMPRESSION_DIFFERENCE, patch_difference
 from manipkit.world.episode import Episode
@@ -51,15 +51,17 @@ def require_matching_images(
     states = episode.states if rows.is_lewm else episode.states[:-1]
     for camera, (file, start_s) in video_starts.items():
         with open_video(root, file) as video:
-            stream = lewm.feed(video.size) if rows.is_lewm else task.observer.camera_streams(video.size).get(camera)
+            stream = (
+                lewm.camera_stream(video.size) if rows.is_lewm else task.observer.camera_streams(video.size).get(camera)
+            )
             if stream is None:
                 raise Fault("replay-picture", "a camera that the task does not have", "none", file, feature=camera)
-            rendered = frames(stream, states)
+            rendered = render_images(stream, states)
             times_s = start_s + np.arange(len(states)) / rows.fps
 
             if stream.max_depth_m:  # Only a depth stream has a farthest distance.
                 rendered_codes = map(DepthScale(stream.max_depth_m).codes, rendered)
-                stored_codes = video.frames_at(times_s, rows.fps, format="gray12le")
+                stored_codes = video.frames_at(times_s, rows.fps, pixel_format="gray12le")
                 _require_same_depths(stored_codes, rendered_codes, file, camera)
             else:
                 _require_same_colors(video.frames_at(times_s, rows.fps), rendered, file, camera)
@@ -72,7 +74,7 @@ def _require_same_goals(task: Task, episode: Episode, index: int, root: Path) ->
     for size in schema.CONFIGS.values():
         file = schema.GOAL_PATH.format(episode=index, side=size.width)
         stored = decode_image(locate(root, file).read_bytes(), size).convert("RGB")
-        rendered = lewm.goal_picture(task, episode, size)  # type: ignore[arg-type]
+        rendered = lewm.goal_image(task, episode, size)  # type: ignore[arg-type]
         _require_same_colors([np.asarray(stored)], [rendered], file, "goal")
 
 

@@ -49,7 +49,7 @@ def _find_jumps(motion: StateMotion, squared_steps: np.ndarray) -> np.ndarray:
 
     episodes = block.episode_of(rows)
     lengths = block.lengths[episodes]
-    sum_of_other_steps = block.sums(squared_steps[:-1])[episodes] - squared_steps[rows]
+    sum_of_other_steps = block.sum_per_episode(squared_steps[:-1])[episodes] - squared_steps[rows]
     is_unusual = squared_steps[rows] > _JUMP_RATIO**2 * (sum_of_other_steps / lengths)
     return rows[is_unusual & (lengths >= MIN_TREND_FRAMES)]
 

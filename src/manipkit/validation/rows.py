@@ -44,10 +44,10 @@ class RowBlock(Block):
     findings: Findings
 
     def __post_init__(self) -> None:
-        episodes = slice(self.first, self.first + len(self.starts))
-        self.episode_indices = self.placement.index[episodes]
-        self.table_rows = self.placement.listed[episodes]
-        self.is_whole = self.placement.whole[episodes]
+        episodes = slice(self.first_episode, self.first_episode + len(self.starts))
+        self.episode_indices = self.placement.episode_indices[episodes]
+        self.table_rows = self.placement.table_rows[episodes]
+        self.is_whole = self.placement.is_whole[episodes]
         self._moments: dict[str, Moments] = {}
 
     @property
@@ -89,7 +89,7 @@ class RowBlock(Block):
             describe: Describes the fault in one of those rows.
             feature: The feature at fault, if there is one.
         """
-        dataset_rows = self.placement.bounds[self.first] + rows
+        dataset_rows = self.placement.bounds[self.first_episode] + rows
         self.placement.report_rows(self.findings, code, dataset_rows, lambda case: describe(rows[case]), feature)
 
     def report(self, code: str, row: int, found: object, expected: object, feature: str | None = None) -> None:
@@ -99,9 +99,9 @@ class RowBlock(Block):
     def _compute_moments(self, values: np.ndarray) -> Moments:
         # One float64 copy serves for both sums.
         scratch = values.astype(np.float64)
-        mean = self.sums(scratch) / self.lengths
+        mean = self.sum_per_episode(scratch) / self.lengths
         np.square(scratch, out=scratch)
-        variance = self.sums(scratch) / self.lengths - mean**2
+        variance = self.sum_per_episode(scratch) / self.lengths - mean**2
 
         minimum = np.minimum.reduceat(values, self.starts, axis=1).astype(np.float64)
         maximum = np.maximum.reduceat(values, self.starts, axis=1).astype(np.float64)

@@ -15,14 +15,14 @@ import pyarrow as pa
 
 from manipkit.datasets import lerobot
 from manipkit.datasets.reader.cells import read_cells, shape_of
-from manipkit.datasets.reader.dataset import BOOKKEEPING, Dataset
-from manipkit.datasets.reader.files import read_lines
-from manipkit.datasets.reader.info import PICTURES, Feature, read_json
+from manipkit.datasets.reader.dataset import BOOKKEEPING_COLUMNS, Dataset
+from manipkit.datasets.reader.files import read_json_lines
+from manipkit.datasets.reader.info import CAMERA_DTYPES, Feature, read_json
 from manipkit.datasets.stats import QUANTILES, Stats
 from manipkit.runtime.findings import Fault, Findings
 from manipkit.validation.codes import STATISTICS_CODES, TABLE_LACKS_EPISODES
 
-MOMENTS = ("min", "max", "mean", "std")
+MOMENT_KEYS = ("min", "max", "mean", "std")
 """The keys that every feature's statistics must have."""
 
 # Training normalises the features whose names start like this, so they must have statistics.
@@ -57,7 +57,7 @@ class StatedStats:
         """Report the pending faults that no other finding explains. Call it once the data has been checked."""
         for fault in self.pending_faults:
             if not _is_explained(fault, findings):
-                findings.take(fault)
+                findings.add_fault(fault)
 
 
 def read_stated_stats(dataset: Dataset, findings: Findings) -> StatedStats:
@@ -76,10 +76,10 @@ def read_stated_stats(dataset: Dataset, findings: Findings) -> StatedStats:
 
 def has_stats(dataset: Dataset, name: str) -> bool:
     """Tell whether LeRobot keeps statistics for a feature, which it does for numbers, images and videos."""
-    return name in dataset.numeric or dataset.info.features[name].dtype in PICTURES
+    return name in dataset.numeric_features or dataset.info.features[name].dtype in CAMERA_DTYPES
 
 
-def is_loadable(name: str, stats: Any, is_of_an_episode: bool) -> bool:
+def leftover_stats_are_loadable(name: str, stats: Any, is_per_episode: bool) -> bool:
     """Tell whether LeRobot can load the left-over statistics of a feature that no longer exists.
 
     The loader still turns them into arrays, so they must not be ragged. The converter also checks the shapes of an
@@ -88,7 +88,7 @@ def is_loadable(name: str, stats: Any, is_of_an_episode: bool) -> bool:
     Args:
         name: The name of the former feature.
         stats: Its statistics, as parsed from JSON.
-        is_of_an_episode: Whether they come from a line of `meta/episodes_stats.jsonl`.
+        is_per_episode: Whether they come from a line of `meta/episodes_stats.jsonl`.
     """
     if not isinstance(stats, dict):
         return True
@@ -96,7 +96,7 @@ def is_loadable(name: str, stats: Any, is_of_an_episode: bool) -> bool:
         shapes = {np.shape(value) for key, value in stats.items() if key != "count"}
     except ValueError:
         return False
-    if is_of_an_episode and "image" in name:
+    if is_per_episode and "image" in name:
         return shapes.issubset(_IMAGE_STATS_SHAPES)
     return True
 
@@ -125,11 +125,11 @@ def _read_episode_lines(dataset: Dataset, features: dict[str, Feature], stated: 
     faults = stated.pending_faults
     unread_table_rows = {index: table_row for table_row, index in enumerate(dataset.episodes.index.tolist())}
     # Statistics of the index columns are optional, but then every line must have them or none.
-    optional_features = features.keys() & BOOKKEEPING
+    optional_features = features.keys() & BOOKKEEPING_COLUMNS
     optional_features_seen = set()
     first_episode_without: dict[str, int] = {}
 
-    for line in read_lines(dataset.root, file):
+    for line in read_json_lines(dataset.root, file):
         episode = line.get("episode_index")
         if type(episode) is not int or episode not in unread_table_rows:
             faults.append(Fault("stats-stale", f"a line for episode {episode!r}", "no such line", file))
@@ -169,8 +169,8 @@ def _read_episode_columns(dataset: Dataset, table: pa.Table, features: dict[str,
     column_names = set(table.column_names)
 
     for name, feature in features.items():
-        keys = [key for key in (*MOMENTS, "count") if f"stats/{name}/{key}" in column_names]
-        if name in BOOKKEEPING or not set(MOMENTS).issubset(keys):
+        keys = [key for key in (*MOMENT_KEYS, "count") if f"stats/{name}/{key}" in column_names]
+        if name in BOOKKEEPING_COLUMNS or not set(MOMENT_KEYS).issubset(keys):
             continue
         stats = {}
         try:
@@ -229,11 +229,11 @@ def _parse_features(
             fault.episode = episode
             faults.append(fault)
             continue
-        if name not in BOOKKEEPING:
+        if name not in BOOKKEEPING_COLUMNS:
             parsed[name] = stats
 
     for name in sorted(content.keys() - features.keys()):
-        if not is_loadable(name, content[name], is_per_episode):
+        if not leftover_stats_are_loadable(name, content[name], is_per_episode):
             expected = "none, since there is no such feature"
             faults.append(Fault("stats-shape", "misshapen statistics", expected, file, episode, feature=name))
     return parsed
@@ -243,15 +243,15 @@ def _parse_feature(content: Any, feature: Feature, is_per_episode: bool) -> Stat
     """Parse one feature's statistics into flat arrays, or raise a fault if they are malformed."""
     if not isinstance(content, dict):
         content = {}
-    missing_keys = [key for key in MOMENTS if key not in content]
+    missing_keys = [key for key in MOMENT_KEYS if key not in content]
     if missing_keys:
         raise Fault("stats-missing", "nothing", ", ".join(missing_keys))
 
-    keys = [key for key in (*MOMENTS, "count", *QUANTILES) if key in content]
+    keys = [key for key in (*MOMENT_KEYS, "count", *QUANTILES) if key in content]
     stats = {key: _parse_statistic(content[key], feature, key) for key in keys}
     if not _have_one_width(stats):
         raise Fault("stats-shape", "statistics of several shapes", list(feature.shape))
-    if feature.dtype in PICTURES and not feature.is_depth:
+    if feature.dtype in CAMERA_DTYPES and not feature.is_depth:
         # Decoding frames tests only the mean and the deviation, so the other statistics are checked by their order.
         quantile_keys = [key for key in QUANTILES if key in stats]
         _require_rising_from_0_to_1(stats, ["min", "mean", "max"])
@@ -280,7 +280,7 @@ def _allowed_shapes(feature: Feature, key: str) -> list[tuple[int, ...]]:
     """List the shapes that a feature's statistic may have, the usual one first."""
     if key == "count" or feature.shape == (1,):
         return [(1,), ()]
-    if feature.dtype not in PICTURES:
+    if feature.dtype not in CAMERA_DTYPES:
         # Some releases of LeRobot pool a matrix over all but its last axis, and others do not.
         return [feature.shape, feature.shape[-1:]]
     per_channel = (feature.channels, 1, 1)

@@ -10,7 +10,7 @@ from manipkit.datasets.stats import QUANTILES, Stats
 from manipkit.runtime.findings import Fault, Findings
 from manipkit.validation.placement import Placement
 from manipkit.validation.rows import Moments, RowBlock
-from manipkit.validation.stated_stats import MOMENTS, StatedStats
+from manipkit.validation.stated_stats import MOMENT_KEYS, StatedStats
 
 # An extreme or a quantile may be off by one part in this many of the feature's range.
 _RANGE_PARTS = 1000
@@ -31,7 +31,9 @@ class StatisticsCheck:
 
     def __init__(self, dataset: Dataset, stated: StatedStats) -> None:
         self._stated = stated
-        self._features = [name for name in dataset.numeric if name in stated.overall or name in stated.per_episode]
+        self._features = [
+            name for name in dataset.numeric_features if name in stated.overall or name in stated.per_episode
+        ]
         self._block_moments: dict[str, list[Moments]] = collections.defaultdict(list)
         self._block_row_counts: dict[str, list[int]] = collections.defaultdict(list)
         # By feature and quantile key: for each dimension, the number of rows that lie beyond the stated quantile.
@@ -94,7 +96,7 @@ class StatisticsCheck:
             findings.skipped[f"statistics of {name}"] = "the feature has invalid or unknown values"
             return
 
-        chunk_length = self._relative_action_chunk_length(placement.counts) if name == "action" else None
+        chunk_length = self._relative_action_chunk_length(placement.row_counts) if name == "action" else None
         if chunk_length is not None:
             found = f"a count of {self._stated_count(name):.0f}, which fits action chunks of {chunk_length} frames"
             findings.add("stats-relative", found, placement.total_rows, file=lerobot.STATS_PATH, feature=name)
@@ -109,7 +111,7 @@ class StatisticsCheck:
         if fault is not None:
             fault.file = lerobot.STATS_PATH
             fault.feature = name
-            findings.take(fault)
+            findings.add_fault(fault)
 
     def _relative_action_chunk_length(self, lengths: np.ndarray) -> int | None:
         """Return the chunk length if the action's statistics are those of relative actions, and otherwise None.
@@ -121,7 +123,7 @@ class StatisticsCheck:
         # Statistics that are merely stale have the same count for both.
         if action_count == 0 or state_count == 0 or action_count == state_count:
             return None
-        return chunk_with_count(action_count, lengths)
+        return find_chunk_length(action_count, lengths)
 
     def _stated_count(self, name: str) -> float:
         """Return the count in a feature's overall statistics, or 0 if there is none."""
@@ -138,7 +140,7 @@ class StatisticsCheck:
         lowest = actual.min.ravel()
         highest = actual.max.ravel()
         # Quantiles are pooled from those of the episodes, and each of those can let one row more than its share pass.
-        pooling_excess = len(placement.index) / placement.total_rows
+        pooling_excess = len(placement.episode_indices) / placement.total_rows
 
         for key, level in QUANTILES.items():
             if key not in stated:
@@ -173,7 +175,7 @@ def rows_in_chunks(chunk: int, lengths: np.ndarray) -> int:
     return chunk * int(chunks_per_episode.sum())
 
 
-def chunk_with_count(count: float, lengths: np.ndarray) -> int | None:
+def find_chunk_length(count: float, lengths: np.ndarray) -> int | None:
     """Find the shortest chunk length above 1 for which `rows_in_chunks` gives `count`, or None if there is none.
 
     Args:
@@ -229,7 +231,7 @@ def _compare_moments(stated: Stats, actual: Moments, row_counts: np.ndarray) -> 
     faults = {}
     for episode in np.flatnonzero(is_stale).tolist():
         moment, element = np.argwhere(is_wrong[..., episode])[0]
-        key = MOMENTS[moment]
+        key = MOMENT_KEYS[moment]
         found = f"{key} {stated[key][element, episode]:.6g} at element {element}"
         faults[episode] = Fault("stats-stale", found, f"{getattr(actual, key)[element, episode]:.6g}")
 
@@ -242,7 +244,7 @@ def _compare_moments(stated: Stats, actual: Moments, row_counts: np.ndarray) -> 
 
 
 def _find_wrong_moments(stated: Stats, actual: Moments, row_counts: np.ndarray) -> np.ndarray:
-    """Return a (4, width, episodes) mask of the stated moments that are out of tolerance, in the order of `MOMENTS`.
+    """Return a (4, width, episodes) mask of the stated moments that are out of tolerance, ordered as `MOMENT_KEYS`.
 
     Each tolerance has a term that grows with the size of the values, to allow for sums that were kept in float32.
     """

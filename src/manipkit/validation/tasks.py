@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from manipkit.datasets.reader.dataset import Dataset
-from manipkit.datasets.reader.texts import Tasks, read_tasks
+from manipkit.datasets.reader.texts import TaskTable, read_tasks
 from manipkit.runtime.findings import Fault, Findings
 from manipkit.validation.metadata import check_total
 from manipkit.validation.placement import UNLISTED
@@ -47,14 +47,14 @@ def check_task_total(dataset: Dataset, findings: Findings) -> None:
         check_total(dataset, "total_tasks", (task_count,), findings)
 
 
-def _require_distinct_indices(tasks: Tasks) -> None:
+def _require_distinct_indices(tasks: TaskTable) -> None:
     counts = collections.Counter(tasks.indices)
     if len(counts) < len(tasks.indices):
         index, count = counts.most_common(1)[0]
         raise Fault("task-table", f"task_index {index} in {count} rows", "each index once", tasks.file)
 
 
-def _check_index_order(dataset: Dataset, tasks: Tasks, findings: Findings) -> None:
+def _check_index_order(dataset: Dataset, tasks: TaskTable, findings: Findings) -> None:
     loaded_indices = tasks.indices
     if dataset.layout != "v3.0":
         loaded_indices = sorted(tasks.indices)  # The loader sorts the lines of v2.
@@ -68,7 +68,7 @@ def _check_index_order(dataset: Dataset, tasks: Tasks, findings: Findings) -> No
         findings.add("task-order", found, first, file=tasks.file, count=len(wrong_rows))
 
 
-def _check_texts(tasks: Tasks, findings: Findings) -> None:
+def _check_texts(tasks: TaskTable, findings: Findings) -> None:
     seen_texts = set()
     for index, text in zip(tasks.indices, tasks.texts, strict=True):
         if not is_instruction(text):
@@ -89,7 +89,7 @@ class _TaskIndexCheck:
     has its own finding, so the rows may then follow either.
     """
 
-    def __init__(self, dataset: Dataset, tasks: Tasks) -> None:
+    def __init__(self, dataset: Dataset, tasks: TaskTable) -> None:
         self._episode_table = dataset.episodes
         self._text_by_index = tasks.by_index
         self._text_by_position = tasks.by_position

@@ -6,17 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from manipkit.datasets.folder import TAKES
+from manipkit.datasets.folder import PENDING_EPISODES_FOLDER
 from manipkit.datasets.hub import dataset_path
 from manipkit.datasets.manifest import MANIFEST_PATH
 from manipkit.files.json_files import write_json
-from manipkit.files.paths import output_file, refuse_inside, user_path
+from manipkit.files.paths import check_outside_dataset, output_file, user_path
 from manipkit.runtime.callables import import_modules
 from manipkit.runtime.errors import UsageError
-from manipkit.runtime.progress import Progress, silent
-from manipkit.validation import TOLERANCE_S
+from manipkit.runtime.progress import Progress, no_progress
+from manipkit.validation import TIMESTAMP_TOLERANCE_S
 from manipkit.validation.codes import EXPORT, FIXES_THAT_RUN_REPAIR
-from manipkit.validation.inspection import SAMPLED_EPISODES, Inspection, Options
+from manipkit.validation.inspection import SAMPLED_EPISODES, Inspection, InspectionOptions
 
 PathLike = str | os.PathLike[str]
 
@@ -31,10 +31,10 @@ def validate(
     settings: Mapping[str, Any] | None = None,
     imports: Iterable[str] = (),
     strict: bool = False,
-    tolerance: float = TOLERANCE_S,
+    tolerance: float = TIMESTAMP_TOLERANCE_S,
     decode_all: bool = False,
     workers: int | None = None,
-    progress: Progress = silent,
+    progress: Progress = no_progress,
 ) -> dict[str, Any]:
     """Check a LeRobot or lewm dataset, without changing it.
 
@@ -72,19 +72,19 @@ def validate(
     import_modules(imports)
 
     options = replace(
-        Options.read(contract, tolerance, workers, progress),
+        InspectionOptions.from_arguments(contract, tolerance, workers, progress),
         partial=partial,
         replay=replay,
         withheld_settings=settings or {},
         sampled_episodes=None if decode_all else SAMPLED_EPISODES,
     )
-    result = report_of(root, Inspection(root, options), strict)
+    result = build_report(root, Inspection(root, options), strict)
     if report_path is not None:
         write_json(report_path, result)
     return result
 
 
-def report_of(root: Path, inspection: Inspection, strict: bool = False) -> dict[str, Any]:
+def build_report(root: Path, inspection: Inspection, strict: bool = False) -> dict[str, Any]:
     """Build the report that `validate` returns.
 
     Args:
@@ -113,7 +113,7 @@ def report_of(root: Path, inspection: Inspection, strict: bool = False) -> dict[
 
 
 def _refuse_overwriting_inputs(report_path: Path, root: Path, contract_path: Path | None) -> None:
-    refuse_inside(report_path, root)
+    check_outside_dataset(report_path, root)
     if contract_path is not None and report_path.resolve() == contract_path.resolve():
         raise UsageError(f"The report would overwrite the contract {report_path}. Give the report a different name.")
 
@@ -121,7 +121,7 @@ def _refuse_overwriting_inputs(report_path: Path, root: Path, contract_path: Pat
 def _require_replayable(root: Path, partial: bool) -> None:
     if partial:
         raise UsageError("A snapshot cannot be replayed. Give --partial or --replay, not both.")
-    is_from_manipkit = (root / MANIFEST_PATH).exists() or (root / TAKES).exists()
+    is_from_manipkit = (root / MANIFEST_PATH).exists() or (root / PENDING_EPISODES_FOLDER).exists()
     if root.is_dir() and not is_from_manipkit:
         raise UsageError(
             f"Only what manipkit recorded can be replayed, and {root} has no {MANIFEST_PATH}. Leave out --replay."

@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 
 from manipkit.datasets.reader.cells import Cells, is_number, nesting, read_cells, shape_of
-from manipkit.datasets.reader.dataset import BOOKKEEPING, Dataset
-from manipkit.datasets.reader.files import parquet
-from manipkit.datasets.reader.rows import Piece, batches
+from manipkit.datasets.reader.dataset import BOOKKEEPING_COLUMNS, Dataset
+from manipkit.datasets.reader.files import open_parquet
+from manipkit.datasets.reader.rows import Piece, read_batches
 from manipkit.runtime.findings import Fault, Findings
-from manipkit.validation import TOLERANCE_S
+from manipkit.validation import TIMESTAMP_TOLERANCE_S
 from manipkit.validation.contract import Contract
-from manipkit.validation.metadata import TEXT
+from manipkit.validation.metadata import TEXT_DTYPES
 from manipkit.validation.placement import Describe, Placement
 
 _NUMPY_NAMES_OF_ARROW_TYPES = {"halffloat": "float16", "float": "float32", "double": "float64"}
@@ -34,8 +34,8 @@ class ValueCheck:
         self._contract = contract
         self._findings = findings
         self._is_snapshot = is_snapshot
-        self._numeric_features = dataset.numeric
-        self._text_features = [name for name, feature in dataset.info.features.items() if feature.dtype in TEXT]
+        self._numeric_features = dataset.numeric_features
+        self._text_features = [name for name, feature in dataset.info.features.items() if feature.dtype in TEXT_DTYPES]
         # The rows of the batch that is being checked, counted through all of the files.
         self._batch_rows = range(0)
 
@@ -55,37 +55,37 @@ class ValueCheck:
         next_row = start
         try:
             self._check_column_names(file, episodes)
-            for batch in batches(self._dataset.root, file, {*self._numeric_features, *self._text_features}):
+            for batch in read_batches(self._dataset.root, file, {*self._numeric_features, *self._text_features}):
                 self._batch_rows = range(next_row, next_row + len(batch))
                 yield len(batch), self._check_batch(batch)
                 next_row += len(batch)
         except Fault as fault:
             fault.episodes = episodes
-            self._findings.take(fault)
+            self._findings.add_fault(fault)
         if next_row < stop:
             yield stop - next_row, {}
 
     def _episodes_in_rows(self, start: int, stop: int) -> np.ndarray:
         first = np.searchsorted(self._placement.bounds, start, "right") - 1
         end = np.searchsorted(self._placement.bounds, stop)
-        return self._placement.index[first:end]
+        return self._placement.episode_indices[first:end]
 
     def _check_column_names(self, file: str, episodes: np.ndarray) -> None:
         dataset = self._dataset
-        with parquet(dataset.root, file) as table:
+        with open_parquet(dataset.root, file) as table:
             stored = table.schema_arrow.names
 
         declared = [name for name, feature in dataset.info.features.items() if feature.dtype != "video"]
         required = list(declared)
         if not self._is_snapshot and dataset.layout != "lewm":
-            required += [name for name in BOOKKEEPING if name not in declared]
+            required += [name for name in BOOKKEEPING_COLUMNS if name not in declared]
 
         for name in required:
             if name not in stored:
                 fault = missing_column(name, file)
                 fault.episode = episodes[0] if len(episodes) else None
                 fault.episodes = episodes
-                self._findings.take(fault)
+                self._findings.add_fault(fault)
         for name in stored:
             if name not in declared:
                 expected = "a feature for it in meta/info.json"
@@ -219,12 +219,12 @@ class ValueCheck:
         is_lost &= ~np.isnan(values)
         if name == "timestamp" and dtype == "float16":
             # The loader looks frames up by their timestamps, so here even rounding is a loss.
-            is_lost |= np.abs(cast - values) > TOLERANCE_S
+            is_lost |= np.abs(cast - values) > TIMESTAMP_TOLERANCE_S
 
         if is_lost.any():
             self._report_cells("dtype-mismatch", name, is_lost, values, f"a value that {dtype} can hold")
         elif not self._findings.has("dtype-mismatch", feature=name):
-            code = "dtype-cast" if name in BOOKKEEPING else "dtype-differs"
+            code = "dtype-cast" if name in BOOKKEEPING_COLUMNS else "dtype-differs"
             found = _NUMPY_NAMES_OF_ARROW_TYPES.get(str(stored_type), stored_type)
             self._report_batch(code, name, found, dtype)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from manipkit.datasets import lerobot
-from manipkit.datasets.reader.dataset import Dataset, Windows
+from manipkit.datasets.reader.dataset import Dataset, VideoWindows
 from manipkit.runtime.findings import Fault, Findings
 from manipkit.validation.codes import TABLE_LACKS_EPISODES
 from manipkit.validation.video_timing import VideoTiming, tolerance_in_frames
@@ -35,7 +35,7 @@ class VideoFileCheck:
     """(episodes,) the table row of each episode in this video, in rising order."""
     lengths: np.ndarray
     """(episodes,) the number of frames that each of those episodes needs."""
-    windows: Windows
+    windows: VideoWindows
     """The windows of all of the camera's episodes. Wrong ones in this video are corrected in place, if possible."""
     spare_frames: int
     """The number of frames of dropped episodes that an earlier repair left in this video."""
@@ -55,8 +55,8 @@ class VideoFileCheck:
         feature = self.dataset.info.features[self.camera]
         if isinstance(timing, Fault):
             self._report(timing.code, timing.found, timing.expected)
-        elif timing.size != feature.picture_size:
-            self._report("picture-size", timing.size, feature.picture_size)
+        elif timing.size != feature.image_size:
+            self._report("picture-size", timing.size, feature.image_size)
         elif feature.is_marked_as_depth and feature.channels != 1:
             found = "one channel, which is how the loader decodes a depth map"
             self._report("picture-size", found, f"the declared {feature.channels}")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from manipkit.datasets.reader.pictures import open_video
+from manipkit.datasets.reader.images import open_video
 from manipkit.runtime.findings import Fault
 from manipkit.schema.sizes import Size
 

@@ -12,8 +12,8 @@ from functools import partial
 
 import numpy as np
 
-from manipkit.datasets.reader.dataset import Dataset, Windows
-from manipkit.datasets.reader.files import matching
+from manipkit.datasets.reader.dataset import Dataset, VideoWindows
+from manipkit.datasets.reader.files import glob_names
 from manipkit.datasets.repair_log import read_spare_frames
 from manipkit.runtime.batches import batched
 from manipkit.runtime.findings import Fault, Findings
@@ -25,14 +25,14 @@ from manipkit.validation.video_timing import VideoTiming, read_timings
 _EPISODES_PER_JOB = 50
 
 
-class Videos:
+class VideoCheck:
     """Checks each camera's videos, and keeps what it learns for decoding and for repair.
 
     Attributes:
-        spare: By video file, the frames of dropped episodes that an earlier repair left in it.
-        frames: By video file, the number of frames in it. A file that cannot be read is left out.
+        spare_frames: By video file, the frames of dropped episodes that an earlier repair left in it.
+        frame_counts: By video file, the number of frames in it. A file that cannot be read is left out.
         windows: By camera, each episode's file and window, corrected wherever there is only one right answer.
-        sound: By camera, a (table rows,) mask of the episodes whose frames can be found through `windows`.
+        is_usable: By camera, a (table rows,) mask of the episodes whose frames can be found through `windows`.
     """
 
     def __init__(
@@ -47,10 +47,10 @@ class Videos:
             tolerance_s: How far a frame may be from its time.
             workers: The number of processes to read videos in.
         """
-        self.spare: dict[str, int] = read_spare_frames(dataset.root)
-        self.frames: dict[str, int] = {}
-        self.windows: dict[str, Windows] = {}
-        self.sound: dict[str, np.ndarray] = {}
+        self.spare_frames: dict[str, int] = read_spare_frames(dataset.root)
+        self.frame_counts: dict[str, int] = {}
+        self.windows: dict[str, VideoWindows] = {}
+        self.is_usable: dict[str, np.ndarray] = {}
         self._dataset = dataset
         self._findings = findings
         self._tolerance_s = tolerance_s
@@ -84,10 +84,10 @@ class Videos:
             folder = f"videos/{camera}/"
         else:
             folder = f"/{camera}/"  # In v2, each chunk's folder has a folder for each camera.
-        return [file for file in matching(self._dataset.root, "videos/**/*.mp4") if folder in file]
+        return [file for file in glob_names(self._dataset.root, "videos/**/*.mp4") if folder in file]
 
     def _read_timings(self, camera: str, files: list[str]) -> dict[str, VideoTiming | Fault]:
-        """Read each of `files` once, and note its number of frames in `self.frames`."""
+        """Read each of `files` once, and note its number of frames in `self.frame_counts`."""
         dataset = self._dataset
         files = list(dict.fromkeys(files))
         episode_count = len(dataset.episodes.videos[camera].files)
@@ -102,16 +102,16 @@ class Videos:
 
         for file, timing in timings.items():
             if isinstance(timing, VideoTiming):
-                self.frames[file] = timing.frame_count
+                self.frame_counts[file] = timing.frame_count
         return timings
 
-    def _match_files_by_length(self, stated: Windows, present_files: list[str]) -> list[str]:
+    def _match_files_by_length(self, stated: VideoWindows, present_files: list[str]) -> list[str]:
         """Return the shared video that each episode is really in.
 
         A new file should begin wherever the windows' times start again. If the files' lengths confirm that, and do not
         confirm the stated files, the stated files are wrong.
         """
-        frame_counts = {file: self.frames.get(file) for file in present_files}
+        frame_counts = {file: self.frame_counts.get(file) for file in present_files}
         starts_new_file = np.diff(stated.start_s, prepend=np.inf) <= 0
         file_numbers = np.cumsum(starts_new_file) - 1
         implied_frame_counts = np.bincount(file_numbers, weights=self._lengths).tolist()
@@ -143,7 +143,7 @@ class Videos:
         for table_row in np.flatnonzero(self._lengths > 0).tolist():
             table_rows_by_file[windows.files[table_row]].append(table_row)
 
-        self.sound[camera] = np.zeros(len(windows.files), bool)
+        self.is_usable[camera] = np.zeros(len(windows.files), bool)
         for file, table_rows in table_rows_by_file.items():
             file_check = VideoFileCheck(
                 dataset=self._dataset,
@@ -153,11 +153,11 @@ class Videos:
                 table_rows=np.array(table_rows),
                 lengths=self._lengths[table_rows],
                 windows=windows,
-                spare_frames=self.spare.get(file, 0),
+                spare_frames=self.spare_frames.get(file, 0),
                 usual_codec=usual_codec,
                 tolerance_s=self._tolerance_s,
             )
-            self.sound[camera][table_rows] = file_check.run(timings[file])
+            self.is_usable[camera][table_rows] = file_check.run(timings[file])
 
     def _report_unused_files(self, files: set[str]) -> None:
         if self._findings.has(*TABLE_LACKS_EPISODES):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from manipkit.datasets.folder import TAKES
+from manipkit.datasets.folder import PENDING_EPISODES_FOLDER
 from manipkit.datasets.manifest import read_manifest
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.findings import Findings
@@ -17,7 +17,7 @@ def report_waiting_episodes(root: Path, findings: Findings) -> None:
 
     # An episode waits in a folder that is named after its index. The folder is removed only a moment after the episode
     # is written, so a folder alone does not show that its episode is missing.
-    indices = [int(folder.name) for folder in (root / TAKES).glob("*") if folder.name.isdecimal()]
+    indices = [int(folder.name) for folder in (root / PENDING_EPISODES_FOLDER).glob("*") if folder.name.isdecimal()]
     waiting = sum(index >= written_episodes for index in indices)
     if waiting:
-        findings.add("takes-waiting", f"{waiting:,} waiting", "none", file=TAKES, count=waiting)
+        findings.add("takes-waiting", f"{waiting:,} waiting", "none", file=PENDING_EPISODES_FOLDER, count=waiting)

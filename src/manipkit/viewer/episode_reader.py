@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from manipkit.datasets.manifest import SHARD_EPISODES, plans_path
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.files import read_parquet
-from manipkit.datasets.reader.pictures import decode_image, image_cells, open_video
-from manipkit.datasets.reader.rows import batches, numbers_in
-from manipkit.datasets.reader.texts import lewm_table, narratives
+from manipkit.datasets.reader.images import decode_image, image_cells, open_video
+from manipkit.datasets.reader.rows import read_batches, read_numbers
+from manipkit.datasets.reader.texts import read_lewm_table, read_narratives
 from manipkit.runtime.findings import Fault
 from manipkit.viewer.colors import colorize_depth
 
@@ -61,7 +61,7 @@ class EpisodeReader:
         with self._recording_errors("plans"):
             plans = self._read_plans()
             if plans is not None:
-                narrative = narratives(self._dataset).get(self.index) or ""
+                narrative = read_narratives(self._dataset).get(self.index) or ""
                 return narrative, plans.to_pylist()
         return "", []
 
@@ -98,7 +98,7 @@ class EpisodeReader:
 
         with open_video(dataset.root, windows.files[self._table_row]) as video:
             pixel_format = "gray16le" if dataset.info.features[camera].is_depth else "rgb24"
-            yield from video.frames_at(requested_times(), dataset.fps, format=pixel_format)
+            yield from video.frames_at(requested_times(), dataset.fps, pixel_format=pixel_format)
 
     def _decode_image_column(self, camera: str) -> Iterator[np.ndarray]:
         feature = self._dataset.info.features[camera]
@@ -106,14 +106,14 @@ class EpisodeReader:
         cells = list(itertools.compress(all_cells, self._row_mask))
         while True:
             cell = cells[self._requested_frame] if self._requested_frame < len(cells) else None
-            image = decode_image(cell, feature.picture_size)
+            image = decode_image(cell, feature.image_size)
             yield np.asarray(image.convert("F" if feature.is_depth else "RGB"))
 
     def _read_plans(self) -> pa.Table | None:
         dataset = self._dataset
         plans_file = plans_path(self.index // SHARD_EPISODES)
         if dataset.layout == "lewm":
-            plans = lewm_table(dataset, "plans")
+            plans = read_lewm_table(dataset, "plans")
         elif (dataset.root / plans_file).exists():
             plans = read_parquet(dataset.root, plans_file)
         else:
@@ -129,13 +129,13 @@ class EpisodeReader:
         masks = [np.empty(0, bool)]  # The file may have no batches at all.
         blocks: dict[str, list[np.ndarray]] = {name: [] for name in shapes}
 
-        for batch in batches(dataset.root, file, ["episode_index", *shapes]):
-            episode_indices = numbers_in(batch, "episode_index", (1,), file)[:, 0]
+        for batch in read_batches(dataset.root, file, ["episode_index", *shapes]):
+            episode_indices = read_numbers(batch, "episode_index", (1,), file)[:, 0]
             mask = episode_indices == self.index
             masks.append(mask)
             if mask.any():
                 for name, shape in shapes.items():
-                    blocks[name].append(numbers_in(batch.filter(mask), name, shape, file))
+                    blocks[name].append(read_numbers(batch.filter(mask), name, shape, file))
 
         self._row_mask = np.concatenate(masks)
         if not self._row_mask.any():

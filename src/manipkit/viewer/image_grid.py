@@ -36,7 +36,7 @@ class ImageGrid:
             row, column = divmod(index, columns)
             x = column - (columns - 1) / 2
             y = _ROW_HEIGHT * ((rows - 1) / 2 - row)
-            size = dataset.info.features[camera].picture_size
+            size = dataset.info.features[camera].image_size
             width = _IMAGE_SIDE * size.width / max(size)
             height = _IMAGE_SIDE * size.height / max(size)
             self._handles[camera] = page.scene.add_image(

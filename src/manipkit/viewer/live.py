@@ -13,7 +13,7 @@ _SOLVED_DISPLAY_S = 1  # A solved episode stays on show this long before the nex
 _MAX_SEED = 2**53 - 1  # The largest whole number that JavaScript holds exactly.
 
 
-class Live:
+class LivePanel:
     """Plays one episode after another, with controls for the seed, the goal and the task's tunable settings.
 
     Attributes:
@@ -25,7 +25,7 @@ class Live:
         self._page = page
         self._player = player
         self._horizon = player.horizon
-        self._policy = player.policy()
+        self._policy = player.make_policy()
         self._view = WorldView(page, player.task)
         self._is_playing = True
         self._steps_solved = 0  # For how many steps in a row the task has been solved.
@@ -79,7 +79,7 @@ class Live:
 
     def _change_setting(self, name: str, value: Any) -> None:
         tune(self._view.world, {name: value})
-        self._policy = self._player.policy(self._view.world.task)
+        self._policy = self._player.make_policy(self._view.world.task)
         self._reset()
 
     def _on_button(self, button: str) -> None:

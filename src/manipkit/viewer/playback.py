@@ -10,9 +10,9 @@ import numpy as np
 
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.opening import read_metadata
-from manipkit.runtime.findings import Fault, Findings, unreadable
+from manipkit.runtime.findings import Fault, Findings, unreadable_error
 from manipkit.validation.codes import CODES
-from manipkit.validation.inspection import Inspection, Options
+from manipkit.validation.inspection import Inspection, InspectionOptions
 from manipkit.viewer import markup
 from manipkit.viewer.episode_reader import EpisodeReader
 from manipkit.viewer.image_grid import ImageGrid
@@ -31,7 +31,7 @@ def open_despite_damage(root: Path) -> Dataset:
     try:
         return read_metadata(root, Findings(CODES), partial=False)
     except Fault as fault:
-        raise unreadable(root, fault) from None
+        raise unreadable_error(root, fault) from None
 
 
 class PlaybackPanel:
@@ -149,7 +149,7 @@ class PlaybackPanel:
 
     def _validate(self) -> None:
         """This runs on a thread of its own, and hands its findings to the page's thread."""
-        report = Inspection(self._dataset.root, Options()).findings.report()
+        report = Inspection(self._dataset.root, InspectionOptions()).findings.report()
         self._page.call_soon(partial(self._show_findings, report["findings"]))
 
     def _show_findings(self, findings: list[dict[str, Any]]) -> None:

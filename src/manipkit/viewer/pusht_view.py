@@ -12,15 +12,15 @@ import numpy as np
 
 from manipkit.geometry import poses
 from manipkit.pusht import plane, tee
-from manipkit.pusht.engine.engine import PlanarSim
-from manipkit.pusht.planner.steering import within_limits
+from manipkit.pusht.engine.sim import PlanarSim
+from manipkit.pusht.planner.steering import clip_target
 from manipkit.pusht.render import scene
 from manipkit.viewer.page import Page
 from manipkit.viewer.scene_view import SceneView
 from manipkit.world.world import World
 
 _SCENE_UNITS_PER_PX = 0.01
-_CENTER_PX = tee.ARENA / 2
+_CENTER_PX = tee.ARENA_SIZE / 2
 _LAYER_HEIGHT = 0.005  # In scene units. Each shape lies this far above the one before, and so covers it.
 _BRIGHTNESS = 0.55  # The page's lights are bright, so every colour but the floor's is dimmed.
 _PUSHER_CORNERS = 32
@@ -70,13 +70,13 @@ class PushTSceneView(SceneView):
 
         def move_goal(_event: Any) -> None:
             x, y, degrees = (slider.value for slider in self._goal_sliders)
-            x, y = np.clip([x, y], 0, tee.ARENA)
+            x, y = np.clip([x, y], 0, tee.ARENA_SIZE)
             sim = self._world.sim
             assert isinstance(sim, PlanarSim)
             sim.move_goal(0, (x, y, math.radians(degrees % 360)))
             on_move()
 
-        maximums = {"Goal x": tee.ARENA, "Goal y": tee.ARENA, "Goal angle": 360}
+        maximums = {"Goal x": tee.ARENA_SIZE, "Goal y": tee.ARENA_SIZE, "Goal angle": 360}
         for label, maximum in maximums.items():
             slider = self._page.gui.add_slider(label, min=0.0, max=float(maximum), step=0.1, initial_value=0.0)
             self._page.on_user_event(slider.on_update, move_goal)
@@ -96,7 +96,7 @@ class PushTSceneView(SceneView):
 
     def teleoperation_action(self) -> np.ndarray:
         """Return the (1, 2) target in pixels, kept inside the arena and within reach of the pusher."""
-        target = within_limits(self._target, self._pusher_position())
+        target = clip_target(self._target, self._pusher_position())
         return np.array([[target.real, target.imag]])
 
     def _pusher_position(self) -> complex:
@@ -149,4 +149,4 @@ def _square(half_side: float) -> np.ndarray:
 def _corners(box: tee.Box) -> np.ndarray:
     origin = 0j
     no_rotation = 1 + 0j
-    return np.array(plane.corners(box, origin, no_rotation))
+    return np.array(plane.box_corners_in_world(box, origin, no_rotation))

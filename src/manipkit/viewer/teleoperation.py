@@ -4,8 +4,8 @@ import time
 
 import numpy as np
 
-from manipkit.recording.teleoperated import Takes
-from manipkit.runtime.provenance import commit
+from manipkit.recording.teleoperated import TeleoperationRecorder
+from manipkit.runtime.provenance import git_commit
 from manipkit.viewer import markup
 from manipkit.viewer.page import Page
 from manipkit.viewer.world_view import WorldView
@@ -32,7 +32,7 @@ class TeleoperationPanel:
     _actions: list[np.ndarray]
     _is_running: bool
 
-    def __init__(self, page: Page, task: Task, recorder: Takes) -> None:
+    def __init__(self, page: Page, task: Task, recorder: TeleoperationRecorder) -> None:
         """Add the controls, and set up the first episode. `recorder` gives the seeds, and stores the kept episodes."""
         self.fps = task.fps
         self._page = page
@@ -52,7 +52,7 @@ class TeleoperationPanel:
 
     def tick(self) -> None:
         """Record one step if the episode is running and watched, and show its status."""
-        self._recorder.check()
+        self._recorder.raise_write_errors()
         is_watched = self._page.is_watched
         if is_watched:
             self._last_watched_at = time.monotonic()
@@ -64,7 +64,11 @@ class TeleoperationPanel:
         else:
             self._pause()
 
-        rows = {"episode": self._status(), "kept": self._recorder.kept, "in the dataset": self._recorder.written}
+        rows = {
+            "episode": self._status(),
+            "kept": self._recorder.kept_count,
+            "in the dataset": self._recorder.written_count,
+        }
         self._status_table.content = markup.table("recording", rows)
         self._keep_button.disabled = not self._actions
 
@@ -85,7 +89,7 @@ class TeleoperationPanel:
             return "The physics broke down. Discard it."
         if self._actions and self._view.is_solved:
             return "Solved. Keep or discard it."
-        if self._view.steps >= self._recorder.longest:
+        if self._view.steps >= self._recorder.max_episode_steps:
             return "Out of time. Keep or discard it."
         return None
 
@@ -126,7 +130,7 @@ class TeleoperationPanel:
             actions=np.array(self._actions),
             notes={},
             plans=[],
-            commit=commit(),
+            commit=git_commit(),
         )
         self._recorder.keep(episode)
         self._start_next_episode()

@@ -14,13 +14,13 @@ from manipkit.files.paths import user_path
 from manipkit.policies.player import Player, PolicySpec
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
-from manipkit.recording.recipes import recipe_for
+from manipkit.recording.recipes import make_recipe
 from manipkit.recording.recorder import Recorded
-from manipkit.recording.teleoperated import open_takes
+from manipkit.recording.teleoperated import open_teleoperation_recorder
 from manipkit.registry.entries import list_tasks
-from manipkit.runtime.errors import UsageError, check_count, unknown
-from manipkit.runtime.extras import require
-from manipkit.runtime.progress import Progress, silent
+from manipkit.runtime.errors import UsageError, check_count, unknown_name_error
+from manipkit.runtime.extras import require_extra
+from manipkit.runtime.progress import Progress, no_progress
 from manipkit.tasks.catalog import find, make_task, split_keywords
 from manipkit.viewer.stopping import DeferredSignals
 from manipkit.world.task import checked_horizon
@@ -66,7 +66,7 @@ def view(
     size: SizeSpec = None,
     settings: Mapping[str, Any] | None = None,
     announce: Callable[[str], None] = print,
-    progress: Progress = silent,
+    progress: Progress = no_progress,
 ) -> Recorded | None:
     """Serve a web page that shows a live task or a dataset, until Ctrl-C.
 
@@ -96,7 +96,7 @@ def view(
         raise UsageError("--record is for driving the task yourself. To record a policy, use `manipkit collect`.")
     if record is None and (seed is not None or size is not None):
         raise UsageError("--seed and --size apply to the dataset that --record writes. Give --record too.")
-    require("view", "The viewer", "viser", "mjviser")
+    require_extra("view", "The viewer", "viser", "mjviser")
 
     listener = _Listener(host, port, announce)
     if record is not None:
@@ -119,17 +119,17 @@ def _is_task(target: str | os.PathLike[str]) -> bool:
             "run this elsewhere."
         )
     if not is_task and not path.exists() and not is_on_hub(target):
-        unknown_task = unknown("task", os.fspath(target), task_names)
+        unknown_task = unknown_name_error("task", os.fspath(target), task_names)
         raise UsageError(f"{unknown_task} To view a dataset, give a folder that exists.")
     return is_task
 
 
 def _play_task(listener: _Listener, task_name: str, policy: PolicySpec, settings: Mapping[str, Any] | None) -> None:
-    from manipkit.viewer.live import Live
+    from manipkit.viewer.live import LivePanel
 
     player = Player(task_name, policy, settings)
     with contextlib.suppress(KeyboardInterrupt), listener.open_page(task_name) as page:
-        panel = Live(page, player)
+        panel = LivePanel(page, player)
         listener.announce_url(page)
         page.run(panel.tick, panel.fps)
 
@@ -163,14 +163,14 @@ def _teleoperate(
     writer_task = make_task(env_id, settings)
     layout = layout_type("lerobot")(writer_task, size)
     horizon = checked_horizon(task, horizon)
-    recipe = recipe_for(
+    recipe = make_recipe(
         task_name, layout, horizon, format="lerobot", policy=TELEOPERATION, planner=TELEOPERATION, seed=seed
     )
 
     # On the way out, the page closes, then the kept episodes are written, and only then is a signal delivered.
     with (
         DeferredSignals() as signals,
-        open_takes(user_path(out), recipe, layout, progress) as recorder,
+        open_teleoperation_recorder(user_path(out), recipe, layout, progress) as recorder,
         contextlib.suppress(KeyboardInterrupt),
         listener.open_page(task_name) as page,
     ):

@@ -34,7 +34,7 @@ def replay(task: Task, episode: Episode, *, from_stored_states: bool = False) ->
     states[0] = world.state[0]
     for step, action in enumerate(episode.actions):
         if from_stored_states:
-            world.sim.resume(episode.states[step : step + 1])
+            world.sim.set_state(episode.states[step : step + 1])
         world.step(action[None])
         states[step + 1] = world.state[0]
     return replace(episode, states=states)

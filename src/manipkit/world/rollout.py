@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manipkit.runtime.provenance import commit
+from manipkit.runtime.provenance import git_commit
 from manipkit.world.episode import Episode
 from manipkit.world.observer import Arrays
 from manipkit.world.policy import Policy
@@ -81,7 +81,7 @@ def rollout(
             actions=actions[: end.length, index].copy(),
             notes={name: values[: end.length, index].copy() for name, values in labels.items()},
             plans=end.plans,
-            commit=commit(),
+            commit=git_commit(),
         )
         for index, end in sorted(ends.items())
     ]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.runtime.errors import UsageError, unknown
+from manipkit.runtime.errors import UsageError, unknown_name_error
 from manipkit.runtime.seeding import Streams
 from manipkit.sim.base import Sim
 from manipkit.world.task import Task
@@ -63,7 +63,7 @@ class World:
         known_options = self.task.settings.reset_options
         for key in options[0].keys() - known_options:
             # This is no error, because wrappers and trainers pass options of their own through.
-            warnings.warn(f"Ignored: {unknown('reset option', key, known_options)}", stacklevel=2)
+            warnings.warn(f"Ignored: {unknown_name_error('reset option', key, known_options)}", stacklevel=2)
         samples = [
             self.task.sample(Streams(generator), world_options)
             for generator, world_options in zip(generators, options, strict=True)

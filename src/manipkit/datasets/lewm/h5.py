@@ -100,8 +100,8 @@ def assemble_h5(path: Path, root: Path, manifest: Manifest, spool: ChunkSpool, p
 
 
 def _create_pixels(h5: h5py.File, row_count: int) -> h5py.Dataset:
-    shape = (row_count, *schema.H5_PICTURE_SHAPE)
-    one_image = (1, *schema.H5_PICTURE_SHAPE)
+    shape = (row_count, *schema.H5_IMAGE_SHAPE)
+    one_image = (1, *schema.H5_IMAGE_SHAPE)
     return h5.create_dataset("pixels", shape, "uint8", chunks=one_image, compression="gzip")
 
 

@@ -34,7 +34,7 @@ H5_COLUMNS = {
     "step_idx": "frame_index",
 }
 """The name of each per-step array in the HDF5 file, and the column of the frame table that it repeats."""
-H5_PICTURE_SHAPE = (CONFIGS[H5_CONFIG].height, CONFIGS[H5_CONFIG].width, 3)
+H5_IMAGE_SHAPE = (CONFIGS[H5_CONFIG].height, CONFIGS[H5_CONFIG].width, 3)
 
 CONTACT_GAP_PX = 1.0
 """The largest gap between the pusher and the T that counts as contact."""

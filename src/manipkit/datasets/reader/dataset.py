@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from manipkit.datasets.lerobot import INDEX_COLUMNS
-from manipkit.datasets.reader.info import NUMERIC, Feature, Info
+from manipkit.datasets.reader.info import NUMERIC_DTYPES, Feature, Info
 
-BOOKKEEPING = ("timestamp", *INDEX_COLUMNS)
+BOOKKEEPING_COLUMNS = ("timestamp", *INDEX_COLUMNS)
 """The columns that say where a row belongs, as opposed to those that hold recorded signals."""
 
 Records: TypeAlias = pa.Table | list[dict[str, Any]]
@@ -19,8 +19,8 @@ Records: TypeAlias = pa.Table | list[dict[str, Any]]
 
 
 @dataclass
-class Windows:
-    """Where each episode lies in one camera's videos, in the order of `Episodes`."""
+class VideoWindows:
+    """Where each episode lies in one camera's videos, in the order of `EpisodeTable`."""
 
     files: list[str]
     """The video that holds each episode."""
@@ -31,7 +31,7 @@ class Windows:
 
 
 @dataclass
-class Episodes:
+class EpisodeTable:
     """The episode table, sorted by episode index. If an index repeats, the table stays in its stored order.
 
     Every field but `records` has its entries in that order, and "row" means a position in it.
@@ -53,7 +53,7 @@ class Episodes:
     """The data file that holds each episode. None if the table does not say, or says it wrongly."""
     ranges: np.ndarray | None = None
     """(episodes, 2) the dataset's index of each episode's first frame, and of one past its last. Only v3.0 has it."""
-    videos: dict[str, Windows] = field(default_factory=dict)
+    videos: dict[str, VideoWindows] = field(default_factory=dict)
     """Where the episodes lie in the videos, by camera."""
 
     def __len__(self) -> int:
@@ -79,11 +79,11 @@ class Dataset:
     """The dataset's folder."""
     layout: str
     """`v2.0`, `v2.1`, `v3.0` or `lewm`. Where the files and the stated version disagree, the files decide."""
-    stated: dict[str, Any]
+    raw_info: dict[str, Any]
     """The content of `meta/info.json` as it is stored, unchecked."""
     info: Info
     """The checked part of `meta/info.json`."""
-    episodes: Episodes
+    episodes: EpisodeTable
     data_files: list[str]
     """The data files that a loader would read, in its order."""
 
@@ -93,9 +93,9 @@ class Dataset:
         return self.info.fps
 
     @property
-    def numeric(self) -> dict[str, Feature]:
+    def numeric_features(self) -> dict[str, Feature]:
         """The features that hold numbers or booleans, by name."""
-        return {name: feature for name, feature in self.info.features.items() if feature.dtype in NUMERIC}
+        return {name: feature for name, feature in self.info.features.items() if feature.dtype in NUMERIC_DTYPES}
 
     def cameras(self, *dtypes: str) -> dict[str, Feature]:
         """Return the cameras that are stored as one of `dtypes`, `video` or `image`, by name."""
@@ -126,7 +126,7 @@ class Dataset:
 
     def _find_numeric(self, names: Sequence[str], prefix: str) -> str | None:
         """Return the first of `names` that is a numeric feature, or else the first such feature with this prefix."""
-        numeric = self.numeric
+        numeric = self.numeric_features
         for name in names:
             if name in numeric:
                 return name

@@ -10,8 +10,8 @@ import pyarrow as pa
 from manipkit.datasets import lerobot
 from manipkit.datasets.lewm import schema
 from manipkit.datasets.reader.cells import EXACT_INTEGER_LIMIT
-from manipkit.datasets.reader.dataset import Episodes, Records, Windows
-from manipkit.datasets.reader.files import matching, read_lines, read_parquet, safe_name
+from manipkit.datasets.reader.dataset import EpisodeTable, Records, VideoWindows
+from manipkit.datasets.reader.files import glob_names, read_json_lines, read_parquet, safe_name
 from manipkit.datasets.reader.info import Info, check_template
 from manipkit.runtime.findings import Fault, Findings
 
@@ -21,7 +21,7 @@ LEWM_VIDEO = "video"
 _STANDARD_V3_NAME = r"/chunk-\d+/file-\d+\.parquet$"
 
 
-def read_episodes(root: Path, layout: str, info: Info, findings: Findings, partial: bool) -> Episodes:
+def read_episodes(root: Path, layout: str, info: Info, findings: Findings, partial: bool) -> EpisodeTable:
     """Read a dataset's episode table.
 
     Args:
@@ -44,7 +44,7 @@ def read_episodes(root: Path, layout: str, info: Info, findings: Findings, parti
 # LeRobot v3.0
 
 
-def _read_v3(root: Path, info: Info, findings: Findings, partial: bool) -> Episodes:
+def _read_v3(root: Path, info: Info, findings: Findings, partial: bool) -> EpisodeTable:
     names = _list_v3_files(root, findings)
     tables = {name: read_parquet(root, name) for name in names}
     try:
@@ -72,7 +72,7 @@ def _read_v3(root: Path, info: Info, findings: Findings, partial: bool) -> Episo
 
 def _list_v3_files(root: Path, findings: Findings) -> list[str]:
     """List the files of the episode table, and report those among them that have no standard name as strays."""
-    names = matching(root, lerobot.EPISODES_GLOB)
+    names = glob_names(root, lerobot.EPISODES_GLOB)
     if not names:
         # Reading the file that should be there gives the fault that says why it is not.
         return [lerobot.EPISODES_PATH.format(**lerobot.file_position(0))]
@@ -109,7 +109,7 @@ def _fits_schema(table: pa.Table, column: str, first_schema: pa.Schema) -> bool:
     return True
 
 
-def _v3_paths(episodes: Episodes, column_prefix: str, info_key: str, template: str, **fields: str) -> list[str]:
+def _v3_paths(episodes: EpisodeTable, column_prefix: str, info_key: str, template: str, **fields: str) -> list[str]:
     """Fill a path template for each episode.
 
     Args:
@@ -132,19 +132,19 @@ def _v3_paths(episodes: Episodes, column_prefix: str, info_key: str, template: s
     return [path_at[position] for position in positions]
 
 
-def _v3_windows(episodes: Episodes, info: Info, camera: str) -> Windows:
+def _v3_windows(episodes: EpisodeTable, info: Info, camera: str) -> VideoWindows:
     prefix = f"videos/{camera}"
     files = _v3_paths(episodes, prefix, "video_path", _video_template(info), video_key=camera)
     start_s = _sorted_numbers(episodes, f"{prefix}/from_timestamp", float)
     stop_s = _sorted_numbers(episodes, f"{prefix}/to_timestamp", float)
-    return Windows(files, start_s, stop_s)
+    return VideoWindows(files, start_s, stop_s)
 
 
 # LeRobot v2.0 and v2.1
 
 
-def _read_v2(root: Path, info: Info, findings: Findings, partial: bool) -> Episodes:
-    records = list(read_lines(root, lerobot.V2_EPISODES_PATH))
+def _read_v2(root: Path, info: Info, findings: Findings, partial: bool) -> EpisodeTable:
+    records = list(read_json_lines(root, lerobot.V2_EPISODES_PATH))
     episodes = _sort_records(records, lerobot.V2_EPISODES_PATH)
     with findings.catching():
         episodes.data_file = _v2_paths(episodes, info.chunks_size, "data_path", info.data_path)
@@ -152,11 +152,11 @@ def _read_v2(root: Path, info: Info, findings: Findings, partial: bool) -> Episo
         for camera in _video_cameras(info):
             with findings.catching():
                 files = _v2_paths(episodes, info.chunks_size, "video_path", _video_template(info), video_key=camera)
-                episodes.videos[camera] = Windows(files, start_s=np.zeros(len(episodes)))
+                episodes.videos[camera] = VideoWindows(files, start_s=np.zeros(len(episodes)))
     return episodes
 
 
-def _v2_paths(episodes: Episodes, chunk_size: int, info_key: str, template: str, **fields: str) -> list[str]:
+def _v2_paths(episodes: EpisodeTable, chunk_size: int, info_key: str, template: str, **fields: str) -> list[str]:
     """Fill the path template that `info.json` has under `info_key`, for each episode."""
     check_template(template, info_key, {"episode_chunk", "episode_index", *fields})
     return [safe_name(lerobot.v2_path(template, index, chunk_size, **fields)) for index in episodes.index.tolist()]
@@ -165,21 +165,21 @@ def _v2_paths(episodes: Episodes, chunk_size: int, info_key: str, template: str,
 # The lewm layout
 
 
-def _read_lewm(root: Path, partial: bool) -> Episodes:
+def _read_lewm(root: Path, partial: bool) -> EpisodeTable:
     file = schema.TABLE_PATH.format(table="episodes")
     episodes = _sort_records(read_parquet(root, file), file)
     indices = episodes.index.tolist()
     episodes.data_file = [schema.frames_path(schema.H5_CONFIG, index) for index in indices]
     if not partial:
         files = [schema.VIDEO_PATH.format(episode=index) for index in indices]
-        episodes.videos[LEWM_VIDEO] = Windows(files, start_s=np.zeros(len(episodes)))
+        episodes.videos[LEWM_VIDEO] = VideoWindows(files, start_s=np.zeros(len(episodes)))
     return episodes
 
 
 # Every layout
 
 
-def _sort_records(records: Records, file: str) -> Episodes:
+def _sort_records(records: Records, file: str) -> EpisodeTable:
     """Read the columns that every layout has, and put the episodes in the order of their indices."""
     if len(records) == 0:
         raise Fault("episode-table", "no episodes", "at least one episode", file)
@@ -193,7 +193,7 @@ def _sort_records(records: Records, file: str) -> Episodes:
     tasks = _read_column(records, "tasks")
     if tasks is not None:
         tasks = [tasks[row] for row in order]
-    return Episodes(file, indices[order], lengths[order], stored_row=order, records=records, tasks=tasks)
+    return EpisodeTable(file, indices[order], lengths[order], stored_row=order, records=records, tasks=tasks)
 
 
 def _read_column(records: Records, name: str) -> list[Any] | None:
@@ -220,7 +220,7 @@ def _read_numbers(records: Records, name: str, number_type: type, file: str) -> 
     return np.array(values, np.int64 if number_type is int else np.float64)
 
 
-def _sorted_numbers(episodes: Episodes, name: str, number_type: type) -> np.ndarray:
+def _sorted_numbers(episodes: EpisodeTable, name: str, number_type: type) -> np.ndarray:
     """Read a column as `_read_numbers` does, but in the order of `episodes`."""
     stored_values = _read_numbers(episodes.records, name, number_type, episodes.file)
     return stored_values[episodes.stored_row]

@@ -67,7 +67,7 @@ def _describe_missing_file(path: Path) -> str:
     return "nothing"
 
 
-def matching(root: Path, pattern: str) -> list[str]:
+def glob_names(root: Path, pattern: str) -> list[str]:
     """Return the names that match a glob pattern, in the order in which the loader would find them."""
     return [path.relative_to(root).as_posix() for path in sorted(root.glob(pattern))]
 
@@ -108,7 +108,7 @@ def parse_object(text: str, name: str, where: str = "") -> dict[str, Any]:
     return content
 
 
-def read_lines(root: Path, name: str) -> Iterator[dict[str, Any]]:
+def read_json_lines(root: Path, name: str) -> Iterator[dict[str, Any]]:
     """Read a JSON Lines file at once, and parse its objects as they are asked for.
 
     As in the `jsonlines` package, a byte order mark is accepted, and a blank line is not.
@@ -122,7 +122,7 @@ def read_lines(root: Path, name: str) -> Iterator[dict[str, Any]]:
 
 
 @contextlib.contextmanager
-def parquet(root: Path, name: str) -> Iterator[pq.ParquetFile]:
+def open_parquet(root: Path, name: str) -> Iterator[pq.ParquetFile]:
     """Open a Parquet file for the length of a block. Its pages' checksums are verified as they are read.
 
     Raises:
@@ -154,7 +154,7 @@ def read_parquet(root: Path, name: str) -> pa.Table:
     Raises:
         Fault: The file is missing or damaged, or two of its columns have the same name.
     """
-    with parquet(root, name) as file:
+    with open_parquet(root, name) as file:
         table = file.read(use_threads=False)
         table.validate(full=True)
         require_distinct_columns(table.column_names, name)
@@ -167,7 +167,7 @@ def require_distinct_columns(column_names: Sequence[str], name: str) -> None:
         raise Fault("file-unreadable", "two columns with the same name", "distinct column names", name)
 
 
-def is_own(path: Path, root: Path) -> bool:
+def is_dataset_file(path: Path, root: Path) -> bool:
     """Tell whether `path` is a file of the dataset in `root`, and not a link to some other file of this machine.
 
     Whatever copies or uploads a dataset must ask this, since a link could otherwise bring a private file into it.

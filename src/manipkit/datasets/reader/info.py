@@ -17,9 +17,9 @@ from manipkit.schema.sizes import Size
 _INTEGER_DTYPES = {"int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"}
 _FLOAT_DTYPES = {"float16", "float32", "float64", "float", "double"}
 
-NUMERIC = {"bool", *_INTEGER_DTYPES, *_FLOAT_DTYPES}
+NUMERIC_DTYPES = {"bool", *_INTEGER_DTYPES, *_FLOAT_DTYPES}
 """The dtypes of the features that hold numbers."""
-PICTURES = ("video", "image")
+CAMERA_DTYPES = ("video", "image")
 """The dtypes of cameras. A `video` is stored in video files, and an `image` in the cells of the data files."""
 
 _MAX_CHANNELS = 4
@@ -43,7 +43,7 @@ class Feature(pydantic.BaseModel):
 
     @pydantic.model_validator(mode="after")
     def _check_images_have_three_axes(self) -> Self:
-        if self.dtype in PICTURES and len(self.shape) != 3:
+        if self.dtype in CAMERA_DTYPES and len(self.shape) != 3:
             raise ValueError("a camera's shape to have three axes: height, width and channels")
         return self
 
@@ -95,7 +95,7 @@ class Feature(pydantic.BaseModel):
         return "channel" in labels[0]
 
     @property
-    def picture_size(self) -> Size:
+    def image_size(self) -> Size:
         """The size of a camera's images, in pixels."""
         if self.channels_first:
             _, height, width = self.shape

@@ -8,10 +8,10 @@ from manipkit.datasets import lerobot
 from manipkit.datasets.lewm import schema
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.episodes import LEWM_VIDEO, read_episodes
-from manipkit.datasets.reader.files import matching
+from manipkit.datasets.reader.files import glob_names
 from manipkit.datasets.reader.info import parse_info, read_json
 from manipkit.runtime.errors import UsageError
-from manipkit.runtime.findings import Fault, Findings, Refusal
+from manipkit.runtime.findings import FailFastFindings, Fault, Findings
 
 # A version is also accepted in spellings such as "2.1", "V2.1" and "v2.1.0".
 _CODEBASE_VERSION = r"[vV]?(?P<number>2\.[01]|3\.0)(\.0)?"
@@ -23,7 +23,7 @@ def open_dataset(root: Path) -> Dataset:
     Raises:
         UsageError: The folder is not a dataset, or its metadata has a fault.
     """
-    refusal = Refusal(root)
+    refusal = FailFastFindings(root)
     with refusal.catching():
         return read_metadata(root, refusal, partial=False)
 
@@ -38,7 +38,7 @@ def open_unfinished(root: Path, stated: dict[str, Any]) -> Dataset:
     Raises:
         UsageError: The metadata has a fault.
     """
-    refusal = Refusal(root)
+    refusal = FailFastFindings(root)
     with refusal.catching():
         return _read_dataset(root, stated, refusal, partial=False)
 
@@ -77,7 +77,7 @@ def _require_dataset_folder(root: Path) -> None:
         raise UsageError(f"{root} is not a folder. {advice}")
     if (root / "meta").exists() or (root / "data").exists():
         return
-    nested_infos = matching(root, f"*/{lerobot.INFO_PATH}")
+    nested_infos = glob_names(root, f"*/{lerobot.INFO_PATH}")
     if nested_infos:
         subfolder, *_ = PurePosixPath(nested_infos[0]).parts
         advice = f"Did you mean {root / subfolder}?"
@@ -113,7 +113,7 @@ def _parse_version(spelling: object) -> str:
 
 def _version_of_files(root: Path, stated_version: str) -> str:
     """Tell the LeRobot version from the metadata files. Where they leave it open, the stated version stands."""
-    has_v3_episodes = bool(matching(root, lerobot.EPISODES_GLOB))
+    has_v3_episodes = bool(glob_names(root, lerobot.EPISODES_GLOB))
     has_v2_episodes = (root / lerobot.V2_EPISODES_PATH).exists()
     if has_v3_episodes == has_v2_episodes:
         return stated_version
@@ -132,12 +132,12 @@ def _version_of_files(root: Path, stated_version: str) -> str:
 
 def _list_data_files(root: Path, layout: str) -> list[str]:
     if layout == "lewm":
-        return matching(root, f"data/{schema.H5_CONFIG}/*.parquet")
-    files = matching(root, lerobot.DATA_GLOB)
+        return glob_names(root, f"data/{schema.H5_CONFIG}/*.parquet")
+    files = glob_names(root, lerobot.DATA_GLOB)
     if layout == "v3.0":
         return files
     # In v2 a data file may lie at any depth. Both patterns are needed, as `**` does not enter a folder that is a link.
-    files_at_any_depth = matching(root, "data/**/*.parquet")
+    files_at_any_depth = glob_names(root, "data/**/*.parquet")
     return sorted({*files, *files_at_any_depth})
 
 
@@ -145,6 +145,6 @@ def _lewm_as_lerobot_info(stated: dict[str, Any]) -> dict[str, Any]:
     """Describe a `lewm` dataset as LeRobot's `info.json` would. Only the frame rate is not fixed by the layout."""
     features = {name: column.describe() for name, column in schema.FRAMES.items()}
     # The frame tables exist at two image sizes, and the smaller stands for both.
-    features["pixels"]["shape"] = schema.H5_PICTURE_SHAPE
+    features["pixels"]["shape"] = schema.H5_IMAGE_SHAPE
     features[LEWM_VIDEO] = schema.FRAMES["pixels"].describe() | {"dtype": "video"}
     return {"fps": stated.get("fps"), "features": features}

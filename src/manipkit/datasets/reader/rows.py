@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 
 from manipkit.datasets.reader.cells import read_cells
 from manipkit.datasets.reader.dataset import Dataset
-from manipkit.datasets.reader.files import parquet, require_distinct_columns
-from manipkit.runtime.findings import Fault, Refusal
+from manipkit.datasets.reader.files import open_parquet, require_distinct_columns
+from manipkit.runtime.findings import FailFastFindings, Fault
 
 # A block is cut once it has this many values, which is few enough that its working copies stay in the CPU's cache.
 _VALUES_PER_BLOCK = 1 << 19
@@ -38,7 +38,7 @@ class Block:
     The methods count episodes and rows from the start of the block.
     """
 
-    first: int
+    first_episode: int
     """The position of the block's first episode among all stored episodes."""
     bounds: np.ndarray
     """(episodes + 1,) the row at which each episode starts, and then the number of rows."""
@@ -59,13 +59,13 @@ class Block:
     def frames(self) -> np.ndarray:
         """(rows,) the position of each row within its episode."""
         row_count = self.bounds[-1]
-        return np.arange(row_count) - self.spread(self.starts)
+        return np.arange(row_count) - self.repeat_per_row(self.starts)
 
-    def spread(self, per_episode: np.ndarray) -> np.ndarray:
+    def repeat_per_row(self, per_episode: np.ndarray) -> np.ndarray:
         """Repeat each episode's value for all its rows, which turns (..., episodes) into (..., rows)."""
         return np.repeat(per_episode, self.lengths, axis=-1)
 
-    def sums(self, per_row: np.ndarray) -> np.ndarray:
+    def sum_per_episode(self, per_row: np.ndarray) -> np.ndarray:
         """Sum the rows of each episode, which turns (..., rows) into (..., episodes)."""
         return np.add.reduceat(per_row, self.starts, axis=-1)
 
@@ -78,7 +78,7 @@ class Block:
         return slice(self.bounds[episode], self.bounds[episode + 1])
 
 
-def batches(root: Path, file: str, columns: Collection[str], rows: int | None = None) -> Iterator[pa.RecordBatch]:
+def read_batches(root: Path, file: str, columns: Collection[str], rows: int | None = None) -> Iterator[pa.RecordBatch]:
     """Read a Parquet file in batches, and check that each is well formed.
 
     Args:
@@ -90,7 +90,7 @@ def batches(root: Path, file: str, columns: Collection[str], rows: int | None = 
     Raises:
         Fault: The file is missing or damaged, or holds another number of rows than its footer states.
     """
-    with parquet(root, file) as parquet_file:
+    with open_parquet(root, file) as parquet_file:
         present_columns = [name for name in parquet_file.schema_arrow.names if name in columns]
         require_distinct_columns(present_columns, file)
         stated_rows = _stated_row_count(parquet_file.metadata, file)
@@ -126,7 +126,7 @@ def _choose_batch_size(footer: pq.FileMetaData) -> int:
     return min(rows_that_fit, _MAX_ROWS_PER_BATCH)
 
 
-def numbers_in(batch: pa.RecordBatch, name: str, shape: tuple[int, ...], file: str) -> np.ndarray:
+def read_numbers(batch: pa.RecordBatch, name: str, shape: tuple[int, ...], file: str) -> np.ndarray:
     """Read one numeric feature of a batch.
 
     Args:
@@ -210,7 +210,7 @@ def _join_pieces(pieces: list[Piece]) -> dict[str, np.ndarray]:
     return joined
 
 
-def blocks(dataset: Dataset, names: Collection[str]) -> Iterator[Block]:
+def read_blocks(dataset: Dataset, names: Collection[str]) -> Iterator[Block]:
     """Stream a whole dataset in blocks, for a caller that has no use for a damaged one.
 
     Args:
@@ -221,9 +221,9 @@ def blocks(dataset: Dataset, names: Collection[str]) -> Iterator[Block]:
         UsageError: A data file is damaged, or the rows do not agree with the episode table.
     """
     episodes = dataset.episodes
-    numeric = dataset.numeric
+    numeric = dataset.numeric_features
     shapes = {name: numeric[name].shape for name in (*names, "episode_index") if name in numeric}
-    with Refusal(dataset.root).catching():
+    with FailFastFindings(dataset.root).catching():
         if episodes.length.min() < 1:
             raise Fault(_NO_CODE, "an episode with no rows", "at least one row in each episode", episodes.file)
         bounds = np.cumsum([0, *episodes.length])
@@ -238,8 +238,8 @@ def _read_pieces(dataset: Dataset, shapes: dict[str, tuple[int, ...]]) -> Iterat
     distinct_files = dict.fromkeys(episodes.data_file or ())
     rows_read = 0
     for file in distinct_files:
-        for batch in batches(dataset.root, file, shapes):
-            features = {name: numbers_in(batch, name, shape, file) for name, shape in shapes.items()}
+        for batch in read_batches(dataset.root, file, shapes):
+            features = {name: read_numbers(batch, name, shape, file) for name, shape in shapes.items()}
             rows_read += len(batch)
             yield len(batch), features
 
@@ -252,6 +252,6 @@ def _check_episode_indices(block: Block, stated_indices: np.ndarray) -> None:
     """Check that each row's `episode_index`, if there is such a feature, is the one that the episode table gives it."""
     if "episode_index" not in block.values:
         return
-    block_indices = stated_indices[block.first : block.first + len(block.starts)]
-    if (block.values["episode_index"] != block.spread(block_indices)).any():
+    block_indices = stated_indices[block.first_episode : block.first_episode + len(block.starts)]
+    if (block.values["episode_index"] != block.repeat_per_row(block_indices)).any():
         raise Fault(_NO_CODE, "rows of other episodes", "the episodes of the episode table", feature="episode_index")

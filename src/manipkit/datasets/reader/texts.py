@@ -10,12 +10,12 @@ from manipkit.datasets import lerobot
 from manipkit.datasets.lewm import schema
 from manipkit.datasets.reader.cells import EXACT_INTEGER_LIMIT, nesting
 from manipkit.datasets.reader.dataset import Dataset
-from manipkit.datasets.reader.files import read_lines, read_parquet
+from manipkit.datasets.reader.files import read_json_lines, read_parquet
 from manipkit.runtime.findings import Fault
 
 
 @dataclass
-class Tasks:
+class TaskTable:
     """A LeRobot dataset's task table, in stored order."""
 
     file: str
@@ -44,7 +44,7 @@ class Tasks:
         return dict(enumerate(self.by_index.values()))
 
 
-def read_tasks(dataset: Dataset) -> Tasks:
+def read_tasks(dataset: Dataset) -> TaskTable:
     """Read the task table of a LeRobot dataset.
 
     Raises:
@@ -57,12 +57,12 @@ def read_tasks(dataset: Dataset) -> Tasks:
     return tasks
 
 
-def lewm_table(dataset: Dataset, name: str) -> pa.Table:
+def read_lewm_table(dataset: Dataset, name: str) -> pa.Table:
     """Read one of the tables in `meta/` of a `lewm` dataset, with the columns and types that the layout fixes.
 
     Args:
         dataset: The dataset to read.
-        name: `episodes`, `plans` or `narratives`.
+        name: `episodes`, `plans` or `read_narratives`.
 
     Raises:
         Fault: The table is missing or damaged, lacks a column, or has a column that cannot be cast to its type.
@@ -79,22 +79,22 @@ def lewm_table(dataset: Dataset, name: str) -> pa.Table:
         raise Fault("dtype-mismatch", error, "the column types of the lewm layout", file) from None
 
 
-def narratives(dataset: Dataset) -> dict[int, str]:
+def read_narratives(dataset: Dataset) -> dict[int, str]:
     """Read the text that tells what happened in each episode, by episode index. Only `lewm` datasets have any."""
     if dataset.layout != "lewm":
         return {}
-    rows = lewm_table(dataset, "narratives").to_pylist()
+    rows = read_lewm_table(dataset, "narratives").to_pylist()
     return {row["episode_index"]: row["text"] for row in rows}
 
 
-def _read_v2_tasks(dataset: Dataset) -> Tasks:
-    rows = list(read_lines(dataset.root, lerobot.V2_TASKS_PATH))
+def _read_v2_tasks(dataset: Dataset) -> TaskTable:
+    rows = list(read_json_lines(dataset.root, lerobot.V2_TASKS_PATH))
     indices: list[Any] = [row.pop("task_index", None) for row in rows]
     texts = [row.pop("task", None) for row in rows]
-    return Tasks(lerobot.V2_TASKS_PATH, indices, texts, extras=rows)
+    return TaskTable(lerobot.V2_TASKS_PATH, indices, texts, extras=rows)
 
 
-def _read_v3_tasks(dataset: Dataset) -> Tasks:
+def _read_v3_tasks(dataset: Dataset) -> TaskTable:
     table = read_parquet(dataset.root, lerobot.TASKS_PATH)
     if "task_index" not in table.column_names:
         raise Fault("task-table", "no task_index column", "a column that numbers the tasks", lerobot.TASKS_PATH)
@@ -104,7 +104,7 @@ def _read_v3_tasks(dataset: Dataset) -> Tasks:
     rows = table.to_pylist()
     indices = [row.pop("task_index") for row in rows]
     texts = [row.pop(text_column) for row in rows]
-    return Tasks(lerobot.TASKS_PATH, indices, texts, extras=rows, text_is_index=text_column == index_column)
+    return TaskTable(lerobot.TASKS_PATH, indices, texts, extras=rows, text_is_index=text_column == index_column)
 
 
 def _pandas_index_column(table: pa.Table) -> object:

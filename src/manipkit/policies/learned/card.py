@@ -7,16 +7,16 @@ from pydantic import BaseModel, Field
 
 from manipkit.files.json_files import read_versioned
 from manipkit.policies.learned.contract import Contract
-from manipkit.schema.settings import Count
+from manipkit.schema.settings import PositiveInt
 
 FORMAT_VERSION = 2
 CARD_FILE = "policy.json"
 WEIGHTS_FILE = "policy.safetensors"
 
-LayerWidth = Annotated[Count, Field(le=4096)]
+LayerWidth = Annotated[PositiveInt, Field(le=4096)]
 LayerWidths = Annotated[tuple[LayerWidth, ...], Field(min_length=1, max_length=16)]
-StepCount = Annotated[Count, Field(le=100)]
-ModeCount = Annotated[Count, Field(le=64)]
+StepCount = Annotated[PositiveInt, Field(le=100)]
+ModeCount = Annotated[PositiveInt, Field(le=64)]
 
 
 class Architecture(BaseModel, frozen=True):

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from manipkit.policies.learned.checkpoint import Checkpoint, open_checkpoint
-from manipkit.runtime.extras import require
+from manipkit.runtime.extras import require_extra
 from manipkit.tasks.catalog import split_keywords
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def load_policy(policy: str | os.PathLike[str], *, settings: Mapping[str, Any] |
 def load_for_task(checkpoint: Checkpoint, task_name: str, overrides: Mapping[str, Any]) -> LearnedPolicy:
     """Build a checkpoint's policy, in the named task with some of the checkpoint's settings overridden."""
     task = checkpoint.make_task(task_name, overrides)
-    require("train", "A learned policy", "torch", "safetensors")
+    require_extra("train", "A learned policy", "torch", "safetensors")
     from manipkit.policies.learned.weights import read_policy
 
     return read_policy(checkpoint, task)

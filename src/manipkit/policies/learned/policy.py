@@ -111,14 +111,14 @@ class LearnedPolicy(Policy):
         architecture = self.actor.architecture
         executed_steps = min(architecture.execute, architecture.chunk)
         self._next_steps = (self._next_steps + 1) % executed_steps
-        self._history = self.processor.remember(leaves, actions)
+        self._history = self.processor.next_history(leaves, actions)
         return actions[0] if is_single else actions
 
     def overruled(self, observation: Any, actions: np.ndarray) -> None:
         """Remember the (worlds, action size) actions that were really taken, in place of those that `act` chose."""
         if len(self._history) != len(actions):
             self._clear_memory(worlds=len(actions))
-        self._history = self.processor.remember(flatten_observation(observation), actions)
+        self._history = self.processor.next_history(flatten_observation(observation), actions)
 
     @torch.no_grad()
     def _predict(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:

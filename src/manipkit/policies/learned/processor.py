@@ -29,7 +29,8 @@ class Processor:
     The methods share two arguments:
 
     - `leaves` is a batch of observations from `flatten_observation`. Each array has a row for each world.
-    - `history` is the (worlds, past_size) array that `remember` returned a step ago, with NaN where an episode starts.
+    - `history` is the (worlds, history_size) array that `next_history` returned a step ago, with NaN where an episode
+      starts.
 
     Attributes:
         action_size: The length of one action.
@@ -37,8 +38,8 @@ class Processor:
         cameras: For each camera, the names of the leaves that are its images, such as colour and depth.
     """
 
-    past_size = 0
-    """How many values `remember` keeps for each world."""
+    history_size = 0
+    """How many values `next_history` keeps for each world."""
 
     def __init__(self, task: Task) -> None:
         """Sort a task's observations into vectors and images.
@@ -93,9 +94,9 @@ class Processor:
 
     def empty_history(self, worlds: int) -> np.ndarray:
         """Return the `history` of episodes that have just started."""
-        return np.full((worlds, self.past_size), np.nan)
+        return np.full((worlds, self.history_size), np.nan)
 
-    def remember(self, leaves: Arrays, actions: np.ndarray) -> np.ndarray:
+    def next_history(self, leaves: Arrays, actions: np.ndarray) -> np.ndarray:
         """Return the next step's `history`, from this step's observations and (worlds, action size) actions."""
         return np.empty((len(actions), 0))
 

@@ -90,19 +90,19 @@ class TeeFrameProcessor(Processor):
     A push has the same effect wherever the T lies, so this frame lets the network reuse what it learns at one pose.
     """
 
-    past_size = 8
+    history_size = 8
     """The x and y of four things from the previous step: the pusher, the T's centre, its rotation, and the target."""
 
     def __init__(self, task: PushT) -> None:
         super().__init__(task)
         self._goal_pose = task.settings.goal_pose
 
-    def vector(self, leaves: Arrays, past: np.ndarray) -> np.ndarray:
+    def vector(self, leaves: Arrays, history: np.ndarray) -> np.ndarray:
         """Compute the network's input features.
 
         Args:
             leaves: The observation's arrays, by name.
-            past: (worlds, 8) what `remember` returned a step ago, or NaN where an episode starts.
+            history: (worlds, 8) what `next_history` returned a step ago, or NaN where an episode starts.
 
         Returns:
             (worlds, features) float64. Each complex feature takes two columns.
@@ -112,8 +112,8 @@ class TeeFrameProcessor(Processor):
 
         # As an episode starts, the previous step is taken to be this one, with the pusher holding still.
         at_rest = np.column_stack([pusher, block.center, block.rotation, pusher])
-        is_unknown = np.isnan(past[:, ::2])
-        last_pusher, last_center, last_rotation, last_target = np.where(is_unknown, at_rest, _to_complex(past)).T
+        is_unknown = np.isnan(history[:, ::2])
+        last_pusher, last_center, last_rotation, last_target = np.where(is_unknown, at_rest, _to_complex(history)).T
 
         pusher_offset = frame.from_world(pusher - block.center)
         block_shift = frame.from_world(block.center - last_center)
@@ -127,7 +127,7 @@ class TeeFrameProcessor(Processor):
             # Where the pusher is, relative to the T.
             pusher_offset,
             *_fourier_features(pusher_offset),
-            *_contact_features(pusher_offset + tee.CENTRE),
+            *_contact_features(pusher_offset + tee.CENTER),
             # What happened in the last step. The turn to the goal fills the spare half of a complex number.
             frame.from_world(pusher - last_pusher),
             frame.from_world(last_target - pusher),
@@ -145,7 +145,7 @@ class TeeFrameProcessor(Processor):
         ]
         return _to_real(np.column_stack(features))
 
-    def remember(self, leaves: Arrays, actions: np.ndarray) -> np.ndarray:
+    def next_history(self, leaves: Arrays, actions: np.ndarray) -> np.ndarray:
         """Return the next step's (worlds, 8) `past`, from this observation and the (worlds, 2) targets chosen."""
         pusher, frame = self._read(leaves)
         return _to_real(np.column_stack([pusher, frame.block.center, frame.block.rotation, _to_complex(actions)]))
@@ -184,7 +184,7 @@ def _from_pose_rows(poses: np.ndarray) -> _Poses:
     """Convert (worlds, 3) rows of x, y and angle."""
     x, y, angle = poses[:, 0], poses[:, 1], poses[:, 2]
     rotation = np.exp(1j * angle)
-    return _Poses(x + 1j * y + tee.CENTRE * rotation, rotation)
+    return _Poses(x + 1j * y + tee.CENTER * rotation, rotation)
 
 
 def _from_keypoints(keypoints_xy: np.ndarray) -> _Poses:
@@ -193,7 +193,7 @@ def _from_keypoints(keypoints_xy: np.ndarray) -> _Poses:
     centered_model = KEYPOINTS - _KEYPOINTS_MEAN
     correlation = (keypoints * centered_model.conj()).sum(axis=1)
     rotation = np.exp(1j * np.angle(correlation))
-    center = keypoints.mean(axis=1) + (tee.CENTRE - _KEYPOINTS_MEAN) * rotation
+    center = keypoints.mean(axis=1) + (tee.CENTER - _KEYPOINTS_MEAN) * rotation
     return _Poses(center, rotation)
 
 

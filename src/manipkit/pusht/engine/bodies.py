@@ -7,7 +7,7 @@ px/s.
 import numpy as np
 
 from manipkit.pusht import tee
-from manipkit.pusht.plane import rotor
+from manipkit.pusht.plane import rotation_from_angle
 from manipkit.runtime.jit import Record, inline
 
 PIECE_COUNT = len(tee.PIECES)
@@ -112,7 +112,7 @@ def place(bodies: Record, pusher_pos: complex, origin: complex, angle: float) ->
     bodies.pusher_pos = pusher_pos
     bodies.origin = origin
     bodies.angle = angle
-    bodies.rotation = rotor(angle)
+    bodies.rotation = rotation_from_angle(angle)
     bodies.cog = to_world(bodies, bodies.cog_body)
 
     bodies.pusher_vel = 0j

@@ -16,7 +16,7 @@ from manipkit.pusht.engine.bodies import (
     to_world,
     wall_slot,
 )
-from manipkit.pusht.plane import box_distance, clamp, corners, cross, dot, length, scaled
+from manipkit.pusht.plane import box_corners_in_world, box_distance, clamp, cross, dot, length, scaled
 from manipkit.pusht.tee import Box
 from manipkit.runtime.jit import Record, inline, subroutine
 
@@ -33,7 +33,7 @@ _WALL_INWARD = (1 + 0j, 1j, -1 + 0j, -1j)  # Each wall's unit normal, into the a
 _PUSHER_REACH_PX = tee.BOUNDING_RADIUS + tee.PUSHER_RADIUS + 1
 _WALL_FREE_PX = _WALL_HALF_LENGTH - tee.WALL_RADIUS - tee.BOUNDING_RADIUS - 1
 
-# Edge k of a box runs from corner k to corner k + 1, in the order of `plane.corners`.
+# Edge k of a box runs from corner k to corner k + 1, in the order of `plane.box_corners_in_world`.
 _TOP_EDGE, _RIGHT_EDGE, _BOTTOM_EDGE, _LEFT_EDGE = range(4)
 _BOX_CORNERS = 4
 
@@ -52,7 +52,7 @@ def detect_pusher_contacts(bodies: Record, contacts: np.ndarray) -> bool:
         contacts: (SLOTS,) the world's `CONTACT` records, which are updated in place.
     """
     pusher_body = to_body(bodies, bodies.pusher_pos)
-    from_center = pusher_body - tee.CENTRE
+    from_center = pusher_body - tee.CENTER
     if dot(from_center, from_center) > _PUSHER_REACH_PX**2:
         return False
 
@@ -77,7 +77,7 @@ def detect_wall_contacts(bodies: Record, contacts: np.ndarray) -> bool:
         bodies: The world's `BODIES` record.
         contacts: (SLOTS,) the world's `CONTACT` records, which are updated in place.
     """
-    offset = to_world(bodies, tee.CENTRE) - tee.WALLS_CENTER
+    offset = to_world(bodies, tee.CENTER) - tee.WALLS_CENTER
     if abs(offset.real) < _WALL_FREE_PX and abs(offset.imag) < _WALL_FREE_PX:
         return False
 
@@ -112,7 +112,7 @@ def _collide_piece_with_wall(bodies: Record, contacts: np.ndarray, piece: int, w
         wall_start, wall_end = wall_end, wall_start
 
     edge = _edge_facing_wall(normal_body)
-    box_corners = corners(box, bodies.origin, bodies.rotation)
+    box_corners = box_corners_in_world(box, bodies.origin, bodies.rotation)
     edge_start = box_corners[edge]
     edge_end = box_corners[(edge + 1) % _BOX_CORNERS]
 

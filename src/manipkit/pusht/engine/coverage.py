@@ -24,7 +24,7 @@ def coverage(origin: complex, rotation: complex, goal_origin: complex, goal_rota
     """
     relative_origin = (origin - goal_origin) * goal_rotation.conjugate()
     relative_rotation = rotation * goal_rotation.conjugate()
-    between_centers = relative_origin + tee.CENTRE * relative_rotation - tee.CENTRE
+    between_centers = relative_origin + tee.CENTER * relative_rotation - tee.CENTER
     if dot(between_centers, between_centers) > (2 * tee.BOUNDING_RADIUS) ** 2:
         return 0.0
 

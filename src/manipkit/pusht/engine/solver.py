@@ -10,7 +10,7 @@ from manipkit.pusht import tee
 from manipkit.pusht.engine.bodies import PUSHER_SLOTS
 from manipkit.pusht.engine.contacts import detect_pusher_contacts, detect_wall_contacts
 from manipkit.pusht.engine.ordering import order_contacts, reset_broad_phase, update_block_bounds, update_pusher_bounds
-from manipkit.pusht.plane import clamp, cross, dot, rotor, scaled
+from manipkit.pusht.plane import clamp, cross, dot, rotation_from_angle, scaled
 from manipkit.runtime.jit import Record, inline, subroutine
 
 _MAX_ITERATIONS = 10
@@ -39,7 +39,7 @@ def substep(bodies: Record, contacts: np.ndarray) -> bool:
     if linear_vel != 0 or angular_vel != 0:
         bodies.cog += scaled(linear_vel, tee.DT)
         bodies.angle += angular_vel * tee.DT
-        bodies.rotation = rotor(bodies.angle)
+        bodies.rotation = rotation_from_angle(bodies.angle)
         bodies.origin = bodies.cog - bodies.cog_body * bodies.rotation
         update_block_bounds(bodies)
 

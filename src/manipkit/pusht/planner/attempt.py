@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from manipkit.pusht import tee
-from manipkit.pusht.plane import clamp, cross, wrapped
+from manipkit.pusht.plane import clamp, cross, wrap_angle
 from manipkit.pusht.planner.pose import PX_PER_RADIAN, Pose
 from manipkit.pusht.planner.search import Push
 
@@ -138,4 +138,4 @@ def _nearest_edge(point_body: complex) -> tuple[str, complex]:
 
 
 def _angle_error(pose: Pose, goal: Pose) -> float:
-    return abs(wrapped(pose.angle - goal.angle))
+    return abs(wrap_angle(pose.angle - goal.angle))

@@ -224,7 +224,7 @@ class PushController:
 
     def _hold(self) -> Iterator[Command]:
         """Keep one target for as long as the episode stays solved and the pusher stays near that target."""
-        target = steering.within_limits(self._lookahead(), self._pusher)
+        target = steering.clip_target(self._lookahead(), self._pusher)
         while True:
             yield "hold", target
             is_displaced = abs(target - self._pusher) > _OFF_COURSE_PX

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manipkit.pusht import tee
-from manipkit.pusht.plane import dot, rotor, wrapped
+from manipkit.pusht.plane import dot, rotation_from_angle, wrap_angle
 from manipkit.pusht.planner.pose import PX_PER_RADIAN
 from manipkit.pusht.planner.primitives import PushEffects
 from manipkit.runtime.jit import inline, kernel
@@ -88,9 +88,11 @@ def cost_after_two_pushes(
         turn = float(effects.turn[stroke, ray])
 
         # Express the goal and the pusher in the body frame that the T has after the first push.
-        to_new_frame = rotor(-turn)
-        remaining = GoalOffset((offset.shift - shift) * to_new_frame, wrapped(offset.turn - turn), offset.tolerance_px)
-        pusher = (table.pusher_ends[stroke, ray] - tee.CENTRE - shift) * to_new_frame + tee.CENTRE
+        to_new_frame = rotation_from_angle(-turn)
+        remaining = GoalOffset(
+            (offset.shift - shift) * to_new_frame, wrap_angle(offset.turn - turn), offset.tolerance_px
+        )
+        pusher = (table.pusher_ends[stroke, ray] - tee.CENTER - shift) * to_new_frame + tee.CENTER
 
         costs[index] = _cheapest_push_cost(remaining, table, _nearest_node(table.nodes, pusher), scratch)
 

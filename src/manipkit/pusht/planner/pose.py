@@ -7,7 +7,7 @@ import numpy as np
 
 from manipkit.pusht import tee
 from manipkit.pusht.engine.coverage import coverage
-from manipkit.pusht.plane import dot, rotor, wrapped
+from manipkit.pusht.plane import dot, rotation_from_angle, wrap_angle
 from manipkit.runtime.jit import kernel
 
 Points = TypeVar("Points", complex, np.ndarray)
@@ -31,13 +31,13 @@ class Pose:
     def __init__(self, x: float, y: float, angle: float) -> None:
         self.origin = complex(x, y)
         self.angle = angle
-        self.rotation = rotor(angle)
-        self.center = self.origin + tee.CENTRE * self.rotation
+        self.rotation = rotation_from_angle(angle)
+        self.center = self.origin + tee.CENTER * self.rotation
 
     @classmethod
     def from_center(cls, center: complex, angle: float) -> Self:
         """Make the pose that has the T's centre at `center`, in px in the world frame."""
-        origin = center - tee.CENTRE * rotor(angle)
+        origin = center - tee.CENTER * rotation_from_angle(angle)
         return cls(origin.real, origin.imag, angle)
 
     def to_world(self, points: Points) -> Points:
@@ -54,15 +54,15 @@ class Pose:
         The distance is sqrt(|shift|^2 + (PX_PER_RADIAN turn)^2), with the centre's shift and the wrapped turn.
         """
         shift = other.center - self.center
-        arc = PX_PER_RADIAN * wrapped(other.angle - self.angle)
+        arc = PX_PER_RADIAN * wrap_angle(other.angle - self.angle)
         return math.hypot(abs(shift), arc)
 
     def progress(self, start: "Pose", end: "Pose") -> float:
         """Project this pose onto the line from `start`, at 0, to `end`, at 1, in the metric of `distance`."""
         full_shift = end.center - start.center
-        full_arc = PX_PER_RADIAN * wrapped(end.angle - start.angle)
+        full_arc = PX_PER_RADIAN * wrap_angle(end.angle - start.angle)
         shift = self.center - start.center
-        arc = PX_PER_RADIAN * wrapped(self.angle - start.angle)
+        arc = PX_PER_RADIAN * wrap_angle(self.angle - start.angle)
         squared_length = dot(full_shift, full_shift) + full_arc * full_arc
         return (dot(shift, full_shift) + arc * full_arc) / max(squared_length, 1e-9)
 

@@ -15,7 +15,7 @@ import numpy as np
 from manipkit.pusht import tee
 from manipkit.pusht.engine.bodies import BODIES, CONTACT, SLOTS, place, to_body, to_world
 from manipkit.pusht.engine.solver import first_substep, substep
-from manipkit.pusht.plane import pusher_gap, rotor, scaled
+from manipkit.pusht.plane import pusher_gap, rotation_from_angle, scaled
 from manipkit.pusht.planner.roadmap import NODE_GAP_PX, NODE_INWARD, NODES
 from manipkit.runtime.jit import Record, inline, kernel
 
@@ -71,7 +71,7 @@ def _make_rays() -> np.ndarray:
     rays = []
     for node, (start, inward) in enumerate(zip(NODES.tolist(), NODE_INWARD.tolist(), strict=True)):
         for degrees in _RAY_ANGLES_DEG:
-            direction = inward * rotor(math.radians(degrees))
+            direction = inward * rotation_from_angle(math.radians(degrees))
             approach_px = _approach_distance(start, direction)
             if approach_px is not None:
                 touch = start + direction * approach_px
@@ -147,7 +147,7 @@ def _simulate_series(
         effects: (strokes, rays) arrays, which receive the results.
     """
     bodies = all_bodies[0]
-    rotation = rotor(angle)
+    rotation = rotation_from_angle(angle)
     for ray_index in range(len(rays)):
         ray = rays[ray_index]
         start_body = ray.touch + scaled(ray.direction, _START_OVERLAP_PX)
@@ -171,7 +171,7 @@ def _simulate_series(
                 gap = pusher_gap(to_body(bodies, bodies.pusher_pos))
                 is_valid = min_gap < gap < _SLIPPED_GAP_PX and _wall_depth(bodies) < max_wall_depth
             if is_valid:
-                shift = (to_world(bodies, tee.CENTRE) - origin) * rotation.conjugate() - tee.CENTRE
+                shift = (to_world(bodies, tee.CENTER) - origin) * rotation.conjugate() - tee.CENTER
                 turn = bodies.angle - angle
             effects.shift_x[stroke, ray_index] = shift.real
             effects.shift_y[stroke, ray_index] = shift.imag

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manipkit.pusht import tee
-from manipkit.pusht.plane import cross, length, pusher_gap, rotor, scaled
+from manipkit.pusht.plane import cross, length, pusher_gap, rotation_from_angle, scaled
 from manipkit.runtime.jit import kernel, subroutine
 
 NODE_GAP_PX = 13.0
@@ -46,10 +46,10 @@ def _nodes_along_edge(start: complex, end: complex, next_corner: complex) -> lis
     corner_is_convex = cross(edge, next_corner - end) > 0
     if corner_is_convex:
         for degrees in _CORNER_NODES_DEG:
-            radial = outward * rotor(math.radians(degrees))
+            radial = outward * rotation_from_angle(math.radians(degrees))
             nodes.append(_Node(end + standoff * radial, -radial))
     else:
-        diagonal = outward * rotor(-math.pi / 4)
+        diagonal = outward * rotation_from_angle(-math.pi / 4)
         nodes.append(_Node(end + standoff * math.sqrt(2) * diagonal, -diagonal))
     return nodes
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from manipkit.pusht import tee
-from manipkit.pusht.plane import wrapped
+from manipkit.pusht.plane import wrap_angle
 from manipkit.pusht.planner.cost import GoalOffset, PushTable, cost_after_one_push, cost_after_two_pushes
 from manipkit.pusht.planner.pose import Pose
 from manipkit.pusht.planner.primitives import RAYS, STROKES_PX, PushEffects, simulate_pushes
@@ -68,7 +68,7 @@ class Search:
         self._cog = cog
         self._roadmap = Roadmap()
 
-        origin_mid_arena = complex(tee.ARENA, tee.ARENA) / 2 - tee.CENTRE
+        origin_mid_arena = complex(tee.ARENA_SIZE, tee.ARENA_SIZE) / 2 - tee.CENTER
         push_steps = _OVERHEAD_STEPS + (STROKES_PX[:, None] + RAYS["approach_px"]) / PUSH_SPEED
         orbit_steps = self._roadmap.route_lengths[:, RAYS["node"]] / ORBIT_SPEED
         self._table = PushTable(
@@ -100,8 +100,8 @@ class Search:
 
         effects = self._effects_at(block)
         offset = GoalOffset(
-            shift=block.to_body(goal.center) - tee.CENTRE,
-            turn=wrapped(goal.angle - block.angle),
+            shift=block.to_body(goal.center) - tee.CENTER,
+            turn=wrap_angle(goal.angle - block.angle),
             tolerance_px=tolerance_px,
         )
         best = self._best_push(offset, effects, push_costs.ravel(), greedy)
@@ -195,11 +195,11 @@ def _pose_after(block: Pose, effects: PushEffects, stroke: int, ray: int) -> Pos
     """Predict the T's pose after one push."""
     shift = complex(effects.shift_x[stroke, ray], effects.shift_y[stroke, ray])
     turn = float(effects.turn[stroke, ray])
-    return Pose.from_center(block.to_world(tee.CENTRE + shift), block.angle + turn)
+    return Pose.from_center(block.to_world(tee.CENTER + shift), block.angle + turn)
 
 
 def _is_inside_arena(points: np.ndarray, margin_px: float) -> np.ndarray:
     """Test which complex points of the world frame lie at least `margin_px` inside the arena."""
-    middle = tee.ARENA / 2
+    middle = tee.ARENA_SIZE / 2
     limit = middle - margin_px
     return (np.abs(points.real - middle) <= limit) & (np.abs(points.imag - middle) <= limit)

@@ -63,10 +63,10 @@ def lookahead_point(pusher: complex, velocity: complex) -> complex:
 def target_for(waypoint: complex, pusher: complex, velocity: complex) -> complex:
     """Compute the PD target that takes the look-ahead point to `waypoint` in one step, as far as the limits allow."""
     offset = (waypoint - pusher - _VELOCITY_GAIN * velocity) / _OFFSET_GAIN
-    return within_limits(pusher + offset, pusher)
+    return clip_target(pusher + offset, pusher)
 
 
-def within_limits(target: complex, pusher: complex) -> complex:
+def clip_target(target: complex, pusher: complex) -> complex:
     """Limit a PD target to what a relative action can reach from the pusher, and then to the arena."""
     offset = target - pusher
     distance = abs(offset)
@@ -77,7 +77,7 @@ def within_limits(target: complex, pusher: complex) -> complex:
 
 def clip_to_arena(point: complex) -> complex:
     """Return the point of the arena that is nearest to `point`."""
-    return complex(clamp(point.real, 0.0, tee.ARENA), clamp(point.imag, 0.0, tee.ARENA))
+    return complex(clamp(point.real, 0.0, tee.ARENA_SIZE), clamp(point.imag, 0.0, tee.ARENA_SIZE))
 
 
 def waypoints_along(path: Sequence[complex], start_speed: float, top_speed: float) -> Iterator[complex]:

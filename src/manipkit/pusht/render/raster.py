@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manipkit.pusht.tee import ARENA
+from manipkit.pusht.tee import ARENA_SIZE
 from manipkit.runtime.jit import inline, subroutine
 
 SEGMENT_RADIUS = 2
@@ -49,7 +49,7 @@ def fill_quad(canvas: Canvas, quad: Quad, color: int) -> None:
     bottom = max(a.y, b.y, c.y, d.y)
     for y in _rows(top, bottom):
         if canvas.is_row_sampled[y]:
-            left, right = ARENA, -1  # An empty span.
+            left, right = ARENA_SIZE, -1  # An empty span.
             left, right = _widen_to_edge(left, right, a, b, y)
             left, right = _widen_to_edge(left, right, b, c, y)
             left, right = _widen_to_edge(left, right, c, d, y)
@@ -158,7 +158,7 @@ def _fill_span(canvas: Canvas, y: int, left: int, right: int, color: int) -> Non
 @inline
 def _rows(top: int, bottom: int) -> range:
     """Return the canvas's rows from `top` to `bottom`, both included."""
-    return range(max(top, 0), min(bottom + 1, ARENA))
+    return range(max(top, 0), min(bottom + 1, ARENA_SIZE))
 
 
 @inline

@@ -13,13 +13,13 @@ from manipkit.pusht.render import scene
 from manipkit.pusht.render.raster import Canvas
 from manipkit.pusht.render.resample import area_taps, bilinear_taps, image_region, resample
 from manipkit.pusht.render.scene import EMPTY_REGION, Region
-from manipkit.pusht.tee import ARENA, WALL_FAR, WALL_NEAR, WALL_RADIUS
+from manipkit.pusht.tee import ARENA_SIZE, WALL_FAR, WALL_NEAR, WALL_RADIUS
 from manipkit.runtime.jit import inline, kernel, subroutine
 from manipkit.runtime.threads import map_rows
 from manipkit.schema.sizes import Size
 
 _IMAGES_PER_THREAD = 32
-_WHOLE_CANVAS = Region(0, 0, ARENA, ARENA)
+_WHOLE_CANVAS = Region(0, 0, ARENA_SIZE, ARENA_SIZE)
 _MARKER_COLOR = (255, 0, 0)
 
 
@@ -56,11 +56,11 @@ def render(state: np.ndarray, size: Size, *, area: bool = False) -> np.ndarray:
     background = _background(size, area, shared_goal)
 
     def render_rows(images: np.ndarray, states: np.ndarray) -> None:
-        scratch = np.empty((ARENA, ARENA), np.uint8)  # Each thread needs a canvas of its own.
+        scratch = np.empty((ARENA_SIZE, ARENA_SIZE), np.uint8)  # Each thread needs a canvas of its own.
         _render(images, states, not goal_is_shared, scratch, *background)
 
     images = np.empty((len(state), size.height, size.width, 3), np.uint8)
-    map_rows(render_rows, images, np.ascontiguousarray(state), grain=_IMAGES_PER_THREAD)
+    map_rows(render_rows, images, np.ascontiguousarray(state), min_rows_per_thread=_IMAGES_PER_THREAD)
     return images
 
 
@@ -87,8 +87,8 @@ def mark_target(image: np.ndarray, target: np.ndarray) -> None:
         target: (2,) the target, in px in the world frame.
     """
     height, width = image.shape[:2]
-    x = int(target[0] / ARENA * width)
-    y = int(target[1] / ARENA * height)
+    x = int(target[0] / ARENA_SIZE * width)
+    y = int(target[1] / ARENA_SIZE * height)
 
     # gym-pusht's cross is 8 px wide and 1 px thick in a 96 px image, and grows with the image.
     side = min(width, height)
@@ -112,9 +112,9 @@ def mark_target(image: np.ndarray, target: np.ndarray) -> None:
 @functools.lru_cache(maxsize=16)
 def _background(size: Size, area: bool, goal_pose: tuple[float, ...] | None) -> _Background:
     """Draw and resize the floor, the walls and, if its pose is given, the goal."""
-    pixels = np.full((ARENA, ARENA), scene.FLOOR, np.uint8)
+    pixels = np.full((ARENA_SIZE, ARENA_SIZE), scene.FLOOR, np.uint8)
     goal_poses = np.empty((0, 3)) if goal_pose is None else np.array([goal_pose], float)
-    scene.draw_background(pixels, np.ones(ARENA, bool), goal_poses)
+    scene.draw_background(pixels, np.ones(ARENA_SIZE, bool), goal_poses)
 
     make_taps = area_taps if area else bilinear_taps
     column_taps = make_taps(size.width)
@@ -122,7 +122,7 @@ def _background(size: Size, area: bool, goal_pose: tuple[float, ...] | None) -> 
     image = np.empty((size.height, size.width, 3), np.uint8)
     _resample_whole(pixels, image, column_taps, row_taps)
 
-    is_row_sampled = np.zeros(ARENA, bool)
+    is_row_sampled = np.zeros(ARENA_SIZE, bool)
     is_row_sampled[row_taps["line"]] = True
     return _Background(pixels, image, column_taps, row_taps, is_row_sampled)
 

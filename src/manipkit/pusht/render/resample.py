@@ -9,7 +9,7 @@ which are rows or columns. One such line with its weight is a *tap*. With the ro
 import numpy as np
 
 from manipkit.pusht.render.scene import EMPTY_REGION, PALETTE, Region
-from manipkit.pusht.tee import ARENA
+from manipkit.pusht.tee import ARENA_SIZE
 from manipkit.runtime.jit import inline, subroutine
 
 TAP = np.dtype([("line", "u2"), ("weight", "i2")])
@@ -26,8 +26,8 @@ def bilinear_taps(size: int) -> np.ndarray:
     Returns:
         (size, 2) `TAP` records: for each pixel, the line before its centre and the line after.
     """
-    centers = (np.arange(size) + 0.5) * (ARENA / size) - 0.5
-    centers = centers.astype(np.float32).clip(0, ARENA - 1)
+    centers = (np.arange(size) + 0.5) * (ARENA_SIZE / size) - 0.5
+    centers = centers.astype(np.float32).clip(0, ARENA_SIZE - 1)
     line_before = np.floor(centers)
     fraction = centers - line_before
 
@@ -46,8 +46,8 @@ def area_taps(size: int) -> np.ndarray:
     Returns:
         (size, taps) `TAP` records, in the order of their lines. Spare taps repeat the last line, with no weight.
     """
-    lines_per_pixel = ARENA / size
-    start = np.arange(size)[:, None] * ARENA / size
+    lines_per_pixel = ARENA_SIZE / size
+    start = np.arange(size)[:, None] * ARENA_SIZE / size
     end = start + lines_per_pixel
     lines = np.floor(start) + np.arange(int(np.ceil(lines_per_pixel)) + 1)
     overlap = (np.minimum(lines + 1, end) - np.maximum(lines, start)).clip(0)
@@ -81,8 +81,8 @@ def image_region(canvas_region: Region, column_taps: np.ndarray, row_taps: np.nd
 @inline
 def _image_range(start: int, stop: int, size: int) -> tuple[int, int]:
     """Scale a range of canvas lines, widened by a line each way, to an image axis of `size` pixels."""
-    image_start = (start - 1) * size // ARENA
-    image_stop = (stop + 1) * size // ARENA + 1
+    image_start = (start - 1) * size // ARENA_SIZE
+    image_stop = (stop + 1) * size // ARENA_SIZE + 1
     return max(image_start, 0), min(image_stop, size)
 
 
@@ -102,7 +102,7 @@ def resample(
     left, top, right, bottom = region
     for y in range(top, bottom):
         span = image[y, left:right]
-        if len(row_taps) == len(column_taps) == ARENA:
+        if len(row_taps) == len(column_taps) == ARENA_SIZE:
             _full_size_span(pixels[y, left:right], span)
         elif row_taps.shape[1] == _BILINEAR_TAPS:
             _bilinear_span(pixels, span, column_taps[left:right], row_taps[y])

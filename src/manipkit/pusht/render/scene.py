@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manipkit.pusht import tee
-from manipkit.pusht.plane import ANGLE, corners, rotor, to_point
+from manipkit.pusht.plane import ANGLE, box_corners_in_world, rotation_from_angle, to_point
 from manipkit.pusht.render.raster import (
     SEGMENT_RADIUS,
     Canvas,
@@ -105,7 +105,7 @@ def draw_pusher(canvas: Canvas, position: np.ndarray) -> None:
 def tee_region(pose: np.ndarray) -> Region:
     """Return a region that holds every pixel that `draw_block` or `draw_goal` draws. It may extend off the canvas."""
     origin = to_point(pose)
-    rotation = rotor(pose[ANGLE])
+    rotation = rotation_from_angle(pose[ANGLE])
     left, top = nearest_pixel(origin)
     right, bottom = left, top
     for corner in tee.OUTLINE:
@@ -128,5 +128,5 @@ def pusher_region(position: np.ndarray) -> Region:
 @subroutine
 def _piece_quad(piece: int, pose: np.ndarray) -> Quad:
     """Return the pixels at the corners of one piece of a T."""
-    a, b, c, d = corners(tee.PIECES[piece], to_point(pose), rotor(pose[ANGLE]))
+    a, b, c, d = box_corners_in_world(tee.PIECES[piece], to_point(pose), rotation_from_angle(pose[ANGLE]))
     return nearest_pixel(a), nearest_pixel(b), nearest_pixel(c), nearest_pixel(d)

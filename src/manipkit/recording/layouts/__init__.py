@@ -3,7 +3,7 @@
 import pkgutil
 
 from manipkit.recording.layouts.base import Layout
-from manipkit.runtime.errors import unknown
+from manipkit.runtime.errors import unknown_name_error
 
 # The classes are named by string, so that only the layout in use is imported.
 _LAYOUTS = {
@@ -19,5 +19,5 @@ def layout_type(name: str) -> type[Layout]:
         UsageError: There is no such layout.
     """
     if name not in _LAYOUTS:
-        raise unknown("format", name, _LAYOUTS)
+        raise unknown_name_error("format", name, _LAYOUTS)
     return pkgutil.resolve_name(_LAYOUTS[name])

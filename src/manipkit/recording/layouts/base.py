@@ -18,7 +18,7 @@ SizeSpec = int | str | tuple[int, int] | None
 
 
 @dataclass(frozen=True)
-class Entry:
+class ShardEntry:
     """An encoded episode, and its position in the dataset."""
 
     index: int
@@ -35,8 +35,8 @@ class Entry:
 class Layout(ABC):
     """A dataset format, which turns episodes into files.
 
-    The recorder calls `encode` on each episode in a worker, then `write_shard` in the main process, and `describe` and
-    `card` once all shards are committed.
+    The recorder calls `encode` on each episode in a worker, then `write_shard` in the main process, and
+    `write_summary_files` and `card_sections` once all shards are committed.
 
     Args:
         task: The task of the episodes.
@@ -64,7 +64,7 @@ class Layout(ABC):
         not rely on earlier calls.
 
         Returns:
-            Any picklable value. `write_shard` receives it as `Entry.encoded`.
+            Any picklable value. `write_shard` receives it as `ShardEntry.encoded`.
         """
 
     @abstractmethod
@@ -82,7 +82,7 @@ class Layout(ABC):
 
     @abstractmethod
     def write_shard(
-        self, stage: StagingArea, root: Path, shard: int, entries: Iterable[Entry], recipe: Recipe
+        self, stage: StagingArea, root: Path, shard: int, entries: Iterable[ShardEntry], recipe: Recipe
     ) -> dict[str, Any]:
         """Write the files of one shard.
 
@@ -94,11 +94,11 @@ class Layout(ABC):
             recipe: The recipe of the recording.
 
         Returns:
-            Totals that `describe` will need, as JSON values. They are stored in the shard's record.
+            Totals that `write_summary_files` will need, as JSON values. They are stored in the shard's record.
         """
 
     @abstractmethod
-    def describe(self, stage: StagingArea, root: Path, manifest: Manifest, progress: Progress) -> None:
+    def write_summary_files(self, stage: StagingArea, root: Path, manifest: Manifest, progress: Progress) -> None:
         """Write the summary files, which describe the whole dataset.
 
         Args:
@@ -109,5 +109,5 @@ class Layout(ABC):
         """
 
     @abstractmethod
-    def card(self, manifest: Manifest) -> tuple[str, str]:
+    def card_sections(self, manifest: Manifest) -> tuple[str, str]:
         """Return this layout's parts of the dataset card: the YAML header, and a section in Markdown."""

@@ -14,16 +14,16 @@ from manipkit.datasets import lerobot
 from manipkit.datasets.arrow import from_column, read_table, to_column
 from manipkit.datasets.depth import DepthScale
 from manipkit.datasets.folder import StagingArea
-from manipkit.datasets.manifest import Manifest, Recipe, read_record
+from manipkit.datasets.manifest import Manifest, Recipe, read_shard_record
 from manipkit.datasets.parts import join_parts, read_part, write_part
-from manipkit.datasets.stats import Stats, array_stats, picture_stats, streamed_stats
+from manipkit.datasets.stats import Stats, array_stats, image_stats, streamed_stats
 from manipkit.datasets.video import Clip, Encoding, VideoWriter, read_packets
 from manipkit.files.json_files import write_json
-from manipkit.recording.layouts.base import Entry, Layout, SizeSpec
+from manipkit.recording.layouts.base import Layout, ShardEntry, SizeSpec
 from manipkit.runtime.progress import Progress
 from manipkit.schema.sizes import video_size
+from manipkit.storage.columns.images import render_images
 from manipkit.storage.columns.lerobot import frame_columns
-from manipkit.storage.columns.pictures import frames
 from manipkit.storage.derivation import derived_of
 from manipkit.storage.scenes import task_of_episode
 from manipkit.storage.tasks import task_table
@@ -88,8 +88,8 @@ class LeRobotLayout(Layout):
 
         videos = {}
         for camera, encoding in self._encodings.items():
-            clip = encoding.encode(frames(streams[camera], states))
-            stats = picture_stats(clip.histogram, len(episode), encoding.levels)
+            clip = encoding.encode(render_images(streams[camera], states))
+            stats = image_stats(clip.histogram, len(episode), encoding.levels)
             videos[camera] = _EpisodeVideo(clip, stats)
         return videos
 
@@ -100,7 +100,7 @@ class LeRobotLayout(Layout):
                 return None
 
         episode_rows = read_part(root, "episodes", shard).to_pylist()
-        histograms = read_record(root, shard).totals
+        histograms = read_shard_record(root, shard).totals
         readers = {}
         for camera in self._encodings:
             path = root / _video_path(camera, shard)
@@ -112,7 +112,7 @@ class LeRobotLayout(Layout):
         return (next_episode_videos() for _ in episodes)
 
     def write_shard(
-        self, stage: StagingArea, root: Path, shard: int, entries: Iterable[Entry], recipe: Recipe
+        self, stage: StagingArea, root: Path, shard: int, entries: Iterable[ShardEntry], recipe: Recipe
     ) -> dict[str, Any]:
         """Write the shard's videos, its data file, and its part of the episode table.
 
@@ -149,7 +149,7 @@ class LeRobotLayout(Layout):
         write_part(stage, "episodes", shard, _episode_table(episode_rows))
         return {camera: histogram.tolist() for camera, histogram in histograms.items()}
 
-    def describe(self, stage: StagingArea, root: Path, manifest: Manifest, progress: Progress) -> None:
+    def write_summary_files(self, stage: StagingArea, root: Path, manifest: Manifest, progress: Progress) -> None:
         """Write LeRobot's metadata: the statistics, the episode table, the task table and `info.json`."""
         task = self.task
         stats = self._dataset_stats(root, manifest)
@@ -162,7 +162,7 @@ class LeRobotLayout(Layout):
         info = lerobot.info(self._features(), task.dynamics.robot_name, task.fps, manifest.episodes, manifest.frames)
         write_json(stage.path(lerobot.INFO_PATH), info)
 
-    def card(self, manifest: Manifest) -> tuple[str, str]:
+    def card_sections(self, manifest: Manifest) -> tuple[str, str]:
         """Return the card's header, and a section on loading the dataset with LeRobot."""
         return _CARD_HEADER, _CARD_TEXT.format(task=manifest.recipe.task, fps=self.task.fps)
 
@@ -176,8 +176,8 @@ class LeRobotLayout(Layout):
 
         stats = streamed_stats(read_shards)
         for camera, encoding in self._encodings.items():
-            histogram = sum(np.array(read_record(root, shard).totals[camera]) for shard in manifest.shards)
-            stats[camera] = picture_stats(np.asarray(histogram), manifest.frames, encoding.levels)
+            histogram = sum(np.array(read_shard_record(root, shard).totals[camera]) for shard in manifest.shards)
+            stats[camera] = image_stats(np.asarray(histogram), manifest.frames, encoding.levels)
         return stats
 
     def _features(self) -> dict[str, Any]:
@@ -199,7 +199,7 @@ class LeRobotLayout(Layout):
             features[name] = lerobot.scalar_feature("int64")
         return features
 
-    def _episode_row(self, entry: Entry, shard: int, first_video_frame: int) -> dict[str, Any]:
+    def _episode_row(self, entry: ShardEntry, shard: int, first_video_frame: int) -> dict[str, Any]:
         """Build an episode's row in `meta/episodes`, apart from its statistics.
 
         Args:

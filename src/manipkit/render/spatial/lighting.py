@@ -18,7 +18,7 @@ import numpy as np
 from manipkit.geometry import space
 from manipkit.render.simd import ONE, ZERO, float32, maximum, minimum, select
 from manipkit.render.spatial.records import DIRECTIONAL, LANES, NOTHING, SPOT
-from manipkit.runtime.jit import Record, inline, subroutine, vectorised, widest
+from manipkit.runtime.jit import Record, inline, inline_fastmath, subroutine, use_wide_vectors
 
 _TINY = float32(1e-20)
 _MAX_SPECULAR_EXPONENT = float32(128)
@@ -39,7 +39,7 @@ def light_tile(tile: Record, lights: np.ndarray, light_views: np.ndarray, shadow
     ambient = (ZERO, ZERO, ZERO)
     for index in range(len(lights)):
         ambient = space.add(ambient, space.vector(lights[index].ambient))
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         _face_camera(tile, lane)
         _reset_light(tile, lane, ambient)
 
@@ -89,30 +89,30 @@ def _reset_light(tile: Record, lane: int, ambient: space.Vector) -> None:
     tile.visibility[lane] = ONE
 
 
-@vectorised
+@inline_fastmath
 def _add_directional_light(tile: Record, light: Record, view: Record) -> None:
     """Add a light that comes from the same direction everywhere, and does not fade."""
     to_light = space.scale(space.vector(view.dir), -ONE)
     diffuse = space.vector(light.diffuse)
     specular = space.vector(light.specular)
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         _add_diffuse(tile, lane, to_light, tile.visibility[lane], diffuse)
     if space.dot(specular, specular) > 0 and _has_specular_surface(tile):
-        for lane in range(widest(LANES)):
+        for lane in range(use_wide_vectors(LANES)):
             _add_highlight(tile, lane, to_light, tile.visibility[lane], specular)
 
 
-@vectorised
+@inline_fastmath
 def _has_specular_surface(tile: Record) -> bool:
     # Counting in 32 bits compiles to vector instructions, which an early return would prevent.
     count = np.int32(0)
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         is_specular = (tile.specular[lane] > ZERO) & (tile.slot[lane] != NOTHING)
         count = np.int32(count + is_specular)
     return bool(count)
 
 
-@vectorised
+@inline_fastmath
 def _add_positional_light(tile: Record, light: Record, view: Record) -> None:
     """Add a point light or a spotlight.
 
@@ -127,7 +127,7 @@ def _add_positional_light(tile: Record, light: Record, view: Record) -> None:
     is_spot = light.type == SPOT
     cos_cutoff = float32(math.cos(math.radians(light.cutoff)))
     exponent = light.exponent
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         offset = space.subtract(position, space.scale(_ray(tile, lane), tile.depth[lane]))
         distance = math.sqrt(space.dot(offset, offset) + _TINY)
         to_light = space.scale(offset, ONE / distance)
@@ -139,7 +139,7 @@ def _add_positional_light(tile: Record, light: Record, view: Record) -> None:
         _add_highlight(tile, lane, to_light, strength, specular)
 
 
-@vectorised
+@inline_fastmath
 def _add_diffuse(tile: Record, lane: int, to_light: space.Vector, strength: float, color: space.Vector) -> None:
     red, green, blue = color
     intensity = strength * maximum(space.dot(_normal(tile, lane), to_light), ZERO)
@@ -148,7 +148,7 @@ def _add_diffuse(tile: Record, lane: int, to_light: space.Vector, strength: floa
     tile.diffuse_b[lane] += intensity * blue
 
 
-@vectorised
+@inline_fastmath
 def _add_highlight(tile: Record, lane: int, to_light: space.Vector, strength: float, color: space.Vector) -> None:
     red, green, blue = color
     normal = _normal(tile, lane)
@@ -164,7 +164,7 @@ def _add_highlight(tile: Record, lane: int, to_light: space.Vector, strength: fl
     tile.highlight_b[lane] += intensity * blue
 
 
-@vectorised
+@inline_fastmath
 def _approximate_power(cosine: Any, exponent: Any) -> Any:
     """Approximate cosine^exponent, closely enough for a highlight.
 
@@ -184,7 +184,7 @@ def _find_shadows(tile: Record, view: Record, shadow_map: np.ndarray) -> None:
     something nearer to the light takes away its bilinear weight. A point outside the map is fully lit.
     """
     side = len(shadow_map)
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         tile.visibility[lane] = ONE
         if tile.slot[lane] == NOTHING:
             continue
@@ -201,19 +201,19 @@ def _find_shadows(tile: Record, view: Record, shadow_map: np.ndarray) -> None:
                         tile.visibility[lane] -= (1 - abs(x - column)) * (1 - abs(y - row))
 
 
-@vectorised
+@inline_fastmath
 def _project(view: Record, row: int, point: space.Vector) -> float:
     """Multiply (x, y, z, 1) by one row of a light's shadow matrix."""
     return space.dot(space.vector(view.shadow_matrix[row]), point) + view.shadow_matrix[row, 3]
 
 
-@vectorised
+@inline_fastmath
 def _clear_shadows(tile: Record) -> None:
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         tile.visibility[lane] = ONE
 
 
-@vectorised
+@inline_fastmath
 def blend(tile: Record, slot: int, opacity: Any) -> None:
     """Blend lit surfaces over the tile's `color_*`, as opacity surface + (1 - opacity) colour.
 
@@ -222,7 +222,7 @@ def blend(tile: Record, slot: int, opacity: Any) -> None:
         slot: The geom whose lanes are blended, or NOTHING for those of every geom.
         opacity: From 0 to 1.
     """
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         is_shown = select(slot == NOTHING, tile.slot[lane] != NOTHING, tile.slot[lane] == slot)
         red = tile.albedo_r[lane] * tile.diffuse_r[lane] + tile.highlight_r[lane]
         green = tile.albedo_g[lane] * tile.diffuse_g[lane] + tile.highlight_g[lane]
@@ -232,7 +232,7 @@ def blend(tile: Record, slot: int, opacity: Any) -> None:
         tile.color_b[lane] = _blend_channel(is_shown, blue, tile.color_b[lane], opacity)
 
 
-@vectorised
+@inline_fastmath
 def _blend_channel(is_shown: bool, surface: Any, behind: Any, opacity: Any) -> Any:
     clamped = minimum(maximum(surface, ZERO), ONE)
     return select(is_shown, clamped * opacity + behind * (ONE - opacity), behind)

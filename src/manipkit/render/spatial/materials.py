@@ -15,7 +15,7 @@ from manipkit.render.simd import HALF, ONE, TWO, ZERO, float32, maximum, minimum
 from manipkit.render.spatial import projection
 from manipkit.render.spatial.projection import Axes
 from manipkit.render.spatial.records import LANES, NOTHING, PLANE
-from manipkit.runtime.jit import Record, inline, subroutine, vectorised, widest
+from manipkit.runtime.jit import Record, inline, inline_fastmath, subroutine, use_wide_vectors
 
 _WHITE_TEXEL = np.int32(-1)
 _BYTE_TO_UNIT = float32(1 / 255)
@@ -31,7 +31,7 @@ _POSITIVE_Y_FACE = float32(2)
 _POSITIVE_Z_FACE = float32(4)
 
 
-@vectorised
+@inline_fastmath
 def set_material(tile: Record, slot: int, geom: Record) -> None:
     """Give a geom's albedo and material to the lanes that show it.
 
@@ -43,7 +43,7 @@ def set_material(tile: Record, slot: int, geom: Record) -> None:
     shininess = geom.shininess
     emission = geom.emission
     is_untextured = geom.texture == NOTHING
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         shows_geom = tile.slot[lane] == slot
         texel_r, texel_g, texel_b = _unpack_texel(select(is_untextured, _WHITE_TEXEL, tile.texel[lane]))
         tile.albedo_r[lane] = select(shows_geom, red * texel_r, tile.albedo_r[lane])
@@ -54,7 +54,7 @@ def set_material(tile: Record, slot: int, geom: Record) -> None:
         tile.emission[lane] = select(shows_geom, emission, tile.emission[lane])
 
 
-@vectorised
+@inline_fastmath
 def _unpack_texel(texel: Any) -> space.Vector:
     """Convert a packed colour to red, green and blue, from 0 to 1."""
     red = np.int32(texel & 255)
@@ -94,7 +94,7 @@ def _address_by_uv(tile: Record, geom: Record, view: Record, side: float, pixel_
     repeat_u = geom.texrepeat[0]
     repeat_v = geom.texrepeat[1]
     geom_pixels = _longest_side(view) / pixel_size  # At depth 1.
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         u = tile.u[lane] * repeat_u
         v = tile.v[lane] * repeat_v
         resolution = geom_pixels / (tile.depth[lane] * repeat_u)
@@ -109,7 +109,7 @@ def _address_by_planar_projection(tile: Record, geom: Record, view: Record, side
     u_per_meter = HALF * geom.texrepeat[0] * scale_x
     v_per_meter = -HALF * geom.texrepeat[1] * scale_y
     repeat_pixels = ONE / (pixel_size * maximum(abs(u_per_meter), abs(v_per_meter)))  # At depth 1.
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         ray_x, ray_y, ray_z = _lane_ray(tile, lane, axes)
         depth = tile.depth[lane]
         u = (origin_x + depth * ray_x) * u_per_meter - HALF
@@ -125,13 +125,13 @@ def _address_by_cube_projection(tile: Record, geom: Record, view: Record, side: 
     axes = projection.axes_in_geom(view)
     scale_x, scale_y, scale_z = _texture_scales(geom, view)
     geom_pixels = _longest_side(view) / pixel_size  # At depth 1.
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         x, y, z = space.add(origin, space.scale(_lane_ray(tile, lane, axes), tile.depth[lane]))
         resolution = geom_pixels / tile.depth[lane]
         tile.texel[lane] = _cube_texel_address(x * scale_x, y * scale_y, z * scale_z, side, resolution)
 
 
-@vectorised
+@inline_fastmath
 def _lane_ray(tile: Record, lane: int, axes: Axes) -> space.Vector:
     """Compute a lane's ray with fused multiply-adds, which the loops that call this do not otherwise use."""
     return projection.lane_ray(tile, lane, axes)
@@ -168,16 +168,16 @@ def draw_sky(tile: Record, world_axes: Axes, skybox: Record, texels: np.ndarray)
         texels: `Assets.texels`.
     """
     side = skybox.side
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         x, y, z = _lane_ray(tile, lane, world_axes)
         # A skybox has its top at +y, and the world has its top at +z.
         tile.texel[lane] = _cube_texel_address(x, z, -y, side, side)
     _fetch_texels(tile, skybox, texels)
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         tile.color_r[lane], tile.color_g[lane], tile.color_b[lane] = _unpack_texel(tile.texel[lane])
 
 
-@vectorised
+@inline_fastmath
 def _texel_address(u: Any, v: Any, page: Any, finest_side: Any, resolution: Any) -> Any:
     """Return the index of the texel at (u, v), which repeat with period 1, within a texture's block.
 
@@ -191,13 +191,13 @@ def _texel_address(u: Any, v: Any, page: Any, finest_side: Any, resolution: Any)
     return np.int32((page * side + row) * side + column)
 
 
-@vectorised
+@inline_fastmath
 def _clamp_to_unit(value: Any) -> Any:
     """Clamp to [0, 1). NaN, which a lane that shows another geom may hold, becomes 0, so that its address is valid."""
     return minimum(maximum(value, ZERO), _ALMOST_ONE)
 
 
-@vectorised
+@inline_fastmath
 def _cube_texel_address(x: Any, y: Any, z: Any, finest_side: Any, resolution: Any) -> Any:
     """Return the index of the texel in the direction (x, y, z) from a cube's centre.
 
@@ -216,15 +216,15 @@ def _cube_texel_address(x: Any, y: Any, z: Any, finest_side: Any, resolution: An
     return _texel_address(u, v, _FIRST_CUBE_PAGE + face, finest_side, resolution)
 
 
-@vectorised
+@inline_fastmath
 def _select_by_axis(x_is_major: bool, y_is_major: bool, for_x: Any, for_y: Any, for_z: Any) -> Any:
     for_y_or_z = select(y_is_major, for_y, for_z)
     return select(x_is_major, for_x, for_y_or_z)
 
 
-@vectorised
+@inline_fastmath
 def _fetch_texels(tile: Record, texture: Record, texels: np.ndarray) -> None:
     """Replace each address in `tile.texel` with the packed colour that it holds."""
     block = texels[texture.first_texel :]
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         tile.texel[lane] = block[np.uint32(tile.texel[lane])]

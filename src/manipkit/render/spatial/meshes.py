@@ -14,7 +14,7 @@ from manipkit.geometry import space
 from manipkit.render.spatial import projection
 from manipkit.render.spatial.projection import DEPTH, EMPTY_BOUNDS, Bounds
 from manipkit.render.spatial.records import LANES
-from manipkit.runtime.jit import Record, inline, subroutine, widest
+from manipkit.runtime.jit import Record, inline, subroutine, use_wide_vectors
 
 
 @subroutine
@@ -141,7 +141,7 @@ def interpolate(
     axes = projection.axes_in_geom(view)
     origin = space.vector(view.origin)
     first_vertex = mesh.first_vertex
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         if tile.slot[lane] != slot:
             continue
         face = faces[tile.face[lane]]

@@ -9,16 +9,16 @@ from manipkit.geometry import space
 from manipkit.render.simd import FAR, minimum, select
 from manipkit.render.spatial import projection, shapes
 from manipkit.render.spatial.records import BOX, CAPSULE, CYLINDER, LANES, MESH, PLANE
-from manipkit.runtime.jit import Record, subroutine, vectorised, widest
+from manipkit.runtime.jit import Record, inline_fastmath, subroutine, use_wide_vectors
 
 
 def _make_trace_loop(shape_span: Callable[..., shapes.Span]) -> Callable[..., None]:
-    @vectorised
+    @inline_fastmath
     def trace_shape(tile: Record, slot: int, view: Record, near: float) -> None:
         origin = space.vector(view.origin)
         axes = projection.axes_in_geom(view)
         half_extents = space.vector(view.half_extents)
-        for lane in range(widest(LANES)):
+        for lane in range(use_wide_vectors(LANES)):
             start, end = shape_span(origin, projection.lane_ray(tile, lane, axes), half_extents)
             # A ray that enters the shape before the near plane shows the inside of its far wall.
             far_wall = select(end >= near, end, FAR)
@@ -32,12 +32,12 @@ def _make_trace_loop(shape_span: Callable[..., shapes.Span]) -> Callable[..., No
 
 
 def _make_normal_loop(shape_normal: Callable[..., space.Vector]) -> Callable[..., None]:
-    @vectorised
+    @inline_fastmath
     def set_shape_normals(tile: Record, slot: int, view: Record) -> None:
         origin = space.vector(view.origin)
         axes = projection.axes_in_geom(view)
         half_extents = space.vector(view.half_extents)
-        for lane in range(widest(LANES)):
+        for lane in range(use_wide_vectors(LANES)):
             shows_geom = tile.slot[lane] == slot
             point = space.add(origin, space.scale(projection.lane_ray(tile, lane, axes), tile.depth[lane]))
             right, up, forward = projection.to_view(axes, shape_normal(point, half_extents))

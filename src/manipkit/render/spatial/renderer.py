@@ -15,16 +15,16 @@ from manipkit.render.spatial.records import CAMERA
 from manipkit.render.spatial.shadows import make_shadow_cameras
 from manipkit.render.spatial.tiles import draw_images
 from manipkit.runtime import buffers
-from manipkit.runtime.errors import UsageError, check_count, unknown
+from manipkit.runtime.errors import UsageError, check_count, unknown_name_error
 from manipkit.runtime.threads import map_rows
-from manipkit.schema.sizes import LARGEST, Size
+from manipkit.schema.sizes import MAX_IMAGE_SIDE, Size
 
 _MIN_PIXELS_PER_THREAD = 100_000  # Fewer take less time to draw than a thread takes to wake.
 _MIN_SHADOW_MAP_SIDE = 512
 _MAX_SHADOW_MAP_SIDE = 2048
 
 
-class Pictures(NamedTuple):
+class Images(NamedTuple):
     """The images that a camera gives. Each is sampled at the pixels' centres, and its row 0 is at the top.
 
     In a batch, each array has a leading axis of worlds.
@@ -42,30 +42,30 @@ class Pictures(NamedTuple):
 
 
 @dataclass
-class Stage:
+class VisualState:
     """The visual state of a batch of worlds: all that may differ between their images, apart from the cameras.
 
     Edit the arrays freely before drawing, for example to randomise each world's appearance.
 
     Attributes:
-        bodies: (worlds, bodies, 7) poses in the world frame: x, y, z in metres, then a wxyz quaternion.
+        body_poses: (worlds, bodies, 7) poses in the world frame: x, y, z in metres, then a wxyz quaternion.
         geoms: (worlds, slots) `GEOM` records, one for each geom of a group that is drawn.
         lights: (worlds, lights) `LIGHT` records. Those that cast shadows come first, and the headlight comes last.
-        scan_light: (worlds, 3) factors on the red, green and blue of a Gaussian-splat scan. A scan's lighting is baked
+        scan_gain: (worlds, 3) factors on the red, green and blue of a Gaussian-splat scan. A scan's lighting is baked
             into its colours, so `lights` do not affect it.
     """
 
-    bodies: np.ndarray
+    body_poses: np.ndarray
     geoms: np.ndarray
     lights: np.ndarray
-    scan_light: np.ndarray
+    scan_gain: np.ndarray
 
 
 class Renderer:
     """Draws the geoms of groups 0 to 2 of a MuJoCo model, with no GL.
 
     `render` draws an `MjData` from one of the model's cameras. For a batch whose worlds differ in appearance, or for
-    other cameras, make a `Stage`, edit it, and pass it to `draw`.
+    other cameras, make a `VisualState`, edit it, and pass it to `draw`.
 
     Attributes:
         model: The model. Its meshes and textures are read once, and its geoms, materials and lights by `refresh`.
@@ -87,13 +87,13 @@ class Renderer:
         self._geoms = scene.read_geoms(self.model)
         self._lights = scene.read_lights(self.model)
 
-    def slots(self, geom_ids: int | np.ndarray) -> np.ndarray:
-        """Return the index of each geom in one world's row of `Stage.geoms`, or -1 if its group is not drawn."""
+    def geom_slots(self, geom_ids: int | np.ndarray) -> np.ndarray:
+        """Return the index of each geom in one world's row of `VisualState.geoms`, or -1 if its group is not drawn."""
         slot_by_id = np.full(self.model.ngeom, -1)
         slot_by_id[self._geoms["id"]] = np.arange(len(self._geoms))
         return slot_by_id[geom_ids]
 
-    def stage(self, body_poses: np.ndarray) -> Stage:
+    def visual_state(self, body_poses: np.ndarray) -> VisualState:
         """Make a visual state in which every world has its own copy of the model's geoms and lights.
 
         Args:
@@ -102,7 +102,7 @@ class Renderer:
         worlds = len(body_poses)
         geoms = _repeat_records(self._geoms, worlds)
         lights = _repeat_records(self._lights, worlds)
-        return Stage(body_poses, geoms, lights, np.ones((worlds, 3), np.float32))
+        return VisualState(body_poses, geoms, lights, np.ones((worlds, 3), np.float32))
 
     def render(
         self,
@@ -114,7 +114,7 @@ class Renderer:
         near: float = 0.01,
         far: float = 10.0,
         shadows: bool = False,
-    ) -> Pictures:
+    ) -> Images:
         """Draw a simulation from one of the model's cameras, as it stood at the last `mj_forward`.
 
         Args:
@@ -133,8 +133,8 @@ class Renderer:
             UsageError: If the camera is unknown, orthographic or off-centre, or a size or depth is out of range.
         """
         camera_id = self._find_camera(camera)
-        check_count("width", width, 1, LARGEST)
-        check_count("height", height, 1, LARGEST)
+        check_count("width", width, 1, MAX_IMAGE_SIDE)
+        check_count("height", height, 1, MAX_IMAGE_SIDE)
         if not 0 < near < far:
             raise UsageError(f"near must be above 0 and below far, but near is {near} and far is {far}.")
 
@@ -143,30 +143,30 @@ class Renderer:
         body_poses = np.array([poses.pose(world.xpos, world.xquat) for world in batch])
         camera_poses = np.array([_camera_pose(world, camera_id) for world in batch])
         fovy = math.radians(self.model.cam_fovy[camera_id])
-        cameras = lenses(camera_poses, fovy, height, near, far)
+        cameras = make_cameras(camera_poses, fovy, height, near, far)
 
-        images = self.draw(self.stage(body_poses), cameras, Size(width, height), shadows=shadows)
+        images = self.draw(self.visual_state(body_poses), cameras, Size(width, height), shadows=shadows)
         if isinstance(data, mujoco.MjData):
-            return Pictures(images.rgb[0], images.depth[0], images.ids[0])
+            return Images(images.rgb[0], images.depth[0], images.ids[0])
         return images
 
     def draw(
         self,
-        state: Stage,
+        state: VisualState,
         cameras: np.ndarray,
         size: Size,
         *,
-        colour: bool = True,
+        color: bool = True,
         ids: bool = True,
         shadows: bool = False,
-    ) -> Pictures:
+    ) -> Images:
         """Draw each world from its own camera. Depth is always drawn.
 
         Args:
             state: The visual state of the worlds.
-            cameras: (worlds,) `CAMERA` records, as `lenses` makes them.
+            cameras: (worlds,) `CAMERA` records, as `make_cameras` makes them.
             size: The images' size in pixels.
-            colour: Whether to draw the colour images.
+            color: Whether to draw the colour images.
             ids: Whether to draw the segmentation images.
             shadows: Whether the lights that have `casts_shadows` cast them.
 
@@ -175,18 +175,20 @@ class Renderer:
         """
         worlds = len(cameras)
         width, height = size
-        rgb_height = height if colour else 0
+        rgb_height = height if color else 0
         ids_height = height if ids else 0
-        images = Pictures(
+        images = Images(
             buffers.empty((worlds, rgb_height, width, 3), np.uint8),
             buffers.empty((worlds, height, width), np.float32),
             buffers.empty((worlds, ids_height, width), np.int32),
         )
 
-        inputs = (state.geoms, state.lights, state.bodies, cameras)
+        inputs = (state.geoms, state.lights, state.body_poses, cameras)
         outputs = (images.rgb.reshape(worlds, rgb_height, 3 * width), images.depth, images.ids)
-        draw_worlds = self._draw_with_shadows if shadows and colour else self._draw_without_shadows
-        map_rows(draw_worlds, *inputs, *outputs, grain=math.ceil(_MIN_PIXELS_PER_THREAD / (width * height)))
+        draw_worlds = self._draw_with_shadows if shadows and color else self._draw_without_shadows
+        map_rows(
+            draw_worlds, *inputs, *outputs, min_rows_per_thread=math.ceil(_MIN_PIXELS_PER_THREAD / (width * height))
+        )
         return images
 
     def _find_camera(self, camera: str | int) -> int:
@@ -194,7 +196,7 @@ class Renderer:
         model = self.model
         names = [model.camera(camera_id).name for camera_id in range(model.ncam)]
         if camera not in (*names, *range(model.ncam)):
-            raise unknown("camera", camera, names)
+            raise unknown_name_error("camera", camera, names)
 
         camera_id = model.camera(camera).id
         is_perspective = model.cam_projection[camera_id] == int(mujoco.mjtProjection.mjPROJ_PERSPECTIVE)
@@ -239,16 +241,18 @@ class Renderer:
         """Return a camera and its (side, side) depth image for each light of one world that casts shadows."""
         cameras = make_shadow_cameras(geoms, lights[lights["casts_shadows"]], self._assets.meshes, body_poses, side)
         count = len(cameras)
-        state = Stage(
+        state = VisualState(
             np.repeat(body_poses[None], count, axis=0),
             np.repeat(geoms[None], count, axis=0),
             np.repeat(lights[None], count, axis=0),
             np.ones((count, 3), np.float32),
         )
-        return cameras, self.draw(state, cameras, Size(side, side), colour=False, ids=False).depth
+        return cameras, self.draw(state, cameras, Size(side, side), color=False, ids=False).depth
 
 
-def lenses(camera_poses: np.ndarray, fovy: float | np.ndarray, height: int, near: float, far: float) -> np.ndarray:
+def make_cameras(
+    camera_poses: np.ndarray, fovy: float | np.ndarray, height: int, near: float, far: float
+) -> np.ndarray:
     """Make the (worlds,) `CAMERA` records that `Renderer.draw` takes.
 
     Args:

@@ -10,7 +10,7 @@ from manipkit.render.spatial import records
 from manipkit.render.spatial.records import ALPHA, GEOM, LIGHT, NOTHING
 from manipkit.runtime.errors import UsageError
 
-GROUPS = (0, 1, 2)
+VISIBLE_GROUPS = (0, 1, 2)
 """The geom groups that are drawn."""
 
 _GEOM_TYPES = (
@@ -193,7 +193,7 @@ def _ignored_features(model: mujoco.MjModel, material_id: int) -> list[str]:
 
 
 def _is_drawn(groups: np.ndarray) -> np.ndarray:
-    return groups <= max(GROUPS)
+    return groups <= max(VISIBLE_GROUPS)
 
 
 def _label(element: Any) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 
 from manipkit.geometry.space import Vector, cross, dot
 from manipkit.render.simd import FAR, ONE, ZERO, float32, maximum, minimum
-from manipkit.runtime.jit import vectorised
+from manipkit.runtime.jit import inline_fastmath
 
 Span = tuple[Any, Any]
 """The depths at which a ray enters and leaves a shape."""
@@ -20,17 +20,17 @@ Span = tuple[Any, Any]
 _TINY = float32(1e-12)
 
 
-@vectorised
+@inline_fastmath
 def _nonzero(value: float) -> float:
     return value if abs(value) > _TINY else _TINY
 
 
-@vectorised
+@inline_fastmath
 def _span_if(hits: bool, start: float, end: float) -> Span:
     return (start if hits else FAR), (end if hits else -FAR)
 
 
-@vectorised
+@inline_fastmath
 def _sphere_span(origin: Vector, ray: Vector, radius: float) -> Span:
     """Solve |o + t d| = r, as t = (-o . d +- sqrt(r^2 |d|^2 - |o x d|^2)) / |d|^2.
 
@@ -45,7 +45,7 @@ def _sphere_span(origin: Vector, ray: Vector, radius: float) -> Span:
     return _span_if(discriminant >= ZERO, middle - half_chord, middle + half_chord)
 
 
-@vectorised
+@inline_fastmath
 def _slab_span(origin: float, ray: float, half_width: float) -> Span:
     """Solve |o + t d| <= half_width along one axis."""
     inverse = ONE / _nonzero(ray)
@@ -54,7 +54,7 @@ def _slab_span(origin: float, ray: float, half_width: float) -> Span:
     return minimum(lower_face, upper_face), maximum(lower_face, upper_face)
 
 
-@vectorised
+@inline_fastmath
 def _intersection(first: Span, second: Span) -> Span:
     first_start, first_end = first
     second_start, second_end = second
@@ -63,7 +63,7 @@ def _intersection(first: Span, second: Span) -> Span:
     return _span_if(start <= end, start, end)
 
 
-@vectorised
+@inline_fastmath
 def plane_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
     """Intersect a ray with a rectangle in z = 0. It is seen only from above, so the span has an entry and no exit."""
     origin_x, origin_y, origin_z = origin
@@ -74,7 +74,7 @@ def plane_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
     return (depth if is_inside else FAR), -FAR
 
 
-@vectorised
+@inline_fastmath
 def ellipsoid_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
     """Intersect a ray with an ellipsoid or a sphere, by scaling both until it is the unit sphere."""
     half_x, half_y, half_z = half_extents
@@ -82,12 +82,12 @@ def ellipsoid_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
     return _sphere_span(_multiply(origin, scales), _multiply(ray, scales), ONE)
 
 
-@vectorised
+@inline_fastmath
 def _multiply(a: Vector, b: Vector) -> Vector:
     return a[0] * b[0], a[1] * b[1], a[2] * b[2]
 
 
-@vectorised
+@inline_fastmath
 def cylinder_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
     """Intersect a ray with a cylinder: the part of a circle in x and y that lies within a slab in z."""
     origin_x, origin_y, origin_z = origin
@@ -97,7 +97,7 @@ def cylinder_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
     return _intersection(circle, _slab_span(origin_z, ray_z, half_length))
 
 
-@vectorised
+@inline_fastmath
 def capsule_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
     """Intersect a ray with a capsule: the union of a cylinder and a sphere at each of its ends."""
     x, y, z = origin
@@ -111,7 +111,7 @@ def capsule_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
     return start, end
 
 
-@vectorised
+@inline_fastmath
 def box_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
     """Intersect a ray with a box: the intersection of three slabs."""
     x_start, x_end = _slab_span(origin[0], ray[0], half_extents[0])
@@ -121,13 +121,13 @@ def box_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
     return _intersection(xy_span, z_span)
 
 
-@vectorised
+@inline_fastmath
 def plane_normal(point: Vector, half_extents: Vector) -> Vector:
     """Return a plane's normal, which is the z axis."""
     return ZERO, ZERO, ONE
 
 
-@vectorised
+@inline_fastmath
 def ellipsoid_normal(point: Vector, half_extents: Vector) -> Vector:
     """Return the normal at a point of an ellipsoid with semi-axes a, b and c: (x / a^2, y / b^2, z / c^2)."""
     x, y, z = point
@@ -135,7 +135,7 @@ def ellipsoid_normal(point: Vector, half_extents: Vector) -> Vector:
     return x / (a * a), y / (b * b), z / (c * c)
 
 
-@vectorised
+@inline_fastmath
 def cylinder_normal(point: Vector, half_extents: Vector) -> Vector:
     """Return the normal at a point of a cylinder: axial on a cap, and radial on the side."""
     x, y, z = point
@@ -144,7 +144,7 @@ def cylinder_normal(point: Vector, half_extents: Vector) -> Vector:
     return (ZERO if is_on_cap else x), (ZERO if is_on_cap else y), (ONE if is_on_cap else ZERO)
 
 
-@vectorised
+@inline_fastmath
 def capsule_normal(point: Vector, half_extents: Vector) -> Vector:
     """Return the normal at a point of a capsule, which leads there from the nearest point of the capsule's axis."""
     x, y, z = point
@@ -154,7 +154,7 @@ def capsule_normal(point: Vector, half_extents: Vector) -> Vector:
     return x, y, z - nearest_z
 
 
-@vectorised
+@inline_fastmath
 def box_normal(point: Vector, half_extents: Vector) -> Vector:
     """Return the normal at a point of a box: the axis along which the point lies furthest out."""
     excess_x = abs(point[0]) - half_extents[0]

@@ -33,7 +33,7 @@ from manipkit.render.spatial.records import (
     VERTEX_VIEW,
 )
 from manipkit.runtime import buffers
-from manipkit.runtime.jit import Record, copy_bytes, inline, kernel, subroutine, vectorised, widest
+from manipkit.runtime.jit import Record, copy_bytes, inline, inline_fastmath, kernel, subroutine, use_wide_vectors
 
 _LANE_COLUMNS = np.tile(np.arange(TILE_WIDTH, dtype=np.float32), TILE_HEIGHT)
 _LANE_ROWS = np.repeat(np.arange(TILE_HEIGHT, dtype=np.float32), TILE_WIDTH)
@@ -100,8 +100,8 @@ def draw_images(
     band_width = math.ceil(width / TILE_WIDTH) * TILE_WIDTH
     vertex_counts = assets.meshes["end_vertex"] - assets.meshes["first_vertex"]
     scratch = _Scratch(
-        tiles=buffers.aligned((1,), TILE),
-        band=buffers.aligned((_BAND_LAYERS, TILE_HEIGHT, band_width), np.dtype(np.int32)),
+        tiles=buffers.aligned_zeros((1,), TILE),
+        band=buffers.aligned_zeros((_BAND_LAYERS, TILE_HEIGHT, band_width), np.dtype(np.int32)),
         geom_views=np.empty(slot_count, GEOM_VIEW),
         light_views=np.empty(light_count, LIGHT_VIEW),
         slot_lists=np.empty((3, slot_count), np.int32),
@@ -241,7 +241,7 @@ def _select_for_tile(slots: np.ndarray, geom_views: np.ndarray, left: int, out: 
     return count
 
 
-@vectorised
+@inline_fastmath
 def _start_tile(tile: Record, camera: Record, corner_x: float, corner_y: float) -> None:
     """Aim each lane's ray through the centre of its pixel, and mark the lane as showing nothing.
 
@@ -251,7 +251,7 @@ def _start_tile(tile: Record, camera: Record, corner_x: float, corner_y: float) 
     first_y = float32(corner_y - 0.5)
     pixel_size = float32(1 / camera.focal)
     far = float32(camera.far)
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         tile.ray_x[lane] = (first_x + _LANE_COLUMNS[lane]) * pixel_size
         tile.ray_y[lane] = (first_y - _LANE_ROWS[lane]) * pixel_size
         tile.depth[lane] = far
@@ -282,19 +282,19 @@ def _trace_opaque(tile: Record, geoms: np.ndarray, geom_views: np.ndarray, slots
     return len(slots)
 
 
-@vectorised
+@inline_fastmath
 def _any_lane_deeper(tile: Record, depth: float) -> bool:
     # Counting in 32 bits compiles to vector instructions, which an early return would prevent.
     count = np.int32(0)
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         count = np.int32(count + (tile.depth[lane] > depth))
     return bool(count)
 
 
-@vectorised
+@inline_fastmath
 def _count_lanes(tile: Record, slot: int) -> Any:
     count = np.int32(0)
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         count = np.int32(count + (tile.slot[lane] == slot))
     return count
 
@@ -317,11 +317,11 @@ def _set_surface(tile: Record, slot: int, geom: Record, view: Record, assets: As
     return True
 
 
-@vectorised
+@inline_fastmath
 def _store_tile(tile: Record, left: int, band: np.ndarray) -> None:
     """Copy a finished tile's depths, colours and slots into the band's buffer, from the column `left`."""
     # The tile has no more use for `texel` and `u`, so they hold the packed colours and the output depths.
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         red = np.int32(tile.color_r[lane] * BYTE_MAX + HALF)
         green = np.int32(tile.color_g[lane] * BYTE_MAX + HALF)
         blue = np.int32(tile.color_b[lane] * BYTE_MAX + HALF)

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from manipkit.render.simd import BYTE_MAX, FAR, HALF, ONE, ZERO, float32, maximum, minimum, select
-from manipkit.render.spatial.renderer import Pictures
+from manipkit.render.spatial.renderer import Images
 from manipkit.render.splats.projection import Footprints
 from manipkit.render.splats.records import LANES, LOG_MIN_ALPHA, TILE, TILE_SIDE
 from manipkit.runtime import buffers
-from manipkit.runtime.jit import Record, inline, kernel, subroutine, vectorised, widest
+from manipkit.runtime.jit import Record, inline, inline_fastmath, kernel, subroutine, use_wide_vectors
 from manipkit.runtime.threads import map_rows
 from manipkit.schema.sizes import Size
 
@@ -50,18 +50,18 @@ def blend_unoccluded(footprints: Footprints, size: Size) -> np.ndarray:
     """
     band_tops = np.arange(0, size.height, TILE_SIDE)
     tiles_per_band = math.ceil(size.width / TILE_SIDE)
-    tiles = buffers.aligned((len(band_tops), tiles_per_band), TILE)
+    tiles = buffers.aligned_zeros((len(band_tops), tiles_per_band), TILE)
 
     def blend_bands(tops: np.ndarray, bands: np.ndarray) -> None:
         progress = np.empty(tiles_per_band, _TILE_PROGRESS)
         _blend_unoccluded(footprints.records, footprints.rows, progress, tops, bands)
 
-    map_rows(blend_bands, band_tops, tiles, grain=_min_bands_per_thread(size.width))
+    map_rows(blend_bands, band_tops, tiles, min_rows_per_thread=_min_bands_per_thread(size.width))
     return tiles
 
 
 def composite(
-    image: Pictures, footprints: Footprints, unoccluded: np.ndarray | None, gain: np.ndarray, floor_label: int
+    image: Images, footprints: Footprints, unoccluded: np.ndarray | None, gain: np.ndarray, floor_label: int
 ) -> None:
     """Blend the splats that lie in front of each pixel's geom over one world's image, in place.
 
@@ -80,15 +80,17 @@ def composite(
     tiles_per_band = math.ceil(width / TILE_SIDE)
 
     def composite_bands(tops: np.ndarray, unoccluded_bands: np.ndarray) -> None:
-        tiles = buffers.aligned((tiles_per_band,), TILE)
+        tiles = buffers.aligned_zeros((tiles_per_band,), TILE)
         progress = np.empty(tiles_per_band, _TILE_PROGRESS)
         _composite(*footprints, tiles, progress, gain, floor_label, *image, tops, unoccluded_bands)
 
     if unoccluded is None:
         no_tiles = np.empty((len(band_tops), 0), TILE)
-        map_rows(composite_bands, band_tops, no_tiles, grain=_min_bands_per_thread(width))
+        map_rows(composite_bands, band_tops, no_tiles, min_rows_per_thread=_min_bands_per_thread(width))
     else:
-        map_rows(composite_bands, band_tops, unoccluded, grain=_CACHED_SPEEDUP * _min_bands_per_thread(width))
+        map_rows(
+            composite_bands, band_tops, unoccluded, min_rows_per_thread=_CACHED_SPEEDUP * _min_bands_per_thread(width)
+        )
 
 
 def _min_bands_per_thread(width: int) -> int:
@@ -158,7 +160,7 @@ def _composite(
             _write_tile(tiles[column], gain, rgb[top:], depth[top:], ids[top:], column * TILE_SIDE)
 
 
-@vectorised
+@inline_fastmath
 def _set_depth_limits(tile: Record, depth: np.ndarray, ids: np.ndarray, left: int, floor_label: int) -> None:
     """Limit each lane to its geom's depth. `depth` and `ids` begin at the tile's top row."""
     tile.depth_limit[:] = ZERO  # So that the lanes beyond the image's edges take no splats.
@@ -170,9 +172,9 @@ def _set_depth_limits(tile: Record, depth: np.ndarray, ids: np.ndarray, left: in
             tile.depth_limit[row * TILE_SIDE + column] = select(hides_nothing, FAR, depths[column])
 
 
-@vectorised
+@inline_fastmath
 def _clear_tile(tile: Record) -> None:
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         tile.red[lane] = ZERO
         tile.green[lane] = ZERO
         tile.blue[lane] = ZERO
@@ -182,14 +184,14 @@ def _clear_tile(tile: Record) -> None:
         tile.farthest[lane] = ZERO
 
 
-@vectorised
+@inline_fastmath
 def _start_from_unoccluded(tile: Record, unoccluded: Record) -> None:
     """Settle the lanes whose geom lies behind all their splats, or in front of them all.
 
     The former copy the unoccluded result, and the latter stay clear. Both get the depth limit 0, so that only a lane
     whose geom lies among its splats is blended again.
     """
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         limit = tile.depth_limit[lane]
         geom_is_behind = limit > unoccluded.farthest[lane]
         tile.red[lane] = select(geom_is_behind, unoccluded.red[lane], ZERO)
@@ -246,19 +248,19 @@ def _touched_tiles(footprint: Record, top: int) -> tuple[int, int]:
     return 0, 0
 
 
-@vectorised
+@inline_fastmath
 def _cutoff_depth(tile: Record) -> Any:
     """Return the greatest depth limit among the lanes that still let light through, or 0 if none does."""
     # Positive floats compare as their bits do, and a maximum of integers compiles to vector instructions.
     limit_bits = tile.depth_limit.view(np.int32)
     max_bits = np.int32(0)
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         lets_light_through = tile.transmittance[lane] > _MIN_TRANSMITTANCE
         max_bits = maximum(max_bits, select(lets_light_through, limit_bits[lane], np.int32(0)))
     return np.int32(max_bits).view(np.float32)
 
 
-@vectorised
+@inline_fastmath
 def _blend_footprint(tile: Record, footprint: Record, left: int, top: int) -> None:
     """Blend one footprint behind those that a tile already holds. The tile's first pixel is at (`left`, `top`)."""
     first_dx = float32(left) + HALF - footprint.x
@@ -272,7 +274,7 @@ def _blend_footprint(tile: Record, footprint: Record, left: int, top: int) -> No
     red, green, blue = footprint.color[0], footprint.color[1], footprint.color[2]
     occlusion_depth = footprint.occlusion_depth
 
-    for lane in range(widest(LANES)):
+    for lane in range(use_wide_vectors(LANES)):
         dy = first_dy + _LANE_ROWS[lane]
         before = tile.transmittance[lane]
         u = falloff_x * (first_dx + _LANE_COLUMNS[lane] - shear * dy)
@@ -294,7 +296,7 @@ def _blend_footprint(tile: Record, footprint: Record, left: int, top: int) -> No
         tile.farthest[lane] = maximum(tile.farthest[lane], select(contributes, occlusion_depth, ZERO))
 
 
-@vectorised
+@inline_fastmath
 def _exp(x: Any) -> Any:
     """Approximate exp(x) as exp(x / 16)^16, within 1e-5 from -6 to 0. The library's `exp` is not vectorised."""
     c0, c1, c2, c3, c4 = _EXP_SERIES
@@ -304,7 +306,7 @@ def _exp(x: Any) -> Any:
     return value
 
 
-@vectorised
+@inline_fastmath
 def _write_tile(tile: Record, gain: np.ndarray, rgb: np.ndarray, depth: np.ndarray, ids: np.ndarray, left: int) -> None:
     """Write a blended tile into the image. The arrays begin at the tile's top row, and `rgb` may have no rows."""
     rows_left, width = depth.shape

@@ -12,7 +12,7 @@ import numpy as np
 from manipkit.geometry import space
 from manipkit.render.splats.records import FOOTPRINT, LOG_MIN_ALPHA
 from manipkit.render.splats.scan import LOG_OPACITY, RADIUS, Scan
-from manipkit.runtime.jit import Record, inline, kernel, vectorised
+from manipkit.runtime.jit import Record, inline, inline_fastmath, kernel
 from manipkit.runtime.threads import map_rows
 
 # Both are as in the paper's rasteriser, since scans are fitted through it.
@@ -52,13 +52,13 @@ def project(scan: Scan, is_ground: np.ndarray, camera: np.ndarray) -> Footprints
             lies well behind it, and so nothing that stands on it.
         camera: (1,) array that holds a `SCAN_CAMERA` record.
     """
-    is_in_sight = np.empty(len(scan.balls), bool)
-    map_rows(partial(_cull, camera), scan.balls, is_in_sight, grain=_MIN_CULLED_PER_THREAD)
+    is_in_sight = np.empty(len(scan.spheres), bool)
+    map_rows(partial(_cull, camera), scan.spheres, is_in_sight, min_rows_per_thread=_MIN_CULLED_PER_THREAD)
     splat_indices = np.flatnonzero(is_in_sight)
 
     records = np.empty(len(splat_indices), FOOTPRINT)
-    project_splats = partial(_project, camera, scan.balls, scan.shapes, scan.harmonics, is_ground)
-    map_rows(project_splats, splat_indices, records, grain=_MIN_PROJECTED_PER_THREAD)
+    project_splats = partial(_project, camera, scan.spheres, scan.shapes, scan.harmonics, is_ground)
+    map_rows(project_splats, splat_indices, records, min_rows_per_thread=_MIN_PROJECTED_PER_THREAD)
 
     records = _sort_by_depth(records)
     return Footprints(records, np.ascontiguousarray(records["rows"]))
@@ -76,7 +76,7 @@ def _sort_by_depth(records: np.ndarray) -> np.ndarray:
     return record_bytes.take(order, axis=0).view(FOOTPRINT)[:, 0]
 
 
-@vectorised
+@inline_fastmath
 def _to_camera(camera: Record, vector: space.Vector) -> space.Vector:
     """Convert a vector from the scan's frame and units to camera coordinates."""
     return (
@@ -162,7 +162,7 @@ def _project(
         footprint.occlusion_depth = footprint.depth + (ground_bias if is_ground[splat] else 0.0)
 
 
-@vectorised
+@inline_fastmath
 def _set_shape(camera: Record, center: space.Vector, shape: np.ndarray, footprint: Record) -> bool:
     """Set a footprint's position, shape and bounds. Return whether it covers any pixel's centre.
 
@@ -217,7 +217,7 @@ def _set_shape(camera: Record, center: space.Vector, shape: np.ndarray, footprin
     return left < right_end and top < bottom_end
 
 
-@vectorised
+@inline_fastmath
 def _covered_range(center: float, radius: float, pixel_count: float) -> tuple[int, int]:
     """Return the first and the end of the pixels, along one axis, whose centres lie within `radius` of `center`."""
     first = int(min(max(center - radius + 0.5, 0), pixel_count))
@@ -225,7 +225,7 @@ def _covered_range(center: float, radius: float, pixel_count: float) -> tuple[in
     return first, end
 
 
-@vectorised
+@inline_fastmath
 def _set_color(coefficients: np.ndarray, direction: space.Vector, footprint: Record) -> None:
     """Set a footprint's colour to max(0.5 + sum(coefficient Y(direction)), 0).
 
@@ -269,7 +269,7 @@ def _set_color(coefficients: np.ndarray, direction: space.Vector, footprint: Rec
     space.store((max(red, 0.0), max(green, 0.0), max(blue, 0.0)), footprint.color)
 
 
-@vectorised
+@inline_fastmath
 def _add_terms(color: space.Vector, coefficients: np.ndarray, basis: Any) -> space.Vector:
     for term in range(len(basis)):
         color = space.add(color, space.scale(space.vector(coefficients[term]), basis[term]))

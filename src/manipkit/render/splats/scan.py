@@ -20,7 +20,7 @@ from manipkit.runtime.errors import UsageError
 MAX_SPLATS = 10_000_000
 
 RADIUS = 3
-"""The column of `Scan.balls` that follows the centre."""
+"""The column of `Scan.spheres` that follows the centre."""
 LOG_OPACITY = 9
 """The column of `Scan.shapes` that follows the three axes."""
 
@@ -44,19 +44,19 @@ class Scan:
     Values that a kernel reads together share an array, and the properties give views of them by name.
 
     Attributes:
-        balls: (splats, 4) bounding spheres: the centre, then the radius beyond which the splat is too faint to draw.
+        spheres: (splats, 4) bounding spheres: the centre, then the radius beyond which the splat is too faint to draw.
         shapes: (splats, 10) values: the three `axes` in a row, then the natural logarithm of the opacity.
         harmonics: (splats, terms, 3) red, green and blue coefficients of 1, 4, 9 or 16 spherical harmonics.
     """
 
-    balls: np.ndarray
+    spheres: np.ndarray
     shapes: np.ndarray
     harmonics: np.ndarray
 
     @property
     def centers(self) -> np.ndarray:
         """The (splats, 3) means of the Gaussians."""
-        return self.balls[:, :RADIUS]
+        return self.spheres[:, :RADIUS]
 
     @property
     def axes(self) -> np.ndarray:
@@ -64,7 +64,7 @@ class Scan:
         return self.shapes[:, :LOG_OPACITY].reshape(-1, 3, 3)
 
 
-def scan_file(file_name: str) -> Asset:
+def check_scan_file(file_name: str) -> Asset:
     """Check the header of a user's scan, without reading its splats, and return the file as an asset.
 
     Raises:
@@ -77,12 +77,12 @@ def scan_file(file_name: str) -> Asset:
         elements = ply.read_header(path).elements
         _check_elements(elements)
         _check_properties(elements["vertex"].properties)
-    return Asset.of_file(path, ".ply")
+    return Asset.from_file(path, ".ply")
 
 
 @functools.lru_cache(2)
 def read_scan(file: Asset) -> Scan:
-    """Load a scan that `scan_file` accepted. Splats that are not finite are left out, with a warning.
+    """Load a scan that `check_scan_file` accepted. Splats that are not finite are left out, with a warning.
 
     The result is cached, so callers must not change its arrays.
 
@@ -92,9 +92,9 @@ def read_scan(file: Asset) -> Scan:
     with file.on_disk() as path, _as_usage_errors(path):
         rows = ply.read_rows(path, "vertex")
         scan = _convert_in_chunks(rows)
-        if not len(scan.balls):
+        if not len(scan.spheres):
             raise ValueError("none of its splats has finite values and a rotation")
-    dropped = len(rows) - len(scan.balls)
+    dropped = len(rows) - len(scan.spheres)
     if dropped:
         message = f"{dropped:,} splats of {path} are not finite or have no rotation, and are left out."
         warnings.warn(message, stacklevel=1)
@@ -157,8 +157,8 @@ def _convert_in_chunks(rows: np.ndarray) -> Scan:
     for first_row in range(0, len(rows), _SPLATS_PER_CHUNK):
         chunk = _convert(rows[first_row : first_row + _SPLATS_PER_CHUNK], f_rest_count)
         start = end
-        end = start + len(chunk.balls)
-        spheres[start:end] = chunk.balls
+        end = start + len(chunk.spheres)
+        spheres[start:end] = chunk.spheres
         shapes[start:end] = chunk.shapes
         harmonics[start:end] = chunk.harmonics
     return Scan(spheres[:end], shapes[:end], harmonics[:end])

@@ -11,7 +11,7 @@ import warp as wp
 
 from manipkit.geometry import poses
 from manipkit.render.spatial.records import NOTHING
-from manipkit.render.spatial.renderer import Pictures, Renderer, Stage
+from manipkit.render.spatial.renderer import Images, Renderer, VisualState
 from manipkit.render.spatial.scene import active_light_ids
 from manipkit.schema.sizes import Size
 
@@ -50,14 +50,14 @@ class WarpRenderer(Renderer):
 
     def draw(
         self,
-        state: Stage,
+        state: VisualState,
         cameras: np.ndarray,
         size: Size,
         *,
-        colour: bool = True,
+        color: bool = True,
         ids: bool = True,
         shadows: bool = False,
-    ) -> Pictures:
+    ) -> Images:
         """Draw as `Renderer.draw` does, with a few limits.
 
         All worlds have the first camera's clipping planes and the model's headlight. No light follows a target body.
@@ -71,9 +71,9 @@ class WarpRenderer(Renderer):
         batch.upload(state, cameras)
         images = batch.render(worlds)
 
-        rgb_height = size.height if colour else 0
+        rgb_height = size.height if color else 0
         ids_height = size.height if ids else 0
-        return Pictures(
+        return Images(
             self._export(images.rgb)[:, :rgb_height],
             self._export(images.depth),
             self._export(images.ids)[:, :ids_height],
@@ -122,10 +122,10 @@ class _DeviceBatch:
             render_skybox=True,
         )
 
-    def upload(self, state: Stage, cameras: np.ndarray) -> None:
+    def upload(self, state: VisualState, cameras: np.ndarray) -> None:
         """Copy a visual state and its (worlds,) `CAMERA` records into the first worlds of the batch."""
-        self._upload_geoms(state.geoms, state.bodies)
-        self._upload_lights(state.lights, state.bodies)
+        self._upload_geoms(state.geoms, state.body_poses)
+        self._upload_lights(state.lights, state.body_poses)
         self._upload_cameras(cameras)
 
     def _upload_geoms(self, geoms: np.ndarray, body_poses: np.ndarray) -> None:
@@ -159,14 +159,14 @@ class _DeviceBatch:
         _assign(self._data.cam_xmat, [self._camera_id], poses.as_matrix(cameras["pose"][:, 3:]))
         _assign(self._model.cam_fovy, [self._camera_id], np.degrees(fovy))
 
-    def render(self, worlds: int) -> Pictures:
+    def render(self, worlds: int) -> Images:
         """Draw the batch, and return the images of its first `worlds` as new Warp arrays."""
         context = self._context
         mjw.refit_bvh(self._model, self._data, context)
         mjw.render(self._model, self._data, context)
 
         shape = (worlds, self._size.height, self._size.width)
-        images = Pictures(wp.empty((*shape, 3), wp.uint8), wp.empty(shape, wp.float32), wp.empty(shape, wp.int32))
+        images = Images(wp.empty((*shape, 3), wp.uint8), wp.empty(shape, wp.float32), wp.empty(shape, wp.int32))
         # The depth comes from the raw buffer, since `mjw.get_depth` would clamp it.
         wp.launch(_unpack_images, shape, [context.rgb_data, context.depth_data, context.seg_data], list(images))
         return images

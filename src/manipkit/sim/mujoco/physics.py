@@ -17,7 +17,7 @@ INPUT_ARRAYS = ("qpos", "qvel", "ctrl", "mocap_pos", "mocap_quat")
 ARRAYS = (*INPUT_ARRAYS, "sensordata")
 """All the arrays of a `Physics`."""
 
-Parameters = Mapping[tuple[str, Any], np.ndarray]
+ModelParameters = Mapping[tuple[str, Any], np.ndarray]
 """Values of the model that differ from world to world.
 
 A key is the name of a field of `MjModel` and an index into it, such as `("body_mass", 3)`. Its value is an array with a
@@ -62,7 +62,7 @@ class Physics(ABC):
     sensordata: np.ndarray
 
     @abstractmethod
-    def clear(self, worlds: np.ndarray, parameters: Parameters) -> None:
+    def reset(self, worlds: np.ndarray, parameters: ModelParameters) -> None:
         """Give some worlds new parameters, and reset them to the model's initial state, warm starts included.
 
         Args:
@@ -111,7 +111,7 @@ class BatchPhysics(Physics):
         for name in ARRAYS:
             setattr(self, name, self.batch.bind(name))
 
-    def clear(self, worlds: np.ndarray, parameters: Parameters) -> None:
+    def reset(self, worlds: np.ndarray, parameters: ModelParameters) -> None:
         """Reset some worlds. A field of the model gets a copy for each world when it is first given parameters."""
         for (name, index), values in parameters.items():
             field = self.batch.expand(name)
@@ -171,7 +171,7 @@ class LivePhysics(Physics):
             raise AttributeError(name)
         return getattr(self.data, name)[None]
 
-    def clear(self, worlds: np.ndarray, parameters: Parameters) -> None:
+    def reset(self, worlds: np.ndarray, parameters: ModelParameters) -> None:
         """Write the parameters into `model`, and reset `data`."""
         for (name, index), values in parameters.items():
             getattr(self.model, name)[index] = values[0]
@@ -207,6 +207,6 @@ class LivePhysics(Physics):
         """Reset the world with a snapshot's parameters, and then load its state."""
         state, model_fields = snapshot
         parameters = {(name, ...): values[None] for name, values in model_fields.items()}
-        self.clear(np.zeros(1, int), parameters)
+        self.reset(np.zeros(1, int), parameters)
         mujoco.mj_setState(self.model, self.data, state, _INTEGRATION_STATE)
         mujoco.mj_forward(self.model, self.data)

@@ -1,5 +1,5 @@
 """The physics backend that runs MuJoCo Warp, on a GPU if there is one."""
 
-from manipkit.runtime.caches import find_room_for_warp
+from manipkit.runtime.caches import ensure_warp_cache_is_writable
 
-find_room_for_warp()
+ensure_warp_cache_is_writable()

@@ -8,9 +8,9 @@ import mujoco_warp as mjw
 import numpy as np
 import warp as wp
 
-from manipkit.sim.mujoco.physics import ARRAYS, INPUT_ARRAYS, Parameters, Physics
+from manipkit.sim.mujoco.physics import ARRAYS, INPUT_ARRAYS, ModelParameters, Physics
 
-CONTACTS_EACH = 48
+MAX_CONTACTS_PER_WORLD = 48
 """The number of contacts that room is made for, for each world."""
 MAX_CONSTRAINTS_PER_WORLD = 256
 """The number of constraint rows that each world has room for."""
@@ -56,12 +56,12 @@ class WarpPhysics(Physics):
         self.model = mjw.put_model(model, dict.fromkeys(self._per_world_fields, worlds))
         self.model.opt.warn_overflow = False
         self.model.opt.deterministic = mjw.DeterminismType.ALL  # So that an episode replays.
-        self.data = mjw.make_data(model, worlds, nconmax=CONTACTS_EACH, njmax=MAX_CONSTRAINTS_PER_WORLD)
+        self.data = mjw.make_data(model, worlds, nconmax=MAX_CONTACTS_PER_WORLD, njmax=MAX_CONSTRAINTS_PER_WORLD)
         self._step_graphs: dict[int, Any] = {}
         for name in ARRAYS:
             setattr(self, name, getattr(self.data, name).numpy().astype(np.float64))
 
-    def clear(self, worlds: np.ndarray, parameters: Parameters) -> None:
+    def reset(self, worlds: np.ndarray, parameters: ModelParameters) -> None:
         """Reset some worlds on the device, and copy their new state to the host."""
         if parameters:
             self._upload_parameters(worlds, parameters)
@@ -71,7 +71,7 @@ class WarpPhysics(Physics):
         for name in INPUT_ARRAYS:
             getattr(self, name)[worlds] = getattr(self.data, name).numpy()[worlds]
 
-    def _upload_parameters(self, worlds: np.ndarray, parameters: Parameters) -> None:
+    def _upload_parameters(self, worlds: np.ndarray, parameters: ModelParameters) -> None:
         host_fields = {name: getattr(self.model, name).numpy() for name, _ in parameters}
         for (name, index), values in parameters.items():
             host_fields[name][worlds, index] = values

@@ -13,7 +13,7 @@ from manipkit.datasets.lewm import schema
 from manipkit.pusht import goal as pusht_goal
 from manipkit.pusht import tee
 from manipkit.pusht.dynamics import ACTION_SCALE_PX
-from manipkit.pusht.plane import pusher_gap, rotor
+from manipkit.pusht.plane import pusher_gap, rotation_from_angle
 from manipkit.pusht.render.renderer import render
 from manipkit.schema.sizes import Size
 from manipkit.storage.summary import is_solved, summarize
@@ -30,17 +30,17 @@ _BLOCK_ANGLE = 4
 _NO_PLAN = -1
 
 
-def feed(size: Size) -> CameraStream:
+def camera_stream(size: Size) -> CameraStream:
     """Return the layout's camera at one image size. An image smaller than the videos' is their area average."""
     is_resized = size != schema.CONFIGS[schema.VIDEO_CONFIG]
     return CameraStream(size, partial(render, size=size, area=is_resized))
 
 
-def goal_picture(task: PushT, episode: Episode, size: Size) -> np.ndarray:
+def goal_image(task: PushT, episode: Episode, size: Size) -> np.ndarray:
     """Render an episode's goal as a (height, width, 3) uint8 RGB image, with the block and the pusher in place."""
     goal = _goal_state(task, episode)
     scenes = pusht_goal.goal_scene(goal[None])
-    return feed(size).draw(scenes)[0]
+    return camera_stream(size).draw(scenes)[0]
 
 
 def frame_columns(task: PushT, episode: Episode, index: int, first_frame: int) -> Arrays:
@@ -161,14 +161,14 @@ def _pusher_gap_px(lewm_state: np.ndarray) -> float:
     """Measure the gap from the pusher's rim to the block's outline, in a (7,) state."""
     pusher = complex(*lewm_state[_PUSHER_POSITION])
     block = complex(*lewm_state[_BLOCK_POSITION])
-    pusher_in_block_frame = (pusher - block) * rotor(-lewm_state[_BLOCK_ANGLE])
+    pusher_in_block_frame = (pusher - block) * rotation_from_angle(-lewm_state[_BLOCK_ANGLE])
     return pusher_gap(pusher_in_block_frame)
 
 
 def _wall_gap_px(block_pose: np.ndarray) -> float:
     """Measure the gap from the block to the nearest wall, given its x and y in px and its angle in radians."""
     x, y, angle = block_pose
-    corners = complex(x, y) + np.array(tee.OUTLINE) * rotor(angle)
+    corners = complex(x, y) + np.array(tee.OUTLINE) * rotation_from_angle(angle)
     # The arena is square, so the corners' x and y are compared with the same two bounds.
     coordinates = corners.view(np.float64)
     to_near_walls = coordinates.min() - tee.WALL_NEAR

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from manipkit.datasets.arrow import from_column
 from manipkit.datasets.lewm import schema
-from manipkit.datasets.reader.files import parquet
+from manipkit.datasets.reader.files import open_parquet
 from manipkit.runtime.findings import Fault
 from manipkit.validation.values import missing_column
 
@@ -23,7 +23,7 @@ def read_columns(root: Path, file: str, expected_rows: int) -> Columns:
     Raises:
         Fault: If the file is damaged, has the wrong number of rows, lacks a column, or holds a null.
     """
-    with parquet(root, file) as parquet_file:
+    with open_parquet(root, file) as parquet_file:
         stored_rows = parquet_file.metadata.num_rows
         if stored_rows != expected_rows:
             raise Fault("lewm-configs", f"{stored_rows} rows", expected_rows, file)

@@ -10,8 +10,8 @@ from manipkit.datasets.lerobot import INFO_PATH
 from manipkit.datasets.lewm import schema
 from manipkit.datasets.manifest import SHARD_EPISODES
 from manipkit.datasets.reader.dataset import Dataset
-from manipkit.datasets.reader.files import matching
-from manipkit.datasets.reader.texts import lewm_table
+from manipkit.datasets.reader.files import glob_names
+from manipkit.datasets.reader.texts import read_lewm_table
 from manipkit.runtime.batches import batched
 from manipkit.runtime.findings import Fault, Findings
 from manipkit.runtime.progress import Progress
@@ -66,12 +66,12 @@ def check_lewm(
     with contextlib.closing(run_jobs(jobs, workers, warm_up=False)) as results:
         for shards_done, faults in enumerate(results, start=1):
             for fault in faults:
-                findings.take(fault)
+                findings.add_fault(fault)
             progress("Checking shards", shards_done, len(jobs))
 
 
 def _read_episode_table(dataset: Dataset) -> list[dict[str, Any]]:
-    episodes = lewm_table(dataset, "episodes").to_pylist()
+    episodes = read_lewm_table(dataset, "episodes").to_pylist()
     for episode in episodes:
         for name, cell in episode.items():
             values = cell if isinstance(cell, list) else [cell]
@@ -90,7 +90,7 @@ def _is_valid_value(column: str, value: Any) -> bool:
 
 
 def _read_success_threshold(dataset: Dataset) -> float:
-    threshold = dataset.stated.get("success_threshold")
+    threshold = dataset.raw_info.get("success_threshold")
     if type(threshold) is not float or not 0 < threshold < 1:
         expected = "a coverage between 0 and 1"
         raise Fault("info-invalid", repr(threshold), expected, INFO_PATH, feature="success_threshold")
@@ -99,7 +99,7 @@ def _read_success_threshold(dataset: Dataset) -> float:
 
 def _check_friction(dataset: Dataset, friction: float, findings: Findings) -> None:
     """Check that `meta/info.json` states the friction that the episode table has."""
-    stated = dataset.stated.get("contact_friction")
+    stated = dataset.raw_info.get("contact_friction")
     if not isinstance(stated, int | float) or abs(stated - friction) > _FRICTION_RELATIVE_TOLERANCE * friction:
         findings.add("lewm-derived", repr(stated), f"{friction:g}", file=INFO_PATH, feature="contact_friction")
 
@@ -108,7 +108,7 @@ def _check_plans(dataset: Dataset, episodes: list[dict[str, Any]], findings: Fin
     """Check that each episode has as many plans as its `bouts` column says, numbered from 0."""
     file = schema.TABLE_PATH.format(table="plans")
     plan_indices_by_episode = collections.defaultdict(list)
-    for plan in lewm_table(dataset, "plans").select(["episode_index", "plan_index"]).to_pylist():
+    for plan in read_lewm_table(dataset, "plans").select(["episode_index", "plan_index"]).to_pylist():
         plan_indices_by_episode[plan["episode_index"]].append(plan["plan_index"])
 
     for episode in episodes:
@@ -124,7 +124,7 @@ def _check_plans(dataset: Dataset, episodes: list[dict[str, Any]], findings: Fin
 def _check_narratives(dataset: Dataset, findings: Findings) -> None:
     file = schema.TABLE_PATH.format(table="narratives")
     narrative_counts: collections.Counter[int] = collections.Counter()
-    for narrative in lewm_table(dataset, "narratives").to_pylist():
+    for narrative in read_lewm_table(dataset, "narratives").to_pylist():
         text = narrative["text"] or ""
         if narrative["kind"] == "auto" and text.strip():
             narrative_counts[narrative["episode_index"]] += 1
@@ -138,6 +138,6 @@ def _check_narratives(dataset: Dataset, findings: Findings) -> None:
 def _check_stray_frame_tables(dataset: Dataset, findings: Findings) -> None:
     """Look for strays among the files of the larger frame table. The smaller one's have been checked already."""
     expected_files = {schema.frames_path(schema.VIDEO_CONFIG, index) for index in dataset.episodes.index.tolist()}
-    present_files = set(matching(dataset.root, f"data/{schema.VIDEO_CONFIG}/*.parquet"))
+    present_files = set(glob_names(dataset.root, f"data/{schema.VIDEO_CONFIG}/*.parquet"))
     for file in sorted(present_files - expected_files):
         report_stray_file(file, findings)

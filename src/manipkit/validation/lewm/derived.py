@@ -12,7 +12,7 @@ import numpy as np
 
 from manipkit.datasets.lewm import schema
 from manipkit.pusht import tee
-from manipkit.pusht.pd_replay import TOLERANCE_PX, first_pd_error
+from manipkit.pusht.pd_replay import TOLERANCE_PX, first_pd_mismatch
 from manipkit.runtime.findings import Fault
 from manipkit.validation.lewm.columns import Columns, first_marked_row
 
@@ -56,7 +56,7 @@ def check_derived_values(columns: Columns, episode: dict[str, Any], success_thre
     Raises:
         Fault: For the first wrong value only, because one wrong value breaks several definitions.
     """
-    pd_error = first_pd_error(columns["pos_agent"], columns["action_abs"])
+    pd_error = first_pd_mismatch(columns["pos_agent"], columns["action_abs"])
     if pd_error is not None:
         frame, error_px = pd_error
         raise Fault("lewm-pd-replay", f"an error of {error_px:.3g} px", f"under {TOLERANCE_PX:g} px", frame=frame)

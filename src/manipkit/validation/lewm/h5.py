@@ -81,7 +81,7 @@ def _expected_shapes(lengths: np.ndarray) -> dict[str, tuple[int, ...]]:
     for key, name in schema.H5_COLUMNS.items():
         width = schema.FRAMES[name].length
         shapes[key] = (total_rows,) if width is None else (total_rows, width)
-    shapes["pixels"] = (total_rows, *schema.H5_PICTURE_SHAPE)
+    shapes["pixels"] = (total_rows, *schema.H5_IMAGE_SHAPE)
     shapes["ep_len"] = lengths.shape
     shapes["ep_offset"] = lengths.shape
     return shapes

@@ -12,7 +12,7 @@ import numpy as np
 
 from manipkit.datasets.lewm import schema
 from manipkit.datasets.reader.files import locate
-from manipkit.datasets.reader.pictures import decode_image, image_cells, open_video
+from manipkit.datasets.reader.images import decode_image, image_cells, open_video
 from manipkit.pusht import tee
 from manipkit.runtime.findings import Fault
 from manipkit.validation.frame_summaries import decode_chosen_images

@@ -26,16 +26,16 @@ from manipkit.datasets.parts import join_parts, write_part
 from manipkit.datasets.png import deflate, encode_png
 from manipkit.datasets.video import Clip, Encoding, VideoWriter, read_packets
 from manipkit.files.json_files import write_json
-from manipkit.pusht.pd_replay import first_pd_error
+from manipkit.pusht.pd_replay import first_pd_mismatch
 from manipkit.pusht.render.renderer import image_may_change
-from manipkit.recording.layouts.base import Entry, Layout, SizeSpec
+from manipkit.recording.layouts.base import Layout, ShardEntry, SizeSpec
 from manipkit.recording.layouts.lewm import description
 from manipkit.recording.layouts.lewm.narrative import narrate
 from manipkit.runtime.errors import IntegrityError, UsageError
 from manipkit.runtime.progress import Progress
 from manipkit.storage.archive import plan_rows
-from manipkit.storage.columns.lewm import episode_row, feed, frame_columns, goal_picture
-from manipkit.storage.columns.pictures import frames
+from manipkit.storage.columns.images import render_images
+from manipkit.storage.columns.lewm import camera_stream, episode_row, frame_columns, goal_image
 from manipkit.tasks.pusht import PushT
 from manipkit.world.episode import Episode
 from manipkit.world.observer import Arrays
@@ -90,7 +90,7 @@ class LeWMLayout(Layout):
         clip, video_pngs = _encode_video_config(episode)
         h5_chunks, h5_pngs = _encode_h5_config(episode)
         goal_pngs = {
-            config: encode_png(goal_picture(self.task, episode, size)) for config, size in schema.CONFIGS.items()
+            config: encode_png(goal_image(self.task, episode, size)) for config, size in schema.CONFIGS.items()
         }
         return _EncodedEpisode(
             clip=clip,
@@ -107,12 +107,12 @@ class LeWMLayout(Layout):
         return (_read_encoded_episode(root, index) for index in range(first, first + len(episodes)))
 
     def write_shard(
-        self, stage: StagingArea, root: Path, shard: int, entries: Iterable[Entry], recipe: Recipe
+        self, stage: StagingArea, root: Path, shard: int, entries: Iterable[ShardEntry], recipe: Recipe
     ) -> dict[str, Any]:
         """Write a shard's frame tables, videos and goal images, and its part of each table in `meta`.
 
         Returns:
-            An empty dict, since this layout keeps no totals for `describe`.
+            An empty dict, since this layout keeps no totals for `write_summary_files`.
 
         Raises:
             IntegrityError: An episode's pusher positions do not follow from its actions.
@@ -140,18 +140,18 @@ class LeWMLayout(Layout):
             write_part(stage, name, shard, pa.Table.from_pylist(rows, schema.TABLE_SCHEMAS[name]))
         return {}
 
-    def describe(self, stage: StagingArea, root: Path, manifest: Manifest, progress: Progress) -> None:
+    def write_summary_files(self, stage: StagingArea, root: Path, manifest: Manifest, progress: Progress) -> None:
         """Write the files that span all shards: the tables in `meta`, `meta/info.json` and the HDF5 file."""
         for name in schema.TABLE_SCHEMAS:
             join_parts(root, name, manifest.shards, stage.path(schema.TABLE_PATH.format(table=name)))
         write_json(stage.path(INFO_PATH), description.info(manifest))
         assemble_h5(stage.path(schema.H5_PATH), root, manifest, self._h5_spool, progress)
 
-    def card(self, manifest: Manifest) -> tuple[str, str]:
+    def card_sections(self, manifest: Manifest) -> tuple[str, str]:
         """Return the dataset card's YAML header, and this layout's part of its text."""
         return description.CARD_HEADER, description.card_text(manifest)
 
-    def _write_frames(self, frame_writers: dict[str, pq.ParquetWriter], entry: Entry) -> None:
+    def _write_frames(self, frame_writers: dict[str, pq.ParquetWriter], entry: ShardEntry) -> None:
         """Append an episode's rows to each config's frame table. The tables differ only in their images."""
         arrays = frame_columns(self.task, entry.episode, entry.index, entry.first_frame)
         _check_pd_law(entry, arrays)
@@ -168,7 +168,7 @@ def _image_runs(episode: Episode, config: str) -> Iterator[tuple[np.ndarray, int
     """
     run_starts = np.flatnonzero(image_may_change(episode.states))
     run_lengths = np.diff(run_starts, append=len(episode.states)).tolist()
-    images = frames(feed(schema.CONFIGS[config]), episode.states[run_starts])
+    images = render_images(camera_stream(schema.CONFIGS[config]), episode.states[run_starts])
     return zip(images, run_lengths, strict=True)
 
 
@@ -215,7 +215,7 @@ def _image_column(pngs: list[bytes]) -> pa.StructArray:
     return pa.StructArray.from_arrays([image_bytes, paths], ["bytes", "path"])
 
 
-def _write_goals_and_video(stage: StagingArea, entry: Entry) -> None:
+def _write_goals_and_video(stage: StagingArea, entry: ShardEntry) -> None:
     for config, size in schema.CONFIGS.items():
         goal_path = stage.path(schema.GOAL_PATH.format(episode=entry.index, side=size.width))
         goal_path.write_bytes(entry.encoded.goal_pngs[config])
@@ -224,9 +224,9 @@ def _write_goals_and_video(stage: StagingArea, entry: Entry) -> None:
         video.append(entry.encoded.clip)
 
 
-def _check_pd_law(entry: Entry, columns: Arrays) -> None:
+def _check_pd_law(entry: ShardEntry, columns: Arrays) -> None:
     """Raise IntegrityError unless the pusher positions about to be written follow from the actions beside them."""
-    mismatch = first_pd_error(columns["pos_agent"], columns["action_abs"])
+    mismatch = first_pd_mismatch(columns["pos_agent"], columns["action_abs"])
     if mismatch is not None:
         raise IntegrityError(
             f"The pusher's positions in episode {entry.index} (seed {entry.episode.seed}) do not follow from its "

@@ -10,7 +10,7 @@ import numpy as np
 
 from manipkit.geometry import poses
 from manipkit.render.spatial.records import ALPHA
-from manipkit.render.spatial.renderer import Pictures, Renderer, Stage
+from manipkit.render.spatial.renderer import Images, Renderer, VisualState
 from manipkit.render.splats.blending import blend_unoccluded, composite
 from manipkit.render.splats.projection import Footprints, project
 from manipkit.render.splats.records import SCAN_CAMERA
@@ -40,7 +40,7 @@ class _CacheEntry(NamedTuple):
     last_draw: int
 
 
-class Backdrop:
+class ScanCompositor:
     """A scan at its pose in the world, which is composited with a renderer's images of the geoms."""
 
     def __init__(
@@ -83,8 +83,8 @@ class Backdrop:
         self._draw_count = 0
 
     def draw(
-        self, renderer: Renderer, state: Stage, cameras: np.ndarray, size: Size, is_fixed: bool, **options: bool
-    ) -> Pictures:
+        self, renderer: Renderer, state: VisualState, cameras: np.ndarray, size: Size, is_fixed: bool, **options: bool
+    ) -> Images:
         """Draw the geoms and the scan together.
 
         Args:
@@ -114,7 +114,7 @@ class Backdrop:
         for world in range(len(cameras)):
             view = self._view(scan_cameras[world : world + 1], size, is_fixed)
             image = _select_world(images, world)
-            gain = state.scan_light[world]
+            gain = state.scan_gain[world]
             if opaque_images is None:
                 self._composite(image, view, gain)
             else:
@@ -123,11 +123,11 @@ class Backdrop:
                 self._composite_translucent(image, _select_world(opaque_images, world), transparency, view, gain)
         return images
 
-    def _composite(self, image: Pictures, view: _View, gain: np.ndarray) -> None:
+    def _composite(self, image: Images, view: _View, gain: np.ndarray) -> None:
         composite(image, view.footprints, view.unoccluded, gain, self._floor_label)
 
     def _composite_translucent(
-        self, image: Pictures, opaque_image: Pictures, transparency: np.ndarray, view: _View, gain: np.ndarray
+        self, image: Images, opaque_image: Images, transparency: np.ndarray, view: _View, gain: np.ndarray
     ) -> None:
         """Composite the splats with one world's image, including those that show through a translucent geom.
 
@@ -143,7 +143,7 @@ class Backdrop:
             gain: (3,) factors on the splats' red, green and blue.
         """
         pixel_transparency = transparency[image.ids, None]
-        front_splats_only = Pictures(opaque_image.rgb.copy(), image.depth.copy(), image.ids.copy())
+        front_splats_only = Images(opaque_image.rgb.copy(), image.depth.copy(), image.ids.copy())
         self._composite(image, view, gain)
         self._composite(opaque_image, view, gain)
         self._composite(front_splats_only, view, gain)
@@ -207,10 +207,10 @@ def _hide_buried_splats(scan: Scan, heights: np.ndarray) -> Scan:
             "Raise the scan with splat_pose, or set splat_hides=floor.",
             stacklevel=1,
         )
-    spheres = scan.balls.copy()  # Others share the loaded scan.
+    spheres = scan.spheres.copy()  # Others share the loaded scan.
     spheres[is_buried, RADIUS] = 0
-    return dataclasses.replace(scan, balls=spheres)
+    return dataclasses.replace(scan, spheres=spheres)
 
 
-def _select_world(images: Pictures, world: int) -> Pictures:
-    return Pictures(images.rgb[world], images.depth[world], images.ids[world])
+def _select_world(images: Images, world: int) -> Images:
+    return Images(images.rgb[world], images.depth[world], images.ids[world])

@@ -36,7 +36,7 @@ _SLIDE = int(mujoco.mjtJoint.mjJNT_SLIDE)
 _WORLD_BODY_POSE = (0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0)
 
 
-class Skeleton:
+class KinematicTree:
     """A copy of a model's kinematic tree, which gives the body poses that `mj_kinematics` does, for a whole batch."""
 
     def __init__(self, model: mujoco.MjModel) -> None:
@@ -55,7 +55,7 @@ class Skeleton:
         self._joints["axis"] = model.jnt_axis
         self._joints["qpos0"] = model.qpos0[model.jnt_qposadr]
 
-    def poses(self, qpos: np.ndarray, mocap: np.ndarray) -> np.ndarray:
+    def body_poses(self, qpos: np.ndarray, mocap: np.ndarray) -> np.ndarray:
         """Compute the pose of every body. A pose is x, y, z in metres, then a wxyz quaternion.
 
         Args:
@@ -79,7 +79,7 @@ def _forward_kinematics(
 ) -> None:
     """Fill `body_poses`: each is its parent's pose, then its own fixed offset, then the motion of each of its joints.
 
-    One pass is enough, since MuJoCo numbers every body after its parent. `Skeleton.poses` gives the shapes.
+    One pass is enough, since MuJoCo numbers every body after its parent. `KinematicTree.body_poses` gives the shapes.
     """
     for world in range(len(qpos)):
         space.store(_WORLD_BODY_POSE, body_poses[world, 0])
@@ -87,7 +87,7 @@ def _forward_kinematics(
             body = bodies[body_id]
             if body.mocap_id >= 0:
                 pos = space.vector(mocap[world, body.mocap_id])
-                quat = space.unit(mocap[world, body.mocap_id, 3:])
+                quat = space.unit_quaternion(mocap[world, body.mocap_id, 3:])
             else:
                 parent_pose = body_poses[world, body.parent_id]
                 parent_quat = space.quaternion(parent_pose[3:])
@@ -104,7 +104,7 @@ def _apply_joint(
 ) -> tuple[space.Vector, space.Quaternion]:
     """Move a body's pose in the world frame by one joint, whose values are at the start of `qpos`."""
     if joint.type == _FREE:
-        return space.vector(qpos), space.unit(qpos[3:])
+        return space.vector(qpos), space.unit_quaternion(qpos[3:])
 
     axis = space.vector(joint.axis)
     displacement = qpos[0] - joint.qpos0
@@ -113,6 +113,6 @@ def _apply_joint(
 
     # A ball or a hinge rotates the body about the joint's anchor, which stays where it is.
     anchor = space.add(pos, space.rotate(quat, space.vector(joint.pos)))
-    rotation = space.unit(qpos) if joint.type == _BALL else space.about(axis, displacement)
+    rotation = space.unit_quaternion(qpos) if joint.type == _BALL else space.from_axis_angle(axis, displacement)
     quat = space.compose(quat, rotation)
     return space.subtract(anchor, space.rotate(quat, space.vector(joint.pos))), quat

@@ -11,7 +11,7 @@ from manipkit.pusht import tee
 from manipkit.pusht.engine.bodies import BODIES, CONTACT, SLOTS, place, to_body
 from manipkit.pusht.engine.coverage import coverage
 from manipkit.pusht.engine.solver import first_substep, substep
-from manipkit.pusht.plane import ANGLE, pusher_gap, rotor, scaled, to_point
+from manipkit.pusht.plane import ANGLE, pusher_gap, rotation_from_angle, scaled, to_point
 from manipkit.runtime.jit import Record, inline, kernel
 from manipkit.runtime.threads import map_rows
 
@@ -85,7 +85,7 @@ class PlanarSim:
         Args:
             commands: (worlds, 2) the pusher's PD targets, in px in the world frame.
         """
-        map_rows(_step, self.state, self._bodies, self._contacts, commands, grain=_WORLDS_PER_THREAD)
+        map_rows(_step, self.state, self._bodies, self._contacts, commands, min_rows_per_thread=_WORLDS_PER_THREAD)
 
     def move_goal(self, world: int, pose: tuple[float, ...]) -> None:
         """Move the goal of one world to the pose (x, y, angle) in mid-episode, and update its coverage."""
@@ -93,9 +93,11 @@ class PlanarSim:
         state["goal_pose"] = pose
         x, y, angle = state["block_pose"]
         goal_x, goal_y, goal_angle = pose
-        state["coverage"] = coverage(complex(x, y), rotor(angle), complex(goal_x, goal_y), rotor(goal_angle))
+        state["coverage"] = coverage(
+            complex(x, y), rotation_from_angle(angle), complex(goal_x, goal_y), rotation_from_angle(goal_angle)
+        )
 
-    def resume(self, states: np.ndarray) -> None:
+    def set_state(self, states: np.ndarray) -> None:
         """Continue from stored states.
 
         What a state does not hold is left as it is: the T's velocity, the contacts' impulses and the broad phase.
@@ -202,7 +204,7 @@ def _report_block(state: Record, bodies: Record) -> None:
     """Write the T's pose and its coverage of the goal into the state."""
     _store_point(state.block_pose, bodies.origin)
     state.block_pose[ANGLE] = bodies.angle
-    goal_rotation = rotor(state.goal_pose[ANGLE])
+    goal_rotation = rotation_from_angle(state.goal_pose[ANGLE])
     state.coverage = coverage(bodies.origin, bodies.rotation, to_point(state.goal_pose), goal_rotation)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 
 @functools.cache
-def maths_fingerprint() -> str:
+def math_fingerprint() -> str:
     """Return eight hexadecimal digits that hash the elementary functions' exact results, from both C and NumPy.
 
     A simulation on a machine with another fingerprint may differ from this machine's in its last bits.

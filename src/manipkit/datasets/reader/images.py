@@ -16,8 +16,8 @@ from PIL import Image
 
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.files import locate
-from manipkit.datasets.reader.rows import batches
-from manipkit.runtime.findings import Fault, Refusal
+from manipkit.datasets.reader.rows import read_batches
+from manipkit.runtime.findings import FailFastFindings, Fault
 from manipkit.schema.sizes import Size
 
 # Before version 19, PyAV refuses a video whose tags are not UTF-8, unless it is told otherwise.
@@ -88,7 +88,7 @@ class Video:
         return np.sort(shown_timestamps) * float(self.stream.time_base)
 
     def frames_at(
-        self, times: Iterable[float], fps: float, size: Size | None = None, format: str = "rgb24"
+        self, times: Iterable[float], fps: float, size: Size | None = None, pixel_format: str = "rgb24"
     ) -> Iterator[np.ndarray]:
         """Decode the frames that are shown at the given times, as arrays.
 
@@ -97,7 +97,7 @@ class Video:
             fps: The frame rate. A frame matches a time that is within half a frame of its own.
             size: The size to scale to, in pixels, or None for the video's size. Scaling picks pixels and does not
                 blend them, which keeps their statistics.
-            format: FFmpeg's name for the pixel format to convert to.
+            pixel_format: FFmpeg's name for the pixel format to convert to.
 
         Yields:
             (height, width, 3) uint8 images for `rgb24`, and (height, width) images for a grey format.
@@ -107,7 +107,7 @@ class Video:
         """
         width, height = size or self.size
         for frame in self.decoded_at(times, fps):
-            converted = self._reformatter.reformat(frame, width, height, format, interpolation="POINT")
+            converted = self._reformatter.reformat(frame, width, height, pixel_format, interpolation="POINT")
             yield converted.to_ndarray()
 
     def decoded_at(self, times: Iterable[float], fps: float) -> Iterator[av.VideoFrame]:
@@ -210,7 +210,7 @@ def image_cells(root: Path, file: str, feature: str) -> Iterator[bytes | None]:
     Raises:
         Fault: The file is damaged, or the column does not hold bytes.
     """
-    for batch in batches(root, file, [feature], rows=_IMAGES_PER_BATCH):
+    for batch in read_batches(root, file, [feature], rows=_IMAGES_PER_BATCH):
         column = batch[feature]
         # Hugging Face's `datasets` stores an image as a struct of `bytes` and `path`.
         if pa.types.is_struct(column.type) and "bytes" in column.type.names:
@@ -249,7 +249,7 @@ def decode_image(data: bytes | None, expected: Size, channels: int | None = None
     return image
 
 
-def pictures(dataset: Dataset, camera: str, row: int, frames: list[int]) -> Iterator[np.ndarray]:
+def read_images(dataset: Dataset, camera: str, row: int, frames: list[int]) -> Iterator[np.ndarray]:
     """Decode some frames of one episode from one camera, whether it is stored as video or in the data files.
 
     Args:
@@ -264,7 +264,7 @@ def pictures(dataset: Dataset, camera: str, row: int, frames: list[int]) -> Iter
     Raises:
         UsageError: A file is missing or damaged.
     """
-    with Refusal(dataset.root).catching(feature=camera):
+    with FailFastFindings(dataset.root).catching(feature=camera):
         if camera in dataset.episodes.videos:
             yield from _images_from_video(dataset, camera, row, frames)
         else:
@@ -287,7 +287,7 @@ def _images_from_data_file(dataset: Dataset, camera: str, row: int, frames: list
     start = int(episodes.length[:row][shares_file].sum())
     stop = start + frames[-1] + 1
 
-    size = dataset.info.features[camera].picture_size
+    size = dataset.info.features[camera].image_size
     wanted_frames = set(frames)
     cells = itertools.islice(image_cells(dataset.root, file, camera), start, stop)
     for frame, cell in enumerate(cells):

@@ -10,7 +10,7 @@ from manipkit.world.observer import CameraStream
 _BYTES_PER_BATCH = 1 << 20
 
 
-def frames(camera: CameraStream, states: np.ndarray) -> Iterator[np.ndarray]:
+def render_images(camera: CameraStream, states: np.ndarray) -> Iterator[np.ndarray]:
     """Render one camera's image of each state, a few images at a time.
 
     Args:

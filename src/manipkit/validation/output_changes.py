@@ -14,14 +14,14 @@ import numpy as np
 from manipkit.datasets import lerobot
 from manipkit.datasets.arrow import from_column, read_table
 from manipkit.datasets.folder import is_intact
-from manipkit.datasets.manifest import Manifest, archive_path, read_record
+from manipkit.datasets.manifest import Manifest, archive_path, read_shard_record
 from manipkit.datasets.parts import part_path
-from manipkit.datasets.shard_videos import EpisodeVideos, videos_of_each
+from manipkit.datasets.shard_videos import EpisodeVideos, locate_episodes
 from manipkit.runtime.errors import IntegrityError
 from manipkit.schema.records import are_close
 from manipkit.schema.sizes import Size
 from manipkit.storage.archive import stored_episodes
-from manipkit.storage.columns.pictures import frames
+from manipkit.storage.columns.images import render_images
 from manipkit.storage.derivation import derive
 from manipkit.storage.foreign_proof import UnprovedError, prove_foreign
 from manipkit.storage.task_changes import layout_change
@@ -36,14 +36,14 @@ _EPISODES_WITH_IMAGES_COMPARED = 2
 _TOLERANCE = 1e-4
 
 
-def writing_change(task: Task, root: Path, manifest: Manifest, pictures: bool = True) -> str | None:
+def output_change(task: Task, root: Path, manifest: Manifest, compare_images: bool = True) -> str | None:
     """Describe how `task` would write the dataset's first episodes differently.
 
     Args:
         task: The installed task.
         root: The dataset's folder.
         manifest: The dataset's manifest.
-        pictures: Whether to render the episodes and compare their images, as well as their rows.
+        compare_images: Whether to render the episodes and compare their images, as well as their rows.
 
     Returns:
         A clause about the task, such as "its instruction is ...". It is None if no change was found, or if the dataset
@@ -54,7 +54,7 @@ def writing_change(task: Task, root: Path, manifest: Manifest, pictures: bool = 
     if manifest.recipe.format != "lerobot" or not (is_format_1 or is_third_party_env):
         return None
 
-    written_files = read_record(root, _FIRST_SHARD).files
+    written_files = read_shard_record(root, _FIRST_SHARD).files
     intact_files = {file for file, fingerprint in written_files.items() if is_intact(root / file, fingerprint)}
     if archive_path(_FIRST_SHARD) not in intact_files:
         return None
@@ -63,12 +63,12 @@ def writing_change(task: Task, root: Path, manifest: Manifest, pictures: bool = 
     change = layout_change(task, episodes[0])
     if change is None and is_format_1:
         change = _row_change(task, root, episodes, intact_files)
-    if change is None and pictures:
+    if change is None and compare_images:
         change = _image_change(task, root, manifest, episodes[:_EPISODES_WITH_IMAGES_COMPARED], intact_files)
     return change
 
 
-def needs_its_own_task(root: Path, manifest: Manifest, change: str) -> str:
+def changed_task_message(root: Path, manifest: Manifest, change: str) -> str:
     """Write the error message for a dataset of format 1 whose task has changed in the way that `change` describes."""
     return (
         f"The task {manifest.recipe.task} has changed since {root.name} was recorded, and format 1 carries no scene. "
@@ -76,13 +76,13 @@ def needs_its_own_task(root: Path, manifest: Manifest, change: str) -> str:
     )
 
 
-def shows_the_same(task: Task, episode: Episode, camera: str, videos: EpisodeVideos) -> bool:
+def rendering_matches_video(task: Task, episode: Episode, camera: str, videos: EpisodeVideos) -> bool:
     """Tell whether `task` renders every frame of the episode as the camera's video shows it, compression aside."""
-    stored_images = videos.pictures(camera, task.fps)
+    stored_images = videos.images(camera, task.fps)
     first_image = next(stored_images)
     height, width, _ = first_image.shape
     stream = task.observer.camera_streams(Size(width, height))[camera]
-    rendered_images = frames(stream, episode.states[:-1])
+    rendered_images = render_images(stream, episode.states[:-1])
 
     pairs = zip(itertools.chain([first_image], stored_images), rendered_images, strict=True)
     return all(images_match(stored, rendered) for stored, rendered in pairs)
@@ -141,7 +141,7 @@ def _image_change(
     color_cameras = [camera for camera, stream in task.observer.camera_streams(None).items() if not stream.max_depth_m]
     lengths = [len(episode) for episode in episodes]
 
-    for episode, videos in zip(episodes, videos_of_each(root, _FIRST_SHARD, lengths), strict=True):
+    for episode, videos in zip(episodes, locate_episodes(root, _FIRST_SHARD, lengths), strict=True):
         if task.ending is Ending.BY_ITSELF and color_cameras:
             # A third-party env cannot render a stored state, so its images come from playing the episode again.
             try:
@@ -149,6 +149,6 @@ def _image_change(
             except (UnprovedError, IntegrityError):
                 continue
         for camera in color_cameras:
-            if videos.file(camera) in intact_files and not shows_the_same(task, episode, camera, videos):
+            if videos.file(camera) in intact_files and not rendering_matches_video(task, episode, camera, videos):
                 return f"it draws {camera} otherwise"
     return None
