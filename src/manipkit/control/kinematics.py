@@ -44,17 +44,22 @@ class KinematicChain:
         high: (joints,) upper limits.
     """
 
-    def __init__(self, model: mujoco.MjModel, base_pose: np.ndarray, joint_ids: np.ndarray, tcp_site: str) -> None:
+    def __init__(
+        self, model: mujoco.MjModel, base_body: int, base_offset: np.ndarray, joint_ids: np.ndarray, tcp_site: str
+    ) -> None:
         """Read the chain from a model.
 
         Args:
             model: The model that holds the arm.
-            base_pose: (7,) the pose of the base frame in the model's world.
+            base_body: The body whose axes the base frame has.
+            base_offset: (3,) the base frame's origin in that body's frame.
             joint_ids: The arm's joints, from the base outwards.
             tcp_site: The name of the site that marks the TCP.
         """
         data = mujoco.MjData(model)
         mujoco.mj_kinematics(model, data)
+        base_pose = poses.pose(data.xpos[base_body], data.xquat[base_body])
+        base_pose[:3] = poses.from_frame(base_pose, base_offset)
         site = data.site(tcp_site)
         self._tcp = poses.to_frame(base_pose, poses.pose(site.xpos, poses.from_matrix(site.xmat)))
 

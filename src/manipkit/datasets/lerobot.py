@@ -98,8 +98,8 @@ def video_feature(size: Size, fps: int, encoding: dict[str, Any]) -> dict[str, A
     }
 
 
-def info(features: dict[str, Any], robot: str, fps: int, episodes: int, frames: int) -> dict[str, Any]:
-    """Return the content of `info.json` for a v3.0 dataset of one task.
+def info(features: dict[str, Any], robot: str, fps: int, episodes: int, frames: int, tasks: int = 1) -> dict[str, Any]:
+    """Return the content of `info.json` for a v3.0 dataset.
 
     The loader warns of any key that it does not know, so manipkit's own metadata goes into the manifest.
 
@@ -109,6 +109,7 @@ def info(features: dict[str, Any], robot: str, fps: int, episodes: int, frames: 
         fps: The number of rows in a second.
         episodes: The number of episodes.
         frames: The number of rows, over all episodes.
+        tasks: The number of instructions in the task table.
     """
     return {
         "codebase_version": "v3.0",
@@ -116,7 +117,7 @@ def info(features: dict[str, Any], robot: str, fps: int, episodes: int, frames: 
         "fps": fps,
         "total_episodes": episodes,
         "total_frames": frames,
-        "total_tasks": 1,
+        "total_tasks": tasks,
         "splits": {"train": f"0:{episodes}"},
         "chunks_size": FILES_PER_CHUNK,
         "data_files_size_in_mb": 100,

@@ -77,7 +77,8 @@ class TaskEnv(gym.Env):
         """Take one action, and return the observation, the reward, `terminated`, `truncated` and the info."""
         world = self.world
         task = world.task
-        action = as_numbers(action, "An action")
+        if not isinstance(action, np.ndarray):
+            action = as_numbers(action, "An action")
         if action.shape != task.dynamics.action.shape:
             raise UsageError(f"The action has shape {action.shape}, not {task.dynamics.action.shape}.")
         world.step(action[None])

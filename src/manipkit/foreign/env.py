@@ -15,10 +15,10 @@ from PIL import Image
 from manipkit.files.local_paths import is_local_path, without_local_paths
 from manipkit.files.privacy import WITHHELD, private_keywords
 from manipkit.foreign.spaces import features_of, is_image, signal_of
+from manipkit.registry.entries import MAX_EPISODE_STEPS
 from manipkit.runtime.callables import describe_exception, importable_env_id
 from manipkit.runtime.errors import UsageError
 from manipkit.schema.signals import Signal
-from manipkit.world.task import MAX_EPISODE_STEPS
 
 RENDER_FEATURE = "observation.images.render"
 

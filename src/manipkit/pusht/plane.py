@@ -60,8 +60,10 @@ def wrap_angle(angle: float) -> float:
 
 @inline
 def clamp(value: float, low: float, high: float) -> float:
-    """Limit `value` to the interval [low, high]."""
-    return min(max(value, low), high)
+    """Limit `value` to the interval [low, high]. The planner calls this from Python, where `min` and `max` are slow."""
+    if value < low:
+        value = low
+    return high if value > high else value
 
 
 @inline

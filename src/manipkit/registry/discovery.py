@@ -9,28 +9,27 @@ import re
 import warnings
 from collections.abc import Iterator
 from importlib import metadata
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
-from manipkit.registry.entries import Entry, add_entry, register
+from manipkit.registry.entries import Entry, Registration, add_entry, register
 from manipkit.runtime.errors import UsageError
 
 PLUGIN_GROUP = "manipkit.tasks"
 """The group of entry points in which a package names the modules that hold its tasks."""
 
 _OWN_TASKS_FOLDER = Path(__file__).parents[1] / "tasks"
-# Parsing whole files would add milliseconds for each task to every `import manipkit`.
-_REGISTERED_CLASS = re.compile(
-    r"^@(?P<call>(?:manipkit\.)?register\(.*?)^(?:@[^\n]*\n)*class\s+(?P<name>\w+)[^:]*:(?:\s*#[^\n]*)*"
-    r"""\s*(?:r?(?P<quotes>"{3}|'{3})(?P<docstring>.*?)(?P=quotes))?""",
-    re.MULTILINE | re.DOTALL,
-)
+# Our own files have a known format, so only each registered class's header, up to the end of its docstring, is parsed.
+# Parsing them whole would add milliseconds for each task to every `import manipkit`.
+_OWN_CLASS_HEADER = re.compile(r'^@register\(.*?""".*?"""$', re.MULTILINE | re.DOTALL)
 
 
 def discover_tasks() -> None:
     """Register our own tasks, and then those of every installed package. `import manipkit` calls this."""
     for path in sorted(_OWN_TASKS_FOLDER.glob("*.py")):
-        for entry in _entries_in_source(path.read_text("utf-8"), f"manipkit.tasks.{path.stem}"):
+        headers = "\n".join(_OWN_CLASS_HEADER.findall(path.read_text("utf-8")))
+        for entry in _entries_in_source(headers, f"manipkit.tasks.{path.stem}"):
             add_entry(entry)
     for entry_point in sorted(metadata.entry_points(group=PLUGIN_GROUP)):
         try:
@@ -43,23 +42,53 @@ def discover_tasks() -> None:
 
 def _entries_of_plugin(entry_point: metadata.EntryPoint) -> list[Entry]:
     """Read an entry point, which names a module with registered classes, or a dict that describes one task."""
-    spec: Any = importlib.util.find_spec(entry_point.module)
-    if spec is None:
-        raise UsageError(f"There is no module {entry_point.module}.")
-    entries = list(_entries_in_source(spec.loader.get_source(spec.name) or "", spec.name))
+    module = entry_point.module
+    entries = list(_entries_in_source(_read_source(module), module))
     if entries:
         return entries
     if entry_point.attr is None:
-        raise UsageError(f"The module {spec.name} has no class under @register(...).")
+        raise UsageError(f"The module {module} has no class under @register(...).")
     return [Entry(name=entry_point.name, **entry_point.load())]
 
 
+def _read_source(module: str) -> str:
+    """Read a module's source without running the packages around it, which often import their tasks."""
+    top_level, *inner_names = module.split(".")
+    spec: Any = importlib.util.find_spec(top_level)
+    for name in inner_names:
+        if spec is not None:
+            spec = PathFinder.find_spec(name, list(spec.submodule_search_locations or ()))
+    if spec is None or spec.loader is None:
+        raise UsageError(f"There is no module {module}.")
+    return spec.loader.get_source(spec.name) or ""
+
+
 def _entries_in_source(source: str, module: str) -> Iterator[Entry]:
-    for match in _REGISTERED_CLASS.finditer(source):
-        call: Any = ast.parse(match["call"], mode="eval").body
-        try:
-            arguments = [ast.literal_eval(argument) for argument in call.args]
-            keywords = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
-        except ValueError:
-            raise UsageError(f"The arguments of @register on {match['name']} must be plain text and numbers.") from None
-        yield register(*arguments, **keywords).entry(f"{module}:{match['name']}", match["docstring"])
+    statements = ast.parse(source).body
+    spellings = _spellings_of_register(statements)
+    for task_class in statements:
+        if not isinstance(task_class, ast.ClassDef):
+            continue
+        for decorator in task_class.decorator_list:
+            if isinstance(decorator, ast.Call) and ast.unparse(decorator.func) in spellings:
+                registration = _evaluate_call(decorator, task_class.name)
+                yield registration.entry(f"{module}:{task_class.name}", ast.get_docstring(task_class))
+
+
+def _spellings_of_register(statements: list[ast.stmt]) -> set[str]:
+    spellings = {"register", "manipkit.register"}
+    for statement in statements:
+        if isinstance(statement, ast.Import):
+            spellings |= {f"{alias.asname}.register" for alias in statement.names if alias.name == "manipkit"}
+        elif isinstance(statement, ast.ImportFrom) and statement.module == "manipkit":
+            spellings |= {alias.asname or alias.name for alias in statement.names if alias.name == "register"}
+    return spellings
+
+
+def _evaluate_call(call: ast.Call, class_name: str) -> Registration:
+    try:
+        arguments = [ast.literal_eval(argument) for argument in call.args]
+        keywords = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
+    except ValueError:
+        raise UsageError(f"The arguments of @register on {class_name} must be plain text and numbers.") from None
+    return register(*arguments, **keywords)

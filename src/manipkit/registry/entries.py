@@ -11,7 +11,10 @@ from manipkit.runtime.errors import UsageError, check_count
 
 _TABLETOP_ENVS = ("manipkit.envs.tabletop:TabletopEnv", "manipkit.envs.tabletop:TabletopVectorEnv")
 _PLAIN_ENVS = ("manipkit.envs.single:TaskEnv", "manipkit.envs.vector:TaskVectorEnv")
-_MAX_FPS = 1000
+
+MAX_FPS = 1000
+MAX_EPISODE_STEPS = 10_000
+"""The longest horizon. LeRobot's float32 timestamps leave its tolerance not far beyond this many steps."""
 
 TaskClass = TypeVar("TaskClass", bound=type)
 
@@ -96,9 +99,11 @@ def register(
     """
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII):
         raise UsageError(f'A task\'s name is letters, digits, - and _, as in @register("cube-in-bowl"), not {name!r}.')
-    check_count(f"The fps of {name}", fps, 1, _MAX_FPS)
-    if not isinstance(seconds, int | float) or not 1 <= seconds * fps < float("inf"):
-        raise UsageError(f"The seconds of {name} must be a number that allows at least one step, not {seconds!r}.")
+    check_count(f"The fps of {name}", fps, 1, MAX_FPS)
+    if not isinstance(seconds, int | float) or not 1 <= seconds * fps <= MAX_EPISODE_STEPS:
+        raise UsageError(f"The seconds of {name} must make 1 to {MAX_EPISODE_STEPS:,} steps, and {seconds!r} do not.")
+    if max_episode_steps is not None:
+        check_count(f"The max_episode_steps of {name}", max_episode_steps, 1, MAX_EPISODE_STEPS)
     if env_id is None:
         words = re.split(r"[-_]", name)
         env_id = f"manipkit/{''.join(word[:1].upper() + word[1:] for word in words)}-v0"
@@ -123,7 +128,13 @@ def add_entry(entry: Entry) -> None:
         UsageError: The name or an id belongs to another class.
     """
     for env_id in entry.envs:
-        parse_env_id(env_id)
+        try:
+            parse_env_id(env_id)
+        except gym.error.Error:
+            raise UsageError(f"The env id {env_id!r} is not of the form namespace/Name-v0.") from None
+        is_ours = any(env_id in other.envs for other in _entries.values())
+        if env_id in gym.registry and not is_ours:
+            raise UsageError(f"Gymnasium has another env with the id {env_id}. Give the task an id of its own.")
     for other in _entries.values():
         if _clashes(entry, other):
             raise UsageError(f"The name {entry.name}, or one of its env ids, is taken by the task {other.name}.")
@@ -133,8 +144,7 @@ def add_entry(entry: Entry) -> None:
     _entries[entry.name] = replace(first_env_source, envs=known.envs | entry.envs)
     single_env, vector_env = _TABLETOP_ENVS if entry.is_tabletop else _PLAIN_ENVS
     for env_id in entry.envs:
-        if env_id in known.envs and known is not entry:
-            gym.registry.pop(env_id, None)  # Gymnasium would warn that it is overridden.
+        gym.registry.pop(env_id, None)  # Gymnasium would warn if it were overridden.
         gym.register(
             env_id,
             entry_point=single_env,

@@ -41,10 +41,7 @@ class ArmParts:
 
     def read_chain(self, model: mujoco.MjModel) -> KinematicChain:
         """Read the arm's kinematics from the model, or from an edited copy of it."""
-        data = mujoco.MjData(model)
-        mujoco.mj_kinematics(model, data)
-        base_pose = poses.pose(data.xpos[self.base_body], data.xquat[self.base_body])
-        return KinematicChain(model, _offset_pose(base_pose, self.offset), self.joint_ids, self.tcp_site)
+        return KinematicChain(model, self.base_body, self.offset, self.joint_ids, self.tcp_site)
 
 
 class Arm:
@@ -84,6 +81,7 @@ class Arm:
         self.min_tcp_height = min_tcp_height
         self._parts = parts
         self._gripper = gripper
+        self._is_offset = bool(parts.offset.any())
         self._base_mocap = model.body_mocapid[parts.base_body]
 
         self.qpos_indices = model.jnt_qposadr[parts.joint_ids]
@@ -123,7 +121,9 @@ class Arm:
     def base_pose(self, state: np.ndarray) -> np.ndarray:
         """Give the (worlds, 7) pose of its base in the world."""
         mount_pose = state["mocap"][..., self._base_mocap, :]
-        return _offset_pose(mount_pose, self._parts.offset) if self.name else mount_pose
+        if not self._is_offset:
+            return mount_pose
+        return poses.pose(poses.from_frame(mount_pose, self._parts.offset), mount_pose[..., 3:])
 
     def tcp_pose(self, state: np.ndarray) -> np.ndarray:
         """Give the (worlds, 7) pose of the TCP in the world."""
@@ -201,7 +201,3 @@ class Arm:
         controls[:, self._parts.actuator_ids] = self.action_mode.decode(self.view(state), mode_actions)
         if self._gripper:
             controls[:, self._gripper.actuator_id] = self._gripper.decode(actions[:, self._mode_actions.stop])
-
-
-def _offset_pose(pose: np.ndarray, offset: np.ndarray) -> np.ndarray:
-    return poses.pose(poses.from_frame(pose, offset), pose[..., 3:])

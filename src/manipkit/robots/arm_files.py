@@ -1,5 +1,6 @@
 """Reads the MJCF of a bare arm, ours or a user's, and makes it ready to stand in a scene."""
 
+import functools
 import itertools
 import tempfile
 import zipfile
@@ -19,7 +20,7 @@ from manipkit.runtime.errors import UsageError, unknown_name_error
 
 _MODEL_FILE = "model.xml"
 # These elements describe a whole scene, and the arena has its own.
-_SCENE_WIDE_TAGS = ("option", "size", "visual", "statistic", "keyframe")
+SCENE_WIDE_TAGS = ("option", "size", "visual", "statistic", "keyframe")
 _SIMPLE_JOINTS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
 _MIN_JOINTS = 3
 _GRAVITY_M_S2 = 9.81
@@ -46,9 +47,9 @@ class ArmModel:
     """A user's arm with its meshes and textures, as an .mjz archive."""
 
 
-def robots_arm(robot: Robot, joint_names: Sequence[str] | None, flange_site: str | None) -> ArmModel:
+def robots_arm(robot: Robot, joint_names: tuple[str, ...] | None, flange_site: str | None) -> ArmModel:
     """Load a robot's own arm. The joints and the site are the `arm_joints` and `arm_tool_site` settings."""
-    arm = _prepare({_MODEL_FILE: robot.arm_mjcf.encode()}, joint_names, flange_site or robot.flange_site)
+    arm = _prepare_text(robot.arm_mjcf, joint_names, flange_site or robot.flange_site)
     return replace(arm, name=robot.name)
 
 
@@ -86,6 +87,12 @@ def _bundle_files(path: Path) -> dict[str, bytes]:
     root = ElementTree.fromstring(encoded[_MODEL_FILE])
     assets = gather_files(root, encoded.get, "arm-")
     return {_MODEL_FILE: ElementTree.tostring(root), **assets}
+
+
+@functools.lru_cache(4)
+def _prepare_text(mjcf: str, joint_names: tuple[str, ...] | None, flange_site: str) -> ArmModel:
+    """Prepare an arm that needs no other file. Scenes attach copies of it, so one serves them all."""
+    return _prepare({_MODEL_FILE: mjcf.encode()}, joint_names, flange_site)
 
 
 def _prepare(files: dict[str, bytes], joint_names: Sequence[str] | None, flange_site: str | None) -> ArmModel:
@@ -144,7 +151,7 @@ def _strip_scenery_and_actuators(root: ElementTree.Element, joint_names: Sequenc
         for child in list(parent):
             is_world_light = parent.tag == "worldbody" and child.tag == "light"
             is_scenery = is_world_light or child.get("type") in ("plane", "skybox")
-            if is_scenery or child.tag in _SCENE_WIDE_TAGS or child.get("joint") in joint_names:
+            if is_scenery or child.tag in SCENE_WIDE_TAGS or child.get("joint") in joint_names:
                 parent.remove(child)
 
 

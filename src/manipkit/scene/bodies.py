@@ -1,5 +1,6 @@
 """Objects that are bodies of the MuJoCo model: a rigid shape, a mesh, or an articulation."""
 
+import math
 import os
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -131,7 +132,10 @@ class Body(Object):
     def pad_forces(self, state: np.ndarray, arm_name: str) -> np.ndarray:
         """Give the (worlds, 2) size of the force between it and each pad of one arm, in newtons."""
         if not self.is_graspable:
-            raise UsageError(f"The pads' contacts with {self.name} are not measured. Make it with graspable=True.")
+            raise UsageError(
+                f"The pads' contacts with {self.name} are not measured, so it cannot be grasped. A shape must not be "
+                "fixed, and a fixed MjcfObject needs graspable=True."
+            )
         if arm_name not in self._pad_sensors:
             first, second = (self.scene_model.sensor_slice(self.pad_sensor_name(arm_name, pad)) for pad in range(2))
             self._pad_sensors[arm_name] = slice(first.start, second.stop)
@@ -149,8 +153,8 @@ class Body(Object):
     def place(self, setup: np.ndarray, position: ArrayLike, yaw: float | None = None) -> None:
         """Set its position, and perhaps its yaw, in one episode's set-up."""
         position = np.asarray(position, float)
-        if position.shape not in ((2,), (3,)):
-            raise UsageError(f"The position of {self.name} must be x, y or x, y, z, and not {position.tolist()}.")
+        if position.shape not in ((2,), (3,)) or not all(map(math.isfinite, position.tolist())):
+            raise UsageError(f"The position of {self.name} must be finite x, y or x, y, z, not {position.tolist()}.")
         pose = self.pose(setup)
         pose[: len(position)] = position
         if yaw is not None:

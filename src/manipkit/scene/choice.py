@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from manipkit.runtime.errors import UsageError
 from manipkit.scene.objects import Bounds, Grasps, Object
 
 
@@ -25,6 +26,8 @@ class Choice(Object):
 
     def pick(self, setup: np.ndarray, option: Object) -> None:
         """Make an episode pick this object, in place of the one that was drawn for it."""
+        if option not in self.options:
+            raise UsageError(f"The choice {self.name} can pick only one of its options, and not {option!r}.")
         setup[self.name] = self.options.index(option)
 
     def chosen(self, setup: np.ndarray) -> Object:

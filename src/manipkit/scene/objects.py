@@ -39,6 +39,9 @@ class Object(ABC):
 
     name: str
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name})"
+
     @abstractmethod
     def pose(self, state: np.ndarray) -> np.ndarray:
         """Give its (worlds, 7) position and quaternion."""

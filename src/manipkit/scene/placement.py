@@ -41,6 +41,10 @@ def scatter(
     Raises:
         UsageError: The objects do not fit into the region.
     """
+    if isinstance(objects, Object) or isinstance(avoid, Object):
+        raise UsageError("scatter takes a list of objects, even if there is only one.")
+    if not isinstance(region, Region) or any(low > high for low, high in region):
+        raise UsageError(f"scatter takes a Region(x=(low, high), y=(low, high)), and not {region!r:.80}.")
     if not objects:
         return
     scale = float(setup["dr_scale"]) if "dr_scale" in (setup.dtype.names or ()) else 1.0

@@ -17,8 +17,10 @@ from manipkit.scene.arena import MOUNT_BODY, TABLE_ARENA, TABLE_BODY
 from manipkit.scene.bodies import Body
 from manipkit.scene.choice import Choice
 from manipkit.scene.contacts import Contact
+from manipkit.scene.isolation import check_angle_units, isolate
 from manipkit.scene.model import SceneModel, tool_prefix
 from manipkit.scene.objects import Object
+from manipkit.scene.shapes import Marker
 from manipkit.scene.source import SceneSource
 from manipkit.scene.textures import generate_textures
 from manipkit.sensors.cameras import PLACING_KEYS, ROOM_CAMERAS, robot_cameras
@@ -70,8 +72,8 @@ class Scene:
 
     def choice(self, name: str, options: Sequence[Object]) -> Choice:
         """Have each episode pick one of several objects, with equal chances, before the task's `reset` is called."""
-        if not options:
-            raise UsageError(f"The choice {name} needs at least one object to pick.")
+        if not isinstance(options, Sequence) or not options:
+            raise UsageError(f"The choice {name} needs a list of at least one object to pick from.")
         for option in options:
             self._require_added(option)
         self.variable(name, np.int64)
@@ -107,6 +109,8 @@ class Scene:
                     'scene.contact takes an object that scene.add returned, and then another, "table" or "robot". '
                     f"It cannot take {body!r:.80}. For a choice, make a contact for each option."
                 )
+            if isinstance(body, Marker):
+                raise UsageError(f"Nothing collides with the marker {body.name}. Use `on_top_of` or `distance` for it.")
         contact = Contact(thing, other.name if isinstance(other, Body) else other_names[other])
         return self._contacts.setdefault(contact.sensor_name, contact)
 
@@ -122,6 +126,11 @@ class Scene:
     def start_tcp_at(self, position: ArrayLike, orientation: ArrayLike = POINTING_DOWN) -> None:
         """Say where the TCP starts, as a position in metres and a quaternion in the arm's base frame."""
         self._require_building()
+        if np.shape(position) != (3,) or np.shape(orientation) != (4,):
+            raise UsageError(
+                "The TCP starts at a position x, y, z and a quaternion w, x, y, z, and not at "
+                f"{position!r} and {orientation!r}."
+            )
         self.home_pose = poses.pose(position, orientation)
 
     def base_pose(self, state: np.ndarray) -> np.ndarray:
@@ -139,15 +148,15 @@ class Scene:
             mount.set("pos", _as_text(self.robot.mount))
 
         assets: dict[str, bytes] = {}
-        angle_units = set()
+        object_roots = []
         for thing in self.objects:
             mjcf = thing.mjcf()
-            self._fit_into_scene(thing, mjcf.root)
-            angle_units |= _angle_units(mjcf.root)
+            isolate(thing.name, mjcf.root)
+            self._stand_on_table(thing, mjcf.root)
+            object_roots.append(mjcf.root)
             root.extend(mjcf.root)
             assets |= mjcf.assets
-        if len(angle_units) > 1:
-            raise UsageError("Some of the objects' MJCF gives angles in degrees, and some in radians. Use one unit.")
+        check_angle_units(object_roots)
 
         sensors = ElementTree.SubElement(root, "sensor")
         for attributes in self._sensor_attributes():
@@ -162,22 +171,14 @@ class Scene:
         for thing in self.objects:
             thing.bind(scene_model)
 
-    def _fit_into_scene(self, thing: Body, root: ElementTree.Element) -> None:
-        """Raise an object's MJCF onto the table, let episodes place it, and keep its defaults to itself."""
+    def _stand_on_table(self, thing: Body, root: ElementTree.Element) -> None:
+        """Raise an object's body onto the table. A fixed one becomes a mocap body, so that each world can place it."""
         (body,) = root.iterfind("worldbody/body")
         position = np.array(body.get("pos", "0 0 0").split(), float)
         position[2] += self.arena.table_height
         body.set("pos", _as_text(position))
         if not thing.is_free:
             body.set("mocap", "true")
-        for defaults in root.findall("default"):
-            if any(child.tag != "default" for child in defaults):
-                own_class = ElementTree.Element("default", {"class": f"{thing.name}/defaults"})
-                own_class.extend(defaults)
-                defaults[:] = [own_class]
-                body.attrib.setdefault("childclass", own_class.attrib["class"])
-                for mesh in root.iterfind("asset/mesh"):
-                    mesh.attrib.setdefault("class", own_class.attrib["class"])
 
     def _sensor_attributes(self) -> list[dict[str, str]]:
         sensors = []
@@ -208,13 +209,6 @@ def _unused_name(words: str, taken: set[str]) -> str:
         number += 1
         name = f"{stem}{number}"
     return name
-
-
-def _angle_units(root: ElementTree.Element) -> set[str]:
-    """Give the unit of an object's angles, if it has any. MuJoCo would apply the last stated unit to all objects."""
-    stated = {compiler.attrib["angle"] for compiler in root.iterfind("compiler[@angle]")}
-    has_angles = any(element.attrib.keys() & {"euler", "axisangle", "range", "ref"} for element in root.iter())
-    return stated or ({"degree"} if has_angles else set())
 
 
 def _as_text(values: ArrayLike) -> str:

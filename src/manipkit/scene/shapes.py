@@ -72,9 +72,6 @@ class Shape(Body):
         """
         super().__init__(words or (f"{color} {noun}" if isinstance(color, str) else noun), name)
         self._half_size = np.array(half_size, float)
-        if not ((2 * self._half_size >= _MIN_SIZE_M) & (2 * self._half_size <= _MAX_SIZE_M)).all():
-            sizes = (2 * self._half_size).tolist()
-            raise UsageError(f"The {noun} would measure {sizes} m. Give sizes in metres, from 0.001 to 1.")
         if (mass is not None and not mass > 0) or not friction >= 0:
             raise UsageError(f"The {noun} needs a mass above 0 and a friction of 0 or more, not {mass} and {friction}.")
         self._rgba = (*_as_rgb(color), 1.0)
@@ -130,6 +127,7 @@ class Box(Shape):
         if np.shape(size) not in ((), (3,)):
             raise UsageError(f"A box's size is one number or three, and not {size!r}.")
         sides = np.broadcast_to(size, 3)
+        _check_lengths("box", size=sides)
         noun = "cube" if (sides == sides[0]).all() else "block"
         super().__init__(noun, (sides / 2).tolist(), color, **options)
 
@@ -144,6 +142,7 @@ class Ball(Shape):
 
     def __init__(self, radius: float = 0.02, color: Color = "red", **options: Any) -> None:
         """Make a ball of this radius, in metres. `Shape` lists the options."""
+        _check_lengths("ball", radius=radius)
         super().__init__("ball", (radius, radius, radius), color, **options)
 
     def half_extent(self, state: np.ndarray, directions: np.ndarray) -> np.ndarray:
@@ -165,6 +164,7 @@ class Cylinder(Shape):
 
     def __init__(self, radius: float = 0.02, height: float = 0.06, color: Color = "red", **options: Any) -> None:
         """Make a cylinder of this radius and height, in metres. `Shape` lists the options."""
+        _check_lengths("cylinder", radius=radius, height=height)
         super().__init__("cylinder", (radius, radius, height / 2), color, **options)
 
     def _geoms(self) -> list[dict[str, Any]]:
@@ -182,6 +182,7 @@ class Bowl(Shape):
 
     def __init__(self, radius: float = 0.07, height: float = 0.04, color: Color = "white", **options: Any) -> None:
         """Make a bowl with this outer radius at its rim and this height, in metres. `Shape` lists the options."""
+        _check_lengths("bowl", radius=radius, height=height)
         super().__init__("bowl", (radius, radius, height / 2), color, **options)
         self._floor_radius = radius - height * math.tan(self._WALL_LEAN_RAD)
         if self._floor_radius < 2 * self._THICKNESS_M or height < 2 * self._THICKNESS_M:
@@ -234,6 +235,7 @@ class Marker(Shape):
         words: str | None = None,
     ) -> None:
         """Make a disc of this radius in metres, or with `floating` a point that is shown as a ball of this radius."""
+        _check_lengths("marker", radius=radius)
         half_height = radius if floating else self._DISC_HALF_THICKNESS_M
         super().__init__("goal", (radius, radius, half_height), color, fixed=True, name=name, words=words)
         self.is_floating = floating
@@ -253,6 +255,13 @@ class Marker(Shape):
 
     def _physics(self, geom_count: int) -> dict[str, Any]:
         return {"contype": 0, "conaffinity": 0}
+
+
+def _check_lengths(noun: str, **lengths: Any) -> None:
+    for name, length in lengths.items():
+        values = np.asarray(length)
+        if values.dtype.kind not in "iuf" or not ((values >= _MIN_SIZE_M) & (values <= _MAX_SIZE_M)).all():
+            raise UsageError(f"A {noun}'s {name} cannot be {values.tolist()!r}. Give it in metres, from 0.001 to 1.")
 
 
 def _as_rgb(color: Color) -> tuple[float, ...]:

@@ -67,8 +67,8 @@ POSE_DESCRIPTION = "x, y, z and a quaternion w, x, y, z that is not zero"
 class Settings(pydantic.BaseModel):
     """A frozen set of validated keywords, such as a task's keywords for `gym.make`.
 
-    A subclass declares a field for each keyword. The field's `description` must complete the sentence "Give ...",
-    which the user sees if the value is invalid.
+    A subclass declares a field for each keyword. A field's `description` completes the sentence "Give ...",
+    which the user sees in place of pydantic's words if the value is invalid.
 
     Attributes:
         noun: What messages call one of the keywords.
@@ -100,6 +100,11 @@ class Settings(pydantic.BaseModel):
         cause = first_error.get("ctx", {}).get("error")
         if isinstance(cause, UsageError):
             return cause
+        if not first_error["loc"]:  # A check of several fields together has failed.
+            return UsageError(f"The {cls.noun}s do not fit together: {cause}")
         key = str(first_error["loc"][0])
+        if key not in keywords:
+            return UsageError(f"The {cls.noun} {key} has no default, so give it a value.")
         expected = cls.model_fields[key].description
-        return UsageError(f"The {cls.noun} {key} cannot be {keywords[key]!r}. Give {expected}.")
+        advice = f"Give {expected}" if expected else first_error["msg"]
+        return UsageError(f"The {cls.noun} {key} cannot be {keywords[key]!r}. {advice}.")

@@ -87,6 +87,15 @@ class Term:
     """Whether `value` is given the robot's joints with the encoders' noise, so that it agrees with them."""
     dtype: str = "float64"
 
+    def __post_init__(self) -> None:
+        if not callable(self.value):
+            raise UsageError(f"The value of the term {self.name} must be a function, such as cube.position.")
+        if not isinstance(self.role, Role) or not isinstance(self.frame, Frame | None):
+            raise UsageError(
+                f"The term {self.name} needs a Role such as Role.TRACKED, and a Frame or None, not {self.role!r} and "
+                f"{self.frame!r}."
+            )
+
     @cached_property
     def signal(self) -> Signal:
         """Its description."""
@@ -108,11 +117,11 @@ class Term:
         state = readings.encoder_state if self.from_encoders else readings.state
         values = self.value(state)
         shape = (len(state), len(self.components))
-        if values.shape != shape:
-            if values.shape != (len(state),) or len(self.components) != 1:
+        if getattr(values, "shape", None) != shape:
+            if np.shape(values) != (len(state),) or len(self.components) != 1:
                 raise UsageError(
-                    f"The term {self.name} has the components {self.components}, so its value must have the shape "
-                    f"{shape}, and not {values.shape}."
+                    f"The term {self.name} has the components {self.components}, so for {len(state)} worlds its "
+                    f"value must have the shape {shape}, and not {np.shape(values)}. Give it other `components`."
                 )
             values = values[:, None]
         if self.noise and readings.noise_scale:

@@ -13,16 +13,18 @@ from manipkit.world.policy import Policy
 class Sequence(Skill):
     """Runs skills of one arm one after another.
 
-    It has no memory. In each state it runs the last skill whose predecessor is done, or else the first skill. So when
-    an object is dropped, the skill that picks it up takes over again.
+    It has no memory. In each state it runs the first skill that is not done. So when an object is dropped, the skill
+    that picks it up takes over again.
     """
 
     def __init__(self, *skills: Skill) -> None:
         if not skills or not all(isinstance(skill, Skill) and skill.arm is skills[0].arm for skill in skills):
             raise UsageError("A Sequence takes one or more skills of the same arm, as separate arguments.")
         super().__init__(skills[0].arm)
-        self._skills = skills
-        self.revision = "-".join(skill.revision for skill in skills)
+        self._skills: list[Skill] = []
+        for skill in skills:
+            self._skills += skill._skills if isinstance(skill, Sequence) else [skill]
+        self.revision = "-".join(skill.revision for skill in self._skills)
 
     def target(self, state: np.ndarray) -> Target:
         """Give each world the target of the skill that is in charge there."""
@@ -35,19 +37,19 @@ class Sequence(Skill):
             tcp_poses[worlds], widths[worlds], phases[worlds] = self._skills[index].target(state[worlds])
         return Target(tcp_poses, widths, phases.astype(str))
 
-    def is_done(self, state: np.ndarray) -> np.ndarray:
-        """Mark the worlds in which its last skill is done."""
-        return self._skills[-1].is_done(state)
-
-    def is_finishing(self, state: np.ndarray) -> np.ndarray:
-        """Mark the worlds in which it has got past the start of its first skill."""
-        return (self._in_charge(state) > 0) | self._skills[0].is_finishing(state)
-
     def _in_charge(self, state: np.ndarray) -> np.ndarray:
-        in_charge = np.zeros(len(state), int)
-        for index in range(1, len(self._skills)):
-            takes_over = self._skills[index - 1].is_done(state) | self._skills[index].is_finishing(state)
-            in_charge[takes_over] = index
+        """Give each world the index of its first skill that still has work to do, or else of the last skill."""
+        in_charge = np.full(len(state), len(self._skills) - 1)
+        next_is_finishing = np.zeros(len(state), bool)
+        later_has_progress = np.zeros(len(state), bool)
+        for index, skill in reversed(list(enumerate(self._skills))):
+            is_done = skill.is_done(state)
+            is_finishing = skill.is_finishing(state)
+            # An object that has arrived needs no more work just because the next one is brought close to it.
+            is_behind = is_done | next_is_finishing | (is_finishing & later_has_progress)
+            in_charge[~is_behind] = index
+            next_is_finishing = is_finishing
+            later_has_progress |= is_done | is_finishing
         return in_charge
 
 
@@ -55,6 +57,8 @@ class Together(Policy):
     """Runs one skill on each arm of a robot at the same time."""
 
     def __init__(self, *skills: Skill) -> None:
+        if len({skill.arm for skill in skills}) < len(skills):
+            raise UsageError("Together takes one skill for each arm, and two of these have the same arm.")
         self._skills = sorted(skills, key=lambda skill: skill.arm.first_action)
         self.revision = "+".join(skill.revision for skill in self._skills)
 
@@ -64,7 +68,10 @@ class Together(Policy):
 
     def act(self, observation: Any) -> np.ndarray:
         """Join the arms' actions."""
-        return np.hstack([skill.act(observation) for skill in self._skills])
+        actions = np.hstack([skill.act(observation) for skill in self._skills])
+        if actions.shape[1] < observation["actions"].shape[-1]:
+            raise UsageError("Together takes one skill for each arm. Give Retreat(arm) to an idle one.")
+        return actions
 
     def notes(self) -> Arrays:
         """Give the phase of each arm."""

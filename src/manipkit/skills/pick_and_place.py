@@ -10,6 +10,7 @@ from manipkit.robots.gripper import CLOSED, OPEN
 from manipkit.runtime.errors import UsageError
 from manipkit.scene.objects import Object
 from manipkit.scene.relations import inside, on_top_of
+from manipkit.scene.shapes import Marker
 from manipkit.skills.rules import Move, RuleSkill, angle_between, at_height, norm, ramp
 
 _FIRM_GRASP_N = 5.0
@@ -25,7 +26,7 @@ class Pick(RuleSkill):
 
     def __init__(self, arm: Arm, thing: Object) -> None:
         super().__init__(arm)
-        self._thing = thing
+        self._thing = _checked_object(thing, "The object of a skill")
 
     def is_done(self, state: np.ndarray) -> np.ndarray:
         """Mark the worlds in which both pads press on the object."""
@@ -86,11 +87,12 @@ class Place(RuleSkill):
     def __init__(self, arm: Arm, thing: Object, *, into: Object | None = None, onto: Object | None = None) -> None:
         """Take the object, and either the container `into` or the support `onto`, which may be a `Marker`."""
         super().__init__(arm)
-        destination = into or onto
-        if destination is None or (into and onto):
+        if (into is None) == (onto is None):
             raise UsageError("Place needs either into= or onto=.")
-        self._thing = thing
-        self._destination = destination
+        if isinstance(into, Marker):
+            raise UsageError(f"The marker {into.name} is flat, so nothing goes into it. Give it as onto=.")
+        self._thing = _checked_object(thing, "The object of a skill")
+        self._destination = _checked_object(onto if into is None else into, "into= or onto=")
         self._is_container = into is not None
 
     def is_finishing(self, state: np.ndarray) -> np.ndarray:
@@ -149,3 +151,9 @@ class Retreat(RuleSkill):
             Move("rise", tcp[:, 2] < home[:, 2] - _TRAVEL_HEIGHT_M, at_height(tcp, home[:, 2]), OPEN),
             Move("retreat", True, home, OPEN),
         ]
+
+
+def _checked_object(thing: object, subject: str) -> Object:
+    if not isinstance(thing, Object):
+        raise UsageError(f"{subject} must be an object of the scene, or a choice, and not {thing!r:.80}.")
+    return thing

@@ -7,6 +7,7 @@ import numpy as np
 
 from manipkit.geometry import poses
 from manipkit.robots.arm import Arm
+from manipkit.runtime.errors import UsageError
 from manipkit.world.observer import Arrays, Observer
 from manipkit.world.policy import Policy
 
@@ -35,6 +36,8 @@ class Skill(Policy):
     """
 
     def __init__(self, arm: Arm) -> None:
+        if not isinstance(arm, Arm):
+            raise UsageError(f"{type(self).__name__} takes the arm first, such as self.arm, and not {arm!r:.80}.")
         self.arm = arm
         self._phases = np.empty(0, str)
 

@@ -44,7 +44,9 @@ class TabletopObserver(Observer):
 
         self._robot_terms = [term for arm in self._workcell.arms.values() for term in arm_terms(arm).values()]
         self._real_scene_terms = [term for term in observations.terms if term.role is not Role.PRIVILEGED]
-        _refuse_repeated_names([*self._robot_terms, *observations.terms])
+        robot_names = {term.name for term in self._robot_terms}
+        robot_names |= {f"{arm.prefix}tcp_pose" for arm in self._workcell.arms.values()}
+        _refuse_repeated_names(observations.terms, robot_names)
 
     @cached_property
     def signals(self) -> Any:
@@ -192,7 +194,9 @@ class _SensorReadings(Readings):
         return noisy
 
 
-def _refuse_repeated_names(terms: Sequence[Term]) -> None:
+def _refuse_repeated_names(terms: Sequence[Term], robot_names: set[str]) -> None:
     for name, count in collections.Counter(term.name for term in terms).items():
+        if name in robot_names:
+            raise UsageError(f"The robot has an observation named {name}. Rename the task's term, or its object.")
         if count > 1:
             raise UsageError(f"Two observation terms are named {name}. Rename one, or its object.")

@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 
 from manipkit.geometry import poses
+from manipkit.registry.entries import MAX_FPS
 from manipkit.robots.arm import Arm
 from manipkit.robots.robot import Robot
 from manipkit.robots.ur5e import UR5E
@@ -18,6 +19,7 @@ from manipkit.runtime.seeding import Streams
 from manipkit.scene.randomization import Randomizer
 from manipkit.scene.scene import Scene
 from manipkit.scene.shapes import Marker
+from manipkit.tabletop.checks import check_build, check_class, check_first_state
 from manipkit.tabletop.dynamics import TabletopDynamics
 from manipkit.tabletop.observations import Observations, scene_terms
 from manipkit.tabletop.observer import TabletopObserver
@@ -26,7 +28,6 @@ from manipkit.tabletop.workcell import Blueprint, Workcell, compile_workcell
 from manipkit.world.episode import Episode
 from manipkit.world.task import Task
 
-MAX_FPS = 1000
 _NOISE_SEEDS = 2**53
 
 
@@ -76,17 +77,17 @@ class TabletopTask(Task):
             files: Files to read in place of those that the settings name, which a worker may not be able to see.
             workcell: The scene, if it has been compiled already.
         """
+        check_class(type(self))
         check_count(f"The fps of {type(self).__name__}", self.fps, 1, MAX_FPS)
         self.settings = self.settings_type.from_keywords({}) if settings is None else settings
         self.scene = scene = Scene(self.robot)
-        fps = self.fps
         self.build(scene)
-        if self.fps != fps:
-            raise UsageError(f"{type(self).__name__} changed its fps in `build`. Give fps to `register`.")
+        check_build(self)
 
+        is_first_build = workcell is None
         if workcell is None:
             blueprint = Blueprint(
-                scene.source(), self.robot, fps, scene.cameras, scene.default_cameras, scene.home_pose
+                scene.source(), self.robot, self.fps, scene.cameras, scene.default_cameras, scene.home_pose
             )
             workcell = compile_workcell(blueprint, self.settings, files or {})
         scene.bind(workcell.scene_model, workcell.arms)
@@ -100,7 +101,13 @@ class TabletopTask(Task):
         )
         self.dynamics = TabletopDynamics(self, workcell, self._randomizer, self.track)
         floating_markers = [thing for thing in scene.objects if isinstance(thing, Marker) and thing.is_floating]
-        self.observer = TabletopObserver(self.dynamics, self.observations(), floating_markers)
+        observations = self.observations()
+        if not isinstance(observations, Observations):
+            raise UsageError(f"{type(self).__name__}.observations must return Observations(terms).")
+        self.observer = TabletopObserver(self.dynamics, observations, floating_markers)
+        if is_first_build:
+            self._is_frozen = True  # The trial must not leave anything on the task either.
+            check_first_state(self, self.dynamics, observations)
 
     @functools.cached_property
     def arm(self) -> Arm:

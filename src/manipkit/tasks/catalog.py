@@ -11,6 +11,7 @@ from manipkit.registry.entries import Entry, list_tasks
 from manipkit.runtime.errors import UsageError, unknown_name_error
 from manipkit.runtime.extras import require_mujoco
 from manipkit.world.policy import Policy
+from manipkit.world.settings import TaskSettings
 from manipkit.world.task import Task
 
 _FOREIGN_PREFIX = "gym:"
@@ -57,7 +58,13 @@ def task_type(env_id: str) -> type[Task]:
 
         return ForeignTask
     entry = entry_of(env_id)
-    return _load(entry, entry.envs[env_id])
+    task_class = _load(entry, entry.envs[env_id])
+    if not isinstance(task_class, type) or not issubclass(task_class, Task):
+        raise UsageError(f"The task {entry.name} must be a subclass of TabletopTask, and {task_class!r} is not.")
+    settings_type = task_class.settings_type
+    if not isinstance(settings_type, type) or not issubclass(settings_type, TaskSettings):
+        raise UsageError(f"{task_class.__name__}.settings_type must be a subclass of TabletopSettings.")
+    return task_class
 
 
 def make_task(env_id: str, keywords: Mapping[str, Any]) -> Task:

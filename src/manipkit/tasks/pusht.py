@@ -96,7 +96,7 @@ class PlanarTask(Task):
 
     def _outcome(self, state: np.ndarray, success: np.ndarray) -> Outcome:
         """Add the stricter standard to an env's own success: the goal is covered, and the pusher has let go."""
-        coverage = state["coverage"].copy()
+        coverage = state["coverage"]
         is_solved = (coverage >= self.settings.success_threshold) & (state["gap_px"] >= tee.SOLVED_GAP_PX)
         return Outcome(success, metrics={"coverage": coverage}, strict_success=is_solved)
 

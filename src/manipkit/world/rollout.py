@@ -55,9 +55,8 @@ def rollout(
     states[0] = world.state
     observation = policy.see(task.observer, world.state)
     for length in range(1, horizon + 1):
-        actions[length - 1] = world.executed(policy.act(observation))
+        actions[length - 1] = world.step_as_stored(policy.act(observation))
         notes.append(policy.notes())
-        world.step(actions[length - 1])
         states[length] = world.state
         observation = policy.see(task.observer, world.state)
 

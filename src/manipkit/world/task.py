@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from manipkit.registry.entries import MAX_EPISODE_STEPS
 from manipkit.runtime.errors import UsageError, check_count
 from manipkit.runtime.seeding import Streams
 from manipkit.world.dynamics import Dynamics
@@ -15,9 +16,6 @@ from manipkit.world.episode import Episode
 from manipkit.world.observer import Arrays, Observer
 from manipkit.world.policy import Policy
 from manipkit.world.settings import TaskSettings
-
-# LeRobot's float32 timestamps leave its tolerance not far beyond this many steps.
-MAX_EPISODE_STEPS = 10_000
 
 Until = Literal["solved", "horizon"]
 """How long an episode is played: until it is solved, or to its time limit."""
@@ -62,6 +60,8 @@ class _FrozenOnceMade(ABCMeta):
     """Marks each instance as frozen when its `__init__` has returned."""
 
     def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
+        if cls.__abstractmethods__:
+            raise UsageError(f"{cls.__name__} has yet to define {', '.join(sorted(cls.__abstractmethods__))}.")
         instance = super().__call__(*arguments, **keywords)
         vars(instance)["_is_frozen"] = True
         return instance

@@ -85,24 +85,35 @@ class World:
 
     def step(self, actions: Any) -> None:
         """Advance every world by one control step. `actions` has a row for each world."""
-        self.sim.step(self.task.dynamics.command(self.sim.state, self.checked(actions)))
-        self.steps += 1
+        self._advance(self.checked(actions))
+
+    def step_as_stored(self, actions: Any) -> np.ndarray:
+        """Step with a policy's actions as an episode stores them, and return those, so that a replay is exact."""
+        stored = self.as_stored(actions)
+        self._advance(stored.astype(np.float64))
+        return stored
+
+    def as_stored(self, actions: Any) -> np.ndarray:
+        """Return a policy's actions as an episode stores them: checked, clipped, and of the action space's type."""
+        dynamics = self.task.dynamics
+        return dynamics.clip(self.checked(actions)).astype(dynamics.action.dtype)
 
     def checked(self, actions: Any) -> np.ndarray:
-        """Return the actions as a new float64 array, or raise a `UsageError` that says what is wrong with them."""
+        """Return the actions as a float64 array, or raise a `UsageError` that says what is wrong with them."""
         array = as_numbers(actions, "An action")
         if array.shape != self._action_shape:
             raise UsageError(f"The actions have shape {array.shape}, not {self._action_shape}: a row for each world.")
-        if not np.abs(array).max() <= ACTION_LIMIT:  # NaN fails this test too.
+        # NaN fails this test too. For one world, `max` would take longer than the physics of Push-T.
+        magnitudes = np.abs(array).ravel()
+        if not magnitudes[magnitudes.argmax()] <= ACTION_LIMIT:
             raise self._out_of_range_error(array)
         if self._takes_integers and (array % 1).any():
             raise UsageError(f"The actions must be whole numbers, not {array[array % 1 != 0][0]}.")
         return array
 
-    def executed(self, actions: Any) -> np.ndarray:
-        """Return a policy's actions as an episode stores them: checked, clipped, and of the action space's type."""
-        dynamics = self.task.dynamics
-        return dynamics.clip(self.checked(actions)).astype(dynamics.action.dtype)
+    def _advance(self, actions: np.ndarray) -> None:
+        self.sim.step(self.task.dynamics.command(self.sim.state, actions))
+        self.steps += 1
 
     def _out_of_range_error(self, actions: np.ndarray) -> UsageError:
         is_in_range = (np.abs(actions) <= ACTION_LIMIT).reshape(self.size, -1).all(axis=1)

@@ -157,9 +157,11 @@ class LeRobotLayout(Layout):
 
         episode_table_path = lerobot.EPISODES_PATH.format(**_EPISODE_TABLE_POSITION)
         join_parts(root, "episodes", manifest.shards, stage.path(episode_table_path))
-        lerobot.write_tasks(stage.path(lerobot.TASKS_PATH), task_table(task, manifest))
+        instructions = task_table(task, manifest)
+        lerobot.write_tasks(stage.path(lerobot.TASKS_PATH), instructions)
 
-        info = lerobot.info(self._features(), task.dynamics.robot_name, task.fps, manifest.episodes, manifest.frames)
+        robot = task.dynamics.robot_name
+        info = lerobot.info(self._features(), robot, task.fps, manifest.episodes, manifest.frames, len(instructions))
         write_json(stage.path(lerobot.INFO_PATH), info)
 
     def card_sections(self, manifest: Manifest) -> tuple[str, str]:
