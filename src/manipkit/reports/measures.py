@@ -101,11 +101,14 @@ def outcome_measures(outcomes: Sequence[dict[str, Any]], release_reasons: Sequen
         release_reasons: Reasons for which the Push-T expert ends a push. Each one's count becomes a measure.
 
     Returns:
-        The (episodes,) values of each measure, by name. The step of an event that never happened is NaN.
+        The (episodes,) values of each measure that every episode has, by name. The step of an event that never happened
+        is NaN.
     """
     measures = {}
     for name in outcomes[0]:
-        if name not in _OUTCOME_KEYS_NOT_MEASURED:
+        # The episodes of a dataset that another release extended may differ in their keys.
+        is_in_every_outcome = all(name in outcome for outcome in outcomes)
+        if is_in_every_outcome and name not in _OUTCOME_KEYS_NOT_MEASURED:
             measures[name] = np.array([outcome[name] for outcome in outcomes], float)
     for reason in release_reasons:
         counts = [outcome.get("releases", []).count(reason) for outcome in outcomes]

@@ -23,7 +23,8 @@ class _Outcome(pydantic.BaseModel, extra="allow"):
     __pydantic_extra__: dict[str, float | None]
 
     solved: bool
-    releases: list[str]
+    releases: list[str] = []
+    """Why each of the Push-T expert's pushes ended. Other tasks have none."""
 
 
 class _Evaluation(pydantic.BaseModel):

@@ -107,6 +107,8 @@ def _add_outcomes_if_unedited(summary: DatasetSummary, manifest: Manifest) -> No
     except UsageError as error:
         # A copy from the Hub may lack the scan or the meshes, for example. Its rows still get a page.
         summary.outcomes.clear()
+        summary.phase_counts.clear()
+        summary.curves.clear()
         summary.why_no_outcomes = f"its stored episodes cannot be used: {str(error).rstrip('.')}"
         return
 

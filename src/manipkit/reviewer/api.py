@@ -34,6 +34,15 @@ class _Violation(NamedTuple):
     expected: object
 
 
+class _Returned(NamedTuple):
+    """What one reset or step of a rollout returned. A reset counts as a reward of 0."""
+
+    observation: Any
+    reward: Any
+    moment: str
+    """When it was returned, in the words of a finding, such as "after 3 steps"."""
+
+
 def check_api(subject: Subject) -> None:
     """Check the declared frame rate, the values of random and extreme rollouts, and Gymnasium's `check_env`."""
     _check_frame_rate(subject)
@@ -91,9 +100,9 @@ def _check_returned_values(subject: Subject) -> None:
     action_sequences = _test_action_sequences(subject)
     spaces_by_key = dict(flatten(subject.env.observation_space))
     for seed, (description, actions) in enumerate(action_sequences.items()):
-        for step, (observation, reward) in enumerate(_observations_and_rewards(subject.env, seed, actions)):
-            for violation in _find_violations(observation, reward, spaces_by_key):
-                found = f"{violation.found} after {step} steps of {description}"
+        for returned in _play(subject.env, seed, actions):
+            for violation in _find_violations(returned.observation, returned.reward, spaces_by_key):
+                found = f"{violation.found} {returned.moment} of {description}"
                 subject.report_once(violation.code, found, violation.expected, violation.key)
 
 
@@ -111,15 +120,16 @@ def _test_action_sequences(subject: Subject) -> dict[str, Iterable[Any]]:
     }
 
 
-def _observations_and_rewards(env: gym.Env, seed: int, actions: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
-    """Yield the first observation with a reward of 0, and then each step's. A finished episode is reset."""
+def _play(env: gym.Env, seed: int, actions: Iterable[Any]) -> Iterator[_Returned]:
+    """Take all the actions, with a reset whenever an episode ends, and yield what every reset and step returns."""
     observation = env.reset(seed=seed)[0]
-    yield observation, 0.0
-    for action in actions:
+    yield _Returned(observation, 0.0, "after 0 steps")
+    for step, action in enumerate(actions, start=1):
         observation, reward, terminated, truncated, _ = env.step(action)
-        yield observation, reward
+        yield _Returned(observation, reward, f"after {step} steps")
         if terminated or truncated:
-            env.reset()
+            observation = env.reset()[0]
+            yield _Returned(observation, 0.0, f"at the reset after {step} steps")
 
 
 def _find_violations(observation: Any, reward: Any, spaces_by_key: dict[str, spaces.Space]) -> Iterator[_Violation]:

@@ -13,6 +13,13 @@ Snapshot = dict[str, np.ndarray]
 Trajectory = list[Snapshot]
 """A snapshot of what the reset returned, and then one of what each step returned."""
 
+# A step's snapshot holds these beside the observation, which may itself have a key such as `reward`. They are phrases,
+# so that they stay apart from the observation's keys and read well in a finding.
+REWARD = "the step's reward"
+TERMINATED = "the step's terminated flag"
+TRUNCATED = "the step's truncated flag"
+HAS_FINAL_OBS = "whether the step's info has a final_obs"
+
 _NUMERIC_DTYPE_KINDS = "biuf"  # Bools, signed and unsigned integers, and floats.
 
 
@@ -50,6 +57,12 @@ def take_snapshot(value: Any, key: str = "") -> Snapshot:
             array = np.array([repr(element) for element in array.ravel()])
         snapshot[name] = array
     return snapshot
+
+
+def snapshot_step(observation: Any, reward: Any, terminated: Any, truncated: Any) -> Snapshot:
+    """Copy what a step returned: the observation under its own keys, and `REWARD`, `TERMINATED` and `TRUNCATED`."""
+    results = {REWARD: reward, TERMINATED: terminated, TRUNCATED: truncated}
+    return take_snapshot(observation) | take_snapshot(results)
 
 
 def snapshot_mujoco_data(env: gym.Env, fields: Sequence[str]) -> Snapshot:

@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from manipkit.reviewer.snapshots import Trajectory, take_snapshot
+from manipkit.reviewer.snapshots import Trajectory, snapshot_step, take_snapshot
 from manipkit.runtime.findings import Findings
 
 LOWEST = -1
@@ -77,15 +77,14 @@ def rollout(env: gym.Env, seed: int | None, actions: Iterable[Any], max_steps: i
     """Reset the env, and step it until the episode ends or `max_steps` have been taken.
 
     Returns:
-        The first observation, and then each step's observation with its `reward`, `terminated` and `truncated`. The
-        infos are left out, since they may hold wall-clock times.
+        The first observation, and then each step as `snapshot_step` copies it. The infos are left out, since they may
+        hold wall-clock times.
     """
     observation = env.reset(seed=seed)[0]
     trajectory = [take_snapshot(observation)]
     for action in itertools.islice(actions, max_steps):
         observation, reward, terminated, truncated, _ = env.step(copy.deepcopy(action))
-        results = {"reward": reward, "terminated": terminated, "truncated": truncated}
-        trajectory.append(take_snapshot(observation) | take_snapshot(results))
+        trajectory.append(snapshot_step(observation, reward, terminated, truncated))
         if terminated or truncated:
             break
     return trajectory

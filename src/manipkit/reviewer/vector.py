@@ -8,7 +8,15 @@ from typing import NamedTuple
 
 from gymnasium.vector import AutoresetMode
 
-from manipkit.reviewer.snapshots import Snapshot, Trajectory, differences, first_difference
+from manipkit.reviewer.snapshots import (
+    HAS_FINAL_OBS,
+    REWARD,
+    TRUNCATED,
+    Snapshot,
+    Trajectory,
+    differences,
+    first_difference,
+)
 from manipkit.reviewer.subject import SkipCheck, Subject
 from manipkit.reviewer.vector_runner import UnsupportedOptionError, VectorRunner, WorldSeeds, is_done
 from manipkit.runtime.findings import Findings
@@ -135,23 +143,23 @@ def _find_autoreset_fault(mode: AutoresetMode, trajectory: Trajectory, with_othe
     last_step = trajectory[end]
 
     # Only SAME_STEP returns the next episode's observation at once, and so moves the final one into the info.
-    if last_step["final_obs"] and mode != AutoresetMode.SAME_STEP:
+    if last_step[HAS_FINAL_OBS] and mode != AutoresetMode.SAME_STEP:
         return "a final_obs in the info of an episode's last step"
-    if not last_step["final_obs"] and mode == AutoresetMode.SAME_STEP:
+    if not last_step[HAS_FINAL_OBS] and mode == AutoresetMode.SAME_STEP:
         return "no final_obs in the info of an episode's last step"
 
     if mode == AutoresetMode.DISABLED:
         if not _continues_after_first_episode(trajectory):
             return None
-        has_restarted = last_step["truncated"] and not trajectory[end + 1]["truncated"]
+        has_restarted = last_step[TRUNCATED] and not trajectory[end + 1][TRUNCATED]
         return "a world that started a new episode by itself" if has_restarted else None
 
     next_step = trajectory[end + 1]
     # An env whose episodes last one step is rightly done at every step.
     if end > 1 and _is_still_done(mode, next_step):
         return "a world that is still done a step after its episode ended"
-    if mode == AutoresetMode.NEXT_STEP and next_step["reward"] != 0:
-        return f"a reward of {next_step['reward']:.3g} on the step that resets"
+    if mode == AutoresetMode.NEXT_STEP and next_step[REWARD] != 0:
+        return f"a reward of {next_step[REWARD]:.3g} on the step that resets"
 
     # Only episodes of equal length have drawn equally from the world's random generator.
     if _first_episode_end(with_other_actions) != end:
@@ -165,7 +173,7 @@ def _is_still_done(mode: AutoresetMode, next_step: Snapshot) -> bool:
     if mode == AutoresetMode.NEXT_STEP:
         return bool(is_done(next_step))
     # Under SAME_STEP this is a real step of the new episode, which may terminate at once.
-    return bool(next_step["truncated"])
+    return bool(next_step[TRUNCATED])
 
 
 def _compare_restarts(trajectory: Trajectory, with_other_actions: Trajectory, restart: int) -> str | None:

@@ -13,7 +13,15 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from manipkit.reviewer.snapshots import Snapshot, Trajectory, take_snapshot
+from manipkit.reviewer.snapshots import (
+    HAS_FINAL_OBS,
+    TERMINATED,
+    TRUNCATED,
+    Snapshot,
+    Trajectory,
+    snapshot_step,
+    take_snapshot,
+)
 from manipkit.reviewer.subject import Subject
 
 _SHORT_TIME_LIMIT = 6  # The env is asked for this limit, so that autoresets come soon.
@@ -78,8 +86,8 @@ class VectorRunner:
             **options: Further keywords for the vector env.
 
         Returns:
-            Each world's trajectory. Beside the observation, a step has `reward`, `terminated`, `truncated` and
-            `final_obs`, which says whether the info held a final observation for that world.
+            Each world's trajectory. A step has what `snapshot_step` copies, and `HAS_FINAL_OBS`, which says whether
+            the info held a final observation for that world.
 
         Raises:
             UnsupportedOptionError: The vector env does not accept the keywords.
@@ -122,13 +130,9 @@ class VectorRunner:
                 if needs_manual_reset and any(is_done(step).any() for step in trajectory[1:]):
                     break
                 raise
-            results = {
-                "reward": rewards,
-                "terminated": terminated,
-                "truncated": truncated,
-                "final_obs": _final_observation_mask(info, len(worlds)),
-            }
-            trajectory.append(take_snapshot(observations) | take_snapshot(results))
+            snapshot = snapshot_step(observations, rewards, terminated, truncated)
+            snapshot[HAS_FINAL_OBS] = np.array(_final_observation_mask(info, len(worlds)))
+            trajectory.append(snapshot)
         return trajectory
 
     def _batched_actions(self, envs: VectorEnv, worlds: Sequence[WorldSeeds]) -> Iterator[Any]:
@@ -141,7 +145,7 @@ class VectorRunner:
 
 def is_done(step: Snapshot) -> np.ndarray:
     """Tell whether a step ended the episode, as a scalar for one world's step, or a (worlds,) mask for a batch's."""
-    return step["terminated"] | step["truncated"]
+    return step[TERMINATED] | step[TRUNCATED]
 
 
 def _steps_in_one_episode(env: gym.Env) -> int:
