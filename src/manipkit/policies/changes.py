@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from manipkit.foreign.task import ForeignTask
 from manipkit.schema.records import first_different_field, shared_fields
 from manipkit.schema.trees import named_leaves
 from manipkit.world.episode import Episode
 from manipkit.world.policy import Policy
-from manipkit.world.task import Ending, Task
+from manipkit.world.task import Task
 from manipkit.world.world import World
 
 _TOLERANCE = 1e-4  # Absolute, and relative to the action. Another machine's rounding stays far below it.
@@ -85,7 +86,7 @@ def _query_policy(task: Task, policy: Policy, seeds: Sequence[int], episodes: Ma
             for field in shared_fields(states, episode.states):
                 states[field][slot] = episode.states[field][step]
 
-        actions = world.executed(policy.act(policy.see(task.observer, states)))
+        actions = world.as_stored(policy.act(policy.see(task.observer, states)))
         for slot, episode in replayed.items():
             chosen[episode.seed].append(actions[slot].astype(float))
             actions[slot] = episode.actions[step]
@@ -102,7 +103,7 @@ def _can_replay(task: Task, live_state: np.ndarray, episode: Episode, step: int)
     """
     if step >= len(episode):
         return False
-    if task.ending is Ending.BY_ITSELF and _observes_unstored_images(task, live_state):
+    if isinstance(task, ForeignTask) and _observes_unstored_images(task, live_state):
         return first_different_field(live_state, episode.states[step], _TOLERANCE) is None
     return True
 

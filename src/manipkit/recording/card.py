@@ -6,11 +6,12 @@ import textwrap
 from typing import Any
 
 from manipkit.datasets.manifest import MANIFEST_PATH, MANIPKIT_FOLDER, TELEOPERATION, Manifest, Recipe
+from manipkit.foreign.task import ForeignTask
 from manipkit.recording.layouts.base import Layout
 from manipkit.runtime.seeding import default_seed_space
 from manipkit.storage.scenes import setting_files
 from manipkit.storage.tasks import task_table
-from manipkit.world.task import Ending, Task
+from manipkit.world.task import Task
 
 CARD_PATH = "README.md"
 """The card's path within a dataset."""
@@ -85,7 +86,7 @@ def _reproducing_command(manifest: Manifest, task: Task) -> str:
         arguments.append("--solved-only")
     if not is_teleoperated and recipe.seed_space != default_seed_space(recipe.seed):
         arguments.append(f"--seed-space={recipe.seed_space}")
-    if task.ending is Ending.BY_ITSELF:
+    if isinstance(task, ForeignTask):
         arguments.append(f"--fps={task.fps}")
     for key, value in _settings_to_pass(manifest, task).items():
         arguments += ["--set", f"{key}={json.dumps(value)}"]

@@ -10,6 +10,7 @@ from manipkit.datasets.lerobot import TASKS_PATH
 from manipkit.datasets.manifest import Manifest, archive_path, read_shard_record
 from manipkit.datasets.reader.opening import read_metadata
 from manipkit.datasets.reader.texts import read_tasks
+from manipkit.foreign.task import ForeignTask
 from manipkit.runtime.errors import IntegrityError, UsageError
 from manipkit.runtime.findings import Fault, Findings
 from manipkit.storage.archive import episodes_of_shard, stored_episodes
@@ -19,7 +20,7 @@ from manipkit.storage.tasks import task_table
 from manipkit.validation.codes import CODES
 from manipkit.validation.output_changes import changed_task_message, output_change
 from manipkit.validation.tasks import is_instruction
-from manipkit.world.task import Ending, Task
+from manipkit.world.task import Task
 
 _FORMAT_1_EPISODES_REPLAYED = 3
 
@@ -52,7 +53,7 @@ def check_states_trustworthy(root: Path, manifest: Manifest, task: Task) -> None
         IntegrityError: The stored states do not follow from the stored actions.
     """
     is_format_1 = manifest.task is None
-    if is_format_1 and task.ending is not Ending.BY_ITSELF:
+    if is_format_1 and not isinstance(task, ForeignTask):
         _check_format_1_task(root, manifest, task)
     for shard in manifest.shards:
         _replay_if_modified(root, manifest, task, shard)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from manipkit.datasets.manifest import Manifest, Recipe
+from manipkit.foreign.task import ForeignTask
 from manipkit.policies.changes import policy_change
 from manipkit.policies.player import DEFAULT_BATCH_SIZE, Player
 from manipkit.recording.resume import check_same_task
@@ -14,10 +15,9 @@ from manipkit.recording.source import Source
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.seeding import seed_sequence
 from manipkit.storage.archive import stored_episodes
-from manipkit.storage.foreign_proof import repeats
+from manipkit.storage.foreign_proof import is_repeatable
 from manipkit.storage.jobs import PAUSE, Job, Pace
 from manipkit.world.episode import Episode
-from manipkit.world.task import Ending
 
 _EXPERT_EPISODES_COMPARED = 4
 
@@ -98,14 +98,14 @@ class PolicySource(Source):
 
     def _needs_test_replay(self) -> bool:
         return (
-            self._player.task.ending is Ending.BY_ITSELF
+            isinstance(self._player.task, ForeignTask)
             and len(self._replay_matches) < _MAX_TEST_REPLAYS
             and self._replay_seconds < _MAX_TEST_REPLAY_S
         )
 
     def _test_replay(self, episodes: list[Episode]) -> None:
         started = time.monotonic()
-        self._replay_matches += [repeats(self._player.task, episode) for episode in episodes]
+        self._replay_matches += [is_repeatable(self._player.task, episode) for episode in episodes]
         self._replay_seconds += time.monotonic() - started
 
     def _seeds(self) -> Iterator[int]:

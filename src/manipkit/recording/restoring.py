@@ -8,18 +8,18 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from manipkit.datasets.manifest import Manifest
 from manipkit.datasets.shard_videos import EpisodeVideos, locate_episodes
+from manipkit.foreign.task import ForeignTask
 from manipkit.runtime.errors import IntegrityError, UsageError
 from manipkit.storage.derivation import derive
 from manipkit.storage.foreign_proof import UnprovedError, prove_foreign
 from manipkit.validation.output_changes import rendering_matches_video
 from manipkit.world.episode import Episode
-from manipkit.world.task import Ending, Task
+from manipkit.world.task import Task
 
 
 def upgrade_episode(task: Task, episode: Episode) -> Episode:
@@ -30,7 +30,7 @@ def upgrade_episode(task: Task, episode: Episode) -> Episode:
     """
     if episode.derived is not None:
         return episode
-    if task.ending is not Ending.BY_ITSELF:
+    if not isinstance(task, ForeignTask):
         episode = replace(episode, actions=task.dynamics.clip(episode.actions))
     return replace(episode, instruction=task.instruction(episode.setup), derived=derive(task, episode))
 
@@ -57,13 +57,13 @@ def renderable_episodes(
     lengths = [len(episode) for episode in episodes]
     episodes_with_videos = zip(episodes, locate_episodes(root, shard, lengths), strict=True)
     for episode, videos in itertools.islice(episodes_with_videos, skip, None):
-        if task.ending is Ending.BY_ITSELF:
+        if isinstance(task, ForeignTask):
             yield _restore_images(task, episode, manifest, videos)
         else:
             yield episode
 
 
-def _restore_images(task: Any, episode: Episode, manifest: Manifest, videos: EpisodeVideos) -> Episode:
+def _restore_images(task: ForeignTask, episode: Episode, manifest: Manifest, videos: EpisodeVideos) -> Episode:
     """Put a third-party env's images back in the states: from a replay, which is lossless, or else from the videos."""
     if not task.env.images:
         return episode
@@ -73,7 +73,7 @@ def _restore_images(task: Any, episode: Episode, manifest: Manifest, videos: Epi
     return _with_decoded_images(task, episode, videos)
 
 
-def _matching_replay(task: Any, episode: Episode, manifest: Manifest, videos: EpisodeVideos) -> Episode | None:
+def _matching_replay(task: ForeignTask, episode: Episode, manifest: Manifest, videos: EpisodeVideos) -> Episode | None:
     """Replay the episode, and return the replay only if it agrees with the stored states and videos."""
     with contextlib.suppress(UnprovedError, IntegrityError):
         _, replayed = prove_foreign(task, episode, manifest, must_repeat=True)
@@ -83,7 +83,7 @@ def _matching_replay(task: Any, episode: Episode, manifest: Manifest, videos: Ep
     return None
 
 
-def _with_decoded_images(task: Any, episode: Episode, videos: EpisodeVideos) -> Episode:
+def _with_decoded_images(task: ForeignTask, episode: Episode, videos: EpisodeVideos) -> Episode:
     states = np.zeros(len(episode.states), task.dynamics.state_type)
     for field in episode.states.dtype.names or ():
         states[field] = episode.states[field]

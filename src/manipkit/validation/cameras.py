@@ -155,7 +155,7 @@ class CameraCheck:
         placement = self._placement
         files_hold_whole_episodes = np.isin(placement.file_bounds, placement.bounds).all()
         if placement.row_order is not None or not files_hold_whole_episodes:
-            self._findings.skipped[f"the pictures of {camera}"] = "episodes are out of order, or split between files"
+            self._findings.skipped[f"the images of {camera}"] = "episodes are out of order, or split between files"
             return
 
         episodes_by_file = collections.defaultdict(list)

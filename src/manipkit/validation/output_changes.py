@@ -17,6 +17,7 @@ from manipkit.datasets.folder import is_intact
 from manipkit.datasets.manifest import Manifest, archive_path, read_shard_record
 from manipkit.datasets.parts import part_path
 from manipkit.datasets.shard_videos import EpisodeVideos, locate_episodes
+from manipkit.foreign.task import ForeignTask
 from manipkit.runtime.errors import IntegrityError
 from manipkit.schema.records import are_close
 from manipkit.schema.sizes import Size
@@ -28,7 +29,7 @@ from manipkit.storage.task_changes import layout_change
 from manipkit.storage.tasks import example_instruction
 from manipkit.validation.image_difference import images_match
 from manipkit.world.episode import Derived, Episode
-from manipkit.world.task import Ending, Task
+from manipkit.world.task import Task
 
 _FIRST_SHARD = 0
 _EPISODES_WITH_ROWS_COMPARED = 20
@@ -50,8 +51,7 @@ def output_change(task: Task, root: Path, manifest: Manifest, compare_images: bo
         is one whose archive would show a change by itself.
     """
     is_format_1 = manifest.task is None
-    is_third_party_env = task.ending is Ending.BY_ITSELF
-    if manifest.recipe.format != "lerobot" or not (is_format_1 or is_third_party_env):
+    if manifest.recipe.format != "lerobot" or not (is_format_1 or isinstance(task, ForeignTask)):
         return None
 
     written_files = read_shard_record(root, _FIRST_SHARD).files
@@ -127,7 +127,7 @@ def _instruction_or_outcome_change(task: Task, derived: list[Derived], episode_p
     rows = read_table(episode_path, ["tasks", "solved"]).to_pylist()
     stored_instructions = rows[0]["tasks"]
     instruction = example_instruction(task)  # In format 1, every episode has the same one.
-    if stored_instructions != [instruction] and task.ending is not Ending.BY_ITSELF:
+    if stored_instructions != [instruction] and not isinstance(task, ForeignTask):
         return f"its instruction is {instruction!r:.150}, and was {stored_instructions[0]!r:.150}"
     if any(row["solved"] != episode.solved for row, episode in zip(rows, derived, strict=False)):
         return "it disagrees on which of the stored episodes are solved"
@@ -142,7 +142,7 @@ def _image_change(
     lengths = [len(episode) for episode in episodes]
 
     for episode, videos in zip(episodes, locate_episodes(root, _FIRST_SHARD, lengths), strict=True):
-        if task.ending is Ending.BY_ITSELF and color_cameras:
+        if isinstance(task, ForeignTask) and color_cameras:
             # A third-party env cannot render a stored state, so its images come from playing the episode again.
             try:
                 _, episode = prove_foreign(task, episode, manifest, must_repeat=True)

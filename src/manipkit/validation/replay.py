@@ -13,6 +13,7 @@ from typing import Any
 from manipkit.datasets.manifest import MANIFEST_PATH, SHARD_EPISODES, Manifest, archive_path, read_manifest
 from manipkit.datasets.reader.dataset import Dataset, VideoWindows
 from manipkit.files.privacy import WithheldError
+from manipkit.foreign.task import ForeignTask
 from manipkit.runtime.errors import ManipkitError, MissingFileError, UsageError
 from manipkit.runtime.findings import Fault, Findings
 from manipkit.runtime.progress import Progress
@@ -29,7 +30,7 @@ from manipkit.validation.edits import EpisodeRows, compare_rows, read_episode_ro
 from manipkit.validation.output_changes import changed_task_message, output_change
 from manipkit.validation.replay_images import VideoStart, require_matching_images
 from manipkit.world.episode import Episode
-from manipkit.world.task import Ending, Task
+from manipkit.world.task import Task
 
 
 def check_replay(
@@ -62,7 +63,7 @@ def check_replay(
     replayer = _make_replayer(dataset.root, manifest, settings, findings)
     jobs = _episode_jobs(replayer, dataset, windows)
     # A third-party env may have threads of its own, which a forked worker would wait for in vain.
-    workers = 1 if replayer.task.ending is Ending.BY_ITSELF else workers_for(replayer.task, workers)
+    workers = 1 if isinstance(replayer.task, ForeignTask) else workers_for(replayer.task, workers)
 
     proofs: set[Proof | None] = set()
     with _unreadable_archive_as_fault(), contextlib.closing(run_jobs(jobs, workers)) as results:
@@ -122,7 +123,7 @@ class _Replayer:
 
     def _prove(self, episode: Episode) -> tuple[Proof, Episode]:
         """Prove the episode, and also return it in the form from which the task can render it."""
-        if self.task.ending is Ending.BY_ITSELF:
+        if isinstance(self.task, ForeignTask):
             return prove_foreign(self.task, episode, self.manifest)
         return prove(self.task, episode), episode
 
@@ -138,7 +139,7 @@ class _Replayer:
             require_matching_images(task, episode, rows, self.root, video_starts)
         except Fault as fault:
             # A different image proves nothing if a third-party env does not render the same episode twice alike.
-            if self.task.ending is Ending.BY_ITSELF:
+            if isinstance(self.task, ForeignTask):
                 try:
                     require_repeatable(self.task, episode)
                 except UnprovedError as error:
@@ -163,7 +164,7 @@ def _make_replayer(root: Path, manifest: Manifest, settings: Mapping[str, Any], 
         return _Replayer(root, manifest, task, _unchanged_installed_task(root, manifest, withheld, findings))
 
     # The dataset carries no scene, so `task` is the installed task.
-    if manifest.task is None and task.ending is not Ending.BY_ITSELF:
+    if manifest.task is None and not isinstance(task, ForeignTask):
         with _unreadable_archive_as_fault():
             change = output_change(task, root, manifest)
         if change:

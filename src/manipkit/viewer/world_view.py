@@ -85,8 +85,7 @@ class WorldView:
         Returns:
             The actions as they took effect, in the dtype that a dataset stores.
         """
-        applied = self.world.executed(actions)
-        self.world.step(applied)
+        applied = self.world.step_as_stored(actions)
         self._step_times.append(time.monotonic())
         self.update()
         return applied

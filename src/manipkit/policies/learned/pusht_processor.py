@@ -146,7 +146,7 @@ class TeeFrameProcessor(Processor):
         return _to_real(np.column_stack(features))
 
     def next_history(self, leaves: Arrays, actions: np.ndarray) -> np.ndarray:
-        """Return the next step's (worlds, 8) `past`, from this observation and the (worlds, 2) targets chosen."""
+        """Return the next step's (worlds, 8) history, from this observation and the (worlds, 2) targets chosen."""
         pusher, frame = self._read(leaves)
         return _to_real(np.column_stack([pusher, frame.block.center, frame.block.rotation, _to_complex(actions)]))
 
