@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from manipkit.envs.arm import ArmEnv
 
 import manipkit
+from manipkit.envs.tabletop import TabletopEnv
 from manipkit.geometry import poses
 from manipkit.tasks.push_puck import PushPuck
 from tests.helpers import assert_same_content, assert_snapshots_repeat, cli, columns, snapshot
@@ -90,10 +90,10 @@ def test_mujoco_and_our_kinematics_both_follow_the_dh_table(env, joints):
 
 
 def test_inverse_kinematics_finds_poses_that_can_be_reached_and_no_others(env):
-    chain, home = env.task.rig.chain, np.tile(env.task.rig.home, (200, 1))
-    targets = chain.tool_pose(home + np.random.default_rng(0).uniform(-0.4, 0.4, home.shape))
+    chain, home = env.task.arm.chain, np.tile(env.task.arm.home, (200, 1))
+    targets = chain.forward_kinematics(home + np.random.default_rng(0).uniform(-0.4, 0.4, home.shape))
     targets[0, 0] = 2.0
-    joints, reached = chain.solve(home, targets, 30)
+    joints, reached = chain.inverse_kinematics(home, targets, 30)
     assert reached.tolist() == [False] + [True] * 199
     assert np.array([dh_tip(own)[0] for own in joints[1:]]) - env.model.body("mount").pos == pytest.approx(
         targets[1:, :3], abs=1e-6
@@ -188,7 +188,7 @@ def test_the_time_limit_has_one_owner():
         return next(step for step in range(1, 400) if env.step([0, 0, 0])[2:4] == (False, True))
 
     assert [length(env) for env in (gym.make(PUCK), gym.make(PUCK, max_episode_steps=230))] == [200, 230]
-    assert [length(env) for env in (ArmEnv(PUCK), ArmEnv(PUCK, max_episode_steps=7))] == [200, 7]
+    assert [length(env) for env in (TabletopEnv(PUCK), TabletopEnv(PUCK, max_episode_steps=7))] == [200, 7]
 
 
 def test_an_unstable_world_ends_as_invalid_and_leaves_the_others_alone(tmp_path, monkeypatch):

@@ -12,9 +12,9 @@ import mujoco
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
-from manipkit.envs.arm import ArmEnv
 
 import manipkit
+from manipkit.envs.tabletop import TabletopEnv
 from manipkit.schema.trees import named_leaves
 from tests.helpers import assert_same_content, columns, decode, psnr
 
@@ -200,7 +200,7 @@ def test_parts_are_found_by_name_and_grouped():
 
 
 def test_pictures_follow_the_live_model():
-    env = ArmEnv(PUCK)
+    env = TabletopEnv(PUCK)
     env.reset(seed=0)
     env.model.geom("puck").rgba = 0, 0, 1, 1
     assert ((env.render()[..., 2] > 150) & (env.render()[..., 0] < 30)).sum() > 100

@@ -3,15 +3,16 @@
 import os
 import shutil
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from manipkit.tasks.lift import bottle
-from manipkit.tasks.lift.task import LiftBottle
 
 import manipkit
+from manipkit.scene.appearance import RandomLook
 from manipkit.tasks import push_puck
+from manipkit.tasks.lift_bottle import Bottle, LiftBottle
 from manipkit.tasks.push_puck import PushPuck
 from tests.helpers import assert_same_content, cli, snapshot
 
@@ -27,29 +28,60 @@ def recorded(tmp_path_factory):
     return root
 
 
-def in_scene(old, new):
-    assert old in push_puck._OBJECTS
-    return "push-puck", push_puck, "_OBJECTS", push_puck._OBJECTS.replace(old, new)
+def in_mjcf(constant, old, new):
+    """A change to the text of one of the puck task's objects."""
+    mjcf = getattr(push_puck, constant)
+    assert old in mjcf
+    return "push-puck", push_puck, constant, mjcf.replace(old, new)
 
 
-def heavier_bottles(rig, bottles, parameters=bottle.parameters):
-    return {key: 2 * values if key[0] == "body_mass" else values for key, values in parameters(rig, bottles).items()}
+def after_build(change):
+    """A change that is made to the puck task's scene once the task has built it."""
+    build = PushPuck.build
+
+    def changed_build(task, scene):
+        build(task, scene)
+        change(scene)
+
+    return "push-puck", PushPuck, "build", changed_build
 
 
-BALL = '<body pos="0.2 0.3 0.8"><freejoint name="ball"/><geom size="0.02"/></body>'
+def no_reward(task, state, outcome):
+    return {"none": np.zeros(len(state))}
+
+
+def never_succeeds(task, state, evaluate=PushPuck.evaluate):
+    return replace(evaluate(task, state), success=np.zeros(len(state), bool))
+
+
+def heavier_bottles(bottle, setups, parameters=Bottle.parameters):
+    return {key: 2 * values if key[0] == "body_mass" else values for key, values in parameters(bottle, setups).items()}
+
+
+def green_cap(bottle, state):
+    return {"bottle_cap": np.tile([0.1, 0.9, 0.1, 1], (len(state), 1))}
+
+
+BALL = """
+<mujoco><worldbody>
+  <body name="ball" pos="0.2 0.3 0.08"><freejoint name="ball"/><geom size="0.02"/></body>
+</worldbody></mujoco>
+"""
+# Each change is listed under words that its refusal must hold.
 CHANGES = {
-    "its scene has another": in_scene('size="0.035 0.015"', 'size="0.045 0.015"'),
-    "geom_rgba": in_scene("0.8 0.15 0.12", "0.1 0.15 0.9"),
-    "other parts": in_scene("<worldbody>", f"<worldbody>{BALL}"),
-    "starts with another mocap": ("push-puck", push_puck, "_PUSH_LENGTHS", (0.1, 0.2)),
-    "another next.reward": ("push-puck", PushPuck, "rewards", lambda _, state: {"none": np.zeros(len(state))}),
-    "judged otherwise": ("push-puck", PushPuck, "success", lambda _, state: np.zeros(len(state), bool)),
-    "instruction": ("push-puck", PushPuck, "instruction", "Push it."),
-    "another pose": ("push-puck", PushPuck, "home_base", (0.45, 0.0, 0.12)),
+    "its scene has another": in_mjcf("_PUCK", 'size="0.035 0.015"', 'size="0.045 0.015"'),
+    "geom_rgba": in_mjcf("_PUCK", "0.8 0.15 0.12", "0.1 0.15 0.9"),
+    "other parts": after_build(lambda scene: scene.add(manipkit.MjcfObject(BALL))),
+    "starts with another mocap": ("push-puck", push_puck, "_PUSH_LENGTHS_M", (0.1, 0.2)),
+    "another next.reward": ("push-puck", PushPuck, "rewards", no_reward),
+    "judged otherwise": ("push-puck", PushPuck, "evaluate", never_succeeds),
+    "instruction": ("push-puck", PushPuck, "instruction", lambda task, setup: "Push it."),
+    "another pose": after_build(lambda scene: scene.start_tcp_at((0.45, 0.0, 0.12))),
     "fps is 30": ("push-puck", PushPuck, "fps", 30),
-    "cameras": ("push-puck", PushPuck, "cameras", {"base_camera": {"fov": 1.0}}),
-    "body_mass": ("lift-bottle", bottle, "parameters", heavier_bottles),
-    "gets another": ("lift-bottle", LiftBottle, "dress", lambda *_: None),
+    "cameras": after_build(lambda scene: scene.camera("base_camera", fov=1.0)),
+    "body_mass": ("lift-bottle", Bottle, "parameters", heavier_bottles),
+    "gets another": ("lift-bottle", RandomLook, "apply", lambda *_: None),
+    "gets another geoms/rgba": ("lift-bottle", Bottle, "colors", green_cap),
 }
 
 
@@ -89,33 +121,43 @@ def test_format_1_is_not_drawn_in_a_scene_where_it_did_not_happen(tmp_path, monk
 PLUGIN = """
 from pathlib import Path
 
-from manipkit.tasks.push_puck import PushPuck
-from manipkit.world.arm.settings import ArmSettings
+import numpy as np
+
+from manipkit import MjcfObject
+from manipkit.tasks import push_puck
 
 
-class Settings(ArmSettings):
+class Settings(push_puck.PuckSettings):
     folder: str = str(Path(__file__).parent)
 
 
-class Nudge(PushPuck):
+class BlinkingPuck(MjcfObject):
+    def colors(self, state):
+        rgba = np.ones((len(state), 4))
+        rgba[:, 0] = (state["step"] % 10) / 10
+        return {"puck": rgba}
+
+
+class Nudge(push_puck.PushPuck):
     settings_type = Settings
 
-    def objects(self):
-        more = f'<include file="{self.settings.folder}/parts/badge.xml"/></mujoco>'
-        return super().objects().replace("</mujoco>", more).replace("0.035 0.015", "SIZE")
-
-    def dress(self, state, scene):
-        scene.geoms["rgba"][..., 0] = (state["step"][:, None] % 10) / 10
+    def build(self, scene):
+        self.puck = scene.add(BlinkingPuck(push_puck._PUCK.replace("0.035 0.015", "SIZE")))
+        self.goal = scene.add(MjcfObject(push_puck._GOAL))
+        scene.add(MjcfObject(f'<mujoco><include file="{self.settings.folder}/parts/badge.xml"/></mujoco>'))
+        scene.start_tcp_at((0.48, 0.0, 0.1))
 """
 BADGE = """
 <mujoco>
   <asset><mesh file="badge.obj"/></asset>
-  <worldbody><geom type="mesh" mesh="badge" pos="0.1 0.1 0.75" contype="0" conaffinity="0"/></worldbody>
+  <worldbody>
+    <body name="badge" pos="0.1 0.1 0.03"><geom type="mesh" mesh="badge" contype="0" conaffinity="0"/></body>
+  </worldbody>
 </mujoco>
 """
 ENTRY = """
 NUDGE = {"summary": "A nudge.", "envs": {"acme/Nudge-v0": "acme_task:Nudge"}, "max_episode_steps": 200,
-         "expert": "manipkit.policies.arm.push_puck:PushPuckExpert"}
+         "expert": "manipkit.tasks.push_puck:PuckExpert"}
 """
 
 
@@ -156,7 +198,7 @@ def test_a_plug_ins_dataset_outlives_its_scene_and_the_plug_in_itself(tmp_path):
 @pytest.mark.parametrize("named", ["another next.reward", "judged otherwise", "instruction", "geom_rgba"])
 def test_format_1_is_not_rewritten_by_a_task_that_judges_or_draws_otherwise(named, tmp_path, monkeypatch):
     root = shutil.copytree(SAMPLES / "v1-whole-push-puck", tmp_path / "set")
-    change = in_scene("0.3 0.72 0.4", "0 0 0") if named == "geom_rgba" else CHANGES[named]
+    change = in_mjcf("_GOAL", "0.3 0.72 0.4", "0 0 0") if named == "geom_rgba" else CHANGES[named]
     monkeypatch.setattr(*change[1:])
     with pytest.raises(manipkit.UsageError, match="has changed since"):
         manipkit.collect("push-puck", root, episodes=4, size=16, workers=1)

@@ -56,6 +56,6 @@ def test_it_needs_no_replay_to_agree(tmp_path):
 
 def test_pictures_are_not_drawn_in_a_scene_that_has_changed(tmp_path, monkeypatch):
     manipkit.collect("push-puck", tmp_path / "set", episodes=1, size=16)
-    monkeypatch.setattr(push_puck, "_OBJECTS", push_puck._OBJECTS.replace("0.035 0.015", "0.045 0.015"))
+    monkeypatch.setattr(push_puck, "_PUCK", push_puck._PUCK.replace("0.035 0.015", "0.045 0.015"))
     with pytest.raises(manipkit.UsageError, match="has changed since"):
         manipkit.train("bc", tmp_path / "set", tmp_path / "out", see="cameras", size=16, **QUICK)

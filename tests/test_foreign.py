@@ -168,11 +168,12 @@ PLUGIN = """
 from manipkit.tasks.push_puck import PushPuck
 
 class Nudge(PushPuck):
-    instruction = "Nudge it."
+    def instruction(self, setup):
+        return "Nudge it."
 """
 ENTRY = """
 NUDGE = {"summary": "A nudge.", "envs": {"acme/Nudge-v0": "acme_task:Nudge"}, "max_episode_steps": 200,
-         "expert": "manipkit.policies.arm.push_puck:PushPuckExpert"}
+         "expert": "manipkit.tasks.push_puck:PuckExpert"}
 """
 
 

@@ -6,11 +6,11 @@ import mujoco
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
-from manipkit.world.arm import goals
 
 import manipkit
 from manipkit.geometry import poses
 from manipkit.render.spatial.renderer import Renderer
+from manipkit.scene import goals
 from tests.helpers import columns
 
 STATE, VISUAL = "manipkit/LiftBottleState-v0", "manipkit/LiftBottle-v0"
@@ -43,7 +43,7 @@ def test_goals_lie_in_their_region_and_mujoco_confirms_each_witness():
         base = env.data.body("mount")
         offsets.append((info["goal_pos"] - base.xpos) @ base.xmat.reshape(3, 3) - NOMINAL)
         assert (np.abs(offsets[-1]) <= scale * np.array([0.05, 0.05, 0.03]) + 1e-6).all()
-        assert np.abs(info["goal_witness"] - env.task.rig.home).max() <= scale * math.radians(5) + 1e-12
+        assert np.abs(info["goal_witness"] - env.task.arm.home).max() <= scale * math.radians(5) + 1e-12
         assert (np.abs(info["goal_witness"]) <= env.model.jnt_range[:6, 1]).all()
         env.data.qpos[:6] = info["goal_witness"]
         mujoco.mj_kinematics(env.model, env.data)
@@ -59,7 +59,7 @@ def test_the_nominal_pose_points_down_at_the_stated_point():
 
 
 def test_a_goal_falls_back_to_the_nominal_point_and_is_counted(monkeypatch):
-    monkeypatch.setattr(goals, "REGION_M", np.full(3, 1e-6))
+    monkeypatch.setattr(goals, "_HALF_REGION_M", np.full(3, 1e-6))
     observation, info = gym.make(VISUAL, **SMALL).reset(seed=0)
     assert (info["goal_fallback"], observation["goal"]) == (True, pytest.approx(NOMINAL, abs=1e-6))
     result = manipkit.eval("lift-bottle", episodes=2, workers=1, settings={"max_episode_steps": 2})
@@ -167,9 +167,9 @@ def test_bottles_cover_the_table_within_reach_or_all_of_it(whole_table):
     envs = gym.make_vec(STATE, 300, randomisation={"spot": {"whole_table": whole_table}})
     envs.reset(seed=0)
     task, state = envs.task, envs.world.state
-    bottles = task.sense(state)["bottle_pos"]
-    on_table = poses.to_frame(state["mocap"][:, task.rig.mocap("table")], bottles)
-    reach = np.hypot(*(bottles - task.base_pose(state)[:, :3])[:, :2].T)
+    bottles = task.bottle.position(state)
+    on_table = poses.to_frame(task.scene.table_pose(state), bottles)
+    reach = np.hypot(*(bottles - task.scene.base_pose(state)[:, :3])[:, :2].T)
     assert np.abs(on_table[:, :2]).max(axis=0) == pytest.approx([0.29, 0.39], abs=0.01)
     assert (reach.min() >= 0.35 and reach.max() <= 0.8) != whole_table
 

@@ -10,10 +10,19 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PLUGIN_ENTRIES = """
-SHARED = {"summary": "", "max_episode_steps": 9, "expert": "acme_task:Expert"}
-PLAIN = SHARED | {"envs": {"acme/Plain-v0": "acme_task:Task"}}
-OWN = SHARED | {"envs": {"acme/Own-v0": "acme_task:Task"}, "adapters": ("acme_task:Env", "acme_task:VectorEnv")}
+PLUGIN = """
+import mujoco
+
+from manipkit import TabletopTask, register
+
+
+@register("registered", seconds=1)
+class Task(TabletopTask):
+    pass
+"""
+PLUGIN_ENTRY = """
+PLAIN = {"summary": "", "envs": {"acme/Plain-v0": "acme_task:Task"}, "max_episode_steps": 9,
+         "expert": "acme_task:Expert"}
 """
 
 
@@ -26,12 +35,12 @@ def python_without_mujoco(tmp_path):
     for package in Path(sysconfig.get_path("purelib")).iterdir():
         if not package.name.startswith("mujoco"):
             (site / package.name).symlink_to(package)
-    (site / "acme_task.py").write_text("import mujoco")
-    (site / "acme_entry.py").write_text(PLUGIN_ENTRIES)
+    (site / "acme_task.py").write_text(PLUGIN)
+    (site / "acme_entry.py").write_text(PLUGIN_ENTRY)
     (site / "acme-1.dist-info").mkdir()
     (site / "acme-1.dist-info/METADATA").write_text("Metadata-Version: 2.1\nName: acme\nVersion: 1\n")
     (site / "acme-1.dist-info/entry_points.txt").write_text(
-        "[manipkit.tasks]\nplain = acme_entry:PLAIN\nown-envs = acme_entry:OWN\n"
+        "[manipkit.tasks]\nplain = acme_entry:PLAIN\nregistered = acme_task\n"
     )
     return root / "bin/python"
 
@@ -39,7 +48,7 @@ def python_without_mujoco(tmp_path):
 @pytest.mark.skipif(os.name == "nt", reason="The environment is made of symbolic links.")
 def test_all_but_the_arm_tasks_work_without_mujoco(python_without_mujoco, tmp_path):
     script = ROOT / "tests/without_mujoco.py"
-    result = subprocess.run([python_without_mujoco, script, "plain", "own-envs"], cwd=tmp_path, capture_output=True)
+    result = subprocess.run([python_without_mujoco, script, "plain", "registered"], cwd=tmp_path, capture_output=True)
     assert result.returncode == 0, result.stderr.decode()
 
 

@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 import pytest
-from manipkit.policies.arm.push_puck import PushPuckExpert
 
 import manipkit
+from manipkit.tasks.push_puck import PuckExpert
 from tests.helpers import columns, snapshot
 
 BRIEF = {"size": 16, "settings": {"max_episode_steps": 30}, "workers": 1}
@@ -102,8 +102,8 @@ def test_another_policy_of_the_same_name_is_refused(first, second, episodes, tmp
 
 def test_an_expert_that_was_edited_without_a_new_revision_is_refused(tmp_path, monkeypatch):
     manipkit.collect("push-puck", tmp_path, episodes=1, **BRIEF)
-    act = PushPuckExpert.act
-    monkeypatch.setattr(PushPuckExpert, "act", lambda *arguments: 0.9 * act(*arguments))
+    act = PuckExpert.act
+    monkeypatch.setattr(PuckExpert, "act", lambda *arguments: 0.9 * act(*arguments))
     with pytest.raises(manipkit.UsageError, match="is not the one that acted"):
         manipkit.collect("push-puck", tmp_path, episodes=2, **BRIEF)
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from gymnasium.envs.classic_control import CartPoleEnv
 from gymnasium.vector import AutoresetMode
-from manipkit.envs.arm import ArmEnv
 
 import manipkit
+from manipkit.envs.tabletop import TabletopEnv
 from manipkit.envs.vector import TaskVectorEnv
 from tests.helpers import cli
 
@@ -20,7 +20,7 @@ def failed(result):
     return {check for check, status in result["checks"].items() if status == "failed"}
 
 
-class Short(ArmEnv):
+class Short(TabletopEnv):
     """Our env with a short limit, and one more observation if a mutant wants it."""
 
     source = None
@@ -369,7 +369,7 @@ class OnlyTheClockResets(TaskVectorEnv):
 )
 def test_a_vector_mutant_is_caught(mutant, code, monkeypatch):
     spec = gym.envs.registration.EnvSpec(
-        "Mutant-v0", ArmEnv, max_episode_steps=20, vector_entry_point=mutant, kwargs={"env_id": PUCK}
+        "Mutant-v0", TabletopEnv, max_episode_steps=20, vector_entry_point=mutant, kwargs={"env_id": PUCK}
     )
     monkeypatch.setitem(gym.registry, spec.id, spec)
     assert [finding["code"] for finding in manipkit.review(spec.id)["findings"]] == [code]

@@ -14,6 +14,7 @@ from examples.splat_room import room, write
 from manipkit.render.splats import compositor, ply
 from manipkit.render.splats.scan import read_scan
 from manipkit.runtime.threads import single_threaded
+from manipkit.tabletop.task import _compile_once
 from tests.helpers import assert_same_content, cli, psnr
 from tests.splat_reference import composite
 
@@ -150,7 +151,9 @@ def test_copies_keep_their_scan_and_a_changed_file_is_not_taken_for_it(saved):
     (env := gym.make(PUCK, obs_mode="rgbd", splat=saved(room(200)))).reset(seed=0)
     saved(room(100))
     np.testing.assert_equal(copy.deepcopy(env).reset(seed=1), env.reset(seed=1))
+    # Another process would have neither the scan nor the compiled task.
     read_scan.cache_clear()
+    _compile_once.cache_clear()
     with pytest.raises(manipkit.UsageError, match="was changed or removed"):
         copy.deepcopy(env)
 

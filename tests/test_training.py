@@ -277,7 +277,7 @@ def test_a_weight_that_is_set_is_not_annealed():
         options = TeacherOptions(start="scratch", frames=3 * 24, worlds=1)
         (ppo,) = build_pipeline("lift-bottle", options, settings, no_progress).learners
         ppo.learn(2, np.random.default_rng(0))
-        weights.append(ppo._task.settings.speed_weight)
+        weights.append(ppo._env.env.world.task.settings.speed_weight)
     assert weights == [-1, -0.5]
 
 
@@ -322,7 +322,8 @@ def test_a_clone_sees_the_datasets_own_cameras_at_the_size_asked(task, tmp_path)
     cfgs = {"base_camera": None, "side": side, "fov": 0.8}
     manipkit.collect(task, tmp_path / "set", episodes=1, size=16, settings={"camera_cfgs": cfgs}, workers=1)
     options, own = BcOptions.from_keywords({"see": "cameras", "size": 24}), {"camera_cfgs": {"far": 5}}
-    cameras = build_pipeline(str(tmp_path / "set"), options, own, no_progress).policy.task.observer.cameras
+    policy = build_pipeline(str(tmp_path / "set"), options, own, no_progress).policy
+    cameras = policy.task.dynamics.workcell.camera_rig.cameras
     assert {name: (*each.size, each.fov, each.far) for name, each in cameras.items()} == {
         "hand_camera": (24, 24, 0.8, 5),
         "side": (24, 24, 0.8, 5),

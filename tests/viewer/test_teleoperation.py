@@ -17,8 +17,15 @@ from tests.viewer.driver import HEIGHT, PANEL, WIDTH, until
 MIDDLE = np.array([WIDTH - PANEL, HEIGHT]) / 2
 # No script could solve Push-T with the mouse in good time.
 SOLVED_AT_ONCE = """
-import numpy as np, manipkit.cli, manipkit.pusht.task as module
-module.PushT.solved = lambda self, state: np.ones(len(state), bool)
+from dataclasses import replace
+
+import numpy as np
+
+import manipkit.cli
+from manipkit.tasks.pusht import PushT
+
+evaluate = PushT.evaluate
+PushT.evaluate = lambda task, state: replace(evaluate(task, state), strict_success=np.ones(len(state), bool))
 manipkit.cli.main()
 """
 
