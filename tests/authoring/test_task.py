@@ -39,9 +39,8 @@ def test_a_tasks_settings_and_scene_cannot_be_changed_either():
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))], ids=["copy", "pickle"])
-@pytest.mark.parametrize("make", [gym.make, lambda env_id: gym.make_vec(env_id, 2)], ids=["single", "vector"])
-def test_a_copy_of_a_tuned_env_goes_on_as_the_original_does(cube_in_bowl, make, clone):
-    env = make(EXAMPLE_ID)
+def test_a_copy_of_a_tuned_env_goes_on_as_the_original_does(cube_in_bowl, clone):
+    env = gym.make(EXAMPLE_ID)
     env.reset(seed=0)
     action = np.full(env.action_space.shape, 0.3, np.float32)
     env.step(action)

@@ -65,6 +65,7 @@ class TaskVectorEnv(VectorEnv):
         self.world = World(task, num_envs)
         self._generators: dict[int, np.random.Generator] = {}
         self._awaits_reset = np.zeros(num_envs, bool)
+        self._all_worlds = np.ones(num_envs, bool)
 
     @property
     def task(self) -> Task:
@@ -113,7 +114,7 @@ class TaskVectorEnv(VectorEnv):
         outcome = judge(task, state)
         rewards = np.where(stepped, total_reward(task, state, outcome), 0.0)
         success = outcome.success & stepped
-        terminated = success.copy() if task.ending is Ending.ON_SUCCESS else np.zeros_like(success)
+        terminated = success.copy() if task.ending is Ending.ON_SUCCESS else np.zeros(self.num_envs, bool)
         truncated = (self.world.steps >= (self.max_episode_steps or np.inf)) | task.dynamics.has_stopped(state)
         ended = terminated | truncated
 
@@ -126,7 +127,7 @@ class TaskVectorEnv(VectorEnv):
             self._restart(ended)
             stepped = ~ended
             outcome = judge(task, state)
-        info = self._info(outcome, success & stepped, reported=np.ones(self.num_envs, bool), stepped=stepped)
+        info = self._info(outcome, success & stepped, reported=self._all_worlds, stepped=stepped)
         return task.observer.observe(state), rewards, terminated, truncated, info | final
 
     def render(self) -> Any:
@@ -141,7 +142,7 @@ class TaskVectorEnv(VectorEnv):
         return generator
 
     def _restart(self, mask: np.ndarray) -> None:
-        worlds = np.flatnonzero(mask).tolist()
+        worlds = mask.nonzero()[0].tolist()
         if worlds:
             self.world.reset(worlds, [self._generators[world] for world in worlds])
 

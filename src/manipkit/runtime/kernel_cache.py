@@ -4,11 +4,11 @@ numba's cache runs whatever a damaged file holds, fails the call when it cannot 
 the files that a kernel inlines from. With this cache, each of those costs only a compilation.
 """
 
-import ast
 import contextlib
 import functools
 import hashlib
 import pickle
+import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -24,6 +24,8 @@ from manipkit.runtime.caches import cache_folders
 
 _SOURCE_ROOT = Path(__file__).parents[2]
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+# Parsing the modules would add a tenth of a second to every start.
+_MANIPKIT_IMPORT = re.compile(r"^from (manipkit[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 class KernelCache(NullCache):  # type: ignore[misc]
@@ -87,8 +89,7 @@ def _source_digest(module: str) -> str:
 
 def _manipkit_imports(source: bytes) -> Iterator[str]:
     """Yield `a` and `a.b` for each top-level `from a import b` within manipkit, since either may be a module."""
-    for statement in ast.parse(source).body:
-        if isinstance(statement, ast.ImportFrom) and statement.module and statement.module.startswith("manipkit"):
-            yield statement.module
-            for alias in statement.names:
-                yield f"{statement.module}.{alias.name}"
+    for module, names in _MANIPKIT_IMPORT.findall(source.decode()):
+        yield module
+        for name in re.findall(r"\w+", names):
+            yield f"{module}.{name}"

@@ -37,6 +37,9 @@ class PlanarTask(Task):
         if self.fps != tee.CONTROL_HZ:
             raise UsageError(f"{type(self).__name__} has fps = {self.fps}, but Push-T always runs at {tee.CONTROL_HZ}.")
         self.settings = settings
+        # A step of one world takes microseconds, and NumPy is faster with these as arrays than as Python numbers.
+        self._success_threshold = np.array(settings.success_threshold)
+        self._solved_gap_px = np.array(tee.SOLVED_GAP_PX)
 
     def sample(self, streams: Streams, options: Mapping[str, Any]) -> np.ndarray:
         """Draw the start as gym-pusht does for the same seed, unless the option `reset_to_state` gives it."""
@@ -97,7 +100,7 @@ class PlanarTask(Task):
     def _outcome(self, state: np.ndarray, success: np.ndarray) -> Outcome:
         """Add the stricter standard to an env's own success: the goal is covered, and the pusher has let go."""
         coverage = state["coverage"]
-        is_solved = (coverage >= self.settings.success_threshold) & (state["gap_px"] >= tee.SOLVED_GAP_PX)
+        is_solved = (coverage >= self._success_threshold) & (state["gap_px"] >= self._solved_gap_px)
         return Outcome(success, metrics={"coverage": coverage}, strict_success=is_solved)
 
     def _draw_start(self, rng: np.random.Generator) -> np.ndarray:
@@ -124,11 +127,11 @@ class PushT(PlanarTask):
 
     def evaluate(self, state: np.ndarray) -> Outcome:
         """Succeed as gym-pusht does, once the block covers enough of the goal."""
-        return self._outcome(state, state["coverage"] > self.settings.success_threshold)
+        return self._outcome(state, state["coverage"] > self._success_threshold)
 
     def rewards(self, state: np.ndarray, outcome: Outcome) -> Arrays:
         """Reward the coverage, up to 1 at the threshold."""
-        return {"coverage": np.minimum(outcome.metrics["coverage"] / self.settings.success_threshold, 1.0)}
+        return {"coverage": np.minimum(outcome.metrics["coverage"] / self._success_threshold, 1.0)}
 
 
 @register("pusht", seconds=20, fps=10, env_id="manipkit/PushTGoal-v0", max_episode_steps=300, tabletop=False)

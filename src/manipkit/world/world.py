@@ -14,6 +14,8 @@ from manipkit.world.task import Task
 # Actions outside their space are accepted up to this size, as gym-pusht accepts them.
 ACTION_LIMIT = 1e6
 
+_ONE_STEP = np.array(1)  # NumPy takes longer to convert a Python number than to add it.
+
 
 class World:
     """A batch of one task's episodes. It owns all mutable state, and never resets by itself.
@@ -113,7 +115,7 @@ class World:
 
     def _advance(self, actions: np.ndarray) -> None:
         self.sim.step(self.task.dynamics.command(self.sim.state, actions))
-        self.steps += 1
+        self.steps += _ONE_STEP
 
     def _out_of_range_error(self, actions: np.ndarray) -> UsageError:
         is_in_range = (np.abs(actions) <= ACTION_LIMIT).reshape(self.size, -1).all(axis=1)
