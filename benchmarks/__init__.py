@@ -1,8 +1,8 @@
-"""Measures manipkit against its peers. Run one as `make bench-NAME`."""
+"""Measures manipkit against its peers, the libraries that do the same jobs. Run one as `make bench-NAME`."""
 
 import os
 
-# Set before any peer is imported: no network, no telemetry, no display, no chatter.
+# These must be set before any peer is imported. They turn off the network, telemetry, the display and banners.
 os.environ.update(
     DO_NOT_TRACK="1",
     HF_DATASETS_DISABLE_PROGRESS_BARS="1",

@@ -1,89 +1,121 @@
-"""Env steps of an arm task per CPU-second, against bare `Batch.step` on the same model and motion."""
+"""Measures an arm task's env steps per CPU-second, against a bare `Batch.step` on the same model and motion."""
 
 import os
 import statistics
 import sys
-import time
 
 import gymnasium as gym
 import numpy as np
 from mujoco.batch import MODEL_FIELDS, Batch
 
 import manipkit
+from benchmarks.measure import timed
 
-WORLDS, STEPS, ROUNDS, PROCESSES = 256, 40, 7, 16
+WORLDS = 256
+STEPS = 40
+STEPS_AT_REST = 150
+ROUNDS = 7
+PROCESSES = 16
 
 
-def timed(work):
-    cpu, wall = time.process_time(), time.perf_counter()
-    work()
-    return time.process_time() - cpu, time.perf_counter() - wall
-
-
-def step_through(envs, all_actions):
-    for actions in all_actions:
+def step_through(envs, action_sequence):
+    """Step an env once for each entry of a sequence of actions."""
+    for actions in action_sequence:
         envs.step(actions)
 
 
-def make(env_id, threads, **settings):
+def make_envs(env_id, threads, **settings):
+    """Make a vector env of `WORLDS` worlds that steps on this many threads."""
     os.environ["MANIPKIT_THREADS"] = str(threads)
     return gym.make_vec(env_id, WORLDS, **settings)
 
 
-class Motion:
-    """The expert's first steps, as actions for an env and as controls for a bare batch."""
+class ExpertMotion:
+    """The expert's first steps, recorded so that both an env and a bare MuJoCo batch can repeat them."""
 
     def __init__(self, envs):
-        self.envs, physics, expert = envs, envs.world.sim.physics, manipkit.expert_for(envs)
+        """Play the expert in a vector env, and copy each world's model into a bare batch."""
+        physics = envs.world.sim.physics
+        expert = manipkit.expert_for(envs)
         envs.reset(seed=0)
-        self.actions, self.states = [], []
+
+        self._actions = []
+        self._states = []
+        self._controls = []
         for _ in range(STEPS):
-            self.actions.append(expert())
-            before = physics.batch.state.copy()
-            envs.step(self.actions[-1])
-            self.states.append((before, physics.ctrl.copy()))
-        self.bare = Batch(envs.task.rig.model, WORLDS, nthread=1)
-        for name in MODEL_FIELDS:
-            if (values := physics.batch.expanded(name)) is not None:
-                self.bare.expand(name)[:] = values
+            actions = expert()
+            self._actions.append(actions)
+            self._states.append(physics.batch.state.copy())
+            envs.step(actions)
+            self._controls.append(physics.ctrl.copy())
 
-    def on_env(self, envs):
+        self._frame_skip = envs.task.settings.frame_skip
+        self._batch = Batch(envs.task.dynamics.workcell.model, WORLDS, nthread=1)
+        for field in MODEL_FIELDS:
+            per_world_values = physics.batch.expanded(field)
+            if per_world_values is not None:
+                self._batch.expand(field)[:] = per_world_values
+
+    def time_on_env(self, envs):
+        """Repeat the actions in a vector env of the same task, and give the `Duration` of its steps."""
         envs.reset(seed=0)
-        return timed(lambda: step_through(envs, self.actions))
+        return timed(step_through, envs, self._actions)
 
-    def on_batch(self):
+    def cpu_seconds_on_batch(self):
+        """Repeat the physics alone, and give the CPU-seconds that `Batch.step` took."""
         seconds = 0
-        for state, controls in self.states:
-            self.bare.state[:], self.bare.ctrl = state, controls
-            seconds += timed(lambda: self.bare.step(nstep=self.envs.task.settings.frame_skip))[0]
+        for state, controls in zip(self._states, self._controls, strict=True):
+            self._batch.state[:] = state
+            self._batch.ctrl = controls
+            seconds += timed(self._batch.step, nstep=self._frame_skip).cpu_s
         return seconds
 
 
-def wall_rate(envs, worlds):
+def rate_at_rest(envs):
+    """Give a single or vector env's steps in a second of wall time, under zero actions. This closes the env."""
+    worlds = getattr(envs, "num_envs", 1)
     actions = np.zeros(envs.action_space.shape, np.float32)
     envs.reset(seed=0)
-    rate = worlds * 150 / timed(lambda: step_through(envs, [actions] * 150))[1]
+    duration = timed(step_through, envs, [actions] * STEPS_AT_REST)
     envs.close()
-    return rate
+    return worlds * STEPS_AT_REST / duration.wall_s
+
+
+def compare_with_bare_batch(one_thread, two_threads):
+    """Print what the env costs beyond its physics, and what a second thread gains."""
+    motion = ExpertMotion(one_thread)
+    bare_seconds = []
+    env_seconds = []
+    thread_gains = []
+    for _ in range(ROUNDS):
+        bare_seconds.append(motion.cpu_seconds_on_batch())
+        on_one_thread = motion.time_on_env(one_thread)
+        on_two_threads = motion.time_on_env(two_threads)
+        env_seconds.append(on_one_thread.cpu_s)
+        thread_gains.append(on_one_thread.wall_s / on_two_threads.wall_s)
+
+    bare_rate = WORLDS * STEPS / statistics.median(bare_seconds)
+    env_rate = WORLDS * STEPS / statistics.median(env_seconds)
+    share = np.median(np.divide(bare_seconds, env_seconds))
+    print(f"{WORLDS} worlds: {env_rate:,.0f} steps per CPU-second, {share:.0%} of bare Batch.step's {bare_rate:,.0f}")
+    print(f"Two threads against one: {statistics.median(thread_gains):.2f}x")
 
 
 def main(env_id="manipkit/PushPuck-v0"):
-    one, two = make(env_id, 1), make(env_id, 2)
-    motion = Motion(one)
-    rounds = [(motion.on_batch(), *motion.on_env(one), motion.on_env(two)[1]) for _ in range(ROUNDS)]
-    bare, ours = (WORLDS * STEPS / statistics.median(each[column] for each in rounds) for column in (0, 1))
-    share, gain = (statistics.median(each[a] / each[b] for each in rounds) for a, b in ((0, 1), (2, 3)))
-    print(f"{WORLDS} worlds: {ours:,.0f} steps per CPU-second, {share:.0%} of bare Batch.step's {bare:,.0f}")
-    print(f"Two threads against one: {gain:.2f}x")
+    """Compare the env with bare physics, and then compare the ways to run many worlds."""
+    one_thread = make_envs(env_id, threads=1)
+    two_threads = make_envs(env_id, threads=2)
+    compare_with_bare_batch(one_thread, two_threads)
 
     spawned = gym.make_vec(f"manipkit:{env_id}", PROCESSES, "async", vector_kwargs={"context": "spawn"})
-    for name, envs, worlds in (
-        ("One env", gym.make(env_id), 1),
-        (f"AsyncVectorEnv, {PROCESSES} spawned processes", spawned, PROCESSES),
-        (f"Native, {PROCESSES} worlds", gym.make_vec(env_id, PROCESSES), PROCESSES),
-        (f"Native, {WORLDS} worlds", two, WORLDS),
-    ):
-        print(f"{name}: {wall_rate(envs, worlds):,.0f} steps a second")
+    cases = {
+        "One env": gym.make(env_id),
+        f"AsyncVectorEnv, {PROCESSES} spawned processes": spawned,
+        f"Native, {PROCESSES} worlds": gym.make_vec(env_id, PROCESSES),
+        f"Native, {WORLDS} worlds": two_threads,
+    }
+    for name, envs in cases.items():
+        print(f"{name}: {rate_at_rest(envs):,.0f} steps a second")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""How often the shipped policies succeed. Name other checkpoints of the lift task to have them judged alike."""
+"""Measures how often the shipped policies succeed. Given checkpoints of the lift as arguments, it measures those."""
 
 import sys
 
@@ -12,33 +12,43 @@ EPISODES = 200
 
 
 def successes_in_gym_pusht(policy, seeds):
-    """By its own rule: a coverage above 0.95 within 300 steps."""
-    env, successes = gym.make(THEIRS, obs_type=policy.settings["obs_type"]), []
+    """Say for each seed whether the policy meets gym-pusht's own rule: a coverage above 0.95 within 300 steps."""
+    env = gym.make(THEIRS, obs_type=policy.settings["obs_type"])
+    successes = []
     for seed in seeds:
-        (observation, _), terminated, truncated = env.reset(seed=seed), False, False
+        observation, _ = env.reset(seed=seed)
         policy.reset()
+        terminated = truncated = False
         while not terminated and not truncated:
             observation, _, terminated, truncated, _ = env.step(policy.act(observation))
         successes.append(terminated)
     return np.array(successes)
 
 
-def lift(policy, blank_cameras=False):
+def evaluate_on_lift(policy, blank_cameras=False):
+    """Evaluate a shipped policy or a checkpoint on the lift, and print its line."""
     result = manipkit.eval("lift-bottle", policy=policy, episodes=EPISODES, blank_cameras=blank_cameras)
-    (low, high), stages = result["success_rate_interval"], result["milestone_rates"]
+    label = f"{policy}, cameras blanked" if blank_cameras else policy
+    low, high = result["success_rate_interval"]
+    lifted_rate = result["milestone_rates"]["lifted"]
     print(
-        f"{policy}{', cameras blanked' * blank_cameras}: {result['success_rate']:.1%} ({low:.1%} to {high:.1%}), "
-        f"lifted {stages['lifted']:.1%}, median {result['median_solved_step']}, {result['invalid_episodes']} invalid"
+        f"{label}: {result['success_rate']:.1%} ({low:.1%} to {high:.1%}), "
+        f"lifted {lifted_rate:.1%}, median {result['median_solved_step']}, {result['invalid_episodes']} invalid"
     )
 
 
-def main():
-    for policy in sys.argv[1:] or ("teacher", "student"):
-        lift(policy)
-    if not sys.argv[1:]:
-        lift("student", blank_cameras=True)
-        print(f"bc in gym-pusht: {successes_in_gym_pusht(manipkit.load_policy('bc'), range(EPISODES)).mean():.1%}")
+def main(*checkpoints):
+    """Evaluate the given checkpoints, or every shipped policy if none is given."""
+    if checkpoints:
+        for checkpoint in checkpoints:
+            evaluate_on_lift(checkpoint)
+        return
+    evaluate_on_lift("teacher")
+    evaluate_on_lift("student")
+    evaluate_on_lift("student", blank_cameras=True)
+    successes = successes_in_gym_pusht(manipkit.load_policy("bc"), range(EPISODES))
+    print(f"bc in gym-pusht: {successes.mean():.1%}")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -1,4 +1,7 @@
-"""CPU time to validate 2,000,000 numeric frames, against robovet and a bare pyarrow read. Each is a whole command."""
+"""Measures the CPU time to validate 2,000,000 numeric frames, against robovet and against a bare pyarrow read.
+
+Each time is that of a whole command.
+"""
 
 import statistics
 import sys
@@ -8,7 +11,9 @@ from pathlib import Path
 from benchmarks.measure import run, run_manipkit
 from benchmarks.synthetic import write_dataset
 
-EPISODES, FRAMES, ROUNDS = 10_000, 200, 5
+EPISODES = 10_000
+FRAMES = 200
+ROUNDS = 5
 BARE_READ = """
 import pathlib, sys, pyarrow.parquet as pq
 for path in pathlib.Path(sys.argv[1]).glob("data/*/*.parquet"):
@@ -16,27 +21,36 @@ for path in pathlib.Path(sys.argv[1]).glob("data/*/*.parquet"):
 """
 
 
+def median_cpu_s(costs):
+    """Give the median CPU-seconds of several runs of one command."""
+    return statistics.median(cost.cpu_s for cost in costs)
+
+
 def main():
+    """Print the three tools' costs, and how ours grows with the dataset."""
+    # The tiny dataset costs only the command's start-up.
+    episode_counts = {"tiny": 2, "tenth": EPISODES // 10, "whole": EPISODES}
+    our_costs = {size: [] for size in episode_counts}
+    bare_costs = []
     with tempfile.TemporaryDirectory() as name:
-        roots = {episodes: Path(name, str(episodes)) for episodes in (2, EPISODES // 10, EPISODES)}
-        for episodes, root in roots.items():
-            write_dataset(root, episodes, FRAMES)
-        rounds = [
-            [
-                *(run_manipkit("validate", root, "--strict") for root in roots.values()),
-                run(sys.executable, "-c", BARE_READ, roots[EPISODES]),
-            ]
-            for _ in range(ROUNDS)
-        ]
-        start_up, tenth, ours, bare = (
-            statistics.median(cost.cpu_s for cost in costs) for costs in zip(*rounds, strict=True)
-        )
-        peer = run(Path(sys.executable).with_name("robovet"), "doctor", roots[EPISODES])
-    print(f"manipkit: {ours:.2f} s and {rounds[0][2].peak_mb:.0f} MB")
-    print(f"robovet: {peer.cpu_s:.1f} s and {peer.peak_mb:.0f} MB, which is {peer.cpu_s / ours:.1f}x ours")
-    print(f"A bare read: {bare:.2f} s. Ours is {ours / bare:.1f}x that.")
-    growth = (ours - start_up) / (tenth - start_up)
-    print(f"A tenth: {tenth:.2f} s. Less {start_up:.2f} s of start-up, the whole takes {growth:.1f}x that.")
+        folder = Path(name)
+        for size, episodes in episode_counts.items():
+            write_dataset(folder / size, episodes, FRAMES)
+        for _ in range(ROUNDS):
+            for size, costs in our_costs.items():
+                costs.append(run_manipkit("validate", folder / size, "--strict"))
+            bare_costs.append(run(sys.executable, "-c", BARE_READ, folder / "whole"))
+        peer = run(Path(sys.executable).with_name("robovet"), "doctor", folder / "whole")
+
+    start_up_s = median_cpu_s(our_costs["tiny"])
+    tenth_s = median_cpu_s(our_costs["tenth"])
+    whole_s = median_cpu_s(our_costs["whole"])
+    bare_s = median_cpu_s(bare_costs)
+    growth = (whole_s - start_up_s) / (tenth_s - start_up_s)
+    print(f"manipkit: {whole_s:.2f} s and {our_costs['whole'][0].peak_mb:.0f} MB")
+    print(f"robovet: {peer.cpu_s:.1f} s and {peer.peak_mb:.0f} MB, which is {peer.cpu_s / whole_s:.1f}x ours")
+    print(f"A bare read: {bare_s:.2f} s. Ours is {whole_s / bare_s:.1f}x that.")
+    print(f"A tenth: {tenth_s:.2f} s. Less {start_up_s:.2f} s of start-up, the whole takes {growth:.1f}x that.")
 
 
 if __name__ == "__main__":

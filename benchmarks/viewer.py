@@ -1,6 +1,7 @@
-"""The CPU that the viewer takes to play a live task, for each second of the task's time. Under 1 keeps up on a core."""
+"""Measures the viewer's CPU-seconds for each second of a live task. Below 1, it keeps up on one core.
 
-import functools
+The browser's drawing is left out, since that is done on the user's machine.
+"""
 
 from benchmarks.measure import cpu_seconds
 from manipkit.policies.player import Player
@@ -9,6 +10,8 @@ from manipkit.viewer.page import Page
 from manipkit.viewer.server import LOOPBACK, serve
 
 SECONDS = 20
+WARM_UP_SECONDS = 1
+# Each run is a task, a policy, and the task's settings.
 RUNS = [
     ("pusht", "expert", {}),
     ("push-puck", "expert", {}),
@@ -19,18 +22,21 @@ RUNS = [
 ]
 
 
-def play(live, seconds):
-    for _ in range(seconds * live.fps):
-        live.tick()
+def play(panel, seconds):
+    """Play this many seconds of the task's time, as fast as possible."""
+    for _ in range(seconds * panel.fps):
+        panel.tick()
 
 
 def main():
-    Page.is_watched = True  # The browser's own drawing is left out, since it is done on the user's machine.
+    """Print a line for each run."""
+    Page.is_watched = True  # Otherwise the panel would pause, since no browser has the page open.
     for task, policy, settings in RUNS:
         with serve(LOOPBACK, 0, task) as page:
-            play(live := LivePanel(page, Player(task, policy, settings)), 1)
-            cost = cpu_seconds(functools.partial(play, live, SECONDS)) / SECONDS
-        print(f"{task}, {policy}, {settings}: {cost:.2f} CPU-seconds a second")
+            panel = LivePanel(page, Player(task, policy, settings))
+            play(panel, WARM_UP_SECONDS)
+            load = cpu_seconds(play, panel, SECONDS) / SECONDS
+        print(f"{task}, {policy}, {settings}: {load:.2f} CPU-seconds a second")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""Draws the docs' pictures of the arm tasks, the observation modes and a scan: python -m examples.figures"""
+"""Draws the docs' figures of the arm tasks, the observation modes and a scanned room. It needs Matplotlib.
+
+python -m examples.figures [FOLDER]
+"""
 
 import sys
 import tempfile
@@ -12,58 +15,95 @@ from PIL import Image
 import manipkit
 from examples.splat_room import room, write
 
+# A colour for each id of a segmentation.
+PALETTE = np.random.default_rng(3).random((100, 3))
+# The point clouds leave out the floor, by showing only what is higher than this.
+MIN_POINT_HEIGHT_M = 0.7
 
-def played(env_id, steps, seed=0, **settings):
-    env = gym.make(f"manipkit/{env_id}-v0", **settings)
-    env.reset(seed=seed)
+
+def play(name, steps, seed=0, **settings):
+    """Let the expert take some steps in the env `manipkit/NAME-v0`, and return the env and its last observation."""
+    env = gym.make(f"manipkit/{name}-v0", **settings)
+    observation, _ = env.reset(seed=seed)
     expert = manipkit.expert_for(env)
-    return env, [env.step(expert())[0] for _ in range(steps)][-1]
+    for _ in range(steps):
+        observation, *_ = env.step(expert())
+    return env, observation
 
 
-def modes():
-    cameras = {"add_segmentation": True, "width": 256, "height": 256}
-    seen = {
-        mode: played("OpenCabinet", 80, obs_mode=mode, camera_cfgs=cameras)[1]
-        for mode in ("image", "rgbd+robot_seg", "pointcloud+robot_seg")
-    }
-    image, rgbd = (seen[mode]["image"]["base_camera"] for mode in ("image", "rgbd+robot_seg"))
-    palette = np.random.default_rng(3).random((100, 3))
-    pictures = {
-        "rgbd: rgb, and image: Color": rgbd["rgb"],
-        "rgbd: depth": np.where(rgbd["depth"] > 0, rgbd["depth"].clip(0, 1.2), np.nan),
-        "image: Position": (image["Position"][..., :3] * [1, 1, -1] + [0.5, 0.5, 0]).clip(0, 1),
-        "robot_seg": rgbd["robot_seg"],
-        "Segmentation: parts": palette[rgbd["Segmentation"][..., 0]],
-        "Segmentation: links": palette[rgbd["Segmentation"][..., 1]],
-    }
+def draw_tasks():
+    """Draw the three arm tasks side by side, each part of the way through an episode."""
+    images = []
+    for name, steps, seed in (("PushPuck", 24, 0), ("OpenCabinet", 100, 0), ("LiftBottleState", 90, 3)):
+        env, _ = play(name, steps, seed)
+        images.append(env.render()[:, 60:-60])
+    return Image.fromarray(np.hstack(images))
+
+
+def draw_modes():
+    """Make a figure that shows one state of the cabinet task in every channel of the visual observation modes."""
     figure = Figure((10, 5.4), layout="constrained")
-    for place, (title, picture) in enumerate(pictures.items(), 1):
-        figure.add_subplot(2, 4, place, title=title).imshow(picture)
+    images = _channel_images()
+    for place, (title, image) in enumerate(images.items(), start=1):
+        figure.add_subplot(2, 4, place, title=title).imshow(image)
 
-    cloud = seen["pointcloud+robot_seg"]["pointcloud"]
-    near = (cloud["xyzw"][:, 3] > 0) & (cloud["xyzw"][:, 2] > 0.7)
-    colours = {"pointcloud": cloud["rgb"] / 255, "pointcloud: robot_seg": palette[2 * cloud["robot_seg"][:, 0]]}
-    for place, (title, colour) in enumerate(colours.items(), 7):
+    cloud = _observe_cabinet("pointcloud+robot_seg")["pointcloud"]
+    x, y, z, w = cloud["xyzw"].T
+    shown = (w > 0) & (z > MIN_POINT_HEIGHT_M)
+    point_colors = {
+        "pointcloud": cloud["rgb"] / 255,
+        "pointcloud: robot_seg": np.where(cloud["robot_seg"], PALETTE[2], PALETTE[0]),
+    }
+    for place, (title, colors) in enumerate(point_colors.items(), start=len(images) + 1):
         axes = figure.add_subplot(2, 4, place, title=title, projection="3d")
-        axes.scatter(*cloud["xyzw"][near, :3].T, c=colour[near], s=0.3, linewidths=0, depthshade=False)
-        axes.view_init(25, 150), axes.set_aspect("equal"), axes.set_box_aspect(axes.get_box_aspect(), zoom=1.45)
+        axes.scatter(x[shown], y[shown], z[shown], c=colors[shown], s=0.3, linewidths=0, depthshade=False)
+        axes.view_init(25, 150)
+        axes.set_aspect("equal")
+        axes.set_box_aspect(axes.get_box_aspect(), zoom=1.45)
+
     for axes in figure.axes:
         axes.set_axis_off()
     return figure
 
 
-def scanned():
+def _observe_cabinet(obs_mode):
+    camera_cfgs = {"add_segmentation": True, "width": 256, "height": 256}
+    _, observation = play("OpenCabinet", 80, obs_mode=obs_mode, camera_cfgs=camera_cfgs)
+    return observation
+
+
+def _channel_images():
+    """Give an image of each of the base camera's channels, by its title."""
+    positions = _observe_cabinet("image")["image"]["base_camera"]["Position"][..., :3]
+    rgbd = _observe_cabinet("rgbd+robot_seg")["image"]["base_camera"]
+    return {
+        "rgbd: rgb, and image: Color": rgbd["rgb"],
+        "rgbd: depth": np.where(rgbd["depth"] > 0, rgbd["depth"].clip(0, 1.2), np.nan),
+        "image: Position": (positions * [1, 1, -1] + [0.5, 0.5, 0]).clip(0, 1),
+        "robot_seg": rgbd["robot_seg"],
+        "Segmentation: parts": PALETTE[rgbd["Segmentation"][..., 0]],
+        "Segmentation: links": PALETTE[rgbd["Segmentation"][..., 1]],
+    }
+
+
+def draw_scanned_room():
+    """Draw the lift inside a generated scan: the overview, and then each camera's colour above its depth."""
     with tempfile.TemporaryDirectory() as folder:
-        write(path := Path(folder, "room.ply"), *room(1_000_000))
-        env, seen = played("LiftBottle", 25, 5, splat=path, obs_mode="rgbd", camera_cfgs={"width": 320, "height": 240})
-    depths = {name: (255 * (1 - each["depth"] / 5)).clip(0, 255).astype("u1") for name, each in seen["image"].items()}
-    columns = [np.vstack([each["rgb"], depths[name].repeat(3, 2)]) for name, each in seen["image"].items()]
-    return np.hstack([env.render(), *columns])
+        path = Path(folder, "room.ply")
+        write(path, *room(1_000_000))
+        size = {"width": 320, "height": 240}
+        env, observation = play("LiftBottle", 25, seed=5, splat=path, obs_mode="rgbd", camera_cfgs=size)
+
+    columns = [env.render()]
+    for channels in observation["image"].values():
+        # Depth fades from white at the camera to black at 5 m.
+        brightness = (255 * (1 - channels["depth"] / 5)).clip(0, 255).astype(np.uint8)
+        columns.append(np.vstack([channels["rgb"], brightness.repeat(3, axis=2)]))
+    return Image.fromarray(np.hstack(columns))
 
 
 if __name__ == "__main__":
-    folder = Path(sys.argv[1] if len(sys.argv) > 1 else "docs")
-    tasks = [played("PushPuck", 24), played("OpenCabinet", 100), played("LiftBottleState", 90, seed=3)]
-    Image.fromarray(np.hstack([env.render()[:, 60:-60] for env, _ in tasks])).save(folder / "arm-tasks.jpg", quality=90)
-    modes().savefig(folder / "modes.jpg", dpi=110)
-    Image.fromarray(scanned()).save(folder / "splats.jpg", quality=88)
+    out = Path(sys.argv[1] if len(sys.argv) > 1 else "docs")
+    draw_tasks().save(out / "arm-tasks.jpg", quality=90)
+    draw_modes().savefig(out / "modes.jpg", dpi=110)
+    draw_scanned_room().save(out / "splats.jpg", quality=88)

@@ -4,7 +4,7 @@
     manipkit validate out/snapshot/valid --partial --contract examples/snapshot-contract.json
     manipkit validate out/snapshot/broken --partial --contract examples/snapshot-contract.json
 
-The first exits with 0 and counts one unknown value. The second exits with 1 and names each defect.
+The first `validate` exits with 0 and counts one unknown value. The second exits with 1 and names each defect.
 """
 
 import json
@@ -14,7 +14,10 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-FPS, EPISODES, FRAMES = 10, 2, 4
+FPS = 10
+EPISODES = 2
+FRAMES = 4
+# Each feature has a type and a number of values.
 FEATURES = {
     "observation.state": ("float32", 3),
     "action": ("float32", 2),
@@ -28,6 +31,7 @@ FEATURES = {
 
 
 def valid_snapshot():
+    """Give the rows of the data table and of the episode table, as two lists of dicts."""
     rows = [
         {
             "observation.state": [0.3 + 0.01 * frame, 0.1 * episode - 0.02 * frame, 0.04],
@@ -42,8 +46,10 @@ def valid_snapshot():
         for episode in range(EPISODES)
         for frame in range(FRAMES)
     ]
-    # One pad gave no reading. That is not zero newtons, so it is masked.
-    rows[2]["observation.tactile"][1], rows[2]["observation.tactile_valid"][1] = None, False
+    # One cell of the pad gave no reading. That is not zero newtons, so it is masked.
+    rows[2]["observation.tactile"][1] = None
+    rows[2]["observation.tactile_valid"][1] = False
+
     episodes = [
         {
             "episode_index": episode,
@@ -57,6 +63,7 @@ def valid_snapshot():
 
 
 def broken_snapshot():
+    """Give the same rows with a missing action, a short state, a repeated timestamp and an overlong episode."""
     rows, episodes = valid_snapshot()
     rows[1]["action"] = None
     rows[3]["observation.state"].pop()
@@ -66,14 +73,20 @@ def broken_snapshot():
 
 
 def write(root, rows, episodes):
-    schema = pa.schema(
-        (name, pa.list_(pa.type_for_alias(dtype)) if length > 1 else dtype)
-        for name, (dtype, length) in FEATURES.items()
-    )
-    tables = {"data": pa.Table.from_pylist(rows, schema), "meta/episodes": pa.Table.from_pylist(episodes)}
+    """Write the two tables and `info.json` where a LeRobot v3.0 dataset has them."""
+    column_types = {}
+    for name, (dtype, length) in FEATURES.items():
+        value_type = pa.type_for_alias(dtype)
+        column_types[name] = pa.list_(value_type) if length > 1 else value_type
+    tables = {
+        "data": pa.Table.from_pylist(rows, pa.schema(column_types)),
+        "meta/episodes": pa.Table.from_pylist(episodes),
+    }
     for folder, table in tables.items():
-        (root / folder / "chunk-000").mkdir(parents=True, exist_ok=True)
-        pq.write_table(table, root / folder / "chunk-000/file-000.parquet")
+        path = root / folder / "chunk-000/file-000.parquet"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(table, path)
+
     info = {
         "codebase_version": "v3.0",
         "fps": FPS,

@@ -30,7 +30,7 @@ def test_runs_agree_after_meeting_a_wall(settings):
 
 
 @pytest.mark.parametrize(("width", "height", "least"), [(512, 512, 0.997), (96, 96, 0.99), (160, 120, 0.99)])
-def test_every_picture_agrees(width, height, least):
+def test_every_image_agrees(width, height, least):
     shares = agreement.pixel_agreement(range(10), width, height)
     assert shares.min() >= least
     assert np.median(shares) == 1
@@ -70,7 +70,7 @@ def assert_alike(mine, theirs):
         np.testing.assert_allclose(mine, theirs, atol=1e-7, strict=True)
 
 
-def test_the_goal_flavours_pictures_are_opencvs_area_average():
+def test_the_goal_flavours_images_are_opencvs_area_average():
     ours = gym.make("manipkit/PushTGoal-v0")
     theirs = gym.make(THEIRS, obs_type="pixels", observation_width=512, observation_height=512)
     shares = []

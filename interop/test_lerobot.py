@@ -31,11 +31,11 @@ def assert_episodes_follow_from(dataset, seeds):
         row = dataset[index]
         if row["frame_index"] == 0:
             (seen, _), previous = env.reset(seed=next(seeds)), None
-        picture = row["observation.image"].permute(1, 2, 0).numpy() * 255
-        assert psnr(picture, seen["pixels"]) > 33
-        # A picture that is one row late would be nearer to the one before.
+        image = row["observation.image"].permute(1, 2, 0).numpy() * 255
+        assert psnr(image, seen["pixels"]) > 33
+        # An image that is one row late would be nearer to the one before.
         if previous is not None and psnr(previous, seen["pixels"]) < 35:
-            assert psnr(picture, seen["pixels"]) > psnr(picture, previous)
+            assert psnr(image, seen["pixels"]) > psnr(image, previous)
         assert np.array_equal(row["observation.state"], seen["agent_pos"].astype("f4"))
         assert row["task"] == TASK
         previous, (seen, reward, *_) = seen["pixels"], env.step(row["action"].numpy())
@@ -75,8 +75,8 @@ def test_the_statistics_normalise_what_the_loader_gives(recorded):
     dataset = load(recorded)
     actions, stats = torch.stack(list(dataset.hf_dataset["action"])).numpy(), dataset.meta.stats
     assert stats["action"]["q01"] == pytest.approx(np.quantile(actions, 0.01, axis=0))
-    pictures = torch.stack([dataset[index]["observation.image"] for index in range(0, len(dataset), 50)])
-    assert stats["observation.image"]["mean"].ravel() == pytest.approx(pictures.mean((0, 2, 3)).numpy(), abs=0.01)
+    images = torch.stack([dataset[index]["observation.image"] for index in range(0, len(dataset), 50)])
+    assert stats["observation.image"]["mean"].ravel() == pytest.approx(images.mean((0, 2, 3)).numpy(), abs=0.01)
 
 
 def run(name, folder, options):

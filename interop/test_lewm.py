@@ -16,7 +16,7 @@ def lewm(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("config", "side"), [("lewm224", 224), ("native512", 512)])
-def test_datasets_decodes_the_pictures(lewm, config, side):
+def test_datasets_decodes_the_images(lewm, config, side):
     frames = datasets.load_dataset(str(lewm), config, split="train")
     row = frames[250]
     assert (len(frames), row["episode_index"], row["frame_index"], len(row["state"])) == (600, 1, 50, 7)

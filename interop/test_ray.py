@@ -15,7 +15,7 @@ from examples.splat_room import room, write
 from manipkit.runtime import cluster as cluster_module
 from tests.helpers import assert_same_content, cli
 
-ARM = Path(manipkit.__file__).parent / "robots/ur5e.xml"
+ARM = Path(manipkit.__file__).parent / "robots/models/ur5e.xml"
 
 
 @pytest.fixture(scope="module")

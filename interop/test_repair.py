@@ -18,7 +18,7 @@ from tests.validation.test_faults import is_repairable
 from tests.validation.test_ours import cell
 
 os.environ["SVT_LOG"] = "1"
-MENDABLE = [
+REPAIRABLE = [
     pytest.param(fault, layout, id=f"{fault.name}, {layout}")
     for fault in FAULTS
     for layout in fault.layouts
@@ -56,8 +56,8 @@ def originals(tmp_path_factory):
     return {layout: (editors[layout], read(load(copies[layout].root, layout))) for layout in LAYOUTS}
 
 
-@pytest.mark.parametrize(("fault", "layout"), MENDABLE)
-def test_the_loader_reads_a_mended_copy_as_it_reads_the_undamaged_set(fault, layout, originals, tmp_path):
+@pytest.mark.parametrize(("fault", "layout"), REPAIRABLE)
+def test_the_loader_reads_a_repaired_copy_as_it_reads_the_undamaged_set(fault, layout, originals, tmp_path):
     original, expected = originals[layout]
     fault.plant(editor := clone(original, tmp_path / "set"))
     assert manipkit.repair(editor.root, tmp_path / "out", workers=1)["ok"]

@@ -29,7 +29,7 @@ def test_a_scripted_lift_in_random_scenes_ends_within_a_millimetre():
     for envs in pair(LIFT, 4, visual=False):
         *_, info = play(envs, 130)[-1]
         assert (info["is_success"].all(), info["invalid"].any()) == (True, False)
-        ends.append(envs.unwrapped.task.sense(envs.unwrapped.world.state)["bottle_pos"])
+        ends.append(envs.unwrapped.task.bottle.position(envs.unwrapped.world.state))
     assert np.linalg.norm(ends[0] - ends[1], axis=1).max() < 1e-3
 
 
@@ -49,7 +49,7 @@ def test_each_world_has_its_own_physics_and_a_reset_leaves_the_others_alone():
         runs.append(envs.step(np.ones((2, 7)))[0])
     assert [np.array_equal(*each) for each in zip(*runs, strict=True)] == [True, False]
     world = envs.unwrapped.world
-    masses = world.sim.physics.model.body_mass.numpy()[:, world.task.rig.model.body("bottle").id]
+    masses = world.sim.physics.model.body_mass.numpy()[:, world.task.dynamics.workcell.model.body("bottle").id]
     np.testing.assert_allclose(masses, world.state["bottle"]["mass_kg"], 1e-6)
 
 
@@ -63,7 +63,7 @@ def test_the_cameras_agree_in_random_scenes():
         assert psnr(ours[camera]["rgb"], theirs[camera]["rgb"]) > 22
 
 
-def test_pictures_can_stay_on_the_device_and_train_a_policy(tmp_path):
+def test_images_can_stay_on_the_device_and_train_a_policy(tmp_path):
     small = {"backend": "warp", "camera_cfgs": {"width": 16, "height": 16}}
     on_host, on_device = (
         gym.make_vec(LIFT, 2, pictures_on_device=each, **small).reset(seed=0)[0]["rgb"] for each in (False, True)
@@ -106,7 +106,7 @@ def test_restoring_a_snapshot_repeats_the_future():
     assert_snapshots_repeat(gym.make_vec(LIFT, 2, backend="warp", visual=False))
 
 
-def test_a_scan_is_laid_over_its_pictures_too(tmp_path):
+def test_a_scan_is_laid_over_its_images_too(tmp_path):
     write(tmp_path / "room.ply", *room(2000))
     ours, theirs = (
         envs.reset(seed=0)[0]["image"]["base_camera"]

@@ -13,27 +13,37 @@ gym.register(ENV_ID, "manipkit.envs.as_recorded:AsRecorded", order_enforce=False
 @EnvConfig.register_subclass("manipkit")
 @dataclass
 class ManipkitEnv(EnvConfig):
+    """A manipkit task, observed with the features that its LeRobot datasets store.
+
+    Attributes:
+        task: The task's name, as `manipkit list` shows it.
+        settings: The task's `gym.make` keywords.
+        size: The size of the images, as N or WxH. Give what `manipkit collect` was given.
+    """
+
     task: str | None = "pusht"
-    # The task's gym.make keywords.
     settings: dict[str, Any] = field(default_factory=dict)
-    # Of the pictures, as N or WxH. Give what `manipkit collect` was given.
     size: str | None = None
 
     def __post_init__(self) -> None:
+        """Take the control rate from the task."""
+        # Every LeRobot command imports this module, so manipkit is imported only once it is asked for.
         from manipkit.tasks.catalog import find, task_type
 
-        self.fps = task_type(find(str(self.task)).env_id).fps
+        entry = find(str(self.task))
+        self.fps = task_type(entry.env_id).fps
 
     @property
     def gym_id(self) -> str:
+        """The Gymnasium id that LeRobot makes."""
         return ENV_ID
 
     @property
     def gym_kwargs(self) -> dict[str, Any]:
+        """The keywords with which LeRobot makes it."""
         return {"name": self.task, "settings": self.settings, "size": self.size}
 
     def sim_settings(self) -> dict[str, Any]:
-        return super().sim_settings() | {
-            "control_mode": "position" if self.task == "pusht" else "delta",
-            "semantics": "",
-        }
+        """Tell LeRobot how to read actions: Push-T's are target positions, and an arm's are steps."""
+        control_mode = "position" if self.task == "pusht" else "delta"
+        return super().sim_settings() | {"control_mode": control_mode, "semantics": ""}
