@@ -19,7 +19,7 @@ def episodes():
 def solved_after(env, expert, info, steps):
     for _ in range(steps):
         info = env.step(expert.act(info))[-1]
-    return env.unwrapped.task.solved(env.unwrapped.world.state)
+    return env.unwrapped.task.evaluate(env.unwrapped.world.state).solved
 
 
 @pytest.mark.parametrize("friction", [0.0, 0.5])
@@ -63,7 +63,7 @@ def test_it_corrects_its_gain_when_its_model_is_wrong():
     played = rollout(task, manipkit.PushTExpert(contact_friction=0), range(20), 200, "solved")
     gains = [float(plan["reasoning"].split("Gain ")[1][:4]) for each in played for plan in each.plans]
     assert np.abs(np.array(gains) - 1).max() > 0.15
-    assert np.mean([task.solved(each.states[-1:]) for each in played]) >= 0.9
+    assert np.mean([task.evaluate(each.states[-1:]).solved for each in played]) >= 0.9
 
 
 def test_it_acts_on_a_single_envs_info_as_on_a_batch(episodes):

@@ -10,6 +10,7 @@ from gymnasium.vector import AutoresetMode
 import manipkit
 from manipkit.envs.tabletop import TabletopEnv
 from manipkit.envs.vector import TaskVectorEnv
+from manipkit.tasks.push_puck import PushPuck
 from tests.helpers import cli
 
 PUCK = "manipkit/PushPuck-v0"
@@ -102,11 +103,14 @@ class Entropy(GlobalRandomness):
     draw = staticmethod(lambda: np.random.default_rng().uniform(-0.01, 0.01))
 
 
+class UnplacedPuck(PushPuck):
+    def reset(self, setup, rng):
+        """Leave the puck and its goal where the model has them."""
+
+
 class FixedLayout(Short):
-    def _make_world(self):
-        world = super()._make_world()
-        self.task.place = lambda setup, streams: None
-        return world
+    def _make_world(self, task):
+        return super()._make_world(UnplacedPuck(task.settings))
 
 
 class OwnGenerator(Short):
