@@ -48,10 +48,11 @@ _WORKFLOWS = {
     "view": "manipkit.viewer.view:view",
 }
 _AUTHORING_NAMES = """
-    Arm ArmExpert Ball Bowl Box CLOSED COLORS Cylinder Ending Episode EpisodeRng Frame JointRanges Marker MjcfObject
-    Move OPEN Object Observations Outcome PhysicsRanges Pick Place PoseRanges Randomization Region Retreat Robot
-    Role RuleSkill Scene Sequence Skill TabletopSettings TabletopTask Task Term Together UR5E UR5E_PUSHER at_height
-    at_rest distance horizontal_distance inside is_upright on_top_of poses ramp scatter
+    AppearanceRanges Arm ArmExpert Ball Bowl Box CLOSED COLORS Choice Cylinder Ending Episode EpisodeRng Frame
+    JointRanges Marker MjcfObject Move OPEN Object Observations Outcome PhysicsRanges Pick Place PoseRanges
+    Randomization Region Retreat Robot Role RuleSkill Scene Sequence Skill TabletopSettings TabletopTask Target Task
+    Term Together UR5E UR5E_PUSHER angle_between at_height at_rest distance horizontal_distance inside is_upright
+    on_top_of poses ramp scatter
 """.split()  # noqa: SIM905
 _NEEDING_MUJOCO = {
     "Renderer": "manipkit.render.spatial.renderer:Renderer",

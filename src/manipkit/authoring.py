@@ -6,7 +6,10 @@ from manipkit.robots.arm import Arm
 from manipkit.robots.gripper import CLOSED, OPEN
 from manipkit.robots.robot import Region, Robot
 from manipkit.robots.ur5e import UR5E, UR5E_PUSHER
+from manipkit.scene.appearance import AppearanceRanges
 from manipkit.scene.bodies import MjcfObject
+from manipkit.scene.choice import Choice
+from manipkit.scene.episode_rng import EpisodeRng
 from manipkit.scene.objects import Object
 from manipkit.scene.placement import scatter
 from manipkit.scene.randomization import JointRanges, PhysicsRanges, PoseRanges, Randomization
@@ -17,11 +20,11 @@ from manipkit.schema.signals import Frame, Role
 from manipkit.sensors.terms import Term
 from manipkit.skills.composition import Sequence, Together
 from manipkit.skills.pick_and_place import Pick, Place, Retreat
-from manipkit.skills.rules import ArmExpert, Move, RuleSkill, at_height, ramp
-from manipkit.skills.skill import Skill
+from manipkit.skills.rules import ArmExpert, Move, RuleSkill, angle_between, at_height, ramp
+from manipkit.skills.skill import Skill, Target
 from manipkit.tabletop.observations import Observations
 from manipkit.tabletop.settings import TabletopSettings
-from manipkit.tabletop.task import EpisodeRng, TabletopTask
+from manipkit.tabletop.task import TabletopTask
 from manipkit.world.episode import Episode
 from manipkit.world.task import Ending, Outcome, Task
 
@@ -31,11 +34,13 @@ __all__ = [
     "OPEN",
     "UR5E",
     "UR5E_PUSHER",
+    "AppearanceRanges",
     "Arm",
     "ArmExpert",
     "Ball",
     "Bowl",
     "Box",
+    "Choice",
     "Cylinder",
     "Ending",
     "Episode",
@@ -63,9 +68,11 @@ __all__ = [
     "Skill",
     "TabletopSettings",
     "TabletopTask",
+    "Target",
     "Task",
     "Term",
     "Together",
+    "angle_between",
     "at_height",
     "at_rest",
     "distance",

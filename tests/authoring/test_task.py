@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -101,3 +102,59 @@ def test_the_ending_says_whether_a_passing_success_counts(task_ending, expected)
     register_trial(Passing, seconds=0.2)
     (row,) = manipkit.eval(TRIAL, episodes=1, workers=1)["per_episode"]
     assert (row["length"], row["solved"]) == expected
+
+
+def test_an_edited_mass_outlasts_resets_while_the_rest_stays_randomised():
+    env = make_env(OneCube)
+    env.reset(seed=0)
+    env.model.body("red_cube").mass = 0.5
+    frictions = set()
+    for seed in range(1, 4):
+        env.reset(seed=seed)
+        assert env.model.body("red_cube").mass == env.model.body("red_cube").subtreemass == 0.5
+        frictions.add(env.model.geom("red_cube").friction[0])
+    assert len(frictions) == 3
+
+
+def test_the_first_reset_after_an_edit_of_the_arm_follows_it():
+    env = gym.make("manipkit/LiftBottleState-v0").unwrapped
+    env.reset(seed=0)
+    env.model.site("tool/tip").pos[2] += 0.05
+    first, second = (env.reset(seed=0)[1]["goal_pos"] for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+
+
+def test_a_named_stream_goes_on_where_it_left_off():
+    draws = []
+
+    class Drawing(OneCube):
+        def reset(self, setup, rng):
+            super().reset(setup, rng)
+            draws[:] = [rng.stream("size").random() for _ in range(3)]
+
+    Drawing()
+    assert len(set(draws)) == 3
+
+
+def test_a_summary_cannot_overwrite_the_verdict():
+    register_trial(type("Boastful", (OneCube,), {"summarize": lambda task, episode: {"solved": 1}}), seconds=0.1)
+    with pytest.raises(UsageError, match="key solved"):
+        manipkit.eval(TRIAL, episodes=1)
+
+
+def test_a_copy_of_an_expert_acts_as_the_original_does():
+    env = make_env(OneCube)
+    env.reset(seed=0)
+    expert = env.task.expert()
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(expert)).act(env.world.state), expert.act(env.world.state))
+
+
+def test_a_tool_that_a_dataset_could_not_describe_is_refused():
+    robot = replace(manipkit.UR5E, tool=replace(manipkit.UR5E.tool, min_height_m=0.001))
+    with pytest.raises(UsageError, match="tool"):
+        type("Low", (OneCube,), {"robot": robot})()
+
+
+def test_ranges_that_would_have_no_effect_are_refused():
+    with pytest.raises(UsageError, match="dr_scale=1"):
+        gym.make("manipkit/PushPuck-v0", randomisation={"table": {"shift_m": 0.1}})

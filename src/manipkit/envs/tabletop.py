@@ -93,6 +93,20 @@ class TabletopEnv(_TabletopAccess, TaskEnv):
         """The data that the next step starts from."""
         return self._physics.data
 
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        """Start a new episode in the model as it is now. A mass or a friction that was edited is not randomised."""
+        self._adopt_edits()
+        edited_physics = self._edited_physics()
+        observation, info = super().reset(seed=seed, options=options)
+        if edited_physics:
+            for (field, index), value in edited_physics.items():
+                getattr(self.model, field)[index] = value
+            mujoco.mj_setConst(self.model, mujoco.MjData(self.model))
+            mujoco.mj_forward(self.model, self.data)
+        return observation, info
+
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         """Take one action, from the model and the data as they are now."""
         self._adopt_edits()
@@ -119,6 +133,18 @@ class TabletopEnv(_TabletopAccess, TaskEnv):
     def _get_obs(self) -> Observation:
         self._adopt_edits()
         return super()._get_obs()
+
+    def _edited_physics(self) -> dict[tuple[str, int], np.ndarray]:
+        """Find the randomised values of the model that are no longer those of the present episode."""
+        dynamics = self.world.task.dynamics
+        if dynamics.uses_device:
+            return {}
+        edited = {}
+        for (field, index), (drawn,) in dynamics.variation.randomized_physics(self.world.state).items():
+            present = getattr(self.model, field)[index]
+            if not np.array_equal(present, drawn):
+                edited[field, index] = present.copy()
+        return edited
 
     def _read_kinematics(self) -> list[bytes]:
         model = self.model

@@ -68,7 +68,10 @@ class Registration:
         """Give the class its rate and its horizon, and make it known by its name."""
         for attribute in ("fps", "horizon"):
             if attribute in vars(task_class):
-                raise UsageError(f"{task_class.__name__} sets {attribute}. Give seconds and fps to `register` instead.")
+                raise UsageError(
+                    f"{task_class.__name__} sets {attribute}, or is registered twice. Give seconds and fps to one "
+                    "`register`, and make a subclass for each further env."
+                )
             setattr(task_class, attribute, getattr(self, attribute))
         add_entry(self.entry(task_class, task_class.__doc__))
         return task_class

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -32,6 +33,10 @@ class SceneModel:
     arms: tuple[ArmParts, ...]
     live_model: mujoco.MjModel | None = None
     """A single env's own copy, which users may edit. Kinematics and images then follow that copy."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the spec, which cannot be pickled, so that a skill can be. Only the Warp renderer reads it."""
+        return {"spec": None, "model": self.model, "arms": self.arms, "live_model": self.live_model}
 
     @property
     def present_model(self) -> mujoco.MjModel:

@@ -11,8 +11,8 @@ import numpy as np
 from pydantic import Field
 
 from manipkit.robots.arm import Arm, Fields
-from manipkit.runtime.seeding import Streams
 from manipkit.scene.appearance import AppearanceRanges, RandomLook
+from manipkit.scene.episode_rng import EpisodeRng
 from manipkit.scene.model import SceneModel
 from manipkit.scene.ranges import Ranges, Width
 from manipkit.scene.scene import Scene
@@ -120,28 +120,32 @@ class Randomizer:
             fields.append(("look", self._look.dtype))
         return fields
 
-    def draw(self, setup: np.ndarray, streams: Streams) -> None:
+    def draw(self, setup: np.ndarray, rng: EpisodeRng) -> None:
         """Fill in one episode's set-up, apart from what the task's own `reset` draws."""
         for choice in self._scene.choices:
-            setup[choice.name] = streams.rng(f"choice/{choice.name}").integers(len(choice.options))
+            setup[choice.name] = rng.stream(f"choice/{choice.name}").integers(len(choice.options))
         scale = self._scale
         if scale is None:
             return
         setup["dr_scale"] = scale
-        self._ranges.table.move(self._scene.table_pose(setup), streams.layout_rng, scale)
-        self._ranges.base.move(self._scene.base_pose(setup), streams.layout_rng, scale)
-        start_rng = streams.rng("start")
+        self._ranges.table.move(self._scene.table_pose(setup), rng, scale)
+        self._ranges.base.move(self._scene.base_pose(setup), rng, scale)
+        start_rng = rng.stream("start")
         for arm in self._scene.arms.values():
             self._ranges.arm.move(arm, setup["qpos"], start_rng, scale)
         if self._physics_ranges and self._free_objects:
-            masses, frictions = scale * streams.rng("objects").uniform(-1, 1, (2, len(self._free_objects)))
+            masses, frictions = scale * rng.stream("objects").uniform(-1, 1, (2, len(self._free_objects)))
             setup["mass_shifts"] = self._physics_ranges.mass_share * masses
             setup["friction_shifts"] = self._physics_ranges.friction_share * frictions
         if self._look:
-            self._look.draw(setup["look"], streams.rng("look"), scale)
+            self._look.draw(setup["look"], rng.stream("look"), scale)
 
     def parameters(self, setups: np.ndarray) -> ModelParameters:
         """Give the values of the model that differ from episode to episode, for set-ups or for states."""
+        return {**self.randomized_physics(setups), **self.shape_parameters(setups)}
+
+    def randomized_physics(self, setups: np.ndarray) -> ModelParameters:
+        """Give the part of `parameters` that scales the free objects' nominal mass, inertia and friction."""
         model = self._scene_model.model
         parameters = {}
         for index, thing in enumerate(self._free_objects):
@@ -153,7 +157,7 @@ class Randomizer:
             friction_factors[:, 0] += setups["friction_shifts"][:, index]
             for geom in thing.geom_ids.tolist():
                 parameters["geom_friction", geom] = friction_factors * model.geom_friction[geom]
-        return {**parameters, **self.shape_parameters(setups)}
+        return parameters
 
     def shape_parameters(self, setups: np.ndarray) -> ModelParameters:
         """Give the part of `parameters` that may change what cameras see, which is what objects set themselves."""

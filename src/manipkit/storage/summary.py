@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from manipkit.runtime.errors import UsageError
 from manipkit.world.episode import Episode
 from manipkit.world.task import Ending, Outcome, Task, judge
 
@@ -24,13 +25,18 @@ def summarize(task: Task, episode: Episode) -> Summary:
     solved_step = _solved_step(task, outcome)
     figures = task.summarize(episode)
     flags = {name: value for name, value in figures.items() if isinstance(value, bool | np.bool_)}
-    row = {
+    row: dict[str, Any] = {
         "seed": episode.seed,
         "length": len(episode),
         "valid": bool(task.dynamics.is_sound(episode.states).all()),
         "solved": solved_step is not None,
         "solved_step": solved_step,
         "first_success_step": first_step(outcome.success),
+    }
+    for name in figures:
+        if name in row or name in outcome.milestones:
+            raise UsageError(f"An episode's row already has the key {name}. Rename that figure of `summarize`.")
+    row |= {
         **{name: value for name, value in figures.items() if name not in flags},
         **{name: float(is_met.any()) for name, is_met in outcome.milestones.items()},
         **{name: float(value) for name, value in flags.items()},

@@ -152,7 +152,7 @@ def _object_terms(thing: Body) -> list[Term]:
 def _choice_terms(choice: Choice) -> list[Term]:
     names = tuple(option.name for option in choice.options)
     one_hot = np.eye(len(names))
-    return [
-        Term(choice.name, lambda state: one_hot[choice.index(state)], names, "", Role.COMMAND, frame=None),
-        Term(f"{choice.name}_pos", choice.position, noise=TRACKER_NOISE_M),
-    ]
+    which = Term(choice.name, lambda state: one_hot[choice.index(state)], names, unit="", role=Role.COMMAND, frame=None)
+    if all(isinstance(option, Marker) for option in choice.options):
+        return [which, Term(f"{choice.name}_pos", choice.position, role=Role.COMMAND)]
+    return [which, Term(f"{choice.name}_pos", choice.position, noise=TRACKER_NOISE_M)]

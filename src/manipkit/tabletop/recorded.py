@@ -58,6 +58,7 @@ class RecordedTask(Task):
         self.dynamics = TabletopDynamics(self, workcell, StoredVariation(variations or {}))
         self.observer = _RecordedObserver(self.dynamics, description)
         self._description = description
+        self._variations = variations
 
     @classmethod
     def compile(
@@ -86,7 +87,7 @@ class RecordedTask(Task):
         """Be pickled as its settings and files, so that a worker compiles the scene once and not for every job."""
         workcell = self.dynamics.workcell
         texts = (self.settings.model_dump_json(), self._description.model_dump_json())
-        return _compile_once, (*texts, workcell.blueprint.file, tuple(workcell.files.items()))
+        return _unpickle, (self._variations, *texts, workcell.blueprint.file, tuple(workcell.files.items()))
 
 
 class _RecordedObserver(TabletopObserver):
@@ -128,6 +129,11 @@ def _read_blueprint(description: TaskDescription, scene: Asset) -> Blueprint:
     )
     home = np.array(stored.home)
     return Blueprint(source, robot, description.fps, stored.cameras, stored.default_cameras, home=home, file=scene)
+
+
+def _unpickle(variations: Arrays | None, *recipe: Any) -> RecordedTask:
+    task = _compile_once(*recipe)
+    return task if variations is None else task.with_variations(variations)
 
 
 @functools.lru_cache(4)

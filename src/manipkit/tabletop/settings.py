@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self
 
-from pydantic import Field, SerializeAsAny, field_validator
+from pydantic import Field, SerializeAsAny, field_validator, model_validator
 
+from manipkit.runtime.errors import UsageError
 from manipkit.scene.randomization import Randomization, WorkcellRanges
 from manipkit.schema.settings import Number
 from manipkit.schema.sizes import Size
@@ -26,6 +27,12 @@ class TabletopSettings(WorkcellSettings):
     @classmethod
     def _apply_to_default_ranges(cls, changes: Any) -> WorkcellRanges:
         return cls.model_fields["randomisation"].default.with_changes(changes)
+
+    @model_validator(mode="after")
+    def _refuse_unused_ranges(self) -> Self:
+        if self.dr_scale is None and self.randomisation != type(self).model_fields["randomisation"].default:
+            raise UsageError("Without a dr_scale this task is not randomised. Give dr_scale=1 beside randomisation.")
+        return self
 
     @property
     def has_random_look(self) -> bool:

@@ -80,7 +80,8 @@ class TabletopSim:
     def restore(self, snapshot: Any) -> None:
         """Go back to a snapshot."""
         state, physics_snapshot = snapshot
-        self.state[:] = state
+        self.state[:] = np.zeros((), self.state.dtype)  # Tuning may have added fields since.
+        copy_shared_fields(self.state, state)
         self.physics.restore(physics_snapshot)
 
     def change_rules(self, rules: Rules) -> None:

@@ -16,6 +16,7 @@ from manipkit.robots.ur5e import UR5E
 from manipkit.runtime.assets import Asset
 from manipkit.runtime.errors import UsageError, check_count
 from manipkit.runtime.seeding import Streams
+from manipkit.scene.episode_rng import EpisodeRng
 from manipkit.scene.randomization import Randomizer
 from manipkit.scene.scene import Scene
 from manipkit.scene.shapes import Marker
@@ -31,23 +32,12 @@ from manipkit.world.task import Task
 _NOISE_SEEDS = 2**53
 
 
-class EpisodeRng(np.random.Generator):
-    """The random generator of one episode. It is an ordinary NumPy generator, which also has named streams."""
-
-    def __init__(self, streams: Streams) -> None:
-        super().__init__(streams.layout_rng.bit_generator)
-        self._streams = streams
-
-    def stream(self, purpose: str) -> np.random.Generator:
-        """Give a generator for one purpose, whose draws stay the same however many are taken from the others."""
-        return self._streams.rng(purpose)
-
-
 class TabletopTask(Task):
     """A task for a robot arm at a table.
 
     A subclass writes `build`, `reset`, `instruction` and `evaluate`, and usually `expert`. It then has both Gymnasium
-    APIs, every action mode and observation mode, randomisation, the curriculum, and every command.
+    APIs, every action mode and observation mode, randomisation, the curriculum, and every command. `sample`,
+    `dynamics` and `observer` are how the rest of manipkit runs it, and an author has no need of them.
 
     Attributes:
         robot: The robot, as data. Set it on the class to use another than the UR5e with its gripper.
@@ -135,11 +125,13 @@ class TabletopTask(Task):
         return Observations(scene_terms(self.scene))
 
     def summarize(self, episode: Episode) -> dict[str, Any]:
-        """Give where the chosen object started, or else the first free one, and the last value of each metric."""
+        """Give each metric's last value, and where the chosen or else the first free object started, from the base."""
         figures = {}
         free_objects = [thing for thing in self.scene.objects if thing.is_free]
-        for thing in [*self.scene.choices, *free_objects, *self.scene.objects][:1]:
-            x, y, _ = poses.to_frame(self.scene.base_pose(episode.setup), thing.position(episode.setup)).tolist()
+        candidates = [*self.scene.choices, *free_objects, *self.scene.objects]
+        if candidates:
+            start = candidates[0].position(episode.setup)
+            x, y, _ = poses.to_frame(self.scene.base_pose(episode.setup), start).tolist()
             figures = {"start_x": x, "start_y": y}
         metrics = self.evaluate(episode.states[-1:]).metrics
         return figures | {f"final_{name}": float(values[0]) for name, values in metrics.items()}
@@ -147,14 +139,15 @@ class TabletopTask(Task):
     def sample(self, streams: Streams, options: Mapping[str, Any]) -> np.ndarray:
         """Draw what every task randomises, and then call `reset`."""
         setup = self.dynamics.nominal_setup()
-        self._randomizer.draw(setup, streams)
-        self.reset(setup, EpisodeRng(streams))
+        rng = EpisodeRng(streams)
+        self._randomizer.draw(setup, rng)
+        self.reset(setup, rng)
         least_delay, most_delay = self.settings.action_delay
         setup["delay"] = least_delay
         if least_delay < most_delay:
-            setup["delay"] = streams.rng("delay").integers(least_delay, most_delay + 1)
+            setup["delay"] = rng.stream("delay").integers(least_delay, most_delay + 1)
         if self.settings.observation_noise:
-            setup["noise_seed"] = streams.rng("noise").integers(_NOISE_SEEDS)
+            setup["noise_seed"] = rng.stream("noise").integers(_NOISE_SEEDS)
         return setup
 
     def __reduce__(self) -> tuple[Any, ...]:
