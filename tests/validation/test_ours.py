@@ -142,7 +142,11 @@ def test_replay_finds_what_nothing_else_can(code, plant, tmp_path):
 
 def test_collect_fails_if_what_it_wrote_is_not_valid(monkeypatch, tmp_path):
     columns = lerobot.frame_columns
-    monkeypatch.setattr(lerobot, "frame_columns", lambda *given: columns(*given[:4], first_frame=0))
+
+    def counted_from_zero(episode, derived, fps, index, first_frame, task_index):
+        return columns(episode, derived, fps, index, 0, task_index)
+
+    monkeypatch.setattr(lerobot, "frame_columns", counted_from_zero)
     with pytest.raises(manipkit.IntegrityError, match="`index` does not count"):
         manipkit.collect("pusht", tmp_path, episodes=2, size=16)
 
