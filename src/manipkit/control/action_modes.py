@@ -42,7 +42,7 @@ class ActionMode(ABC):
         self._chain = plant.chain
 
     def configure_actuators(self) -> None:  # noqa: B027
-        """Set the gains of the arm's actuators in its model. Until then they are plain motors."""
+        """Set the gains of the arm's actuators in the model. Until then they are plain motors."""
 
     @abstractmethod
     def decode(self, arm: ArmState, actions: np.ndarray) -> np.ndarray:
@@ -50,7 +50,7 @@ class ActionMode(ABC):
 
     @abstractmethod
     def encode(self, arm: ArmState, tcp_targets: np.ndarray, pending: PendingActions) -> np.ndarray:
-        """Give the (worlds, values) actions that move the TCP in a straight line towards its targets.
+        """Give the (worlds, values) actions that move the TCP in a straight line towards `tcp_targets`.
 
         Args:
             arm: The arm's present state.
@@ -106,7 +106,7 @@ class Torque(ActionMode):
 
 class _PositionServo(ActionMode):
     def configure_actuators(self) -> None:
-        """Make each actuator a servo that is stiff enough for its torque, and overdamped for its joint's inertia."""
+        """Make each actuator a servo that is stiff enough for the joint's torque, and overdamped for the inertia."""
         plant = self._plant
         inertia = plant.mass_matrices(plant.home[None])[0].diagonal()
         stiffness = np.maximum(plant.torque_limits / _FULL_TORQUE_ERROR_RAD, 4 * inertia / _SERVO_LAG_S**2)
@@ -141,7 +141,7 @@ class _Targets(NamedTuple):
     tcp: np.ndarray
     joints: np.ndarray
     reached: np.ndarray
-    """Whether the joints' targets put the TCP at its target."""
+    """Whether the joints' targets put the TCP at the TCP's target."""
 
 
 class TcpDelta(_PositionServo):
@@ -190,7 +190,7 @@ class TcpDelta(_PositionServo):
         return arm.joint_target
 
     def encode(self, arm: ArmState, tcp_targets: np.ndarray, pending: PendingActions) -> np.ndarray:
-        """Step the TCP's target towards the poses, from where the pending actions will leave it."""
+        """Step the TCP's target towards the poses, from where the pending actions will leave that target."""
         start = self._moved(arm.tcp_target, pending.actions.sum(axis=1))
         translations, rotvecs = _pose_difference(start, tcp_targets)
         actions = _scale_into_unit_range(translations / TCP_STEP_M)
@@ -254,5 +254,5 @@ def _step_towards(start: np.ndarray, end: np.ndarray, steps: float) -> np.ndarra
 
 
 def _scale_into_unit_range(actions: np.ndarray) -> np.ndarray:
-    """Scale each action into [-1, 1]. Clipping would change its direction."""
+    """Scale each action into [-1, 1]. Clipping would change the action's direction."""
     return actions / np.maximum(np.abs(actions).max(axis=1, keepdims=True), 1)

@@ -1,4 +1,4 @@
-"""Forward and inverse kinematics of a serial arm, batched, in the frame of its base.
+"""Forward and inverse kinematics of a serial arm, batched, in the arm's base frame.
 
 The arm is a product of exponentials. Each joint is an axis and a point on it, as they lie when all joints are at their
 reference positions, and each joint carries everything after it. The TCP is the tool centre point.
@@ -17,7 +17,7 @@ _JOINT = np.dtype(
     align=True,
 )
 _TWIST = 6  # A twist has three linear components, and then three angular ones.
-_DAMPING_M2 = 1e-5  # It keeps steps finite at a singularity.
+_DAMPING_M2 = 1e-5  # Damping keeps steps finite at a singularity.
 _MAX_STEP_RAD = 0.3
 _CONVERGED = 1e-9
 _REACHED_M = 1e-3
@@ -33,11 +33,11 @@ class Solution(NamedTuple):
     joint_positions: np.ndarray
     """(worlds, joints) positions in radians, within the joints' limits."""
     reached: np.ndarray
-    """(worlds,) whether they put the TCP at its target."""
+    """(worlds,) whether those positions put the TCP at the target."""
 
 
 class KinematicChain:
-    """The joints of an arm, from its base to its TCP.
+    """The joints of an arm, from the base to the TCP.
 
     Attributes:
         low: (joints,) lower limits in radians, or in metres for slides. A joint with no limit has -inf.
@@ -166,7 +166,7 @@ def _inverse_kinematics(
     jacobian: np.ndarray,
     system: np.ndarray,
 ) -> None:
-    """Move each world's joint positions towards its target, by steps of J' (J J' + damping I)^-1 e.
+    """Move each world's joint positions towards the target, by steps of J' (J J' + damping I)^-1 e.
 
     `errors` receives each world's remaining position error in metres and rotation error in radians. The Jacobian and
     the (6, 7) augmented matrix `system` are scratch space.
@@ -186,7 +186,7 @@ def _inverse_kinematics(
             for row in range(3, _TWIST):
                 for index in range(len(joints)):
                     jacobian[row, index] *= rotation_weight
-            # If a joint at its limit gets locked, the step is worked out once more without it.
+            # If a joint at its limit gets locked, the step is worked out once more without that joint.
             for _ in range(2):
                 space.store(position_error + space.scale(rotation_error, rotation_weight), system[:, _TWIST])
                 _solve_normal_equations(jacobian, system)

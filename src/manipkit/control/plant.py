@@ -1,4 +1,4 @@
-"""An arm as its action mode knows it."""
+"""What an action mode knows of the arm that it drives."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -18,13 +18,20 @@ _COLUMNS_OF_THE_NEXT_STEP = ("next_goal",)
 
 
 class AsRecorded(TaskEnv):
-    """Its keys are those that LeRobot maps to a dataset's features. It has no place for depth.
+    """A single env whose observation has the keys that LeRobot maps to a dataset's features, and no depth.
 
     Attributes:
-        task_description: The present episode's instruction, under the name by which LeRobot asks for it.
+        task_description: The present episode's instruction, under the name that LeRobot reads.
     """
 
     def __init__(self, name: str, settings: Mapping[str, Any], size: str | None = None) -> None:
+        """Make the env of a task.
+
+        Args:
+            name: The task's name, as commands take it.
+            settings: The task's keywords, which may include `max_episode_steps`.
+            size: The size of the images in pixels, as "N" or "WxH", or None for a dataset's default.
+        """
         entry = find(name)
         super().__init__(entry.env_id, **{"max_episode_steps": entry.max_episode_steps, **settings})
         self.task_description = example_instruction(self.task)
@@ -41,7 +48,7 @@ class AsRecorded(TaskEnv):
         self.observation_space: gym.Space = space_of(_with_lerobot_keys(vectors, images))
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        """Start a new episode, and take up its instruction."""
+        """Start a new episode, and set `task_description` to the episode's instruction."""
         observation, info = super().reset(seed=seed, options=options)
         self.task_description = self.instruction
         return observation, info

@@ -5,11 +5,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from manipkit.envs.spaces import RENDER_MODES, checked_render_mode, sources_of, space_of
+from manipkit.envs.spaces import sources_of, space_of
 from manipkit.runtime.errors import UsageError, check_count
 from manipkit.schema.trees import map_leaves
 from manipkit.tasks.catalog import entry_of, make_task
-from manipkit.world.observer import Arrays, Observation
+from manipkit.world.observer import RENDER_MODES, Arrays, Observation, checked_render_mode
 from manipkit.world.task import Ending, Task, judge, total_reward
 from manipkit.world.world import World, as_numbers
 
@@ -20,9 +20,9 @@ class TaskEnv(gym.Env):
     """The single env of any task.
 
     Attributes:
-        world: The batch of one world that it steps.
+        world: The batch of one world that the env steps.
         observation_signals: The unit, component names, role and frame of each part of an observation.
-        observation_sources: For each key of an observation, where a real robot would get it.
+        observation_sources: For each key of an observation, where a real robot would get the values.
     """
 
     metadata: dict[str, Any] = {"render_modes": RENDER_MODES}  # noqa: RUF012
@@ -30,6 +30,14 @@ class TaskEnv(gym.Env):
     def __init__(
         self, env_id: str, render_mode: str | None = "rgb_array", max_episode_steps: int | None = None, **settings: Any
     ) -> None:
+        """Make the task and one world. Users call `gym.make`, which passes its keywords on.
+
+        Args:
+            env_id: The Gymnasium id of a registered task.
+            render_mode: With "rgb_array", `render` gives an image. With None, `render` gives None.
+            max_episode_steps: A time limit that the env keeps by itself, in steps.
+            **settings: The task's keywords.
+        """
         task = make_task(env_id, settings)
         self.env_id = env_id
         self.world = self._make_world(task)
@@ -46,7 +54,7 @@ class TaskEnv(gym.Env):
 
     @property
     def task(self) -> Task:
-        """The task that it runs."""
+        """The task that the env runs."""
         return self.world.task
 
     @property
@@ -56,7 +64,7 @@ class TaskEnv(gym.Env):
 
     @property
     def max_episode_steps(self) -> int:
-        """The time limit. Under `gym.make` that belongs to a wrapper, and this one binds only once it has been set."""
+        """The time limit. Under `gym.make` a wrapper keeps the time, and this limit binds only once it has been set."""
         return self._own_time_limit or self._default_time_limit
 
     @max_episode_steps.setter
@@ -67,7 +75,7 @@ class TaskEnv(gym.Env):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        """Start a new episode, and return its first observation and info."""
+        """Start a new episode, and return the first observation and info."""
         super().reset(seed=seed)
         self.world.reset([0], [self.np_random], [options or {}])
         info = _only_rows(self.task.observer.info(self.world.state))

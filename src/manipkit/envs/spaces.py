@@ -6,10 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from manipkit.runtime.errors import unknown_name_error
 from manipkit.schema.trees import named_leaves
-
-RENDER_MODES = ["rgb_array"]
 
 
 def space_of(signals: Any) -> spaces.Space:
@@ -33,12 +30,5 @@ def batch_space(space: Any, worlds: int) -> spaces.Space:
 
 
 def sources_of(signals: Any) -> dict[str, str]:
-    """Say for each key of an observation where a real robot would get it."""
+    """Say for each key of an observation where a real robot would get the values."""
     return {key: signal.source for key, signal in named_leaves(signals)}
-
-
-def checked_render_mode(mode: str | None) -> str | None:
-    """Return the render mode, or raise a `UsageError` if it is not one of ours."""
-    if mode is not None and mode not in RENDER_MODES:
-        raise unknown_name_error("render_mode", mode, RENDER_MODES)
-    return mode

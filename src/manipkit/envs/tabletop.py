@@ -19,7 +19,7 @@ from manipkit.envs.vector import TaskVectorEnv
 from manipkit.sensors.parts import Articulation, Link, Parts
 from manipkit.sim.mujoco.physics import LivePhysics
 from manipkit.tabletop.sim import TabletopSim
-from manipkit.tabletop.task import following
+from manipkit.tabletop.task import with_live_model
 from manipkit.tabletop.tuning import replace_task, tune
 from manipkit.world.observer import Observation
 from manipkit.world.world import World
@@ -60,7 +60,7 @@ class _TabletopAccess:
         return list(self._parts.articulations)
 
     def group_segmentation(self, segmentation: np.ndarray, groups: Mapping[str, str | Sequence[str]]) -> np.ndarray:
-        """Give each pixel or point the number of the first group whose names or patterns match it, from 1, or 0."""
+        """Label each pixel or point with the number of the first group whose patterns match, from 1, or with 0."""
         return self._parts.group(segmentation, groups)
 
     def tune(self, **changes: Any) -> None:
@@ -81,11 +81,11 @@ class TabletopVectorEnv(_TabletopAccess, TaskVectorEnv):
 
 
 class TabletopEnv(_TabletopAccess, TaskEnv):
-    """The single env of a tabletop task. On the CPU backend, its MuJoCo model and data can be read and changed."""
+    """The single env of a tabletop task. On the CPU backend, the MuJoCo model and data can be read and changed."""
 
     @property
     def model(self) -> mujoco.MjModel:
-        """The model that it simulates."""
+        """The model that the env simulates."""
         return self._physics.model
 
     @property
@@ -96,7 +96,7 @@ class TabletopEnv(_TabletopAccess, TaskEnv):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        """Start a new episode in the model as it is now. A mass or a friction that was edited is not randomised."""
+        """Start a new episode in the model, with any edits. A mass or a friction that was edited is not randomised."""
         self._adopt_edits()
         edited_physics = self._edited_physics()
         observation, info = super().reset(seed=seed, options=options)
@@ -118,7 +118,7 @@ class TabletopEnv(_TabletopAccess, TaskEnv):
         return super().render()
 
     def present_state(self) -> np.ndarray:
-        """Give its batch of one state, with any edits of the model and the data."""
+        """Give the env's batch of one state, with any edits of the model and the data."""
         self._adopt_edits()
         return self.world.state
 
@@ -127,7 +127,7 @@ class TabletopEnv(_TabletopAccess, TaskEnv):
             return super()._make_world(task)
         self._physics = LivePhysics(task.dynamics.workcell.model)
         self._known_kinematics = self._read_kinematics()
-        live_task = following(task, self.model)
+        live_task = with_live_model(task, self.model)
         return World(live_task, 1, TabletopSim(live_task.dynamics, self._physics))
 
     def _get_obs(self) -> Observation:
@@ -157,7 +157,7 @@ class TabletopEnv(_TabletopAccess, TaskEnv):
         kinematics = self._read_kinematics()
         if kinematics != self._known_kinematics:
             self._known_kinematics = kinematics
-            replace_task(world, following(world.task, self.model))
+            replace_task(world, with_live_model(world.task, self.model))
             world.sim.adopt_edited_kinematics()
 
         data = self.data

@@ -10,12 +10,12 @@ from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from manipkit.envs.single import MAX_TIME_LIMIT
-from manipkit.envs.spaces import RENDER_MODES, batch_space, checked_render_mode, sources_of, space_of
+from manipkit.envs.spaces import batch_space, sources_of, space_of
 from manipkit.runtime.errors import UsageError, check_count, unknown_name_error
 from manipkit.schema.trees import map_leaves
 from manipkit.tasks.catalog import make_task
 from manipkit.tasks.devices import with_images_on_device
-from manipkit.world.observer import Arrays, Observation
+from manipkit.world.observer import RENDER_MODES, Arrays, Observation, checked_render_mode
 from manipkit.world.task import Ending, Outcome, Task, judge, total_reward
 from manipkit.world.world import World, as_numbers
 
@@ -27,9 +27,9 @@ class TaskVectorEnv(VectorEnv):
     """The vector env of any task. Each world behaves as the single env would inside Gymnasium's `SyncVectorEnv`.
 
     Attributes:
-        world: The batch of worlds that it steps.
+        world: The batch of worlds that the env steps.
         observation_signals: The unit, component names, role and frame of each part of one world's observation.
-        observation_sources: For each key of an observation, where a real robot would get it.
+        observation_sources: For each key of an observation, where a real robot would get the values.
     """
 
     def __init__(
@@ -42,6 +42,20 @@ class TaskVectorEnv(VectorEnv):
         pictures_on_device: bool = False,
         **settings: Any,
     ) -> None:
+        """Make the task and a batch of worlds. Users call `gym.make_vec`, which passes its keywords on.
+
+        Args:
+            env_id: The Gymnasium id of a registered task.
+            num_envs: The number of worlds.
+            max_episode_steps: The number of steps after which an episode is truncated, or None or -1 for no limit.
+            autoreset_mode: When a world whose episode has ended starts again. With "next_step", the next step resets
+                the world and ignores the action. With "same_step", the reset comes at once, and `info` holds
+                `final_obs` and `final_info`. With "disabled", the caller resets the world with a `reset_mask`.
+            render_mode: With "rgb_array", `render` gives images. With None, `render` gives None.
+            pictures_on_device: Whether observed images are torch tensors that stay on the GPU. That needs
+                `backend="warp"`, the default or the rgbd `obs_mode`, and no antialiasing, segmentation or splat.
+            **settings: The task's keywords.
+        """
         check_count("num_envs", num_envs, 1, MAX_WORLDS)
         self.max_episode_steps = None if max_episode_steps == _NO_TIME_LIMIT else max_episode_steps
         if self.max_episode_steps is not None:
@@ -69,7 +83,7 @@ class TaskVectorEnv(VectorEnv):
 
     @property
     def task(self) -> Task:
-        """The task that it runs."""
+        """The task that the env runs."""
         return self.world.task
 
     @property
@@ -181,7 +195,7 @@ class TaskVectorEnv(VectorEnv):
         return [value.item() if isinstance(value, np.integer) else value for value in seeds]
 
     def _split_options(self, options: dict[str, Any], worlds: list[int]) -> list[dict[str, Any]]:
-        """Give each of these worlds its own options, with its row of those that have one for each world."""
+        """Give the options of each of these worlds. An option with a row for each world is split into those rows."""
         per_world: Arrays = {}
         for key in options.keys() & self.task.settings.reset_options:
             values = as_numbers(options[key], f"The reset option {key}")
@@ -200,5 +214,5 @@ def _read_autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
 
 
 def _with_masks(info: dict[str, Any], mask: np.ndarray) -> dict[str, Any]:
-    """Pair each key with `_key`, which in Gymnasium marks the worlds that it holds for."""
+    """Pair each key with `_key`, which in Gymnasium marks the worlds that the key holds for."""
     return info | {f"_{name}": mask.copy() for name in info}

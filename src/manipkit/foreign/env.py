@@ -1,4 +1,4 @@
-"""Makes someone else's env, and finds out what it shows and how fast it runs."""
+"""Makes someone else's env, and finds out the env's observations and rate."""
 
 import contextlib
 import math
@@ -27,19 +27,19 @@ _LARGE_SEED = 2**52
 
 
 class ForeignEnv:
-    """What is known of someone else's env from one instance of it, and how to make more.
+    """What is known of someone else's env from one instance, and how to make more.
 
     Attributes:
-        name: Its id, as the user gave it.
-        features: Each array of its observation, by feature name.
+        name: The env's id, as the user gave it.
+        features: Each array of the env's observation, by feature name.
         images: The features that are images, and `render()` too if the keywords ask for that.
         columns: The other features, apart from empty ones.
-        state_type: A record of all that it last returned, with its images compressed.
-        fps: The number of its steps in a second, or 0 if it does not say.
+        state_type: A record of all that the env last returned, with the images compressed.
+        fps: The number of steps in a second, or 0 if the env does not say.
     """
 
     def __init__(self, name: str, keywords: Mapping[str, Any], may_import: bool) -> None:
-        """Make it once. Unless it `may_import`, the env must be registered already, as for a name from a dataset."""
+        """Make one instance of the env. If `may_import` is false, as for a dataset's env, the id must be registered."""
         self.name = name
         self._keywords = keywords
         self._may_import = may_import
@@ -83,7 +83,7 @@ class ForeignEnv:
             raise UsageError(f"Could not make {self.name}: {describe_exception(error)}") from error
 
     def takes_large_seeds(self) -> bool:
-        """Say whether it can be reset with a seed of more than 32 bits, which NumPy's RandomState cannot."""
+        """Say whether the env can be reset with a seed of more than 32 bits, which NumPy's RandomState cannot."""
         with contextlib.closing(self.make()) as env:
             try:
                 env.reset(seed=_LARGE_SEED)
@@ -116,14 +116,14 @@ class ForeignEnv:
             shape = np.shape(env.render())  # type: ignore[arg-type]
         except Exception as error:
             raise UsageError(f"The render of {self.name} raised {describe_exception(error)}") from error
-        signal = Signal(shape, "uint8", 0, 255, "RGB", "render()")
+        signal = Signal(shape, "uint8", low=0, high=255, unit="RGB", source="render()")
         if not is_image(signal):
             raise UsageError(f"The render of {self.name} gave the shape {shape}, and not an RGB image.")
         return signal
 
 
 def _without_private_paths(instruction: str, keywords: Mapping[str, Any]) -> str:
-    """Make an instruction fit to share, since an env may build it from its keywords."""
+    """Make an instruction fit to share, since an env may build the instruction from the keywords."""
     for name in private_keywords(keywords):
         value = keywords[name]
         if isinstance(value, str | os.PathLike) and is_local_path(str(value)):
@@ -132,7 +132,7 @@ def _without_private_paths(instruction: str, keywords: Mapping[str, Any]) -> str
 
 
 def _steps_per_second(env: gym.Env) -> int:
-    """Find how many steps it takes in a second, or 0 if it does not say.
+    """Find how many steps an env takes in a second, or 0 if the env does not say.
 
     Some envs call their physics substep `dt`, and then `render_fps` is the rate. Others draw at a rate that has
     nothing to do with their steps, and then `dt` is the step.

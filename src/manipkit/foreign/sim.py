@@ -13,7 +13,7 @@ from manipkit.runtime.errors import UsageError
 
 
 class ForeignSim:
-    """Steps one instance for each world, and closes them all when it is collected."""
+    """Steps one instance for each world, and closes them all when the sim is garbage-collected."""
 
     def __init__(self, env: ForeignEnv, worlds: int) -> None:
         self.state = np.zeros(worlds, env.state_type)

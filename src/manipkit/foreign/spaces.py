@@ -26,12 +26,13 @@ class Feature(NamedTuple):
 
 
 def signal_of(space: spaces.Space, subject: str) -> Signal:
-    """Describe a space of arrays. `subject` names it in the error, if it is of another kind."""
+    """Describe a space of arrays. Any other kind of space raises an error, in which `subject` names the space."""
     if not isinstance(space, _ARRAY_SPACES):
         raise UsageError(
             f"The env's {subject} is a {type(space).__name__}, and only arrays of numbers can be recorded."
         )
-    return Signal(space.shape or (), np.dtype(space.dtype).name, -math.inf, math.inf, "", "the env")
+    dtype = np.dtype(space.dtype).name
+    return Signal(space.shape or (), dtype, low=-math.inf, high=math.inf, unit="", source="the env")
 
 
 def is_image(signal: Signal) -> bool:
@@ -43,7 +44,7 @@ def is_image(signal: Signal) -> bool:
 
 
 def features_of(space: spaces.Space) -> dict[str, Feature]:
-    """List the arrays of an observation space, under the names that LeRobot gives them when it evaluates a policy."""
+    """List the arrays of an observation space, under the names that LeRobot gives them during an evaluation."""
     features = {}
     for path, leaf in _leaves(space, ()):
         signal = signal_of(leaf, f"observation {'/'.join(map(str, path))}".strip())

@@ -39,7 +39,7 @@ class ForeignSettings(TaskSettings):
 
 
 class ForeignTask(Task):
-    """Runs an env until that ends its episode, and takes the env's word on rewards and success.
+    """Runs an env until the env ends the episode, and takes the env's word on rewards and success.
 
     Attributes:
         env: What is known of the env.
@@ -51,7 +51,7 @@ class ForeignTask(Task):
     averaged_figures = ("return", "tells_success")
 
     def __init__(self, name: str, settings: TaskSettings, may_import: bool = True) -> None:
-        """Adopt an env by its id. Unless it `may_import`, the env must be registered already."""
+        """Adopt an env by id. If `may_import` is false, the env must be registered already."""
         self.settings = settings
         self.env = ForeignEnv(name, dict(settings), may_import)
         self.fps = self.env.fps
@@ -70,7 +70,7 @@ class ForeignTask(Task):
         return np.array((streams.seed,), [("seed", "i8")])
 
     def instruction(self, setup: np.ndarray) -> str:
-        """Give the env's `task_description`, if it has one."""
+        """Give the env's `task_description`, if there is one."""
         return self.env.instruction
 
     def evaluate(self, state: np.ndarray) -> Outcome:
@@ -98,12 +98,12 @@ class _ForeignDynamics(Dynamics):
         return ForeignSim(self._env, worlds)
 
     def clip(self, actions: np.ndarray) -> np.ndarray:
-        """An env may clip what lies outside its action space without a word, so it is sent nothing that does."""
+        """Keep actions within the action space, since an env may clip what lies outside without a word."""
         space = self._env.action_space
         if isinstance(space, gym.spaces.Box):
             return actions.clip(space.low, space.high)
         for action in actions.astype(np.int64):
-            if action not in space:  # No other choice is nearer to it than the rest, so there is nothing to clip to.
+            if action not in space:  # No valid choice is nearer than the rest, so there is nothing to clip to.
                 raise UsageError(
                     f"The action {action.tolist()} is not in the action space of {self._env.name}, {space}."
                 )

@@ -17,7 +17,7 @@ from manipkit.registry.entries import Entry, Registration, add_entry, register
 from manipkit.runtime.errors import UsageError
 
 PLUGIN_GROUP = "manipkit.tasks"
-"""The group of entry points in which a package names the modules that hold its tasks."""
+"""The group of entry points in which a package names the modules that hold the package's tasks."""
 
 _OWN_TASKS_FOLDER = Path(__file__).parents[1] / "tasks"
 # Our own files have a known format, so only each registered class's header, up to the end of its docstring, is parsed.
@@ -52,7 +52,7 @@ def _entries_of_plugin(entry_point: metadata.EntryPoint) -> list[Entry]:
 
 
 def _read_source(module: str) -> str:
-    """Read a module's source without running the packages around it, which often import their tasks."""
+    """Read a module's source without running the parent packages, which often import their tasks."""
     top_level, *inner_names = module.split(".")
     spec: Any = importlib.util.find_spec(top_level)
     for name in inner_names:

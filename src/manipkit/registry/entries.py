@@ -12,28 +12,30 @@ from manipkit.runtime.errors import UsageError, check_count
 _TABLETOP_ENVS = ("manipkit.envs.tabletop:TabletopEnv", "manipkit.envs.tabletop:TabletopVectorEnv")
 _PLAIN_ENVS = ("manipkit.envs.single:TaskEnv", "manipkit.envs.vector:TaskVectorEnv")
 
+DEFAULT_FPS = 20
+"""The number of actions in a second, for a task that states no rate."""
 MAX_FPS = 1000
 MAX_EPISODE_STEPS = 10_000
-"""The longest horizon. LeRobot's float32 timestamps leave its tolerance not far beyond this many steps."""
+"""The longest horizon. LeRobot's float32 timestamps leave LeRobot's tolerance not far beyond this many steps."""
 
 TaskClass = TypeVar("TaskClass", bound=type)
 
 
 @dataclass(frozen=True)
 class Entry:
-    """What is known of a task before its code is imported."""
+    """What is known of a task before the task's code is imported."""
 
     name: str
-    """What commands call it."""
+    """What commands call the task."""
     summary: str
     envs: dict[str, str | type]
-    """Its Gymnasium ids, each with its class or that class's `module:name`. Commands use the first."""
+    """The task's Gymnasium ids, each with a class or that class's `module:name`. Commands use the first."""
     max_episode_steps: int
     """Gymnasium's time limit. Commands keep to the task's `horizon`."""
     expert: str | None = None
     """The `module:name` of an expert that is made from the task, in place of the task's own."""
     is_tabletop: bool = True
-    """Whether it is a `TabletopTask`, which needs MuJoCo."""
+    """Whether the task is a `TabletopTask`, which needs MuJoCo."""
 
     @property
     def env_id(self) -> str:
@@ -43,7 +45,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Registration:
-    """The arguments of `register`, and the decorator that it returns."""
+    """The arguments of `register`, and the decorator that `register` returns."""
 
     name: str
     seconds: float
@@ -58,14 +60,14 @@ class Registration:
         return round(self.seconds * self.fps)
 
     def entry(self, task_class: str | type, docstring: str | None) -> Entry:
-        """Describe the decorated class, which is given as itself or as `module:name`."""
+        """Describe the decorated class, which is given as a class or as `module:name`."""
         first_paragraph, _, _ = (docstring or "").strip().partition("\n\n")
         summary = " ".join(first_paragraph.split())
         time_limit = self.max_episode_steps or self.horizon
         return Entry(self.name, summary, {self.env_id: task_class}, time_limit, is_tabletop=self.tabletop)
 
     def __call__(self, task_class: TaskClass) -> TaskClass:
-        """Give the class its rate and its horizon, and make it known by its name."""
+        """Set the class's rate and horizon, and register the class under the task's name."""
         for attribute in ("fps", "horizon"):
             if attribute in vars(task_class):
                 raise UsageError(
@@ -81,21 +83,21 @@ def register(
     name: str,
     *,
     seconds: float,
-    fps: int = 20,
+    fps: int = DEFAULT_FPS,
     env_id: str | None = None,
     max_episode_steps: int | None = None,
     tabletop: bool = True,
 ) -> Registration:
-    """Make a task's class known to Gymnasium and to every command. Use it as a decorator.
+    """Make a task's class known to Gymnasium and to every command. Use this as a decorator.
 
     The class's docstring becomes the task's summary. `import manipkit` reads these arguments from the source of a
-    package's task without running it, so write them as literals.
+    package's task without running that source, so write them as literals.
 
     Args:
         name: What commands call the task, such as `cube-in-bowl`.
         seconds: How long an episode may last.
         fps: The number of actions in a second.
-        env_id: Its Gymnasium id, by default such as `manipkit/CubeInBowl-v0`. A second class with the same name and
+        env_id: The Gymnasium id, by default such as `manipkit/CubeInBowl-v0`. A second class with the same name and
             another id is one more env of the same task.
         max_episode_steps: Gymnasium's time limit, if it is to differ from `seconds`.
         tabletop: Whether the class is a `TabletopTask`.
@@ -110,14 +112,16 @@ def register(
     if env_id is None:
         words = re.split(r"[-_]", name)
         env_id = f"manipkit/{''.join(word[:1].upper() + word[1:] for word in words)}-v0"
-    return Registration(name, seconds, fps, env_id, max_episode_steps, tabletop)
+    return Registration(
+        name=name, seconds=seconds, fps=fps, env_id=env_id, max_episode_steps=max_episode_steps, tabletop=tabletop
+    )
 
 
 _entries: dict[str, Entry] = {}
 
 
 def list_tasks() -> list[Entry]:
-    """List every task, with its summary and its Gymnasium ids."""
+    """List every task, with a summary and Gymnasium ids."""
     return list(_entries.values())
 
 

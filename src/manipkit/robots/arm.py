@@ -1,4 +1,4 @@
-"""An arm in a compiled scene: where it is, and how it is driven."""
+"""An arm in a compiled scene: reading the arm's state, and driving the motors."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -24,11 +24,11 @@ class ArmParts:
 
     name: str
     joint_names: tuple[str, ...]
-    """The arm's joints from the base outwards, by the names that its own MJCF gives them."""
+    """The arm's joints from the base outwards, by the names that the arm's own MJCF gives them."""
     joint_ids: np.ndarray
     actuator_ids: np.ndarray
     tool_prefix: str
-    """What the names of its tool's parts begin with."""
+    """What the names of the tool's parts begin with."""
     base_body: int
     """The mocap body that carries the robot."""
     offset: np.ndarray
@@ -40,24 +40,24 @@ class ArmParts:
         return f"{self.tool_prefix}tip"
 
     def read_chain(self, model: mujoco.MjModel) -> KinematicChain:
-        """Read the arm's kinematics from the model, or from an edited copy of it."""
+        """Read the arm's kinematics from the nominal model, or from an edited copy."""
         return KinematicChain(model, self.base_body, self.offset, self.joint_ids, self.tcp_site)
 
 
 class Arm:
-    """One arm of the robot, with its tool. Its methods read a batch of states, and keep no state of their own.
+    """One arm of the robot, with a tool. The methods read a batch of states, and keep no state of their own.
 
     Attributes:
-        name: It is empty if the robot has only this arm.
-        prefix: What the names of its state fields and its signals begin with.
+        name: The arm's name, which is empty if the robot has only this arm.
+        prefix: What the names of the arm's state fields and signals begin with.
         joint_names: The joints from the base outwards, without those of the tool.
-        chain: Its forward and inverse kinematics, in its base frame.
+        chain: The forward and inverse kinematics, in the arm's base frame.
         home: The (joints,) positions in which episodes nominally start.
         home_pose: The (7,) pose of the TCP at `home`, in the base frame.
-        action_mode: The meaning of its actions.
-        action_names: The name of each value of its actions.
-        first_action: The place of the first of those among the whole robot's.
-        min_tcp_height: The lowest height in the world at which its tool clears the table, in metres.
+        action_mode: The meaning of the arm's actions.
+        action_names: The name of each value of the arm's actions.
+        first_action: The index of this arm's first value in the robot's action.
+        min_tcp_height: The lowest height in the world at which the tool clears the table, in metres.
     """
 
     def __init__(
@@ -71,6 +71,18 @@ class Arm:
         first_action: int,
         min_tcp_height: float,
     ) -> None:
+        """Put an arm together from the parts of a compiled scene. A task finds the result in `self.arm`.
+
+        Args:
+            model: The compiled scene.
+            parts: Where the arm's joints, actuators and base are in `model`.
+            chain: The kinematics from the arm's base to the TCP.
+            home: The (joints,) positions in which episodes nominally start, in radians.
+            action_mode: The meaning of the arm's actions, apart from the gripper's value.
+            gripper: The tool's fingers, or None if the tool has none.
+            first_action: The index of this arm's first value in the robot's action.
+            min_tcp_height: The lowest height in the world at which the tool clears the table, in metres.
+        """
         self.name = parts.name
         self.prefix = name_prefix(parts.name)
         self.joint_names = parts.joint_names
@@ -87,10 +99,13 @@ class Arm:
         self.qpos_indices = model.jnt_qposadr[parts.joint_ids]
         self.qvel_indices = model.jnt_dofadr[parts.joint_ids]
 
-        self.action_names = action_mode.names + (("gripper",) if gripper else ())
+        self.action_names = action_mode.names
+        if gripper:
+            self.action_names += ("gripper",)
         self.first_action = first_action
         self._mode_actions = slice(first_action, first_action + len(action_mode.names))
 
+        # Datasets store these field names, so they are frozen. In them, "tool" means the TCP.
         self._joint_pos_field = f"{self.prefix}joint_pos"
         self._joint_vel_field = f"{self.prefix}joint_vel"
         self._tcp_in_base_field = f"{self.prefix}tool_pose_base"
@@ -100,12 +115,12 @@ class Arm:
 
     @property
     def has_gripper(self) -> bool:
-        """Whether its tool has fingers."""
+        """Whether the arm's tool has fingers."""
         return self._gripper is not None
 
     @property
     def gripper(self) -> Gripper:
-        """Its gripper. Asking an arm that has none raises a `UsageError`."""
+        """The arm's gripper. Asking an arm that has none raises a `UsageError`."""
         if self._gripper is None:
             raise UsageError("This arm's tool has no fingers. Give the task a robot with a gripper, such as UR5E.")
         return self._gripper
@@ -119,7 +134,7 @@ class Arm:
         return state[self._joint_vel_field]
 
     def base_pose(self, state: np.ndarray) -> np.ndarray:
-        """Give the (worlds, 7) pose of its base in the world."""
+        """Give the (worlds, 7) pose of the arm's base in the world."""
         mount_pose = state["mocap"][..., self._base_mocap, :]
         if not self._is_offset:
             return mount_pose
@@ -142,7 +157,7 @@ class Arm:
         return self.gripper.is_grasping(state, target, min_force)
 
     def action_towards(self, state: np.ndarray, tcp_targets: np.ndarray, gripper_widths: np.ndarray) -> np.ndarray:
-        """Give this arm's part of the actions that move its TCP in a straight line, in any action mode.
+        """Give this arm's part of the actions that move the TCP in a straight line, in any action mode.
 
         Args:
             state: The batch of states to act in.
@@ -159,7 +174,7 @@ class Arm:
         return np.column_stack([actions, self._gripper.encode(gripper_widths)])
 
     def state_fields(self) -> Fields:
-        """List the fields that it adds to a state."""
+        """List the fields that the arm adds to a state."""
         joints = len(self.chain)
         return [
             (self._joint_pos_field, "f8", joints),
@@ -171,7 +186,7 @@ class Arm:
         ]
 
     def view(self, state: np.ndarray) -> ArmState:
-        """Give views of its fields of a batch of states. Writing to them changes the states."""
+        """Give views of the arm's fields of a batch of states. Writing to them changes the states."""
         return ArmState(
             state[self._joint_pos_field],
             state[self._joint_vel_field],
@@ -181,7 +196,7 @@ class Arm:
         )
 
     def update(self, state: np.ndarray) -> None:
-        """Work out its joints and its TCP, in place, from the `qpos`, `qvel` and `mocap` of a batch of states."""
+        """Work out the arm's joints and TCP, in place, from the `qpos`, `qvel` and `mocap` of a batch of states."""
         joint_positions = state["qpos"][:, self.qpos_indices]
         tcp_in_base = self.chain.forward_kinematics(joint_positions)
         state[self._joint_pos_field] = joint_positions
@@ -190,12 +205,12 @@ class Arm:
         state[self._tcp_field] = poses.from_frame(self.base_pose(state), tcp_in_base)
 
     def drive(self, state: np.ndarray, actions: np.ndarray, controls: np.ndarray) -> None:
-        """Carry out its part of the robot's actions.
+        """Carry out this arm's part of the robot's actions.
 
         Args:
-            state: The batch of states, in which its targets are moved.
+            state: The batch of states, in which the arm's targets are moved.
             actions: (worlds, values) actions of the whole robot.
-            controls: (worlds, actuators) controls of the whole model, of which it writes its own.
+            controls: (worlds, actuators) controls of the whole model, of which this arm's are written.
         """
         mode_actions = actions[:, self._mode_actions]
         controls[:, self._parts.actuator_ids] = self.action_mode.decode(self.view(state), mode_actions)

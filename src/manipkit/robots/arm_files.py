@@ -1,4 +1,4 @@
-"""Reads the MJCF of a bare arm, ours or a user's, and makes it ready to stand in a scene."""
+"""Reads the MJCF of a bare arm, ours or a user's, and prepares the arm to stand in a scene."""
 
 import functools
 import itertools
@@ -31,7 +31,7 @@ _TOOL_SPAN_M = (0.025, 0.15)
 
 @dataclass(frozen=True)
 class ArmModel:
-    """A bare arm with no actuators on its joints, which a scene can attach."""
+    """A bare arm with no actuators on the joints, which a scene can attach."""
 
     name: str
     spec: mujoco.MjSpec
@@ -41,19 +41,19 @@ class ArmModel:
     """The site on which a tool is mounted, with z pointing out of the flange."""
     torque_limits: np.ndarray
     """(joints,) in newton metres."""
-    seed_pose: np.ndarray
-    """The (joints,) positions from which the search for a task's start pose begins."""
+    initial_guess: np.ndarray
+    """The (joints,) positions, in radians, from which the search for a task's home begins."""
     bundle: Asset | None = None
-    """A user's arm with its meshes and textures, as an .mjz archive."""
+    """A user's arm with the meshes and textures, as an .mjz archive."""
 
 
-def robots_arm(robot: Robot, joint_names: tuple[str, ...] | None, flange_site: str | None) -> ArmModel:
+def load_builtin_arm(robot: Robot, joint_names: tuple[str, ...] | None, flange_site: str | None) -> ArmModel:
     """Load a robot's own arm. The joints and the site are the `arm_joints` and `arm_tool_site` settings."""
     arm = _prepare_text(robot.arm_mjcf, joint_names, flange_site or robot.flange_site)
     return replace(arm, name=robot.name)
 
 
-def users_arm(file: str | Path, joint_names: Sequence[str] | None, flange_site: str | None) -> ArmModel:
+def load_user_arm(file: str | Path, joint_names: Sequence[str] | None, flange_site: str | None) -> ArmModel:
     """Load the arm that the `arm_mjcf`, `arm_joints` and `arm_tool_site` settings name.
 
     Raises:
@@ -76,7 +76,7 @@ def users_arm(file: str | Path, joint_names: Sequence[str] | None, flange_site: 
 
 
 def _bundle_files(path: Path) -> dict[str, bytes]:
-    """Give the files of the arm's bundle. The arm is always built from those, since saving rounds its numbers."""
+    """Give the files of the arm's bundle. The arm is always built from those, since saving rounds the numbers."""
     with tempfile.TemporaryDirectory() as folder:
         if path.suffix != ".mjz":
             spec = mujoco.MjSpec.from_file(str(path))
@@ -91,7 +91,7 @@ def _bundle_files(path: Path) -> dict[str, bytes]:
 
 @functools.lru_cache(4)
 def _prepare_text(mjcf: str, joint_names: tuple[str, ...] | None, flange_site: str) -> ArmModel:
-    """Prepare an arm that needs no other file. Scenes attach copies of it, so one serves them all."""
+    """Prepare an arm that needs no other file. Scenes attach copies, so one arm serves them all."""
     return _prepare({_MODEL_FILE: mjcf.encode()}, joint_names, flange_site)
 
 
@@ -108,7 +108,14 @@ def _prepare(files: dict[str, bytes], joint_names: Sequence[str] | None, flange_
 
     qpos = model.key_qpos[0] if model.nkey else model.qpos0
     torque_limits = np.array([_torque_limit(model, joint) for joint in joint_ids])
-    return ArmModel(spec.modelname, spec, joint_names, flange_site, torque_limits, qpos[model.jnt_qposadr[joint_ids]])
+    return ArmModel(
+        name=spec.modelname,
+        spec=spec,
+        joint_names=joint_names,
+        flange_site=flange_site,
+        torque_limits=torque_limits,
+        initial_guess=qpos[model.jnt_qposadr[joint_ids]],
+    )
 
 
 def _choose_flange_site(model: mujoco.MjModel, requested: str | None) -> str:
@@ -156,7 +163,7 @@ def _strip_scenery_and_actuators(root: ElementTree.Element, joint_names: Sequenc
 
 
 def _torque_limit(model: mujoco.MjModel, joint: int) -> float:
-    """Give the joint's own limit, or else its actuator's, or else enough to lift the whole arm at arm's length."""
+    """Give the joint's own limit, or else the actuator's, or else enough to lift the whole arm at arm's length."""
     if model.jnt_actfrclimited[joint]:
         return np.abs(model.jnt_actfrcrange[joint]).max()
     limit = max(model.body_mass.sum() * _GRAVITY_M_S2 * model.stat.extent, 1.0)

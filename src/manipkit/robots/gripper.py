@@ -9,9 +9,9 @@ import numpy as np
 from manipkit.robots.robot import Fingers
 
 OPEN = math.inf
-"""The width at which any gripper is as wide open as it can be."""
+"""The width that opens any gripper fully."""
 CLOSED = 0.0
-"""The width at which a gripper squeezes whatever is between its fingers."""
+"""The width at which a gripper squeezes whatever is between the fingers."""
 
 
 class Graspable(Protocol):
@@ -22,14 +22,22 @@ class Graspable(Protocol):
 
 
 class Gripper:
-    """The gripper of one arm. Its action says where the fingers should be, from open at -1 to closed at 1.
+    """The gripper of one arm. The gripper's action says where the fingers should be, from open at -1 to closed at 1.
 
     Attributes:
-        max_width: The width between the pads when it is open, in metres.
-        actuator_id: Its actuator in the model.
+        max_width: The width between the pads when the gripper is open, in metres.
+        actuator_id: The id of the gripper's actuator in the model.
     """
 
     def __init__(self, fingers: Fingers, model: mujoco.MjModel, tool_prefix: str, arm_name: str) -> None:
+        """Find the gripper's actuator and joint in a compiled scene.
+
+        Args:
+            fingers: The names and the sizes of the gripper's parts.
+            model: The compiled scene.
+            tool_prefix: What the names of this gripper's parts begin with in `model`.
+            arm_name: The name of the arm that carries the gripper.
+        """
         self.max_width = fingers.max_width_m
         self._arm_name = arm_name
 
@@ -39,7 +47,7 @@ class Gripper:
         self._driver_address = model.joint(tool_prefix + fingers.driver_joint).qposadr[0]
 
         along, self._open_reach = fingers.link_m
-        self._link_length = abs(complex(along, self._open_reach))
+        self._link_length = math.hypot(along, self._open_reach)
         self._open_angle = math.atan2(self._open_reach, along)
 
     def width(self, state: np.ndarray) -> np.ndarray:
@@ -57,7 +65,7 @@ class Gripper:
         return self.pad_forces(state, target).min(axis=-1) > min_force
 
     def decode(self, actions: np.ndarray) -> np.ndarray:
-        """Turn (worlds,) actions into controls for its actuator."""
+        """Turn (worlds,) actions into controls for the gripper's actuator."""
         return (actions + 1) / 2 * self._closed_control
 
     def encode(self, widths: np.ndarray) -> np.ndarray:

@@ -12,10 +12,10 @@ from manipkit.robots.arm import ArmParts
 from manipkit.robots.arm_files import ArmModel
 from manipkit.runtime.errors import UsageError
 
-_RANDOM_SEEDS = 60
+_RANDOM_GUESSES = 60
 _ITERATIONS = 60
 _CLEAR_OF_LIMITS_RAD = 0.35
-# Poses whose joints' heights sum to within this of the highest count as high. A hanging elbow loses far more.
+# Solutions whose joints' heights sum to within this of the highest count as high. A hanging elbow loses far more.
 _HEIGHT_TOLERANCE_M = 0.15
 _MAX_DEPTH_UNDER_TABLE_M = 0.01
 
@@ -46,9 +46,9 @@ def find_home(
     """
     chain = arms[0].read_chain(model)
     data = mujoco.MjData(model)
-    free_poses = []
+    clear_solutions = []
     total_heights = []
-    for joint_positions in _solutions(chain, arm.seed_pose, tcp_pose, any_roll):
+    for joint_positions in _solutions(chain, arm.initial_guess, tcp_pose, any_roll):
         for parts in arms:
             data.qpos[model.jnt_qposadr[parts.joint_ids]] = joint_positions
         mujoco.mj_fwdPosition(model, data)
@@ -56,9 +56,9 @@ def find_home(
         touches_the_scene = (robot_geoms_in_contact == 1).any()
         joint_heights = data.xanchor[arms[0].joint_ids, 2]
         if not touches_the_scene and joint_heights.min() > table_height - _MAX_DEPTH_UNDER_TABLE_M:
-            free_poses.append(joint_positions)
+            clear_solutions.append(joint_positions)
             total_heights.append(joint_heights.sum())
-    if not free_poses:
+    if not clear_solutions:
         raise UsageError(
             f"The arm {arm.name} cannot point its tool as it must at {tcp_pose[:3]} m from its base, where the task "
             f"starts, without touching anything. Check that z of {arm.flange_site} points out of the flange, or use a "
@@ -67,22 +67,22 @@ def find_home(
 
     def cost(joint_positions: np.ndarray) -> tuple[bool, float]:
         room = np.minimum(joint_positions - chain.low, chain.high - joint_positions).min()
-        return room < _CLEAR_OF_LIMITS_RAD, np.abs(joint_positions - arm.seed_pose).sum()
+        return room < _CLEAR_OF_LIMITS_RAD, np.abs(joint_positions - arm.initial_guess).sum()
 
     is_high = np.array(total_heights) > max(total_heights) - _HEIGHT_TOLERANCE_M
-    return min(np.array(free_poses)[is_high], key=cost)
+    return min(np.array(clear_solutions)[is_high], key=cost)
 
 
-def _solutions(chain: KinematicChain, seed_pose: np.ndarray, tcp_pose: np.ndarray, any_roll: bool) -> np.ndarray:
-    """Solve the inverse kinematics from many seeds, and return the distinct (solutions, joints) positions."""
+def _solutions(chain: KinematicChain, initial_guess: np.ndarray, tcp_pose: np.ndarray, any_roll: bool) -> np.ndarray:
+    """Solve the inverse kinematics from many guesses, and return the distinct (solutions, joints) positions."""
     rng = np.random.default_rng(0)
-    random_seeds = rng.uniform(seed_pose - math.pi, seed_pose + math.pi, (_RANDOM_SEEDS, len(chain)))
-    seeds = np.vstack([seed_pose, random_seeds]).clip(chain.low, chain.high)
+    random_guesses = rng.uniform(initial_guess - math.pi, initial_guess + math.pi, (_RANDOM_GUESSES, len(chain)))
+    guesses = np.vstack([initial_guess, random_guesses]).clip(chain.low, chain.high)
 
     rolls = np.arange(4 if any_roll else 1) * math.pi / 2
     targets = poses.pose(tcp_pose[:3], poses.compose(tcp_pose[3:], poses.from_yaw(rolls)))
     solutions, reached = chain.inverse_kinematics(
-        np.repeat(seeds, len(rolls), axis=0), np.tile(targets, (len(seeds), 1)), _ITERATIONS
+        np.repeat(guesses, len(rolls), axis=0), np.tile(targets, (len(guesses), 1)), _ITERATIONS
     )
     # They are rounded so that the same pose is chosen on any processor.
     return np.unique(solutions[reached].round(7), axis=0)

@@ -1,4 +1,4 @@
-"""Makes an MJCF model self-contained, so that it compiles on any machine and reveals no local path."""
+"""Makes an MJCF model self-contained, so that the model compiles on any machine and reveals no local path."""
 
 import io
 import posixpath
@@ -30,10 +30,10 @@ def gather_files(model: ElementTree.Element, read: ReadFile, prefix: str, folder
     """Collect the files that a model refers to, and change the model to refer to them by numbered names.
 
     Args:
-        model: The root element of the MJCF, which is changed in place. The files that it includes become part of it.
+        model: The root element of the MJCF, which is changed in place. Included files become part of the root.
         read: The function that reads each file, from a disk or from an archive.
         prefix: The start of each new name. A number and the file's suffix follow it, as in `PREFIX0.stl`.
-        folder: The folder of the MJCF file, which its paths are relative to.
+        folder: The folder of the MJCF file, which the model's paths are relative to.
 
     Returns:
         The content of each file, by its new name.
@@ -73,7 +73,7 @@ def gather_files(model: ElementTree.Element, read: ReadFile, prefix: str, folder
 
 
 def zipped(files: Mapping[str, bytes]) -> bytes:
-    """Pack files, given by name, into a zip archive. It holds no dates, so equal files give equal bytes."""
+    """Pack files, given by name, into a zip archive that holds no dates, so that equal files give equal bytes."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name in sorted(files):
@@ -134,7 +134,7 @@ def _pop_asset_folders(model: ElementTree.Element) -> dict[str, str]:
 
 
 def _find_file(reference: str, search_folders: list[str], read: ReadFile) -> tuple[str, bytes]:
-    """Return the path and the content of a file, from the first of these folders that has it."""
+    """Return the path and the content of a file, from the first of these folders that has the file."""
     paths = [posixpath.normpath(posixpath.join(folder, reference)) for folder in search_folders]
     for path in paths:
         content = read(path)

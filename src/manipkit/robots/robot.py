@@ -19,51 +19,51 @@ class Fingers:
     """The two parallel fingers of a gripper. They approach along the TCP's z axis, and close along its y axis."""
 
     actuator: str
-    """The position actuator that is open at a control of 0, and closed at the top of its range."""
+    """The position actuator that is open at a control of 0, and closed at the top of the control range."""
     driver_joint: str
-    """The joint whose angle gives the width between the pads. It is 0 when the gripper is open."""
+    """The joint whose angle gives the width between the pads. The angle is 0 when the gripper is open."""
     pads: tuple[str, str]
     """The geoms that touch what is grasped."""
     max_width_m: float
     link_m: tuple[float, float]
-    """How far the link that carries a pad reaches along the tool, and across it, when the gripper is open."""
+    """How far the link that carries a pad reaches along and across the tool, in metres, when the gripper is open."""
 
 
 @dataclass(frozen=True)
 class Tool:
-    """What an arm carries on its flange. Its site `tip` is the tool centre point, or TCP."""
+    """What an arm carries on the flange. The tool's site `tip` is the tool centre point, or TCP."""
 
     name: str
     mjcf: str
     min_height_m: float
-    """The TCP keeps this far above the table, so that the tool does not touch it."""
+    """The TCP keeps this far above the table, so that the tool stays clear."""
     fingers: Fingers | None = None
-    """A tool without fingers is taken to be round, so that its roll does not matter."""
+    """The tool's fingers, or None for a tool that is taken to be round, so that roll does not matter."""
 
 
 @dataclass(frozen=True)
 class Robot:
-    """A robot: its arms and tools, where it stands, what it reaches, and what its cameras see."""
+    """A robot: the arms and their tool, the mount, the workspace, and the cameras."""
 
     name: str
-    """The `robot_type` of its datasets."""
+    """The `robot_type` of the robot's datasets."""
     arm_mjcf: str
-    """The MJCF text of one bare arm, whose joints' names are those of its datasets."""
+    """The MJCF text of one bare arm, whose joints' names are those of the robot's datasets."""
     flange_site: str
     """The site on which the tool is mounted, with z pointing out of the flange."""
     tool: Tool
     rotates_tcp: bool
     """Whether `ee_delta` actions also turn the TCP."""
     mount: Point
-    """The position of its base in the world."""
+    """The position of the robot's base in the world, in metres."""
     home: Point
-    """Where each TCP starts, pointing down, relative to its arm's base."""
+    """Where each TCP starts, pointing down, relative to the base of that TCP's arm, in metres."""
     workspace: Region
-    """The part of the table on which it can grasp an object from above."""
+    """The part of the table on which the robot can grasp an object from above."""
     cameras: Mapping[str, Mapping[str, Any]]
-    """The settings of its cameras, by name, in the form that `camera_cfgs` takes. They are all on by default."""
+    """The settings of the robot's cameras, by name, in the form that `camera_cfgs` takes. All are on by default."""
     arms: Mapping[str, Point] = field(default_factory=lambda: {"": (0.0, 0.0, 0.0)})
-    """The name of each arm, and its position relative to the base. A robot's only arm needs no name."""
+    """Each arm's position relative to the base, in metres, by name. A robot's only arm needs no name."""
 
 
 def name_prefix(arm_name: str) -> str:

@@ -42,4 +42,4 @@ UR5E = Robot(
 """A UR5e with a two-finger gripper in the style of the 2F-85."""
 
 UR5E_PUSHER = replace(UR5E, tool=PUSHER, rotates_tcp=False)
-"""A UR5e with a rod in place of its gripper. Its actions move the rod's tip, and do not turn it."""
+"""A UR5e with a rod in place of the gripper. Actions move the rod's tip, and do not turn the rod."""

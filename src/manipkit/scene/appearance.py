@@ -1,4 +1,4 @@
-"""A random look for each episode. An episode keeps only its random numbers, which are applied whenever it is drawn."""
+"""A random appearance for each episode. An episode keeps only random numbers, which are applied at each render."""
 
 import math
 from collections.abc import Sequence
@@ -16,10 +16,10 @@ from manipkit.scene.textures import TEXTURE_NAMES
 from manipkit.sensors.vision import CameraScene
 
 _SURFACES = (TABLE_GEOM, FLOOR_GEOM)
-# The lift's stored looks have room for this many groups of geoms, though it uses fewer.
+# The lift's stored appearances have room for this many groups of geoms, though the lift uses fewer.
 _MIN_COLOR_GROUPS = 4
 
-# The parts of one camera's row of a look, and of the light's.
+# The parts of one camera's row of an appearance, and of the light's.
 _CAMERA_SHIFT = slice(0, 3)
 _CAMERA_TURN = slice(3, 6)
 _CAMERA_FOV = 6
@@ -39,18 +39,18 @@ class AppearanceRanges(Ranges):
     light_brightness_share: Annotated[Width, Field(le=1)]
     light_tint_share: Annotated[Width, Field(le=1)]
     surface_colour: Annotated[Width, Field(le=1)]
-    """Of the table and the floor, on a scale of 0 to 1 in each channel."""
+    """How far the table's and the floor's colour may vary, on a scale of 0 to 1 in each channel."""
     object_colour: Annotated[Width, Field(le=1)]
     other_texture_share: Annotated[Width, Field(le=1)]
     """The share of episodes in which the table gets another texture, and likewise the floor."""
 
 
 class RandomLook:
-    """Draws the looks of one scene's episodes, and applies them.
+    """Draws the appearances of one scene's episodes, and applies them.
 
     Attributes:
-        dtype: The record of one look. Its `finishes` count from 1 in `TEXTURE_NAMES`, and its other values lie in
-            [-1, 1] times the scale. A look that is all zeros is the nominal one.
+        dtype: The record of one appearance. The textures count from 1 in `TEXTURE_NAMES`, and the other values lie in
+            [-1, 1] times the scale. An appearance that is all zeros is the nominal one.
     """
 
     def __init__(
@@ -62,10 +62,11 @@ class RandomLook:
     ) -> None:
         """Take the cameras that move, and the ids of the objects' geoms in groups that are tinted alike."""
         self._ranges = ranges
-        self._camera_names = sorted(camera_names, reverse=True)  # This is the order in the lift's stored looks.
+        self._camera_names = sorted(camera_names, reverse=True)  # The lift's datasets store this order.
         self._surface_geoms = [model.geom(name).id for name in _SURFACES]
         self._color_groups = color_groups
         self._texture_ids = np.array([NOTHING, *(model.texture(name).id for name in TEXTURE_NAMES)])
+        # Datasets store these field names, so they are frozen. "finishes" are the surfaces' textures.
         self.dtype = np.dtype(
             [
                 ("cameras", "f8", (len(camera_names), 7)),
@@ -75,34 +76,34 @@ class RandomLook:
             ]
         )
 
-    def draw(self, look: np.ndarray, rng: np.random.Generator, scale: float) -> None:
-        """Fill in one episode's look."""
+    def draw(self, appearance: np.ndarray, rng: np.random.Generator, scale: float) -> None:
+        """Fill in one episode's appearance."""
         for field in ("cameras", "light", "colours"):
-            look[field] = scale * rng.uniform(-1, 1, look[field].shape)
+            appearance[field] = scale * rng.uniform(-1, 1, appearance[field].shape)
         has_other_texture = rng.random(len(_SURFACES)) < scale * self._ranges.other_texture_share
         textures = rng.integers(1, len(TEXTURE_NAMES) + 1, len(_SURFACES))
-        look["finishes"] = np.where(has_other_texture, textures, 0)
+        appearance["finishes"] = np.where(has_other_texture, textures, 0)
 
-    def apply(self, looks: np.ndarray, scene: CameraScene) -> None:
-        """Give each world of a scene its look."""
-        self._move_cameras(looks["cameras"], scene)
-        self._change_light(looks["light"], scene)
-        self._tint(looks["colours"], scene)
-        for geom, textures in zip(self._surface_geoms, looks["finishes"].T, strict=True):
-            (slot,) = scene.slots([geom])
-            np.copyto(scene.geoms["texture"][:, slot], self._texture_ids[textures], where=textures > 0)
+    def apply(self, appearances: np.ndarray, visual_state: CameraScene) -> None:
+        """Give each world of a visual state the appearance in its row of the (worlds,) records."""
+        self._move_cameras(appearances["cameras"], visual_state)
+        self._change_light(appearances["light"], visual_state)
+        self._tint(appearances["colours"], visual_state)
+        for geom, textures in zip(self._surface_geoms, appearances["finishes"].T, strict=True):
+            (slot,) = visual_state.slots([geom])
+            np.copyto(visual_state.geoms["texture"][:, slot], self._texture_ids[textures], where=textures > 0)
 
-    def _move_cameras(self, draws: np.ndarray, scene: CameraScene) -> None:
+    def _move_cameras(self, draws: np.ndarray, visual_state: CameraScene) -> None:
         ranges = self._ranges
         for index, name in enumerate(self._camera_names):
             shift = ranges.camera_shift_m * draws[:, index, _CAMERA_SHIFT]
             turn = poses.from_rotvec(math.radians(ranges.camera_turn_deg) * draws[:, index, _CAMERA_TURN])
-            scene.camera_offsets[name] = poses.pose(shift, turn)
-            scene.fov_factors[name] = 1 + ranges.camera_fov_share * draws[:, index, _CAMERA_FOV]
+            visual_state.camera_offsets[name] = poses.pose(shift, turn)
+            visual_state.fov_factors[name] = 1 + ranges.camera_fov_share * draws[:, index, _CAMERA_FOV]
 
-    def _change_light(self, draws: np.ndarray, scene: CameraScene) -> None:
+    def _change_light(self, draws: np.ndarray, visual_state: CameraScene) -> None:
         ranges = self._ranges
-        key_light = scene.lights[:, 0]
+        key_light = visual_state.lights[:, 0]
         turn = poses.from_rotvec(math.radians(ranges.light_turn_deg) * draws[:, _LIGHT_TURN])
         key_light["dir"] = poses.rotate(turn, key_light["dir"])
 
@@ -110,13 +111,13 @@ class RandomLook:
         direct = tint * (1 + ranges.light_brightness_share * draws[:, _LIGHT_BRIGHTNESS])
         ambient = tint * (1 + ranges.light_brightness_share * draws[:, _AMBIENT_BRIGHTNESS])
         key_light["diffuse"] *= direct
-        scene.scan_gain *= direct
-        scene.lights["ambient"] *= ambient[:, None]
+        visual_state.scan_gain *= direct
+        visual_state.lights["ambient"] *= ambient[:, None]
 
-    def _tint(self, draws: np.ndarray, scene: CameraScene) -> None:
+    def _tint(self, draws: np.ndarray, visual_state: CameraScene) -> None:
         groups = [([geom], self._ranges.surface_colour) for geom in self._surface_geoms]
         groups += [(list(geoms), self._ranges.object_colour) for geoms in self._color_groups]
-        rgba = scene.geoms["rgba"]
+        rgba = visual_state.geoms["rgba"]
         for index, (geoms, width) in enumerate(groups):
-            slots = scene.slots(geoms)
+            slots = visual_state.slots(geoms)
             rgba[:, slots, :3] = (rgba[:, slots, :3] + width * draws[:, index, None]).clip(0, 1)

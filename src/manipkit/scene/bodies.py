@@ -25,14 +25,14 @@ _BOX_CORNERS = np.array([(x, y, z) for x in (-1, 1) for y in (-1, 1) for z in (-
 
 
 class Mjcf(NamedTuple):
-    """An object's MJCF, which holds one top-level body, and the files that it refers to."""
+    """An object's MJCF, which holds one top-level body, and the files that the MJCF refers to."""
 
     root: ElementTree.Element
     assets: dict[str, bytes]
 
 
 class Body(Object):
-    """An object with a body of its own in the model. A body with a free joint moves, and one without it is fixed.
+    """An object with a body of its own in the model. A body with a free joint moves, and any other is fixed.
 
     `Scene.add` returns a copy that belongs to the scene. That copy finds its parts by name once, when the scene is
     compiled. A subclass can give each episode its own physics or colours by overriding `fields`, `parameters` and
@@ -40,11 +40,12 @@ class Body(Object):
     """
 
     is_free: bool
-    """Whether its body has a free joint."""
+    """Whether the object's body has a free joint."""
     is_graspable: bool
-    """Whether the scene measures its contacts with the gripper's pads, which `is_grasping` needs."""
+    """Whether the scene measures the object's contacts with the gripper's pads, which `is_grasping` needs."""
 
     def __init__(self, words: str, name: str | None) -> None:
+        """Take the words for instructions, and a name. Without a name, `Scene.add` makes one from the words."""
         self._words = words
         self.name = name or ""
         self._scene_model: SceneModel | None = None
@@ -52,10 +53,10 @@ class Body(Object):
 
     @abstractmethod
     def mjcf(self) -> Mjcf:
-        """Give its MJCF, in which x and y are the world's, and z is 0 on the table top."""
+        """Give the object's MJCF, in which x and y are the world's, and z is 0 on the table top."""
 
     def fields(self) -> Fields:
-        """List the fields that it adds to set-ups and states, such as a size that each episode draws."""
+        """List the fields that the object adds to set-ups and states, such as a size that each episode draws."""
         return []
 
     def parameters(self, setups: np.ndarray) -> ModelParameters:
@@ -67,37 +68,37 @@ class Body(Object):
         return {}
 
     def color_groups(self) -> list[list[int]]:
-        """List the ids of its geoms, in groups that a random look tints alike."""
+        """List the ids of the object's geoms, in groups that a random appearance tints alike."""
         return [self.geom_ids.tolist()]
 
     def bind(self, scene_model: SceneModel) -> None:
-        """Find its body in the compiled scene. The scene calls this."""
+        """Find the object's body in the compiled scene. The scene calls this."""
         self._scene_model = scene_model
         self._pad_sensors = {}
 
     @property
     def model(self) -> mujoco.MjModel:
-        """The nominal model of its scene."""
+        """The nominal model of the object's scene."""
         return self.scene_model.model
 
     @cached_property
     def body_ids(self) -> np.ndarray:
-        """The ids of its bodies in the model, of which the first is its top-level body."""
+        """The ids of the object's bodies in the model, of which the first is the top-level body."""
         return np.flatnonzero(self.model.body_rootid == self.model.body(self.name).id)
 
     @cached_property
     def geom_ids(self) -> np.ndarray:
-        """The ids of its geoms in the model."""
+        """The ids of the object's geoms in the model."""
         return np.flatnonzero(np.isin(self.model.geom_bodyid, self.body_ids))
 
     @cached_property
     def mocap_index(self) -> int:
-        """The row of a state's `mocap` that holds its pose, if it is fixed."""
+        """The row of a state's `mocap` that holds a fixed object's pose."""
         return int(self.model.body_mocapid[self.body_ids[0]])
 
     @cached_property
     def joints(self) -> "list[Joint]":
-        """The named hinges and slides inside it."""
+        """The named hinges and slides inside the object."""
         model = self.model
         is_simple = np.isin(model.jnt_type, [int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)])
         joint_ids = np.flatnonzero(is_simple & np.isin(model.jnt_bodyid, self.body_ids))
@@ -105,32 +106,32 @@ class Body(Object):
         return [Joint(self, name) for name in names if name]
 
     def pose(self, state: np.ndarray) -> np.ndarray:
-        """Give its (worlds, 7) position and quaternion, as a view of the state."""
+        """Give the object's (worlds, 7) position and quaternion, as a view of the state."""
         if self.is_free:
             return state["qpos"][..., self._qpos]
         return state["mocap"][..., self.mocap_index, :]
 
     def twist(self, state: np.ndarray) -> np.ndarray:
-        """Give its (worlds, 6) linear and angular velocity, which are zero if it is fixed."""
+        """Give the object's (worlds, 6) linear and angular velocity. A fixed object's are zero."""
         if self.is_free:
             return state["qvel"][..., self._qvel]
         return np.zeros((*state.shape, 6))
 
     def bounds(self, state: np.ndarray) -> Bounds:
-        """Give the box around its geoms, with any joints at their initial positions."""
+        """Give the box around the object's geoms, with any joints at their initial positions."""
         return self._geom_bounds
 
     def radius(self, state: np.ndarray) -> np.ndarray:
-        """Give the distance from its origin to the farthest vertical edge of its bounds."""
+        """Give the distance from the object's origin to the farthest vertical edge of the bounds, in metres."""
         bounds = self.bounds(state)
         return np.linalg.norm((np.abs(bounds.center) + bounds.half_size)[..., :2], axis=-1)
 
     def floor_height(self, state: np.ndarray) -> np.ndarray:
-        """Give the height of its lowest point, since the thickness of its floor is not known."""
+        """Give the (worlds,) height of the object's lowest point, since the thickness of a floor is not known."""
         return self.bottom(state)
 
     def pad_forces(self, state: np.ndarray, arm_name: str) -> np.ndarray:
-        """Give the (worlds, 2) size of the force between it and each pad of one arm, in newtons."""
+        """Give the (worlds, 2) size of the force between the object and each pad of one arm, in newtons."""
         if not self.is_graspable:
             raise UsageError(
                 f"The pads' contacts with {self.name} are not measured, so it cannot be grasped. A shape must not be "
@@ -143,15 +144,15 @@ class Body(Object):
         return np.linalg.norm(forces, axis=2)
 
     def pad_sensor_name(self, arm_name: str, pad: int) -> str:
-        """Name the sensor of its contact with pad 0 or pad 1 of an arm."""
+        """Name the sensor of the object's contact with pad 0 or pad 1 of an arm."""
         return f"{tool_prefix(arm_name)}pad_{pad}/{self.name}"
 
     def description(self, setup: np.ndarray | None = None) -> str:
-        """Give the words for it, which are the same in every episode."""
+        """Give the words for the object, which are the same in every episode."""
         return self._words
 
     def place(self, setup: np.ndarray, position: ArrayLike, yaw: float | None = None) -> None:
-        """Set its position, and perhaps its yaw, in one episode's set-up."""
+        """Set the object's position, and perhaps the yaw, in one episode's set-up."""
         position = np.asarray(position, float)
         if position.shape not in ((2,), (3,)) or not all(map(math.isfinite, position.tolist())):
             raise UsageError(f"The position of {self.name} must be finite x, y or x, y, z, not {position.tolist()}.")
@@ -162,7 +163,7 @@ class Body(Object):
 
     @property
     def scene_model(self) -> SceneModel:
-        """Its compiled scene."""
+        """The compiled scene that holds the object."""
         if self._scene_model is None:
             raise UsageError(
                 f"The {self._words} is not in a compiled scene. Use the object that `scene.add` returns, and read it "
@@ -202,11 +203,11 @@ class MjcfObject(Body):
         """Read the object.
 
         Args:
-            mjcf: MJCF text, or the `Path` of an MJCF file, whose meshes and textures are found beside it. Its
-                `worldbody` holds one named body, which gives the object its name. That body has a free joint, or no
-                joint if it is fixed. Its `pos` has a z of 0 on the table top.
-            words: The words for it in an instruction. By default they are its name, with spaces for underscores.
-            graspable: Whether `is_grasping` is to work on it. By default it does if the object is free.
+            mjcf: MJCF text, or the `Path` of an MJCF file, whose meshes and textures are found beside the file.
+                The `worldbody` holds one named body, which names the object. That body has a free joint, or no joint
+                if the object is fixed. The body's `pos` has a z of 0 on the table top.
+            words: The words for the object in an instruction. By default they are the name, without underscores.
+            graspable: Whether `is_grasping` is to work on the object. By default that is so for a free object.
         """
         self._text, self._folder = _read_text(mjcf)
         body = _top_level_body(self._parse("").root)
@@ -224,16 +225,16 @@ class MjcfObject(Body):
         self.is_graspable = self.is_free if graspable is None else graspable
 
     def mjcf(self) -> Mjcf:
-        """Give the MJCF that it was made from."""
+        """Give the MJCF that the object was made from."""
         return self._parse(f"{self.name}-")
 
     def joint(self, name: str) -> "Joint":
-        """Name one of its hinges or slides. Call this in `build`, on the object that `scene.add` returns."""
+        """Name one of the object's hinges or slides. Call this in `build`, on the object that `scene.add` returns."""
         self._check_has("joint", name)
         return Joint(self, name)
 
     def site(self, name: str) -> "Site":
-        """Name one of its sites. Call this in `build`, on the object that `scene.add` returns."""
+        """Name one of the object's sites. Call this in `build`, on the object that `scene.add` returns."""
         self._check_has("site", name)
         return Site(self, name)
 
@@ -251,7 +252,7 @@ class MjcfObject(Body):
 
 
 class Joint:
-    """A hinge or a slide of an object. Its values are in radians or in metres."""
+    """A hinge of an object, whose values are in radians, or a slide, whose values are in metres."""
 
     def __init__(self, body: Body, name: str) -> None:
         self._body = body
@@ -259,7 +260,7 @@ class Joint:
 
     @cached_property
     def qpos_index(self) -> int:
-        """Its place in a state's `qpos`."""
+        """The joint's index in a state's `qpos`."""
         return int(self._body.model.joint(self.name).qposadr[0])
 
     @cached_property
@@ -267,15 +268,15 @@ class Joint:
         return int(self._body.model.joint(self.name).dofadr[0])
 
     def position(self, state: np.ndarray) -> np.ndarray:
-        """Give its (worlds,) position."""
+        """Give the joint's (worlds,) position."""
         return state["qpos"][..., self.qpos_index]
 
     def velocity(self, state: np.ndarray) -> np.ndarray:
-        """Give its (worlds,) velocity."""
+        """Give the joint's (worlds,) velocity."""
         return state["qvel"][..., self._qvel_index]
 
     def place(self, setup: np.ndarray, position: float) -> None:
-        """Say at which position it starts in one episode."""
+        """Say at which position the joint starts in one episode."""
         setup["qpos"][self.qpos_index] = position
 
 
@@ -291,17 +292,17 @@ class Site:
         return self._body.model.site(self.name).id
 
     def pose(self, state: np.ndarray, qpos: np.ndarray | None = None) -> np.ndarray:
-        """Give its (worlds, 7) pose in the world. With (worlds, nq) `qpos`, give where it would be at those."""
+        """Give the site's (worlds, 7) pose in the world, at the state's joint positions or at (worlds, nq) `qpos`."""
         qpos = state["qpos"] if qpos is None else qpos
         return self._body.scene_model.site_pose(self._id, qpos, state["mocap"])
 
     def position(self, state: np.ndarray) -> np.ndarray:
-        """Give its (worlds, 3) position in the world."""
+        """Give the site's (worlds, 3) position in the world."""
         return self.pose(state)[:, :3]
 
 
 def _read_text(mjcf: str | os.PathLike[str]) -> tuple[str, str]:
-    """Return MJCF text, and the folder that the paths in it are relative to."""
+    """Return MJCF text, and the folder that the text's paths are relative to."""
     if isinstance(mjcf, str):
         return mjcf, ""
     path = Path(mjcf).absolute()

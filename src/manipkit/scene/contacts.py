@@ -11,12 +11,13 @@ class Contact:
     """Tells whether an object touches another, the table or the robot. `Scene.contact` makes one."""
 
     def __init__(self, body: Body, other_body_name: str) -> None:
+        """Take the object, and the name in the model of the other side's top-level body."""
         self._body = body
         self._other_body_name = other_body_name
         self.sensor_name = f"{other_body_name}/{body.name}"
 
     def sensor_attributes(self) -> dict[str, str]:
-        """Give the MJCF attributes of its sensor."""
+        """Give the MJCF attributes of the contact's sensor."""
         return {
             "name": self.sensor_name,
             "subtree1": self._other_body_name,

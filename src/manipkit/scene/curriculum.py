@@ -11,7 +11,7 @@ class Curriculum:
     """Moves to the next `dr_scale` once a share `threshold` of the last `window` episodes at this one succeeded.
 
     Attributes:
-        level: The place of the present scale in 0.05, 0.15, 0.35, 0.65 and 1.
+        level: The index of the present scale in `LEVELS`.
     """
 
     def __init__(self, threshold: float = 0.7, window: int = 200, level: int = 0) -> None:

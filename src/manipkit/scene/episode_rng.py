@@ -6,7 +6,7 @@ from manipkit.runtime.seeding import Streams
 
 
 class EpisodeRng(np.random.Generator):
-    """The random generator of one episode. It is an ordinary NumPy generator, which also has named streams."""
+    """The random generator of one episode: an ordinary NumPy generator, which also has named streams."""
 
     def __init__(self, streams: Streams) -> None:
         super().__init__(streams.layout_rng.bit_generator)

@@ -1,4 +1,4 @@
-"""Goals that the TCP can reach, because each comes from joint positions that reach it."""
+"""Goals that the TCP can reach, because each goal is worked out from joint positions."""
 
 import math
 from typing import NamedTuple

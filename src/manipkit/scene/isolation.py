@@ -1,4 +1,4 @@
-"""Fits an object's MJCF into the scene's, so that nothing in it changes the arena, the robot or another object."""
+"""Fits an object's MJCF into the scene's, so that the object cannot change the arena, the robot or another object."""
 
 from collections.abc import Iterable
 from xml.etree import ElementTree
@@ -12,7 +12,7 @@ _ATTRIBUTES_WITH_ANGLES = {"euler", "axisangle", "range", "ref", "springref"}
 
 
 def isolate(name: str, root: ElementTree.Element) -> None:
-    """Drop an object's scene-wide elements, and keep its defaults to itself. The MJCF is changed in place."""
+    """Drop an object's scene-wide elements, and confine the defaults to that object. The MJCF is changed in place."""
     for child in list(root):
         if child.tag in SCENE_WIDE_TAGS:
             root.remove(child)

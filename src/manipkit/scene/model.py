@@ -1,4 +1,4 @@
-"""Compiles an arena, a robot and objects into one MuJoCo model, and finds their parts in it by name."""
+"""Compiles an arena, a robot and objects into one MuJoCo model, and finds their parts by name."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,13 +29,13 @@ class SceneModel:
 
     spec: mujoco.MjSpec
     model: mujoco.MjModel
-    """The nominal model. Simulators copy it, and give their copies each episode's own physics."""
+    """The nominal model. Simulators make copies, and give those each episode's own physics."""
     arms: tuple[ArmParts, ...]
     live_model: mujoco.MjModel | None = None
     """A single env's own copy, which users may edit. Kinematics and images then follow that copy."""
 
     def __getstate__(self) -> dict[str, Any]:
-        """Leave out the spec, which cannot be pickled, so that a skill can be. Only the Warp renderer reads it."""
+        """Leave out the unpicklable spec, which only the Warp renderer reads, so that a skill can be pickled."""
         return {"spec": None, "model": self.model, "arms": self.arms, "live_model": self.live_model}
 
     @property
@@ -60,7 +60,7 @@ class SceneModel:
         return int(self.model.body(TABLE_BODY).mocapid[0])
 
     @cached_property
-    def _skeleton(self) -> KinematicTree:
+    def _kinematic_tree(self) -> KinematicTree:
         return KinematicTree(self.present_model)
 
     def qpos_slice(self, joint_id: int) -> slice:
@@ -81,7 +81,7 @@ class SceneModel:
     def site_pose(self, site_id: int, qpos: np.ndarray, mocap: np.ndarray) -> np.ndarray:
         """Give a site's (worlds, 7) pose in the world, from (worlds, nq) and (worlds, mocap bodies, 7) values."""
         model = self.present_model
-        body_poses = self._skeleton.body_poses(qpos, mocap)[:, model.site_bodyid[site_id]]
+        body_poses = self._kinematic_tree.body_poses(qpos, mocap)[:, model.site_bodyid[site_id]]
         return poses.from_frame(body_poses, poses.pose(model.site_pos[site_id], model.site_quat[site_id]))
 
 
@@ -110,7 +110,7 @@ def compile_scene(source: SceneSource, robot: Robot, arm: ArmModel, timestep_s: 
 
 
 def _attach_arm(spec: mujoco.MjSpec, arm: ArmModel, tool_mjcf: str, arm_name: str, offset: tuple[float, ...]) -> None:
-    """Add an arm with its tool, and with a motor on each joint, which an action mode may make a servo."""
+    """Add an arm with the tool, and with a motor on each joint, which an action mode may make a servo."""
     prefix = _arm_prefix(arm_name)
     spec.attach(arm.spec.copy(), prefix=prefix, frame=spec.body(MOUNT_BODY).add_frame(pos=offset))
     spec.attach(mujoco.MjSpec.from_string(tool_mjcf), prefix=tool_prefix(arm_name), site=prefix + arm.flange_site)

@@ -20,7 +20,7 @@ class Bounds(NamedTuple):
 
 
 class Grasps(NamedTuple):
-    """The ways to hold an object from above between two fingers: one across each axis of its bounds."""
+    """The ways to hold an object from above between two fingers: one across each axis of the object's bounds."""
 
     position: np.ndarray
     """(worlds, 3) where the TCP goes, in the world."""
@@ -31,7 +31,7 @@ class Grasps(NamedTuple):
 
 
 class Object(ABC):
-    """Something in the scene. It knows its pose, its bounds, its grasps, and the words for itself.
+    """Something in the scene, with a pose, bounds, grasps, and words for instructions.
 
     Methods that take a `state` give a row for each world. Those about poses and sizes also take one set-up, and then
     give a single value. Positions are in metres in the world frame, and quaternions are (w, x, y, z).
@@ -44,81 +44,81 @@ class Object(ABC):
 
     @abstractmethod
     def pose(self, state: np.ndarray) -> np.ndarray:
-        """Give its (worlds, 7) position and quaternion."""
+        """Give the object's (worlds, 7) position and quaternion."""
 
     @abstractmethod
     def twist(self, state: np.ndarray) -> np.ndarray:
-        """Give its (worlds, 6) linear velocity in the world frame, and then its angular velocity in its own frame."""
+        """Give the object's (worlds, 6) linear velocity in the world frame, then angular velocity in its own frame."""
 
     @abstractmethod
     def bounds(self, state: np.ndarray) -> Bounds:
-        """Give the box around it."""
+        """Give the box around the object, in the object's frame."""
 
     @abstractmethod
     def radius(self, state: np.ndarray) -> np.ndarray:
-        """Give the radius of the circle around its origin that holds it when it stands upright."""
+        """Give the radius of the upright object's footprint about the origin, in metres."""
 
     @abstractmethod
     def floor_height(self, state: np.ndarray) -> np.ndarray:
-        """Give the (worlds,) height in the world at which something rests that is put into it."""
+        """Give the (worlds,) height of a container's inner floor in the world, in metres."""
 
     @abstractmethod
     def pad_forces(self, state: np.ndarray, arm_name: str) -> np.ndarray:
-        """Give the (worlds, 2) size of the force between it and each pad of one arm, in newtons."""
+        """Give the (worlds, 2) size of the force between the object and each pad of one arm, in newtons."""
 
     @abstractmethod
     def description(self, setup: np.ndarray) -> str:
-        """Give the words for it in one episode's instruction, such as "red cube"."""
+        """Give the words for the object in one episode's instruction, such as "red cube"."""
 
     @abstractmethod
     def place(self, setup: np.ndarray, position: ArrayLike, yaw: float | None = None) -> None:
-        """Say where it starts in one episode.
+        """Say where the object starts in one episode.
 
         Args:
             setup: The episode's set-up, which is changed.
-            position: x and y in the world, to leave it resting on the table, or x, y and z.
-            yaw: Its turn about the vertical, in radians. If it is None, the orientation is left as it is.
+            position: x and y in the world, to leave the object resting on the table, or x, y and z.
+            yaw: The turn about the vertical, in radians. None leaves the orientation unchanged.
         """
 
     def position(self, state: np.ndarray) -> np.ndarray:
-        """Give the (worlds, 3) position of its origin."""
+        """Give the (worlds, 3) position of the object's origin."""
         return self.pose(state)[..., :3]
 
     def orientation(self, state: np.ndarray) -> np.ndarray:
-        """Give its (worlds, 4) quaternion."""
+        """Give the object's (worlds, 4) quaternion."""
         return self.pose(state)[..., 3:]
 
     def velocity(self, state: np.ndarray) -> np.ndarray:
-        """Give its (worlds, 3) linear velocity, in metres per second."""
+        """Give the object's (worlds, 3) linear velocity, in metres per second."""
         return self.twist(state)[..., :3]
 
     def angular_velocity(self, state: np.ndarray) -> np.ndarray:
-        """Give its (worlds, 3) angular velocity in its own frame, in radians per second."""
+        """Give the (worlds, 3) angular velocity in the object's frame, in radians per second."""
         return self.twist(state)[..., 3:]
 
     def center(self, state: np.ndarray) -> np.ndarray:
-        """Give the (worlds, 3) position of the centre of its bounds."""
+        """Give the (worlds, 3) position of the centre of the object's bounds."""
         return poses.from_frame(self.pose(state), self.bounds(state).center)
 
     def half_height(self, state: np.ndarray) -> np.ndarray:
-        """Give half of the (worlds,) height that it takes up as it is turned now."""
+        """Give half of the (worlds,) height that the object takes up in its present orientation."""
         vertical = poses.rotate(poses.inverse(self.orientation(state)), (0.0, 0.0, 1.0))
         return self.half_extent(state, vertical)
 
     def half_extent(self, state: np.ndarray, directions: np.ndarray) -> np.ndarray:
-        """Give half of its (worlds,) extent along (worlds, 3) unit vectors that are given in its own frame."""
+        """Give half of the object's (worlds,) extent along (worlds, 3) unit vectors of the object's frame."""
         return (np.abs(directions) * self.bounds(state).half_size).sum(axis=-1)
 
     def top(self, state: np.ndarray) -> np.ndarray:
-        """Give the (worlds,) height of its highest point in the world."""
+        """Give the (worlds,) height of the object's highest point in the world."""
         return self.center(state)[..., 2] + self.half_height(state)
 
     def bottom(self, state: np.ndarray) -> np.ndarray:
-        """Give the (worlds,) height of its lowest point in the world."""
+        """Give the (worlds,) height of the object's lowest point in the world."""
         return self.center(state)[..., 2] - self.half_height(state)
 
     def grasps(self, state: np.ndarray) -> Grasps:
-        """Give the ways to hold it from above."""
+        """Give the ways to hold the object from above."""
         position = self.center(state)
         position[:, 2] += np.maximum(self.half_height(state) - _MAX_GRASP_DEPTH_M, 0)
         closing_axes = poses.as_matrix(self.orientation(state)).transpose(0, 2, 1)

@@ -34,7 +34,7 @@ def scatter(
         objects: The objects to place. Give the largest first.
         region: Where their origins may lie, relative to the robot's base. `robot.workspace` is such a region.
         rng: The episode's random generator.
-        gap: The least distance between two objects' outlines, in metres. It leaves room for the fingers.
+        gap: The least distance between two objects' outlines, in metres, which leaves room for the fingers.
         max_yaw: Each object is turned about the vertical by up to this many radians either way.
         avoid: Objects that are placed already, from which these keep the same gap.
 

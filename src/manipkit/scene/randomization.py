@@ -1,4 +1,4 @@
-"""What varies from episode to episode in every tabletop task: the table, the base, the arm, physics and the look.
+"""What varies from episode to episode in every tabletop task: the table, the base, the arm, physics and appearance.
 
 Each part draws as many random numbers at any scale, so that a seed's episodes at two scales differ only in degree.
 """
@@ -12,12 +12,17 @@ from pydantic import Field
 
 from manipkit.robots.arm import Arm, Fields
 from manipkit.scene.appearance import AppearanceRanges, RandomLook
+from manipkit.scene.bodies import Body
 from manipkit.scene.episode_rng import EpisodeRng
 from manipkit.scene.model import SceneModel
 from manipkit.scene.ranges import Ranges, Width
 from manipkit.scene.scene import Scene
 from manipkit.sensors.vision import CameraScene
 from manipkit.sim.mujoco.physics import ModelParameters
+
+# Datasets store the field's name, and every seed's draws follow from the stream's, so both names are frozen.
+_APPEARANCE_FIELD = "look"
+_APPEARANCE_STREAM = "look"
 
 
 class PoseRanges(Ranges):
@@ -75,7 +80,7 @@ class WorkcellRanges(Ranges):
     )
 
     def wider_sections(self, scale: float, other: Self, other_scale: float) -> Iterator[str]:
-        """Describe each range, apart from those of the look, that can draw a value which the other's cannot."""
+        """Describe each range, apart from those of the appearance, that can draw a value which the other's cannot."""
         for name, section in self:
             if not isinstance(section, AppearanceRanges):
                 for difference in section.wider_than(scale, getattr(other, name), other_scale):
@@ -89,35 +94,55 @@ class Randomization(WorkcellRanges):
 
 
 class Randomizer:
-    """Draws what varies in one scene's episodes, and applies it to their physics and their images."""
+    """Draws what varies in one scene's episodes, and applies that to their physics and their images."""
 
     def __init__(
-        self, scene: Scene, scene_model: SceneModel, ranges: WorkcellRanges, scale: float | None, random_look: bool
+        self,
+        scene: Scene,
+        scene_model: SceneModel,
+        ranges: WorkcellRanges,
+        scale: float | None,
+        random_appearance: bool,
     ) -> None:
-        """Prepare to randomise a compiled scene. With a `scale` of None, only the objects' own hooks vary anything."""
+        """Prepare to randomise a compiled scene.
+
+        Args:
+            scene: The task's objects, choices and variables.
+            scene_model: The compiled scene.
+            ranges: The ranges at a scale of 1.
+            scale: The factor on every range. With None, only the objects' own hooks vary anything.
+            random_appearance: Whether the colours, the light and the cameras vary too.
+        """
         self._scene = scene
         self._scene_model = scene_model
         self._ranges = ranges
         self._scale = scale
 
-        self._physics_ranges = ranges.objects if isinstance(ranges, Randomization) and scale is not None else None
-        self._free_objects = [thing for thing in scene.objects if thing.is_free] if self._physics_ranges else []
+        self._physics_ranges: PhysicsRanges | None = None
+        self._free_objects: list[Body] = []
+        if isinstance(ranges, Randomization) and scale is not None:
+            self._physics_ranges = ranges.objects
+            self._free_objects = [thing for thing in scene.objects if thing.is_free]
 
-        self._look = None
-        if random_look and scale is not None:
-            color_groups = [group for thing in scene.objects for group in thing.color_groups()]
-            self._look = RandomLook(ranges.appearance, scene_model.model, scene.default_cameras, color_groups)
+        self._appearance = None
+        if random_appearance and scale is not None:
+            color_groups = []
+            for thing in scene.objects:
+                color_groups += thing.color_groups()
+            self._appearance = RandomLook(ranges.appearance, scene_model.model, scene.default_cameras, color_groups)
 
     def fields(self) -> Fields:
         """List the fields that the scene's objects and variables, and the randomisation, add to set-ups and states."""
-        fields = [field for thing in self._scene.objects for field in thing.fields()]
+        fields: Fields = []
+        for thing in self._scene.objects:
+            fields += thing.fields()
         if self._scale is not None:
             fields.append(("dr_scale", "f8"))
         if self._free_objects:
             fields += [(name, "f8", (len(self._free_objects),)) for name in ("mass_shifts", "friction_shifts")]
         fields += self._scene.variable_fields()
-        if self._look:
-            fields.append(("look", self._look.dtype))
+        if self._appearance:
+            fields.append((_APPEARANCE_FIELD, self._appearance.dtype))
         return fields
 
     def draw(self, setup: np.ndarray, rng: EpisodeRng) -> None:
@@ -137,8 +162,8 @@ class Randomizer:
             masses, frictions = scale * rng.stream("objects").uniform(-1, 1, (2, len(self._free_objects)))
             setup["mass_shifts"] = self._physics_ranges.mass_share * masses
             setup["friction_shifts"] = self._physics_ranges.friction_share * frictions
-        if self._look:
-            self._look.draw(setup["look"], rng.stream("look"), scale)
+        if self._appearance:
+            self._appearance.draw(setup[_APPEARANCE_FIELD], rng.stream(_APPEARANCE_STREAM), scale)
 
     def parameters(self, setups: np.ndarray) -> ModelParameters:
         """Give the values of the model that differ from episode to episode, for set-ups or for states."""
@@ -168,13 +193,13 @@ class Randomizer:
 
     def changes_appearance(self, state: np.ndarray) -> bool:
         """Say whether `apply_appearance` may change anything."""
-        return self._look is not None or any(thing.colors(state) for thing in self._scene.objects)
+        return self._appearance is not None or any(thing.colors(state) for thing in self._scene.objects)
 
-    def apply_appearance(self, state: np.ndarray, scene: CameraScene) -> None:
-        """Give each world of a scene that is about to be drawn its colours, its light and its cameras' offsets."""
+    def apply_appearance(self, state: np.ndarray, visual_state: CameraScene) -> None:
+        """Give each world of a visual state the episode's colours, light and camera offsets."""
         for thing in self._scene.objects:
             for name, rgba in thing.colors(state).items():
-                for slot in scene.slots([self._scene_model.model.geom(name).id]):
-                    scene.geoms["rgba"][:, slot] = rgba
-        if self._look:
-            self._look.apply(state["look"], scene)
+                for slot in visual_state.slots([self._scene_model.model.geom(name).id]):
+                    visual_state.geoms["rgba"][:, slot] = rgba
+        if self._appearance:
+            self._appearance.apply(state[_APPEARANCE_FIELD], visual_state)

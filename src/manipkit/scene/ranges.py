@@ -53,7 +53,7 @@ class Ranges(pydantic.BaseModel):
         """Override these ranges key by key with a dict, or with the TOML or JSON file at a path.
 
         Raises:
-            UsageError: A key is unknown, or a range is impossible. The message names it.
+            UsageError: A key is unknown, or a range is impossible. The message names the key.
         """
         if changes is None:
             return self

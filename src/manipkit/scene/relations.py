@@ -28,7 +28,7 @@ def at_rest(state: np.ndarray, thing: Object, max_speed: float = 0.02, max_spin:
 
 
 def inside(state: np.ndarray, thing: Object, container: Object) -> np.ndarray:
-    """Mark the worlds in which an object is within an upright container's outline, and reaches down into it."""
+    """Mark the worlds in which an object is within an upright container's outline, and reaches below the rim."""
     bottom = thing.bottom(state)
     is_below_rim = bottom < container.top(state) - _RESTING_TOLERANCE_M
     is_above_floor = bottom > container.floor_height(state) - _RESTING_TOLERANCE_M
@@ -38,7 +38,7 @@ def inside(state: np.ndarray, thing: Object, container: Object) -> np.ndarray:
 
 
 def on_top_of(state: np.ndarray, thing: Object, support: Object) -> np.ndarray:
-    """Mark the worlds in which an object's centre is over another object, and its bottom is at that object's top."""
+    """Mark the worlds in which an object's centre is over a support, and the object's bottom at the support's top."""
     is_at_top = np.abs(thing.bottom(state) - support.top(state)) < _RESTING_TOLERANCE_M
     return _is_over(state, thing, support, margin=0.0) & is_at_top
 

@@ -19,24 +19,18 @@ _CHECKED_YAWS = 37
 
 
 class RingRanges(Ranges):
-    """Where on the table an object may stand: 5 cm from its edges or more, and in a ring around the base."""
+    """Where on the table an object may stand: 5 cm from the edges or more, and in a ring around the base."""
 
     reach_m: Annotated[Pair, within(0, 3)]
     """The ring's inner and outer radius."""
     whole_table: bool
-    """If it is true the ring is ignored, and the object may be out of reach."""
+    """Whether to ignore the ring, so that the object may be out of reach."""
 
     def check(self, scene: Scene, table: PoseRanges, base: PoseRanges) -> None:
         """Refuse now, and not at some later reset, a ring that misses the table once the two have been moved."""
         if self.whole_table:
             return
-        # These are the extreme places of the base in the table's frame, as complex numbers.
-        directions = np.array([complex(x, y) for x, y in itertools.product((-1, 0, 1), repeat=2)])
-        nominal_offset = complex(*np.subtract(scene.robot.mount[:2], scene.arena.table_center))
-        yaws = math.radians(table.yaw_deg) * np.linspace(-1, 1, _CHECKED_YAWS)
-        bases = np.outer(nominal_offset + (table.shift_m + base.shift_m) * directions, np.exp(1j * yaws))
-
-        from_center = np.abs(np.stack([bases.real, bases.imag], axis=2))
+        from_center = np.abs(_extreme_base_positions(scene, table, base))
         half_size = _usable_half_size(scene)
         must_reach = np.linalg.norm((from_center - half_size).clip(0), axis=2).max() + _MIN_OVERLAP_M
         must_start_by = np.linalg.norm(from_center + half_size, axis=2).min() - _MIN_OVERLAP_M
@@ -51,9 +45,9 @@ class RingRanges(Ranges):
     def draw(
         self, scene: Scene, setup: np.ndarray, nominal: tuple[float, float], rng: np.random.Generator, scale: float
     ) -> np.ndarray:
-        """Draw a (3,) point of the table top in the world. A scale below 1 draws it towards the `nominal` x and y.
+        """Draw a (3,) point of the table top in the world. A scale below 1 draws the point towards `nominal`.
 
-        `nominal` is in the table's frame.
+        `nominal` is x and y in the table's frame.
         """
         table_pose = scene.table_pose(setup)
         base_xy = poses.to_frame(table_pose, scene.base_pose(setup)[:3])[:2]
@@ -71,10 +65,21 @@ class RingRanges(Ranges):
         )
 
     def _span(self, key: str, scale: float) -> tuple[Any, Any]:
-        """The scale does not narrow the ring, and `whole_table` does away with it."""
+        """Give a key's span. The scale does not narrow the ring, and `whole_table` removes the ring."""
         if self.whole_table and key == "reach_m":
             return 0, math.inf
         return super()._span(key, 1)
+
+
+def _extreme_base_positions(scene: Scene, table: PoseRanges, base: PoseRanges) -> np.ndarray:
+    """Give the base's (shifts, yaws, 2) x and y in the table's frame, at the extreme shifts and over all yaws."""
+    directions = np.array(list(itertools.product((-1, 0, 1), repeat=2)))
+    nominal_offset = np.subtract(scene.robot.mount[:2], scene.arena.table_center)
+    x, y = (nominal_offset + (table.shift_m + base.shift_m) * directions).T
+    yaws = math.radians(table.yaw_deg) * np.linspace(-1, 1, _CHECKED_YAWS)
+    turned_x = np.outer(x, np.cos(yaws)) - np.outer(y, np.sin(yaws))
+    turned_y = np.outer(x, np.sin(yaws)) + np.outer(y, np.cos(yaws))
+    return np.stack([turned_x, turned_y], axis=2)
 
 
 def _usable_half_size(scene: Scene) -> np.ndarray:

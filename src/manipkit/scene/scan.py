@@ -1,4 +1,4 @@
-"""The Gaussian-splat scan that a task's settings put around its table."""
+"""The Gaussian-splat scan that a task's settings put around the table."""
 
 import fnmatch
 from collections.abc import Sequence
@@ -16,19 +16,19 @@ from manipkit.scene.arena import FLOOR_GEOM, TABLE_ARENA
 
 
 class PlacedScan:
-    """A scan, and where it lies in the world.
+    """A scan with a place in the world.
 
     Attributes:
-        file: The .ply file that it was read from.
-        scan: Its splats, in its own frame and units.
-        pose: The (7,) pose of its frame in the world.
-        scale: The metres in one of its units.
+        file: The .ply file that the scan was read from.
+        scan: The splats, in the scan's own frame and units.
+        pose: The (7,) pose of the scan's frame in the world.
+        scale: The metres in one of the scan's units.
     """
 
     def __init__(
         self, file: Asset, pose: Sequence[float], scale: float, hidden: Sequence[str], model: mujoco.MjModel
     ) -> None:
-        """Read the scan. `hidden` are the names or shell patterns of the geoms that it takes the place of."""
+        """Read the scan. `hidden` are the names or shell patterns of the geoms that the scan replaces."""
         self.file = file
         self.scan = read_scan(file)
         self.scale = scale

@@ -1,4 +1,4 @@
-"""What a task declares in `build`: its objects, what each episode chooses and tracks, and its cameras."""
+"""What a task declares in `build`: objects, what each episode chooses and tracks, and cameras."""
 
 import copy
 import re
@@ -31,7 +31,7 @@ BodyType = TypeVar("BodyType", bound=Body)
 
 
 class Scene:
-    """An arena, a robot and objects. A task fills it in `build`, and it is then compiled into one model.
+    """An arena, a robot and objects. A task adds to the scene in `build`, and the whole is compiled into one model.
 
     Attributes:
         robot: The robot, as data.
@@ -58,7 +58,7 @@ class Scene:
         self._contacts: dict[str, Contact] = {}
 
     def add(self, thing: BodyType) -> BodyType:
-        """Add an object, and return the copy of it that belongs to this scene. Keep and use that copy."""
+        """Add an object, and return the copy that belongs to this scene. Keep and use that copy."""
         self._require_building()
         if not isinstance(thing, Body):
             raise UsageError(f"scene.add takes an object such as Box() or MjcfObject(...), and not {thing!r:.80}.")
@@ -86,8 +86,8 @@ class Scene:
     ) -> None:
         """Add a field of numbers to every set-up and state, which starts at zero.
 
-        Write it as `setup[name]` in the task's `reset` or as `state[name]` in its `track`, and read it anywhere.
-        The shape "joints" gives it one value for each joint of an arm.
+        Write `setup[name]` in the task's `reset` or `state[name]` in `track`, and read either anywhere.
+        The shape "joints" gives the field one value for each joint of an arm.
         """
         self._require_building()
         if np.dtype(dtype).kind not in "biuf":
@@ -95,7 +95,7 @@ class Scene:
         self._variables.append((name, dtype, shape))
 
     def variable_fields(self) -> Fields:
-        """List the fields that the variables and the choices add to set-ups and states, once it is compiled."""
+        """List the fields that variables and choices add to set-ups and states, once the scene is compiled."""
         joints = len(next(iter(self.arms.values())).joint_names)
         return [(name, dtype, joints if shape == "joints" else shape) for name, dtype, shape in self._variables]
 
@@ -103,7 +103,10 @@ class Scene:
         """Add a sensor that says whether an object touches another object, the table, or any part of the robot."""
         self._require_building()
         other_names = {"table": TABLE_BODY, "robot": MOUNT_BODY}
-        for body in (thing,) if other in other_names else (thing, other):
+        bodies: list[Any] = [thing]
+        if other not in other_names:
+            bodies.append(other)
+        for body in bodies:
             if body not in self.objects:
                 raise UsageError(
                     'scene.contact takes an object that scene.add returned, and then another, "table" or "robot". '
@@ -134,15 +137,15 @@ class Scene:
         self.home_pose = poses.pose(position, orientation)
 
     def base_pose(self, state: np.ndarray) -> np.ndarray:
-        """Give the (worlds, 7) pose of the robot's base in the world, or its (7,) pose in a set-up."""
+        """Give the (worlds, 7) pose of the robot's base in the world, or the (7,) pose in a set-up."""
         return state["mocap"][..., self._scene_model.mount_mocap, :]
 
     def table_pose(self, state: np.ndarray) -> np.ndarray:
-        """Give the (worlds, 7) pose of the centre of the table top in the world, or its (7,) pose in a set-up."""
+        """Give the (worlds, 7) pose of the centre of the table top in the world, or the (7,) pose in a set-up."""
         return state["mocap"][..., self._scene_model.table_mocap, :]
 
     def source(self) -> SceneSource:
-        """Write the arena, the objects and their sensors as one MJCF, with the files that it needs."""
+        """Write the arena, the objects and their sensors as one MJCF, with the files that the MJCF needs."""
         root = ElementTree.parse(self.arena.mjcf_file).getroot()
         for mount in root.iterfind(f"worldbody/body[@name='{MOUNT_BODY}']"):
             mount.set("pos", _as_text(self.robot.mount))
@@ -162,10 +165,16 @@ class Scene:
         for attributes in self._sensor_attributes():
             ElementTree.SubElement(sensors, "contact", attributes)
         scene_mjcf = ElementTree.tostring(root, "unicode")
-        return SceneSource(scene_mjcf, self.robot.tool.mjcf, self.robot.arm_mjcf, generate_textures(), assets)
+        return SceneSource(
+            scene_mjcf=scene_mjcf,
+            tool_mjcf=self.robot.tool.mjcf,
+            arm_mjcf=self.robot.arm_mjcf,
+            textures=generate_textures(),
+            assets=assets,
+        )
 
     def bind(self, scene_model: SceneModel, arms: Mapping[str, Arm]) -> None:
-        """Attach the scene to its compiled model. Nothing can be added to it after this."""
+        """Attach the scene to the compiled model. Nothing can be added after this."""
         self.arms = arms
         self._scene_model = scene_model
         for thing in self.objects:
@@ -183,10 +192,11 @@ class Scene:
     def _sensor_attributes(self) -> list[dict[str, str]]:
         sensors = []
         fingers = self.robot.tool.fingers
+        pads = fingers.pads if fingers else ()
         graspable = [thing for thing in self.objects if thing.is_graspable]
         for thing in graspable:
             for arm_name in self.robot.arms:
-                for number, pad in enumerate(fingers.pads if fingers else ()):
+                for number, pad in enumerate(pads):
                     name = thing.pad_sensor_name(arm_name, number)
                     bodies = {"geom1": tool_prefix(arm_name) + pad, "subtree2": thing.name}
                     sensors.append({"name": name, **bodies, "data": "force", "reduce": "netforce"})

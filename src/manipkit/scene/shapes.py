@@ -44,7 +44,7 @@ class Shape(Body):
     """An object that is made of MuJoCo's primitive geoms."""
 
     _is_round = False
-    """Whether it is the same from every side when it stands upright."""
+    """Whether the upright shape is the same from every side."""
 
     def __init__(
         self,
@@ -61,14 +61,14 @@ class Shape(Body):
         """Take the options that all shapes share.
 
         Args:
-            noun: What kind of thing it is.
-            half_size: Half of its extent along x, y and z, in metres.
+            noun: The word for the shape, such as "cube".
+            half_size: Half of the shape's extent along x, y and z, in metres.
             color: The name of one of `COLORS`, or red, green and blue from 0 to 1.
-            mass: Its mass in kilograms. By default it is made of wood.
-            friction: Its coefficient of sliding friction, against anything.
-            fixed: Whether it stays where it is placed, whatever pushes it.
-            name: Its name in the model and in observations. By default it is made from its words.
-            words: The words for it in an instruction. By default they are its colour's name and its noun.
+            mass: The mass in kilograms. By default the shape is made of wood.
+            friction: The coefficient of sliding friction, against anything.
+            fixed: Whether the shape stays where it is placed, and cannot be pushed.
+            name: The name in the model and in observations. By default that is made from the words.
+            words: The words for the shape in an instruction. By default they are the colour's name and the noun.
         """
         super().__init__(words or (f"{color} {noun}" if isinstance(color, str) else noun), name)
         self._half_size = np.array(half_size, float)
@@ -81,7 +81,7 @@ class Shape(Body):
         self.is_graspable = not fixed
 
     def mjcf(self) -> Mjcf:
-        """Write its body, resting on the table."""
+        """Write the shape's body, resting on the table."""
         root = ElementTree.Element("mujoco")
         worldbody = ElementTree.SubElement(root, "worldbody")
         body = _add_element(worldbody, "body", name=self.name, pos=(0, 0, self._half_size[2]))
@@ -94,15 +94,15 @@ class Shape(Body):
         return Mjcf(root, {})
 
     def bounds(self, state: np.ndarray) -> Bounds:
-        """Give the box that it was made to fit."""
+        """Give the box that the shape was made to fit."""
         return Bounds(np.zeros(3), self._half_size)
 
     def radius(self, state: np.ndarray) -> np.ndarray:
-        """Give its own radius if it is round, and otherwise half of its diagonal."""
+        """Give a round shape's own radius, or half of the diagonal of a box's footprint, in metres."""
         return self._half_size[0] if self._is_round else super().radius(state)
 
     def half_extent(self, state: np.ndarray, directions: np.ndarray) -> np.ndarray:
-        """Give the extent of a cylinder if it is round, and otherwise that of a box."""
+        """Give half of the (worlds,) extent of a cylinder if the shape is round, and otherwise that of a box."""
         if not self._is_round:
             return super().half_extent(state, directions)
         radius, _, half_height = self._half_size
@@ -110,12 +110,12 @@ class Shape(Body):
 
     @abstractmethod
     def _geoms(self) -> list[dict[str, Any]]:
-        """Give the MJCF attributes of each geom, apart from its name, colour and physics."""
+        """Give the MJCF attributes of each geom, apart from the name, colour and physics."""
 
     def _physics(self, geom_count: int) -> dict[str, Any]:
         weight = {"density": _DENSITY_KG_M3} if self._mass is None else {"mass": self._mass / geom_count}
         friction = (self._friction, _TORSIONAL_FRICTION_M, _ROLLING_FRICTION_M)
-        # Its priority makes its own friction and stiffness hold against the table and the pads.
+        # The priority makes the shape's own friction and stiffness hold against the table and the pads.
         return {"priority": 1, "condim": 4, "friction": friction, "solimp": _SOLIMP, "solref": _SOLREF, **weight}
 
 
@@ -136,7 +136,7 @@ class Box(Shape):
 
 
 class Ball(Shape):
-    """A sphere, which has a little rolling friction so that it comes to rest."""
+    """A sphere, which a little rolling friction brings to rest."""
 
     _is_round = True
 
@@ -146,11 +146,11 @@ class Ball(Shape):
         super().__init__("ball", (radius, radius, radius), color, **options)
 
     def half_extent(self, state: np.ndarray, directions: np.ndarray) -> np.ndarray:
-        """Give its radius, which is the same in every direction."""
+        """Give the ball's radius, which is the same in every direction."""
         return np.full(directions.shape[:-1], self._half_size[0])
 
     def grasps(self, state: np.ndarray) -> Grasps:
-        """Give grasps along the world's axes, which do not change as it rolls."""
+        """Give grasps along the world's axes, which do not change as the ball rolls."""
         return super().grasps(state)._replace(closing_axes=np.broadcast_to(np.eye(3), (len(state), 3, 3)))
 
     def _geoms(self) -> list[dict[str, Any]]:
@@ -181,7 +181,7 @@ class Bowl(Shape):
     _WALL_LEAN_RAD = 0.35
 
     def __init__(self, radius: float = 0.07, height: float = 0.04, color: Color = "white", **options: Any) -> None:
-        """Make a bowl with this outer radius at its rim and this height, in metres. `Shape` lists the options."""
+        """Make a bowl with this outer radius at the rim and this height, in metres. `Shape` lists the options."""
         _check_lengths("bowl", radius=radius, height=height)
         super().__init__("bowl", (radius, radius, height / 2), color, **options)
         self._floor_radius = radius - height * math.tan(self._WALL_LEAN_RAD)
@@ -189,7 +189,7 @@ class Bowl(Shape):
             raise UsageError(f"A bowl of radius {radius} m and height {height} m has no room inside. Make it wider.")
 
     def floor_height(self, state: np.ndarray) -> np.ndarray:
-        """Give the height of the top of its floor."""
+        """Give the (worlds,) height of the top of the bowl's floor."""
         return self.bottom(state) + self._THICKNESS_M
 
     def _geoms(self) -> list[dict[str, Any]]:
@@ -244,7 +244,7 @@ class Marker(Shape):
             self._rgba = (*self._rgba[:3], 0.0)
 
     def color_groups(self) -> list[list[int]]:
-        """Leave a floating marker out of a random look, since no camera sees it."""
+        """Leave a floating marker out of a random appearance, since cameras do not see such a marker."""
         return [] if self.is_floating else super().color_groups()
 
     def _geoms(self) -> list[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""The text and files from which a scene is compiled. A dataset carries them, so that it outlives changes to its task.
+"""The text and files from which a scene is compiled. A dataset carries them in order to outlive changes to the task.
 
 They are kept as they were written, because MuJoCo rounds the numbers of a model that it saves.
 """
@@ -19,7 +19,7 @@ from manipkit.scene.textures import TEXTURE_SIDE_PX
 _SCENE_FILE = "scene.xml"
 _TOOL_FILE = "tool.xml"
 _ARM_FILE = "arm.xml"
-_TEXTURE_FOLDER = "finishes/"
+_TEXTURE_FOLDER = "finishes/"  # Datasets store this name, so it is frozen.
 _ASSET_FOLDER = "assets/"
 
 
@@ -58,11 +58,11 @@ class SceneSource:
 
     @property
     def has_meshes_or_files(self) -> bool:
-        """Whether it holds models or images that the task's author may not want to share."""
+        """Whether the scene holds models or images that the task's author may not want to share."""
         return bool(self.assets) or ElementTree.fromstring(self.scene_mjcf).find("asset/mesh") is not None
 
     def archive(self) -> bytes:
-        """Pack it as a zip archive."""
+        """Pack the scene as a zip archive."""
         files = {
             _SCENE_FILE: self.scene_mjcf.encode(),
             _TOOL_FILE: self.tool_mjcf.encode(),

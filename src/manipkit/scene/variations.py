@@ -1,7 +1,7 @@
-"""How an episode's physics and look differ from its scene's, and how a dataset stores that as plain arrays.
+"""How an episode's physics and appearance differ from the scene's, and how a dataset stores that as plain arrays.
 
 The arrays need none of the task's code to be applied again. Each has a row for each state, or one row if it never
-changes. Its name says where it belongs:
+changes. An array's name says where the values belong:
 
     model/FIELD/ROW             a row of a field of the MuJoCo model, such as `model/geom_size/12`
     geoms/FIELD, lights/FIELD   a field of every drawn geom or light, such as `geoms/rgba`
@@ -17,7 +17,8 @@ from manipkit.robots.arm import Fields
 from manipkit.sensors.vision import CameraScene
 from manipkit.sim.mujoco.physics import ModelParameters
 
-Arrays = dict[str, np.ndarray]
+VariationArrays = dict[str, np.ndarray]
+"""One episode's variation as a dataset stores it, under the names above."""
 
 _MODEL = "model"
 
@@ -26,7 +27,7 @@ class Variation(Protocol):
     """What makes each episode differ from the nominal scene: a task's `Randomizer`, or a `StoredVariation`."""
 
     def fields(self) -> Fields:
-        """List the fields that it adds to set-ups and states."""
+        """List the fields that the variation adds to set-ups and states."""
 
     def parameters(self, setups: np.ndarray) -> ModelParameters:
         """Give the values of the model that differ from episode to episode, for set-ups or for states."""
@@ -37,18 +38,18 @@ class Variation(Protocol):
     def changes_appearance(self, state: np.ndarray) -> bool:
         """Say whether `apply_appearance` may change anything."""
 
-    def apply_appearance(self, state: np.ndarray, scene: CameraScene) -> None:
-        """Give each world of a scene that is about to be drawn its look."""
+    def apply_appearance(self, state: np.ndarray, visual_state: CameraScene) -> None:
+        """Give each world of a visual state the episode's appearance."""
 
 
 class StoredVariation:
     """The variation of one stored episode."""
 
-    def __init__(self, arrays: Arrays) -> None:
+    def __init__(self, arrays: VariationArrays) -> None:
         self._arrays = arrays
 
     def fields(self) -> Fields:
-        """List no fields, since the arrays hold all that it needs."""
+        """List no fields, since the arrays hold all that a stored variation needs."""
         return []
 
     def parameters(self, setups: np.ndarray) -> ModelParameters:
@@ -68,20 +69,20 @@ class StoredVariation:
         """Say whether any array is not one of the model's."""
         return any(not name.startswith(f"{_MODEL}/") for name in self._arrays)
 
-    def apply_appearance(self, state: np.ndarray, scene: CameraScene) -> None:
-        """Give a scene the stored look of these states."""
-        scene_arrays = _arrays_of(scene)
+    def apply_appearance(self, state: np.ndarray, visual_state: CameraScene) -> None:
+        """Give a visual state the stored appearance of these states."""
+        drawn_arrays = _arrays_of(visual_state)
         for name, values in self._arrays.items():
             group, _, camera = name.partition("/")
             if group == "camera_offsets":
-                scene.camera_offsets[camera] = _rows_at(values, state["step"])
+                visual_state.camera_offsets[camera] = _rows_at(values, state["step"])
             elif group == "fov_factors":
-                scene.fov_factors[camera] = _rows_at(values, state["step"])
+                visual_state.fov_factors[camera] = _rows_at(values, state["step"])
             elif group != _MODEL:
-                scene_arrays[name][:] = _rows_at(values, state["step"])
+                drawn_arrays[name][:] = _rows_at(values, state["step"])
 
 
-def describe_parameters(model: mujoco.MjModel, parameters: ModelParameters, state_count: int) -> Arrays:
+def describe_parameters(model: mujoco.MjModel, parameters: ModelParameters, state_count: int) -> VariationArrays:
     """Turn the parameters of an episode's states into arrays for a dataset."""
     arrays = {}
     for (field, index), values in parameters.items():
@@ -94,28 +95,28 @@ def describe_parameters(model: mujoco.MjModel, parameters: ModelParameters, stat
     return arrays
 
 
-def describe_appearance(variation: Variation, states: np.ndarray, scene: CameraScene) -> Arrays:
-    """Apply a variation's look to the nominal scene of an episode's states, and give arrays of what it changed."""
-    nominal = {name: values.copy() for name, values in _arrays_of(scene).items()}
-    variation.apply_appearance(states, scene)
+def describe_appearance(variation: Variation, states: np.ndarray, visual_state: CameraScene) -> VariationArrays:
+    """Apply a variation's appearance to an episode's nominal visual state, and give the arrays that changed."""
+    nominal = {name: values.copy() for name, values in _arrays_of(visual_state).items()}
+    variation.apply_appearance(states, visual_state)
     arrays = {}
-    for name, values in _arrays_of(scene).items():
+    for name, values in _arrays_of(visual_state).items():
         if not np.array_equal(values, nominal[name]):
             arrays[name] = _once_if_constant(values)
-    for camera, offsets in scene.camera_offsets.items():
+    for camera, offsets in visual_state.camera_offsets.items():
         arrays[f"camera_offsets/{camera}"] = _once_if_constant(np.broadcast_to(offsets, (len(states), 7)))
-    for camera, factors in scene.fov_factors.items():
+    for camera, factors in visual_state.fov_factors.items():
         arrays[f"fov_factors/{camera}"] = _once_if_constant(np.broadcast_to(factors, len(states)))
     return arrays
 
 
-def _arrays_of(scene: CameraScene) -> Arrays:
-    """Name a view of each array that a scene always has."""
+def _arrays_of(visual_state: CameraScene) -> VariationArrays:
+    """Name a view of each array that a visual state always has."""
     return {
-        "bodies": scene.body_poses,
-        "scan_light": scene.scan_gain,
-        **{f"geoms/{field}": scene.geoms[field] for field in scene.geoms.dtype.names or ()},
-        **{f"lights/{field}": scene.lights[field] for field in scene.lights.dtype.names or ()},
+        "bodies": visual_state.body_poses,
+        "scan_light": visual_state.scan_gain,
+        **{f"geoms/{field}": visual_state.geoms[field] for field in visual_state.geoms.dtype.names or ()},
+        **{f"lights/{field}": visual_state.lights[field] for field in visual_state.lights.dtype.names or ()},
     }
 
 

@@ -18,7 +18,7 @@ from manipkit.schema.sizes import Size
 
 MAX_CAMERAS = 64
 PLACING_KEYS = {"pose", "eye", "target", "up", "mount"}
-"""A name that no camera has makes a new camera if it comes with one of these settings."""
+"""The settings that place a camera. An unknown name with one of these makes a new camera."""
 PRIVILEGED_PREFIX = "privileged:"
 """In `observation_sources`, and so in a camera's `source`, this marks what no real robot could sense."""
 
@@ -26,7 +26,7 @@ CameraSettings = Mapping[str, Any]
 
 
 class Camera(Settings):
-    """The settings of one camera. Its pose is in the frame of its mount, and it looks along its -z axis."""
+    """The settings of one camera. The pose is in the mount's frame, and the camera looks along its -z axis."""
 
     width: ImageSide = 128
     height: ImageSide = 128
@@ -54,16 +54,16 @@ class Camera(Settings):
 
     @property
     def size(self) -> Size:
-        """The size of its images."""
+        """The size of the camera's images."""
         return Size(self.width, self.height)
 
     @property
     def role(self) -> Role:
-        """The role of its images. A user marks a camera that no real robot could have in its `source`."""
+        """The role of the camera's images. A user writes in `source` that no real robot could have the camera."""
         return Role.PRIVILEGED if self.source.startswith(PRIVILEGED_PREFIX) else Role.CAMERA
 
     def mounted_pose(self) -> np.ndarray:
-        """Give its (7,) pose in the frame of its mount."""
+        """Give the camera's (7,) pose in the mount's frame."""
         if self.pose is None:
             return poses.look_at(self.eye, self.target, self.up)
         return poses.pose(self.pose[:3], np.divide(self.pose[3:], np.linalg.norm(self.pose[3:])))

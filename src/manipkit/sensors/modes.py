@@ -45,7 +45,7 @@ class VisualMode:
     """Makes the `image`, `camera_param` and `pointcloud` parts of an observation."""
 
     def __init__(self, mode: str, cameras: Mapping[str, Camera], vision: Vision, is_robot: np.ndarray) -> None:
-        """Prepare one of `VISUAL_MODES`. `is_robot` says of each body of the model whether it is the robot's."""
+        """Prepare one of `VISUAL_MODES`. `is_robot` is a (bodies,) mask of the model's bodies that are the robot's."""
         if not cameras:
             raise UsageError(f"The obs_mode {mode} needs a camera, and all have been dropped.")
         self._cameras = cameras
@@ -69,22 +69,20 @@ class VisualMode:
         """Describe what `observe` gives."""
         if self._is_point_cloud:
             points = sum(camera.width * camera.height for camera in self._cameras.values())
+            # One privileged camera makes the whole cloud privileged.
             privileged = [name for name, camera in self._cameras.items() if camera.role is Role.PRIVILEGED]
-            speaker = [*privileged, *self._cameras][0]  # One privileged camera makes the whole cloud privileged.
-            return {"pointcloud": self._channel_signals(speaker, (points,))}
-        matrices = {
-            key: Signal((size, size), "float32", -math.inf, math.inf, "m, px", _MATRIX_SOURCE, role=Role.PROPRIOCEPTION)
-            for key, size in _MATRIX_SIZES.items()
-        }
+            source_camera = [*privileged, *self._cameras][0]
+            return {"pointcloud": self._channel_signals(source_camera, (points,))}
+        matrices = {key: _matrix_signal(size) for key, size in _MATRIX_SIZES.items()}
         images = {
             name: self._channel_signals(name, (camera.height, camera.width)) for name, camera in self._cameras.items()
         }
         return {"camera_param": dict.fromkeys(self._cameras, matrices), "image": images}
 
-    def observe(self, scene: CameraScene) -> dict[str, Any]:
+    def observe(self, visual_state: CameraScene) -> dict[str, Any]:
         """Draw a batch of worlds through every camera."""
-        views = {name: self._vision.aim(scene, name, camera) for name, camera in self._cameras.items()}
-        images = {name: self._capture(scene, name, views[name]) for name in self._cameras}
+        views = {name: self._vision.aim(visual_state, name, camera) for name, camera in self._cameras.items()}
+        images = {name: self._capture(visual_state, name, views[name]) for name in self._cameras}
         if self._is_point_cloud:
             return {"pointcloud": _join_pixels(list(images.values()))}
         matrices = {name: _camera_matrices(views[name], camera) for name, camera in self._cameras.items()}
@@ -94,14 +92,22 @@ class VisualMode:
         camera = self._cameras[name]
         signals = {}
         for key in self._channels[name]:
-            components, dtype, low, high, unit = _CHANNELS[key]
-            signals[key] = Signal((*shape, components), dtype, low, high, unit, camera.source, role=camera.role)
+            channel = _CHANNELS[key]
+            signals[key] = Signal(
+                (*shape, channel.components),
+                channel.dtype,
+                low=channel.low,
+                high=channel.high,
+                unit=channel.unit,
+                source=camera.source,
+                role=camera.role,
+            )
         return signals
 
-    def _capture(self, scene: CameraScene, name: str, views: np.ndarray) -> dict[str, np.ndarray]:
+    def _capture(self, visual_state: CameraScene, name: str, views: np.ndarray) -> dict[str, np.ndarray]:
         keys = self._channels[name]
         needs_ids = any(key in self._id_tables for key in keys)
-        rgb, depth, ids = self._vision.capture(scene, views, self._cameras[name], ids=needs_ids)
+        rgb, depth, ids = self._vision.capture(visual_state, views, self._cameras[name], ids=needs_ids)
         image = {}
         for key in keys:
             if key == "rgb":
@@ -128,6 +134,18 @@ def world_points(views: np.ndarray, depth: np.ndarray) -> np.ndarray:
     return points
 
 
+def _matrix_signal(size: int) -> Signal:
+    return Signal(
+        (size, size),
+        "float32",
+        low=-math.inf,
+        high=math.inf,
+        unit="m, px",
+        source=_MATRIX_SOURCE,
+        role=Role.PROPRIOCEPTION,
+    )
+
+
 def _id_tables(geom_bodies: np.ndarray, is_robot: np.ndarray) -> dict[str, np.ndarray]:
     """Make the tables in which a pixel's id, which is its geom's id plus one, finds the value of a channel."""
     segmentation = np.zeros((len(geom_bodies) + 1, 4), np.uint32)
@@ -152,7 +170,10 @@ def _join_pixels(images: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
 def _camera_matrices(views: np.ndarray, camera: Camera) -> dict[str, np.ndarray]:
     positions = views["pose"][:, :3]
     axes = poses.as_matrix(views["pose"][:, 3:])
-    matrices = {key: np.tile(np.eye(size, dtype=np.float32), (len(views), 1, 1)) for key, size in _MATRIX_SIZES.items()}
+    matrices = {}
+    for key, size in _MATRIX_SIZES.items():
+        identity = np.eye(size, dtype=np.float32)
+        matrices[key] = np.tile(identity, (len(views), 1, 1))
 
     to_world = matrices["cam2world_gl"]
     to_world[:, :3, :3] = axes

@@ -10,7 +10,7 @@ import numpy as np
 from manipkit.render.spatial.scene import VISIBLE_GROUPS
 from manipkit.runtime.errors import UsageError, unknown_name_error
 
-_ROBOT = -1  # It stands for the root of the robot's bodies, which in the model is the mount.
+_ROBOT = -1  # This stands for the root of the robot's bodies, which in the model is the mount.
 
 
 @dataclass(frozen=True)
@@ -21,20 +21,20 @@ class VisualBody:
     visual_id: int
 
     def get_visual_id(self) -> int:
-        """Give its value in the first channel of `Segmentation`."""
+        """Give the geom's value in the first channel of `Segmentation`."""
         return self.visual_id
 
 
 @dataclass(frozen=True)
 class Link:
-    """A rigid body, whose `id` is its value in the second channel of `Segmentation`. An actor is a link by itself."""
+    """A rigid body, whose `id` is the value in the second channel of `Segmentation`. An actor is a link by itself."""
 
     name: str
     id: int
     visual_bodies: tuple[VisualBody, ...]
 
     def get_visual_bodies(self) -> list[VisualBody]:
-        """List its drawn geoms."""
+        """List the link's drawn geoms."""
         return list(self.visual_bodies)
 
 
@@ -46,14 +46,21 @@ class Articulation:
     links: tuple[Link, ...]
 
     def get_links(self) -> list[Link]:
-        """List its links."""
+        """List the articulation's links."""
         return list(self.links)
 
 
 class Parts:
-    """The robot, the articulations and the actors of a model."""
+    """The robot, the articulations and the actors of a model.
+
+    Attributes:
+        robot: The links of the robot's arms and tools.
+        articulations: The objects that have hinges or slides.
+        actors: Every other body, free or fixed.
+    """
 
     def __init__(self, model: mujoco.MjModel, is_robot: np.ndarray) -> None:
+        """Sort a model's bodies into parts. `is_robot` is a (bodies,) mask of the bodies that are the robot's."""
         links = [_read_link(model, body) for body in range(model.nbody)]
         roots = np.where(is_robot, _ROBOT, model.body_rootid)
         jointed_bodies = model.jnt_bodyid[model.jnt_type != int(mujoco.mjtJoint.mjJNT_FREE)]
@@ -78,7 +85,7 @@ class Parts:
         self._id_count = model.ngeom + 1
 
     def group(self, segmentation: np.ndarray, groups: Mapping[str, str | Sequence[str]]) -> np.ndarray:
-        """Number each pixel or point by the first group that claims it, counted from 1, or give it 0.
+        """Label each pixel or point with the number of the first matching group, counted from 1, or with 0.
 
         Args:
             segmentation: A (..., 4) `Segmentation`.
@@ -89,7 +96,8 @@ class Parts:
         labels = np.zeros(self._id_count, np.int32)
         numbered_groups = list(enumerate(groups.values(), start=1))
         for label, patterns in reversed(numbered_groups):
-            for pattern in [patterns] if isinstance(patterns, str) else patterns:
+            pattern_list = [patterns] if isinstance(patterns, str) else patterns
+            for pattern in pattern_list:
                 labels[self._matching_ids(pattern)] = label
         return labels[segmentation[..., 0]]
 

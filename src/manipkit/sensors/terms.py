@@ -1,4 +1,4 @@
-"""Observation terms. One declaration gives a quantity's space, its value, and its place in a dataset's columns."""
+"""Observation terms. One declaration gives a quantity's space, value, and place in a dataset's columns."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -46,7 +46,7 @@ class Readings:
         raise UsageError(f"The image of {name} can be part of an observation, but not of a column or of info.")
 
     def add_noise(self, values: np.ndarray, bound: float, purpose: str) -> np.ndarray:
-        """Return (worlds, n) values with uniform noise. It follows from the state, so asking twice changes nothing."""
+        """Return (worlds, n) values with uniform noise. The same state always gets the same noise."""
         noise = uniform_noise(self.state["noise_seed"], self.state["step"], purpose, values.shape[1])
         return values + self.noise_scale * bound * noise
 
@@ -56,10 +56,10 @@ class Observable(Protocol):
 
     @property
     def signal(self) -> Signal:
-        """Its description."""
+        """The signal: shape, unit, role and frame."""
 
     def read(self, readings: Readings) -> np.ndarray:
-        """Give a new array of its values, with a row for each world."""
+        """Give a new array of the observable's values, with a row for each world."""
 
 
 Layout = Observable | dict[str, Any]
@@ -68,23 +68,23 @@ Layout = Observable | dict[str, Any]
 
 @dataclass(frozen=True)
 class Term:
-    """One vector that a task observes. The defaults describe the position of an object, as a tracker gives it."""
+    """One vector that a task observes. The defaults describe the tracked position of an object."""
 
     name: str
     value: Callable[[np.ndarray], np.ndarray]
-    """It maps a batch of states to (worlds, components) values, or to (worlds,) values if there is one component."""
+    """A function from a batch of states to (worlds, components) values, or to (worlds,) values for one component."""
     components: tuple[str, ...] = XYZ
     """The name of each component."""
     unit: str = "m"
     role: Role = Role.TRACKED
     frame: Frame | None = Frame.WORLD
-    """The frame that `value` gives it in, or None if it is not spatial."""
+    """The frame of the values, or None if they are not spatial."""
     noise: float = 0.0
-    """The bound of its uniform noise when `observation_noise` is 1, in its unit."""
+    """The bound of the uniform noise when `observation_noise` is 1, in the term's unit."""
     source: str | None = None
-    """Where a real robot would get it, in words. By default these follow from its role."""
+    """Where a real robot would get the values, in words. The default follows from `role`."""
     from_encoders: bool = False
-    """Whether `value` is given the robot's joints with the encoders' noise, so that it agrees with them."""
+    """Whether `value` is given the robot's joints with the encoders' noise, so that the term agrees with the joints."""
     dtype: str = "float64"
 
     def __post_init__(self) -> None:
@@ -98,22 +98,23 @@ class Term:
 
     @cached_property
     def signal(self) -> Signal:
-        """Its description."""
+        """The term's signal: shape, unit, role and frame."""
         source = self.source or _DEFAULT_SOURCES[self.role]
         if self.role is Role.PRIVILEGED:
             source = f"{PRIVILEGED_PREFIX} {source}"
-        return replace(Signal.vector(self.components, self.unit, source, self.role, self.frame), dtype=self.dtype)
+        signal = Signal.vector(self.components, self.unit, source, role=self.role, frame=self.frame)
+        return replace(signal, dtype=self.dtype)
 
     def as_float32(self) -> Self:
         """Return the same term in single precision."""
         return replace(self, dtype="float32")
 
     def read(self, readings: Readings) -> np.ndarray:
-        """Give a new array of its (worlds, components) values."""
+        """Give a new array of the term's (worlds, components) values."""
         return np.array(self.measure(readings), self.dtype)
 
     def measure(self, readings: Readings) -> np.ndarray:
-        """Give its (worlds, components) values with their noise, perhaps as a view of the state."""
+        """Give the term's (worlds, components) values with their noise, perhaps as a view of the state."""
         state = readings.encoder_state if self.from_encoders else readings.state
         values = self.value(state)
         shape = (len(state), len(self.components))
@@ -139,13 +140,13 @@ class Concatenation:
 
     @cached_property
     def signal(self) -> Signal:
-        """Its description."""
+        """The whole vector's signal: shape, units, role and frame."""
         labels = self.labels or [term.name for term in self.terms]
         parts = {label: term.signal for label, term in zip(labels, self.terms, strict=True)}
         return Signal.concatenate(parts).as_float32()
 
     def read(self, readings: Readings) -> np.ndarray:
-        """Give its (worlds, components) values."""
+        """Give the vector's (worlds, components) values."""
         return np.concatenate([term.measure(readings) for term in self.terms], axis=1, dtype=np.float32)
 
 
@@ -158,9 +159,9 @@ class ColorImage:
 
     @property
     def signal(self) -> Signal:
-        """Its description."""
+        """The image's signal: size, source and role."""
         return Signal.image(self.camera.size, self.camera.source, self.camera.role)
 
     def read(self, readings: Readings) -> np.ndarray:
-        """Draw its (worlds, height, width, 3) values."""
+        """Draw the (worlds, height, width, 3) RGB images."""
         return readings.color_image(self.name, self.camera)

@@ -20,7 +20,7 @@ class CameraScene(VisualState):
     camera_offsets: dict[str, np.ndarray] = field(default_factory=dict)
     """For a camera's name, (worlds, 7) poses in that camera's own frame."""
     fov_factors: dict[str, np.ndarray] = field(default_factory=dict)
-    """For a camera's name, (worlds,) factors on its field of view."""
+    """For a camera's name, (worlds,) factors on that camera's field of view."""
 
     def slots(self, geom_ids: Sequence[int]) -> list[int]:
         """Give the columns of `geoms` that hold these geoms of the model. Geoms that are not drawn are left out."""
@@ -29,7 +29,7 @@ class CameraScene(VisualState):
 
 
 class Vision:
-    """Poses a model from stored states, and draws it through any camera."""
+    """Poses a model from stored states, and draws the model through any camera."""
 
     def __init__(
         self, renderer: Renderer, mounts: Mapping[str, int], live: bool, backdrop: ScanCompositor | None
@@ -39,54 +39,55 @@ class Vision:
         Args:
             renderer: The renderer of the model.
             mounts: The id of each body that a camera can be fixed to, by the name that `Camera.mount` gives.
-            live: Whether the model may be edited, so that it has to be read again for every scene.
+            live: Whether the model may be edited, and so has to be read again for every render.
             backdrop: The scan around the scene, if there is one.
         """
         self.renderer = renderer
         self._mounts = mounts
         self._live = live
         self._backdrop = backdrop
-        self._skeleton = KinematicTree(renderer.model)
+        self._kinematic_tree = KinematicTree(renderer.model)
         self._mounted_poses: dict[Camera, np.ndarray] = {}
 
     def pose_scene(self, qpos: np.ndarray, mocap: np.ndarray) -> CameraScene:
-        """Pose the model with its nominal look, from (worlds, nq) and (worlds, mocap bodies, 7) values."""
+        """Pose the model with the nominal appearance, from (worlds, nq) and (worlds, mocap bodies, 7) values."""
         if self._live:
             self.renderer.refresh()
-            self._skeleton = KinematicTree(self.renderer.model)
-        return CameraScene(**vars(self.renderer.visual_state(self._skeleton.body_poses(qpos, mocap))))
+            self._kinematic_tree = KinematicTree(self.renderer.model)
+        return CameraScene(**vars(self.renderer.visual_state(self._kinematic_tree.body_poses(qpos, mocap))))
 
-    def aim(self, scene: CameraScene, name: str, camera: Camera) -> np.ndarray:
-        """Give the renderer's (worlds,) records of one camera, with its pose in the world and its focal length."""
+    def aim(self, visual_state: CameraScene, name: str, camera: Camera) -> np.ndarray:
+        """Give the renderer's (worlds,) records of one camera, with the pose in the world and the focal length."""
         if camera not in self._mounted_poses:
             self._mounted_poses[camera] = camera.mounted_pose()
-        camera_poses = poses.from_frame(scene.body_poses[:, self._mounts[camera.mount]], self._mounted_poses[camera])
-        if name in scene.camera_offsets:
-            camera_poses = poses.from_frame(camera_poses, scene.camera_offsets[name])
-        fov = camera.fov * scene.fov_factors.get(name, 1.0)
+        mount_poses = visual_state.body_poses[:, self._mounts[camera.mount]]
+        camera_poses = poses.from_frame(mount_poses, self._mounted_poses[camera])
+        if name in visual_state.camera_offsets:
+            camera_poses = poses.from_frame(camera_poses, visual_state.camera_offsets[name])
+        fov = camera.fov * visual_state.fov_factors.get(name, 1.0)
         return make_cameras(camera_poses, fov, camera.height, camera.near, camera.far)
 
     def capture(
-        self, scene: CameraScene, views: np.ndarray, camera: Camera, *, color: bool = True, ids: bool = False
+        self, visual_state: CameraScene, views: np.ndarray, camera: Camera, *, color: bool = True, ids: bool = False
     ) -> Images:
-        """Draw each world's depth, and its colour and ids if they are asked for. `views` are what `aim` gave."""
+        """Draw each world's depth, and the colour and ids if they are asked for. `views` are what `aim` gave."""
         if not (color and camera.antialias):
-            return self._draw(scene, views, camera, camera.size, color=color, ids=ids)
-        images = self._draw(scene, views, camera, camera.size, color=False, ids=ids)
+            return self._draw(visual_state, views, camera, camera.size, color=color, ids=ids)
+        images = self._draw(visual_state, views, camera, camera.size, color=False, ids=ids)
         doubled_views = views.copy()
         doubled_views["focal"] *= 2
         doubled_size = Size(2 * camera.width, 2 * camera.height)
-        doubled_rgb = self._draw(scene, doubled_views, camera, doubled_size, color=True, ids=False).rgb
+        doubled_rgb = self._draw(visual_state, doubled_views, camera, doubled_size, color=True, ids=False).rgb
         return images._replace(rgb=_halve(doubled_rgb))
 
     def _draw(
-        self, scene: CameraScene, views: np.ndarray, camera: Camera, size: Size, *, color: bool, ids: bool
+        self, visual_state: CameraScene, views: np.ndarray, camera: Camera, size: Size, *, color: bool, ids: bool
     ) -> Images:
         if self._backdrop is None:
-            return self.renderer.draw(scene, views, size, shadows=camera.shadows, color=color, ids=ids)
+            return self.renderer.draw(visual_state, views, size, shadows=camera.shadows, color=color, ids=ids)
         is_fixed = self.renderer.model.body_treeid[self._mounts[camera.mount]] < 0
         return self._backdrop.draw(
-            self.renderer, scene, views, size, is_fixed, shadows=camera.shadows, color=color, ids=ids
+            self.renderer, visual_state, views, size, is_fixed, shadows=camera.shadows, color=color, ids=ids
         )
 
 

@@ -13,8 +13,8 @@ from manipkit.world.policy import Policy
 class Sequence(Skill):
     """Runs skills of one arm one after another.
 
-    It has no memory. In each state it runs the first skill that is not done. So when an object is dropped, the skill
-    that picks it up takes over again.
+    A sequence has no memory. In each state, the first skill that is not done runs. So when an object is dropped, the
+    skill that picks the object up takes over again.
     """
 
     def __init__(self, *skills: Skill) -> None:
@@ -23,7 +23,10 @@ class Sequence(Skill):
         super().__init__(skills[0].arm)
         self._skills: list[Skill] = []
         for skill in skills:
-            self._skills += skill._skills if isinstance(skill, Sequence) else [skill]
+            if isinstance(skill, Sequence):
+                self._skills += skill._skills
+            else:
+                self._skills.append(skill)
         self.revision = "-".join(skill.revision for skill in self._skills)
 
     def target(self, state: np.ndarray) -> Target:
@@ -38,7 +41,7 @@ class Sequence(Skill):
         return Target(tcp_poses, widths, phases.astype(str))
 
     def _in_charge(self, state: np.ndarray) -> np.ndarray:
-        """Give each world the index of its first skill that still has work to do, or else of the last skill."""
+        """Give each world the index of the first skill that still has work to do, or else of the last skill."""
         in_charge = np.full(len(state), len(self._skills) - 1)
         next_is_finishing = np.zeros(len(state), bool)
         later_has_progress = np.zeros(len(state), bool)

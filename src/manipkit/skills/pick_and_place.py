@@ -1,4 +1,4 @@
-"""Picks an object up from above, and puts it down. These skills do not steer around other objects."""
+"""Picks objects up from above, and puts them down. These skills do not steer around other objects."""
 
 import math
 
@@ -11,18 +11,35 @@ from manipkit.runtime.errors import UsageError
 from manipkit.scene.objects import Object
 from manipkit.scene.relations import inside, on_top_of
 from manipkit.scene.shapes import Marker
-from manipkit.skills.rules import Move, RuleSkill, angle_between, at_height, norm, ramp
+from manipkit.skills.rules import Move, RuleSkill, angle_between, at_height, least_turn, norm, ramp
 
 _FIRM_GRASP_N = 5.0
 _FINGER_ROOM_M = 0.024  # The fingers open this much wider than the object, and no more, to miss its neighbours.
-_TRAVEL_HEIGHT_M = 0.07  # The TCP, or what it carries, passes this far above the object that it is heading for.
+_TRAVEL_HEIGHT_M = 0.07  # The TCP, or the object that is carried, passes this far above its destination.
 _STEEPEST_CLOSING_AXIS = 0.7  # The sine of the steepest slope along which the fingers are taken to close.
+_CLOSING_AXIS = (0.0, 1.0, 0.0)  # In the TCP's frame.
+
+# An offset is the horizontal distance to the destination. Over this range of offsets, the TCP's target rises from
+# the destination to the travel height.
+_OFFSET_RAMP_M = (0.005, 0.03)
+# A TCP that has a larger offset than this, and is this far below the travel height, rises before it moves on.
+_BESIDE_M = 0.03
+_BELOW_TRAVEL_M = 0.025
 
 
 class Pick(RuleSkill):
-    """Comes down on an object from above, and closes the fingers on it. It is done while the object is held firmly."""
+    """Comes down on an object from above, and closes the fingers. The skill is done while the grasp is firm."""
 
     revision = "pick1"
+
+    # The fingers are around the object within these limits.
+    _MAX_OFFSET_M = 0.012
+    _MAX_SQUEEZE_M = 0.006  # How much narrower than the object the fingers may be.
+    _MAX_MISALIGNMENT_RAD = 0.3
+    _MAX_ABOVE_GRASP_M = 0.006
+    # Over each of these ranges, the TCP's target rises from the grasp to the travel height.
+    _MISALIGNMENT_RAMP_RAD = (0.1, 0.3)
+    _WIDTH_ERROR_RAMP_M = (-0.008, -0.016)  # A negative error means that the fingers have yet to open.
 
     def __init__(self, arm: Arm, thing: Object) -> None:
         super().__init__(arm)
@@ -38,7 +55,7 @@ class Pick(RuleSkill):
         return poses.compose(poses.from_yaw(turn), super().orientation(state))
 
     def moves(self, state: np.ndarray) -> list[Move]:
-        """Close if the fingers are around the object. Otherwise rise clear of it, line up above it, and descend."""
+        """Close if the fingers are around the object. Otherwise rise clear, line up above the object, and descend."""
         tcp = self.arm.tcp_position(state)
         grasp = self._thing.grasps(state).position
         grasp[:, 2] = np.maximum(grasp[:, 2], self.arm.min_tcp_height)
@@ -48,28 +65,33 @@ class Pick(RuleSkill):
         offset = norm((tcp - grasp)[:, :2])
         misalignment = angle_between(self.orientation(state), self.arm.tcp_pose(state)[:, 3:])
         room = self.arm.gripper.width(state) - object_width
-        is_around = (offset < 0.012) & (room > -0.006) & (misalignment < 0.3) & (tcp[:, 2] < grasp[:, 2] + 0.006)
+        is_centered = offset < self._MAX_OFFSET_M
+        is_wide_enough = room > -self._MAX_SQUEEZE_M
+        is_aligned = misalignment < self._MAX_MISALIGNMENT_RAD
+        is_low = tcp[:, 2] < grasp[:, 2] + self._MAX_ABOVE_GRASP_M
+        is_around = is_centered & is_wide_enough & is_aligned & is_low
 
         # The TCP stays high until it is over the object, turned, and open.
         travel_height = self._thing.top(state) + _TRAVEL_HEIGHT_M
-        not_open = ramp(room + object_width - open_width, -0.008, -0.016)
-        not_ready = np.maximum.reduce([ramp(offset, 0.005, 0.03), ramp(misalignment, 0.1, 0.3), not_open])
+        width_error = room + object_width - open_width
+        not_centered = ramp(offset, *_OFFSET_RAMP_M)
+        not_aligned = ramp(misalignment, *self._MISALIGNMENT_RAMP_RAD)
+        not_open = ramp(width_error, *self._WIDTH_ERROR_RAMP_M)
+        not_ready = np.maximum.reduce([not_centered, not_aligned, not_open])
         height = grasp[:, 2] + (travel_height - grasp[:, 2]) * not_ready
-        is_low_and_beside = (offset > 0.03) & (tcp[:, 2] < travel_height - 0.025)
         return [
             Move("grasp", is_around, grasp, CLOSED),
-            Move("rise", is_low_and_beside, at_height(tcp, travel_height), open_width),
+            Move("rise", _is_low_and_beside(tcp, offset, travel_height), at_height(tcp, travel_height), open_width),
             Move("approach", True, at_height(grasp, height), open_width),
         ]
 
     def _choose_grasp(self, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give the turn about the vertical, and the object's width, of the grasp that fits with the least turn."""
         grasps = self._thing.grasps(state)
-        home_axis = poses.rotate(super().orientation(state), (0.0, 1.0, 0.0))
+        home_axis = poses.rotate(super().orientation(state), _CLOSING_AXIS)
         home_angle = np.arctan2(home_axis[:, 1], home_axis[:, 0])
         angles = np.arctan2(grasps.closing_axes[..., 1], grasps.closing_axes[..., 0])
-        # The fingers are alike, so half a turn makes no difference.
-        turns = (angles - home_angle[:, None] + math.pi / 2) % math.pi - math.pi / 2
+        turns = least_turn(angles - home_angle[:, None])
 
         is_level = np.abs(grasps.closing_axes[..., 2]) < _STEEPEST_CLOSING_AXIS
         fits = grasps.widths + _FINGER_ROOM_M / 2 <= self.arm.gripper.max_width
@@ -83,6 +105,9 @@ class Place(RuleSkill):
     """Carries a held object into a container or onto a support, lets go, and withdraws upwards."""
 
     revision = "place1"
+
+    _FINGER_CLEARANCE_M = 0.01  # This far outside the object's footprint, the TCP is clear of the object.
+    _MAX_DROP_M = 0.004  # The fingers let go once the object is this near to resting.
 
     def __init__(self, arm: Arm, thing: Object, *, into: Object | None = None, onto: Object | None = None) -> None:
         """Take the object, and either the container `into` or the support `onto`, which may be a `Marker`."""
@@ -101,20 +126,21 @@ class Place(RuleSkill):
         return has_arrived(state, self._thing, self._destination)
 
     def is_done(self, state: np.ndarray) -> np.ndarray:
-        """Mark the worlds in which the object has arrived, and the fingers are clear of it."""
+        """Mark the worlds in which the object has arrived, and the fingers are clear."""
         tcp = self.arm.tcp_position(state)
         is_above = tcp[:, 2] > self._thing.top(state) + _TRAVEL_HEIGHT_M / 2
-        is_beside = norm((tcp - self._thing.center(state))[:, :2]) > self._thing.radius(state) + 0.01
+        offset = norm((tcp - self._thing.center(state))[:, :2])
+        is_beside = offset > self._thing.radius(state) + self._FINGER_CLEARANCE_M
         return self.is_finishing(state) & (is_above | is_beside)
 
     def moves(self, state: np.ndarray) -> list[Move]:
-        """Lift, carry and lower the object while it is held. Then open the fingers, and rise."""
+        """Lift, carry and lower a held object. Then open the fingers, and rise."""
         thing = self._thing
         tcp = self.arm.tcp_position(state)
         to_destination = self._destination.center(state) - thing.center(state)
         offset = norm(to_destination[:, :2])
 
-        # These are heights of the TCP: with the object at rest, and with it clear of the destination.
+        # These are heights of the TCP: with the object at rest, and with the object clear of the destination.
         tcp_above_bottom = tcp[:, 2] - thing.bottom(state)
         top = self._destination.top(state)
         surface = self._destination.floor_height(state) if self._is_container else top
@@ -122,12 +148,13 @@ class Place(RuleSkill):
         travel_height = top + _TRAVEL_HEIGHT_M + tcp_above_bottom
 
         is_held = self.arm.is_grasping(state, thing, _FIRM_GRASP_N)
-        is_down = self.is_finishing(state) & (tcp[:, 2] < rest_height + 0.004)
-        is_low_and_beside = (offset > 0.03) & (tcp[:, 2] < travel_height - 0.025)
-        height = rest_height + (travel_height - rest_height) * ramp(offset, 0.005, 0.03)
+        is_down = self.is_finishing(state) & (tcp[:, 2] < rest_height + self._MAX_DROP_M)
+        is_low_and_beside = _is_low_and_beside(tcp, offset, travel_height)
+        height = rest_height + (travel_height - rest_height) * ramp(offset, *_OFFSET_RAMP_M)
 
-        closing_axis = poses.rotate(self.arm.tcp_pose(state)[:, 3:], (0.0, 1.0, 0.0))
-        object_width = 2 * thing.half_extent(state, poses.rotate(poses.inverse(thing.orientation(state)), closing_axis))
+        closing_axis = poses.rotate(self.arm.tcp_pose(state)[:, 3:], _CLOSING_AXIS)
+        axis_in_object = poses.rotate(poses.inverse(thing.orientation(state)), closing_axis)
+        object_width = 2 * thing.half_extent(state, axis_in_object)
         open_width = np.minimum(object_width + _FINGER_ROOM_M, self.arm.gripper.max_width)
         is_open = self.arm.gripper.width(state) > open_width - _FINGER_ROOM_M / 2
         return [
@@ -139,7 +166,7 @@ class Place(RuleSkill):
 
 
 class Retreat(RuleSkill):
-    """Opens the fingers, and takes the TCP up and back to its home pose. It is never done, so it ends a sequence."""
+    """Opens the fingers, and takes the TCP up and back home. The skill is never done, so it ends a sequence."""
 
     revision = "retreat1"
 
@@ -151,6 +178,11 @@ class Retreat(RuleSkill):
             Move("rise", tcp[:, 2] < home[:, 2] - _TRAVEL_HEIGHT_M, at_height(tcp, home[:, 2]), OPEN),
             Move("retreat", True, home, OPEN),
         ]
+
+
+def _is_low_and_beside(tcp: np.ndarray, offset: np.ndarray, travel_height: np.ndarray) -> np.ndarray:
+    """Mark the worlds in which the TCP has to rise first, or the straight way might hit the destination."""
+    return (offset > _BESIDE_M) & (tcp[:, 2] < travel_height - _BELOW_TRAVEL_M)
 
 
 def _checked_object(thing: object, subject: str) -> Object:

@@ -1,5 +1,6 @@
 """Skills that are written as a list of rules."""
 
+import math
 from abc import abstractmethod
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
@@ -13,12 +14,12 @@ from manipkit.skills.skill import Skill, Target
 
 
 class Move(NamedTuple):
-    """One rule. Of several, each world takes the first that applies to it."""
+    """One rule. Of several, each world takes the first that applies there."""
 
     phase: str
-    """A word for it, which datasets record."""
+    """A word for the move, which datasets record."""
     when: np.ndarray | bool
-    """(worlds,) where it applies. The last rule should have True."""
+    """(worlds,) where the move applies. The last rule should have True."""
     position: np.ndarray
     """(worlds, 3) where the TCP should go, in the world."""
     grip: np.ndarray | float = OPEN
@@ -26,18 +27,18 @@ class Move(NamedTuple):
 
 
 class RuleSkill(Skill):
-    """A skill that gives its rules in `moves`, and the TCP's orientation in `orientation`."""
+    """A skill that is written as rules in `moves`, with the TCP's orientation in `orientation`."""
 
     @abstractmethod
     def moves(self, state: np.ndarray) -> list[Move]:
         """List the rules for a batch of states. They should need no timer, so that the skill recovers anywhere."""
 
     def orientation(self, state: np.ndarray) -> np.ndarray:
-        """Give the (worlds, 4) quaternions of the TCP in the world. By default it stays as it is at home."""
+        """Give the (worlds, 4) quaternions of the TCP in the world. By default they are those at home."""
         return poses.compose(self.arm.base_pose(state)[:, 3:], self.arm.home_pose[3:])
 
     def target(self, state: np.ndarray) -> Target:
-        """Give each world the target of the first rule that applies to it."""
+        """Give each world the target of the first rule that applies there."""
         moves = self.moves(state)
         worlds = len(state)
         applies = np.empty((len(moves), worlds), bool)
@@ -97,3 +98,8 @@ def ramp(values: np.ndarray, start: float, end: float) -> np.ndarray:
 def angle_between(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Give the (worlds,) angles in radians between two batches of (worlds, 4) quaternions."""
     return norm(poses.as_rotvec(poses.compose(first, poses.inverse(second))))
+
+
+def least_turn(angles: np.ndarray) -> np.ndarray:
+    """Wrap turns of the gripper into [-pi/2, pi/2) radians. The fingers are alike, so half a turn changes nothing."""
+    return (angles + math.pi / 2) % math.pi - math.pi / 2

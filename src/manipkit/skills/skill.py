@@ -11,27 +11,27 @@ from manipkit.runtime.errors import UsageError
 from manipkit.world.observer import Arrays, Observer
 from manipkit.world.policy import Policy
 
-# A joint that is this far from where a solution near home has it is wound up, and is led back by this much a step.
+# A joint is wound up if it is this far from the solution near home. The joint is then led back by this much a step.
 _WOUND_RAD = 2.8
 _UNWINDING_STEP_RAD = 0.2
 _UNWINDING_ITERATIONS = 20
 
 
 class Target(NamedTuple):
-    """What a skill wants of its arm, with a row for each world."""
+    """What a skill wants of the arm, with a row for each world."""
 
     tcp_pose: np.ndarray
     """(worlds, 7) in the world."""
     gripper_width: np.ndarray
     """(worlds,) in metres."""
     phase: np.ndarray
-    """(worlds,) a word for what it is doing, which datasets record."""
+    """(worlds,) a word for what the skill is doing, which datasets record."""
 
 
 class Skill(Policy):
-    """Drives one arm towards a target. It has no memory, so it recovers from any state, and can label any state.
+    """Drives one arm towards a target. A skill has no memory, so it recovers from any state, and can label any state.
 
-    A skill is a policy that sees the whole state. The arm's action mode turns its target into an action along a
+    A skill is a policy that sees the whole state. The arm's action mode turns the skill's target into an action along a
     straight line, so one skill serves every action mode.
     """
 
@@ -46,11 +46,11 @@ class Skill(Policy):
         """Say where the TCP and the fingers should go."""
 
     def is_done(self, state: np.ndarray) -> np.ndarray:
-        """Mark the worlds in which it has done its part, so that the next skill of a `Sequence` takes over."""
+        """Mark the worlds in which this skill is done, so that the next skill of a `Sequence` takes over."""
         return np.zeros(len(state), bool)
 
     def is_finishing(self, state: np.ndarray) -> np.ndarray:
-        """Mark the worlds in which it stays in charge although the skill before it is no longer done.
+        """Mark the worlds in which this skill stays in charge although the previous skill is no longer done.
 
         Letting go of an object, for instance, undoes the skill that picked the object up.
         """

@@ -1,4 +1,4 @@
-"""Works out all that a dataset holds of an episode beside its states, actions and images."""
+"""Works out all that a dataset holds of an episode beside the states, actions and images."""
 
 import numpy as np
 
@@ -28,7 +28,7 @@ def derive(task: Task, episode: Episode) -> Derived:
 
 
 def derived_of(task: Task, episode: Episode) -> Derived:
-    """Return what was derived when the episode was recorded, or else derive it now."""
+    """Return the `Derived` that was stored with the episode, or else derive one now."""
     return episode.derived or derive(task, episode)
 
 

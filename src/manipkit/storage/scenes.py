@@ -1,4 +1,4 @@
-"""What a dataset needs of a task in order to carry its scene, and so to outlive changes to it.
+"""What a dataset needs of a task in order to carry the scene, and so to outlive changes to the task.
 
 Only tabletop tasks have such a scene. For any other, these functions give nothing.
 """
@@ -23,40 +23,40 @@ class PortableDynamics(Protocol):
         """Give what a dataset must know beside the scene's file."""
 
     def scene_files(self) -> dict[str, Asset]:
-        """Give the scene's file, by the name that a dataset stores it under."""
+        """Give the scene's file, by the name that the file has in a dataset."""
 
     def setting_files(self) -> Mapping[str, Asset]:
-        """For each setting that names a file, give a file that can take its place."""
+        """For each setting that names a file, give a copy to use in that file's place."""
 
     def describe_variations(self, states: np.ndarray) -> Arrays:
-        """Describe how one episode's physics and look differ from the scene's."""
+        """Describe how one episode's physics and appearance differ from the scene's."""
 
     def scene_difference(self, stored: Any) -> str | None:
-        """Say how its scene differs from that of a dataset's dynamics, or return None if they agree."""
+        """Say how this scene differs from that of a dataset's dynamics, or return None if they agree."""
 
 
 @runtime_checkable
 class CarriedTask(Protocol):
-    """A task that was made from what a dataset carries. It only simulates and draws stored episodes."""
+    """A task that was made from what a dataset carries, and that only simulates and draws stored episodes."""
 
     def with_variations(self, variations: Arrays) -> Task:
         """Give the task of one stored episode."""
 
 
 def is_carried(task: Task) -> bool:
-    """Say whether a task was made from a dataset's scene, and not from its own code."""
+    """Say whether a task was made from a dataset's scene, and not from the task's own code."""
     return isinstance(task, CarriedTask)
 
 
 def task_of_episode(task: Task, episode: Episode) -> Task:
-    """Give the task in which to prove and draw one episode, with that episode's own physics and look."""
+    """Give the task in which to prove and draw one episode, with that episode's own physics and appearance."""
     if episode.derived and isinstance(task, CarriedTask):
         return task.with_variations(episode.derived.variations)
     return task
 
 
 def describe_scene(task: Task) -> ArmDescription | None:
-    """Give what a dataset must know of the task's scene beside its file."""
+    """Give what a dataset must know of the task's scene beside the scene's file."""
     return task.dynamics.describe_scene() if isinstance(task.dynamics, PortableDynamics) else None
 
 
@@ -66,10 +66,10 @@ def scene_files(task: Task) -> dict[str, Asset]:
 
 
 def setting_files(task: Task) -> Mapping[str, Asset]:
-    """For each of the task's settings that names a file, give a file that can take its place."""
+    """For each of the task's settings that names a file, give a copy to use in that file's place."""
     return task.dynamics.setting_files() if isinstance(task.dynamics, PortableDynamics) else {}
 
 
 def describe_variations(task: Task, states: np.ndarray) -> Arrays:
-    """Describe how one episode's physics and look differ from the scene's, for a dataset to keep."""
+    """Describe how one episode's physics and appearance differ from the scene's, for a dataset to keep."""
     return task.dynamics.describe_variations(states) if isinstance(task.dynamics, PortableDynamics) else {}

@@ -10,15 +10,15 @@ from manipkit.runtime.assets import Asset, is_named_by_content
 from manipkit.runtime.errors import MissingFileError, UsageError
 from manipkit.schema.settings import Settings
 from manipkit.storage.scenes import setting_files
-from manipkit.tasks.catalog import find, is_foreign, task_type
+from manipkit.tasks.catalog import find, is_foreign, is_foreign_task, task_type
 from manipkit.world.settings import TaskSettings
-from manipkit.world.task import Ending, Task
+from manipkit.world.task import Task
 
 _DIFFERENCES_SHOWN = 5
 
 
 class CarriedFile(NamedTuple):
-    """A file that a setting names, as a dataset or a checkpoint holds it."""
+    """A dataset's or a checkpoint's copy of a file that a setting names."""
 
     name: str
     """A file name that tells one content from another."""
@@ -41,7 +41,7 @@ def carried_files(task: Task) -> dict[str, CarriedFile]:
 def stored_settings(task: Task, without_defaults: bool = False) -> dict[str, Any]:
     """Give the settings as JSON that is fit to share: with files by their carried names, and with nothing private."""
     stored = shareable_settings(task.settings, without_defaults)
-    if task.ending is Ending.BY_ITSELF:  # The keywords of someone else's env can be anything.
+    if is_foreign_task(task):  # The keywords of someone else's env can be anything.
         for key, value in task.settings:
             if stored[key] != WITHHELD and repr(stored[key]) != repr(value):
                 raise UsageError(
@@ -83,12 +83,12 @@ def with_carried_files(settings_type: type[TaskSettings], stored: Mapping[str, A
 
 
 def find_carried_file(folder: Path, name: str) -> Path:
-    """Find a file that a dataset or a checkpoint carries, and check that its content is the one that it is named by."""
+    """Find a file that a dataset or a checkpoint carries, and check that the content matches the file's name."""
     path = folder / Path(name).name
     if not is_named_by_content(path):
         raise MissingFileError(
-            f"{path}, which it was made with, is missing or changed. Restore it from a copy. "
-            "If it came from the Hub, ask its owner to publish it with --with-assets."
+            f"{path}, which the dataset or checkpoint was made with, is missing or changed. Restore the file from a "
+            "copy. For a download from the Hub, ask the owner to publish again with --with-assets."
         )
     return path
 

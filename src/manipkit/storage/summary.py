@@ -10,7 +10,7 @@ from manipkit.world.task import Ending, Outcome, Task, judge
 
 
 class Summary(NamedTuple):
-    """An episode's row, and which of its figures are 0 or 1, so that their mean over episodes is a rate."""
+    """An episode's row, and which of the row's figures are 0 or 1, so that their mean over episodes is a rate."""
 
     row: dict[str, Any]
     milestones: tuple[str, ...]
@@ -45,7 +45,7 @@ def summarize(task: Task, episode: Episode) -> Summary:
 
 
 def summarize_until_solved(task: Task, episode: Episode) -> Summary:
-    """Sum up an episode up to the step at which it was solved, which is the same however long it then went on."""
+    """Sum up an episode up to the step that solved the task, so that later steps make no difference."""
     summary = summarize(task, episode)
     solved_step = summary.row["solved_step"]
     if task.ending is Ending.BY_ITSELF or solved_step in (None, len(episode)):

@@ -1,6 +1,6 @@
-"""Tells whether the installed task is still the one that a dataset recorded, by what it does and not by its name.
+"""Tells whether the installed task is still the one that a dataset recorded, by behaviour and not by name.
 
-Each function returns a clause about the task that describes the first change, or None if it finds none.
+Each function returns a clause about the task that describes the first change, or None if there is none.
 """
 
 import itertools
@@ -20,8 +20,9 @@ from manipkit.storage.foreign_proof import UnprovedError, prove_foreign
 from manipkit.storage.proof import prove
 from manipkit.storage.scenes import PortableDynamics, is_carried
 from manipkit.storage.tasks import describe_task, installed_task, recorded_task, setup_of_seed
+from manipkit.tasks.catalog import is_foreign_task
 from manipkit.world.episode import Episode
-from manipkit.world.task import Ending, Task
+from manipkit.world.task import Task
 
 _COMPARED_EPISODES = 20
 _SIMULATED_EPISODES = 3
@@ -45,7 +46,7 @@ def task_change(task: Task, root: Path, manifest: Manifest) -> str | None:
 def installed_if_unchanged(
     root: Path, manifest: Manifest, withheld: Mapping[str, Any]
 ) -> tuple[Task, None] | tuple[None, str]:
-    """Return the installed task if it is still the recorded one, and otherwise the reason why there is none."""
+    """Return the installed task if that is still the recorded one, and otherwise the reason why there is none."""
     try:
         task = installed_task(root, manifest, withheld)
         change = task_change(task, root, manifest)
@@ -58,7 +59,7 @@ def installed_if_unchanged(
 
 
 def scene_change(task: Task, root: Path, manifest: Manifest) -> str | None:
-    """Say how the scene of `task` differs from the one that the dataset carries, if it carries one."""
+    """Say how the scene of `task` differs from the one that the dataset carries, if there is one."""
     if manifest.task is None or manifest.task.arm is None:
         return None
     if not isinstance(task.dynamics, PortableDynamics):
@@ -68,7 +69,7 @@ def scene_change(task: Task, root: Path, manifest: Manifest) -> str | None:
 
 def layout_change(task: Task, episode: Episode) -> str | None:
     """Say so if the states of `task` have other fields, or fields of other sizes, than a stored episode's."""
-    if task.ending is Ending.BY_ITSELF:
+    if is_foreign_task(task):
         return None
     present = _field_shapes(task.dynamics.state_type)
     stored = _field_shapes(episode.states.dtype)
@@ -103,7 +104,7 @@ def physics_change(task: Task, episodes: list[Episode], manifest: Manifest) -> s
             change = None if is_carried(task) else layout_change(task, episode)
             if change:
                 return change
-            if task.ending is Ending.BY_ITSELF:
+            if is_foreign_task(task):
                 prove_foreign(task, episode, manifest)
             else:
                 prove(task, episode)

@@ -14,10 +14,10 @@ from manipkit.runtime.seeding import Streams
 from manipkit.schema.records import copy_shared_fields
 from manipkit.storage.scenes import describe_scene, is_carried
 from manipkit.storage.settings import find_carried_file, with_carried_files
-from manipkit.tasks.catalog import find, is_foreign, make_task, task_type
+from manipkit.tasks.catalog import find, is_foreign, is_foreign_task, make_task, task_type
 from manipkit.world.episode import Episode
 from manipkit.world.settings import TaskSettings
-from manipkit.world.task import Ending, Task
+from manipkit.world.task import Task
 
 
 def setup_of_seed(task: Task, seed: int) -> np.ndarray:
@@ -31,7 +31,7 @@ def example_instruction(task: Task) -> str:
 
 
 def describe_task(task: Task) -> TaskDescription:
-    """Describe what a dataset must know of a task in order to outlive changes to it."""
+    """Describe what a dataset must know of a task in order to outlive changes to that task."""
     action = task.dynamics.action
     columns = task.observer.columns
     return TaskDescription(
@@ -53,7 +53,7 @@ def task_table(task: Task, manifest: Manifest) -> list[str]:
 
 
 def recorded_task(root: Path, manifest: Manifest, changes: Mapping[str, Any] | None = None) -> Task:
-    """Make the task in which a dataset's episodes happened, with `changes` to its settings.
+    """Make the task in which a dataset's episodes happened, with `changes` to the settings.
 
     An arm task comes from the scene that the dataset carries. Any other, and any of format 1, is the installed one.
     """
@@ -73,18 +73,17 @@ def installed_task(root: Path, manifest: Manifest, changes: Mapping[str, Any] | 
     if is_foreign(recipe.task):
         from manipkit.foreign.task import ForeignSettings, ForeignTask
 
-        task = ForeignTask(
-            recipe.task, ForeignSettings.from_keywords({**recipe.settings, **(changes or {})}), may_import=False
-        )
+        settings = ForeignSettings.from_keywords({**recipe.settings, **(changes or {})})
+        task = ForeignTask(recipe.task, settings, may_import=False)
         return task.with_fps(stated_fps(root, manifest) or task.fps)
     env_id = find(recipe.task).env_id
     return make_task(env_id, _keywords(task_type(env_id).settings_type, root, manifest, changes or {}))
 
 
 def in_task(task: Task, episode: Episode) -> Episode:
-    """Give a stored episode the fields that `task` has under other settings, such as a random look."""
+    """Give a stored episode the fields that `task` has under other settings, such as a random appearance."""
     state_type = task.dynamics.state_type
-    if task.ending is Ending.BY_ITSELF or is_carried(task) or state_type.names == episode.states.dtype.names:
+    if is_foreign_task(task) or is_carried(task) or state_type.names == episode.states.dtype.names:
         return episode
     setup = setup_of_seed(task, episode.seed)
     copy_shared_fields(setup, episode.setup)

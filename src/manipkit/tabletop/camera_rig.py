@@ -52,7 +52,8 @@ class CameraRig:
                 raise unknown_name_error("camera mount", camera.mount, filter(None, mounts))
         far_plane = _FAR_ENOUGH_FOR_A_SCAN if scan else {}
         overview = read_camera("overview", known_cameras["overview"], _OVERVIEW_FOR_PEOPLE, far_plane)
-        return cls(scene_model, cameras, overview, mounts, scan, uses_device=settings.backend == "warp")
+        uses_device = settings.backend == "warp"
+        return cls(scene_model, cameras=cameras, overview=overview, mounts=mounts, scan=scan, uses_device=uses_device)
 
     @cached_property
     def vision(self) -> Vision:

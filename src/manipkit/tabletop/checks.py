@@ -27,7 +27,7 @@ _RESERVED_KEYS |= {"is_success", "invalid", "dr_scale", "final_obs", "final_info
 
 
 def check_class(task_type: Any) -> None:
-    """Check what a task sets on its class."""
+    """Check the attributes that a task's class sets."""
     name = task_type.__name__
     robot = task_type.robot
     if not isinstance(robot, Robot) or not robot.arms:
@@ -43,7 +43,7 @@ def check_class(task_type: Any) -> None:
 
 
 def check_build(task: Task) -> None:
-    """Check that `build` has not hidden an attribute of the class, which was read before it ran."""
+    """Check that `build` has not hidden an attribute of the class, which was read before `build` ran."""
     for attribute in _CLASS_ATTRIBUTES:
         if attribute in vars(task):
             raise UsageError(

@@ -30,7 +30,7 @@ _DRAWN_FIELDS = {"geom_size": "size", "geom_pos": "pos"}
 
 
 class TabletopDynamics(Dynamics):
-    """A workcell, with what varies in it from episode to episode.
+    """A workcell, with the variation that changes its scene from episode to episode.
 
     A set-up has `qpos`, `mocap` (a pose for each fixed body), `delay`, `noise_seed`, and the variation's fields. A
     state has those, and `qvel`, each arm's fields, the latest `actions`, `sensors`, `step` and `unstable`.
@@ -48,9 +48,17 @@ class TabletopDynamics(Dynamics):
         self._track = track
 
         arms = list(workcell.arms.values())
-        action_names = tuple(arm.prefix + name for arm in arms for name in arm.action_names)
+        action_names: list[str] = []
+        for arm in arms:
+            action_names += [arm.prefix + name for name in arm.action_names]
         self.action = Signal(
-            (len(action_names),), "float32", -1, 1, arms[0].action_mode.unit, "the policy", action_names
+            shape=(len(action_names),),
+            dtype="float32",
+            low=-1,
+            high=1,
+            unit=arms[0].action_mode.unit,
+            source="the policy",
+            names=tuple(action_names),
         )
 
         setup_fields = self._setup_fields()
@@ -60,11 +68,11 @@ class TabletopDynamics(Dynamics):
         self._nominal_setup = self._make_nominal_setup(np.dtype(setup_fields))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Be pickled as part of the task, which knows how to compile its scene again."""
+        """Be pickled as part of the task, which knows how to compile the scene again."""
         return getattr, (self._task, "dynamics")
 
     def nominal_setup(self) -> np.ndarray:
-        """Give a new set-up in which the arms are at home, and everything else is where the model has it."""
+        """Give a new set-up in which the arms are at home, and everything else has its pose from the model."""
         return self._nominal_setup.copy()
 
     def make_sim(self, worlds: int) -> TabletopSim:
@@ -102,16 +110,16 @@ class TabletopDynamics(Dynamics):
         return ~state["unstable"]
 
     def pose_scene(self, state: np.ndarray) -> CameraScene:
-        """Pose a batch of worlds for drawing, with each world's own sizes and with the nominal look."""
-        scene = self.workcell.camera_rig.vision.pose_scene(state["qpos"], state["mocap"])
+        """Pose a batch of worlds for drawing, with each world's own sizes and with the nominal appearance."""
+        visual_state = self.workcell.camera_rig.vision.pose_scene(state["qpos"], state["mocap"])
         if self.workcell.scene_model.live_model is None:  # A live model has been given its episode's sizes.
             for (field, geom), values in self.variation.shape_parameters(state).items():
                 if field in _DRAWN_FIELDS:
-                    for slot in scene.slots([geom]):
-                        scene.geoms[_DRAWN_FIELDS[field]][:, slot] = values
-        return scene
+                    for slot in visual_state.slots([geom]):
+                        visual_state.geoms[_DRAWN_FIELDS[field]][:, slot] = values
+        return visual_state
 
-    # The rest is what `storage/scenes.py` asks of dynamics whose scene a dataset carries.
+    # The next five methods are `PortableDynamics` in `storage/scenes.py`: what a dataset needs to carry the scene.
 
     def describe_scene(self) -> ArmDescription:
         """Give what a dataset must know beside the scene's file."""
@@ -129,23 +137,23 @@ class TabletopDynamics(Dynamics):
         )
 
     def scene_files(self) -> dict[str, Asset]:
-        """Give the scene's file, by the name that a dataset stores it under."""
+        """Give the scene's file, by the name that the file has in a dataset."""
         stem = PRIVATE_SCENE_PREFIX if self.workcell.blueprint.source.has_meshes_or_files else "scene"
         return {self._scene_file.file_name(stem): self._scene_file}
 
     def setting_files(self) -> Mapping[str, Asset]:
-        """For each setting that names a file, give a file that can take its place."""
+        """For each setting that names a file, give a copy to use in that file's place."""
         return self.workcell.files
 
     def describe_variations(self, states: np.ndarray) -> Arrays:
-        """Describe how one episode's physics and look differ from the scene's."""
+        """Describe how one episode's physics and appearance differ from the scene's."""
         arrays = describe_parameters(self.workcell.model, self.variation.parameters(states), len(states))
         if self.variation.changes_appearance(states):
             arrays |= describe_appearance(self.variation, states, self.pose_scene(states))
         return arrays
 
     def scene_difference(self, stored: Self) -> str | None:
-        """Say how its scene differs from that of a dataset's dynamics, or return None if they agree."""
+        """Say how this scene differs from that of a dataset's dynamics, or return None if they agree."""
         return workcell_difference(self.workcell, stored.workcell)
 
     @cached_property

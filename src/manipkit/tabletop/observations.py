@@ -14,6 +14,7 @@ from manipkit.scene.shapes import Marker
 from manipkit.schema.signals import Frame, Role
 from manipkit.sensors.cameras import Camera
 from manipkit.sensors.terms import POSE, QUATERNION, TRACKER_NOISE_M, XYZ, Layout, Observable, Term
+from manipkit.tabletop.actions import last_action
 from manipkit.tabletop.workcell import Workcell
 from manipkit.world.observer import Arrays
 
@@ -30,15 +31,15 @@ class Observations:
     """What a task observes beside the robot. Most tasks give only `terms`, from which all the rest follows."""
 
     terms: Sequence[Term]
-    """What is known of the scene. Each term's role decides in which observation modes and columns it appears."""
+    """The terms that describe the scene. A term's role decides which observation modes and columns have the term."""
     layout: Callable[[Mapping[str, Camera]], Layout] | None = None
-    """It makes the `default` mode's observation from the cameras, in place of the usual dict of terms."""
+    """A function from the cameras to the `default` mode's layout, in place of the usual dict of terms."""
     columns: Mapping[str, Observable] | None = None
     """A dataset's vectors, in place of `observation.state` and `observation.environment_state`."""
     next_columns: Mapping[str, Observable] = field(default_factory=dict)
-    """More of a dataset's vectors, which are read after each step and not before it."""
+    """More of a dataset's vectors, which are read from the state after each step, and not the state before."""
     info: Callable[[np.ndarray], Arrays] | None = None
-    """It gives new arrays to add to an env's `info`, from a batch of states."""
+    """A function from a batch of states to new arrays, which are added to an env's `info`."""
 
 
 def scene_terms(scene: Scene) -> list[Term]:
@@ -54,9 +55,9 @@ def scene_terms(scene: Scene) -> list[Term]:
 def proprioceptive_term(
     name: str, value: Callable[[np.ndarray], np.ndarray], components: tuple[str, ...], unit: str, **options: Any
 ) -> Term:
-    """Make a term that the robot senses itself. Unless `options` say otherwise, it has the encoders' noise."""
+    """Make a term that the robot senses itself. Unless `options` say otherwise, the encoders' noise applies."""
     options = {"frame": None, "from_encoders": True, **options}
-    return Term(name, value, components, unit, Role.PROPRIOCEPTION, **options)
+    return Term(name, value, components=components, unit=unit, role=Role.PROPRIOCEPTION, **options)
 
 
 def arm_terms(arm: Arm) -> dict[str, Term]:
@@ -71,11 +72,11 @@ def arm_terms(arm: Arm) -> dict[str, Term]:
     terms.append(
         proprioceptive_term(f"{arm.prefix}tool_pos", arm.tcp_position, XYZ, "m", frame=Frame.WORLD, source=_KINEMATICS)
     )
-    return {term.name: term for term in terms}
+    return by_name(terms)
 
 
 def robot_joint_terms(workcell: Workcell) -> tuple[Term, Term]:
-    """Give `qpos` and `qvel`, which hold every joint of the robot, its fingers' included."""
+    """Give `qpos` and `qvel`, which hold every joint of the robot, the fingers' included."""
     names = tuple(workcell.robot_joints)
     qpos_indices, qvel_indices = workcell.robot_indices
     return (
@@ -86,12 +87,10 @@ def robot_joint_terms(workcell: Workcell) -> tuple[Term, Term]:
 
 def last_action_term(names: tuple[str, ...], unit: str) -> Term:
     """Give the action that was sent last."""
-    return proprioceptive_term(
-        "last_action", lambda state: state["actions"][:, 0], names, unit, source=_CONTROLLER, from_encoders=False
-    )
+    return proprioceptive_term("last_action", last_action, names, unit, source=_CONTROLLER, from_encoders=False)
 
 
-def state_dict_layout(workcell: Workcell, last_action: Term, extra_terms: Sequence[Term]) -> dict[str, Any]:
+def state_dict_layout(workcell: Workcell, action_term: Term, extra_terms: Sequence[Term]) -> dict[str, Any]:
     """Lay out the `agent` and `extra` parts that ManiSkill2's observation modes have."""
     qpos, qvel = robot_joint_terms(workcell)
     mount = workcell.scene_model.mount_mocap
@@ -103,7 +102,7 @@ def state_dict_layout(workcell: Workcell, last_action: Term, extra_terms: Sequen
         frame=Frame.WORLD,
         source="the cell's calibration",
     )
-    controller = [last_action]
+    controller = [action_term]
     extra = []
     for arm in workcell.arms.values():
         controller += _target_terms(arm)
@@ -121,7 +120,7 @@ def by_name(terms: Sequence[Term]) -> dict[str, Term]:
 
 
 def _target_terms(arm: Arm) -> list[Term]:
-    """Give the target that the arm's action mode moves, if it has one."""
+    """Give the target that the arm's action mode moves, if the mode has one."""
     target_field = arm.action_mode.target_field
     if target_field is None:
         return []
@@ -137,22 +136,32 @@ def _object_terms(thing: Body) -> list[Term]:
         return [Term(f"{thing.name}_pos", thing.position, role=Role.COMMAND)]
     terms = [
         Term(f"{thing.name}_pos", thing.position, noise=TRACKER_NOISE_M),
-        Term(f"{thing.name}_quat", thing.orientation, QUATERNION, unit=""),
+        Term(f"{thing.name}_quat", thing.orientation, components=QUATERNION, unit=""),
     ]
     for joint in thing.joints:
-        terms.append(Term(f"{joint.name}_joint", joint.position, ("position",), "rad or m", frame=None))
+        terms.append(Term(f"{joint.name}_joint", joint.position, components=("position",), unit="rad or m", frame=None))
     if thing.is_free:
-        source = f"the velocity of {thing.name}"
-        terms.append(
-            Term(f"{thing.name}_twist", thing.twist, TWIST, "m/s, rad/s", Role.PRIVILEGED, frame=None, source=source)
+        twist = Term(
+            f"{thing.name}_twist",
+            thing.twist,
+            components=TWIST,
+            unit="m/s, rad/s",
+            role=Role.PRIVILEGED,
+            frame=None,
+            source=f"the velocity of {thing.name}",
         )
+        terms.append(twist)
     return terms
 
 
 def _choice_terms(choice: Choice) -> list[Term]:
     names = tuple(option.name for option in choice.options)
     one_hot = np.eye(len(names))
-    which = Term(choice.name, lambda state: one_hot[choice.index(state)], names, unit="", role=Role.COMMAND, frame=None)
+
+    def picked(state: np.ndarray) -> np.ndarray:
+        return one_hot[choice.index(state)]
+
+    which = Term(choice.name, picked, components=names, unit="", role=Role.COMMAND, frame=None)
     if all(isinstance(option, Marker) for option in choice.options):
         return [which, Term(f"{choice.name}_pos", choice.position, role=Role.COMMAND)]
     return [which, Term(f"{choice.name}_pos", choice.position, noise=TRACKER_NOISE_M)]

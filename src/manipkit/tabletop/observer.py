@@ -1,4 +1,4 @@
-"""What a tabletop task shows in each observation mode, and what datasets store of it."""
+"""What a tabletop task shows in each observation mode, and what datasets store of the task."""
 
 import collections
 from collections.abc import Mapping, Sequence
@@ -42,7 +42,9 @@ class TabletopObserver(Observer):
         self._observations = observations
         self._markers = markers
 
-        self._robot_terms = [term for arm in self._workcell.arms.values() for term in arm_terms(arm).values()]
+        self._robot_terms: list[Term] = []
+        for arm in self._workcell.arms.values():
+            self._robot_terms += arm_terms(arm).values()
         self._real_scene_terms = [term for term in observations.terms if term.role is not Role.PRIVILEGED]
         robot_names = {term.name for term in self._robot_terms}
         robot_names |= {f"{arm.prefix}tcp_pose" for arm in self._workcell.arms.values()}
@@ -50,7 +52,7 @@ class TabletopObserver(Observer):
 
     @cached_property
     def signals(self) -> Any:
-        """The description of an observation in its mode."""
+        """The description of an observation in the chosen mode."""
         signals = map_leaves(lambda observable: observable.signal, self._layout)
         if self._mode in VISUAL_MODES:
             signals |= self._visual_mode.signals()
@@ -63,11 +65,11 @@ class TabletopObserver(Observer):
         return {name: observable.signal for name, observable in columns.items()}
 
     def observe(self, state: np.ndarray) -> Observation:
-        """Give the observation of each world, with its noise."""
+        """Give the observation of each world, with the sensors' noise."""
         readings = _SensorReadings(state, self._dynamics)
         observation = map_leaves(lambda observable: observable.read(readings), self._layout)
         if self._mode in VISUAL_MODES:
-            observation |= self._visual_mode.observe(readings.scene)
+            observation |= self._visual_mode.observe(readings.visual_state)
         return observation
 
     def record(self, before: np.ndarray, after: np.ndarray) -> Arrays:
@@ -88,7 +90,7 @@ class TabletopObserver(Observer):
         return info
 
     def camera_streams(self, size: Size | None) -> dict[str, CameraStream]:
-        """List every camera's colour, and its depth too if the observation mode is a visual one."""
+        """List every camera's colour, and the depth too if the observation mode is a visual one."""
         cameras = self._camera_rig.cameras
         streams = {}
         for name, camera in cameras.items():
@@ -104,16 +106,16 @@ class TabletopObserver(Observer):
 
     def render(self, state: np.ndarray) -> np.ndarray:
         """Draw the overview, with shadows, antialiasing and the floating markers."""
-        scene = self.scene(state)
+        visual_state = self.scene(state)
         for marker in self._markers:
-            scene.geoms["rgba"][:, scene.slots(marker.geom_ids.tolist())] = marker.rgba_for_people
+            visual_state.geoms["rgba"][:, visual_state.slots(marker.geom_ids.tolist())] = marker.rgba_for_people
         vision = self._camera_rig.cpu_vision
         camera = self._camera_rig.overview
-        return vision.capture(scene, vision.aim(scene, "overview", camera), camera).rgb
+        return vision.capture(visual_state, vision.aim(visual_state, "overview", camera), camera).rgb
 
     def scene(self, state: np.ndarray) -> CameraScene:
-        """Pose a batch of worlds for drawing, each with its own look."""
-        return _SensorReadings(state, self._dynamics).scene
+        """Pose a batch of worlds for drawing, each with its own appearance."""
+        return _SensorReadings(state, self._dynamics).visual_state
 
     @cached_property
     def _layout(self) -> Layout:
@@ -154,14 +156,14 @@ class TabletopObserver(Observer):
 
 
 class _SensorReadings(Readings):
-    """A batch of states as the robot's sensors give it. What several terms need is worked out once."""
+    """A batch of states as the robot's sensors report them. What several terms need is worked out once."""
 
     def __init__(self, state: np.ndarray, dynamics: TabletopDynamics) -> None:
         super().__init__(state)
         self.noise_scale = dynamics.workcell.settings.observation_noise
         self._dynamics = dynamics
         self._encoder_state = None if self.noise_scale else state
-        self._scene: CameraScene | None = None
+        self._visual_state: CameraScene | None = None
 
     @property
     def encoder_state(self) -> np.ndarray:
@@ -170,18 +172,19 @@ class _SensorReadings(Readings):
         return self._encoder_state
 
     @property
-    def scene(self) -> CameraScene:
-        if self._scene is None:
-            self._scene = self._dynamics.pose_scene(self.state)
-            self._dynamics.variation.apply_appearance(self.state, self._scene)
-        return self._scene
+    def visual_state(self) -> CameraScene:
+        if self._visual_state is None:
+            self._visual_state = self._dynamics.pose_scene(self.state)
+            self._dynamics.variation.apply_appearance(self.state, self._visual_state)
+        return self._visual_state
 
     def color_image(self, name: str, camera: Camera) -> np.ndarray:
         return self.capture(name, camera, color=True).rgb
 
     def capture(self, name: str, camera: Camera, *, color: bool) -> Images:
         vision = self._dynamics.workcell.camera_rig.vision
-        return vision.capture(self.scene, vision.aim(self.scene, name, camera), camera, color=color)
+        views = vision.aim(self.visual_state, name, camera)
+        return vision.capture(self.visual_state, views, camera, color=color)
 
     def _with_encoder_noise(self) -> np.ndarray:
         workcell = self._dynamics.workcell

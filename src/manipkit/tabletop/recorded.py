@@ -1,4 +1,4 @@
-"""A tabletop task as a dataset carries it. It needs none of the code of the task that was recorded."""
+"""The tabletop task that a dataset carries, which needs none of the code of the task that was recorded."""
 
 import functools
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ from manipkit.world.task import Outcome, Task
 
 
 class RecordedSettings(WorkcellSettings):
-    """A dataset's settings. It keeps those of the recorded task too, unchecked, so that an export can pass them on."""
+    """A dataset's settings. The recorded task's own are kept too, unchecked, so that an export can pass them on."""
 
     model_config = pydantic.ConfigDict(extra="allow")
 
@@ -38,7 +38,7 @@ class RecordedSettings(WorkcellSettings):
 
 
 class RecordedTask(Task):
-    """Simulates and draws stored episodes. Their rewards and outcomes are stored with them, so it judges nothing."""
+    """Simulates and draws stored episodes. Their rewards and outcomes are stored with them, so nothing is judged."""
 
     settings_type = RecordedSettings
 
@@ -52,6 +52,14 @@ class RecordedTask(Task):
         workcell: Workcell,
         variations: Arrays | None = None,
     ) -> None:
+        """Put the task together from a compiled scene. `compile` starts from the dataset's file.
+
+        Args:
+            settings: The dataset's settings, with any changes.
+            description: What the dataset's manifest says of the recorded task.
+            workcell: The compiled scene.
+            variations: One stored episode's physics and appearance, or None for the nominal ones.
+        """
         self.settings = settings
         self.fps = description.fps
         self.horizon = description.horizon
@@ -62,17 +70,17 @@ class RecordedTask(Task):
 
     @classmethod
     def compile(
-        cls, settings: RecordedSettings, description: TaskDescription, scene: Asset, files: Mapping[str, Asset]
+        cls, settings: RecordedSettings, description: TaskDescription, scene_file: Asset, files: Mapping[str, Asset]
     ) -> Self:
         """Make the task from the scene file that a dataset carries. `files` stand in for those that settings name."""
-        return cls(settings, description, compile_workcell(_read_blueprint(description, scene), settings, files))
+        return cls(settings, description, compile_workcell(_read_blueprint(description, scene_file), settings, files))
 
     def with_variations(self, variations: Arrays) -> Self:
         """Give the task of one stored episode. Every episode's task shares one compiled model and one renderer."""
         return type(self)(self.settings, self._description, self.dynamics.workcell, variations)
 
     def sample(self, streams: Streams, options: Mapping[str, Any]) -> np.ndarray:
-        """Give the nominal set-up, since its episodes start from stored ones."""
+        """Give the nominal set-up, since recorded episodes start from stored ones."""
         return self.dynamics.nominal_setup()
 
     def instruction(self, setup: np.ndarray) -> str:
@@ -84,7 +92,7 @@ class RecordedTask(Task):
         _refuse_unfinished_dataset()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Be pickled as its settings and files, so that a worker compiles the scene once and not for every job."""
+        """Be pickled as the settings and files, so that a worker compiles the scene once and not for every job."""
         workcell = self.dynamics.workcell
         texts = (self.settings.model_dump_json(), self._description.model_dump_json())
         return _unpickle, (self._variations, *texts, workcell.blueprint.file, tuple(workcell.files.items()))
@@ -98,7 +106,9 @@ class _RecordedObserver(TabletopObserver):
     @property
     def columns(self) -> dict[str, Signal]:
         return {
-            name: Signal(feature.shape, "float32", -np.inf, np.inf, "", "the dataset", feature.names)
+            name: Signal(
+                feature.shape, "float32", low=-np.inf, high=np.inf, unit="", source="the dataset", names=feature.names
+            )
             for name, feature in self._features.items()
         }
 
@@ -110,12 +120,12 @@ def _refuse_unfinished_dataset() -> NoReturn:
     raise UsageError("This dataset was being extended when its run was stopped. Run that command again first.")
 
 
-def _read_blueprint(description: TaskDescription, scene: Asset) -> Blueprint:
+def _read_blueprint(description: TaskDescription, scene_file: Asset) -> Blueprint:
     stored = description.arm
     assert stored is not None
     if stored.tool not in TOOLS:
         raise unknown_name_error("tool in the dataset's manifest", stored.tool, TOOLS)
-    with scene.on_disk() as path:
+    with scene_file.on_disk() as path:
         source = SceneSource.read(path)
     # The mount and the cameras come from the scene, and stored episodes need no home pose or workspace.
     robot = replace(
@@ -127,8 +137,15 @@ def _read_blueprint(description: TaskDescription, scene: Asset) -> Blueprint:
         rotates_tcp=stored.rotates,
         arms=stored.arms,
     )
-    home = np.array(stored.home)
-    return Blueprint(source, robot, description.fps, stored.cameras, stored.default_cameras, home=home, file=scene)
+    return Blueprint(
+        source=source,
+        robot=robot,
+        fps=description.fps,
+        cameras=stored.cameras,
+        default_cameras=stored.default_cameras,
+        home=np.array(stored.home),
+        file=scene_file,
+    )
 
 
 def _unpickle(variations: Arrays | None, *recipe: Any) -> RecordedTask:
@@ -137,10 +154,12 @@ def _unpickle(variations: Arrays | None, *recipe: Any) -> RecordedTask:
 
 
 @functools.lru_cache(4)
-def _compile_once(settings: str, description: str, scene: Asset, files: tuple[tuple[str, Asset], ...]) -> RecordedTask:
+def _compile_once(
+    settings: str, description: str, scene_file: Asset, files: tuple[tuple[str, Asset], ...]
+) -> RecordedTask:
     return RecordedTask.compile(
         RecordedSettings.model_validate_json(settings),
         TaskDescription.model_validate_json(description),
-        scene,
+        scene_file,
         dict(files),
     )

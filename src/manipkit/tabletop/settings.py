@@ -1,7 +1,7 @@
 """The `gym.make` keywords of every tabletop task."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, SerializeAsAny, field_validator, model_validator
 
@@ -11,15 +11,20 @@ from manipkit.schema.settings import Number
 from manipkit.schema.sizes import Size
 from manipkit.tabletop.workcell_settings import WorkcellSettings
 
-SCALE_DESCRIPTION = "a number from 0 to 1"
+_SCALE_LIMITS = Field(ge=0, le=1, description="a number from 0 to 1")
+
+Scale = Annotated[Number, _SCALE_LIMITS]
+"""The type of `dr_scale` in a task that is always randomised."""
+OptionalScale = Annotated[Number | None, _SCALE_LIMITS]
+"""The type of `dr_scale` in a task whose randomisation None turns off."""
 
 
 class TabletopSettings(WorkcellSettings):
-    """The keywords of a tabletop task. Subclass it to add keywords, as pydantic fields with defaults."""
+    """The keywords of a tabletop task. A subclass adds keywords, as pydantic fields with defaults."""
 
     tunable_keys: ClassVar[tuple[str, ...]] = ("dr_scale",)
 
-    dr_scale: Number | None = Field(1.0, ge=0, le=1, description=SCALE_DESCRIPTION)
+    dr_scale: OptionalScale = 1.0
     """A factor on every range of `randomisation`. With None, episodes hold no randomisation at all."""
     randomisation: SerializeAsAny[WorkcellRanges] = Randomization()
 
@@ -35,8 +40,8 @@ class TabletopSettings(WorkcellSettings):
         return self
 
     @property
-    def has_random_look(self) -> bool:
-        """Whether each episode draws a look of its own."""
+    def has_random_appearance(self) -> bool:
+        """Whether each episode draws its own colours, light and camera offsets."""
         return self.dr_scale is not None
 
     # The rest is what training asks of a task's settings.

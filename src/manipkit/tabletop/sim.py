@@ -7,10 +7,11 @@ import numpy as np
 from manipkit.scene.variations import Variation
 from manipkit.schema.records import copy_shared_fields
 from manipkit.sim.mujoco.physics import Physics
+from manipkit.tabletop.actions import last_action
 from manipkit.tabletop.workcell import Workcell
 
 
-class Rules(Protocol):
+class SimulatedDynamics(Protocol):
     """What the simulator needs of a task's dynamics."""
 
     workcell: Workcell
@@ -27,16 +28,17 @@ class Rules(Protocol):
 class TabletopSim:
     """A batch of worlds of one workcell."""
 
-    def __init__(self, rules: Rules, physics: Physics) -> None:
+    def __init__(self, dynamics: SimulatedDynamics, physics: Physics) -> None:
+        """Drive `physics`, which holds the workcell's model and sets the number of worlds."""
         self.physics = physics
-        self.state = np.zeros(len(physics.qpos), rules.state_type)
-        self._rules = rules
+        self.state = np.zeros(len(physics.qpos), dynamics.state_type)
+        self._dynamics = dynamics
         self._worlds = np.arange(len(self.state))
 
     def reset(self, worlds: np.ndarray, setups: np.ndarray) -> None:
-        """Start the worlds with these indices afresh, with each arm holding the pose that its set-up gives it."""
+        """Start the worlds with these indices afresh, with each arm holding the pose that the set-up gives."""
         physics = self.physics
-        physics.reset(worlds, self._rules.variation.parameters(setups))
+        physics.reset(worlds, self._dynamics.variation.parameters(setups))
         physics.qpos[worlds] = setups["qpos"]
         physics.mocap_pos[worlds] = setups["mocap"][..., :3]
         physics.mocap_quat[worlds] = setups["mocap"][..., 3:]
@@ -44,11 +46,11 @@ class TabletopSim:
         state: np.ndarray = np.zeros(len(worlds), self.state.dtype)
         copy_shared_fields(state, setups)
         self._read_physics(state, worlds)
-        for arm in self._rules.workcell.arms.values():
+        for arm in self._dynamics.workcell.arms.values():
             view = arm.view(state)
             view.joint_target[:] = view.joint_positions
             view.tcp_target[:] = view.tcp_pose
-        physics.ctrl[worlds] = self._controls(state, state["actions"][:, 0])
+        physics.ctrl[worlds] = self._controls(state, last_action(state))
         physics.forward(worlds)
         self.state[worlds] = state
 
@@ -57,15 +59,15 @@ class TabletopSim:
         state = self.state
         queue = state["actions"]
         queue[:, 1:] = queue[:, :-1]
-        queue[:, 0] = self._rules.clip(commands)
+        queue[:, 0] = self._dynamics.clip(commands)
         self.physics.ctrl[:] = self._controls(state, queue[self._worlds, state["delay"]])
 
-        state["unstable"] |= self.physics.step(self._rules.workcell.settings.frame_skip)
+        state["unstable"] |= self.physics.step(self._dynamics.workcell.settings.frame_skip)
         state["step"] += 1
         sensor_values = self.physics.sensordata
         state["sensors"][:, : sensor_values.shape[1]] = sensor_values
         self._refresh()
-        self._rules.track(state)
+        self._dynamics.track(state)
 
     def set_state(self, states: np.ndarray) -> None:
         """Go on from these stored states."""
@@ -84,17 +86,17 @@ class TabletopSim:
         copy_shared_fields(self.state, state)
         self.physics.restore(physics_snapshot)
 
-    def change_rules(self, rules: Rules) -> None:
-        """Go on under other rules for the same model. Fields that only the new rules have start at zero."""
-        self._rules = rules
-        if rules.state_type != self.state.dtype:
-            state = np.zeros(len(self.state), rules.state_type)
+    def change_dynamics(self, dynamics: SimulatedDynamics) -> None:
+        """Go on under other dynamics of the same model. Fields that only the new dynamics have start at zero."""
+        self._dynamics = dynamics
+        if dynamics.state_type != self.state.dtype:
+            state = np.zeros(len(self.state), dynamics.state_type)
             copy_shared_fields(state, self.state)
             self.state = state
 
     def adopt_edited_state(self) -> None:
-        """Read what someone wrote to the physics. Targets go with an arm that was moved, or it would spring back."""
-        arms = self._rules.workcell.arms.values()
+        """Read what someone wrote to the physics. A moved arm's targets move too, or the arm would spring back."""
+        arms = self._dynamics.workcell.arms.values()
         old_positions = [arm.joint_positions(self.state).copy() for arm in arms]
         self._refresh()
         for arm, old in zip(arms, old_positions, strict=True):
@@ -107,12 +109,12 @@ class TabletopSim:
     def adopt_edited_kinematics(self) -> None:
         """Follow an edit of the arms' geometry. The joints stay where they are, and the TCPs' targets move."""
         self._refresh()
-        for arm in self._rules.workcell.arms.values():
+        for arm in self._dynamics.workcell.arms.values():
             view = arm.view(self.state)
             view.tcp_target[:] = arm.chain.forward_kinematics(view.joint_target)
 
     def _controls(self, state: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        workcell = self._rules.workcell
+        workcell = self._dynamics.workcell
         controls = np.zeros((len(state), workcell.model.nu))
         for arm in workcell.arms.values():
             arm.drive(state, actions, controls)
@@ -134,5 +136,5 @@ class TabletopSim:
         state["qvel"] = physics.qvel[worlds]
         state["mocap"][..., :3] = physics.mocap_pos[worlds]
         state["mocap"][..., 3:] = physics.mocap_quat[worlds]
-        for arm in self._rules.workcell.arms.values():
+        for arm in self._dynamics.workcell.arms.values():
             arm.update(state)

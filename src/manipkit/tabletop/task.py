@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 
 from manipkit.geometry import poses
-from manipkit.registry.entries import MAX_FPS
+from manipkit.registry.entries import DEFAULT_FPS, MAX_FPS
 from manipkit.robots.arm import Arm
 from manipkit.robots.robot import Robot
 from manipkit.robots.ur5e import UR5E
@@ -29,15 +29,16 @@ from manipkit.tabletop.workcell import Blueprint, Workcell, compile_workcell
 from manipkit.world.episode import Episode
 from manipkit.world.task import Task
 
+_DEFAULT_SECONDS = 20
 _NOISE_SEEDS = 2**53
 
 
 class TabletopTask(Task):
     """A task for a robot arm at a table.
 
-    A subclass writes `build`, `reset`, `instruction` and `evaluate`, and usually `expert`. It then has both Gymnasium
-    APIs, every action mode and observation mode, randomisation, the curriculum, and every command. `sample`,
-    `dynamics` and `observer` are how the rest of manipkit runs it, and an author has no need of them.
+    A subclass writes `build`, `reset`, `instruction` and `evaluate`, and usually `expert`. The task then has both
+    Gymnasium APIs, every action mode and observation mode, randomisation, the curriculum, and every command.
+    `sample`, `dynamics` and `observer` are how the rest of manipkit runs a task, and an author has no need of them.
 
     Attributes:
         robot: The robot, as data. Set it on the class to use another than the UR5e with its gripper.
@@ -46,8 +47,8 @@ class TabletopTask(Task):
 
     settings_type: ClassVar[type[TabletopSettings]] = TabletopSettings
     robot: ClassVar[Robot] = UR5E
-    fps = 20
-    horizon = 400
+    fps = DEFAULT_FPS
+    horizon = _DEFAULT_SECONDS * DEFAULT_FPS
 
     settings: TabletopSettings
     dynamics: TabletopDynamics
@@ -60,24 +61,30 @@ class TabletopTask(Task):
         files: Mapping[str, Asset] | None = None,
         workcell: Workcell | None = None,
     ) -> None:
-        """Build the scene and compile it. A subclass has no need to override this.
+        """Build and compile the scene. A subclass has no need to override this.
 
         Args:
-            settings: Its keywords, or None for the defaults.
+            settings: The task's keywords, or None for the defaults.
             files: Files to read in place of those that the settings name, which a worker may not be able to see.
             workcell: The scene, if it has been compiled already.
         """
         check_class(type(self))
         check_count(f"The fps of {type(self).__name__}", self.fps, 1, MAX_FPS)
         self.settings = self.settings_type.from_keywords({}) if settings is None else settings
-        self.scene = scene = Scene(self.robot)
+        scene = Scene(self.robot)
+        self.scene = scene
         self.build(scene)
         check_build(self)
 
         is_first_build = workcell is None
         if workcell is None:
             blueprint = Blueprint(
-                scene.source(), self.robot, self.fps, scene.cameras, scene.default_cameras, scene.home_pose
+                source=scene.source(),
+                robot=self.robot,
+                fps=self.fps,
+                cameras=scene.cameras,
+                default_cameras=scene.default_cameras,
+                home_pose=scene.home_pose,
             )
             workcell = compile_workcell(blueprint, self.settings, files or {})
         scene.bind(workcell.scene_model, workcell.arms)
@@ -85,9 +92,9 @@ class TabletopTask(Task):
         self._randomizer = Randomizer(
             scene,
             workcell.scene_model,
-            self.settings.randomisation,
-            self.settings.dr_scale,
-            self.settings.has_random_look,
+            ranges=self.settings.randomisation,
+            scale=self.settings.dr_scale,
+            random_appearance=self.settings.has_random_appearance,
         )
         self.dynamics = TabletopDynamics(self, workcell, self._randomizer, self.track)
         floating_markers = [thing for thing in scene.objects if isinstance(thing, Marker) and thing.is_floating]
@@ -115,7 +122,7 @@ class TabletopTask(Task):
 
     @abstractmethod
     def reset(self, setup: np.ndarray, rng: EpisodeRng) -> None:
-        """Place the objects for one episode, by changing its set-up. Draw all random numbers from `rng`."""
+        """Place the objects for one episode, by changing the set-up. Draw all random numbers from `rng`."""
 
     def track(self, state: np.ndarray) -> None:
         """Update, after each step, the variables that depend on an episode's past, by writing to `state[name]`."""
@@ -151,13 +158,13 @@ class TabletopTask(Task):
         return setup
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Be pickled as its settings and files, so that a worker compiles the scene once and not for every job."""
+        """Be pickled as the settings and files, so that a worker compiles the scene once and not for every job."""
         workcell = self.dynamics.workcell
         recipe = (type(self), self.settings.model_dump_json(), tuple(workcell.files.items()))
         live_model = workcell.scene_model.live_model
         if live_model is None:
             return _compile_once, recipe
-        return _compile_following, (live_model, *recipe)
+        return _compile_with_live_model, (live_model, *recipe)
 
 
 @functools.lru_cache(4)
@@ -165,10 +172,10 @@ def _compile_once(task_type: type[TabletopTask], settings: str, files: tuple[tup
     return task_type(task_type.settings_type.model_validate_json(settings), files=dict(files))
 
 
-def _compile_following(live_model: mujoco.MjModel, *recipe: Any) -> TabletopTask:
-    return following(_compile_once(*recipe), live_model)
+def _compile_with_live_model(live_model: mujoco.MjModel, *recipe: Any) -> TabletopTask:
+    return with_live_model(_compile_once(*recipe), live_model)
 
 
-def following(task: TabletopTask, live_model: mujoco.MjModel) -> TabletopTask:
-    """Make the same task again, with kinematics and images that follow a single env's own model as it is now."""
-    return type(task)(task.settings, workcell=task.dynamics.workcell.following(live_model))
+def with_live_model(task: TabletopTask, live_model: mujoco.MjModel) -> TabletopTask:
+    """Make the same task again, with kinematics and images that follow a single env's own, editable model."""
+    return type(task)(task.settings, workcell=task.dynamics.workcell.with_live_model(live_model))

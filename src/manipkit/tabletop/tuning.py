@@ -35,4 +35,4 @@ def replace_task(world: World, task: TabletopTask) -> None:
     """Have running worlds go on with another task of the same compiled model."""
     assert isinstance(world.sim, TabletopSim)
     world.task = task
-    world.sim.change_rules(task.dynamics)
+    world.sim.change_dynamics(task.dynamics)

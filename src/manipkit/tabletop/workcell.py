@@ -1,4 +1,4 @@
-"""A compiled scene with its robot's arms and its cameras. It needs none of a task's code."""
+"""A compiled scene with the robot's arms and the cameras. A workcell needs none of a task's code."""
 
 import contextlib
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from manipkit.control.action_modes import ACTION_MODES
 from manipkit.control.plant import Plant
 from manipkit.render.splats.scan import check_scan_file
 from manipkit.robots.arm import Arm
-from manipkit.robots.arm_files import ArmModel, robots_arm, users_arm
+from manipkit.robots.arm_files import ArmModel, load_builtin_arm, load_user_arm
 from manipkit.robots.gripper import Gripper
 from manipkit.robots.home import find_home
 from manipkit.robots.robot import Robot
@@ -42,7 +42,7 @@ class Blueprint:
     home: np.ndarray | None = None
     """The (joints,) positions that give that pose, if they are known already."""
     file: Asset | None = None
-    """The archive that `source` was read from, if it comes from a dataset."""
+    """The archive that `source` was read from, if the blueprint comes from a dataset."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Workcell:
     """The (joints,) positions in which each arm nominally starts."""
     camera_rig: CameraRig
     files: Mapping[str, Asset]
-    """For each setting that names a file, a file that can take its place on any machine."""
+    """For each setting that names a file, a copy to use in that file's place on any machine."""
 
     @property
     def model(self) -> mujoco.MjModel:
@@ -88,14 +88,23 @@ class Workcell:
             action_mode = ACTION_MODES[self.settings.action_mode](plant)
             fingers = robot.tool.fingers
             gripper = Gripper(fingers, self.model, parts.tool_prefix, parts.name) if fingers else None
-            arm = Arm(self.model, parts, chain, self.home, action_mode, gripper, first_action, min_tcp_height)
+            arm = Arm(
+                model=self.model,
+                parts=parts,
+                chain=chain,
+                home=self.home,
+                action_mode=action_mode,
+                gripper=gripper,
+                first_action=first_action,
+                min_tcp_height=min_tcp_height,
+            )
             arms[parts.name] = arm
             first_action += len(arm.action_names)
         return arms
 
     @cached_property
     def robot_joints(self) -> dict[str, int]:
-        """The id of each joint of the robot by its name in observations: each arm's joints, and then its tool's."""
+        """The id of each of the robot's joints, by observation name: an arm's own joints, and then its tool's."""
         names = [self.model.joint(joint).name for joint in range(self.model.njnt)]
         joints = {}
         for parts in self.scene_model.arms:
@@ -107,12 +116,12 @@ class Workcell:
 
     @cached_property
     def robot_indices(self) -> tuple[np.ndarray, np.ndarray]:
-        """The places of `robot_joints` in `qpos`, and in `qvel`."""
+        """The indices of `robot_joints` in `qpos`, and in `qvel`."""
         joint_ids = list(self.robot_joints.values())
         return self.model.jnt_qposadr[joint_ids], self.model.jnt_dofadr[joint_ids]
 
-    def following(self, live_model: mujoco.MjModel) -> Self:
-        """Return a workcell whose kinematics and images follow a single env's own model, as it is now."""
+    def with_live_model(self, live_model: mujoco.MjModel) -> Self:
+        """Return a workcell whose kinematics and images follow a single env's own, editable model."""
         scene_model = replace(self.scene_model, live_model=live_model)
         camera_rig = self.camera_rig
         if live_model is not self.scene_model.live_model:
@@ -154,11 +163,23 @@ def compile_workcell(blueprint: Blueprint, settings: WorkcellSettings, files: Ma
         carried_files["splat"] = files.get("splat") or check_scan_file(settings.splat)
         hidden_geoms = settings.splat_hides or ()
         scan = PlacedScan(
-            carried_files["splat"], settings.splat_pose, settings.splat_scale, hidden_geoms, scene_model.model
+            file=carried_files["splat"],
+            pose=settings.splat_pose,
+            scale=settings.splat_scale,
+            hidden=hidden_geoms,
+            model=scene_model.model,
         )
     camera_rig = CameraRig.of(scene_model, settings, blueprint.cameras, blueprint.default_cameras, scan)
 
-    workcell = Workcell(blueprint, settings, scene_model, arm_model.name, home, camera_rig, carried_files)
+    workcell = Workcell(
+        blueprint=blueprint,
+        settings=settings,
+        scene_model=scene_model,
+        robot_name=arm_model.name,
+        home=home,
+        camera_rig=camera_rig,
+        files=carried_files,
+    )
     for arm in workcell.arms.values():
         arm.action_mode.configure_actuators()
     return workcell
@@ -166,6 +187,6 @@ def compile_workcell(blueprint: Blueprint, settings: WorkcellSettings, files: Ma
 
 def _load_arm(robot: Robot, settings: WorkcellSettings, bundle: Asset | None) -> ArmModel:
     if settings.arm_mjcf is None:
-        return robots_arm(robot, settings.arm_joints, settings.arm_tool_site)
+        return load_builtin_arm(robot, settings.arm_joints, settings.arm_tool_site)
     with bundle.on_disk() if bundle else contextlib.nullcontext(settings.arm_mjcf) as file:
-        return users_arm(file, settings.arm_joints, settings.arm_tool_site)
+        return load_user_arm(file, settings.arm_joints, settings.arm_tool_site)

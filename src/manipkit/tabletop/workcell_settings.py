@@ -22,7 +22,7 @@ MAX_ACTION_DELAY = 20
 
 
 def as_json_values(tree: Any) -> Any:
-    """Turn the arrays and tuples in a tree of dicts into lists, so that a dataset can store it as JSON."""
+    """Turn the arrays and tuples in a tree of dicts into lists, so that a dataset can store the tree as JSON."""
     if tree is None:
         return {}
     array_types = (np.ndarray, np.generic, tuple)
@@ -51,7 +51,7 @@ Names = Annotated[tuple[str, ...] | None, BeforeValidator(split_at_commas)]
 
 
 class WorkcellSettings(TaskSettings):
-    """The keywords that concern the robot, its sensors and the simulator, whatever the task is."""
+    """The keywords that concern the robot, the sensors and the simulator, whatever the task is."""
 
     visual_keys: ClassVar[tuple[str, ...]] = (
         "obs_mode",
@@ -86,7 +86,7 @@ class WorkcellSettings(TaskSettings):
 
     @classmethod
     def overlay(cls, keywords: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-        """Apply a user's changes. A change to `camera_cfgs` keeps the keys that it does not name."""
+        """Apply a user's changes. Keys of `camera_cfgs` that the changes do not name are kept."""
         overlaid = {**keywords, **changes}
         old_cfgs = keywords.get("camera_cfgs")
         new_cfgs = changes.get("camera_cfgs")

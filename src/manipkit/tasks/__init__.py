@@ -1,1 +1,1 @@
-"""One file for each task, with its expert and its registration, and the catalogue that makes them by name."""
+"""One file for each task, with the expert and the registration, and the catalogue that makes tasks by name."""

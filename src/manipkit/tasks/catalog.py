@@ -1,4 +1,4 @@
-"""Makes tasks and their experts by name. A task's code is imported only when it is made."""
+"""Makes tasks and their experts by name. A task's code is imported only when that task is made."""
 
 import pkgutil
 import re
@@ -10,9 +10,10 @@ import gymnasium as gym
 from manipkit.registry.entries import Entry, list_tasks
 from manipkit.runtime.errors import UsageError, unknown_name_error
 from manipkit.runtime.extras import require_mujoco
+from manipkit.world.observer import checked_render_mode
 from manipkit.world.policy import Policy
 from manipkit.world.settings import TaskSettings
-from manipkit.world.task import Task
+from manipkit.world.task import Ending, Task
 
 _FOREIGN_PREFIX = "gym:"
 
@@ -22,6 +23,11 @@ def is_foreign(name: str) -> bool:
     if any(name == entry.name for entry in list_tasks()):
         return False
     return bool(re.search(r"-v\d+$|[/:]", name)) or name in gym.registry
+
+
+def is_foreign_task(task: Task) -> bool:
+    """Say whether a task is someone else's env, without the slow import of `ForeignTask`."""
+    return task.ending is Ending.BY_ITSELF  # No other kind of task ends so.
 
 
 def find(name: str) -> Entry:
@@ -41,10 +47,12 @@ def find_or_adopt(name: str) -> Entry:
 
 def entry_of(env_id: str) -> Entry:
     """Find the task that has this Gymnasium id."""
+    known_ids: list[str] = []
     for entry in list_tasks():
         if env_id in entry.envs:
             return entry
-    raise unknown_name_error("env", env_id, (env_id for entry in list_tasks() for env_id in entry.envs))
+        known_ids += entry.envs
+    raise unknown_name_error("env", env_id, known_ids)
 
 
 def task_type(env_id: str) -> type[Task]:
@@ -68,7 +76,7 @@ def task_type(env_id: str) -> type[Task]:
 
 
 def make_task(env_id: str, keywords: Mapping[str, Any]) -> Task:
-    """Make an env's task from its `gym.make` keywords."""
+    """Make an env's task from the `gym.make` keywords."""
     task_class: Any = task_type(env_id)
     settings = task_class.settings_type.from_keywords(keywords)
     if env_id.startswith(_FOREIGN_PREFIX):
@@ -77,7 +85,7 @@ def make_task(env_id: str, keywords: Mapping[str, Any]) -> Task:
 
 
 def make_expert(entry: Entry, task: Task, fix: str) -> Policy:
-    """Make a task's scripted expert. If it has none, the error ends with `fix`, which says what to do instead."""
+    """Make a task's scripted expert. If there is none, the error ends with `fix`, which says what to do instead."""
     expert = _load(entry, entry.expert)(task) if entry.expert else task.expert()
     if expert is None:
         raise UsageError(f"{entry.name} has no expert. {fix}")
@@ -97,9 +105,7 @@ def split_keywords(task: str, keywords: Mapping[str, Any] | None) -> tuple[dict[
 def own_keywords(keywords: Mapping[str, Any] | None) -> tuple[dict[str, Any], Any]:
     """Split `gym.make` keywords into a task's settings, and the time limit or None."""
     settings = dict(keywords or {})
-    render_mode = settings.pop("render_mode", None)
-    if render_mode not in (None, "rgb_array"):
-        raise unknown_name_error("render_mode", render_mode, ["rgb_array"])
+    checked_render_mode(settings.pop("render_mode", None))
     return settings, settings.pop("max_episode_steps", None)
 
 

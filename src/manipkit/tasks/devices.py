@@ -9,7 +9,7 @@ from manipkit.world.task import Task
 
 
 def can_keep_images_on_device(task: Task) -> bool:
-    """Say whether the task draws on a device, and does nothing to its images that needs the CPU."""
+    """Say whether the task draws on a device, and does nothing to the images that needs the CPU."""
     if not task.dynamics.uses_device:
         return False
     tabletop_task: Any = task  # No other kind of task uses a device.

@@ -1,9 +1,7 @@
-"""The arm grasps a bottle that stands on its table, and holds it at a goal."""
+"""The arm grasps a bottle that stands on the table, and holds the bottle at a goal."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -14,9 +12,7 @@ from manipkit.authoring import (
     Ending,
     Episode,
     EpisodeRng,
-    Frame,
     Marker,
-    MjcfObject,
     Move,
     Observations,
     Outcome,
@@ -30,44 +26,25 @@ from manipkit.authoring import (
     register,
 )
 from manipkit.geometry import poses
-from manipkit.robots.arm import Fields
-from manipkit.runtime.errors import UsageError
 from manipkit.scene.appearance import AppearanceRanges
+from manipkit.scene.bottle import Bottle, BottleRanges
 from manipkit.scene.goals import draw_reachable_goal
-from manipkit.scene.objects import Bounds
 from manipkit.scene.randomization import JointRanges, PoseRanges, WorkcellRanges
-from manipkit.scene.ranges import Pair, Ranges, draw_from, within
 from manipkit.scene.ring import RingRanges
 from manipkit.schema.settings import Number
 from manipkit.schema.sizes import Size
-from manipkit.sensors.cameras import ROOM_CAMERAS, Camera, read_cameras
-from manipkit.sensors.terms import (
-    POSE,
-    QUATERNION,
-    TRACKER_NOISE_M,
-    ColorImage,
-    Concatenation,
-    Layout,
-    Observable,
-    Readings,
-)
-from manipkit.sim.mujoco.physics import ModelParameters
-from manipkit.skills.rules import angle_between, at_height, norm, ramp
-from manipkit.tabletop.observations import (
-    JOINT_NOISE_RAD,
-    JOINT_SPEED_NOISE_RAD_S,
-    TWIST,
-    arm_terms,
-    last_action_term,
-    robot_joint_terms,
-)
-from manipkit.tabletop.settings import SCALE_DESCRIPTION
+from manipkit.sensors.cameras import ROOM_CAMERAS, read_cameras
+from manipkit.sensors.terms import QUATERNION, TRACKER_NOISE_M, Concatenation, Observable
+from manipkit.skills.rules import angle_between, at_height, least_turn, norm, ramp
+from manipkit.tabletop.actions import last_action, previous_action
+from manipkit.tabletop.base_frame_views import WRIST_CAMERA, BaseFrameViews
+from manipkit.tabletop.observations import TWIST
+from manipkit.tabletop.settings import Scale
 from manipkit.world.observer import Arrays
 
 GOAL_RADIUS_M = 0.02
 HOLD_STEPS = 10
 MILESTONES = ("reached", "grasped", "lifted", "lifted_high")
-WRIST_CAMERA = "hand_camera"
 
 _STILL_M_S = 0.05
 _STILL_RAD_S = 0.5
@@ -75,19 +52,16 @@ _REACHED_M = 0.03
 _LIFTED_M = 0.02
 _LIFTED_HIGH_M = 0.1
 _NOMINAL_SPOT_M = (0.0, -0.08)  # In the table's frame.
+
+# Each reward for a distance is a bell curve, which falls to 1/e at this width.
+_REACH_WIDTH_M = 0.2
+_BRING_WIDTH_M = 0.3
+_AT_GOAL_WIDTH_M = 0.05
+_ACTION_CHANGE_WEIGHT = -0.01  # For each unit of the squared change from one action to the next.
+_JOINT_LIMIT_WEIGHT = -10  # For each radian outside the free share of a joint's range.
+# Joints pay no penalty within this share of their range, and up to this speed.
 _FREE_SHARE_OF_JOINT_RANGE = 0.9
 _FREE_JOINT_SPEED_RAD_S = 0.5
-
-
-class BottleRanges(Ranges):
-    """The ranges of the bottle's size and material."""
-
-    mass_kg: Annotated[Pair, within(0.005, 3)]
-    friction: Annotated[Pair, within(0.05, 3)]
-    softness_s: Annotated[Pair, within(0.01, 0.1)]
-    """The time constant of its contacts."""
-    radius_m: Annotated[Pair, within(0.012, 0.04)]
-    height_m: Annotated[Pair, within(0.1, 0.22)]
 
 
 class LiftRanges(WorkcellRanges):
@@ -117,14 +91,14 @@ class LiftSettings(TabletopSettings):
     annealing: ClassVar = {"speed_weight": (-0.01, -0.1, -1.0)}
     """The values that a setting takes in turn as reinforcement learning goes on."""
 
-    visual: bool = Field(True, description="true for the wrist camera and a random look, or false for the state")
-    dr_scale: Number = Field(1.0, ge=0, le=1, description=SCALE_DESCRIPTION)
+    visual: bool = Field(True, description="true for the wrist camera and a random appearance, or false for the state")
+    dr_scale: Scale = 1.0
     randomisation: LiftRanges = LiftRanges()
     speed_weight: Number = Field(-0.01, le=0, description="a weight of 0 or less")
 
     @property
-    def has_random_look(self) -> bool:
-        """Only the visual env has a random look."""
+    def has_random_appearance(self) -> bool:
+        """Only the visual env has a random appearance."""
         return self.visual
 
     @classmethod
@@ -134,7 +108,7 @@ class LiftSettings(TabletopSettings):
 
     @classmethod
     def camera_keywords(cls, size: Size, keywords: Mapping[str, Any]) -> dict[str, Any]:
-        """Give the keywords of the visual env. They name every camera, or it would show only the wrist's."""
+        """Give the keywords of the visual env. They name every camera, or the env would show only the wrist's."""
         settings = cls.from_keywords(keywords)
         robot_cameras = LiftBottle.robot.cameras
         cameras = read_cameras(
@@ -142,96 +116,6 @@ class LiftSettings(TabletopSettings):
         )
         visual_env = {"visual": True, "obs_mode": "default", "cameras": tuple(cameras)}
         return super().camera_keywords(size, keywords) | visual_env
-
-
-class Bottle(MjcfObject):
-    """A bottle whose size and material each episode draws. Its origin is where it is grasped, under its cap."""
-
-    TOP_M = 0.055
-    """The height of the top of its cap above its origin."""
-    _SHOULDER_M = 0.02
-    _DRAWN = np.dtype([(name, "f8") for name in ("radius_m", "height_m", "mass_kg", "friction", "softness_s")])
-
-    def __init__(self, ranges: BottleRanges) -> None:
-        """Make it at its largest, since MuJoCo works out its bounding boxes only once."""
-        radius = max(ranges.radius_m)
-        foot = self.TOP_M - max(ranges.height_m)
-        shoulder = self._SHOULDER_M
-        super().__init__(f"""
-<mujoco>
-  <default>
-    <!-- A contact's stiffness goes with the mass, so at the usual solimp the pads would sink into a light bottle. -->
-    <default class="bottle">
-      <geom type="cylinder" rgba="0.15 0.5 0.75 1" priority="1" condim="4" friction="1 0.008"
-            solimp="0.98 0.995 0.001"/>
-    </default>
-  </default>
-  <worldbody>
-    <body name="bottle" pos="0 0 {-foot}" childclass="bottle">
-      <!-- The damping stands for rolling resistance, and is too slight to slow anything else. -->
-      <joint name="bottle" type="free" damping="0.0003"/>
-      <inertial pos="0 0 -0.0287" mass="0.2" diaginertia="3e-4 3e-4 6e-5"/>
-      <geom name="bottle_body" pos="0 0 {(shoulder + foot) / 2}" size="{radius} {(shoulder - foot) / 2}"/>
-      <geom name="bottle_shoulder" type="ellipsoid" pos="0 0 {shoulder}" size="{radius} {radius} 0.017"
-            contype="0" conaffinity="0"/>
-      <geom name="bottle_neck" pos="0 0 0.036" size="0.0095 0.008" contype="0" conaffinity="0"/>
-      <geom name="bottle_cap" pos="0 0 {self.TOP_M - 0.006}" size="0.012 0.006" rgba="0.9 0.2 0.15 1"/>
-    </body>
-  </worldbody>
-</mujoco>
-""")
-        self._ranges = ranges
-
-    def fields(self) -> Fields:
-        """Add the field `bottle`, which holds its size and material."""
-        return [("bottle", self._DRAWN)]
-
-    def draw(self, setup: np.ndarray, rng: np.random.Generator, scale: float) -> None:
-        """Draw its size and material for one episode."""
-        setup["bottle"] = tuple(draw_from(getattr(self._ranges, name), rng, scale) for name in self._DRAWN.names or ())
-
-    def bounds(self, state: np.ndarray) -> Bounds:
-        """Give the box around each episode's bottle."""
-        radius = state["bottle"]["radius_m"]
-        half_height = state["bottle"]["height_m"] / 2
-        center = np.multiply.outer(self.TOP_M - half_height, (0.0, 0.0, 1.0))
-        return Bounds(center, np.stack([radius, radius, half_height], axis=-1))
-
-    def parameters(self, setups: np.ndarray) -> ModelParameters:
-        """Give each episode's size and material. Inertia does not follow a size, so it is that of a solid cylinder."""
-        model = self.model
-        body_id = model.body("bottle").id
-        main, shoulder, _, cap = self.geom_ids.tolist()
-        drawn = setups["bottle"]
-        radius = drawn["radius_m"]
-        mass = drawn["mass_kg"]
-        half_height = (drawn["height_m"] - self.TOP_M + self._SHOULDER_M) / 2
-        tilting_inertia = mass * (3 * radius**2 + 4 * half_height**2) / 12
-
-        def rows(*columns: Any) -> np.ndarray:
-            values = np.empty((len(setups), len(columns)))
-            for index, column in enumerate(columns):
-                values[:, index] = column
-            return values
-
-        friction = rows(drawn["friction"], *model.geom_friction[main, 1:])
-        solref = rows(drawn["softness_s"], 1)
-        return {
-            ("body_mass", body_id): mass,
-            ("geom_size", main): rows(radius, half_height, 0),
-            ("geom_pos", main): rows(0, 0, self._SHOULDER_M - half_height),
-            ("geom_size", shoulder): rows(radius, radius, model.geom_size[shoulder, 2]),
-            ("body_inertia", body_id): rows(tilting_inertia, tilting_inertia, mass * radius**2 / 2),
-            ("geom_friction", main): friction,
-            ("geom_friction", cap): friction,
-            ("geom_solref", main): solref,
-            ("geom_solref", cap): solref,
-        }
-
-    def color_groups(self) -> list[list[int]]:
-        """Tint the cap apart from the rest."""
-        *glass, cap = self.geom_ids.tolist()
-        return [glass, [cap]]
 
 
 @register("lift-bottle", seconds=15)
@@ -244,7 +128,7 @@ class LiftBottle(TabletopTask):
     settings: LiftSettings
 
     def build(self, scene: Scene) -> None:
-        """Add the bottle, its goal, and what each episode keeps track of."""
+        """Add the bottle, the goal, and what each episode keeps track of."""
         ranges = self.settings.randomisation
         ranges.spot.check(scene, ranges.table, ranges.base)
         self.bottle = scene.add(Bottle(ranges.bottle))
@@ -263,7 +147,7 @@ class LiftBottle(TabletopTask):
             scene.camera(WRIST_CAMERA, width=320, height=200)
 
     def reset(self, setup: np.ndarray, rng: EpisodeRng) -> None:
-        """Draw the bottle, stand it on the table within reach, and draw a goal near the TCP's home."""
+        """Draw the bottle, a spot on the table within reach, and draw a goal near the TCP's home."""
         scale = self.settings.dr_scale
         self.bottle.draw(setup, rng.stream("physics"), scale)
         foot = self.settings.randomisation.spot.draw(self.scene, setup, _NOMINAL_SPOT_M, rng.stream("spot"), scale)
@@ -302,10 +186,10 @@ class LiftBottle(TabletopTask):
         )
 
     def rewards(self, state: np.ndarray, outcome: Outcome) -> Arrays:
-        """Reward reaching the bottle and bringing it to the goal, smoothly. Each term is a rate per second."""
+        """Reward reaching the bottle and bringing the bottle to the goal, smoothly. Each term is a rate per second."""
         reach = self._reach(state)
         distance_to_goal = outcome.metrics["distance"]
-        action_change = state["actions"][:, 0] - state["actions"][:, 1]
+        action_change = last_action(state) - previous_action(state)
 
         chain = self.arm.chain
         joint_positions = self.arm.joint_positions(state)
@@ -314,35 +198,63 @@ class LiftBottle(TabletopTask):
         excess_speed = (np.abs(self.arm.joint_velocities(state)) - _FREE_JOINT_SPEED_RAD_S).clip(0)
 
         rates = {
-            "reach_and_bring": np.exp(-((reach / 0.2) ** 2)) * (1 + np.exp(-((distance_to_goal / 0.3) ** 2))),
-            "at_goal": np.exp(-((distance_to_goal / 0.05) ** 2)),
-            "action_change": -0.01 * np.square(action_change).sum(axis=1),
-            "joint_limits": -10 * overshoot.sum(axis=1),
+            "reach_and_bring": _bell(reach, _REACH_WIDTH_M) * (1 + _bell(distance_to_goal, _BRING_WIDTH_M)),
+            "at_goal": _bell(distance_to_goal, _AT_GOAL_WIDTH_M),
+            "action_change": _ACTION_CHANGE_WEIGHT * np.square(action_change).sum(axis=1),
+            "joint_limits": _JOINT_LIMIT_WEIGHT * overshoot.sum(axis=1),
             "joint_speed": self.settings.speed_weight * np.square(excess_speed).sum(axis=1),
         }
         return {name: rate / self.fps for name, rate in rates.items()}
 
     def observations(self) -> Observations:
         """Observe the bottle and the goal. The lift's own envs and datasets have layouts of their own."""
-        privileged = Role.PRIVILEGED
         terms = [
             Term("goal_pos", self.goal.position, role=Role.COMMAND),
             Term("bottle_pos", self.bottle.position, noise=TRACKER_NOISE_M),
-            Term("bottle_quat", self.bottle.orientation, QUATERNION, "", privileged, source="the bottle's orientation"),
             Term(
-                "bottle_twist", self.bottle.twist, TWIST, "m/s, rad/s", privileged, None, source="the bottle's velocity"
+                "bottle_quat",
+                self.bottle.orientation,
+                components=QUATERNION,
+                unit="",
+                role=Role.PRIVILEGED,
+                source="the bottle's orientation",
+            ),
+            Term(
+                "bottle_twist",
+                self.bottle.twist,
+                components=TWIST,
+                unit="m/s, rad/s",
+                role=Role.PRIVILEGED,
+                frame=None,
+                source="the bottle's velocity",
             ),
         ]
-        views = _BaseFrameViews(self)
+        views = BaseFrameViews(
+            self.dynamics.workcell,
+            self.arm,
+            self.bottle,
+            self.goal,
+            visual=self.settings.visual,
+            lists_cameras=bool(self.settings.cameras),
+        )
+
+        def info(state: np.ndarray) -> Arrays:
+            return {
+                "goal_witness": state["goal_witness"].copy(),
+                "goal_fallback": state["goal_fallback"].copy(),
+                "goal_pos": self.goal.position(state).copy(),
+                "critic": views.read_critic(state),
+            }
+
         # The goal is part of a dataset's state, since that is the only vector that every LeRobot policy is given.
         columns: dict[str, Observable] = {
             "observation.state": Concatenation([*views.proprio, views.goal]),
             "goal": views.goal,
         }
-        return Observations(terms, views.layout, columns, next_columns={"next_goal": views.goal}, info=views.info)
+        return Observations(terms, views.layout, columns, next_columns={"next_goal": views.goal}, info=info)
 
     def summarize(self, episode: Episode) -> dict[str, Any]:
-        """Give where the bottle started in the base frame, how near the goal it ended, and how the goal was drawn."""
+        """Give the bottle's start in the base frame and final distance to the goal, and how the goal was drawn."""
         first = episode.states[0]
         last = episode.states[-1]
         x, y, _ = poses.to_frame(self.arm.base_pose(first), self.bottle.position(first)).tolist()
@@ -370,23 +282,40 @@ class LiftStateSettings(LiftSettings):
 
 @register("lift-bottle", seconds=15, env_id="manipkit/LiftBottleState-v0")
 class LiftBottleState(LiftBottle):
-    """The lift as its teacher sees it."""
+    """The lift as the teacher sees it: the state, with no camera."""
 
     settings_type = LiftStateSettings
 
 
 class LiftExpert(ArmExpert[LiftBottle]):
-    """Comes down on the bottle from above, closes on it, and carries it to the goal."""
+    """Comes down from above, closes the fingers on the bottle, and carries the bottle to the goal."""
 
     revision = "from-above-1"
 
-    _CLEAR_M = Bottle.TOP_M + 0.025  # This far above the bottle's origin, the fingers pass over its cap.
-    _CARRY_HEIGHT_M = 0.14
-    _TOPPLED_COSINE = 0.5
+    _CLEAR_M = Bottle.TOP_M + 0.025  # This far above the bottle's origin, the fingers pass over the cap.
+    _CARRY_HEIGHT_M = 0.14  # A held bottle goes straight up until its origin is this far above the table.
+    _TOPPLED_COSINE = 0.5  # Of the angle between the bottle's axis and the vertical.
+
+    # The bottle is held if both pads press this hard, and the TCP is this near to the bottle's origin.
     _FIRM_GRASP_N = 10
+    _MAX_HELD_DISTANCE_M = 0.04
+    # The fingers are around the bottle within these limits.
+    _MAX_SIDEWAYS_M = 0.015
+    _MAX_SQUEEZE_M = 0.006  # How much narrower than the bottle the fingers may be.
+    _MAX_MISALIGNMENT_RAD = 0.2
+    _MAX_ABOVE_M = 0.012
+    # A TCP that is this far to the side rises first if it is too low. Heights are above the bottle's origin.
+    _BESIDE_M = 0.025
+    _TOO_LOW_M = _CLEAR_M - 0.01
+    _RISE_ABOVE_CLEAR_M = 0.02
+    _HOVER_HEIGHT_M = _CLEAR_M + 0.01
+    # Over each of these ranges, the TCP's target rises from the bottle's origin to the hover height.
+    _SIDEWAYS_RAMP_M = (0.006, 0.03)
+    _MISALIGNMENT_RAMP_RAD = (0.1, 0.25)
+    _ROOM_RAMP_M = (0.015, 0.005)
 
     def moves(self, state: np.ndarray) -> list[Move]:
-        """Lift and carry a held bottle, and close if the fingers are around it. Otherwise line up and descend."""
+        """Lift and carry a held bottle, and close if the fingers are in place. Otherwise line up and descend."""
         task = self.task
         tcp = self.arm.tcp_position(state)
         goal = task.goal.position(state)
@@ -397,137 +326,43 @@ class LiftExpert(ArmExpert[LiftBottle]):
         room = self.arm.gripper.width(state) - 2 * state["bottle"]["radius_m"]
         misalignment = angle_between(self.orientation(state), self.arm.tcp_pose(state)[:, 3:])
 
-        is_held = self.arm.is_grasping(state, task.bottle, self._FIRM_GRASP_N) & (norm(offset) < 0.04)
-        is_low = bottle[:, 2] < task.scene.arena.table_height + self._CARRY_HEIGHT_M
-        is_around = (sideways < 0.015) & (room > -0.006) & (misalignment < 0.2) & (above < 0.012)
-        is_low_and_beside = (sideways > 0.025) & (above < self._CLEAR_M - 0.01)
+        is_gripped = self.arm.is_grasping(state, task.bottle, self._FIRM_GRASP_N)
+        is_held = is_gripped & (norm(offset) < self._MAX_HELD_DISTANCE_M)
+        is_near_table = bottle[:, 2] < task.scene.arena.table_height + self._CARRY_HEIGHT_M
+
+        is_centered = sideways < self._MAX_SIDEWAYS_M
+        is_wide_enough = room > -self._MAX_SQUEEZE_M
+        is_aligned = misalignment < self._MAX_MISALIGNMENT_RAD
+        is_low = above < self._MAX_ABOVE_M
+        is_around = is_centered & is_wide_enough & is_aligned & is_low
+
+        is_low_and_beside = (sideways > self._BESIDE_M) & (above < self._TOO_LOW_M)
+        rise_height = bottle[:, 2] + self._CLEAR_M + self._RISE_ABOVE_CLEAR_M
 
         # The TCP stays high until it is over the bottle, turned, and open.
-        not_ready = np.maximum.reduce(
-            [ramp(sideways, 0.006, 0.03), ramp(misalignment, 0.1, 0.25), ramp(room, 0.015, 0.005)]
-        )
+        not_centered = ramp(sideways, *self._SIDEWAYS_RAMP_M)
+        not_aligned = ramp(misalignment, *self._MISALIGNMENT_RAMP_RAD)
+        not_open = ramp(room, *self._ROOM_RAMP_M)
+        not_ready = np.maximum.reduce([not_centered, not_aligned, not_open])
+        approach_height = bottle[:, 2] + self._HOVER_HEIGHT_M * not_ready
         return [
-            Move("lift", is_held & is_low, at_height(tcp, goal[:, 2]), CLOSED),
+            Move("lift", is_held & is_near_table, at_height(tcp, goal[:, 2]), CLOSED),
             Move("carry", is_held, goal + offset, CLOSED),
             Move("grasp", is_around, bottle, CLOSED),
-            Move("rise", is_low_and_beside, at_height(tcp, bottle[:, 2] + self._CLEAR_M + 0.02)),
-            Move("approach", True, at_height(bottle, bottle[:, 2] + (self._CLEAR_M + 0.01) * not_ready)),
+            Move("rise", is_low_and_beside, at_height(tcp, rise_height)),
+            Move("approach", True, at_height(bottle, approach_height)),
         ]
 
     def orientation(self, state: np.ndarray) -> np.ndarray:
-        """Point down. If the bottle has toppled, close the fingers across it."""
+        """Point down. If the bottle has toppled, close the fingers across the bottle's axis."""
         down = super().orientation(state)
         bottle_axis = poses.rotate(self.task.bottle.orientation(state), [0, 0, 1])
         along_pads = poses.rotate(down, [1, 0, 0])
         turn = np.arctan2(bottle_axis[:, 1], bottle_axis[:, 0]) - np.arctan2(along_pads[:, 1], along_pads[:, 0])
-        least_turn = (turn + math.pi / 2) % math.pi - math.pi / 2
         has_toppled = np.abs(bottle_axis[:, 2]) < self._TOPPLED_COSINE
-        return poses.compose(poses.from_yaw(np.where(has_toppled, least_turn, 0.0)), down)
+        yaw = np.where(has_toppled, least_turn(turn), 0.0)
+        return poses.compose(poses.from_yaw(yaw), down)
 
 
-class _BaseFrameViews:
-    """What the lift's teacher, its camera policy and their critics see. Every vector is in the base frame.
-
-    Each term has noise of its own, as in the runs that trained the shipped policies.
-    """
-
-    def __init__(self, task: LiftBottle) -> None:
-        self._task = task
-        self.goal = Term("goal", self._goal, role=Role.COMMAND, frame=Frame.BASE, dtype="float32")
-        self.proprio = self._proprio_terms()
-        self._teacher = self._teacher_terms()
-        self._critic = Concatenation(self._teacher + self._critic_terms() if task.settings.visual else self._teacher)
-
-    def layout(self, cameras: Mapping[str, Camera]) -> Layout:
-        """Lay out the default observation: one vector in the state env, and a dict in the visual env."""
-        settings = self._task.settings
-        if not settings.visual:
-            return Concatenation(self._teacher)
-        if WRIST_CAMERA not in cameras:
-            raise UsageError(
-                f"This env shows the image of {WRIST_CAMERA}, which has been dropped. Keep it, or give an obs_mode."
-            )
-        if any(camera.add_segmentation for camera in cameras.values()):
-            raise UsageError("add_segmentation needs a visual obs_mode, such as rgbd. The default shows colour alone.")
-        layout: dict[str, Any] = {"proprio": Concatenation(self.proprio), "goal": self.goal}
-        layout["rgb"] = ColorImage(WRIST_CAMERA, cameras[WRIST_CAMERA])
-        # Another camera is shown only if the user added it, or listed it in `cameras`.
-        left_out = (WRIST_CAMERA,) if settings.cameras else self._task.scene.default_cameras
-        for name, camera in cameras.items():
-            if name not in left_out:
-                layout[f"rgb_{name}"] = ColorImage(name, camera)
-        return layout
-
-    def info(self, state: np.ndarray) -> Arrays:
-        """Give the goal, and the critic's vector, which is free of noise."""
-        return {
-            "goal_witness": state["goal_witness"].copy(),
-            "goal_fallback": state["goal_fallback"].copy(),
-            "goal_pos": self._task.goal.position(state).copy(),
-            "critic": self._critic.read(Readings(state)),
-        }
-
-    def _proprio_terms(self) -> list[Term]:
-        arm = self._task.arm
-        terms = arm_terms(arm)
-        terms["tool_pos"] = replace(
-            terms["tool_pos"], value=lambda state: arm.tcp_pose_in_base(state)[:, :3], frame=Frame.BASE
-        )
-        noise = {"joint_pos": JOINT_NOISE_RAD, "joint_vel": JOINT_SPEED_NOISE_RAD_S}
-        return [
-            replace(term, from_encoders=False, noise=noise.get(name, TRACKER_NOISE_M)) for name, term in terms.items()
-        ]
-
-    def _teacher_terms(self) -> list[Term]:
-        task = self._task
-        qpos, qvel = robot_joint_terms(task.dynamics.workcell)
-
-        def from_home(state: np.ndarray) -> np.ndarray:
-            positions = qpos.value(state)
-            positions[:, : len(task.arm.home)] -= task.arm.home
-            return positions
-
-        def tcp_to_bottle(state: np.ndarray) -> np.ndarray:
-            return self._in_base_axes(state, task.bottle.position(state) - task.arm.tcp_position(state))
-
-        def bottle_to_goal(state: np.ndarray) -> np.ndarray:
-            return self._in_base_axes(state, task.goal.position(state) - task.bottle.position(state))
-
-        return [
-            replace(qpos, value=from_home, from_encoders=False, noise=JOINT_NOISE_RAD),
-            replace(qvel, from_encoders=False, noise=JOINT_SPEED_NOISE_RAD_S),
-            Term("tool_to_bottle", tcp_to_bottle, frame=Frame.BASE, noise=TRACKER_NOISE_M),
-            Term("bottle_to_goal", bottle_to_goal, role=Role.COMMAND, frame=Frame.BASE, noise=TRACKER_NOISE_M),
-            last_action_term(task.arm.action_names, unit=""),
-        ]
-
-    def _critic_terms(self) -> list[Term]:
-        arm = self._task.arm
-        bottle = self._task.bottle
-
-        def orientation(state: np.ndarray) -> np.ndarray:
-            return poses.compose(poses.inverse(arm.base_pose(state)[:, 3:]), bottle.orientation(state))
-
-        def motion(state: np.ndarray) -> np.ndarray:
-            turn = orientation(state)
-            velocity = self._in_base_axes(state, bottle.velocity(state))
-            return np.hstack([turn, velocity, poses.rotate(turn, bottle.angular_velocity(state))])
-
-        material = ("mass_kg", "friction", "radius_m")
-        return [
-            _privileged("bottle_motion", motion, (*QUATERNION, *TWIST)),
-            _privileged("tool_pose", arm.tcp_pose_in_base, POSE),
-            _privileged("pad_forces", lambda state: arm.gripper.pad_forces(state, bottle), ("left", "right")),
-            self.goal,
-            _privileged("bottle", lambda state: np.column_stack([state["bottle"][key] for key in material]), material),
-        ]
-
-    def _goal(self, state: np.ndarray) -> np.ndarray:
-        return poses.to_frame(self._task.arm.base_pose(state), self._task.goal.position(state))
-
-    def _in_base_axes(self, state: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        return poses.rotate(poses.inverse(self._task.arm.base_pose(state)[:, 3:]), vectors)
-
-
-def _privileged(name: str, value: Any, components: tuple[str, ...]) -> Term:
-    return Term(name, value, components, unit="", role=Role.PRIVILEGED, frame=Frame.BASE)
+def _bell(distances: np.ndarray, width: float) -> np.ndarray:
+    return np.exp(-((distances / width) ** 2))

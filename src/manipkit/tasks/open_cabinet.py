@@ -1,4 +1,4 @@
-"""The arm opens a cabinet's door or its drawer, by the handle."""
+"""The arm opens a cabinet's door or drawer, by the handle."""
 
 from typing import Any, ClassVar, Literal
 
@@ -22,10 +22,9 @@ from manipkit.authoring import (
     register,
 )
 from manipkit.geometry import poses
-from manipkit.schema.settings import Number
 from manipkit.sensors.terms import POSE, TRACKER_NOISE_M
 from manipkit.skills.rules import norm, ramp
-from manipkit.tabletop.settings import SCALE_DESCRIPTION
+from manipkit.tabletop.settings import OptionalScale
 from manipkit.world.observer import Arrays
 
 GOAL_TRAVEL = {"door": 1.0, "drawer": 0.15}
@@ -36,7 +35,7 @@ _MAX_SHIFT_M = (0.03, 0.08)
 _MAX_YAW_RAD = 0.2
 _POINTING_FORWARD = poses.from_matrix([[0, 0, 1], [0, -1, 0], [1, 0, 0]])  # The wrist camera is then on top.
 
-# The cabinet's origin is at the foot of its front, which faces -x. Its parts do not collide with one another.
+# The cabinet's origin is at the foot of the front, which faces -x. The parts do not collide with one another.
 # Each part has a joint of its own name, and a site of that name at the pose in which the TCP holds its handle.
 _CABINET = """
 <mujoco>
@@ -84,7 +83,7 @@ class CabinetSettings(TabletopSettings):
 
     tunable_keys: ClassVar[tuple[str, ...]] = ("part", "dr_scale")
 
-    dr_scale: Number | None = Field(None, ge=0, le=1, description=SCALE_DESCRIPTION)
+    dr_scale: OptionalScale = None
     part: Literal["door", "drawer"] = Field("door", description="door or drawer")
 
 
@@ -96,7 +95,7 @@ class OpenCabinet(TabletopTask):
     settings: CabinetSettings
 
     def build(self, scene: Scene) -> None:
-        """Add the cabinet, and face it with the gripper and the cameras."""
+        """Add the cabinet, and point the gripper and the cameras at the cabinet's front."""
         self.cabinet = scene.add(MjcfObject(_CABINET))
         self.joint = self.cabinet.joint(self.settings.part)
         self.handle = self.cabinet.site(self.settings.part)
@@ -138,14 +137,20 @@ class OpenCabinet(TabletopTask):
 
         terms = [
             Term("handle_pos", self.handle.position, noise=TRACKER_NOISE_M),
-            Term("goal_travel", goal_travel, ("travel",), "rad or m", Role.COMMAND, frame=None),
-            Term("cabinet_pose", self.cabinet.pose, POSE, "m", Role.PRIVILEGED, source="the cabinet's exact pose"),
+            Term("goal_travel", goal_travel, components=("travel",), unit="rad or m", role=Role.COMMAND, frame=None),
+            Term(
+                "cabinet_pose",
+                self.cabinet.pose,
+                components=POSE,
+                role=Role.PRIVILEGED,
+                source="the cabinet's exact pose",
+            ),
             Term(
                 "travel",
                 travel,
-                ("position", "speed"),
-                "rad or m",
-                Role.PRIVILEGED,
+                components=("position", "speed"),
+                unit="rad or m",
+                role=Role.PRIVILEGED,
                 frame=None,
                 source="the joint that has no encoder",
             ),
@@ -177,18 +182,26 @@ class OpenCabinet(TabletopTask):
 
 
 class CabinetExpert(ArmExpert[OpenCabinet]):
-    """Lines up in front of the handle, takes it, and pulls along its path."""
+    """Lines up in front of the handle, closes the fingers, and pulls along the handle's path."""
 
     revision = "grasp-and-pull-1"
 
     _STANDOFF_M = 0.08
     _PULL_LEAD: ClassVar = {"door": 0.035, "drawer": 0.01}  # In radians and in metres.
-    # With the fingers between these widths, they hold the handle. Below the first, they have missed it.
+    # With the fingers between these widths, they hold the handle. Below the first, they have missed.
     _EMPTY_WIDTH_M = 0.008
     _HOLDING_WIDTH_M = 0.022
+    _MAX_HELD_DISTANCE_M = 0.025  # From the TCP to the handle.
+    # The fingers are around the handle within these limits.
+    _MAX_DISTANCE_M = 0.008
+    _MAX_MISALIGNMENT_RAD = 0.15
+    # Over each of these ranges, and below this width, the TCP's target backs off from the handle to the standoff.
+    _SIDEWAYS_RAMP_M = (0.01, 0.025)
+    _MISALIGNMENT_RAMP_RAD = (0.1, 0.25)
+    _MIN_OPEN_WIDTH_M = 0.05
 
     def moves(self, state: np.ndarray) -> list[Move]:
-        """Pull if the handle is held, and close if it is between the fingers. Otherwise line up and move in."""
+        """Pull a held handle, and close if the handle is between the fingers. Otherwise line up and move in."""
         task = self.task
         grasp = poses.pose(task.handle.position(state), self.orientation(state))
         offset = poses.to_frame(grasp, self.arm.tcp_pose(state))
@@ -198,13 +211,15 @@ class CabinetExpert(ArmExpert[OpenCabinet]):
         width = self.arm.gripper.width(state)
 
         is_not_empty = width > self._EMPTY_WIDTH_M
-        is_held = (distance < 0.025) & (width < self._HOLDING_WIDTH_M) & is_not_empty
-        is_around = (distance < 0.008) & (misalignment < 0.15) & is_not_empty
+        is_held = (distance < self._MAX_HELD_DISTANCE_M) & (width < self._HOLDING_WIDTH_M) & is_not_empty
+        is_around = (distance < self._MAX_DISTANCE_M) & (misalignment < self._MAX_MISALIGNMENT_RAD) & is_not_empty
         lead = self._PULL_LEAD[task.settings.part]
         is_open = task.opened(state) > 1 + lead / task.goal_travel
 
         # The TCP stands off until it is in line with the handle, turned, and open.
-        not_ready = np.maximum.reduce([ramp(sideways, 0.01, 0.025), ramp(misalignment, 0.1, 0.25), width < 0.05])
+        not_in_line = ramp(sideways, *self._SIDEWAYS_RAMP_M)
+        not_aligned = ramp(misalignment, *self._MISALIGNMENT_RAMP_RAD)
+        not_ready = np.where(width < self._MIN_OPEN_WIDTH_M, 1.0, np.maximum(not_in_line, not_aligned))
         standoff = np.outer(not_ready, [0, 0, -self._STANDOFF_M])
         return [
             Move("hold", is_held & is_open, grasp[:, :3], CLOSED),
@@ -214,7 +229,7 @@ class CabinetExpert(ArmExpert[OpenCabinet]):
         ]
 
     def orientation(self, state: np.ndarray) -> np.ndarray:
-        """Face the handle. It may turn between the pads, so the wrist follows only half of a door's swing."""
+        """Face the handle, which may turn between the pads, so the wrist follows only half of a door's swing."""
         handle_orientation = self.task.handle.pose(state)[:, 3:]
         if self.task.settings.part == "drawer":
             return handle_orientation

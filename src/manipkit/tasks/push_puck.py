@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from manipkit.authoring import (
     UR5E_PUSHER,
@@ -24,10 +23,10 @@ from manipkit.authoring import (
     register,
 )
 from manipkit.scene.randomization import JointRanges, Randomization
-from manipkit.schema.settings import Number
 from manipkit.sensors.terms import TRACKER_NOISE_M
 from manipkit.skills.rules import at_height, norm, ramp
-from manipkit.tabletop.settings import SCALE_DESCRIPTION
+from manipkit.tabletop.actions import last_action
+from manipkit.tabletop.settings import OptionalScale
 from manipkit.world.observer import Arrays
 
 PUCK_RADIUS_M = 0.035
@@ -37,6 +36,9 @@ GOAL_RADIUS_M = 0.025
 _START_LOW_M = (-0.08, -0.18)
 _START_HIGH_M = (0.08, 0.12)
 _PUSH_LENGTHS_M = (0.08, 0.16)
+
+_REACH_WEIGHT = -0.5  # The reward for each metre from the TCP to the puck.
+_EFFORT_WEIGHT = -0.001  # The reward for each unit of the squared action.
 
 _PUCK = f"""
 <mujoco>
@@ -49,7 +51,7 @@ _PUCK = f"""
   </worldbody>
 </mujoco>
 """
-# The goal's origin is where the puck's should be, and its disc lies on the table below that.
+# The goal's origin is where the puck's should be, and the goal's disc lies on the table below that.
 _GOAL = f"""
 <mujoco>
   <worldbody>
@@ -62,7 +64,7 @@ _GOAL = f"""
 """
 
 
-class PuckRandomization(Randomization):
+class PuckRanges(Randomization):
     """The rod starts only 10 cm above the table, so the arm's start varies little."""
 
     arm: JointRanges = JointRanges(joints_deg=[8, 2, 2, 4, 4, 15])
@@ -71,8 +73,8 @@ class PuckRandomization(Randomization):
 class PuckSettings(TabletopSettings):
     """The keywords of the puck task, which is not randomised unless a `dr_scale` is given."""
 
-    dr_scale: Number | None = Field(None, ge=0, le=1, description=SCALE_DESCRIPTION)
-    randomisation: PuckRandomization = PuckRandomization()
+    dr_scale: OptionalScale = None
+    randomisation: PuckRanges = PuckRanges()
 
 
 @register("push-puck", seconds=10)
@@ -83,13 +85,13 @@ class PushPuck(TabletopTask):
     robot = UR5E_PUSHER
 
     def build(self, scene: Scene) -> None:
-        """Add the puck and its goal."""
+        """Add the puck and the goal."""
         self.puck = scene.add(MjcfObject(_PUCK))
         self.goal = scene.add(MjcfObject(_GOAL))
         scene.start_tcp_at((0.48, 0.0, 0.1))
 
     def reset(self, setup: np.ndarray, rng: EpisodeRng) -> None:
-        """Put the puck near the middle of the table, and the goal in any direction from it."""
+        """Put the puck near the middle of the table, and the goal in any direction from the puck."""
         start = rng.uniform(_START_LOW_M, _START_HIGH_M)
         goal_rng = rng.stream("goal")
         angle = goal_rng.uniform(0, math.tau)
@@ -108,16 +110,15 @@ class PushPuck(TabletopTask):
 
     def rewards(self, state: np.ndarray, outcome: Outcome) -> Arrays:
         """Reward being near the puck, and having the puck near the goal."""
-        last_action = state["actions"][:, 0]
         return {
-            "reach": -0.5 * norm(self.puck.position(state) - self.arm.tcp_position(state)),
+            "reach": _REACH_WEIGHT * norm(self.puck.position(state) - self.arm.tcp_position(state)),
             "push": -outcome.metrics["distance"],
-            "effort": -0.001 * np.square(last_action).sum(axis=1),
+            "effort": _EFFORT_WEIGHT * np.square(last_action(state)).sum(axis=1),
             "success": outcome.success.astype(float),
         }
 
     def observations(self) -> Observations:
-        """Observe the puck and its goal."""
+        """Observe the puck and the goal."""
         terms = [
             Term("puck_pos", self.puck.position, noise=TRACKER_NOISE_M),
             Term("goal_pos", self.goal.position, role=Role.COMMAND),
@@ -126,7 +127,7 @@ class PushPuck(TabletopTask):
         return Observations(terms)
 
     def summarize(self, episode: Episode) -> dict[str, Any]:
-        """Give where the puck started in the world, and how far it was from the goal then and at the end."""
+        """Give the puck's start in the world, and the puck's distance from the goal at the start and at the end."""
         x, y, _ = self.puck.position(episode.states[0]).tolist()
         distances = distance(episode.states, self.puck, self.goal).tolist()
         return {"start_x": x, "start_y": y, "start_distance": distances[0], "final_distance": distances[-1]}
@@ -137,7 +138,7 @@ class PushPuck(TabletopTask):
 
 
 class PuckExpert(ArmExpert[PushPuck]):
-    """Gets behind the puck from above, and pushes it along the line to the goal."""
+    """Gets behind the puck from above, and pushes along the line to the goal."""
 
     revision = "behind-and-push-1"
 
@@ -145,29 +146,38 @@ class PuckExpert(ArmExpert[PushPuck]):
     _RUN_UP_M = 0.02
     _PUSH_LEAD_M = 0.011
     _BEHIND_SLOPE = 0.45  # The rod is behind the puck inside a cone of this slope.
+    _ARRIVED_M = GOAL_RADIUS_M / 3  # With the puck this near the goal, the rod holds still.
+    _NO_DISTANCE_M = 1e-9  # This keeps the direction finite when the puck is right at the goal.
+    # These are heights above the puck's centre.
+    _MAX_PUSH_HEIGHT_M = 0.012
+    _CLEAR_HEIGHT_M = 0.03
+    _TRAVEL_HEIGHT_M = 0.05
+    # Over this range of distances from the run-up point, the rod's target rises to the travel height.
+    _RUN_UP_RAMP_M = (0.01, 0.025)
 
     def moves(self, state: np.ndarray) -> list[Move]:
-        """Push if the rod is low and behind the puck. Otherwise rise over the puck, and come down behind it."""
+        """Push if the rod is low and behind the puck. Otherwise rise over the puck, and come down behind the puck."""
         tcp = self.arm.tcp_position(state)
         puck = self.task.puck.position(state)
         goal = self.task.goal.position(state)
         push_height = self.task.scene.arena.table_height + PUCK_HALF_HEIGHT_M
-        clear_height = push_height + 0.03
-        travel_height = push_height + 0.05
+        clear_height = push_height + self._CLEAR_HEIGHT_M
+        travel_height = push_height + self._TRAVEL_HEIGHT_M
 
         remaining = norm((goal - puck)[:, :2])
-        direction = at_height(goal - puck, 0) / np.maximum(remaining, 1e-9)[:, None]
+        direction = at_height(goal - puck, 0) / np.maximum(remaining, self._NO_DISTANCE_M)[:, None]
         offset = at_height(tcp - puck, 0)
         along = (offset * direction).sum(axis=1)
         sideways = norm(offset - along[:, None] * direction)
         is_behind = sideways < -self._BEHIND_SLOPE * along
+        is_low = tcp[:, 2] < push_height + self._MAX_PUSH_HEIGHT_M
 
         push_target = puck - (self._TOUCHING_M - self._PUSH_LEAD_M) * direction
         run_up = puck - (self._TOUCHING_M + self._RUN_UP_M) * direction
-        not_there_yet = ramp(norm((tcp - run_up)[:, :2]), 0.01, 0.025)
+        not_there_yet = ramp(norm((tcp - run_up)[:, :2]), *self._RUN_UP_RAMP_M)
         return [
-            Move("hold", remaining < GOAL_RADIUS_M / 3, tcp),
-            Move("push", is_behind & (tcp[:, 2] < push_height + 0.012), at_height(push_target, push_height)),
+            Move("hold", remaining < self._ARRIVED_M, tcp),
+            Move("push", is_behind & is_low, at_height(push_target, push_height)),
             Move("rise", ~is_behind & (tcp[:, 2] < clear_height), at_height(tcp, travel_height)),
             Move("approach", True, at_height(run_up, push_height + (travel_height - push_height) * not_there_yet)),
         ]

@@ -1,4 +1,4 @@
-"""A round pusher moves a T-shaped block onto its goal: as gym-pusht publishes it, and as LeWM's world models see it."""
+"""A round pusher moves a T-shaped block onto a goal: gym-pusht's env, and the env of LeWM's world models."""
 
 import math
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ from manipkit.world.world import ACTION_LIMIT, as_numbers
 # These are gym-pusht's ranges of start positions, in pixels.
 _PUSHER_START_PX = (50, 450)
 _BLOCK_START_PX = (100, 400)
-# A random goal's centre keeps this far from the walls, so that the pusher can pass all round it.
+# A random goal's centre keeps this far from the walls, so that the pusher can pass all round the goal.
 _GOAL_CENTER_PX = (156, 356)
 
 
@@ -42,7 +42,7 @@ class PlanarTask(Task):
         self._solved_gap_px = np.array(tee.SOLVED_GAP_PX)
 
     def sample(self, streams: Streams, options: Mapping[str, Any]) -> np.ndarray:
-        """Draw the start as gym-pusht does for the same seed, unless the option `reset_to_state` gives it."""
+        """Draw the start as gym-pusht does for the same seed, unless the option `reset_to_state` gives the start."""
         start = _read_state_option(options, "reset_to_state", lengths=(5,))
         if start is None:
             start = self._draw_start(streams.layout_rng)
@@ -92,7 +92,7 @@ class PlanarTask(Task):
         }
 
     def expert(self) -> Policy:
-        """Make the planner. It is imported only now, since an env has no need of its kernels."""
+        """Make the planner. The import is lazy, since an env has no need of the planner's kernels."""
         from manipkit.pusht.expert import PushTExpert
 
         return PushTExpert(**self.settings.model_dump(include=set(PlanarSettings.model_fields)))

@@ -13,15 +13,15 @@ Bounds = Mapping[str, float | np.ndarray]
 
 
 class Dynamics(ABC):
-    """The physics of a task: its robot, its actions and its simulator."""
+    """The physics of a task: the robot, the actions and the simulator."""
 
     robot_name: str
-    """The `robot_type` of its datasets."""
+    """The `robot_type` of the task's datasets."""
     action: Signal
     state_type: np.dtype
     """The record that holds the state of one world."""
     uses_device = False
-    """Whether it runs on a GPU, and so wants large batches and does not survive a fork."""
+    """Whether the simulator runs on a GPU, and so wants large batches and does not survive a fork."""
 
     @abstractmethod
     def make_sim(self, worlds: int) -> Sim:
@@ -36,7 +36,7 @@ class Dynamics(ABC):
         return actions
 
     def step_bounds(self) -> Bounds:
-        """Say how far rounding may move the result of one step. It is empty if the sim cannot `resume`."""
+        """Say how far rounding may move the result of one step. A sim without `set_state` gives no bounds."""
         return {}
 
     def has_stopped(self, state: np.ndarray) -> np.ndarray:
@@ -45,4 +45,4 @@ class Dynamics(ABC):
 
     @abstractmethod
     def is_sound(self, state: np.ndarray) -> np.ndarray:
-        """Mark the worlds whose physics is plausible. An episode that is not sound says nothing of its policy."""
+        """Mark the worlds whose physics is plausible. An unsound episode says nothing of the policy that played."""

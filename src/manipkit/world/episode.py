@@ -10,7 +10,7 @@ from manipkit.world.observer import Arrays
 
 @dataclass(frozen=True)
 class Derived:
-    """What an episode's task made of its states. It is stored, because the task may have changed when it is read."""
+    """What a task made of an episode's states. Datasets store this, since the task may change before they are read."""
 
     columns: Arrays
     """The task's columns of a LeRobot dataset, with a row for each step."""
@@ -19,7 +19,7 @@ class Derived:
     outcome: dict[str, Any]
     """The episode's row in an evaluation report."""
     variations: Arrays
-    """How the episode's physics and look differ from its scene's, as `scene/variations.py` lays them out."""
+    """How the episode's physics and appearance differ from the scene's, as `scene/variations.py` lays them out."""
 
     @property
     def solved(self) -> bool:
@@ -29,10 +29,10 @@ class Derived:
 
 @dataclass(frozen=True)
 class Episode:
-    """A set-up, and the T actions and T + 1 states that followed. Images and every dataset layout derive from it."""
+    """A set-up, and the T actions and T + 1 states that followed. Images and dataset layouts derive from these."""
 
     task: str
-    """The name of its task, as commands take it."""
+    """The name by which commands know the task."""
     instruction: str
     seed: int
     setup: np.ndarray
@@ -42,17 +42,17 @@ class Episode:
     notes: Arrays
     """The policy's labels, with a row for each action."""
     plans: list[dict[str, Any]]
-    """The plans that the policy made, if it makes any."""
+    """The plans that the policy made. Most policies make none."""
     commit: str
-    """The commit of the manipkit that played it."""
+    """The commit of the manipkit that played the episode."""
     derived: Derived | None = None
-    """It is None until the episode is recorded, and in datasets of format 1."""
+    """What the task made of the states, or None until the episode is recorded, and in datasets of format 1."""
 
     def __len__(self) -> int:
         return len(self.actions)
 
     def truncated(self, length: int) -> Self:
-        """Return its first `length` steps, with the plans that had been made by then."""
+        """Return the episode's first `length` steps, with the plans that had been made by then."""
         notes = {name: values[:length] for name, values in self.notes.items()}
         plans = self.plans
         if "plan_index" in notes:

@@ -6,12 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manipkit.runtime.errors import UsageError
+from manipkit.runtime.errors import UsageError, unknown_name_error
 from manipkit.schema.signals import Signal
 from manipkit.schema.sizes import Size
 
+RENDER_MODES = ["rgb_array"]
+"""The values of Gymnasium's `render_mode` that `Observer.render` serves."""
+
 Arrays = dict[str, np.ndarray]
+"""Arrays by name."""
 Observation = np.ndarray | dict[str, Any]
+"""An array, or a tree of dicts with arrays as the leaves."""
 
 
 class CameraStream(NamedTuple):
@@ -19,15 +24,15 @@ class CameraStream(NamedTuple):
 
     size: Size
     draw: Callable[[np.ndarray], np.ndarray]
-    """It maps a batch of states to a batch of images."""
+    """A function from a batch of states to a batch of images."""
     max_depth_m: float | None = None
-    """The far end of its range if it is a depth stream, or None if it is a colour stream."""
+    """The far end of a depth stream's range, in metres, or None for a colour stream."""
 
 
 class Observer(ABC):
     """Maps batches of states to observations, dataset columns and images.
 
-    Every array that it returns is the caller's to keep, and never a view of the state.
+    Every array that an observer returns is the caller's to keep, and never a view of the state.
     """
 
     image_size: Size | None = None
@@ -41,7 +46,7 @@ class Observer(ABC):
     @property
     @abstractmethod
     def columns(self) -> dict[str, Signal]:
-        """The vectors that a dataset stores beside its actions, rewards and images, by feature name."""
+        """The vectors that a dataset stores beside actions, rewards and images, by feature name."""
 
     @abstractmethod
     def observe(self, state: np.ndarray) -> Observation:
@@ -52,7 +57,7 @@ class Observer(ABC):
         """Give the values of `columns`, with a row for each step from a state in `before` to that in `after`."""
 
     def info(self, state: np.ndarray) -> Arrays:
-        """Give what an env's `info` shows of each world, beside how the task judges it."""
+        """Give what an env's `info` shows of each world, beside the task's outcome."""
         return {}
 
     def camera_streams(self, size: Size | None) -> dict[str, CameraStream]:
@@ -62,3 +67,10 @@ class Observer(ABC):
     def render(self, state: np.ndarray) -> np.ndarray:
         """Draw each world for people, as (worlds, height, width, 3) RGB."""
         raise UsageError("This task cannot be drawn.")
+
+
+def checked_render_mode(mode: str | None) -> str | None:
+    """Return None or one of `RENDER_MODES` as given, and raise a `UsageError` for any other mode."""
+    if mode is not None and mode not in RENDER_MODES:
+        raise unknown_name_error("render_mode", mode, RENDER_MODES)
+    return mode

@@ -16,11 +16,11 @@ class Policy(ABC):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The task settings that it was made for, which become the defaults where it plays."""
+        """The task settings that the policy was made for, which become the defaults wherever the policy plays."""
         return {}
 
     def see(self, observer: Observer, state: np.ndarray) -> Any:
-        """Give what it acts on. That is the task's observation, unless the policy is privileged."""
+        """Give the policy's input. That is the task's observation, unless the policy is privileged."""
         return observer.observe(state)
 
     def reset(self, mask: np.ndarray) -> None:  # noqa: B027
@@ -31,14 +31,14 @@ class Policy(ABC):
         """Choose an action for each world, from what `see` gave."""
 
     def overruled(self, observation: Any, actions: np.ndarray) -> None:  # noqa: B027
-        """Take note that these actions were executed in place of those that it just chose."""
+        """Take note that these actions were executed in place of those that the policy just chose."""
 
     def notes(self) -> Arrays:
         """Give (worlds,) labels for the actions just chosen, such as a phase, which are recorded beside them."""
         return {}
 
     def plans(self, world: int, observation: Any) -> list[dict[str, Any]]:
-        """Describe the plans that it made in a world, whose episode ends at this observation.
+        """Describe the plans that the policy made in a world, whose episode ends at this observation.
 
         A policy that makes plans also notes a `plan_index`, which says which plan each action belongs to.
         """

@@ -24,7 +24,7 @@ class Difference(NamedTuple):
 
 
 def replay(task: Task, episode: Episode, *, from_stored_states: bool = False) -> Episode:
-    """Return the episode with the states that its set-up and actions lead to on this machine.
+    """Return the episode with the states that the stored set-up and actions lead to on this machine.
 
     With `from_stored_states`, each step starts from its own stored state, so that rounding does not build up.
     """

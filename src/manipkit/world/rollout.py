@@ -35,7 +35,7 @@ def rollout(
         seeds: The seed of each episode.
         horizon: The most steps that an episode may take.
         until: Whether an episode ends once it is solved, or goes on to the horizon.
-        on_step: It is called after each step but the last, with the number of steps taken.
+        on_step: A function that is called after each step but the last, with the number of steps taken.
         task_name: The name that the episodes give their task, if they are to be stored.
 
     Returns:

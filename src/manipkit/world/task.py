@@ -1,4 +1,4 @@
-"""What a task is, and how its states are judged."""
+"""What a task is, and how a task's states are judged."""
 
 import enum
 from abc import ABC, ABCMeta, abstractmethod
@@ -18,7 +18,7 @@ from manipkit.world.policy import Policy
 from manipkit.world.settings import TaskSettings
 
 Until = Literal["solved", "horizon"]
-"""How long an episode is played: until it is solved, or to its time limit."""
+"""How long an episode is played: until the task is solved, or to the time limit."""
 
 
 class Ending(enum.Enum):
@@ -75,7 +75,7 @@ class Task(ABC, metaclass=_FrozenOnceMade):
     """
 
     settings_type: ClassVar[type[TaskSettings]]
-    """The class that declares its `gym.make` keywords."""
+    """The class that declares the task's `gym.make` keywords."""
     ending: ClassVar[Ending] = Ending.ON_SUCCESS
 
     settings: TaskSettings
@@ -99,7 +99,7 @@ class Task(ABC, metaclass=_FrozenOnceMade):
 
     @abstractmethod
     def sample(self, streams: Streams, options: Mapping[str, Any]) -> np.ndarray:
-        """Draw one episode's set-up from its random streams. `options` are those of an env's `reset`."""
+        """Draw one episode's set-up from that episode's random streams. `options` are those of an env's `reset`."""
 
     @abstractmethod
     def instruction(self, setup: np.ndarray) -> str:
@@ -114,16 +114,16 @@ class Task(ABC, metaclass=_FrozenOnceMade):
         return {"success": outcome.success.astype(float)}
 
     def summarize(self, episode: Episode) -> dict[str, Any]:
-        """Give the figures of one finished episode, for its row in a report. A bool is also reported as a rate."""
+        """Give the figures of one finished episode, for a row in a report. A bool is also reported as a rate."""
         return {}
 
     def expert(self) -> Policy | None:
-        """Make its scripted expert, or return None if it has none."""
+        """Make the task's scripted expert, or return None if there is none."""
         return None
 
 
 def judge(task: Task, state: np.ndarray) -> Outcome:
-    """Evaluate a batch of states. A world whose physics has broken down does not succeed, whatever it looks like."""
+    """Evaluate a batch of states. A world whose physics has broken down never succeeds, whatever the task says."""
     outcome = task.evaluate(state)
     if getattr(getattr(outcome, "success", None), "shape", None) != state.shape:
         raise UsageError(
@@ -143,7 +143,7 @@ def total_reward(task: Task, state: np.ndarray, outcome: Outcome) -> np.ndarray:
 
 
 def checked_horizon(task: Task, max_episode_steps: Any) -> int:
-    """Return a user's `max_episode_steps` once it is checked, or the task's horizon if it is None."""
+    """Check and return a user's `max_episode_steps`. For None, return the task's horizon."""
     horizon = task.horizon if max_episode_steps is None else max_episode_steps
     check_count("max_episode_steps", horizon, 1, MAX_EPISODE_STEPS)
     return horizon

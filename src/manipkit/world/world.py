@@ -18,7 +18,7 @@ _ONE_STEP = np.array(1)  # NumPy takes longer to convert a Python number than to
 
 
 class World:
-    """A batch of one task's episodes. It owns all mutable state, and never resets by itself.
+    """A batch of one task's episodes. A `World` owns all mutable state, and never resets by itself.
 
     Attributes:
         size: The number of worlds in the batch.
@@ -26,6 +26,7 @@ class World:
     """
 
     def __init__(self, task: Task, size: int, sim: Sim | None = None) -> None:
+        """Make `size` worlds, in a new simulator of the task's unless `sim` is given. Reset them before any step."""
         self.task = task
         self.size = size
         self.sim = sim or task.dynamics.make_sim(size)
