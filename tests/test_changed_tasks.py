@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import manipkit
-from manipkit.scene.appearance import RandomLook
+from manipkit.scene.appearance import RandomAppearance
 from manipkit.tasks import push_puck
 from manipkit.tasks.lift_bottle import Bottle, LiftBottle
 from manipkit.tasks.push_puck import PushPuck
@@ -80,7 +80,7 @@ CHANGES = {
     "fps is 30": ("push-puck", PushPuck, "fps", 30),
     "cameras": after_build(lambda scene: scene.camera("base_camera", fov=1.0)),
     "body_mass": ("lift-bottle", Bottle, "parameters", heavier_bottles),
-    "gets another": ("lift-bottle", RandomLook, "apply", lambda *_: None),
+    "gets another": ("lift-bottle", RandomAppearance, "apply", lambda *_: None),
     "gets another geoms/rgba": ("lift-bottle", Bottle, "colors", green_cap),
 }
 

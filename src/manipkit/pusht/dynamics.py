@@ -5,7 +5,7 @@ import numpy as np
 from manipkit.pusht import tee
 from manipkit.pusht.engine.sim import STATE, PlanarSim
 from manipkit.schema.signals import Signal
-from manipkit.world.dynamics import Bounds, Dynamics
+from manipkit.world.dynamics import Dynamics, StepTolerances
 
 ACTION_SCALE_PX = 100.0
 """How far from the pusher a relative action of 1 puts its target."""
@@ -22,7 +22,7 @@ class PushTDynamics(Dynamics):
         """Make the planar engine."""
         return PlanarSim(worlds)
 
-    def step_bounds(self) -> Bounds:
+    def step_tolerances(self) -> StepTolerances:
         """Bound the block's pose and what follows from it. No contact moves the pusher, so that is all but exact."""
         exact = dict.fromkeys(("goal_pose", "goal_pusher", "target", "pusher_pos", "pusher_vel"), 1e-9)
         return exact | {"block_pose": np.array([1e-3, 1e-3, 1e-5]), "gap_px": 2e-3, "coverage": 1e-4}

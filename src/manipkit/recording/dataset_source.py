@@ -15,7 +15,7 @@ from manipkit.storage.jobs import Job, Pace, split_into_jobs
 from manipkit.storage.scenes import describe_variations, is_carried
 from manipkit.storage.settings import stored_settings
 from manipkit.storage.task_changes import scene_change
-from manipkit.storage.tasks import example_instruction, in_task
+from manipkit.storage.tasks import add_missing_fields, example_instruction
 from manipkit.world.episode import Episode
 from manipkit.world.replay import first_difference
 from manipkit.world.task import Task
@@ -103,7 +103,7 @@ class DatasetSource(Source):
     def _adapt_to_task(self, stored: Episode) -> Episode:
         """Return a stored episode as the export stores it: in the current format, and with the new appearance."""
         task = self._task
-        episode = in_task(task, stored)
+        episode = add_missing_fields(task, stored)
         if episode.derived is None or is_carried(task):
             return upgrade_episode(task, episode)
 

@@ -45,7 +45,7 @@ class AppearanceRanges(Ranges):
     """The share of episodes in which the table gets another texture, and likewise the floor."""
 
 
-class RandomLook:
+class RandomAppearance:
     """Draws the appearances of one scene's episodes, and applies them.
 
     Attributes:

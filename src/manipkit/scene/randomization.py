@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from manipkit.robots.arm import Arm, Fields
-from manipkit.scene.appearance import AppearanceRanges, RandomLook
+from manipkit.scene.appearance import AppearanceRanges, RandomAppearance
 from manipkit.scene.bodies import Body
 from manipkit.scene.episode_rng import EpisodeRng
 from manipkit.scene.model import SceneModel
@@ -129,7 +129,9 @@ class Randomizer:
             color_groups = []
             for thing in scene.objects:
                 color_groups += thing.color_groups()
-            self._appearance = RandomLook(ranges.appearance, scene_model.model, scene.default_cameras, color_groups)
+            self._appearance = RandomAppearance(
+                ranges.appearance, scene_model.model, scene.default_cameras, color_groups
+            )
 
     def fields(self) -> Fields:
         """List the fields that the scene's objects and variables, and the randomisation, add to set-ups and states."""

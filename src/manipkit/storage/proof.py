@@ -12,7 +12,7 @@ import numpy as np
 
 from manipkit.runtime.errors import IntegrityError
 from manipkit.storage.scenes import task_of_episode
-from manipkit.world.dynamics import Bounds
+from manipkit.world.dynamics import StepTolerances
 from manipkit.world.episode import Episode
 from manipkit.world.replay import Difference, are_off, difference_in, first_difference, replay
 from manipkit.world.task import Task
@@ -62,7 +62,7 @@ def prove(task: Task, episode: Episode) -> Proof:
     if first_difference(replayed, episode.states, tolerance=0) is None:
         return Proof.BIT_EXACT
 
-    bounds = task.dynamics.step_bounds()
+    bounds = task.dynamics.step_tolerances()
     if bounds:
         proof = Proof.STEP_BY_STEP
         difference = _first_wrong_unbounded_field(replayed, episode.states, bounds)
@@ -82,7 +82,7 @@ def replay_error(episode: Episode, cause: Difference | str) -> IntegrityError:
     return IntegrityError(f"The episode with seed {episode.seed} does not replay: {cause}.")
 
 
-def _first_wrong_unbounded_field(replayed: np.ndarray, stored: np.ndarray, bounds: Bounds) -> Difference | None:
+def _first_wrong_unbounded_field(replayed: np.ndarray, stored: np.ndarray, bounds: StepTolerances) -> Difference | None:
     """Check the fields that have no step bound, such as a count of steps.
 
     They follow from the bounded fields, so they can be compared only for as long as those agree bit for bit.
@@ -98,7 +98,7 @@ def _first_wrong_unbounded_field(replayed: np.ndarray, stored: np.ndarray, bound
     return first_difference(replayed[:exact_states], stored[:exact_states], _UNBOUNDED_FIELD_TOLERANCE)
 
 
-def _first_wrong_step(task: Task, episode: Episode, bounds: Bounds) -> Difference | None:
+def _first_wrong_step(task: Task, episode: Episode, bounds: StepTolerances) -> Difference | None:
     """Simulate each step from its own stored state, and find the first error that rounding cannot explain."""
     simulated = replay(task, episode, from_stored_states=True).states
     stored = episode.states
@@ -122,7 +122,7 @@ def _first_wrong_step(task: Task, episode: Episode, bounds: Bounds) -> Differenc
     return None
 
 
-def _is_explained_by_rounding(task: Task, episode: Episode, step: int, bounds: Bounds) -> bool:
+def _is_explained_by_rounding(task: Task, episode: Episode, step: int, bounds: StepTolerances) -> bool:
     """Tell whether the stored state after `step` steps could follow from the one before, given other rounding.
 
     An impact can turn the last bit into millimetres within one step. To measure that sensitivity, the step is simulated
@@ -146,7 +146,7 @@ def _is_explained_by_rounding(task: Task, episode: Episode, step: int, bounds: B
     return False
 
 
-def _perturb(states: np.ndarray, bounds: Bounds, rng: np.random.Generator) -> None:
+def _perturb(states: np.ndarray, bounds: StepTolerances, rng: np.random.Generator) -> None:
     """Add noise in place to the bounded float fields of (worlds,) states, at a different scale in each world."""
     scales = 10 ** rng.uniform(*_PERTURBATION_EXPONENTS, len(states))
     for field, bound in bounds.items():

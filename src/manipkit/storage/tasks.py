@@ -80,7 +80,7 @@ def installed_task(root: Path, manifest: Manifest, changes: Mapping[str, Any] | 
     return make_task(env_id, _keywords(task_type(env_id).settings_type, root, manifest, changes or {}))
 
 
-def in_task(task: Task, episode: Episode) -> Episode:
+def add_missing_fields(task: Task, episode: Episode) -> Episode:
     """Give a stored episode the fields that `task` has under other settings, such as a random appearance."""
     state_type = task.dynamics.state_type
     if is_foreign_task(task) or is_carried(task) or state_type.names == episode.states.dtype.names:

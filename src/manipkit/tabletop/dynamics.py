@@ -16,12 +16,12 @@ from manipkit.scene.variations import Variation, describe_appearance, describe_p
 from manipkit.schema.signals import Signal
 from manipkit.sensors.vision import CameraScene
 from manipkit.sim.mujoco.physics import BatchPhysics
-from manipkit.tabletop.bounds import step_bounds
 from manipkit.tabletop.comparison import workcell_difference
 from manipkit.tabletop.sim import TabletopSim
+from manipkit.tabletop.tolerances import step_tolerances
 from manipkit.tabletop.workcell import Workcell
 from manipkit.tabletop.workcell_settings import as_json_values
-from manipkit.world.dynamics import Bounds, Dynamics
+from manipkit.world.dynamics import Dynamics, StepTolerances
 from manipkit.world.observer import Arrays
 from manipkit.world.task import Task
 
@@ -97,9 +97,9 @@ class TabletopDynamics(Dynamics):
         if self._track:
             self._track(state)
 
-    def step_bounds(self) -> Bounds:
+    def step_tolerances(self) -> StepTolerances:
         """Say how far rounding may move each field in one step."""
-        return step_bounds(self.workcell)
+        return step_tolerances(self.workcell)
 
     def has_stopped(self, state: np.ndarray) -> np.ndarray:
         """Mark the worlds that MuJoCo found unstable."""

@@ -106,14 +106,14 @@ class TabletopObserver(Observer):
 
     def render(self, state: np.ndarray) -> np.ndarray:
         """Draw the overview, with shadows, antialiasing and the floating markers."""
-        visual_state = self.scene(state)
+        visual_state = self.visual_state(state)
         for marker in self._markers:
             visual_state.geoms["rgba"][:, visual_state.slots(marker.geom_ids.tolist())] = marker.rgba_for_people
         vision = self._camera_rig.cpu_vision
         camera = self._camera_rig.overview
         return vision.capture(visual_state, vision.aim(visual_state, "overview", camera), camera).rgb
 
-    def scene(self, state: np.ndarray) -> CameraScene:
+    def visual_state(self, state: np.ndarray) -> CameraScene:
         """Pose a batch of worlds for drawing, each with its own appearance."""
         return _SensorReadings(state, self._dynamics).visual_state
 

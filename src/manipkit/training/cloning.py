@@ -13,7 +13,7 @@ from manipkit.runtime.progress import Progress
 from manipkit.storage.archive import stored_episodes
 from manipkit.storage.summary import is_solved
 from manipkit.storage.task_changes import layout_change, physics_change, scene_change
-from manipkit.storage.tasks import in_task
+from manipkit.storage.tasks import add_missing_fields
 from manipkit.training.imitation import ImitationLearner
 from manipkit.training.replay_buffer import concatenate_rows
 from manipkit.validation.edits import find_first_edit
@@ -60,7 +60,7 @@ class BehaviorCloning(ImitationLearner):
         episode_rows = []
         for index, stored in enumerate(stored_episodes(self._root, self._manifest)):
             self._progress("Reading episodes", index, total)
-            episode = in_task(task, replace(stored, actions=task.dynamics.clip(stored.actions)))
+            episode = add_missing_fields(task, replace(stored, actions=task.dynamics.clip(stored.actions)))
             solved = episode.derived.solved if episode.derived else is_solved(task, episode)
             if solved:  # A failed episode does not show how the task is done.
                 episode_rows.append(self.buffer.make_rows(episode, labels=episode.actions))

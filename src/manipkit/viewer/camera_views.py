@@ -62,7 +62,7 @@ class ArmCameraView:
         self._state = state
         observer = self._world.task.observer  # Tuning replaces the task, and may change how episodes look.
         assert isinstance(observer, TabletopObserver)
-        scene = observer.scene(state)
+        scene = observer.visual_state(state)
         vision = self._camera_rig.vision
         cloud_points = []
         cloud_colors = []

@@ -8,7 +8,7 @@ import numpy as np
 from manipkit.schema.signals import Signal
 from manipkit.sim.base import Sim
 
-Bounds = Mapping[str, float | np.ndarray]
+StepTolerances = Mapping[str, float | np.ndarray]
 """For fields of a state, how far each value may be off."""
 
 
@@ -35,7 +35,7 @@ class Dynamics(ABC):
         """Convert (worlds, ...) actions into what `Sim.step` takes."""
         return actions
 
-    def step_bounds(self) -> Bounds:
+    def step_tolerances(self) -> StepTolerances:
         """Say how far rounding may move the result of one step. A sim without `set_state` gives no bounds."""
         return {}
 

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from manipkit.tabletop.workcell import Workcell
-from manipkit.world.dynamics import Bounds
+from manipkit.world.dynamics import StepTolerances
 
 _COPIED = 1e-9  # For values that no physics touches.
 _TARGET = 1e-6  # Inverse kinematics stops at a residual of 1e-9.
@@ -24,7 +24,7 @@ _OBJECT_SPIN_RAD_S = 3.0
 _TRANSLATIONS = {int(mujoco.mjtJoint.mjJNT_FREE): 3, int(mujoco.mjtJoint.mjJNT_BALL): 0}
 
 
-def step_bounds(workcell: Workcell) -> Bounds:
+def step_tolerances(workcell: Workcell) -> StepTolerances:
     """Give the bound of each field of the state that the physics or an action mode writes."""
     model = workcell.model
     # Fingers, doors and drawers move under contact as free objects do.
