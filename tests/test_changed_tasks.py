@@ -11,8 +11,9 @@ import pytest
 
 import manipkit
 from manipkit.scene.appearance import RandomAppearance
+from manipkit.scene.bottle import Bottle
 from manipkit.tasks import push_puck
-from manipkit.tasks.lift_bottle import Bottle, LiftBottle
+from manipkit.tasks.lift_bottle import LiftBottle
 from manipkit.tasks.push_puck import PushPuck
 from tests.helpers import assert_same_content, cli, snapshot
 

@@ -52,7 +52,7 @@ _AUTHORING_NAMES = """
     JointRanges Marker MjcfObject Move OPEN Object Observations Outcome PhysicsRanges Pick Place PoseRanges
     Randomization Region Retreat Robot Role RuleSkill Scene Sequence Skill TabletopSettings TabletopTask Target Task
     Term Together UR5E UR5E_PUSHER angle_between at_height at_rest distance horizontal_distance inside is_upright
-    on_top_of poses ramp scatter
+    last_action on_top_of poses ramp scatter
 """.split()  # noqa: SIM905
 _NEEDING_MUJOCO = {
     "Renderer": "manipkit.render.spatial.renderer:Renderer",

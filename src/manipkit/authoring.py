@@ -22,6 +22,7 @@ from manipkit.skills.composition import Sequence, Together
 from manipkit.skills.pick_and_place import Pick, Place, Retreat
 from manipkit.skills.rules import ArmExpert, Move, RuleSkill, angle_between, at_height, ramp
 from manipkit.skills.skill import Skill, Target
+from manipkit.tabletop.actions import last_action
 from manipkit.tabletop.observations import Observations
 from manipkit.tabletop.settings import TabletopSettings
 from manipkit.tabletop.task import TabletopTask
@@ -79,6 +80,7 @@ __all__ = [
     "horizontal_distance",
     "inside",
     "is_upright",
+    "last_action",
     "on_top_of",
     "poses",
     "ramp",

@@ -110,3 +110,7 @@ def test_its_dataset_is_proved_and_exported_where_the_task_is_not_installed(inst
     assert (exported / "meta/tasks.parquet").read_bytes() == (recorded / "meta/tasks.parquet").read_bytes()
     frames = decode(exported / "videos/observation.images.base_camera/chunk-000/file-000.mp4")
     assert [image.shape for _, image in frames] == [(48, 48, 3)] * len(rows["index"])
+
+
+def test_the_docs_show_the_example_as_it_is():
+    assert SOURCE in (EXAMPLE.parents[1] / "docs/adding-a-task.md").read_text()

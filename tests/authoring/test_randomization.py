@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import manipkit
-from manipkit import UsageError
-from tests.authoring.tasks import EXAMPLE_ID
+from manipkit import Box, UsageError
+from tests.authoring.tasks import EXAMPLE_ID, make_env, scene_of
 
 PUCK_ID = "manipkit/PushPuck-v0"
 CABINET_ID = "manipkit/OpenCabinet-v0"
@@ -160,3 +160,30 @@ def test_ppo_from_scratch_starts_at_the_first_level_of_the_curriculum(tmp_path, 
     options = {"start": "scratch", "frames": 96, "worlds": 2, "validation_episodes": 1, "video": False}
     record = manipkit.train("teacher", task, tmp_path, settings=settings, **options)
     assert record["reached"] == {"dr_scale": first_level}
+
+
+class Weight(Box):
+    """A box whose mass is the task's to draw."""
+
+    def fields(self):
+        return [("weight_mass", "f8")]
+
+    def parameters(self, setups):
+        return {("body_mass", self.body_ids[0]): setups["weight_mass"]}
+
+
+def test_an_object_that_sets_its_own_mass_keeps_it():
+    class Weighted(scene_of(Weight(name="weight"))):
+        def reset(self, setup, rng):
+            super().reset(setup, rng)
+            setup["weight_mass"] = rng.uniform(0.2, 0.3)
+
+    env = make_env(Weighted)
+    masses = set()
+    frictions = set()
+    for seed in range(5):
+        env.reset(seed=seed)
+        masses.add(env.model.body("weight").mass[0])
+        frictions.add(env.model.geom("weight").friction[0])
+        assert env.model.body("weight").mass[0] == env.world.state["weight_mass"][0]
+    assert len(masses) == len(frictions) == 5

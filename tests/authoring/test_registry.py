@@ -9,6 +9,7 @@ import pytest
 
 import manipkit
 from manipkit import UsageError, register
+from manipkit.registry import entries
 from manipkit.registry.discovery import discover_tasks
 from tests.authoring.tasks import OneCube, imported
 
@@ -175,3 +176,11 @@ def test_a_class_that_is_no_task_is_refused():
 
     with pytest.raises(UsageError, match="TabletopTask"):
         register_and_make()
+
+
+def test_a_task_for_another_version_is_told_where_to_find_the_upgrade_step(tmp_path, monkeypatch):
+    (tmp_path / "older_task.py").write_text("from manipkit.tasks.arm import ArmTask\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    entries.add_entry(entries.Entry("older", "", {"me/Older-v0": "older_task:Older"}, max_episode_steps=10))
+    with pytest.raises(UsageError, match=r"written for another version.*CHANGELOG"):
+        manipkit.eval("older", episodes=1)

@@ -16,6 +16,7 @@ from manipkit import (
     RuleSkill,
     Sequence,
     TabletopSettings,
+    UsageError,
     at_rest,
 )
 from manipkit.world.world import World
@@ -197,3 +198,21 @@ def test_each_world_follows_the_first_move_that_applies_to_it():
     assert skill.notes()["phase"].tolist() == ["left", "right"]
     np.testing.assert_allclose(task.arm.tcp_position(world.state), [(0, 0.1, 0.9), (0, -0.1, 0.9)], atol=0.002)
     np.testing.assert_allclose(task.arm.gripper.width(world.state), [0.03, 0.085], atol=0.005)
+
+
+@pytest.mark.parametrize("clearance", [0.07, 0.2])
+def test_an_object_is_carried_at_the_clearance_above_its_destination(clearance):
+    task = make_env(OneCube).task
+    world = started(task, 4)
+    expert = Sequence(Pick(task.arm, task.cube), Place(task.arm, task.cube, into=task.bowl, clearance=clearance))
+    highest = np.zeros(4)
+    for _ in range(200):
+        world.step(expert.act(world.state))
+        highest = np.maximum(highest, task.cube.bottom(world.state) - task.bowl.top(world.state))
+    np.testing.assert_allclose(highest, clearance, atol=0.035)
+
+
+def test_a_clearance_in_centimetres_is_refused():
+    task = make_env(OneCube).task
+    with pytest.raises(UsageError, match="A clearance is in metres"):
+        Pick(task.arm, task.cube, clearance=7)

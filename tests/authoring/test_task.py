@@ -11,6 +11,7 @@ import pytest
 import manipkit
 from manipkit import Ending, Outcome, TabletopSettings, Task, UsageError, authoring
 from tests.authoring.tasks import EXAMPLE_ID, TRIAL, OneCube, make_env, register_trial
+from tests.helpers import columns
 
 
 def test_task_has_few_public_members():
@@ -158,3 +159,12 @@ def test_a_tool_that_a_dataset_could_not_describe_is_refused():
 def test_ranges_that_would_have_no_effect_are_refused():
     with pytest.raises(UsageError, match="dr_scale=1"):
         gym.make("manipkit/PushPuck-v0", randomisation={"table": {"shift_m": 0.1}})
+
+
+def test_a_task_that_is_judged_by_its_last_state_is_recorded_to_its_time_limit(tmp_path):
+    class Lasting(OneCube):
+        ending = Ending.AT_TIME_LIMIT
+
+    register_trial(Lasting, seconds=10)
+    manipkit.collect(TRIAL, tmp_path / "data", episodes=1, workers=1, size=16)
+    assert len(columns(tmp_path / "data/data")["frame_index"]) == 200

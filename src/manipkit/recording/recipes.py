@@ -1,10 +1,19 @@
 """Builds the recipe of a recording: every choice that decides its content, apart from the number of episodes."""
 
+from typing import Protocol, runtime_checkable
+
 from manipkit.datasets.manifest import Recipe
 from manipkit.recording.layouts.base import Layout
 from manipkit.runtime.seeding import SeedSpace, default_seed_space
 from manipkit.storage.settings import stored_settings
 from manipkit.world.task import Ending, Until
+
+
+@runtime_checkable
+class _ChoosesUntil(Protocol):
+    """A task that says how long its demonstrations should be."""
+
+    demonstrations_until: Until
 
 
 def make_recipe(
@@ -42,7 +51,7 @@ def make_recipe(
     if layout.task.ending is Ending.BY_ITSELF:
         until = "horizon"
     elif until is None:
-        until = layout.default_until
+        until = _default_until(layout)
 
     return Recipe(
         task=task,
@@ -57,3 +66,11 @@ def make_recipe(
         format=format,
         size=layout.size,
     )
+
+
+def _default_until(layout: Layout) -> Until:
+    """Record as long as the task judges an episode, unless the layout needs every episode to reach the horizon."""
+    if layout.default_until == "horizon":
+        return "horizon"
+    task = layout.task
+    return task.demonstrations_until if isinstance(task, _ChoosesUntil) else task.ending.until

@@ -172,18 +172,24 @@ class Randomizer:
         return {**self.randomized_physics(setups), **self.shape_parameters(setups)}
 
     def randomized_physics(self, setups: np.ndarray) -> ModelParameters:
-        """Give the part of `parameters` that scales the free objects' nominal mass, inertia and friction."""
+        """Give the part of `parameters` that scales the free objects' nominal mass, inertia and friction.
+
+        An object that sets its own mass, or its own friction, is left to do so.
+        """
         model = self._scene_model.model
         parameters = {}
         for index, thing in enumerate(self._free_objects):
-            mass_factors = 1 + setups["mass_shifts"][:, index]
-            for body in thing.body_ids.tolist():
-                parameters["body_mass", body] = mass_factors * model.body_mass[body]
-                parameters["body_inertia", body] = mass_factors[:, None] * model.body_inertia[body]
-            friction_factors = np.ones((len(setups), 3))
-            friction_factors[:, 0] += setups["friction_shifts"][:, index]
-            for geom in thing.geom_ids.tolist():
-                parameters["geom_friction", geom] = friction_factors * model.geom_friction[geom]
+            own_fields = {field for field, _ in thing.parameters(setups)}
+            if not own_fields & {"body_mass", "body_inertia"}:
+                mass_factors = 1 + setups["mass_shifts"][:, index]
+                for body in thing.body_ids.tolist():
+                    parameters["body_mass", body] = mass_factors * model.body_mass[body]
+                    parameters["body_inertia", body] = mass_factors[:, None] * model.body_inertia[body]
+            if "geom_friction" not in own_fields:
+                friction_factors = np.ones((len(setups), 3))
+                friction_factors[:, 0] += setups["friction_shifts"][:, index]
+                for geom in thing.geom_ids.tolist():
+                    parameters["geom_friction", geom] = friction_factors * model.geom_friction[geom]
         return parameters
 
     def shape_parameters(self, setups: np.ndarray) -> ModelParameters:

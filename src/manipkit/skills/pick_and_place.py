@@ -15,7 +15,8 @@ from manipkit.skills.rules import Move, RuleSkill, angle_between, at_height, lea
 
 _FIRM_GRASP_N = 5.0
 _FINGER_ROOM_M = 0.024  # The fingers open this much wider than the object, and no more, to miss its neighbours.
-_TRAVEL_HEIGHT_M = 0.07  # The TCP, or the object that is carried, passes this far above its destination.
+_CLEARANCE_M = 0.07  # By default the TCP, or the object that is carried, passes this far above its destination.
+_MAX_CLEARANCE_M = 0.5
 _STEEPEST_CLOSING_AXIS = 0.7  # The sine of the steepest slope along which the fingers are taken to close.
 _CLOSING_AXIS = (0.0, 1.0, 0.0)  # In the TCP's frame.
 
@@ -41,8 +42,10 @@ class Pick(RuleSkill):
     _MISALIGNMENT_RAMP_RAD = (0.1, 0.3)
     _WIDTH_ERROR_RAMP_M = (-0.008, -0.016)  # A negative error means that the fingers have yet to open.
 
-    def __init__(self, arm: Arm, thing: Object) -> None:
+    def __init__(self, arm: Arm, thing: Object, *, clearance: float = _CLEARANCE_M) -> None:
+        """Take the object, and how many metres above its top the TCP travels."""
         super().__init__(arm)
+        self._clearance = _checked_clearance(clearance)
         self._thing = _checked_object(thing, "The object of a skill")
 
     def is_done(self, state: np.ndarray) -> np.ndarray:
@@ -72,7 +75,7 @@ class Pick(RuleSkill):
         is_around = is_centered & is_wide_enough & is_aligned & is_low
 
         # The TCP stays high until it is over the object, turned, and open.
-        travel_height = self._thing.top(state) + _TRAVEL_HEIGHT_M
+        travel_height = self._thing.top(state) + self._clearance
         width_error = room + object_width - open_width
         not_centered = ramp(offset, *_OFFSET_RAMP_M)
         not_aligned = ramp(misalignment, *self._MISALIGNMENT_RAMP_RAD)
@@ -109,9 +112,21 @@ class Place(RuleSkill):
     _FINGER_CLEARANCE_M = 0.01  # This far outside the object's footprint, the TCP is clear of the object.
     _MAX_DROP_M = 0.004  # The fingers let go once the object is this near to resting.
 
-    def __init__(self, arm: Arm, thing: Object, *, into: Object | None = None, onto: Object | None = None) -> None:
-        """Take the object, and either the container `into` or the support `onto`, which may be a `Marker`."""
+    def __init__(
+        self,
+        arm: Arm,
+        thing: Object,
+        *,
+        into: Object | None = None,
+        onto: Object | None = None,
+        clearance: float = _CLEARANCE_M,
+    ) -> None:
+        """Take the object, and either the container `into` or the support `onto`, which may be a `Marker`.
+
+        The object is carried `clearance` metres above the top of its destination.
+        """
         super().__init__(arm)
+        self._clearance = _checked_clearance(clearance)
         if (into is None) == (onto is None):
             raise UsageError("Place needs either into= or onto=.")
         if isinstance(into, Marker):
@@ -128,7 +143,7 @@ class Place(RuleSkill):
     def is_done(self, state: np.ndarray) -> np.ndarray:
         """Mark the worlds in which the object has arrived, and the fingers are clear."""
         tcp = self.arm.tcp_position(state)
-        is_above = tcp[:, 2] > self._thing.top(state) + _TRAVEL_HEIGHT_M / 2
+        is_above = tcp[:, 2] > self._thing.top(state) + _CLEARANCE_M / 2
         offset = norm((tcp - self._thing.center(state))[:, :2])
         is_beside = offset > self._thing.radius(state) + self._FINGER_CLEARANCE_M
         return self.is_finishing(state) & (is_above | is_beside)
@@ -145,7 +160,7 @@ class Place(RuleSkill):
         top = self._destination.top(state)
         surface = self._destination.floor_height(state) if self._is_container else top
         rest_height = np.maximum(surface + tcp_above_bottom, self.arm.min_tcp_height)
-        travel_height = top + _TRAVEL_HEIGHT_M + tcp_above_bottom
+        travel_height = top + self._clearance + tcp_above_bottom
 
         is_held = self.arm.is_grasping(state, thing, _FIRM_GRASP_N)
         is_down = self.is_finishing(state) & (tcp[:, 2] < rest_height + self._MAX_DROP_M)
@@ -161,7 +176,7 @@ class Place(RuleSkill):
             Move("lift", is_held & ~is_down & is_low_and_beside, at_height(tcp, travel_height), CLOSED),
             Move("carry", is_held & ~is_down, at_height(tcp + to_destination, height), CLOSED),
             Move("release", is_held | ~is_open, tcp, open_width),
-            Move("withdraw", True, at_height(tcp, thing.top(state) + _TRAVEL_HEIGHT_M), open_width),
+            Move("withdraw", True, at_height(tcp, thing.top(state) + _CLEARANCE_M), open_width),
         ]
 
 
@@ -175,7 +190,7 @@ class Retreat(RuleSkill):
         tcp = self.arm.tcp_position(state)
         home = poses.from_frame(self.arm.base_pose(state), self.arm.home_pose[:3])
         return [
-            Move("rise", tcp[:, 2] < home[:, 2] - _TRAVEL_HEIGHT_M, at_height(tcp, home[:, 2]), OPEN),
+            Move("rise", tcp[:, 2] < home[:, 2] - _CLEARANCE_M, at_height(tcp, home[:, 2]), OPEN),
             Move("retreat", True, home, OPEN),
         ]
 
@@ -183,6 +198,14 @@ class Retreat(RuleSkill):
 def _is_low_and_beside(tcp: np.ndarray, offset: np.ndarray, travel_height: np.ndarray) -> np.ndarray:
     """Mark the worlds in which the TCP has to rise first, or the straight way might hit the destination."""
     return (offset > _BESIDE_M) & (tcp[:, 2] < travel_height - _BELOW_TRAVEL_M)
+
+
+def _checked_clearance(clearance: float) -> float:
+    if not _BELOW_TRAVEL_M < clearance <= _MAX_CLEARANCE_M:
+        raise UsageError(
+            f"A clearance is in metres, above {_BELOW_TRAVEL_M} and up to {_MAX_CLEARANCE_M}, not {clearance}."
+        )
+    return clearance
 
 
 def _checked_object(thing: object, subject: str) -> Object:

@@ -75,7 +75,7 @@ def layout_change(task: Task, episode: Episode) -> str | None:
     stored = _field_shapes(episode.states.dtype)
     for name in {**present, **stored}:
         if present.get(name) != stored.get(name):
-            return f"its states have another {name}"
+            return f"its states have another {name}, of shape {present.get(name)} and not {stored.get(name)}"
     return None
 
 

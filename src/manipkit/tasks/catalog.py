@@ -114,4 +114,15 @@ def _load(entry: Entry, target: str | type) -> Any:
         return target
     if entry.is_tabletop:
         require_mujoco(f"The task {entry.name}")
-    return pkgutil.resolve_name(target)
+    try:
+        return pkgutil.resolve_name(target)
+    except ImportError as error:
+        package, _, _ = (error.name or "").partition(".")
+        if package == "mujoco":
+            require_mujoco(f"The task {entry.name}")
+        if package == "manipkit":
+            raise UsageError(
+                f"The task {entry.name} was written for another version of manipkit: {error}. CHANGELOG.md says how "
+                "to port it."
+            ) from error
+        raise

@@ -124,6 +124,7 @@ class LiftBottle(TabletopTask):
 
     settings_type = LiftSettings
     ending = Ending.AT_TIME_LIMIT
+    demonstrations_until = "solved"  # Success already asks for half a second of holding still.
 
     settings: LiftSettings
 

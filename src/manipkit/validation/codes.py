@@ -234,7 +234,7 @@ _REPLAY_CODES = {
     "replay-archive": Code(
         "error",
         "The stored states do not follow from the stored actions.",
-        "Restore meta/manipkit from a copy, or record the dataset again.",
+        "Undo any change to the task that is named here. Or restore meta/manipkit from a copy, or record it again.",
     ),
     "replay-rows": Code("error", "A value differs from the replay.", EXPORT),
     "replay-picture": Code("error", "An image differs from the replay.", EXPORT),

@@ -72,7 +72,7 @@ def changed_task_message(root: Path, manifest: Manifest, change: str) -> str:
     """Write the error message for a dataset of format 1 whose task has changed in the way that `change` describes."""
     return (
         f"The task {manifest.recipe.task} has changed since {root.name} was recorded, and format 1 carries no scene. "
-        f"Export the dataset once with the task as it was, which upgrades its format. The change: {change}."
+        f"The change: {change}. Undo it, and export the dataset once, which upgrades its format."
     )
 
 

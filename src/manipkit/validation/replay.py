@@ -27,7 +27,7 @@ from manipkit.storage.settings import withheld_settings
 from manipkit.storage.task_changes import episode_change, installed_if_unchanged
 from manipkit.storage.tasks import recorded_task
 from manipkit.validation.edits import EpisodeRows, compare_rows, read_episode_rows
-from manipkit.validation.output_changes import changed_task_message, output_change
+from manipkit.validation.output_changes import output_change
 from manipkit.validation.replay_images import VideoStart, require_matching_images
 from manipkit.world.episode import Episode
 from manipkit.world.task import Task
@@ -168,7 +168,8 @@ def _make_replayer(root: Path, manifest: Manifest, settings: Mapping[str, Any], 
         with _unreadable_archive_as_fault():
             change = output_change(task, root, manifest)
         if change:
-            raise Fault("replay-archive", changed_task_message(root, manifest, change), "the task as it was recorded")
+            found = f"that the task has changed since the recording ({change})"
+            raise Fault("replay-archive", found, "the task as it was, since format 1 carries no scene")
     return _Replayer(root, manifest, task, task)
 
 
