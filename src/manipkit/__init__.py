@@ -49,10 +49,10 @@ _WORKFLOWS = {
 }
 _AUTHORING_NAMES = """
     AppearanceRanges Arm ArmExpert Ball Bowl Box CLOSED COLORS Choice Cylinder Ending Episode EpisodeRng Frame
-    JointRanges Marker MjcfObject Move OPEN Object Observations Outcome PhysicsRanges Pick Place PoseRanges
-    Randomization Region Retreat Robot Role RuleSkill Scene Sequence Skill TabletopSettings TabletopTask Target Task
-    Term Together UR5E UR5E_PUSHER angle_between at_height at_rest distance horizontal_distance inside is_upright
-    last_action on_top_of poses ramp scatter
+    JointRanges Marker MjcfObject Move OPEN Object Observations OnlyWhere Outcome PANDA PhysicsRanges Pick Place
+    PoseRanges Randomization Region Retreat Robot Role RuleSkill SO101 SO101_DUAL Scene Sequence Skill
+    TabletopSettings TabletopTask Target Task Term Together UR5E UR5E_PUSHER angle_between at_height at_rest
+    distance horizontal_distance inside is_upright last_action on_top_of poses ramp scatter
 """.split()  # noqa: SIM905
 _NEEDING_MUJOCO = {
     "Renderer": "manipkit.render.spatial.renderer:Renderer",

@@ -4,7 +4,9 @@ from manipkit.geometry import poses
 from manipkit.registry.entries import register
 from manipkit.robots.arm import Arm
 from manipkit.robots.gripper import CLOSED, OPEN
+from manipkit.robots.panda import PANDA
 from manipkit.robots.robot import Region, Robot
+from manipkit.robots.so101 import SO101, SO101_DUAL
 from manipkit.robots.ur5e import UR5E, UR5E_PUSHER
 from manipkit.scene.appearance import AppearanceRanges
 from manipkit.scene.bodies import MjcfObject
@@ -18,7 +20,7 @@ from manipkit.scene.scene import Scene
 from manipkit.scene.shapes import COLORS, Ball, Bowl, Box, Cylinder, Marker
 from manipkit.schema.signals import Frame, Role
 from manipkit.sensors.terms import Term
-from manipkit.skills.composition import Sequence, Together
+from manipkit.skills.composition import OnlyWhere, Sequence, Together
 from manipkit.skills.pick_and_place import Pick, Place, Retreat
 from manipkit.skills.rules import ArmExpert, Move, RuleSkill, angle_between, at_height, ramp
 from manipkit.skills.skill import Skill, Target
@@ -33,6 +35,9 @@ __all__ = [
     "CLOSED",
     "COLORS",
     "OPEN",
+    "PANDA",
+    "SO101",
+    "SO101_DUAL",
     "UR5E",
     "UR5E_PUSHER",
     "AppearanceRanges",
@@ -53,6 +58,7 @@ __all__ = [
     "Move",
     "Object",
     "Observations",
+    "OnlyWhere",
     "Outcome",
     "PhysicsRanges",
     "Pick",

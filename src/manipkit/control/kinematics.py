@@ -4,6 +4,7 @@ The arm is a product of exponentials. Each joint is an axis and a point on it, a
 reference positions, and each joint carries everything after it. The TCP is the tool centre point.
 """
 
+import math
 from typing import NamedTuple
 
 import mujoco
@@ -22,9 +23,11 @@ _MAX_STEP_RAD = 0.3
 _CONVERGED = 1e-9
 _REACHED_M = 1e-3
 _REACHED_RAD = 1e-2
+_LONGEST_SLIDE_M = 2.0  # A slide that has no limit is taken to be this long.
 # These weigh an error of orientation against one of position, in metres per radian.
 _ROTATION_WEIGHT = 0.3
 _ROTATION_WEIGHT_WITH_FEW_JOINTS = 0.003
+_APPROACH_WEIGHT = 0.01
 
 
 class Solution(NamedTuple):
@@ -42,10 +45,18 @@ class KinematicChain:
     Attributes:
         low: (joints,) lower limits in radians, or in metres for slides. A joint with no limit has -inf.
         high: (joints,) upper limits.
+        holds_orientation: Whether the arm has joints enough to hold any orientation as well as a position.
+        reach: The TCP is never farther than this from the base, in metres.
     """
 
     def __init__(
-        self, model: mujoco.MjModel, base_body: int, base_offset: np.ndarray, joint_ids: np.ndarray, tcp_site: str
+        self,
+        model: mujoco.MjModel,
+        base_body: int,
+        base_offset: np.ndarray,
+        joint_ids: np.ndarray,
+        tcp_site: str,
+        approach_first: bool = False,
     ) -> None:
         """Read the chain from a model.
 
@@ -55,6 +66,8 @@ class KinematicChain:
             base_offset: (3,) the base frame's origin in that body's frame.
             joint_ids: The arm's joints, from the base outwards.
             tcp_site: The name of the site that marks the TCP.
+            approach_first: Whether an arm of fewer than six joints meets the direction of the TCP's z axis before its
+                roll about that axis. The position comes first in any case.
         """
         data = mujoco.MjData(model)
         mujoco.mj_kinematics(model, data)
@@ -75,8 +88,17 @@ class KinematicChain:
         self._joints["high"] = self.high
 
         # With too few joints to hold both position and orientation, position comes first.
-        self._holds_orientation = len(joint_ids) >= _TWIST
-        self._rotation_weight = _ROTATION_WEIGHT if self._holds_orientation else _ROTATION_WEIGHT_WITH_FEW_JOINTS
+        self.holds_orientation = len(joint_ids) >= _TWIST
+        self._rotation_weight = _ROTATION_WEIGHT if self.holds_orientation else _ROTATION_WEIGHT_WITH_FEW_JOINTS
+        self._approach_first = approach_first and not self.holds_orientation
+        if self._approach_first:
+            self._rotation_weight = _APPROACH_WEIGHT
+
+        corners = np.vstack([np.zeros(3), self._joints["anchor"], self._tcp[:3]])
+        slides = np.abs(limits - self._joints["reference"][:, None]).max(axis=1)[self._joints["slides"]]
+        self.reach = float(
+            np.linalg.norm(np.diff(corners, axis=0), axis=1).sum() + slides.clip(0, _LONGEST_SLIDE_M).sum()
+        )
 
     def __len__(self) -> int:
         return len(self._joints)
@@ -102,6 +124,7 @@ class KinematicChain:
             self._joints,
             self._tcp,
             self._rotation_weight,
+            self._approach_first,
             iterations,
             np.array(targets, float, order="C"),
             joint_positions,
@@ -111,7 +134,7 @@ class KinematicChain:
         )
         position_errors, rotation_errors = errors.T
         reached = position_errors < _REACHED_M
-        if self._holds_orientation:
+        if self.holds_orientation:
             reached &= rotation_errors < _REACHED_RAD
         return Solution(joint_positions, reached)
 
@@ -159,6 +182,7 @@ def _inverse_kinematics(
     joints: np.ndarray,
     tcp: np.ndarray,
     rotation_weight: float,
+    approach_first: bool,
     iterations: int,
     targets: np.ndarray,
     positions: np.ndarray,
@@ -177,7 +201,10 @@ def _inverse_kinematics(
         for iteration in range(iterations + 1):
             position, orientation = _tcp_pose_and_jacobian(joints, tcp, joint_positions, jacobian)
             position_error = space.subtract(space.vector(target), position)
-            rotation_error = space.rotvec_between(orientation, space.quaternion(target[3:]))
+            if approach_first:
+                rotation_error = _swing_and_roll(orientation, space.quaternion(target[3:]))
+            else:
+                rotation_error = space.rotvec_between(orientation, space.quaternion(target[3:]))
             errors[world, 0] = space.norm(position_error)
             errors[world, 1] = space.norm(rotation_error)
             if iteration == iterations or errors[world, 0] + errors[world, 1] < _CONVERGED:
@@ -193,6 +220,24 @@ def _inverse_kinematics(
                 if not _lock_blocked_joints(joints, jacobian, system[:, _TWIST], joint_positions):
                     break
             _take_step(joints, jacobian, system[:, _TWIST], joint_positions)
+
+
+@inline
+def _swing_and_roll(start: space.Quaternion, end: space.Quaternion) -> space.Vector:
+    """Give the shortest turn that points the z axis as `end` does, plus a little of the roll that then remains.
+
+    In the plain rotation vector, a roll that the wrist cannot make would pull the z axis aside.
+    """
+    approach = space.rotate(start, (0.0, 0.0, 1.0))
+    wanted = space.rotate(end, (0.0, 0.0, 1.0))
+    normal = space.cross(approach, wanted)
+    sine = space.norm(normal)
+    axis = space.scale(normal, 1 / sine) if sine > _CONVERGED else space.rotate(start, (1.0, 0.0, 0.0))
+    angle = math.atan2(sine, space.dot(approach, wanted))
+    swung = space.compose(space.from_axis_angle(axis, angle), start)
+    roll = space.dot(space.rotvec_between(swung, end), wanted)
+    roll = min(max(roll, -_MAX_STEP_RAD), _MAX_STEP_RAD)
+    return space.add(space.scale(axis, angle), space.scale(approach, roll))
 
 
 @inline

@@ -7,6 +7,13 @@ import mujoco
 import numpy as np
 
 from manipkit.control.kinematics import KinematicChain
+from manipkit.control.parameters import Servo, Speeds
+from manipkit.control.units import JointUnits
+
+# A target may run this far ahead of a blocked arm, or else as far as a unit action moves it in this time and one step.
+_MAX_LEAD_RAD = 0.3
+_MAX_LEAD_M = 0.05
+_MAX_LEAD_S = 0.15
 
 
 class ArmState(NamedTuple):
@@ -51,6 +58,37 @@ class Plant:
     """The TCP is never sent below this height in the base frame."""
     fps: int
     """The number of actions in a second."""
+    speeds: Speeds
+    servo: Servo | None
+    """The arm's soft servos, or None if it has stiff ones."""
+    joint_units: JointUnits
+    down: np.ndarray
+    """The (4,) orientation in which the TCP grasps from above, in the base frame."""
+
+    @property
+    def tcp_step_m(self) -> float:
+        """How far a unit action of a delta mode, or an expert, moves the TCP in one step."""
+        return self.speeds.tcp_m_s / self.fps
+
+    @property
+    def tcp_step_rad(self) -> float:
+        """How far a unit action turns the TCP in one step."""
+        return self.speeds.tcp_rad_s / self.fps
+
+    @property
+    def joint_step_rad(self) -> float:
+        """How far a unit action turns a joint in one step."""
+        return self.speeds.joint_rad_s / self.fps
+
+    @property
+    def max_lead_m(self) -> float:
+        """How far the TCP's target may run ahead of a blocked arm."""
+        return max(_MAX_LEAD_M, self.speeds.tcp_m_s * _MAX_LEAD_S + self.tcp_step_m)
+
+    @property
+    def max_lead_rad(self) -> float:
+        """How far a joint's target, or the orientation of the TCP's, may run ahead of a blocked arm."""
+        return max(_MAX_LEAD_RAD, self.speeds.joint_rad_s * _MAX_LEAD_S + self.joint_step_rad)
 
     @property
     def torque_limits(self) -> np.ndarray:

@@ -65,14 +65,6 @@ class Feature(pydantic.BaseModel):
 class ArmDescription(pydantic.BaseModel):
     """What is needed, beside its stored scene, to simulate and render an arm task again."""
 
-    tool: str
-    """The name of the tool that the arm carries."""
-    rotates: bool
-    """Whether `ee_delta` actions also rotate the tool."""
-    flange_site: str = "flange"
-    """The site of the scene's own arm on which the tool is mounted."""
-    arms: dict[str, tuple[float, float, float]] = {"": (0.0, 0.0, 0.0)}
-    """The name of each of the robot's arms, and its position relative to the base, in metres."""
     home: list[float]
     """The joint positions, in radians, at which the servos were tuned."""
     cameras: dict[str, dict[str, Any]]

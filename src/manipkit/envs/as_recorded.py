@@ -33,7 +33,7 @@ class AsRecorded(TaskEnv):
             size: The size of the images in pixels, as "N" or "WxH", or None for a dataset's default.
         """
         entry = find(name)
-        super().__init__(entry.env_id, **{"max_episode_steps": entry.max_episode_steps, **settings})
+        super().__init__(entry.env_id, **settings)
         self.task_description = example_instruction(self.task)
         self._max_episode_steps = self.max_episode_steps
 

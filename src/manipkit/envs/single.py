@@ -41,7 +41,7 @@ class TaskEnv(gym.Env):
         task = make_task(env_id, settings)
         self.env_id = env_id
         self.world = self._make_world(task)
-        self._default_time_limit = entry_of(env_id).max_episode_steps
+        self._default_time_limit = entry_of(env_id).time_limit(task.fps)
         self._own_time_limit: int | None = None
         if max_episode_steps is not None:
             self.max_episode_steps = max_episode_steps

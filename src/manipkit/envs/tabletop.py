@@ -1,11 +1,13 @@
 """The envs of the tabletop tasks."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from manipkit.runtime.extras import require_mujoco
 
@@ -78,6 +80,17 @@ class _TabletopAccess:
 
 class TabletopVectorEnv(_TabletopAccess, TaskVectorEnv):
     """The vector env of a tabletop task."""
+
+    _spec: EnvSpec | None = None
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        """What `gym.make_vec` made the env from, with the time limit that holds at the env's rate."""
+        return self._spec
+
+    @spec.setter
+    def spec(self, spec: EnvSpec | None) -> None:
+        self._spec = spec and replace(spec, max_episode_steps=self.max_episode_steps)
 
 
 class TabletopEnv(_TabletopAccess, TaskEnv):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from operator import itemgetter
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium as gym
 import numpy as np
@@ -13,7 +13,7 @@ from manipkit.envs.single import MAX_TIME_LIMIT
 from manipkit.envs.spaces import batch_space, sources_of, space_of
 from manipkit.runtime.errors import UsageError, check_count, unknown_name_error
 from manipkit.schema.trees import map_leaves
-from manipkit.tasks.catalog import make_task
+from manipkit.tasks.catalog import entry_of, make_task
 from manipkit.tasks.devices import with_images_on_device
 from manipkit.world.observer import RENDER_MODES, Arrays, Observation, checked_render_mode
 from manipkit.world.task import Ending, Outcome, Task, judge, total_reward
@@ -36,7 +36,7 @@ class TaskVectorEnv(VectorEnv):
         self,
         env_id: str,
         num_envs: int = 1,
-        max_episode_steps: int | None = None,
+        max_episode_steps: int | Literal["default"] | None = "default",
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         render_mode: str | None = "rgb_array",
         pictures_on_device: bool = False,
@@ -48,6 +48,7 @@ class TaskVectorEnv(VectorEnv):
             env_id: The Gymnasium id of a registered task.
             num_envs: The number of worlds.
             max_episode_steps: The number of steps after which an episode is truncated, or None or -1 for no limit.
+                By default an episode lasts as long as the task was registered for.
             autoreset_mode: When a world whose episode has ended starts again. With "next_step", the next step resets
                 the world and ignores the action. With "same_step", the reset comes at once, and `info` holds
                 `final_obs` and `final_info`. With "disabled", the caller resets the world with a `reset_mask`.
@@ -57,10 +58,12 @@ class TaskVectorEnv(VectorEnv):
             **settings: The task's keywords.
         """
         check_count("num_envs", num_envs, 1, MAX_WORLDS)
+        task = make_task(env_id, settings)
+        if max_episode_steps == "default":
+            max_episode_steps = entry_of(env_id).time_limit(task.fps)
         self.max_episode_steps = None if max_episode_steps == _NO_TIME_LIMIT else max_episode_steps
         if self.max_episode_steps is not None:
             check_count("max_episode_steps", self.max_episode_steps, 1, MAX_TIME_LIMIT)
-        task = make_task(env_id, settings)
         if pictures_on_device:
             task = with_images_on_device(task)
 

@@ -18,6 +18,7 @@ from manipkit.runtime.errors import UsageError, check_count, unknown_name_error
 from manipkit.runtime.progress import Progress, no_progress
 from manipkit.runtime.seeding import SeedSpace
 from manipkit.storage.jobs import workers_for
+from manipkit.tasks.catalog import find_or_adopt
 from manipkit.world.task import Ending, Task, Until
 
 _MAX_EPISODES = 10_000_000
@@ -54,8 +55,8 @@ def collect(
         seed: Any text, which names the sequence of episode seeds. The default is the task's name.
         seed_space: The rule that turns that text into seeds. The default is the existing dataset's, or `"52-bit"`.
         size: The image size in pixels, as `N`, `"WxH"` or `(W, H)`. The default is the task's.
-        fps: The steps a second of a third-party env. The default is the existing dataset's, or the rate that the env
-            declares.
+        fps: The steps a second. For an arm task, this is the setting of that name. For a third-party env, the default
+            is the existing dataset's, or the rate that the env declares.
         until: `"solved"` ends an episode once it is solved, and `"horizon"` runs all of its steps. The default is the
             layout's.
         policy: `"expert"`, a shipped policy's name, a checkpoint's folder, `"module:callable"`, a function from a batch
@@ -81,6 +82,8 @@ def collect(
 
     root = user_path(out)
     manifest = existing_manifest(root)
+    if fps is not None and find_or_adopt(task).is_tabletop:
+        settings = _with_fps_setting(settings or {}, fps)
     player = Player(task, policy, settings, on_cluster=ray is not None)
     if until == "solved" and player.task.ending is Ending.BY_ITSELF:
         raise UsageError(
@@ -108,6 +111,12 @@ def collect(
     return record(root, recipe, layout, source, episodes, workers_for(player.task, workers), progress, ray)
 
 
+def _with_fps_setting(settings: Mapping[str, Any], fps: int) -> dict[str, Any]:
+    if settings.get("fps") not in (None, fps):
+        raise UsageError(f"The rate is given as {fps} and as {settings['fps']}. Give it once.")
+    return {**settings, "fps": fps}
+
+
 def _with_fps(task: Task, requested_fps: int | None, dataset_fps: int | None) -> Task:
     """Give a third-party env the user's rate, or else the existing dataset's, or leave the one that it declares."""
     if requested_fps is not None:
@@ -115,9 +124,7 @@ def _with_fps(task: Task, requested_fps: int | None, dataset_fps: int | None) ->
 
     if not isinstance(task, ForeignTask):
         if requested_fps not in (None, task.fps):
-            raise UsageError(
-                f"This task runs at {task.fps} steps a second. --fps applies only to third-party envs, so leave it out."
-            )
+            raise UsageError(f"This task runs at {task.fps} steps a second. That rate is fixed, so leave --fps out.")
         return task
 
     fps = requested_fps or dataset_fps or task.fps

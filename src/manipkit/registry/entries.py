@@ -2,18 +2,21 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import gymnasium as gym
 from gymnasium.envs.registration import parse_env_id
 
+from manipkit.registry.specs import RateAwareSpec
 from manipkit.runtime.errors import UsageError, check_count
 
 _TABLETOP_ENVS = ("manipkit.envs.tabletop:TabletopEnv", "manipkit.envs.tabletop:TabletopVectorEnv")
 _PLAIN_ENVS = ("manipkit.envs.single:TaskEnv", "manipkit.envs.vector:TaskVectorEnv")
 
 DEFAULT_FPS = 20
-"""The number of actions in a second, for a task that states no rate."""
+"""The number of actions in a second that Gymnasium's registry assumes of a task that states no rate."""
+MIN_ARM_FPS = 5
+MAX_ARM_FPS = 100
 MAX_FPS = 1000
 MAX_EPISODE_STEPS = 10_000
 """The longest horizon. LeRobot's float32 timestamps leave LeRobot's tolerance not far beyond this many steps."""
@@ -36,6 +39,12 @@ class Entry:
     """The `module:name` of an expert that is made from the task, in place of the task's own."""
     is_tabletop: bool = True
     """Whether the task is a `TabletopTask`, which needs MuJoCo."""
+    fps: int = DEFAULT_FPS
+    """The rate at which `max_episode_steps` holds."""
+
+    def time_limit(self, fps: int) -> int:
+        """Give the limit on an episode's steps at this rate. An arm's episodes last equally long at any rate."""
+        return max(round(self.max_episode_steps * fps / self.fps), 1) if self.is_tabletop else self.max_episode_steps
 
     @property
     def env_id(self) -> str:
@@ -49,10 +58,15 @@ class Registration:
 
     name: str
     seconds: float
-    fps: int
+    stated_fps: int | None
     env_id: str
     max_episode_steps: int | None
     tabletop: bool
+
+    @property
+    def fps(self) -> int:
+        """The number of actions in a second, as far as that is known without the task's robot."""
+        return self.stated_fps or DEFAULT_FPS
 
     @property
     def horizon(self) -> int:
@@ -64,17 +78,21 @@ class Registration:
         first_paragraph, _, _ = (docstring or "").strip().partition("\n\n")
         summary = " ".join(first_paragraph.split())
         time_limit = self.max_episode_steps or self.horizon
-        return Entry(self.name, summary, {self.env_id: task_class}, time_limit, is_tabletop=self.tabletop)
+        return Entry(self.name, summary, {self.env_id: task_class}, time_limit, is_tabletop=self.tabletop, fps=self.fps)
 
     def __call__(self, task_class: TaskClass) -> TaskClass:
         """Set the class's rate and horizon, and register the class under the task's name."""
-        for attribute in ("fps", "horizon"):
+        attributes: dict[str, Any] = {"fps": self.fps, "horizon": self.horizon}
+        if self.tabletop:  # Each task of the class works out its own, from its robot and its settings.
+            attributes = {"_seconds": self.seconds, "_default_fps": self.stated_fps}
+        for attribute in ("fps", "horizon", *attributes):
             if attribute in vars(task_class):
                 raise UsageError(
-                    f"{task_class.__name__} sets {attribute}, or is registered twice. Give seconds and fps to one "
-                    "`register`, and make a subclass for each further env."
+                    f"{task_class.__name__} sets {attribute.lstrip('_')}, or is registered twice. Give seconds and fps "
+                    "to one `register`, and make a subclass for each further env."
                 )
-            setattr(task_class, attribute, getattr(self, attribute))
+        for attribute, value in attributes.items():
+            setattr(task_class, attribute, value)
         add_entry(self.entry(task_class, task_class.__doc__))
         return task_class
 
@@ -83,7 +101,7 @@ def register(
     name: str,
     *,
     seconds: float,
-    fps: int = DEFAULT_FPS,
+    fps: int | None = None,
     env_id: str | None = None,
     max_episode_steps: int | None = None,
     tabletop: bool = True,
@@ -96,7 +114,7 @@ def register(
     Args:
         name: What commands call the task, such as `cube-in-bowl`.
         seconds: How long an episode may last.
-        fps: The number of actions in a second.
+        fps: The number of actions in a second with the task's default robot. By default that is the robot's own rate.
         env_id: The Gymnasium id, by default such as `manipkit/CubeInBowl-v0`. A second class with the same name and
             another id is one more env of the same task.
         max_episode_steps: Gymnasium's time limit, if it is to differ from `seconds`.
@@ -104,8 +122,10 @@ def register(
     """
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII):
         raise UsageError(f'A task\'s name is letters, digits, - and _, as in @register("cube-in-bowl"), not {name!r}.')
-    check_count(f"The fps of {name}", fps, 1, MAX_FPS)
-    if not isinstance(seconds, int | float) or not 1 <= seconds * fps <= MAX_EPISODE_STEPS:
+    if fps is not None:
+        lowest, highest = (MIN_ARM_FPS, MAX_ARM_FPS) if tabletop else (1, MAX_FPS)
+        check_count(f"The fps of {name}", fps, lowest, highest)
+    if not isinstance(seconds, int | float) or not 1 <= seconds * (fps or DEFAULT_FPS) <= MAX_EPISODE_STEPS:
         raise UsageError(f"The seconds of {name} must make 1 to {MAX_EPISODE_STEPS:,} steps, and {seconds!r} do not.")
     if max_episode_steps is not None:
         check_count(f"The max_episode_steps of {name}", max_episode_steps, 1, MAX_EPISODE_STEPS)
@@ -113,7 +133,12 @@ def register(
         words = re.split(r"[-_]", name)
         env_id = f"manipkit/{''.join(word[:1].upper() + word[1:] for word in words)}-v0"
     return Registration(
-        name=name, seconds=seconds, fps=fps, env_id=env_id, max_episode_steps=max_episode_steps, tabletop=tabletop
+        name=name,
+        seconds=seconds,
+        stated_fps=fps,
+        env_id=env_id,
+        max_episode_steps=max_episode_steps,
+        tabletop=tabletop,
     )
 
 
@@ -159,6 +184,8 @@ def add_entry(entry: Entry) -> None:
             max_episode_steps=entry.max_episode_steps,
             kwargs={"env_id": env_id},
         )
+        if entry.is_tabletop:
+            gym.registry[env_id] = RateAwareSpec.copy_of(gym.registry[env_id])
 
 
 def _clashes(entry: Entry, other: Entry) -> bool:

@@ -6,9 +6,11 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from manipkit.control.action_modes import ActionMode
+from manipkit.control.base import ActionMode, PositionMode
 from manipkit.control.kinematics import KinematicChain
-from manipkit.control.plant import ArmState, PendingActions
+from manipkit.control.plant import ArmState, PendingActions, Plant
+from manipkit.control.servos import SoftServos
+from manipkit.control.units import GripperUnits
 from manipkit.geometry import poses
 from manipkit.robots.gripper import Graspable, Gripper
 from manipkit.robots.robot import name_prefix
@@ -29,19 +31,18 @@ class ArmParts:
     actuator_ids: np.ndarray
     tool_prefix: str
     """What the names of the tool's parts begin with."""
+    tcp_site: str
+    """The name of the site that marks the TCP."""
     base_body: int
     """The mocap body that carries the robot."""
     offset: np.ndarray
     """(3,) the position of this arm's base on that body."""
-
-    @property
-    def tcp_site(self) -> str:
-        """The name of the site that marks the TCP."""
-        return f"{self.tool_prefix}tip"
+    approach_first: bool
+    """Whether the arm's inverse kinematics puts the direction of approach before the roll."""
 
     def read_chain(self, model: mujoco.MjModel) -> KinematicChain:
         """Read the arm's kinematics from the nominal model, or from an edited copy."""
-        return KinematicChain(model, self.base_body, self.offset, self.joint_ids, self.tcp_site)
+        return KinematicChain(model, self.base_body, self.offset, self.joint_ids, self.tcp_site, self.approach_first)
 
 
 class Arm:
@@ -56,41 +57,52 @@ class Arm:
         home_pose: The (7,) pose of the TCP at `home`, in the base frame.
         action_mode: The meaning of the arm's actions.
         action_names: The name of each value of the arm's actions.
+        joint_units: How the robot's readings and `joint_position` actions write the joints' positions.
+        motor_names: The name of each value of `motor_readings`.
+        actuator_ids: The id of each motor's actuator: the joints', and then the gripper's.
+        motor_joint_ids: The id of the joint that each of those drives.
+        servos: The arm's soft servos, or None if it has stiff ones.
         first_action: The index of this arm's first value in the robot's action.
         min_tcp_height: The lowest height in the world at which the tool clears the table, in metres.
+        min_grasp_height: The height of `grasp_position` when the TCP points down at `min_tcp_height`.
+        scale: The arm's reach as a share of the UR5e's.
     """
 
     def __init__(
         self,
-        model: mujoco.MjModel,
         parts: ArmParts,
-        chain: KinematicChain,
-        home: np.ndarray,
+        plant: Plant,
         action_mode: ActionMode,
         gripper: Gripper | None,
+        gripper_units: GripperUnits,
         first_action: int,
         min_tcp_height: float,
+        scale: float,
     ) -> None:
         """Put an arm together from the parts of a compiled scene. A task finds the result in `self.arm`.
 
         Args:
-            model: The compiled scene.
-            parts: Where the arm's joints, actuators and base are in `model`.
-            chain: The kinematics from the arm's base to the TCP.
-            home: The (joints,) positions in which episodes nominally start, in radians.
+            parts: Where the arm's joints, actuators and base are in the model.
+            plant: The arm's model, kinematics and limits.
             action_mode: The meaning of the arm's actions, apart from the gripper's value.
             gripper: The tool's fingers, or None if the tool has none.
+            gripper_units: How the robot's readings and its absolute actions write the gripper's position.
             first_action: The index of this arm's first value in the robot's action.
             min_tcp_height: The lowest height in the world at which the tool clears the table, in metres.
+            scale: The arm's reach as a share of the UR5e's.
         """
+        model = plant.model
         self.name = parts.name
         self.prefix = name_prefix(parts.name)
         self.joint_names = parts.joint_names
-        self.chain = chain
-        self.home = home
-        self.home_pose = chain.forward_kinematics(home[None])[0]
+        self.chain = plant.chain
+        self.home = plant.home
+        self.home_pose = plant.chain.forward_kinematics(plant.home[None])[0]
         self.action_mode = action_mode
+        self.joint_units = plant.joint_units
         self.min_tcp_height = min_tcp_height
+        self.min_grasp_height = min_tcp_height + (gripper.grasp_depth if gripper else 0.0)
+        self.scale = scale
         self._parts = parts
         self._gripper = gripper
         self._is_offset = bool(parts.offset.any())
@@ -99,9 +111,20 @@ class Arm:
         self.qpos_indices = model.jnt_qposadr[parts.joint_ids]
         self.qvel_indices = model.jnt_dofadr[parts.joint_ids]
 
+        self._gripper_units = gripper_units
+        self._gripper_action_units = gripper_units if action_mode.is_absolute else GripperUnits()
         self.action_names = action_mode.names
+        self.motor_names = plant.joint_units.names
+        self.actuator_ids = parts.actuator_ids
+        self.motor_joint_ids = parts.joint_ids
         if gripper:
-            self.action_names += ("gripper",)
+            self.action_names += (self._gripper_action_units.name,)
+            self.motor_names += (gripper_units.name,)
+            self.actuator_ids = np.append(parts.actuator_ids, gripper.actuator_id)
+            self.motor_joint_ids = np.append(parts.joint_ids, gripper.joint_id)
+        self._motor_qpos_indices = model.jnt_qposadr[self.motor_joint_ids]
+        self.servos = SoftServos(plant.servo, len(self.motor_names), plant.fps, self.prefix) if plant.servo else None
+
         self.first_action = first_action
         self._mode_actions = slice(first_action, first_action + len(action_mode.names))
 
@@ -152,6 +175,43 @@ class Arm:
         """Give the (worlds, 7) pose of the TCP in the base frame."""
         return state[self._tcp_in_base_field]
 
+    def grasp_position(self, state: np.ndarray) -> np.ndarray:
+        """Give the (worlds, 3) point between the pads, in the world. It is the TCP, unless one finger is fixed."""
+        if self._gripper is None or self._gripper.is_centered:
+            return self.tcp_position(state)
+        return poses.from_frame(self.tcp_pose(state), self._gripper.grasp_point(state))
+
+    def tcp_pose_to_grasp(self, state: np.ndarray, grasp_poses: np.ndarray) -> np.ndarray:
+        """Give the (worlds, 7) poses of the TCP that put the point between the pads at these poses."""
+        if self._gripper is None or self._gripper.is_centered:
+            return grasp_poses
+        return poses.pose(poses.from_frame(grasp_poses, -self._gripper.grasp_point(state)), grasp_poses[:, 3:])
+
+    def misalignment(self, state: np.ndarray, orientations: np.ndarray) -> np.ndarray:
+        """Give the (worlds,) angles in radians by which the TCP has yet to turn towards quaternions in the world.
+
+        An arm of fewer than six joints cannot hold every orientation. For it, only the turn that it can make counts.
+        """
+        tcp_pose = self.tcp_pose(state)
+        if not self.chain.holds_orientation:
+            base_pose = self.base_pose(state)
+            wanted = poses.to_frame(base_pose, poses.pose(tcp_pose[:, :3], orientations))
+            nearest = self.chain.inverse_kinematics(self.joint_positions(state), wanted).joint_positions
+            orientations = poses.from_frame(base_pose, self.chain.forward_kinematics(nearest))[:, 3:]
+        return np.linalg.norm(poses.as_rotvec(poses.compose(orientations, poses.inverse(tcp_pose[:, 3:]))), axis=1)
+
+    def motor_readings(self, state: np.ndarray) -> np.ndarray:
+        """Give what the encoders of the joints and of the gripper report, as (worlds, motors) in the robot's units."""
+        positions = state["qpos"][:, self._motor_qpos_indices]
+        if self.servos:
+            positions = self.servos.to_whole_steps(state, positions)
+        units = self.joint_units
+        joints = len(self.chain)
+        positions[:, :joints] = (positions[:, :joints] * units.per_radian).clip(units.low, units.high)
+        if self._gripper:
+            positions[:, joints] = self._gripper_units.from_closures(self._gripper.closure_at(positions[:, joints]))
+        return positions
+
     def is_grasping(self, state: np.ndarray, target: Graspable, min_force: float = 0.0) -> np.ndarray:
         """Mark the worlds in which both pads press on an object with more than `min_force` newtons."""
         return self.gripper.is_grasping(state, target, min_force)
@@ -164,14 +224,61 @@ class Arm:
             tcp_targets: (worlds, 7) poses in the world.
             gripper_widths: (worlds,) widths in metres. They are ignored if the arm has no gripper.
         """
-        sent = state["actions"][..., self._mode_actions]
-        is_pending = np.arange(sent.shape[1]) < state["delay"][:, None]
-        pending = PendingActions(np.where(is_pending[..., None], sent, 0.0), state["delay"])
         targets_in_base = poses.to_frame(self.base_pose(state), tcp_targets)
-        actions = self.action_mode.encode(self.view(state), targets_in_base, pending)
+        actions = self.action_mode.encode(self.view(state), targets_in_base, self._pending(state))
         if self._gripper is None:
             return actions
-        return np.column_stack([actions, self._gripper.encode(gripper_widths)])
+        return self._with_gripper(actions, self._gripper.closure_for(gripper_widths))
+
+    def action_to_joints(self, state: np.ndarray, joint_targets: np.ndarray, closures: np.ndarray) -> np.ndarray:
+        """Give this arm's part of the actions that move the servos' targets, in any action mode but `torque`.
+
+        Args:
+            state: The batch of states to act in.
+            joint_targets: (worlds, joints) positions in radians. A delta mode goes as far as one action can.
+            closures: (worlds,) from 0 for a fully open gripper to 1 for a closed one. An arm without one ignores them.
+        """
+        assert isinstance(self.action_mode, PositionMode)
+        actions = self.action_mode.encode_joints(self.view(state), joint_targets, self._pending(state))
+        return self._with_gripper(actions, closures) if self._gripper else actions
+
+    def commanded_closures(self, actions: np.ndarray) -> np.ndarray:
+        """Give the (worlds,) closures of this arm's gripper that (worlds, values) actions of the robot ask for."""
+        return self._gripper_action_units.to_closures(actions[:, self._mode_actions.stop])
+
+    def action_bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Give the lowest and the highest of each value of this arm's actions."""
+        low, high = self.action_mode.bounds()
+        if self._gripper is None:
+            return low, high
+        gripper_low, gripper_high = self._gripper_action_units.bounds
+        return np.append(low, gripper_low), np.append(high, gripper_high)
+
+    def hold_still(self, state: np.ndarray) -> None:
+        """Make the arm of a batch of states hold the pose that it has, until the first action arrives."""
+        view = self.view(state)
+        view.joint_target[:] = view.joint_positions
+        view.tcp_target[:] = view.tcp_pose
+        if self.servos:
+            self.servos.hold(state, state["qpos"][:, self._motor_qpos_indices])
+        if self.action_mode.is_absolute:  # In the other modes, the zeros that a state starts with do nothing.
+            actions = self.action_mode.idle(view)
+            if self._gripper:
+                actions = self._with_gripper(actions, self._gripper.closure_at(self._gripper.joint_position(state)))
+            state["actions"][..., self.first_action : self.first_action + len(self.action_names)] = actions[:, None]
+
+    def setup_fields(self) -> Fields:
+        """List the fields that the arm adds to a set-up."""
+        return self.servos.setup_fields() if self.servos else []
+
+    def write_nominal(self, setup: np.ndarray) -> None:
+        """Put the arm at home in a set-up, with typical servos."""
+        setup["qpos"][self.qpos_indices] = self.home
+        if self._gripper:
+            for index, position in self._gripper.start_positions.items():
+                setup["qpos"][index] = position
+        if self.servos:
+            self.servos.write_nominal(setup)
 
     def state_fields(self) -> Fields:
         """List the fields that the arm adds to a state."""
@@ -183,6 +290,7 @@ class Arm:
             (self._tcp_field, "f8", 7),
             (self._joint_target_field, "f8", joints),
             (self._tcp_target_field, "f8", 7),
+            *(self.servos.state_fields() if self.servos else []),
         ]
 
     def view(self, state: np.ndarray) -> ArmState:
@@ -212,7 +320,18 @@ class Arm:
             actions: (worlds, values) actions of the whole robot.
             controls: (worlds, actuators) controls of the whole model, of which this arm's are written.
         """
-        mode_actions = actions[:, self._mode_actions]
-        controls[:, self._parts.actuator_ids] = self.action_mode.decode(self.view(state), mode_actions)
+        commands = np.empty((len(state), len(self.actuator_ids)))
+        commands[:, : len(self.chain)] = self.action_mode.decode(self.view(state), actions[:, self._mode_actions])
         if self._gripper:
-            controls[:, self._gripper.actuator_id] = self._gripper.decode(actions[:, self._mode_actions.stop])
+            commands[:, -1] = self._gripper.control_for(self.commanded_closures(actions))
+        if self.servos and isinstance(self.action_mode, PositionMode):
+            commands = self.servos.respond(state, commands)
+        controls[:, self.actuator_ids] = commands
+
+    def _pending(self, state: np.ndarray) -> PendingActions:
+        sent = state["actions"][..., self._mode_actions]
+        is_pending = np.arange(sent.shape[1]) < state["delay"][:, None]
+        return PendingActions(np.where(is_pending[..., None], sent, 0.0), state["delay"])
+
+    def _with_gripper(self, actions: np.ndarray, closures: np.ndarray) -> np.ndarray:
+        return np.column_stack([actions, self._gripper_action_units.from_closures(closures)])

@@ -47,10 +47,14 @@ class ArmModel:
     """A user's arm with the meshes and textures, as an .mjz archive."""
 
 
-def load_builtin_arm(robot: Robot, joint_names: tuple[str, ...] | None, flange_site: str | None) -> ArmModel:
+def load_own_arm(robot: Robot, joint_names: tuple[str, ...] | None, flange_site: str | None) -> ArmModel:
     """Load a robot's own arm. The joints and the site are the `arm_joints` and `arm_tool_site` settings."""
-    arm = _prepare_text(robot.arm_mjcf, joint_names, flange_site or robot.flange_site)
-    return replace(arm, name=robot.name)
+    flange_site = flange_site or robot.flange_site
+    if robot.assets:
+        arm = _prepare({_MODEL_FILE: robot.arm_mjcf.encode(), **robot.assets}, joint_names, flange_site)
+    else:
+        arm = _prepare_text(robot.arm_mjcf, joint_names, flange_site)
+    return replace(arm, name=robot.robot_type)
 
 
 def load_user_arm(file: str | Path, joint_names: Sequence[str] | None, flange_site: str | None) -> ArmModel:
@@ -89,7 +93,7 @@ def _bundle_files(path: Path) -> dict[str, bytes]:
     return {_MODEL_FILE: ElementTree.tostring(root), **assets}
 
 
-@functools.lru_cache(4)
+@functools.lru_cache(8)
 def _prepare_text(mjcf: str, joint_names: tuple[str, ...] | None, flange_site: str) -> ArmModel:
     """Prepare an arm that needs no other file. Scenes attach copies, so one arm serves them all."""
     return _prepare({_MODEL_FILE: mjcf.encode()}, joint_names, flange_site)

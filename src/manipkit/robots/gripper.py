@@ -9,9 +9,11 @@ import numpy as np
 from manipkit.robots.robot import Fingers
 
 OPEN = math.inf
-"""The width that opens any gripper fully."""
+"""The width that opens any gripper as far as is of use."""
 CLOSED = 0.0
 """The width at which a gripper squeezes whatever is between the fingers."""
+
+_TABLE_POINTS = 129
 
 
 class Graspable(Protocol):
@@ -22,15 +24,19 @@ class Graspable(Protocol):
 
 
 class Gripper:
-    """The gripper of one arm. The gripper's action says where the fingers should be, from open at -1 to closed at 1.
+    """The gripper of one arm. Its *closure* runs from 0 when it is fully open to 1 when it is closed.
 
     Attributes:
-        max_width: The width between the pads when the gripper is open, in metres.
+        max_width: The widest opening that is of use in a grasp, in metres.
+        grasp_depth: How far behind the TCP the fingers hold an object best, in metres.
+        is_centered: Whether the point between the pads is always the TCP. It is not if one finger is fixed.
         actuator_id: The id of the gripper's actuator in the model.
+        joint_id: The id of the joint whose position gives the width.
+        start_positions: For an index into `qpos`, where that joint of the gripper starts.
     """
 
     def __init__(self, fingers: Fingers, model: mujoco.MjModel, tool_prefix: str, arm_name: str) -> None:
-        """Find the gripper's actuator and joint in a compiled scene.
+        """Find the gripper's actuator and joints in a compiled scene.
 
         Args:
             fingers: The names and the sizes of the gripper's parts.
@@ -39,22 +45,38 @@ class Gripper:
             arm_name: The name of the arm that carries the gripper.
         """
         self.max_width = fingers.max_width_m
+        self.grasp_depth = fingers.grasp_depth_m
+        self.is_centered = fingers.fixed_jaw_y_m is None and not fingers.grasp_depth_m
+        self.actuator_id = model.actuator(tool_prefix + fingers.actuator).id
+        self.joint_id = model.joint(tool_prefix + fingers.driver_joint).id
+        self.start_positions = {
+            int(model.joint(tool_prefix + joint).qposadr[0]): position for joint, position in fingers.start.items()
+        }
+        self._fingers = fingers
         self._arm_name = arm_name
+        self._driver_address = model.jnt_qposadr[self.joint_id]
 
-        actuator = model.actuator(tool_prefix + fingers.actuator)
-        self.actuator_id = actuator.id
-        self._closed_control = actuator.ctrlrange[1]
-        self._driver_address = model.joint(tool_prefix + fingers.driver_joint).qposadr[0]
+        # This table inverts the width curve. A jaw that swings far back stops getting wider, so that part is flat.
+        open_position, closed_position = fingers.travel
+        self._table_closures = np.linspace(1, 0, _TABLE_POINTS)
+        positions = open_position + self._table_closures * (closed_position - open_position)
+        self._table_widths = np.maximum.accumulate(fingers.width(positions))
 
-        along, self._open_reach = fingers.link_m
-        self._link_length = math.hypot(along, self._open_reach)
-        self._open_angle = math.atan2(self._open_reach, along)
+    def joint_position(self, state: np.ndarray) -> np.ndarray:
+        """Give the (worlds,) position of the joint that drives the fingers."""
+        return state["qpos"][..., self._driver_address]
 
     def width(self, state: np.ndarray) -> np.ndarray:
         """Give the (worlds,) width between the pads, in metres."""
-        driver_angle = state["qpos"][..., self._driver_address]
-        reach = self._link_length * np.sin(self._open_angle - driver_angle)
-        return self.max_width - 2 * (self._open_reach - reach)
+        return self._fingers.width(self.joint_position(state))
+
+    def grasp_point(self, state: np.ndarray) -> np.ndarray:
+        """Give the (worlds, 3) point between the pads at which an object is held best, in the TCP's frame."""
+        points = np.zeros((*state.shape, 3))
+        points[..., 2] = -self.grasp_depth
+        if self._fingers.fixed_jaw_y_m is not None:
+            points[..., 1] = self._fingers.fixed_jaw_y_m + self.width(state).clip(0, self.max_width) / 2
+        return points
 
     def pad_forces(self, state: np.ndarray, target: Graspable) -> np.ndarray:
         """Give the (worlds, 2) size of the force with which each pad presses on an object, in newtons."""
@@ -64,10 +86,17 @@ class Gripper:
         """Mark the worlds in which both pads press on an object with more than `min_force` newtons."""
         return self.pad_forces(state, target).min(axis=-1) > min_force
 
-    def decode(self, actions: np.ndarray) -> np.ndarray:
-        """Turn (worlds,) actions into controls for the gripper's actuator."""
-        return (actions + 1) / 2 * self._closed_control
+    def closure_at(self, joint_positions: np.ndarray) -> np.ndarray:
+        """Give the closures at these positions of the joint that drives the fingers."""
+        open_position, closed_position = self._fingers.travel
+        return (joint_positions - open_position) / (closed_position - open_position)
 
-    def encode(self, widths: np.ndarray) -> np.ndarray:
-        """Give the (worlds,) actions that move the pads to about these widths, in metres."""
-        return (1 - 2 * widths / self.max_width).clip(-1, 1)
+    def closure_for(self, widths: np.ndarray) -> np.ndarray:
+        """Give the (worlds,) closures that move the pads to about these widths, in metres."""
+        closures = np.interp(np.minimum(widths, self.max_width), self._table_widths, self._table_closures)
+        return np.where(widths <= CLOSED, 1.0, closures)
+
+    def control_for(self, closures: np.ndarray) -> np.ndarray:
+        """Give the (worlds,) controls of the gripper's actuator that command these closures."""
+        open_control, closed_control = self._fingers.controls
+        return open_control + closures * (closed_control - open_control)

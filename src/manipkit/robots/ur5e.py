@@ -1,37 +1,41 @@
 """The UR5e, with a two-finger gripper or with a rod for pushing."""
 
+import math
 from dataclasses import replace
-from pathlib import Path
 
-from manipkit.robots.robot import Fingers, Region, Robot, Tool
+from manipkit.robots.robot import STAND, Fingers, Region, Robot, Tool, WidthCurve, builtin_mjcf
 
-
-def _read_model(name: str) -> str:
-    return Path(__file__).with_name("models").joinpath(f"{name}.xml").read_text("utf-8")
-
+_MAX_WIDTH_M = 0.085
+# The link that carries a pad reaches this far along the tool and across it, when the gripper is open.
+_LINK_ALONG_M = 0.043
+_LINK_ACROSS_M = 0.0375
 
 GRIPPER = Tool(
-    name="gripper",
-    mjcf=_read_model("gripper"),
+    mjcf=builtin_mjcf("gripper"),
     min_height_m=0.023,
     fingers=Fingers(
         actuator="fingers",
+        controls=(0.0, 0.805),
         driver_joint="left_driver",
-        pads=("left_pad", "right_pad"),
-        max_width_m=0.085,
-        link_m=(0.043, 0.0375),
+        travel=(0.0, 0.805),
+        width=WidthCurve(
+            offset=_MAX_WIDTH_M - 2 * _LINK_ACROSS_M,
+            amplitude=2 * math.hypot(_LINK_ALONG_M, _LINK_ACROSS_M),
+            phase=math.atan2(_LINK_ACROSS_M, _LINK_ALONG_M),
+        ),
+        max_width_m=_MAX_WIDTH_M,
+        pads=("left_finger", "right_finger"),
     ),
 )
-PUSHER = Tool(name="pusher", mjcf=_read_model("pusher"), min_height_m=0.012)
-TOOLS = {tool.name: tool for tool in (GRIPPER, PUSHER)}
+PUSHER = Tool(mjcf=builtin_mjcf("pusher"), min_height_m=0.012)
 
 UR5E = Robot(
     name="ur5e",
-    arm_mjcf=_read_model("ur5e"),
+    robot_type="ur5e",
+    arm_mjcf=builtin_mjcf("ur5e"),
     flange_site="flange",
     tool=GRIPPER,
-    rotates_tcp=True,
-    mount=(-0.508274, -0.032741, 0.722606),
+    mount=STAND,
     home=(0.52, 0.0, 0.25),
     workspace=Region(x=(0.40, 0.70), y=(-0.22, 0.22)),
     cameras={

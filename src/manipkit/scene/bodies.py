@@ -16,8 +16,9 @@ from numpy.typing import ArrayLike
 from manipkit.geometry import poses
 from manipkit.robots.arm import Fields
 from manipkit.robots.mjcf_files import gather_files, read_from_disk
+from manipkit.robots.robot import name_prefix
 from manipkit.runtime.errors import UsageError, unknown_name_error
-from manipkit.scene.model import SceneModel, tool_prefix
+from manipkit.scene.model import SceneModel
 from manipkit.scene.objects import Bounds, Object
 from manipkit.sim.mujoco.physics import ModelParameters
 
@@ -145,7 +146,7 @@ class Body(Object):
 
     def pad_sensor_name(self, arm_name: str, pad: int) -> str:
         """Name the sensor of the object's contact with pad 0 or pad 1 of an arm."""
-        return f"{tool_prefix(arm_name)}pad_{pad}/{self.name}"
+        return f"{name_prefix(arm_name)}tool/pad_{pad}/{self.name}"
 
     def description(self, setup: np.ndarray | None = None) -> str:
         """Give the words for the object, which are the same in every episode."""

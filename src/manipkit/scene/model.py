@@ -18,9 +18,9 @@ from manipkit.scene.source import SceneSource
 from manipkit.scene.textures import TEXTURE_SIDE_PX
 
 
-def tool_prefix(arm_name: str) -> str:
+def tool_prefix(robot: Robot, arm_name: str) -> str:
     """Give what the names of the parts of an arm's tool begin with in the model."""
-    return f"{name_prefix(arm_name)}tool/"
+    return f"{name_prefix(arm_name)}tool/" if robot.tool.mjcf else _arm_prefix(arm_name)
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,13 @@ class SceneModel:
         return poses.from_frame(body_poses, poses.pose(model.site_pos[site_id], model.site_quat[site_id]))
 
 
-def compile_scene(source: SceneSource, robot: Robot, arm: ArmModel, timestep_s: float) -> SceneModel:
+def compile_scene(
+    source: SceneSource,
+    robot: Robot,
+    arm: ArmModel,
+    timestep_s: float,
+    compensates_gravity: bool,
+) -> SceneModel:
     """Compile the scene, with a copy of `arm` and of the tool for each of the robot's arms."""
     try:
         spec = mujoco.MjSpec.from_string(source.scene_mjcf, assets=source.assets)
@@ -98,22 +104,24 @@ def compile_scene(source: SceneSource, robot: Robot, arm: ArmModel, timestep_s: 
         )
         texture.data = pixels
     try:
-        for arm_name, offset in robot.arms.items():
-            _attach_arm(spec, arm, source.tool_mjcf, arm_name, offset)
+        for arm_name in robot.arms:
+            _attach_arm(spec, robot, arm, arm_name)
         for body in spec.body(MOUNT_BODY).find_all("body"):
-            body.gravcomp = 1
+            body.gravcomp = float(compensates_gravity)
         model = spec.compile()
     except ValueError as error:
         raise UsageError(f"Cannot compile the scene with the arm {arm.name}: {_on_one_line(error)}") from None
-    arms = tuple(_find_parts(model, arm, arm_name, offset) for arm_name, offset in robot.arms.items())
+    arms = tuple(_find_parts(model, robot, arm, arm_name) for arm_name in robot.arms)
     return SceneModel(spec, model, arms)
 
 
-def _attach_arm(spec: mujoco.MjSpec, arm: ArmModel, tool_mjcf: str, arm_name: str, offset: tuple[float, ...]) -> None:
+def _attach_arm(spec: mujoco.MjSpec, robot: Robot, arm: ArmModel, arm_name: str) -> None:
     """Add an arm with the tool, and with a motor on each joint, which an action mode may make a servo."""
     prefix = _arm_prefix(arm_name)
-    spec.attach(arm.spec.copy(), prefix=prefix, frame=spec.body(MOUNT_BODY).add_frame(pos=offset))
-    spec.attach(mujoco.MjSpec.from_string(tool_mjcf), prefix=tool_prefix(arm_name), site=prefix + arm.flange_site)
+    spec.attach(arm.spec.copy(), prefix=prefix, frame=spec.body(MOUNT_BODY).add_frame(pos=robot.arms[arm_name]))
+    if robot.tool.mjcf:
+        tool = mujoco.MjSpec.from_string(robot.tool.mjcf, assets=dict(robot.assets))
+        spec.attach(tool, prefix=tool_prefix(robot, arm_name), site=prefix + arm.flange_site)
     for joint_name, limit in zip(arm.joint_names, arm.torque_limits, strict=True):
         joint = spec.joint(prefix + joint_name)
         joint.actgravcomp = True
@@ -127,15 +135,17 @@ def _attach_arm(spec: mujoco.MjSpec, arm: ArmModel, tool_mjcf: str, arm_name: st
         )
 
 
-def _find_parts(model: mujoco.MjModel, arm: ArmModel, arm_name: str, offset: tuple[float, ...]) -> ArmParts:
+def _find_parts(model: mujoco.MjModel, robot: Robot, arm: ArmModel, arm_name: str) -> ArmParts:
     return ArmParts(
         name=arm_name,
         joint_names=arm.joint_names,
         joint_ids=np.array([model.joint(_arm_prefix(arm_name) + name).id for name in arm.joint_names]),
         actuator_ids=np.array([model.actuator(_actuator_name(arm_name, name)).id for name in arm.joint_names]),
-        tool_prefix=tool_prefix(arm_name),
+        tool_prefix=tool_prefix(robot, arm_name),
+        tcp_site=tool_prefix(robot, arm_name) + robot.tool.tcp_site,
         base_body=model.body(MOUNT_BODY).id,
-        offset=np.array(offset, float),
+        offset=np.array(robot.arms[arm_name], float),
+        approach_first=arm.bundle is None,  # Datasets of an `arm_mjcf` arm were recorded with the plain rule.
     )
 
 

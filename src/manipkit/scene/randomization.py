@@ -10,6 +10,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
+from manipkit.geometry import poses
 from manipkit.robots.arm import Arm, Fields
 from manipkit.scene.appearance import AppearanceRanges, RandomAppearance
 from manipkit.scene.bodies import Body
@@ -17,6 +18,7 @@ from manipkit.scene.episode_rng import EpisodeRng
 from manipkit.scene.model import SceneModel
 from manipkit.scene.ranges import Ranges, Width
 from manipkit.scene.scene import Scene
+from manipkit.scene.servo_variation import RandomServos, ServoRanges
 from manipkit.sensors.vision import CameraScene
 from manipkit.sim.mujoco.physics import ModelParameters
 
@@ -31,11 +33,11 @@ class PoseRanges(Ranges):
     shift_m: Annotated[Width, Field(le=0.5)]
     yaw_deg: Annotated[Width, Field(le=180)]
 
-    def move(self, pose: np.ndarray, rng: np.random.Generator, scale: float) -> None:
-        """Shift and turn one (7,) pose in place."""
+    def move(self, pose: np.ndarray, rng: np.random.Generator, scale: float, size: float = 1.0) -> None:
+        """Shift and turn one (7,) pose in place. `size` is a further factor on the shift alone."""
         x, y, yaw = scale * rng.uniform(-1, 1, 3)
         half_yaw = math.radians(self.yaw_deg) * yaw / 2
-        pose[:2] += (self.shift_m * x, self.shift_m * y)
+        pose[:2] += (size * self.shift_m * x, size * self.shift_m * y)
         pose[3:] = (math.cos(half_yaw), 0, 0, math.sin(half_yaw))
 
 
@@ -66,6 +68,9 @@ class WorkcellRanges(Ranges):
     table: PoseRanges = PoseRanges(shift_m=0.03, yaw_deg=5)
     base: PoseRanges = PoseRanges(shift_m=0.02, yaw_deg=5)
     arm: JointRanges = JointRanges(joints_deg=[8, 4, 4, 8, 8, 15])
+    servos: ServoRanges = ServoRanges(
+        stiffness_share=0.2, friction_share=0.4, speed_share=0.15, delay_share=0.4, backlash_share=0.3
+    )
     # Objects keep close to their colours, since instructions name them by those.
     appearance: AppearanceRanges = AppearanceRanges(
         camera_shift_m=0.005,
@@ -124,6 +129,11 @@ class Randomizer:
             self._physics_ranges = ranges.objects
             self._free_objects = [thing for thing in scene.objects if thing.is_free]
 
+        self._servos: list[RandomServos] = []
+        if scale is not None:
+            soft_arms = [arm for arm in scene.arms.values() if arm.servos]
+            self._servos = [RandomServos(ranges.servos, arm, scene_model.model) for arm in soft_arms]
+
         self._appearance = None
         if random_appearance and scale is not None:
             color_groups = []
@@ -142,6 +152,8 @@ class Randomizer:
             fields.append(("dr_scale", "f8"))
         if self._free_objects:
             fields += [(name, "f8", (len(self._free_objects),)) for name in ("mass_shifts", "friction_shifts")]
+        for servos in self._servos:
+            fields += servos.fields()
         fields += self._scene.variable_fields()
         if self._appearance:
             fields.append((_APPEARANCE_FIELD, self._appearance.dtype))
@@ -155,8 +167,9 @@ class Randomizer:
         if scale is None:
             return
         setup["dr_scale"] = scale
-        self._ranges.table.move(self._scene.table_pose(setup), rng, scale)
-        self._ranges.base.move(self._scene.base_pose(setup), rng, scale)
+        self._move_table_and_base(setup, rng, scale)
+        for servos in self._servos:
+            servos.draw(setup, rng.stream("servos"), scale)
         start_rng = rng.stream("start")
         for arm in self._scene.arms.values():
             self._ranges.arm.move(arm, setup["qpos"], start_rng, scale)
@@ -172,12 +185,14 @@ class Randomizer:
         return {**self.randomized_physics(setups), **self.shape_parameters(setups)}
 
     def randomized_physics(self, setups: np.ndarray) -> ModelParameters:
-        """Give the part of `parameters` that scales the free objects' nominal mass, inertia and friction.
+        """Give the part of `parameters` that scales the nominal servos, and the free objects' mass and friction.
 
         An object that sets its own mass, or its own friction, is left to do so.
         """
         model = self._scene_model.model
-        parameters = {}
+        parameters: dict[tuple[str, int], np.ndarray] = {}
+        for servos in self._servos:
+            parameters |= servos.parameters(setups)
         for index, thing in enumerate(self._free_objects):
             own_fields = {field for field, _ in thing.parameters(setups)}
             if not own_fields & {"body_mass", "body_inertia"}:
@@ -211,3 +226,12 @@ class Randomizer:
                     visual_state.geoms["rgba"][:, slot] = rgba
         if self._appearance:
             self._appearance.apply(state[_APPEARANCE_FIELD], visual_state)
+
+    def _move_table_and_base(self, setup: np.ndarray, rng: np.random.Generator, scale: float) -> None:
+        table_pose = self._scene.table_pose(setup)
+        base_pose = self._scene.base_pose(setup)
+        nominal_table_pose = table_pose.copy()
+        self._ranges.table.move(table_pose, rng, scale)
+        self._ranges.base.move(base_pose, rng, scale, self._scene.robot.scale)
+        if self._scene.robot.is_clamped:
+            base_pose[:] = poses.from_frame(table_pose, poses.to_frame(nominal_table_pose, base_pose))

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from manipkit.geometry import poses
 from manipkit.robots.arm import Arm, Fields
-from manipkit.robots.robot import Robot
+from manipkit.robots.robot import STAND, Robot
 from manipkit.runtime.errors import UsageError
 from manipkit.scene.arena import MOUNT_BODY, TABLE_ARENA, TABLE_BODY
 from manipkit.scene.bodies import Body
@@ -24,8 +24,6 @@ from manipkit.scene.shapes import Marker
 from manipkit.scene.source import SceneSource
 from manipkit.scene.textures import generate_textures
 from manipkit.sensors.cameras import PLACING_KEYS, ROOM_CAMERAS, robot_cameras
-
-POINTING_DOWN = (0.0, 1.0, 0.0, 0.0)
 
 BodyType = TypeVar("BodyType", bound=Body)
 
@@ -51,9 +49,9 @@ class Scene:
         self.choices: list[Choice] = []
         self._variables: Fields = []
         own_cameras = robot_cameras(robot.cameras, robot.arms)
-        self.cameras: dict[str, dict[str, Any]] = own_cameras | ROOM_CAMERAS
+        self.cameras: dict[str, dict[str, Any]] = own_cameras | self._room_cameras()
         self.default_cameras = tuple(own_cameras)
-        self.home_pose = poses.pose(robot.home, POINTING_DOWN)
+        self.home_pose = poses.pose(robot.home, robot.home_orientation)
         self.arms: Mapping[str, Arm] = {}
         self._contacts: dict[str, Contact] = {}
 
@@ -126,15 +124,25 @@ class Scene:
             self.default_cameras += (name,)
         self.cameras[name] = self.cameras.get(name, {}) | settings
 
-    def start_tcp_at(self, position: ArrayLike, orientation: ArrayLike = POINTING_DOWN) -> None:
-        """Say where the TCP starts, as a position in metres and a quaternion in the arm's base frame."""
+    def start_tcp_at(self, position: ArrayLike, orientation: ArrayLike | None = None) -> None:
+        """Say where the TCP starts, in metres in the arm's base frame. Without a quaternion, it points down."""
         self._require_building()
+        if orientation is None:
+            orientation = self.robot.home_orientation
         if np.shape(position) != (3,) or np.shape(orientation) != (4,):
             raise UsageError(
                 "The TCP starts at a position x, y, z and a quaternion w, x, y, z, and not at "
                 f"{position!r} and {orientation!r}."
             )
         self.home_pose = poses.pose(position, orientation)
+
+    def fit(self, position: ArrayLike) -> np.ndarray:
+        """Move a place in the world that suits the UR5e to where it suits this robot's first arm.
+
+        The place is x and y, or x, y and z, in metres. Its offset from the arm's base shrinks by `robot.scale`.
+        """
+        first_arm = next(iter(self.robot.arms.values()))
+        return self._fit_around(np.add(self.robot.mount, first_arm), position)
 
     def base_pose(self, state: np.ndarray) -> np.ndarray:
         """Give the (worlds, 7) pose of the robot's base in the world, or the (7,) pose in a set-up."""
@@ -149,6 +157,8 @@ class Scene:
         root = ElementTree.parse(self.arena.mjcf_file).getroot()
         for mount in root.iterfind(f"worldbody/body[@name='{MOUNT_BODY}']"):
             mount.set("pos", _as_text(self.robot.mount))
+            if self.robot.is_clamped:
+                mount[:] = []  # These geoms are the stand.
 
         assets: dict[str, bytes] = {}
         object_roots = []
@@ -165,13 +175,7 @@ class Scene:
         for attributes in self._sensor_attributes():
             ElementTree.SubElement(sensors, "contact", attributes)
         scene_mjcf = ElementTree.tostring(root, "unicode")
-        return SceneSource(
-            scene_mjcf=scene_mjcf,
-            tool_mjcf=self.robot.tool.mjcf,
-            arm_mjcf=self.robot.arm_mjcf,
-            textures=generate_textures(),
-            assets=assets,
-        )
+        return SceneSource(scene_mjcf=scene_mjcf, textures=generate_textures(), assets=assets)
 
     def bind(self, scene_model: SceneModel, arms: Mapping[str, Arm]) -> None:
         """Attach the scene to the compiled model. Nothing can be added after this."""
@@ -179,6 +183,20 @@ class Scene:
         self._scene_model = scene_model
         for thing in self.objects:
             thing.bind(scene_model)
+
+    def _fit_around(self, base: ArrayLike, position: ArrayLike) -> np.ndarray:
+        position = np.asarray(position, float)
+        stand = np.array(STAND[: len(position)])
+        # In this form, the UR5e's own places come back without rounding.
+        return position + (self.robot.scale - 1) * (position - stand) + (np.asarray(base)[: len(position)] - stand)
+
+    def _room_cameras(self) -> dict[str, dict[str, Any]]:
+        """Bring the cameras that are fixed in the world as near as the robot is small."""
+        cameras = {}
+        for name, settings in ROOM_CAMERAS.items():
+            aim = {key: tuple(self._fit_around(self.robot.mount, settings[key]).tolist()) for key in ("eye", "target")}
+            cameras[name] = settings | aim
+        return cameras
 
     def _stand_on_table(self, thing: Body, root: ElementTree.Element) -> None:
         """Raise an object's body onto the table. A fixed one becomes a mocap body, so that each world can place it."""
@@ -198,7 +216,7 @@ class Scene:
             for arm_name in self.robot.arms:
                 for number, pad in enumerate(pads):
                     name = thing.pad_sensor_name(arm_name, number)
-                    bodies = {"geom1": tool_prefix(arm_name) + pad, "subtree2": thing.name}
+                    bodies = {"body1": tool_prefix(self.robot, arm_name) + pad, "subtree2": thing.name}
                     sensors.append({"name": name, **bodies, "data": "force", "reduce": "netforce"})
         return sensors + [contact.sensor_attributes() for contact in self._contacts.values()]
 

@@ -1,10 +1,14 @@
 """Skills that are made of other skills."""
 
+from collections import abc
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
+from manipkit.robots.arm import Arm
 from manipkit.runtime.errors import UsageError
+from manipkit.skills.pick_and_place import Retreat
 from manipkit.skills.skill import Skill, Target
 from manipkit.world.observer import Arrays, Observer
 from manipkit.world.policy import Policy
@@ -31,14 +35,7 @@ class Sequence(Skill):
 
     def target(self, state: np.ndarray) -> Target:
         """Give each world the target of the skill that is in charge there."""
-        in_charge = self._in_charge(state)
-        tcp_poses = np.empty((len(state), 7))
-        widths = np.empty(len(state))
-        phases = np.empty(len(state), object)
-        for index in np.unique(in_charge):
-            worlds = in_charge == index
-            tcp_poses[worlds], widths[worlds], phases[worlds] = self._skills[index].target(state[worlds])
-        return Target(tcp_poses, widths, phases.astype(str))
+        return _targets_by_world(self._skills, self._in_charge(state), state)
 
     def _in_charge(self, state: np.ndarray) -> np.ndarray:
         """Give each world the index of the first skill that still has work to do, or else of the last skill."""
@@ -54,6 +51,20 @@ class Sequence(Skill):
             next_is_finishing = is_finishing
             later_has_progress |= is_done | is_finishing
         return in_charge
+
+
+class OnlyWhere(Skill):
+    """Runs a skill in the worlds that a function of the state marks. In the others, the arm waits at home."""
+
+    def __init__(self, is_wanted: Callable[[np.ndarray], np.ndarray], skill: Skill) -> None:
+        super().__init__(skill.arm)
+        self._is_wanted = is_wanted
+        self._skills = (Retreat(skill.arm), skill)
+        self.revision = skill.revision
+
+    def target(self, state: np.ndarray) -> Target:
+        """Give each world the skill's target, or the arm's home."""
+        return _targets_by_world(self._skills, self._is_wanted(state).astype(int), state)
 
 
 class Together(Policy):
@@ -79,3 +90,22 @@ class Together(Policy):
     def notes(self) -> Arrays:
         """Give the phase of each arm."""
         return {f"{skill.arm.prefix}phase": skill.notes()["phase"] for skill in self._skills}
+
+
+def with_idle_arms(expert: Policy, arms: Iterable[Arm]) -> Policy:
+    """Have the arms wait at home that an expert of one arm does not drive."""
+    if not isinstance(expert, Skill):
+        return expert
+    waiting = [Retreat(arm) for arm in arms if arm.name != expert.arm.name]
+    return Together(expert, *waiting) if waiting else expert
+
+
+def _targets_by_world(skills: abc.Sequence[Skill], in_charge: np.ndarray, state: np.ndarray) -> Target:
+    """Give each world the target of the skill whose index `in_charge` holds for that world."""
+    tcp_poses = np.empty((len(state), 7))
+    widths = np.empty(len(state))
+    phases = np.empty(len(state), object)
+    for index in np.unique(in_charge):
+        worlds = in_charge == index
+        tcp_poses[worlds], widths[worlds], phases[worlds] = skills[index].target(state[worlds])
+    return Target(tcp_poses, widths, phases.astype(str))

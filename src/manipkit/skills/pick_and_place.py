@@ -11,11 +11,12 @@ from manipkit.runtime.errors import UsageError
 from manipkit.scene.objects import Object
 from manipkit.scene.relations import inside, on_top_of
 from manipkit.scene.shapes import Marker
-from manipkit.skills.rules import Move, RuleSkill, angle_between, at_height, least_turn, norm, ramp
+from manipkit.skills.rules import Move, RuleSkill, at_height, least_turn, norm, ramp
 
 _FIRM_GRASP_N = 5.0
 _FINGER_ROOM_M = 0.024  # The fingers open this much wider than the object, and no more, to miss its neighbours.
 _CLEARANCE_M = 0.07  # By default the TCP, or the object that is carried, passes this far above its destination.
+_SMALL_ARMS_CLEARANCE_M = 0.04
 _MAX_CLEARANCE_M = 0.5
 _STEEPEST_CLOSING_AXIS = 0.7  # The sine of the steepest slope along which the fingers are taken to close.
 _CLOSING_AXIS = (0.0, 1.0, 0.0)  # In the TCP's frame.
@@ -32,6 +33,7 @@ class Pick(RuleSkill):
     """Comes down on an object from above, and closes the fingers. The skill is done while the grasp is firm."""
 
     revision = "pick1"
+    steers_grasp_point = True
 
     # The fingers are around the object within these limits.
     _MAX_OFFSET_M = 0.012
@@ -42,10 +44,10 @@ class Pick(RuleSkill):
     _MISALIGNMENT_RAMP_RAD = (0.1, 0.3)
     _WIDTH_ERROR_RAMP_M = (-0.008, -0.016)  # A negative error means that the fingers have yet to open.
 
-    def __init__(self, arm: Arm, thing: Object, *, clearance: float = _CLEARANCE_M) -> None:
+    def __init__(self, arm: Arm, thing: Object, *, clearance: float | None = None) -> None:
         """Take the object, and how many metres above its top the TCP travels."""
         super().__init__(arm)
-        self._clearance = _checked_clearance(clearance)
+        self._clearance = _checked_clearance(arm, clearance)
         self._thing = _checked_object(thing, "The object of a skill")
 
     def is_done(self, state: np.ndarray) -> np.ndarray:
@@ -59,14 +61,14 @@ class Pick(RuleSkill):
 
     def moves(self, state: np.ndarray) -> list[Move]:
         """Close if the fingers are around the object. Otherwise rise clear, line up above the object, and descend."""
-        tcp = self.arm.tcp_position(state)
+        tcp = self.arm.grasp_position(state)
         grasp = self._thing.grasps(state).position
-        grasp[:, 2] = np.maximum(grasp[:, 2], self.arm.min_tcp_height)
+        grasp[:, 2] = np.maximum(grasp[:, 2], self.arm.min_grasp_height)
         _, object_width = self._choose_grasp(state)
         open_width = np.minimum(object_width + _FINGER_ROOM_M, self.arm.gripper.max_width)
 
         offset = norm((tcp - grasp)[:, :2])
-        misalignment = angle_between(self.orientation(state), self.arm.tcp_pose(state)[:, 3:])
+        misalignment = self.arm.misalignment(state, self.orientation(state))
         room = self.arm.gripper.width(state) - object_width
         is_centered = offset < self._MAX_OFFSET_M
         is_wide_enough = room > -self._MAX_SQUEEZE_M
@@ -108,6 +110,7 @@ class Place(RuleSkill):
     """Carries a held object into a container or onto a support, lets go, and withdraws upwards."""
 
     revision = "place1"
+    steers_grasp_point = True
 
     _FINGER_CLEARANCE_M = 0.01  # This far outside the object's footprint, the TCP is clear of the object.
     _MAX_DROP_M = 0.004  # The fingers let go once the object is this near to resting.
@@ -119,14 +122,14 @@ class Place(RuleSkill):
         *,
         into: Object | None = None,
         onto: Object | None = None,
-        clearance: float = _CLEARANCE_M,
+        clearance: float | None = None,
     ) -> None:
         """Take the object, and either the container `into` or the support `onto`, which may be a `Marker`.
 
         The object is carried `clearance` metres above the top of its destination.
         """
         super().__init__(arm)
-        self._clearance = _checked_clearance(clearance)
+        self._clearance = _checked_clearance(arm, clearance)
         if (into is None) == (onto is None):
             raise UsageError("Place needs either into= or onto=.")
         if isinstance(into, Marker):
@@ -142,8 +145,8 @@ class Place(RuleSkill):
 
     def is_done(self, state: np.ndarray) -> np.ndarray:
         """Mark the worlds in which the object has arrived, and the fingers are clear."""
-        tcp = self.arm.tcp_position(state)
-        is_above = tcp[:, 2] > self._thing.top(state) + _CLEARANCE_M / 2
+        tcp = self.arm.grasp_position(state)
+        is_above = tcp[:, 2] > self._thing.top(state) + _usual_clearance(self.arm) / 2
         offset = norm((tcp - self._thing.center(state))[:, :2])
         is_beside = offset > self._thing.radius(state) + self._FINGER_CLEARANCE_M
         return self.is_finishing(state) & (is_above | is_beside)
@@ -151,7 +154,7 @@ class Place(RuleSkill):
     def moves(self, state: np.ndarray) -> list[Move]:
         """Lift, carry and lower a held object. Then open the fingers, and rise."""
         thing = self._thing
-        tcp = self.arm.tcp_position(state)
+        tcp = self.arm.grasp_position(state)
         to_destination = self._destination.center(state) - thing.center(state)
         offset = norm(to_destination[:, :2])
 
@@ -159,7 +162,7 @@ class Place(RuleSkill):
         tcp_above_bottom = tcp[:, 2] - thing.bottom(state)
         top = self._destination.top(state)
         surface = self._destination.floor_height(state) if self._is_container else top
-        rest_height = np.maximum(surface + tcp_above_bottom, self.arm.min_tcp_height)
+        rest_height = np.maximum(surface + tcp_above_bottom, self.arm.min_grasp_height)
         travel_height = top + self._clearance + tcp_above_bottom
 
         is_held = self.arm.is_grasping(state, thing, _FIRM_GRASP_N)
@@ -176,7 +179,7 @@ class Place(RuleSkill):
             Move("lift", is_held & ~is_down & is_low_and_beside, at_height(tcp, travel_height), CLOSED),
             Move("carry", is_held & ~is_down, at_height(tcp + to_destination, height), CLOSED),
             Move("release", is_held | ~is_open, tcp, open_width),
-            Move("withdraw", True, at_height(tcp, thing.top(state) + _CLEARANCE_M), open_width),
+            Move("withdraw", True, at_height(tcp, thing.top(state) + _usual_clearance(self.arm)), open_width),
         ]
 
 
@@ -190,7 +193,7 @@ class Retreat(RuleSkill):
         tcp = self.arm.tcp_position(state)
         home = poses.from_frame(self.arm.base_pose(state), self.arm.home_pose[:3])
         return [
-            Move("rise", tcp[:, 2] < home[:, 2] - _CLEARANCE_M, at_height(tcp, home[:, 2]), OPEN),
+            Move("rise", tcp[:, 2] < home[:, 2] - _usual_clearance(self.arm), at_height(tcp, home[:, 2]), OPEN),
             Move("retreat", True, home, OPEN),
         ]
 
@@ -200,7 +203,13 @@ def _is_low_and_beside(tcp: np.ndarray, offset: np.ndarray, travel_height: np.nd
     return (offset > _BESIDE_M) & (tcp[:, 2] < travel_height - _BELOW_TRAVEL_M)
 
 
-def _checked_clearance(clearance: float) -> float:
+def _usual_clearance(arm: Arm) -> float:
+    return max(_CLEARANCE_M * arm.scale, _SMALL_ARMS_CLEARANCE_M)
+
+
+def _checked_clearance(arm: Arm, clearance: float | None) -> float:
+    if clearance is None:
+        return _usual_clearance(arm)
     if not _BELOW_TRAVEL_M < clearance <= _MAX_CLEARANCE_M:
         raise UsageError(
             f"A clearance is in metres, above {_BELOW_TRAVEL_M} and up to {_MAX_CLEARANCE_M}, not {clearance}."

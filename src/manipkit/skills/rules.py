@@ -27,7 +27,14 @@ class Move(NamedTuple):
 
 
 class RuleSkill(Skill):
-    """A skill that is written as rules in `moves`, with the TCP's orientation in `orientation`."""
+    """A skill that is written as rules in `moves`, with the TCP's orientation in `orientation`.
+
+    Attributes:
+        steers_grasp_point: Whether the moves' positions are for `arm.grasp_position`, and not for the TCP. A skill that
+            sets this works alike with parallel fingers and with one fixed finger, as the SO-101 has.
+    """
+
+    steers_grasp_point = False
 
     @abstractmethod
     def moves(self, state: np.ndarray) -> list[Move]:
@@ -59,7 +66,10 @@ class RuleSkill(Skill):
         chosen = applies.argmax(axis=0)
         rows = np.arange(worlds)
         phases = np.array([move.phase for move in moves])[chosen]
-        return Target(poses.pose(positions[chosen, rows], self.orientation(state)), widths[chosen, rows], phases)
+        tcp_poses = poses.pose(positions[chosen, rows], self.orientation(state))
+        if self.steers_grasp_point:
+            tcp_poses = self.arm.tcp_pose_to_grasp(state, tcp_poses)
+        return Target(tcp_poses, widths[chosen, rows], phases)
 
 
 class _HasArm(Protocol):

@@ -28,6 +28,9 @@ class PortableDynamics(Protocol):
     def setting_files(self) -> Mapping[str, Asset]:
         """For each setting that names a file, give a copy to use in that file's place."""
 
+    def implied_settings(self) -> Mapping[str, Any]:
+        """Give the values that settings take if a user leaves them to the robot."""
+
     def describe_variations(self, states: np.ndarray) -> Arrays:
         """Describe how one episode's physics and appearance differ from the scene's."""
 
@@ -68,6 +71,11 @@ def scene_files(task: Task) -> dict[str, Asset]:
 def setting_files(task: Task) -> Mapping[str, Asset]:
     """For each of the task's settings that names a file, give a copy to use in that file's place."""
     return task.dynamics.setting_files() if isinstance(task.dynamics, PortableDynamics) else {}
+
+
+def implied_settings(task: Task) -> Mapping[str, Any]:
+    """Give the values that the task's settings take if a user leaves them to the robot."""
+    return task.dynamics.implied_settings() if isinstance(task.dynamics, PortableDynamics) else {}
 
 
 def describe_variations(task: Task, states: np.ndarray) -> Arrays:

@@ -9,12 +9,13 @@ from manipkit.files.privacy import WITHHELD, private_keywords
 from manipkit.runtime.assets import Asset, is_named_by_content
 from manipkit.runtime.errors import MissingFileError, UsageError
 from manipkit.schema.settings import Settings
-from manipkit.storage.scenes import setting_files
-from manipkit.tasks.catalog import find, is_foreign, is_foreign_task, task_type
+from manipkit.storage.scenes import implied_settings, setting_files
+from manipkit.tasks.catalog import find, is_foreign, is_foreign_task, make_task
 from manipkit.world.settings import TaskSettings
 from manipkit.world.task import Task
 
 _DIFFERENCES_SHOWN = 5
+_RANGES = "randomisation"
 
 
 class CarriedFile(NamedTuple):
@@ -41,6 +42,9 @@ def carried_files(task: Task) -> dict[str, CarriedFile]:
 def stored_settings(task: Task, without_defaults: bool = False) -> dict[str, Any]:
     """Give the settings as JSON that is fit to share: with files by their carried names, and with nothing private."""
     stored = shareable_settings(task.settings, without_defaults)
+    if without_defaults:
+        implied = implied_settings(task)
+        stored = {key: value for key, value in stored.items() if key not in implied or value != implied[key]}
     if is_foreign_task(task):  # The keywords of someone else's env can be anything.
         for key, value in task.settings:
             if stored[key] != WITHHELD and repr(stored[key]) != repr(value):
@@ -77,7 +81,7 @@ def with_carried_files(settings_type: type[TaskSettings], stored: Mapping[str, A
     """Turn stored settings into keywords again, with their files looked for in `folder`."""
     keywords = dict(stored)
     for key in settings_type.file_keys:
-        if stored.get(key) is not None:
+        if settings_type.names_file(key, stored.get(key)):
             keywords[key] = str(find_carried_file(folder, str(stored[key])))
     return keywords
 
@@ -95,16 +99,33 @@ def find_carried_file(folder: Path, name: str) -> Path:
 
 def differing_settings(task: str, first: Mapping[str, Any], second: Mapping[str, Any]) -> list[SettingDifference]:
     """List the settings that differ. What was stored before a setting existed had that setting's default."""
-    defaults = {}
-    if first.keys() != second.keys() and not is_foreign(task):
-        defaults = task_type(find(task).env_id).settings_type().model_dump(mode="json")
-    differences = []
-    for key in {**first, **second}:
-        first_value = first.get(key, defaults.get(key))
-        second_value = second.get(key, defaults.get(key))
-        if first_value != second_value:
-            differences.append(SettingDifference(key, first_value, second_value))
-    return differences
+    if _names(first) != _names(second) and not is_foreign(task):
+        defaults = _default_settings(find(task).env_id)
+        first = _with_defaults(first, defaults)
+        second = _with_defaults(second, defaults)
+    keys = {**first, **second}
+    return [
+        SettingDifference(key, first.get(key), second.get(key)) for key in keys if first.get(key) != second.get(key)
+    ]
+
+
+def _names(settings: Mapping[str, Any]) -> set[str]:
+    ranges = settings.get(_RANGES)
+    sections = ranges if isinstance(ranges, Mapping) else ()
+    return {*settings, *(f"{_RANGES}.{section}" for section in sections)}
+
+
+def _default_settings(env_id: str) -> dict[str, Any]:
+    """Give the settings of the env as it is by default, with those that its robot decides."""
+    return make_task(env_id, {}).settings.model_dump(mode="json")
+
+
+def _with_defaults(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """Add the settings that are missing, and the sections that are missing from the ranges of randomisation."""
+    completed = {**defaults, **values}
+    if isinstance(values.get(_RANGES), Mapping) and _RANGES in defaults:
+        completed[_RANGES] = {**defaults[_RANGES], **values[_RANGES]}
+    return completed
 
 
 def refuse_other_settings(folder: Path, task: str, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def last_action(state: np.ndarray) -> np.ndarray:
-    """Give the (worlds, values) action that was sent last, clipped to [-1, 1]. An episode starts with zeros."""
+    """Give the (worlds, values) action that was sent last, clipped. An episode starts with one that does nothing."""
     return state["actions"][:, 0]
 
 

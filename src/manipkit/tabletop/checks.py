@@ -3,13 +3,11 @@
 import itertools
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from manipkit.robots.robot import Robot
-from manipkit.robots.ur5e import TOOLS
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.seeding import Streams
 from manipkit.schema.records import copy_shared_fields
@@ -32,9 +30,6 @@ def check_class(task_type: Any) -> None:
     robot = task_type.robot
     if not isinstance(robot, Robot) or not robot.arms:
         raise UsageError(f"{name}.robot must be a Robot with at least one arm, such as UR5E, and not {robot!r:.60}.")
-    # A dataset stores a tool's MJCF and its name, from which the rest has to follow.
-    if robot.tool.name not in TOOLS or replace(TOOLS[robot.tool.name], mjcf=robot.tool.mjcf) != robot.tool:
-        raise UsageError(f"The tool of {name}.robot must be that of UR5E or of UR5E_PUSHER, or one with other MJCF.")
     for first, second in itertools.combinations(robot.arms, 2):
         if math.dist(robot.arms[first], robot.arms[second]) < _MIN_ARM_SPACING_M:
             raise UsageError(f"The arms {first} and {second} overlap. Set them {_MIN_ARM_SPACING_M} m apart or more.")
@@ -42,10 +37,10 @@ def check_class(task_type: Any) -> None:
         raise UsageError(f"{name}.ending must be Ending.ON_SUCCESS or Ending.AT_TIME_LIMIT, not {task_type.ending!r}.")
 
 
-def check_build(task: Task) -> None:
-    """Check that `build` has not hidden an attribute of the class, which was read before `build` ran."""
+def check_build(task: Task, before: Mapping[str, Any]) -> None:
+    """Check that `build` has not set an attribute that was read before `build` ran. `before` is `vars(task)` then."""
     for attribute in _CLASS_ATTRIBUTES:
-        if attribute in vars(task):
+        if vars(task).get(attribute) is not before.get(attribute):
             raise UsageError(
                 f"{type(task).__name__} sets self.{attribute} in `build`, which is too late. Give fps and seconds to "
                 "`register`, and set the robot, the ending and the settings_type on the class."

@@ -12,11 +12,14 @@ from manipkit.geometry import poses
 from manipkit.robots.arm import Fields
 from manipkit.runtime.assets import Asset
 from manipkit.runtime.errors import UsageError
+from manipkit.scene.source import write_archive
 from manipkit.scene.variations import Variation, describe_appearance, describe_parameters
 from manipkit.schema.signals import Signal
 from manipkit.sensors.vision import CameraScene
 from manipkit.sim.mujoco.physics import BatchPhysics
+from manipkit.tabletop.actions import last_action, previous_action
 from manipkit.tabletop.comparison import workcell_difference
+from manipkit.tabletop.robot_choice import implied_settings
 from manipkit.tabletop.sim import TabletopSim
 from manipkit.tabletop.tolerances import step_tolerances
 from manipkit.tabletop.workcell import Workcell
@@ -51,11 +54,15 @@ class TabletopDynamics(Dynamics):
         action_names: list[str] = []
         for arm in arms:
             action_names += [arm.prefix + name for name in arm.action_names]
+        self._is_absolute = arms[0].action_mode.is_absolute
+        # An action space is in float32. Clipping to its bounds must change no action that lies within them.
+        bounds = np.hstack([arm.action_bounds() for arm in arms]).astype(np.float32).astype(float)
+        self._action_low, self._action_high = bounds
         self.action = Signal(
             shape=(len(action_names),),
             dtype="float32",
-            low=-1,
-            high=1,
+            low=tuple(self._action_low.tolist()) if self._is_absolute else -1,
+            high=tuple(self._action_high.tolist()) if self._is_absolute else 1,
             unit=arms[0].action_mode.unit,
             source="the policy",
             names=tuple(action_names),
@@ -89,8 +96,16 @@ class TabletopDynamics(Dynamics):
         return {field for field, _ in self.variation.parameters(self._nominal_setup[None])}
 
     def clip(self, actions: np.ndarray) -> np.ndarray:
-        """Clip actions to [-1, 1]."""
-        return actions.clip(-1, 1)
+        """Clip actions to the bounds of the action space."""
+        return np.minimum(np.maximum(actions, self._action_low), self._action_high)
+
+    def action_change(self, state: np.ndarray) -> np.ndarray:
+        """Give the (worlds, values) change from the previous action to the last, as if each value lay in [-1, 1]."""
+        return (last_action(state) - previous_action(state)) / ((self._action_high - self._action_low) / 2)
+
+    def effort(self, state: np.ndarray) -> np.ndarray:
+        """Give the (worlds, values) motion that the last action asked for, as if each value lay in [-1, 1]."""
+        return self.action_change(state) if self._is_absolute else last_action(state)
 
     def track(self, state: np.ndarray) -> None:
         """Update the fields that depend on an episode's past."""
@@ -119,17 +134,13 @@ class TabletopDynamics(Dynamics):
                         visual_state.geoms[_DRAWN_FIELDS[field]][:, slot] = values
         return visual_state
 
-    # The next five methods are `PortableDynamics` in `storage/scenes.py`: what a dataset needs to carry the scene.
+    # The next six methods are `PortableDynamics` in `storage/scenes.py`: what a dataset needs to carry the scene.
 
     def describe_scene(self) -> ArmDescription:
         """Give what a dataset must know beside the scene's file."""
         blueprint = self.workcell.blueprint
         (scene_file_name,) = self.scene_files()
         return ArmDescription(
-            tool=blueprint.robot.tool.name,
-            rotates=blueprint.robot.rotates_tcp,
-            flange_site=blueprint.robot.flange_site,
-            arms=dict(blueprint.robot.arms),
             home=self.workcell.home.tolist(),
             cameras=as_json_values(dict(blueprint.cameras)),
             default_cameras=blueprint.default_cameras,
@@ -138,12 +149,19 @@ class TabletopDynamics(Dynamics):
 
     def scene_files(self) -> dict[str, Asset]:
         """Give the scene's file, by the name that the file has in a dataset."""
-        stem = PRIVATE_SCENE_PREFIX if self.workcell.blueprint.source.has_meshes_or_files else "scene"
+        blueprint = self.workcell.blueprint
+        holds_robot_meshes = bool(blueprint.robot.assets) and blueprint.robot_file is None
+        stem = PRIVATE_SCENE_PREFIX if blueprint.source.has_meshes_or_files or holds_robot_meshes else "scene"
         return {self._scene_file.file_name(stem): self._scene_file}
 
     def setting_files(self) -> Mapping[str, Asset]:
         """For each setting that names a file, give a copy to use in that file's place."""
         return self.workcell.files
+
+    def implied_settings(self) -> Mapping[str, Any]:
+        """Give the values that settings take if a user leaves them to the robot."""
+        blueprint = self.workcell.blueprint
+        return implied_settings(blueprint.robot, self.workcell.fps, blueprint.default_fps)
 
     def describe_variations(self, states: np.ndarray) -> Arrays:
         """Describe how one episode's physics and appearance differ from the scene's."""
@@ -159,15 +177,18 @@ class TabletopDynamics(Dynamics):
     @cached_property
     def _scene_file(self) -> Asset:
         blueprint = self.workcell.blueprint
-        return blueprint.file or Asset.from_bytes(blueprint.source.archive(), ".zip")
+        robot = None if blueprint.robot_file else blueprint.robot
+        return blueprint.file or Asset.from_bytes(write_archive(blueprint.source, robot), ".zip")
 
     def _setup_fields(self) -> Fields:
         model = self.workcell.model
+        arm_fields = [field for arm in self.workcell.arms.values() for field in arm.setup_fields()]
         return [
             ("qpos", "f8", model.nq),
             ("mocap", "f8", (model.nmocap, 7)),
             ("delay", "i8"),
             ("noise_seed", "i8"),
+            *arm_fields,
             *self.variation.fields(),
         ]
 
@@ -192,7 +213,7 @@ class TabletopDynamics(Dynamics):
         setup = np.zeros((), setup_type)
         setup["qpos"] = model.qpos0
         for arm in self.workcell.arms.values():
-            setup["qpos"][arm.qpos_indices] = arm.home
+            arm.write_nominal(setup)
         is_mocap = model.body_mocapid >= 0
         setup["mocap"] = poses.pose(model.body_pos[is_mocap], model.body_quat[is_mocap])
         return setup

@@ -13,7 +13,7 @@ from manipkit.scene.scene import Scene
 from manipkit.scene.shapes import Marker
 from manipkit.schema.signals import Frame, Role
 from manipkit.sensors.cameras import Camera
-from manipkit.sensors.terms import POSE, QUATERNION, TRACKER_NOISE_M, XYZ, Layout, Observable, Term
+from manipkit.sensors.terms import POSE, QUATERNION, TRACKER_NOISE_M, XYZ, Concatenation, Layout, Observable, Term
 from manipkit.tabletop.actions import last_action
 from manipkit.tabletop.workcell import Workcell
 from manipkit.world.observer import Arrays
@@ -60,8 +60,34 @@ def proprioceptive_term(
     return Term(name, value, components=components, unit=unit, role=Role.PROPRIOCEPTION, **options)
 
 
+def motor_term(arms: Sequence[Arm]) -> Term:
+    """Give what LeRobot records as a robot's state: each arm's joints and then its gripper, in the robot's units."""
+    names = tuple(arm.prefix + name for arm in arms for name in arm.motor_names)
+    unit = f"{arms[0].joint_units.unit}, and 0 to 100 for a gripper"
+
+    def readings(state: np.ndarray) -> np.ndarray:
+        return np.concatenate([arm.motor_readings(state) for arm in arms], axis=1)
+
+    return proprioceptive_term("agent_pos", readings, names, unit, dtype="float32")
+
+
+def robot_terms(workcell: Workcell) -> list[Term]:
+    """Give the robot's terms in the `default` mode."""
+    arms = list(workcell.arms.values())
+    if workcell.blueprint.robot.motor_units:
+        return [motor_term(arms), *(_tcp_position_term(arm) for arm in arms)]
+    return [term for arm in arms for term in arm_terms(arm).values()]
+
+
+def robot_state_column(workcell: Workcell) -> Observable:
+    """Give a dataset's `observation.state`. For a robot that LeRobot drives, that is just what LeRobot records."""
+    if workcell.blueprint.robot.motor_units:
+        return motor_term(list(workcell.arms.values()))
+    return Concatenation(robot_terms(workcell))
+
+
 def arm_terms(arm: Arm) -> dict[str, Term]:
-    """Give an arm's terms in the `default` mode and in `observation.state`, by their names."""
+    """Give an arm's joints, its gripper's width and its TCP's position in SI units, by their names."""
     terms = [
         proprioceptive_term(f"{arm.prefix}joint_pos", arm.joint_positions, arm.joint_names, "rad"),
         proprioceptive_term(f"{arm.prefix}joint_vel", arm.joint_velocities, arm.joint_names, "rad/s"),
@@ -69,10 +95,7 @@ def arm_terms(arm: Arm) -> dict[str, Term]:
     if arm.has_gripper:
         source = "the gripper's encoder"
         terms.append(proprioceptive_term(f"{arm.prefix}opening", arm.gripper.width, ("m",), "m", source=source))
-    terms.append(
-        proprioceptive_term(f"{arm.prefix}tool_pos", arm.tcp_position, XYZ, "m", frame=Frame.WORLD, source=_KINEMATICS)
-    )
-    return by_name(terms)
+    return by_name([*terms, _tcp_position_term(arm)])
 
 
 def robot_joint_terms(workcell: Workcell) -> tuple[Term, Term]:
@@ -117,6 +140,11 @@ def state_dict_layout(workcell: Workcell, action_term: Term, extra_terms: Sequen
 def by_name(terms: Sequence[Term]) -> dict[str, Term]:
     """Make a dict of terms by their names."""
     return {term.name: term for term in terms}
+
+
+def _tcp_position_term(arm: Arm) -> Term:
+    name = f"{arm.prefix}tool_pos"
+    return proprioceptive_term(name, arm.tcp_position, XYZ, "m", frame=Frame.WORLD, source=_KINEMATICS)
 
 
 def _target_terms(arm: Arm) -> list[Term]:

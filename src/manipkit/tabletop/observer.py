@@ -22,9 +22,10 @@ from manipkit.tabletop.observations import (
     JOINT_NOISE_RAD,
     JOINT_SPEED_NOISE_RAD_S,
     Observations,
-    arm_terms,
     by_name,
     last_action_term,
+    robot_state_column,
+    robot_terms,
     state_dict_layout,
 )
 from manipkit.world.observer import Arrays, CameraStream, Observation, Observer
@@ -42,9 +43,7 @@ class TabletopObserver(Observer):
         self._observations = observations
         self._markers = markers
 
-        self._robot_terms: list[Term] = []
-        for arm in self._workcell.arms.values():
-            self._robot_terms += arm_terms(arm).values()
+        self._robot_terms = robot_terms(self._workcell)
         self._real_scene_terms = [term for term in observations.terms if term.role is not Role.PRIVILEGED]
         robot_names = {term.name for term in self._robot_terms}
         robot_names |= {f"{arm.prefix}tcp_pose" for arm in self._workcell.arms.values()}
@@ -138,7 +137,7 @@ class TabletopObserver(Observer):
     def _columns(self) -> Mapping[str, Observable]:
         if self._observations.columns is not None:
             return self._observations.columns
-        columns = {"observation.state": Concatenation(self._robot_terms)}
+        columns = {"observation.state": robot_state_column(self._workcell)}
         if self._real_scene_terms:
             columns["observation.environment_state"] = Concatenation(self._real_scene_terms)
         return columns

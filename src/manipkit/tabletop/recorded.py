@@ -2,23 +2,22 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, NoReturn, Self
 
 import numpy as np
 import pydantic
 
 from manipkit.datasets.manifest import TaskDescription
-from manipkit.robots.ur5e import TOOLS, UR5E
 from manipkit.runtime.assets import Asset
-from manipkit.runtime.errors import UsageError, unknown_name_error
+from manipkit.runtime.errors import UsageError
 from manipkit.runtime.seeding import Streams
-from manipkit.scene.source import SceneSource
+from manipkit.scene.source import read_archive
 from manipkit.scene.variations import StoredVariation
 from manipkit.schema.signals import Signal
 from manipkit.tabletop.dynamics import TabletopDynamics
 from manipkit.tabletop.observations import Observations
 from manipkit.tabletop.observer import TabletopObserver
+from manipkit.tabletop.robot_choice import complete_settings, load_users_robot
 from manipkit.tabletop.workcell import Blueprint, Workcell, compile_workcell
 from manipkit.tabletop.workcell_settings import WorkcellSettings
 from manipkit.world.observer import Arrays
@@ -73,7 +72,9 @@ class RecordedTask(Task):
         cls, settings: RecordedSettings, description: TaskDescription, scene_file: Asset, files: Mapping[str, Asset]
     ) -> Self:
         """Make the task from the scene file that a dataset carries. `files` stand in for those that settings name."""
-        return cls(settings, description, compile_workcell(_read_blueprint(description, scene_file), settings, files))
+        blueprint = _read_blueprint(description, scene_file, settings.robot, files.get("robot"))
+        settings = complete_settings(settings, blueprint.robot, description.fps, settings.robot is None)
+        return cls(settings, description, compile_workcell(blueprint, settings, files))
 
     def with_variations(self, variations: Arrays) -> Self:
         """Give the task of one stored episode. Every episode's task shares one compiled model and one renderer."""
@@ -120,27 +121,22 @@ def _refuse_unfinished_dataset() -> NoReturn:
     raise UsageError("This dataset was being extended when its run was stopped. Run that command again first.")
 
 
-def _read_blueprint(description: TaskDescription, scene_file: Asset) -> Blueprint:
+def _read_blueprint(
+    description: TaskDescription, scene_file: Asset, robot_setting: str | None, robot_file: Asset | None
+) -> Blueprint:
     stored = description.arm
     assert stored is not None
-    if stored.tool not in TOOLS:
-        raise unknown_name_error("tool in the dataset's manifest", stored.tool, TOOLS)
     with scene_file.on_disk() as path:
-        source = SceneSource.read(path)
-    # The mount and the cameras come from the scene, and stored episodes need no home pose or workspace.
-    robot = replace(
-        UR5E,
-        name=description.robot,
-        arm_mjcf=source.arm_mjcf,
-        flange_site=stored.flange_site,
-        tool=replace(TOOLS[stored.tool], mjcf=source.tool_mjcf),
-        rotates_tcp=stored.rotates,
-        arms=stored.arms,
-    )
+        source, robot = read_archive(path)
+    if robot is None:
+        if robot_setting is None:
+            raise UsageError("The dataset's scene has no robot, and its settings name none. Restore it from a copy.")
+        robot, robot_file = load_users_robot(robot_setting, robot_file)
     return Blueprint(
         source=source,
         robot=robot,
-        fps=description.fps,
+        robot_file=robot_file,
+        default_fps=description.fps,
         cameras=stored.cameras,
         default_cameras=stored.default_cameras,
         home=np.array(stored.home),

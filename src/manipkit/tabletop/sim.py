@@ -47,9 +47,7 @@ class TabletopSim:
         copy_shared_fields(state, setups)
         self._read_physics(state, worlds)
         for arm in self._dynamics.workcell.arms.values():
-            view = arm.view(state)
-            view.joint_target[:] = view.joint_positions
-            view.tcp_target[:] = view.tcp_pose
+            arm.hold_still(state)
         physics.ctrl[worlds] = self._controls(state, last_action(state))
         physics.forward(worlds)
         self.state[worlds] = state
@@ -62,7 +60,7 @@ class TabletopSim:
         queue[:, 0] = self._dynamics.clip(commands)
         self.physics.ctrl[:] = self._controls(state, queue[self._worlds, state["delay"]])
 
-        state["unstable"] |= self.physics.step(self._dynamics.workcell.settings.frame_skip)
+        state["unstable"] |= self.physics.step(self._dynamics.workcell.substeps)
         state["step"] += 1
         sensor_values = self.physics.sensordata
         state["sensors"][:, : sensor_values.shape[1]] = sensor_values
@@ -105,6 +103,8 @@ class TabletopSim:
             if moved.any():
                 view.joint_target[:] += moved
                 view.tcp_target[:] = arm.chain.forward_kinematics(view.joint_target)
+                if arm.servos:
+                    arm.servos.shift(self.state, moved)
 
     def adopt_edited_kinematics(self) -> None:
         """Follow an edit of the arms' geometry. The joints stay where they are, and the TCPs' targets move."""

@@ -9,12 +9,11 @@ import mujoco
 import numpy as np
 
 from manipkit.geometry import poses
-from manipkit.registry.entries import DEFAULT_FPS, MAX_FPS
 from manipkit.robots.arm import Arm
 from manipkit.robots.robot import Robot
 from manipkit.robots.ur5e import UR5E
 from manipkit.runtime.assets import Asset
-from manipkit.runtime.errors import UsageError, check_count
+from manipkit.runtime.errors import UsageError
 from manipkit.runtime.seeding import Streams
 from manipkit.scene.episode_rng import EpisodeRng
 from manipkit.scene.randomization import Randomizer
@@ -24,12 +23,12 @@ from manipkit.tabletop.checks import check_build, check_class, check_first_state
 from manipkit.tabletop.dynamics import TabletopDynamics
 from manipkit.tabletop.observations import Observations, scene_terms
 from manipkit.tabletop.observer import TabletopObserver
+from manipkit.tabletop.robot_choice import choose_robot, complete_settings
 from manipkit.tabletop.settings import TabletopSettings
 from manipkit.tabletop.workcell import Blueprint, Workcell, compile_workcell
 from manipkit.world.episode import Episode
 from manipkit.world.task import Task
 
-_DEFAULT_SECONDS = 20
 _NOISE_SEEDS = 2**53
 
 
@@ -41,14 +40,16 @@ class TabletopTask(Task):
     `sample`, `dynamics` and `observer` are how the rest of manipkit runs a task, and an author has no need of them.
 
     Attributes:
-        robot: The robot, as data. Set it on the class to use another than the UR5e with its gripper.
+        robot: The robot, as data. Set it on the class to give the task another default than the UR5e with its gripper.
+            On a task that has been made, it is the one that the `robot` keyword chose.
         scene: What `build` declared.
     """
 
     settings_type: ClassVar[type[TabletopSettings]] = TabletopSettings
-    robot: ClassVar[Robot] = UR5E
-    fps = DEFAULT_FPS
-    horizon = _DEFAULT_SECONDS * DEFAULT_FPS
+    robot: Robot = UR5E
+    # `register` sets these two.
+    _seconds: ClassVar[float] = 20
+    _default_fps: ClassVar[int | None] = None
 
     settings: TabletopSettings
     dynamics: TabletopDynamics
@@ -69,24 +70,39 @@ class TabletopTask(Task):
             workcell: The scene, if it has been compiled already.
         """
         check_class(type(self))
-        check_count(f"The fps of {type(self).__name__}", self.fps, 1, MAX_FPS)
-        self.settings = self.settings_type.from_keywords({}) if settings is None else settings
-        scene = Scene(self.robot)
+        files = files or {}
+        if settings is None:
+            settings = self.settings_type.from_keywords({})
+        if workcell is None:
+            robot, robot_file = choose_robot(self.robot, settings, files.get("robot"))
+        else:
+            robot = workcell.blueprint.robot
+            robot_file = workcell.blueprint.robot_file
+        is_default_robot = robot == self.robot
+        default_fps = self._default_fps if is_default_robot and self._default_fps else robot.fps
+        self.robot = robot
+        self.settings = complete_settings(settings, robot, default_fps, is_default_robot)
+        self.fps = self.settings.fps or default_fps
+        self.horizon = max(round(self._seconds * self.fps), 1)
+
+        scene = Scene(robot)
         self.scene = scene
+        before_build = dict(vars(self))
         self.build(scene)
-        check_build(self)
+        check_build(self, before_build)
 
         is_first_build = workcell is None
         if workcell is None:
             blueprint = Blueprint(
                 source=scene.source(),
                 robot=self.robot,
-                fps=self.fps,
+                default_fps=default_fps,
                 cameras=scene.cameras,
                 default_cameras=scene.default_cameras,
                 home_pose=scene.home_pose,
+                robot_file=robot_file,
             )
-            workcell = compile_workcell(blueprint, self.settings, files or {})
+            workcell = compile_workcell(blueprint, self.settings, files)
         scene.bind(workcell.scene_model, workcell.arms)
 
         self._randomizer = Randomizer(
@@ -108,13 +124,10 @@ class TabletopTask(Task):
 
     @functools.cached_property
     def arm(self) -> Arm:
-        """The robot's arm, which exists once `build` has returned. A robot with several has them in `scene.arms`."""
-        if len(self.scene.arms) > 1:
-            raise UsageError(f"This robot has several arms. Use scene.arms, which has {', '.join(self.scene.arms)}.")
+        """The robot's arm, which exists once `build` has returned. Of several, this is the first of `scene.arms`."""
         if not self.scene.arms:
             raise UsageError("The arm exists only once the scene is compiled, so `build` cannot use it.")
-        (arm,) = self.scene.arms.values()
-        return arm
+        return next(iter(self.scene.arms.values()))
 
     @abstractmethod
     def build(self, scene: Scene) -> None:

@@ -9,14 +9,18 @@ from typing import Any, Self
 import mujoco
 import numpy as np
 
+from manipkit.control import units
 from manipkit.control.action_modes import ACTION_MODES
+from manipkit.control.calibration import check_motors
+from manipkit.control.kinematics import KinematicChain
 from manipkit.control.plant import Plant
+from manipkit.control.units import GripperUnits, JointUnits
 from manipkit.render.splats.scan import check_scan_file
-from manipkit.robots.arm import Arm
-from manipkit.robots.arm_files import ArmModel, load_builtin_arm, load_user_arm
+from manipkit.robots.arm import Arm, ArmParts
+from manipkit.robots.arm_files import ArmModel, load_own_arm, load_user_arm
 from manipkit.robots.gripper import Gripper
 from manipkit.robots.home import find_home
-from manipkit.robots.robot import Robot
+from manipkit.robots.robot import Robot, name_prefix
 from manipkit.runtime.assets import Asset
 from manipkit.runtime.extras import require_extra
 from manipkit.scene.arena import TABLE_ARENA
@@ -33,7 +37,8 @@ class Blueprint:
 
     source: SceneSource
     robot: Robot
-    fps: int
+    default_fps: int
+    """The rate of the task with this robot, unless the settings give another."""
     cameras: Mapping[str, Mapping[str, Any]]
     """The settings of every camera that can be asked for by name."""
     default_cameras: tuple[str, ...]
@@ -43,6 +48,8 @@ class Blueprint:
     """The (joints,) positions that give that pose, if they are known already."""
     file: Asset | None = None
     """The archive that `source` was read from, if the blueprint comes from a dataset."""
+    robot_file: Asset | None = None
+    """The file in which the robot travels, if the robot is a user's."""
 
 
 @dataclass(frozen=True)
@@ -64,42 +71,25 @@ class Workcell:
         """The nominal model."""
         return self.scene_model.model
 
+    @property
+    def fps(self) -> int:
+        """The number of actions in a second."""
+        return self.settings.fps or self.blueprint.default_fps
+
+    @property
+    def substeps(self) -> int:
+        """The number of physics steps in each control step."""
+        assert self.settings.frame_skip is not None
+        return self.settings.frame_skip
+
     @cached_property
     def arms(self) -> dict[str, Arm]:
         """The robot's arms by name, in the order of their actions."""
-        robot = self.blueprint.robot
         arms = {}
         first_action = 0
-        min_tcp_height = TABLE_ARENA.table_height + robot.tool.min_height_m
         for parts in self.scene_model.arms:
-            chain = parts.read_chain(self.scene_model.present_model)
-            base_height = self.model.body_pos[parts.base_body, 2] + parts.offset[2]
-            plant = Plant(
-                model=self.model,
-                chain=chain,
-                joint_names=parts.joint_names,
-                joint_ids=parts.joint_ids,
-                actuator_ids=parts.actuator_ids,
-                home=self.home,
-                rotates_tcp=robot.rotates_tcp,
-                min_tcp_height_m=min_tcp_height - base_height,
-                fps=self.blueprint.fps,
-            )
-            action_mode = ACTION_MODES[self.settings.action_mode](plant)
-            fingers = robot.tool.fingers
-            gripper = Gripper(fingers, self.model, parts.tool_prefix, parts.name) if fingers else None
-            arm = Arm(
-                model=self.model,
-                parts=parts,
-                chain=chain,
-                home=self.home,
-                action_mode=action_mode,
-                gripper=gripper,
-                first_action=first_action,
-                min_tcp_height=min_tcp_height,
-            )
-            arms[parts.name] = arm
-            first_action += len(arm.action_names)
+            arms[parts.name] = self._make_arm(parts, first_action)
+            first_action += len(arms[parts.name].action_names)
         return arms
 
     @cached_property
@@ -108,7 +98,8 @@ class Workcell:
         names = [self.model.joint(joint).name for joint in range(self.model.njnt)]
         joints = {}
         for parts in self.scene_model.arms:
-            tool_joints = [joint for joint, name in enumerate(names) if name.startswith(parts.tool_prefix)]
+            with_tool_prefix = [joint for joint, name in enumerate(names) if name.startswith(parts.tool_prefix)]
+            tool_joints = [joint for joint in with_tool_prefix if joint not in parts.joint_ids]
             for joint in [*parts.joint_ids, *tool_joints]:
                 _, _, own_name = names[joint].partition("/")
                 joints[self.arms[parts.name].prefix + own_name] = joint
@@ -128,21 +119,78 @@ class Workcell:
             camera_rig = replace(camera_rig, scene_model=scene_model)
         return replace(self, scene_model=scene_model, camera_rig=camera_rig)
 
+    def _make_arm(self, parts: ArmParts, first_action: int) -> Arm:
+        robot = self.blueprint.robot
+        chain = parts.read_chain(self.scene_model.present_model)
+        joint_units, gripper_units = self._units(parts, chain)
+        min_tcp_height = TABLE_ARENA.table_height + robot.tool.min_height_m
+        base_height = self.model.body_pos[parts.base_body, 2] + parts.offset[2]
+        plant = Plant(
+            model=self.model,
+            chain=chain,
+            joint_names=parts.joint_names,
+            joint_ids=parts.joint_ids,
+            actuator_ids=parts.actuator_ids,
+            home=self.home,
+            rotates_tcp=robot.rotates_tcp,
+            min_tcp_height_m=min_tcp_height - base_height,
+            fps=self.fps,
+            speeds=robot.speeds,
+            servo=robot.servo,
+            joint_units=joint_units,
+            down=np.array(robot.home_orientation),
+        )
+        fingers = robot.tool.fingers
+        return Arm(
+            parts=parts,
+            plant=plant,
+            action_mode=ACTION_MODES[self.settings.action_mode or robot.action_mode](plant),
+            gripper=Gripper(fingers, self.model, parts.tool_prefix, parts.name) if fingers else None,
+            gripper_units=gripper_units,
+            first_action=first_action,
+            min_tcp_height=min_tcp_height,
+            scale=robot.scale,
+        )
+
+    def _units(self, parts: ArmParts, chain: KinematicChain) -> tuple[JointUnits, GripperUnits]:
+        robot = self.blueprint.robot
+        in_radians = units.radians(parts.joint_names, chain.low, chain.high)
+        if robot.motor_units is None or robot.tool.fingers is None:
+            return in_radians, GripperUnits()
+
+        prefix = name_prefix(parts.name)
+        calibration = self.settings.calibration or {}
+        spans_deg = {name.removeprefix(prefix): span for name, span in calibration.items() if name.startswith(prefix)}
+        unit = self.settings.joint_units or robot.motor_units.default
+        open_position, closed_position = robot.tool.fingers.travel
+        return (
+            units.lerobot_joint_units(in_radians, robot.motor_units, unit, spans_deg),
+            units.lerobot_gripper_units(abs(open_position - closed_position), spans_deg),
+        )
+
 
 def compile_workcell(blueprint: Blueprint, settings: WorkcellSettings, files: Mapping[str, Asset]) -> Workcell:
     """Compile a scene under the user's settings.
 
     Args:
         blueprint: The scene and its robot.
-        settings: The user's settings.
+        settings: The user's settings, with those that they left to the robot filled in.
         files: Files to read in place of those that the settings name, which a worker may not be able to see.
     """
     uses_device = settings.backend == "warp"
     if uses_device:
         require_extra("gpu", "The warp backend", "mujoco_warp")
-    arm_model = _load_arm(blueprint.robot, settings, files.get("arm_mjcf"))
-    timestep_s = 1 / (blueprint.fps * settings.frame_skip)
-    scene_model = compile_scene(blueprint.source, blueprint.robot, arm_model, timestep_s)
+    robot = blueprint.robot
+    arm_model = _load_arm(robot, settings, files.get("arm_mjcf"))
+    if settings.calibration is not None:
+        motors = [name_prefix(arm) + motor for arm in robot.arms for motor in (*arm_model.joint_names, units.GRIPPER)]
+        check_motors(settings.calibration, motors, robot.name)
+
+    assert settings.fps is not None
+    assert settings.frame_skip is not None
+    timestep_s = 1 / (settings.fps * settings.frame_skip)
+    compensates_gravity = robot.servo is None or settings.action_mode == "torque"
+    scene_model = compile_scene(blueprint.source, robot, arm_model, timestep_s, compensates_gravity)
 
     home = blueprint.home
     if home is None:
@@ -154,10 +202,12 @@ def compile_workcell(blueprint: Blueprint, settings: WorkcellSettings, files: Ma
             blueprint.home_pose,
             is_robot=scene_model.is_robot,
             table_height=TABLE_ARENA.table_height,
-            any_roll=blueprint.robot.tool.fingers is None,
+            any_roll=robot.tool.fingers is None,
         )
 
     carried_files = {"arm_mjcf": arm_model.bundle} if arm_model.bundle else {}
+    if blueprint.robot_file:
+        carried_files["robot"] = blueprint.robot_file
     scan = None
     if settings.splat is not None:
         carried_files["splat"] = files.get("splat") or check_scan_file(settings.splat)
@@ -187,6 +237,6 @@ def compile_workcell(blueprint: Blueprint, settings: WorkcellSettings, files: Ma
 
 def _load_arm(robot: Robot, settings: WorkcellSettings, bundle: Asset | None) -> ArmModel:
     if settings.arm_mjcf is None:
-        return load_builtin_arm(robot, settings.arm_joints, settings.arm_tool_site)
+        return load_own_arm(robot, settings.arm_joints, settings.arm_tool_site)
     with bundle.on_disk() if bundle else contextlib.nullcontext(settings.arm_mjcf) as file:
         return load_user_arm(file, settings.arm_joints, settings.arm_tool_site)

@@ -6,6 +6,10 @@ from typing import Annotated, Any, ClassVar, Literal, get_args
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from manipkit.control.calibration import read_spans
+from manipkit.control.parameters import ActionModeName, JointUnitName
+from manipkit.registry.entries import MAX_ARM_FPS, MIN_ARM_FPS
+from manipkit.robots.catalog import ROBOTS
 from manipkit.schema.settings import (
     POSE_DESCRIPTION,
     NonNegativeInt,
@@ -48,6 +52,7 @@ DelayRange = Annotated[tuple[Delay, Delay], BeforeValidator(_as_range), AfterVal
 CameraCfgs = Annotated[dict[str, Any], BeforeValidator(as_json_values)]
 FileName = Annotated[str | None, BeforeValidator(path_to_text)]
 Names = Annotated[tuple[str, ...] | None, BeforeValidator(split_at_commas)]
+Calibration = Annotated[dict[str, Annotated[Number, Field(gt=0, le=360)]] | None, BeforeValidator(read_spans)]
 
 
 class WorkcellSettings(TaskSettings):
@@ -62,13 +67,22 @@ class WorkcellSettings(TaskSettings):
         "splat_scale",
         "splat_hides",
     )
-    file_keys = ("arm_mjcf", "splat")
+    file_keys = ("robot", "arm_mjcf", "splat")
 
-    action_mode: Literal["torque", "joint_target", "ee_delta"] = Field(
-        "ee_delta", description="one of torque, joint_target and ee_delta"
+    # Where these are None, the robot decides. The settings of a task that has been made hold what it decided.
+    action_mode: ActionModeName | None = Field(None, description=f"one of {', '.join(get_args(ActionModeName))}")
+    fps: PositiveInt | None = Field(
+        None,
+        ge=MIN_ARM_FPS,
+        le=MAX_ARM_FPS,
+        description=f"the actions in a second, from {MIN_ARM_FPS} to {MAX_ARM_FPS}",
     )
+    frame_skip: PositiveInt | None = Field(None, le=1000, description="the substeps in each control step, up to 1,000")
+    joint_units: JointUnitName | None = Field(None, description="degrees, or normalized for -100 to 100")
+
+    robot: FileName = Field(None, description=f"one of {', '.join(ROBOTS)}, or the path of a robot file")
+    calibration: Calibration = Field(None, description="the path of a LeRobot calibration file, or LEFT,RIGHT for two")
     backend: Literal["cpu", "warp"] = Field("cpu", description="cpu or warp")
-    frame_skip: PositiveInt = Field(10, ge=5, le=1000, description="the substeps in each control step, from 5 to 1,000")
     action_delay: DelayRange = Field(
         (0, 0), description=f"steps from 0 to {MAX_ACTION_DELAY}, or [least, most] to draw them for each episode"
     )
@@ -83,6 +97,11 @@ class WorkcellSettings(TaskSettings):
     arm_mjcf: FileName = Field(None, description="the path of an MJCF file")
     arm_joints: Names = Field(None, description="a list of joint names")
     arm_tool_site: str | None = Field(None, description="the name of a site")
+
+    @classmethod
+    def names_file(cls, key: str, value: Any) -> bool:
+        """Say whether a setting's value names a file. The name of one of our own robots does not."""
+        return super().names_file(key, value) and not (key == "robot" and value in ROBOTS)
 
     @classmethod
     def overlay(cls, keywords: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

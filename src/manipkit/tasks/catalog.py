@@ -3,7 +3,7 @@
 import pkgutil
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 
@@ -91,7 +91,11 @@ def make_expert(entry: Entry, task: Task, fix: str) -> Policy:
         raise UsageError(f"{entry.name} has no expert. {fix}")
     if not isinstance(expert, Policy):
         raise UsageError(f"The expert of {entry.name} must be a skill, such as a Sequence, and not {expert!r:.80}.")
-    return expert
+    if not entry.is_tabletop:
+        return expert
+    from manipkit.skills.composition import with_idle_arms
+
+    return with_idle_arms(expert, cast("Any", task).scene.arms.values())
 
 
 def split_keywords(task: str, keywords: Mapping[str, Any] | None) -> tuple[dict[str, Any], Any]:

@@ -36,7 +36,6 @@ from manipkit.schema.sizes import Size
 from manipkit.sensors.cameras import ROOM_CAMERAS, read_cameras
 from manipkit.sensors.terms import QUATERNION, TRACKER_NOISE_M, Concatenation, Observable
 from manipkit.skills.rules import angle_between, at_height, least_turn, norm, ramp
-from manipkit.tabletop.actions import last_action, previous_action
 from manipkit.tabletop.base_frame_views import WRIST_CAMERA, BaseFrameViews
 from manipkit.tabletop.observations import TWIST
 from manipkit.tabletop.settings import Scale
@@ -190,7 +189,7 @@ class LiftBottle(TabletopTask):
         """Reward reaching the bottle and bringing the bottle to the goal, smoothly. Each term is a rate per second."""
         reach = self._reach(state)
         distance_to_goal = outcome.metrics["distance"]
-        action_change = last_action(state) - previous_action(state)
+        action_change = self.dynamics.action_change(state)
 
         chain = self.arm.chain
         joint_positions = self.arm.joint_positions(state)

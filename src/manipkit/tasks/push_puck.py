@@ -25,7 +25,6 @@ from manipkit.authoring import (
 from manipkit.scene.randomization import JointRanges, Randomization
 from manipkit.sensors.terms import TRACKER_NOISE_M
 from manipkit.skills.rules import at_height, norm, ramp
-from manipkit.tabletop.actions import last_action
 from manipkit.tabletop.settings import OptionalScale
 from manipkit.world.observer import Arrays
 
@@ -113,7 +112,7 @@ class PushPuck(TabletopTask):
         return {
             "reach": _REACH_WEIGHT * norm(self.puck.position(state) - self.arm.tcp_position(state)),
             "push": -outcome.metrics["distance"],
-            "effort": _EFFORT_WEIGHT * np.square(last_action(state)).sum(axis=1),
+            "effort": _EFFORT_WEIGHT * np.square(self.dynamics.effort(state)).sum(axis=1),
             "success": outcome.success.astype(float),
         }
 

@@ -19,6 +19,11 @@ class TaskSettings(Settings):
     """The keys that the `options` of `reset` may hold."""
 
     @classmethod
+    def names_file(cls, key: str, value: Any) -> bool:
+        """Say whether a setting's value names a file."""
+        return key in cls.file_keys and isinstance(value, str)
+
+    @classmethod
     def overlay(cls, keywords: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
         """Apply a user's changes to the keywords that a dataset or a checkpoint stores."""
         return {**keywords, **changes}

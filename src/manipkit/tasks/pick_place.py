@@ -1,0 +1,84 @@
+"""The arm picks up a cube, and puts the cube in a bowl."""
+
+import numpy as np
+
+from manipkit.authoring import (
+    SO101,
+    Bowl,
+    Box,
+    EpisodeRng,
+    OnlyWhere,
+    Outcome,
+    Pick,
+    Place,
+    Retreat,
+    Scene,
+    Sequence,
+    TabletopTask,
+    Together,
+    at_rest,
+    distance,
+    inside,
+    register,
+    scatter,
+)
+from manipkit.robots.arm import Arm
+from manipkit.skills.rules import norm
+from manipkit.world.observer import Arrays
+
+_CUBE_SIZE_M = 0.03
+_GAP_M = 0.04  # This leaves room for an open jaw between the cube and the bowl.
+
+
+@register("pick-place", seconds=20, fps=30)
+class PickPlace(TabletopTask):
+    """Pick up a cube, and put it in a bowl."""
+
+    robot = SO101
+
+    def build(self, scene: Scene) -> None:
+        """Add the cube and the bowl, and the variable that says which arm does the work."""
+        self.cube = scene.add(Box(_CUBE_SIZE_M, "red", name="cube"))
+        self.bowl = scene.add(Bowl(radius=0.055, height=0.03, fixed=True, name="bowl"))
+        scene.variable("working_arm", np.int64)
+
+    def reset(self, setup: np.ndarray, rng: EpisodeRng) -> None:
+        """Scatter the two objects, and give the work to the arm that has the least far to reach."""
+        scatter(setup, [self.bowl, self.cube], self.robot.workspace, rng, gap=_GAP_M)
+        places = np.array([self.cube.position(setup), self.bowl.position(setup)])
+        reaches = [norm(places - arm.base_pose(setup)[:3]).max() for arm in self.scene.arms.values()]
+        setup["working_arm"] = np.argmin(reaches)
+
+    def instruction(self, setup: np.ndarray) -> str:
+        """Give the instruction, which is the same in every episode."""
+        return "Put the red cube in the bowl."
+
+    def evaluate(self, state: np.ndarray) -> Outcome:
+        """Succeed once the cube lies still in the bowl, and no finger touches the cube."""
+        pad_forces = np.array([arm.gripper.pad_forces(state, self.cube) for arm in self.scene.arms.values()])
+        is_held = pad_forces.min(axis=2).max(axis=0) > 0
+        is_touched = pad_forces.any(axis=(0, 2))
+        is_placed = inside(state, self.cube, self.bowl)
+        return Outcome(
+            success=is_placed & ~is_touched & at_rest(state, self.cube),
+            milestones={"grasped": is_held, "placed": is_placed},
+            metrics={"distance": distance(state, self.cube, self.bowl)},
+        )
+
+    def rewards(self, state: np.ndarray, outcome: Outcome) -> Arrays:
+        """Reward being near the cube, and having the cube near the bowl."""
+        cube = self.cube.position(state)
+        reaches = [norm(cube - arm.grasp_position(state)) for arm in self.scene.arms.values()]
+        return {
+            "reach": -np.min(reaches, axis=0),
+            "carry": -outcome.metrics["distance"],
+            "success": outcome.success.astype(float),
+        }
+
+    def expert(self) -> Together:
+        """Have the working arm pick and place, while any other waits at home."""
+        return Together(*(self._skill_of(index, arm) for index, arm in enumerate(self.scene.arms.values())))
+
+    def _skill_of(self, index: int, arm: Arm) -> OnlyWhere:
+        work = Sequence(Pick(arm, self.cube), Place(arm, self.cube, into=self.bowl), Retreat(arm))
+        return OnlyWhere(lambda state: state["working_arm"] == index, work)
