@@ -104,7 +104,7 @@ class Robot:
     home: Point
     """Where each TCP starts, relative to the base of that TCP's arm, in metres."""
     workspace: Region
-    """The part of the table on which the robot can grasp an object from above."""
+    """The part of the table on which the robot's first arm can grasp an object from above."""
     cameras: Mapping[str, Mapping[str, Any]]
     """The settings of the robot's cameras, by name, in the form that `camera_cfgs` takes. All are on by default."""
     home_orientation: Quaternion = POINTING_DOWN
@@ -156,6 +156,13 @@ class Robot:
     def figures(self) -> dict[str, Any]:
         """Give everything but the robot's models, as JSON values."""
         return _adapter().dump_python(self._without_models(), mode="json")
+
+    def workspace_of(self, arm_name: str) -> Region:
+        """Give the part of the table that is to this arm what `workspace` is to the first."""
+        first_x, first_y, _ = next(iter(self.arms.values()))
+        x, y, _ = self.arms[arm_name]
+        (near, far), (right, left) = self.workspace
+        return Region(x=(near + x - first_x, far + x - first_x), y=(right + y - first_y, left + y - first_y))
 
     def camera_on(self, mount: str) -> str | None:
         """Name the robot's first camera on the "base" or on the "tool", if there is one."""

@@ -53,7 +53,8 @@ SO101 = Robot(
     fps=30,
     timestep_s=1 / 120,
     speeds=Speeds(tcp_m_s=0.24, tcp_rad_s=2.4, joint_rad_s=2.4, max_joint_rad_s=5.2),
-    servo=Servo(stiffness=9.0, delay_s=1 / 30, backlash_deg=0.7, encoder_steps=4096),
+    # `make bench-servos` fitted the stiffness and the delay, with the friction and the damping in the MJCF.
+    servo=Servo(stiffness=7.8, delay_s=0.018, backlash_deg=0.7, encoder_steps=4096),
     motor_units=MotorUnits(half_spans_deg=(110, 103, 96, 100, 165)),
 )
 """An SO-101 that is clamped to the table, with the rate, the names and the units that LeRobot records."""
@@ -62,7 +63,8 @@ SO101_DUAL = replace(
     SO101,
     name="so101-dual",
     robot_type="bi_so_follower",
-    arms={"left": (0.0, 0.12, 0.0), "right": (0.0, -0.12, 0.0)},
-    cameras={**SO101.cameras, "front": {**SO101.cameras["front"], "eye": (0.66, 0.0, 0.36)}},
+    arms={"left": (0.0, 0.15, 0.0), "right": (0.0, -0.15, 0.0)},
+    workspace=Region(x=(0.16, 0.25), y=(0.02, 0.28)),
+    cameras={**SO101.cameras, "front": {**SO101.cameras["front"], "eye": (0.72, 0.0, 0.4)}},
 )
-"""Two SO-101s side by side. Both can reach the middle of the workspace, and each its own side."""
+"""Two SO-101s side by side, 30 cm apart."""

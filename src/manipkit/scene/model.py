@@ -17,6 +17,8 @@ from manipkit.scene.arena import MOUNT_BODY, TABLE_BODY
 from manipkit.scene.source import SceneSource
 from manipkit.scene.textures import TEXTURE_SIDE_PX
 
+_TOOL_CONTACT_TYPE = 4  # In our models, the parts of a tool have this `contype`, and no affinity for it.
+
 
 def tool_prefix(robot: Robot, arm_name: str) -> str:
     """Give what the names of the parts of an arm's tool begin with in the model."""
@@ -118,10 +120,17 @@ def compile_scene(
 def _attach_arm(spec: mujoco.MjSpec, robot: Robot, arm: ArmModel, arm_name: str) -> None:
     """Add an arm with the tool, and with a motor on each joint, which an action mode may make a servo."""
     prefix = _arm_prefix(arm_name)
-    spec.attach(arm.spec.copy(), prefix=prefix, frame=spec.body(MOUNT_BODY).add_frame(pos=robot.arms[arm_name]))
+    number = list(robot.arms).index(arm_name)
+    spec.attach(
+        _touching_earlier_tools(arm.spec.copy(), number),
+        prefix=prefix,
+        frame=spec.body(MOUNT_BODY).add_frame(pos=robot.arms[arm_name]),
+    )
     if robot.tool.mjcf:
         tool = mujoco.MjSpec.from_string(robot.tool.mjcf, assets=dict(robot.assets))
-        spec.attach(tool, prefix=tool_prefix(robot, arm_name), site=prefix + arm.flange_site)
+        spec.attach(
+            _touching_earlier_tools(tool, number), prefix=tool_prefix(robot, arm_name), site=prefix + arm.flange_site
+        )
     for joint_name, limit in zip(arm.joint_names, arm.torque_limits, strict=True):
         joint = spec.joint(prefix + joint_name)
         joint.actgravcomp = True
@@ -133,6 +142,17 @@ def _attach_arm(spec: mujoco.MjSpec, robot: Robot, arm: ArmModel, arm_name: str)
             trntype=mujoco.mjtTrn.mjTRN_JOINT,
             biastype=mujoco.mjtBias.mjBIAS_AFFINE,
         )
+
+
+def _touching_earlier_tools(spec: mujoco.MjSpec, arm_number: int) -> mujoco.MjSpec:
+    """Give an arm's tool a contact type of its own, so that it ignores itself but touches the other arms' tools."""
+    own_type = _TOOL_CONTACT_TYPE << arm_number
+    earlier_types = own_type - _TOOL_CONTACT_TYPE
+    for geom in spec.geoms:
+        if geom.contype == _TOOL_CONTACT_TYPE:
+            geom.contype = own_type
+            geom.conaffinity |= earlier_types
+    return spec
 
 
 def _find_parts(model: mujoco.MjModel, robot: Robot, arm: ArmModel, arm_name: str) -> ArmParts:

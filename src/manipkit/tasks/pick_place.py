@@ -43,11 +43,11 @@ class PickPlace(TabletopTask):
         scene.variable("working_arm", np.int64)
 
     def reset(self, setup: np.ndarray, rng: EpisodeRng) -> None:
-        """Scatter the two objects, and give the work to the arm that has the least far to reach."""
-        scatter(setup, [self.bowl, self.cube], self.robot.workspace, rng, gap=_GAP_M)
-        places = np.array([self.cube.position(setup), self.bowl.position(setup)])
-        reaches = [norm(places - arm.base_pose(setup)[:3]).max() for arm in self.scene.arms.values()]
-        setup["working_arm"] = np.argmin(reaches)
+        """Pick an arm, and scatter the two objects in front of that arm."""
+        arm_names = list(self.robot.arms)
+        working_arm = rng.stream("arm").integers(len(arm_names))
+        setup["working_arm"] = working_arm
+        scatter(setup, [self.bowl, self.cube], self.robot.workspace_of(arm_names[working_arm]), rng, gap=_GAP_M)
 
     def instruction(self, setup: np.ndarray) -> str:
         """Give the instruction, which is the same in every episode."""

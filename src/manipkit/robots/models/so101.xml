@@ -5,7 +5,7 @@
   <default>
     <!-- Every joint has the same servo. Armature is its geared rotor, and the torque limit is its stall torque at 12 V. -->
     <default class="sts3215">
-      <joint damping="0.6" frictionloss="0.1" armature="0.028" actuatorfrcrange="-2.9 2.9"/>
+      <joint damping="0.6" frictionloss="0.106" armature="0.028" actuatorfrcrange="-2.9 2.9"/>
     </default>
     <default class="so101_print">
       <geom type="box" material="so101_plastic" contype="0" conaffinity="0" group="2" mass="0"/>
