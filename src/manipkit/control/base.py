@@ -81,6 +81,20 @@ class PositionMode(ActionMode):
         plant.model.actuator_gainprm[plant.actuator_ids, 0] = stiffness
         plant.model.actuator_biasprm[plant.actuator_ids, 1:3] = -np.stack([stiffness, damping], axis=1)
 
+    @property
+    def lag_s(self) -> float:
+        """The time by which the joints trail targets that move steadily, in seconds."""
+        plant = self._plant
+        if plant.servo:
+            return plant.servo.delay_s + float(plant.damping.mean()) / plant.servo.stiffness
+        return _SERVO_LAG_S
+
+    def travel_time(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """Give the (worlds,) seconds that actions need to move the servos' targets between nearby joint positions."""
+        if self._plant.servo and self.is_absolute:
+            return np.zeros(len(start))
+        return np.abs(end - start).max(axis=1) / self._plant.speeds.max_joint_rad_s
+
     @abstractmethod
     def commanded_joints(self, arm: ArmState, pending: PendingActions) -> np.ndarray:
         """Give the (worlds, joints) targets that the servos will have once the pending actions have taken effect."""

@@ -58,6 +58,10 @@ class JointDelta(PositionMode):
         arm.joint_target[:] = targets.clip(self._chain.low, self._chain.high)
         return arm.joint_target
 
+    def travel_time(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """Give the time that unit actions take."""
+        return np.abs(end - start).max(axis=1) / self._plant.speeds.joint_rad_s
+
     def commanded_joints(self, arm: ArmState, pending: PendingActions) -> np.ndarray:
         """Add the pending steps to the present targets."""
         return arm.joint_target + self._step_rad * pending.actions.sum(axis=1)

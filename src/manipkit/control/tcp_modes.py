@@ -126,6 +126,16 @@ class TcpDelta(PositionMode):
         np.copyto(arm.tcp_target, targets.tcp, where=targets.reached[:, None])
         return arm.joint_target
 
+    def travel_time(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """Give the time that unit actions take, unless the joints' top speed makes it longer."""
+        speeds = self._plant.speeds
+        start_poses = self._chain.forward_kinematics(start)
+        translations, rotvecs = pose_difference(start_poses, self._chain.forward_kinematics(end))
+        times = np.maximum(super().travel_time(start, end), np.abs(translations).max(axis=1) / speeds.tcp_m_s)
+        if self._plant.rotates_tcp:
+            return np.maximum(times, np.abs(rotvecs).max(axis=1) / speeds.tcp_rad_s)
+        return times
+
     def commanded_joints(self, arm: ArmState, pending: PendingActions) -> np.ndarray:
         """Solve for the pose at which the pending steps will leave the TCP's target."""
         if not pending.counts.any():
