@@ -43,6 +43,10 @@ class ActionMode(ABC):
         ones = np.ones(len(self.names))
         return -ones, ones
 
+    def step_sizes(self) -> np.ndarray:
+        """In an absolute mode, give the (values,) change of an action in one step at the robot's usual speed."""
+        raise NotImplementedError
+
     def idle(self, arm: ArmState) -> np.ndarray:
         """Give the (worlds, values) actions that leave the targets where they are."""
         return np.zeros((len(arm.joint_target), len(self.names)))

@@ -22,6 +22,10 @@ class JointPosition(PositionMode):
         """Give the joints' limits."""
         return self._units.low, self._units.high
 
+    def step_sizes(self) -> np.ndarray:
+        """Give a joint's usual step, in the robot's own units."""
+        return self._plant.joint_step_rad * self._units.per_radian
+
     def idle(self, arm: ArmState) -> np.ndarray:
         """Repeat the present targets."""
         return arm.joint_target * self._units.per_radian

@@ -39,6 +39,10 @@ class TcpPose(PositionMode):
         low[2] = self._plant.min_tcp_height_m
         return low, high
 
+    def step_sizes(self) -> np.ndarray:
+        """Give the TCP's usual step, in metres and then in radians."""
+        return np.repeat([self._plant.tcp_step_m, self._plant.tcp_step_rad], 3)[: len(self.names)]
+
     def idle(self, arm: ArmState) -> np.ndarray:
         """Repeat the present target."""
         return self._as_actions(arm.tcp_target)
