@@ -51,8 +51,8 @@ SO101 = Robot(
     },
     action_mode="joint_position",
     fps=30,
-    timestep_s=1 / 120,
-    speeds=Speeds(tcp_m_s=0.24, tcp_rad_s=2.4, joint_rad_s=2.4, max_joint_rad_s=5.2),
+    timestep_s=1 / 180,  # With longer steps, an object creeps by over a millimetre while it is carried.
+    speeds=Speeds(tcp_m_s=0.18, tcp_rad_s=1.8, joint_rad_s=2.4, max_joint_rad_s=5.2),
     # `make bench-servos` fitted the stiffness and the delay, with the friction and the damping in the MJCF.
     servo=Servo(stiffness=7.8, delay_s=0.018, backlash_deg=0.7, encoder_steps=4096),
     motor_units=MotorUnits(half_spans_deg=(110, 103, 96, 100, 165)),

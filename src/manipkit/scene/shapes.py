@@ -37,7 +37,8 @@ _TORSIONAL_FRICTION_M = 0.008
 _ROLLING_FRICTION_M = 0.0002
 # A contact's stiffness goes with the mass, so at MuJoCo's usual solimp the pads would sink into a light object.
 _SOLIMP = (0.98, 0.995, 0.001)
-_SOLREF = (0.01, 1.0)
+# The arena's integrator treats contacts implicitly, so they can be this stiff. A softer one lets a carried object creep.
+_SOLREF = (0.001, 1.0)
 
 
 class Shape(Body):

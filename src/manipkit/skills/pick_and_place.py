@@ -73,7 +73,9 @@ class Pick(RuleSkill):
         is_centered = offset < self._MAX_OFFSET_M
         is_wide_enough = room > -self._MAX_SQUEEZE_M
         is_aligned = misalignment < self._MAX_MISALIGNMENT_RAD
-        is_low = tcp[:, 2] < grasp[:, 2] + self._MAX_ABOVE_GRASP_M
+        # Fingers that have begun to close go on, even if a soft arm gives a little as they do.
+        has_closed = ramp(open_width - self.arm.gripper.width(state), 0, _FINGER_ROOM_M / 4)
+        is_low = tcp[:, 2] < grasp[:, 2] + self._MAX_ABOVE_GRASP_M * (1 + has_closed)
         is_around = is_centered & is_wide_enough & is_aligned & is_low
 
         # The TCP stays high until it is over the object, turned, and open.
