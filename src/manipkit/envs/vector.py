@@ -54,7 +54,8 @@ class TaskVectorEnv(VectorEnv):
                 `final_obs` and `final_info`. With "disabled", the caller resets the world with a `reset_mask`.
             render_mode: With "rgb_array", `render` gives images. With None, `render` gives None.
             pictures_on_device: Whether observed images are torch tensors that stay on the GPU. That needs
-                `backend="warp"`, the default or the rgbd `obs_mode`, and no antialiasing, segmentation or splat.
+                `backend="warp"`, the default or the rgbd `obs_mode`, and no antialiasing, segmentation, splat or
+                `robot_meshes`.
             **settings: The task's keywords.
         """
         check_count("num_envs", num_envs, 1, MAX_WORLDS)

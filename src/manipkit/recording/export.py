@@ -19,7 +19,7 @@ from manipkit.runtime.errors import UsageError
 from manipkit.runtime.progress import Progress, no_progress
 from manipkit.storage.jobs import workers_for
 from manipkit.storage.scenes import is_carried
-from manipkit.storage.settings import refuse_other_episodes, stored_settings, withheld_settings
+from manipkit.storage.settings import VISUAL_FILE_KEYS, refuse_other_episodes, stored_settings, withheld_settings
 from manipkit.storage.task_changes import installed_if_unchanged
 from manipkit.storage.tasks import describe_task, installed_task, recorded_task
 from manipkit.tasks.catalog import split_keywords
@@ -122,9 +122,10 @@ def _make_tasks(root: Path, manifest: Manifest, changes: Mapping[str, Any]) -> t
 def _required_overrides(manifest: Manifest, changes: Mapping[str, Any]) -> dict[str, Any]:
     """Return the settings that even the original task cannot take from the dataset."""
     overrides = withheld_settings(manifest, changes)
-    # A splat scan that is being replaced is not loaded, since it may never have been published with the dataset.
-    if "splat" in changes and manifest.recipe.settings.get("splat"):
-        overrides["splat"] = None
+    # A scan or meshes that are being replaced are not loaded, since the dataset may have come without them.
+    for key in VISUAL_FILE_KEYS:
+        if key in changes and manifest.recipe.settings.get(key):
+            overrides[key] = None
     return overrides
 
 

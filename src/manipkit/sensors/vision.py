@@ -1,13 +1,14 @@
 """A model's cameras at work: from states to images."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from manipkit.geometry import poses
 from manipkit.render.spatial.kinematics import KinematicTree
 from manipkit.render.spatial.renderer import Images, Renderer, VisualState, make_cameras
+from manipkit.render.spatial.substitution import Substitution
 from manipkit.render.splats.compositor import ScanCompositor
 from manipkit.schema.sizes import Size
 from manipkit.sensors.cameras import Camera
@@ -32,7 +33,12 @@ class Vision:
     """Poses a model from stored states, and draws the model through any camera."""
 
     def __init__(
-        self, renderer: Renderer, mounts: Mapping[str, int], live: bool, backdrop: ScanCompositor | None
+        self,
+        renderer: Renderer,
+        mounts: Mapping[str, int],
+        live: bool,
+        backdrop: ScanCompositor | None,
+        substitution: Substitution | None = None,
     ) -> None:
         """Prepare to draw the renderer's model.
 
@@ -41,11 +47,13 @@ class Vision:
             mounts: The id of each body that a camera can be fixed to, by the name that `Camera.mount` gives.
             live: Whether the model may be edited, and so has to be read again for every render.
             backdrop: The scan around the scene, if there is one.
+            substitution: What is drawn in place of some of the model's geoms. The renderer must have its assets.
         """
         self.renderer = renderer
         self._mounts = mounts
         self._live = live
         self._backdrop = backdrop
+        self._substitution = substitution
         self._kinematic_tree = KinematicTree(renderer.model)
         self._mounted_poses: dict[Camera, np.ndarray] = {}
 
@@ -71,6 +79,8 @@ class Vision:
         self, visual_state: CameraScene, views: np.ndarray, camera: Camera, *, color: bool = True, ids: bool = False
     ) -> Images:
         """Draw each world's depth, and the colour and ids if they are asked for. `views` are what `aim` gave."""
+        if self._substitution:
+            visual_state = replace(visual_state, geoms=self._substitution.apply(visual_state.geoms))
         if not (color and camera.antialias):
             return self._draw(visual_state, views, camera, camera.size, color=color, ids=ids)
         images = self._draw(visual_state, views, camera, camera.size, color=False, ids=ids)

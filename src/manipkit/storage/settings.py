@@ -10,9 +10,13 @@ from manipkit.runtime.assets import Asset, is_named_by_content
 from manipkit.runtime.errors import MissingFileError, UsageError
 from manipkit.schema.settings import Settings
 from manipkit.storage.scenes import implied_settings, setting_files
+from manipkit.tabletop.workcell_settings import WorkcellSettings
 from manipkit.tasks.catalog import find, is_foreign, is_foreign_task, make_task
 from manipkit.world.settings import TaskSettings
 from manipkit.world.task import Task
+
+VISUAL_FILE_KEYS = tuple(key for key in WorkcellSettings.file_keys if key in WorkcellSettings.visual_keys)
+"""The settings whose files are only drawn, so that episodes can be simulated without those files."""
 
 _DIFFERENCES_SHOWN = 5
 _RANGES = "randomisation"

@@ -19,6 +19,7 @@ from manipkit.storage.derivation import derive, derived_difference
 from manipkit.storage.foreign_proof import UnprovedError, prove_foreign
 from manipkit.storage.proof import prove
 from manipkit.storage.scenes import PortableDynamics, is_carried
+from manipkit.storage.settings import VISUAL_FILE_KEYS
 from manipkit.storage.tasks import describe_task, installed_task, recorded_task, setup_of_seed
 from manipkit.tasks.catalog import is_foreign_task
 from manipkit.world.episode import Episode
@@ -64,7 +65,7 @@ def scene_change(task: Task, root: Path, manifest: Manifest) -> str | None:
         return None
     if not isinstance(task.dynamics, PortableDynamics):
         return "it no longer has an arm"
-    return task.dynamics.scene_difference(recorded_task(root, manifest, {"splat": None}).dynamics)
+    return task.dynamics.scene_difference(recorded_task(root, manifest, dict.fromkeys(VISUAL_FILE_KEYS)).dynamics)
 
 
 def layout_change(task: Task, episode: Episode) -> str | None:

@@ -11,6 +11,7 @@ from manipkit.robots.robot import name_prefix
 from manipkit.runtime.errors import unknown_name_error
 from manipkit.scene.arena import MOUNT_BODY
 from manipkit.scene.model import SceneModel
+from manipkit.scene.robot_meshes import RobotMeshes
 from manipkit.scene.scan import PlacedScan
 from manipkit.sensors.cameras import Camera, read_camera, read_cameras
 from manipkit.sensors.vision import Vision
@@ -31,6 +32,7 @@ class CameraRig:
     mounts: Mapping[str, int]
     """The id of each body that a camera can be fixed to, by name."""
     scan: PlacedScan | None
+    robot_meshes: RobotMeshes | None
     uses_device: bool
     images_on_device: bool = False
     """Whether images are torch tensors that stay on the device."""
@@ -43,6 +45,7 @@ class CameraRig:
         known_cameras: Mapping[str, Mapping[str, Any]],
         default_cameras: Sequence[str],
         scan: PlacedScan | None,
+        robot_meshes: RobotMeshes | None,
     ) -> Self:
         """Apply the user's camera settings to the cameras of a scene."""
         cameras = read_cameras(settings.camera_cfgs, settings.cameras, known_cameras, default_cameras)
@@ -52,13 +55,25 @@ class CameraRig:
                 raise unknown_name_error("camera mount", camera.mount, filter(None, mounts))
         far_plane = _FAR_ENOUGH_FOR_A_SCAN if scan else {}
         overview = read_camera("overview", known_cameras["overview"], _OVERVIEW_FOR_PEOPLE, far_plane)
-        uses_device = settings.backend == "warp"
-        return cls(scene_model, cameras=cameras, overview=overview, mounts=mounts, scan=scan, uses_device=uses_device)
+        return cls(
+            scene_model,
+            cameras=cameras,
+            overview=overview,
+            mounts=mounts,
+            scan=scan,
+            robot_meshes=robot_meshes,
+            uses_device=settings.backend == "warp",
+        )
+
+    @property
+    def draws_on_device(self) -> bool:
+        """Whether observations are drawn on the device. Warp draws only the geoms of the model that it simulates."""
+        return self.uses_device and self.robot_meshes is None
 
     @cached_property
     def vision(self) -> Vision:
         """What draws observations and datasets."""
-        if not self.uses_device:
+        if not self.draws_on_device:
             return self.cpu_vision
         from manipkit.render.warp.renderer import WarpRenderer
 
@@ -70,7 +85,10 @@ class CameraRig:
     def cpu_vision(self) -> Vision:
         """What draws for people, which is on the CPU under any backend."""
         is_live = self.scene_model.live_model is not None
-        return Vision(Renderer(self.scene_model.present_model), self.mounts, live=is_live, backdrop=self._backdrop)
+        model = self.scene_model.present_model
+        substitution = self.robot_meshes.substitution(model) if self.robot_meshes else None
+        renderer = Renderer(model, substitution.assets if substitution else None)
+        return Vision(renderer, self.mounts, live=is_live, backdrop=self._backdrop, substitution=substitution)
 
     @property
     def _backdrop(self) -> ScanCompositor | None:

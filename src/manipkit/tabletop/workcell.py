@@ -20,11 +20,13 @@ from manipkit.robots.arm import Arm, ArmParts
 from manipkit.robots.arm_files import ArmModel, load_own_arm, load_user_arm
 from manipkit.robots.gripper import Gripper
 from manipkit.robots.home import find_home
+from manipkit.robots.makers_model import bundle_makers_model
 from manipkit.robots.robot import Robot, name_prefix
 from manipkit.runtime.assets import Asset
 from manipkit.runtime.extras import require_extra
 from manipkit.scene.arena import TABLE_ARENA
 from manipkit.scene.model import SceneModel, compile_scene
+from manipkit.scene.robot_meshes import RobotMeshes
 from manipkit.scene.scan import PlacedScan
 from manipkit.scene.source import SceneSource
 from manipkit.tabletop.camera_rig import CameraRig
@@ -219,7 +221,11 @@ def compile_workcell(blueprint: Blueprint, settings: WorkcellSettings, files: Ma
             hidden=hidden_geoms,
             model=scene_model.model,
         )
-    camera_rig = CameraRig.of(scene_model, settings, blueprint.cameras, blueprint.default_cameras, scan)
+    robot_meshes = None
+    if settings.robot_meshes is not None:
+        carried_files["robot_meshes"] = files.get("robot_meshes") or bundle_makers_model(settings.robot_meshes)
+        robot_meshes = RobotMeshes(carried_files["robot_meshes"], settings.robot_meshes, scene_model, robot)
+    camera_rig = CameraRig.of(scene_model, settings, blueprint.cameras, blueprint.default_cameras, scan, robot_meshes)
 
     workcell = Workcell(
         blueprint=blueprint,

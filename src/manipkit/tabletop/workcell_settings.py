@@ -62,12 +62,13 @@ class WorkcellSettings(TaskSettings):
         "obs_mode",
         "camera_cfgs",
         "cameras",
+        "robot_meshes",
         "splat",
         "splat_pose",
         "splat_scale",
         "splat_hides",
     )
-    file_keys = ("robot", "arm_mjcf", "splat")
+    file_keys = ("robot", "arm_mjcf", "robot_meshes", "splat")
 
     # Where these are None, the robot decides. The settings of a task that has been made hold what it decided.
     action_mode: ActionModeName | None = Field(None, description=f"one of {', '.join(get_args(ActionModeName))}")
@@ -90,6 +91,7 @@ class WorkcellSettings(TaskSettings):
     obs_mode: ObsMode = Field("default", description=f"one of {', '.join(get_args(ObsMode))}")
     camera_cfgs: CameraCfgs = Field({}, description="a dict of camera settings")
     cameras: Names = Field(None, description="a list of camera names")
+    robot_meshes: FileName = Field(None, description="the path of the maker's MJCF file of the robot")
     splat: FileName = Field(None, description="the path of a Gaussian-splat .ply")
     splat_pose: Pose = Field((0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0), description=POSE_DESCRIPTION)
     splat_scale: Number = Field(1.0, ge=1e-6, le=1e6, description="the metres in a unit of the scan, above 0")

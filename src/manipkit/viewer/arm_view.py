@@ -18,6 +18,7 @@ from manipkit.tabletop.sim import TabletopSim
 from manipkit.tabletop.task import TabletopTask
 from manipkit.viewer.colors import srgb_to_linear
 from manipkit.viewer.page import Page
+from manipkit.viewer.robot_meshes_view import RobotMeshesView
 from manipkit.viewer.scene_view import SceneView
 from manipkit.world.world import World
 
@@ -48,6 +49,9 @@ class ArmSceneView(SceneView):
         self._model = copy.copy(workcell.model)
         for rgba in (self._model.geom_rgba, self._model.mat_rgba):
             rgba[:, :3] = srgb_to_linear(rgba[:, :3])
+        self._robot_meshes_view = None
+        if workcell.camera_rig.robot_meshes:
+            self._robot_meshes_view = RobotMeshesView(page, workcell.camera_rig.robot_meshes, self._model)
         self._data = mujoco.MjData(self._model)
         self._scene = ViserMujocoScene(page.server, self._model, num_envs=1)
         self._goal_marker = page.scene.add_icosphere(
@@ -99,6 +103,8 @@ class ArmSceneView(SceneView):
         self._goal_marker.visible = not np.isnan(goal).any()
         self._goal_marker.position = np.nan_to_num(goal)
         self._scene.update_from_mjdata(self._data)
+        if self._robot_meshes_view:
+            self._robot_meshes_view.update(self._data)
 
     def add_goal_controls(self, on_move: Callable[[], None]) -> None:
         """Add a handle on the goal, if the goal is a body that can be placed."""

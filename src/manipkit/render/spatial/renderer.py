@@ -10,7 +10,7 @@ import numpy as np
 
 from manipkit.geometry import poses
 from manipkit.render.spatial import scene
-from manipkit.render.spatial.assets import pack_assets
+from manipkit.render.spatial.assets import Assets, pack_assets
 from manipkit.render.spatial.records import CAMERA
 from manipkit.render.spatial.shadows import make_shadow_cameras
 from manipkit.render.spatial.tiles import draw_images
@@ -71,15 +71,19 @@ class Renderer:
         model: The model. Its meshes and textures are read once, and its geoms, materials and lights by `refresh`.
     """
 
-    def __init__(self, model: mujoco.MjModel) -> None:
+    def __init__(self, model: mujoco.MjModel, assets: Assets | None = None) -> None:
         """Read the model.
+
+        Args:
+            model: The model to draw.
+            assets: The model's meshes and textures followed by others, if visual states will use those others too.
 
         Raises:
             UsageError: If the model shows something that cannot be drawn, such as a height field or a flex.
         """
         scene.check_features(model)
         self.model = model
-        self._assets = pack_assets(model)
+        self._assets = assets or pack_assets(model)
         self.refresh()
 
     def refresh(self) -> None:
