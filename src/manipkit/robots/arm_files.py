@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import tempfile
 import zipfile
 from collections.abc import Sequence
@@ -21,7 +22,7 @@ from manipkit.runtime.errors import UsageError, unknown_name_error
 _MODEL_FILE = "model.xml"
 # These elements describe a whole scene, and the arena has its own.
 SCENE_WIDE_TAGS = ("option", "size", "visual", "statistic", "keyframe")
-_SIMPLE_JOINTS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
+SIMPLE_JOINTS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
 _MIN_JOINTS = 3
 _GRAVITY_M_S2 = 9.81
 # Our tools take up the space this far from the flange's z axis, and between these distances along it.
@@ -103,7 +104,7 @@ def _prepare(files: dict[str, bytes], joint_names: Sequence[str] | None, flange_
     assets = {name: content for name, content in files.items() if name != _MODEL_FILE}
     model = mujoco.MjModel.from_xml_string(files[_MODEL_FILE].decode(), assets)
     flange_site = _choose_flange_site(model, flange_site)
-    joint_ids = _joints_to_site(model, flange_site, joint_names)
+    joint_ids = find_arm_joints(model, model.site(flange_site).bodyid[0], flange_site, joint_names, "arm_joints")
     joint_names = tuple(model.joint(joint).name for joint in joint_ids)
 
     root = ElementTree.fromstring(files[_MODEL_FILE])
@@ -111,7 +112,7 @@ def _prepare(files: dict[str, bytes], joint_names: Sequence[str] | None, flange_
     spec = mujoco.MjSpec.from_string(ElementTree.tostring(root, "unicode"), assets=assets)
 
     qpos = model.key_qpos[0] if model.nkey else model.qpos0
-    torque_limits = np.array([_torque_limit(model, joint) for joint in joint_ids])
+    torque_limits = np.array([torque_limit(model, joint) for joint in joint_ids])
     return ArmModel(
         name=spec.modelname,
         spec=spec,
@@ -133,25 +134,45 @@ def _choose_flange_site(model: mujoco.MjModel, requested: str | None) -> str:
     return site
 
 
-def _joints_to_site(model: mujoco.MjModel, site: str, requested: Sequence[str] | None) -> list[int]:
-    """Find the joints between the world and the site. Joints that the user names must be exactly those."""
+def subtree(model: mujoco.MjModel, body: int) -> np.ndarray:
+    """Mark, as (bodies,), a body and all that it carries."""
+    is_carried = np.arange(model.nbody) == body
+    for later in range(body + 1, model.nbody):  # A body comes after its parent.
+        is_carried[later] = is_carried[model.body_parentid[later]]
+    return is_carried
+
+
+def joints_to_body(model: mujoco.MjModel, body: int) -> list[int]:
+    """List the joints between the world and a body, from the base outwards."""
     joint_ids: list[int] = []
-    body = model.site(site).bodyid[0]
     while body:
         first = model.body_jntadr[body]
         joint_ids = [*range(first, first + model.body_jntnum[body]), *joint_ids]
         body = model.body_parentid[body]
+    return joint_ids
 
+
+def find_arm_joints(model: mujoco.MjModel, body: int, end: str, requested: Sequence[str] | None, key: str) -> list[int]:
+    """Find the joints of the arm that ends at a body. Joints that the user names must be exactly those.
+
+    Args:
+        model: The model that holds the arm.
+        body: The id of the arm's last body.
+        end: What the user calls the end of the arm, for messages.
+        requested: The joints that the user named, if any.
+        key: The setting in which the user named them, for messages.
+    """
+    joint_ids = joints_to_body(model, body)
     all_names = [model.joint(joint).name for joint in range(model.njnt)]
     for name in requested or ():
         if name not in all_names:
             raise unknown_name_error("joint", name, filter(None, all_names))
     names = [all_names[joint] for joint in joint_ids]
     if requested is not None and list(requested) != names:
-        raise UsageError(f"arm_joints must be the joints from the base to {site}, in order: {', '.join(names)}.")
-    are_simple = np.isin(model.jnt_type[joint_ids], _SIMPLE_JOINTS).all()
+        raise UsageError(f"{key} must be the joints from the base to {end}, in order: {', '.join(names)}.")
+    are_simple = np.isin(model.jnt_type[joint_ids], SIMPLE_JOINTS).all()
     if len(joint_ids) < _MIN_JOINTS or not all(names) or not are_simple:
-        raise UsageError(f"The site {site} must be moved by three or more named hinges or slides, not by {names}.")
+        raise UsageError(f"{end} must be moved by three or more named hinges or slides, not by {names}.")
     return joint_ids
 
 
@@ -166,21 +187,27 @@ def _strip_scenery_and_actuators(root: ElementTree.Element, joint_names: Sequenc
                 parent.remove(child)
 
 
-def _torque_limit(model: mujoco.MjModel, joint: int) -> float:
+def torque_limit(model: mujoco.MjModel, joint: int) -> float:
     """Give the joint's own limit, or else the actuator's, or else enough to lift the whole arm at arm's length."""
     if model.jnt_actfrclimited[joint]:
         return np.abs(model.jnt_actfrcrange[joint]).max()
     limit = max(model.body_mass.sum() * _GRAVITY_M_S2 * model.stat.extent, 1.0)
     drives_a_joint = model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)
     for actuator in np.flatnonzero(drives_a_joint & (model.actuator_trnid[:, 0] == joint)):
-        gear = abs(model.actuator_gear[actuator, 0])
-        is_motor = not model.actuator_biastype[actuator]
-        if model.actuator_forcelimited[actuator]:
-            limit = gear * np.abs(model.actuator_forcerange[actuator]).max()
-        elif is_motor and model.actuator_ctrllimited[actuator]:
-            gain = abs(model.actuator_gainprm[actuator, 0])
-            limit = gear * gain * np.abs(model.actuator_ctrlrange[actuator]).max()
+        force = actuator_force_limit(model, int(actuator))
+        if math.isfinite(force):
+            limit = abs(model.actuator_gear[actuator, 0]) * force
     return limit
+
+
+def actuator_force_limit(model: mujoco.MjModel, actuator: int) -> float:
+    """Give the most force that an actuator can make before its gear, or infinity if the model states no limit."""
+    is_motor = not model.actuator_biastype[actuator]
+    if model.actuator_forcelimited[actuator]:
+        return np.abs(model.actuator_forcerange[actuator]).max()
+    if is_motor and model.actuator_ctrllimited[actuator]:
+        return abs(model.actuator_gainprm[actuator, 0]) * np.abs(model.actuator_ctrlrange[actuator]).max()
+    return math.inf
 
 
 def _refuse_own_tool(arm: ArmModel) -> None:
@@ -190,18 +217,16 @@ def _refuse_own_tool(arm: ArmModel) -> None:
     if parts:
         raise UsageError(
             f"The arm {arm.name} has a gripper or other parts of its own beyond {arm.flange_site}: "
-            f"{', '.join(parts)}. Every task mounts its own tool there, which would pass through them. Give an MJCF "
-            "file of the bare arm, with arm_tool_site on its flange."
+            f"{', '.join(parts)}. Every task mounts its own tool there, which would pass through them. To use the "
+            "arm's own gripper, describe it in a robot file, and give that as robot=FILE.toml: see docs/your-robot.md. "
+            "Or give an MJCF file of the bare arm, with arm_tool_site on its flange."
         )
 
 
 def _joints_off_the_chain(model: mujoco.MjModel, chain: Sequence[str]) -> list[str]:
     """Name the joints, such as fingers, that the last two joints of the chain carry along."""
     wrist = model.joint(chain[-2]).bodyid[0]
-    is_carried = np.arange(model.nbody) == wrist
-    for body in range(wrist + 1, model.nbody):  # A body comes after its parent.
-        is_carried[body] = is_carried[model.body_parentid[body]]
-    carried = [model.joint(joint) for joint in np.flatnonzero(is_carried[model.jnt_bodyid])]
+    carried = [model.joint(joint) for joint in np.flatnonzero(subtree(model, wrist)[model.jnt_bodyid])]
     return [f"the joint {joint.name or joint.id}" for joint in carried if joint.name not in chain]
 
 

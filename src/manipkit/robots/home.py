@@ -18,6 +18,8 @@ _CLEAR_OF_LIMITS_RAD = 0.35
 # Solutions whose joints' heights sum to within this of the highest count as high. A hanging elbow loses far more.
 _HEIGHT_TOLERANCE_M = 0.15
 _MAX_DEPTH_UNDER_TABLE_M = 0.01
+_APPROACH_AXIS = (0.0, 0.0, 1.0)
+_MAX_TILT_RAD = 0.05
 
 
 def find_home(
@@ -48,7 +50,7 @@ def find_home(
     data = mujoco.MjData(model)
     clear_solutions = []
     total_heights = []
-    for joint_positions in _solutions(chain, arm.initial_guess, tcp_pose, any_roll):
+    for joint_positions in solutions_for(chain, arm.initial_guess, tcp_pose, any_roll):
         for parts in arms:
             data.qpos[model.jnt_qposadr[parts.joint_ids]] = joint_positions
         mujoco.mj_fwdPosition(model, data)
@@ -64,16 +66,37 @@ def find_home(
             f"starts, without touching anything. Check that z of {arm.flange_site} points out of the flange, or use a "
             "larger arm."
         )
+    return best_solution(chain, arm.initial_guess, clear_solutions, total_heights)
+
+
+def best_solution(
+    chain: KinematicChain, initial_guess: np.ndarray, solutions: Sequence[np.ndarray], total_heights: Sequence[float]
+) -> np.ndarray:
+    """Choose the joint positions with a high elbow and room to move that are nearest to the guess.
+
+    Args:
+        chain: The arm's kinematics.
+        initial_guess: The (joints,) positions to stay near.
+        solutions: The (joints,) positions to choose from.
+        total_heights: For each solution, the sum of the heights of the arm's joints, in metres.
+    """
 
     def cost(joint_positions: np.ndarray) -> tuple[bool, float]:
         room = np.minimum(joint_positions - chain.low, chain.high - joint_positions).min()
-        return room < _CLEAR_OF_LIMITS_RAD, np.abs(joint_positions - arm.initial_guess).sum()
+        return room < _CLEAR_OF_LIMITS_RAD, np.abs(joint_positions - initial_guess).sum()
 
     is_high = np.array(total_heights) > max(total_heights) - _HEIGHT_TOLERANCE_M
-    return min(np.array(clear_solutions)[is_high], key=cost)
+    return min(np.array(solutions)[is_high], key=cost)
 
 
-def _solutions(chain: KinematicChain, initial_guess: np.ndarray, tcp_pose: np.ndarray, any_roll: bool) -> np.ndarray:
+def points_along(chain: KinematicChain, joint_positions: np.ndarray, tcp_poses: np.ndarray) -> np.ndarray:
+    """Mark the (solutions, joints) positions in which the TCP's z axis points as it does in these poses."""
+    approaches = poses.rotate(chain.forward_kinematics(joint_positions)[:, 3:], _APPROACH_AXIS)
+    wanted = poses.rotate(tcp_poses[..., 3:], _APPROACH_AXIS)
+    return (approaches * wanted).sum(axis=-1) > math.cos(_MAX_TILT_RAD)
+
+
+def solutions_for(chain: KinematicChain, initial_guess: np.ndarray, tcp_pose: np.ndarray, any_roll: bool) -> np.ndarray:
     """Solve the inverse kinematics from many guesses, and return the distinct (solutions, joints) positions."""
     rng = np.random.default_rng(0)
     random_guesses = rng.uniform(initial_guess - math.pi, initial_guess + math.pi, (_RANDOM_GUESSES, len(chain)))

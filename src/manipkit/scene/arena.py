@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from manipkit.robots.table import TABLE_CENTER_M, TABLE_HALF_SIZE_M, TABLE_HEIGHT_M
+
 
 @dataclass(frozen=True)
 class Arena:
@@ -19,9 +21,9 @@ class Arena:
 
 TABLE_ARENA = Arena(
     mjcf_file=Path(__file__).with_name("arena.xml"),
-    table_height=0.72,
-    table_center=(0.06, 0.0),
-    table_half_size=(0.35, 0.45),
+    table_height=TABLE_HEIGHT_M,
+    table_center=TABLE_CENTER_M,
+    table_half_size=TABLE_HALF_SIZE_M,
 )
 
 # These are mocap bodies, so that each world can place its own.

@@ -1,0 +1,75 @@
+"""Moves a gripper through its range in simulation, so that linkages and couplings act as they will in a task."""
+
+import copy
+
+import mujoco
+import numpy as np
+
+from manipkit.robots.files import geometry
+from manipkit.robots.files.parts import Parts
+from manipkit.runtime.errors import UsageError
+
+_SAMPLES = 33
+_TIMESTEP_S = 0.002
+_STEPS_TO_SETTLE = 60
+_IMMOVABLE_ARMATURE = 1e9
+_DAMPING_RATE_PER_S = 50.0
+
+
+def sweep(
+    model: mujoco.MjModel, parts: Parts, joint: str, ends: tuple[float, float], held: tuple[str, ...] = ()
+) -> np.ndarray:
+    """Move one joint in even steps between two positions, without gravity or contacts, and let the others follow.
+
+    Args:
+        model: The robot, without actuators.
+        parts: The robot's parts. The arm stays in its reference pose.
+        joint: The joint to move.
+        ends: Its first and its last position.
+        held: Other joints of the gripper that must not move.
+
+    Returns:
+        The (samples, nq) positions of all joints.
+    """
+    model = copy.copy(model)
+    model.opt.timestep = _TIMESTEP_S
+    model.opt.integrator = mujoco.mjtIntegrator.mjINT_DISCRETE
+    model.opt.gravity = 0
+    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
+    model.dof_frictionloss = 0
+    model.dof_damping = _DAMPING_RATE_PER_S * model.dof_M0
+    for name in (*parts.arm_joints, *held, joint):
+        model.joint(name).armature = _IMMOVABLE_ARMATURE
+        model.joint(name).limited = False
+
+    data = geometry.at_rest(model, rest_positions(model, parts))
+    lead_in = np.linspace(data.joint(joint).qpos[0], ends[0], _SAMPLES // 2)
+    samples = []
+    for position in [*lead_in, *np.linspace(*ends, _SAMPLES)]:
+        data.joint(joint).qpos = position
+        data.joint(joint).qvel = 0
+        mujoco.mj_step(model, data, _STEPS_TO_SETTLE)
+        data.joint(joint).qpos = position
+        samples.append(data.qpos.copy())
+    if data.warning.number.any():
+        raise UsageError(f"The gripper became unstable as {joint} moved. Check its masses and equality constraints.")
+    return np.array(samples[-_SAMPLES:])
+
+
+def rest_positions(model: mujoco.MjModel, parts: Parts) -> np.ndarray:
+    """Give the model's (nq,) reference positions, with the gripper's joints brought within their limits."""
+    qpos = model.qpos0.copy()
+    for joint in map(model.joint, parts.gripper_joints):
+        if joint.limited[0]:
+            qpos[joint.qposadr] = qpos[joint.qposadr].clip(*joint.range)
+    return qpos
+
+
+def pad_centers(model: mujoco.MjModel, parts: Parts, qpos: np.ndarray) -> np.ndarray:
+    """Give the (samples, 2, 3) middle of each pad in the world, at (samples, nq) positions of the joints."""
+    pad_geoms = parts.pad_geoms(model)
+    centers = np.empty((len(qpos), 2, 3))
+    for sample, positions in enumerate(qpos):
+        data = geometry.at_rest(model, positions)
+        centers[sample] = [data.geom_xpos[geoms].mean(axis=0) for geoms in pad_geoms]
+    return centers
