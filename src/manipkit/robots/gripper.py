@@ -29,6 +29,7 @@ class Gripper:
     Attributes:
         max_width: The widest opening that is of use in a grasp, in metres.
         grasp_depth: How far behind the TCP the fingers hold an object best, in metres.
+        firm_grasp: The force of each pad from which a skill takes a grasp to be firm, in newtons.
         is_centered: Whether the point between the pads is always the TCP. It is not if one finger is fixed.
         actuator_id: The id of the gripper's actuator in the model.
         joint_id: The id of the joint whose position gives the width.
@@ -46,6 +47,7 @@ class Gripper:
         """
         self.max_width = fingers.max_width_m
         self.grasp_depth = fingers.grasp_depth_m
+        self.firm_grasp = fingers.firm_grasp_n
         self.is_centered = fingers.fixed_jaw_y_m is None and not fingers.grasp_depth_m
         self.actuator_id = model.actuator(tool_prefix + fingers.actuator).id
         self.joint_id = model.joint(tool_prefix + fingers.driver_joint).id

@@ -71,6 +71,8 @@ class Fingers:
     """If only one finger moves, the y of the other's pad in the TCP's frame. The moving one is on its +y side."""
     grasp_depth_m: float = 0.0
     """How far behind the TCP the fingers hold an object best."""
+    firm_grasp_n: float = 5.0
+    """A skill lifts an object once each pad presses on it with this force."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from manipkit.scene.relations import inside, on_top_of
 from manipkit.scene.shapes import Marker
 from manipkit.skills.rules import Move, RuleSkill, at_height, least_turn, norm, ramp
 
-_FIRM_GRASP_N = 5.0
 _FINGER_ROOM_M = 0.024  # The fingers open this much wider than the object, and no more, to miss its neighbours.
 _CLEARANCE_M = 0.07  # By default the TCP, or the object that is carried, passes this far above its destination.
 _SMALL_ARMS_CLEARANCE_M = 0.04
@@ -52,7 +51,7 @@ class Pick(RuleSkill):
 
     def is_done(self, state: np.ndarray) -> np.ndarray:
         """Mark the worlds in which both pads press on the object."""
-        return self.arm.is_grasping(state, self._thing, _FIRM_GRASP_N)
+        return self.arm.is_grasping(state, self._thing, self.arm.gripper.firm_grasp)
 
     def orientation(self, state: np.ndarray) -> np.ndarray:
         """Point down, with the fingers across the object."""
@@ -167,7 +166,7 @@ class Place(RuleSkill):
         rest_height = np.maximum(surface + tcp_above_bottom, self.arm.min_grasp_height)
         travel_height = top + self._clearance + tcp_above_bottom
 
-        is_held = self.arm.is_grasping(state, thing, _FIRM_GRASP_N)
+        is_held = self.arm.is_grasping(state, thing, self.arm.gripper.firm_grasp)
         is_down = self.is_finishing(state) & (tcp[:, 2] < rest_height + self._MAX_DROP_M)
         is_low_and_beside = _is_low_and_beside(tcp, offset, travel_height)
         height = rest_height + (travel_height - rest_height) * ramp(offset, *_OFFSET_RAMP_M)
