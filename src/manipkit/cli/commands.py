@@ -116,10 +116,18 @@ def export(
     ] = None,
     size: options.ImageSize = None,
     assignments: options.Assignments = None,
+    keep_lost: Annotated[
+        bool, Option("--keep-lost", help="Keep the episodes that are no longer solved after a conversion.")
+    ] = False,
     imports: options.Imports = None,
     workers: options.Workers = None,
+    as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
-    """Write a recorded dataset in another layout or image size."""
+    """Write a recorded dataset in another layout, image size, action mode or rate.
+
+    With --set action_mode=MODE or --set fps=N, each episode is simulated again along its stored motion, and judged
+    again. Those that are no longer solved are reported as lost, and left out.
+    """
     started = time.monotonic()
     with progress_bar(if_interrupted=RESUME_HINT) as progress:
         result = manipkit.export(
@@ -128,11 +136,15 @@ def export(
             format=format,
             size=size,
             settings=options.parse_settings(assignments),
+            keep_lost=keep_lost,
             imports=imports or (),
             workers=workers,
             progress=progress,
         )
-    display.print_recorded(result, time.monotonic() - started)
+    if as_json:
+        display.print_recorded_as_json(result)
+    else:
+        display.print_recorded(result, time.monotonic() - started)
 
 
 @app.command()

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import shlex
 from pathlib import Path
+import dataclasses
+import json
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -25,12 +27,19 @@ def print_recorded(result: Recorded, seconds: float) -> None:
     print_dataset(result)
 
 
+def print_recorded_as_json(result: Recorded) -> None:
+    """Print the fields of the result as one JSON object."""
+    print(json.dumps(dataclasses.asdict(result) | {"path": str(result.path)}, indent=2))
+
+
 def print_dataset(result: Recorded) -> None:
     """Print a recorded dataset's success rate, size and files, and any warnings from its validation."""
     from rich import filesize
 
     success_rate = result.solved / result.episodes
     _print_row("Solved", f"{result.solved:,} of {result.episodes:,} ({success_rate:.1%})")
+    if result.source_episodes is not None:
+        _print_row("Lost", _describe_lost(result, result.source_episodes))
     _print_row("Size", f"{result.frames:,} frames, {filesize.decimal(result.bytes)}")
     _print_row("Dataset", f"{result.path} ({result.format})")
     videos = result.path / "videos"
@@ -200,6 +209,14 @@ def _print_names(label: str, names: list[str], explanation: str = "") -> None:
     _print_row(label, _escape(listed))
     if explanation:
         _print_row("", explanation)
+
+
+def _describe_lost(result: Recorded, source_episodes: int) -> str:
+    if not result.lost:
+        return f"none of the source's {source_episodes:,} episodes"
+    fate = "kept as unsolved" if result.episodes == source_episodes else "left out"
+    indices = ", ".join(map(str, result.lost))
+    return f"{len(result.lost):,} of the source's {source_episodes:,} episodes, {fate}: {indices}"
 
 
 def _print_row(label: str, text: str) -> None:

@@ -28,6 +28,37 @@ TELEOPERATION = "teleoperation"
 """The `Recipe.policy` of a dataset that a person recorded."""
 
 
+class Conversion(pydantic.BaseModel):
+    """One conversion of a dataset's episodes to another action mode, rate or unit."""
+
+    before: dict[str, Any]
+    """The source's values of the keywords that a conversion may change."""
+    after: dict[str, Any]
+    """The result's values of those keywords."""
+    source_solved_only: bool
+    """Whether the source left out unsolved episodes."""
+    keep_lost: bool
+    """Whether the result keeps the episodes that were solved in the source, and no longer are."""
+    follower: str
+    """The revision of the controller that followed the stored motion."""
+
+    @property
+    def changed_keys(self) -> list[str]:
+        """The keywords that the conversion changed."""
+        return [key for key, value in self.after.items() if value != self.before[key]]
+
+
+class ConversionResult(pydantic.BaseModel):
+    """How far a conversion has come through its source, and what it lost."""
+
+    source_episodes: int = 0
+    """The number of the source's episodes that were converted or lost."""
+    source_digest: str = ""
+    """A hash of those episodes, which tells their dataset from any other."""
+    lost: list[int] = []
+    """The index in the source of each episode that was solved there, and was not solved after the conversion."""
+
+
 class Recipe(pydantic.BaseModel):
     """Everything that decides a dataset's content, apart from the number of episodes."""
 
@@ -52,6 +83,8 @@ class Recipe(pydantic.BaseModel):
     """The layout: `lerobot` or `lewm`."""
     size: Size | None
     """The image size in pixels. None leaves it to the task."""
+    conversions: list[Conversion] = []
+    """The conversions that made these episodes out of the policy's own, in order."""
 
 
 class Feature(pydantic.BaseModel):
@@ -114,6 +147,8 @@ class Manifest(pydantic.BaseModel):
     """The number of rows in those episodes."""
     solved: int = 0
     """How many of those episodes are solved."""
+    conversion_results: list[ConversionResult] = []
+    """The result of each of the recipe's `conversions`."""
     instructions: list[str] = []
     """The distinct instructions of those episodes, in the order of `task_index`. Format 1 does not list its one."""
     finished: bool = False

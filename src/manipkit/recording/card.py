@@ -1,11 +1,12 @@
 """The dataset card: the README.md that describes a recorded dataset, and says how to reproduce it."""
 
+import itertools
 import json
 import shlex
 import textwrap
 from typing import Any
 
-from manipkit.datasets.manifest import MANIFEST_PATH, MANIPKIT_FOLDER, TELEOPERATION, Manifest, Recipe
+from manipkit.datasets.manifest import MANIFEST_PATH, MANIPKIT_FOLDER, TELEOPERATION, Conversion, Manifest, Recipe
 from manipkit.foreign.task import ForeignTask
 from manipkit.recording.layouts.base import Layout
 from manipkit.runtime.seeding import default_seed_space
@@ -28,7 +29,7 @@ _CARD_TEMPLATE = """\
 
 {instruction} {manifest.solved:,} of the episodes are solved, and there are {manifest.frames:,} frames.
 
-{layout_text}
+{conversion_text}{layout_text}
 ## Reproducing the dataset
 
 {command}
@@ -37,6 +38,18 @@ The dataset was recorded with manipkit {versions[manipkit]}, commit `{versions[c
 the settings, and `meta/manipkit/` holds each episode's seed, exact actions and states.
 {replay_note}
 """
+
+_CONVERSION_TEMPLATE = """\
+## Conversion
+
+These episodes were converted from another dataset, in which the actions came from `{policy}`. Each was simulated again
+from its stored start by a controller that followed the stored motion, and was judged again. An episode is *lost* if it
+was solved before a conversion, and not after.
+
+{items}
+
+"""
+_MAX_LOST_LISTED = 50
 
 _REPLAYABLE_NOTE = (
     "`manipkit validate --replay` simulates the episodes again, to prove that they follow from the actions."
@@ -54,6 +67,7 @@ def card_text(manifest: Manifest, layout: Layout) -> str:
     command = textwrap.indent(_reproducing_command(manifest, layout.task), "    ")
     return _CARD_TEMPLATE.format(
         header=header,
+        conversion_text=_describe_conversions(manifest),
         layout_text=layout_text,
         manifest=manifest,
         recipe=manifest.recipe,
@@ -71,31 +85,93 @@ def _describe_instructions(instructions: list[str]) -> str:
     return f'The episodes have {len(instructions):,} instructions, such as "{instructions[0]}"'
 
 
-def _reproducing_command(manifest: Manifest, task: Task) -> str:
-    """Compose the shell command that records the dataset again."""
-    recipe = manifest.recipe
-    is_teleoperated = recipe.policy == TELEOPERATION
+def _describe_conversions(manifest: Manifest) -> str:
+    """Compose the section on where converted episodes came from. Other datasets have no such section."""
+    if not manifest.recipe.conversions:
+        return ""
+    items = []
+    for conversion, result in zip(manifest.recipe.conversions, manifest.conversion_results, strict=True):
+        changes = [_describe_change(conversion, key) for key in conversion.changed_keys]
+        lost = _describe_lost(result.lost, conversion.keep_lost)
+        items.append(f"- Converted {result.source_episodes:,} episodes, with {', '.join(changes)}. {lost}")
+    return _CONVERSION_TEMPLATE.format(policy=manifest.recipe.policy, items="\n".join(items))
 
+
+def _describe_change(conversion: Conversion, key: str) -> str:
+    if key == "calibration":
+        return "another `calibration`"
+    return f"`{key}` from {conversion.before[key]} to {conversion.after[key]}"
+
+
+def _describe_lost(lost: list[int], are_kept: bool) -> str:
+    if not lost:
+        return "None was lost."
+    indices = ", ".join(map(str, lost[:_MAX_LOST_LISTED]))
+    if len(lost) > _MAX_LOST_LISTED:
+        indices += f", and the others that `{MANIFEST_PATH}` lists"
+    fate = "kept as unsolved" if are_kept else "left out"
+    return f"Lost and {fate}, by index in the source: {indices}."
+
+
+def _reproducing_command(manifest: Manifest, task: Task) -> str:
+    """Compose the shell commands that record the dataset again, with one on each line."""
+    recipe = manifest.recipe
+    # A converted dataset is recorded in one folder, and each conversion leads to the next.
+    folders = [f"SOURCE{number}" for number in range(1, len(recipe.conversions) + 1)] + ["OUT"]
+    commands = [_recording_command(manifest, task, folders[0])]
+    for conversion, (source, out) in zip(recipe.conversions, itertools.pairwise(folders), strict=True):
+        commands.append(_converting_command(conversion, source, out))
+
+    # The viewer records the LeRobot layout only.
+    if recipe.policy == TELEOPERATION and recipe.format != "lerobot":
+        commands.append(f"manipkit export OUT EXPORTED --format={recipe.format}")
+    return "\n".join(commands)
+
+
+def _recording_command(manifest: Manifest, task: Task, out: str) -> str:
+    """Compose the command that records the policy's own episodes, before any conversion."""
+    recipe = manifest.recipe
+    episodes = manifest.episodes
+    solved_only = recipe.solved_only
+    settings = _settings_to_pass(manifest, task)
+    if recipe.conversions:
+        first_conversion = recipe.conversions[0]
+        episodes = manifest.conversion_results[0].source_episodes
+        solved_only = first_conversion.source_solved_only
+        settings = {key: value for key, value in settings.items() if key not in first_conversion.before}
+        settings |= {key: value for key, value in first_conversion.before.items() if value is not None}
+
+    is_teleoperated = recipe.policy == TELEOPERATION
     if is_teleoperated:
-        arguments = ["manipkit", "view", recipe.task, "--record=OUT"]
+        arguments = ["manipkit", "view", recipe.task, f"--record={out}"]
         arguments += _recipe_options(recipe, _VIEW_OPTIONS)
     else:
-        arguments = ["manipkit", "collect", recipe.task, "OUT", f"--episodes={manifest.episodes}"]
+        arguments = ["manipkit", "collect", recipe.task, out, f"--episodes={episodes}"]
         arguments += _recipe_options(recipe, _COLLECT_OPTIONS)
-    if recipe.solved_only:
+    if solved_only:
         arguments.append("--solved-only")
     if not is_teleoperated and recipe.seed_space != default_seed_space(recipe.seed):
         arguments.append(f"--seed-space={recipe.seed_space}")
     if isinstance(task, ForeignTask):
         arguments.append(f"--fps={task.fps}")
-    for key, value in _settings_to_pass(manifest, task).items():
-        arguments += ["--set", f"{key}={json.dumps(value)}"]
-    command = shlex.join(arguments)
+    return shlex.join(arguments + _set_options(settings))
 
-    # The viewer records the LeRobot layout only.
-    if is_teleoperated and recipe.format != "lerobot":
-        command += f"\nmanipkit export OUT EXPORTED --format={recipe.format}"
-    return command
+
+def _converting_command(conversion: Conversion, source: str, out: str) -> str:
+    arguments = ["manipkit", "export", source, out]
+    if conversion.keep_lost:
+        arguments.append("--keep-lost")
+    keys = conversion.changed_keys
+    if "fps" in keys:  # These two would follow the rate, even if the user kept them as they were.
+        keys += ["frame_skip", "max_episode_steps"]
+    return shlex.join(arguments + _set_options({key: conversion.after[key] for key in keys}))
+
+
+def _set_options(settings: dict[str, Any]) -> list[str]:
+    options = []
+    for key, value in settings.items():
+        options += ["--set", f"{key}={json.dumps(value)}"]
+    return options
 
 
 def _recipe_options(recipe: Recipe, names: tuple[str, ...]) -> list[str]:

@@ -1,6 +1,6 @@
 """The source of `manipkit export`: the stored episodes of another dataset."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -64,11 +64,12 @@ class DatasetSource(Source):
             if key in description.options or value != source_settings.get(key)
         }
 
-    def add_provenance(self, manifest: Manifest) -> None:
+    def add_provenance(self, manifest: Manifest, new_episodes: Sequence[Episode]) -> None:
         """Copy the source's provenance, since an export makes no new episodes."""
         manifest.maths = self._source_manifest.maths
         manifest.batch_size = self._source_manifest.batch_size
         manifest.replays = self._source_manifest.replays
+        manifest.conversion_results = self._source_manifest.conversion_results
 
     def _has_same_episodes(self, root: Path, manifest: Manifest) -> bool:
         if manifest.episodes > self._source_manifest.episodes:

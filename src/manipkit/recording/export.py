@@ -1,14 +1,16 @@
-"""`manipkit export`: write a recorded dataset again, in another layout, size or appearance."""
+"""`manipkit export`: write a recorded dataset again, in another layout, size, appearance, action mode or rate."""
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from manipkit.datasets.hub import dataset_path
-from manipkit.datasets.manifest import Manifest, read_manifest
+from manipkit.datasets.manifest import Manifest, Recipe, read_manifest
 from manipkit.files.paths import check_outside_dataset, user_path
 from manipkit.files.privacy import WithheldError
+from manipkit.recording.conversion.tasks import conversion_tasks, converting_keys
 from manipkit.recording.dataset_source import DatasetSource
 from manipkit.recording.export_checks import check_not_edited, check_states_trustworthy
 from manipkit.recording.layouts import layout_type
@@ -33,14 +35,19 @@ def export(
     format: str | None = None,
     size: SizeSpec = None,
     settings: Mapping[str, Any] | None = None,
+    keep_lost: bool = False,
     imports: Iterable[str] = (),
     workers: int | None = None,
     progress: Progress = no_progress,
 ) -> Recorded:
-    """Write a dataset that manipkit recorded in another layout, size or appearance.
+    """Write a dataset that manipkit recorded in another layout, size, appearance, action mode or rate.
 
     The images are rendered from the stored states, and no policy runs. Like `collect`, this resumes or extends a
     dataset that is already in `out`, and validates the result.
+
+    Another `action_mode`, `fps`, `joint_units` or `calibration` *converts* the episodes of an arm task. Each is
+    simulated again by a controller that follows the stored motion, and is judged again. An episode that was solved and
+    no longer is, is *lost*.
 
     Args:
         dataset: The source dataset: a folder, or `hf://owner/name`.
@@ -49,16 +56,20 @@ def export(
         size: The new image size in pixels, as `N`, `"WxH"` or `(W, H)`. The default is the source's, unless the layout
             or the settings call for another.
         settings: Changes to the task's visual settings, and values for any private settings that the dataset withholds.
+            The settings that convert the episodes may come with `frame_skip` and `max_episode_steps`, which otherwise
+            follow the rate.
+        keep_lost: Whether a conversion keeps the lost episodes, as unsolved ones. By default it leaves them out.
         imports: Modules to import first, such as the one that registers a third-party env.
         workers: The number of processes. The default is one for each core.
         progress: A function to call as the work goes on.
 
     Returns:
-        A summary of what the new dataset holds.
+        A summary of what the new dataset holds. Its `lost` lists the lost episodes, by their index in the source.
 
     Raises:
         UsageError: An argument is invalid, a setting would change the episodes, the export would undo another tool's
-            edits, or `out` holds something that cannot be extended.
+            edits, the dataset cannot be converted or lost every episode, or `out` holds something that cannot be
+            extended.
         IntegrityError: The source's states do not follow from its actions, or the result did not pass validation.
     """
     source_root = dataset_path(dataset)
@@ -69,12 +80,12 @@ def export(
 
     source_recipe = manifest.recipe
     changes, horizon = split_keywords(source_recipe.task, settings)
-    if horizon not in (None, source_recipe.max_episode_steps):
-        raise UsageError(
-            "A different max_episode_steps would change the episodes, which are already recorded. "
-            "Use `manipkit collect` to record new ones."
-        )
-    original_task, export_task = _make_tasks(source_root, manifest, changes)
+    tasks = conversion_tasks(source_root, manifest, changes, _required_overrides(manifest, changes))
+    is_conversion = tasks is not None
+    if tasks is None:
+        _refuse_conversion_options(source_recipe, horizon, keep_lost)
+        tasks = _make_tasks(source_root, manifest, changes)
+    original_task, export_task = tasks
     check_not_edited(source_root, manifest, original_task)
     check_states_trustworthy(source_root, manifest, original_task)
 
@@ -90,8 +101,29 @@ def export(
     recipe = source_recipe.model_copy(
         update={"format": format, "size": layout.size, "settings": stored_settings(export_task)}
     )
+    workers = workers_for(export_task, workers)
+
+    if is_conversion:
+        from manipkit.recording.conversion.source import ConversionSource  # This needs MuJoCo.
+
+        converter = ConversionSource(source_root, manifest, original_task, export_task, horizon, keep_lost)
+        recorded = record(out_root, converter.recipe(recipe), layout, converter, manifest.episodes, workers, progress)
+        lost = read_manifest(out_root).conversion_results[-1].lost
+        return replace(recorded, source_episodes=manifest.episodes, lost=lost)
+
     source = DatasetSource(source_root, manifest, export_task)
-    return record(out_root, recipe, layout, source, manifest.episodes, workers_for(export_task, workers), progress)
+    return record(out_root, recipe, layout, source, manifest.episodes, workers, progress)
+
+
+def _refuse_conversion_options(source_recipe: Recipe, horizon: Any, keep_lost: bool) -> None:
+    """Refuse the options that mean something only if the episodes are simulated again."""
+    if horizon not in (None, source_recipe.max_episode_steps):
+        raise UsageError(
+            "A different max_episode_steps would change the episodes, which are already recorded. "
+            "Use `manipkit collect` to record new ones."
+        )
+    if keep_lost:
+        raise UsageError("Only a conversion to another action mode or rate can lose episodes. Leave out --keep-lost.")
 
 
 def _make_tasks(root: Path, manifest: Manifest, changes: Mapping[str, Any]) -> tuple[Task, Task]:
@@ -110,7 +142,7 @@ def _make_tasks(root: Path, manifest: Manifest, changes: Mapping[str, Any]) -> t
             original_task = installed
 
     export_task = make_task(root, manifest, changes) if changes else original_task
-    refuse_other_episodes(original_task, export_task, changes)
+    refuse_other_episodes(original_task, export_task, changes, converting_keys(export_task))
     if manifest.task is not None and describe_task(original_task).recorded != manifest.task.recorded:
         raise UsageError(
             f"The task {manifest.recipe.task} no longer has the observations that {root} holds. "

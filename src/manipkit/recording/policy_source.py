@@ -3,7 +3,7 @@
 import itertools
 import operator
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from manipkit.datasets.manifest import Manifest, Recipe
@@ -68,9 +68,9 @@ class PolicySource(Source):
                 self._test_replay(job())
             yield job
 
-    def add_provenance(self, manifest: Manifest) -> None:
+    def add_provenance(self, manifest: Manifest, new_episodes: Sequence[Episode]) -> None:
         """Also note a reduced batch size, and whether a third-party env proved to be deterministic."""
-        super().add_provenance(manifest)
+        super().add_provenance(manifest, new_episodes)
         if self._player.batch_size != DEFAULT_BATCH_SIZE:
             manifest.batch_size = self._player.batch_size
         if self._replay_matches:

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +54,10 @@ class Recorded:
     """The size of all the files in the folder."""
     findings: list[dict[str, Any]]
     """The validator's warnings and notes. Its errors are raised instead."""
+    source_episodes: int | None = None
+    """After a conversion, the number of episodes in the source. Otherwise None."""
+    lost: list[int] = field(default_factory=list)
+    """After a conversion, the source's index of each episode that was solved and no longer is, in any run so far."""
 
 
 def record(
@@ -76,7 +80,8 @@ def record(
         recipe: The choices that decide the content. A dataset that is already in `out` must have the same.
         layout: The layout to write.
         source: The supplier of the episodes.
-        episodes: The number of episodes that the dataset should hold. A dataset that has more keeps them all.
+        episodes: The number of episodes that the dataset should hold. A dataset that has more keeps them all, and a
+            source that runs out leaves it with fewer.
         workers: The number of local processes that make the episodes, and then validate the dataset.
         progress: A function to call as the work goes on.
         cluster: The address of a Ray cluster that makes the episodes. Validation still runs locally.
@@ -132,6 +137,7 @@ class _Recorder:
         self._received = writer.manifest.episodes
         # A Ctrl-C or a failure of the source waits here until the dataset is finished.
         self._stopped_by: BaseException | None = None
+        self._has_source_ended = False
 
     def run(self, workers: int, cluster: str | None) -> None:
         """Record the missing episodes, and finish the dataset."""
@@ -179,22 +185,27 @@ class _Recorder:
         stream = encode_episodes(jobs, self._layout, runner, pace, manifest.recipe.solved_only)
 
         with contextlib.closing(stream):
-            while self._received < self._total_episodes and self._stopped_by is None:
+            while self._received < self._total_episodes and self._stopped_by is None and not self._has_source_ended:
                 deadline = time.monotonic() + COMMIT_INTERVAL_S
                 # A commit starts only once it has an episode to add.
                 first_episode = self._receive(stream, interrupts)
                 if first_episode is not None:
                     further_episodes = self._receive_until_commit(stream, interrupts, deadline)
                     self._append_to_last_shard(itertools.chain([first_episode], further_episodes), runner)
+        if self._has_source_ended:
+            self._writer.note_end_of_source()
         if self._stopped_by is None:
             self._progress("Recording", self._total_episodes, self._total_episodes)
 
     def _receive(self, stream: _EpisodeStream, interrupts: Interrupts) -> EncodedEpisode | None:
-        """Wait for the next episode. Return None if the source pauses, fails or is interrupted."""
+        """Wait for the next episode. Return None if the source pauses, ends, fails or is interrupted."""
         try:
             with interrupts.allowed():
                 self._progress("Recording", self._received, self._total_episodes)
                 episode = next(stream)
+        except StopIteration:
+            self._has_source_ended = True
+            return None
         except (KeyboardInterrupt, Exception) as error:
             self._stopped_by = error
             return None

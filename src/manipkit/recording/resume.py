@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from manipkit.datasets.folder import fingerprint, is_intact
-from manipkit.datasets.manifest import MANIFEST_PATH, Manifest, Recipe, read_manifest, read_shard_record
+from manipkit.datasets.manifest import MANIFEST_PATH, Conversion, Manifest, Recipe, read_manifest, read_shard_record
 from manipkit.files.privacy import without_private
 from manipkit.recording.card import CARD_PATH
 from manipkit.runtime.errors import UsageError
@@ -53,6 +53,7 @@ def check_same_recipe(root: Path, stored: Recipe, requested: Recipe) -> None:
     Raises:
         UsageError: The recipes differ. The message lists the differences.
     """
+    _check_conversion_count(root, stored, requested)
     stored_options = _flatten_recipe(stored)
     requested_options = _flatten_recipe(requested)
 
@@ -64,6 +65,10 @@ def check_same_recipe(root: Path, stored: Recipe, requested: Recipe) -> None:
     del requested_options[ignored]
 
     refuse_other_settings(root, requested.task, stored_options, requested_options)
+    for stored_conversion, requested_conversion in zip(stored.conversions, requested.conversions, strict=True):
+        refuse_other_settings(
+            root, requested.task, _flatten_conversion(stored_conversion), _flatten_conversion(requested_conversion)
+        )
 
 
 def check_same_task(task: Task, root: Path, manifest: Manifest) -> None:
@@ -82,9 +87,26 @@ def check_same_task(task: Task, root: Path, manifest: Manifest) -> None:
         )
 
 
+def _check_conversion_count(root: Path, stored: Recipe, requested: Recipe) -> None:
+    """Check that the episodes in `root` have been through as many conversions as the new ones."""
+    if len(stored.conversions) == len(requested.conversions):
+        return
+    if not stored.conversions:
+        raise UsageError(f"{root} holds episodes that were not converted. Export into another folder.")
+    raise UsageError(
+        f"{root} holds episodes that were converted from another dataset. To extend it, extend that dataset and "
+        "repeat the export. Otherwise give another folder."
+    )
+
+
+def _flatten_conversion(conversion: Conversion) -> dict[str, Any]:
+    options = conversion.model_dump(mode="json", exclude={"before", "after"})
+    return options | {f"a source of {key}": value for key, value in conversion.before.items()}
+
+
 def _flatten_recipe(recipe: Recipe) -> dict[str, Any]:
     """Put the task's settings and the recipe's other fields in one dict, with values as a user would type them."""
-    options = recipe.settings | recipe.model_dump(mode="json", exclude={"settings"})
+    options = recipe.settings | recipe.model_dump(mode="json", exclude={"settings", "conversions"})
     options["size"] = str(recipe.size)
     return options
 

@@ -83,6 +83,13 @@ class ShardWriter:
         self.manifest = manifest
         self._delete_replaced_assets(old_files.keys() - files.keys())
 
+    def note_end_of_source(self) -> None:
+        """Let a source that has run out amend the manifest. If it does, the dataset needs to be finished again."""
+        manifest = self.manifest.model_copy()
+        self._source.note_end(manifest)
+        if manifest != self.manifest:
+            self.manifest = manifest.model_copy(update={"finished": False})
+
     def finish(self, progress: Progress) -> None:
         """Commit the summary files, which loaders need to open the dataset. A card that the user edited is kept."""
         manifest = self.manifest.model_copy(update={"finished": True, "versions": versions()})
@@ -143,5 +150,5 @@ class ShardWriter:
             manifest.task = describe_task(task)
             manifest.task.options = self._source.non_default_settings(task)
         if new_episodes:
-            self._source.add_provenance(manifest)
+            self._source.add_provenance(manifest, new_episodes)
         return manifest

@@ -1,7 +1,7 @@
 """The interface between the recorder and whatever supplies its episodes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -50,9 +50,15 @@ class Source(ABC):
         """Return the task's settings that differ from its defaults, for the command in the dataset card."""
         return stored_settings(task, without_defaults=True)
 
-    def add_provenance(self, manifest: Manifest) -> None:
+    def add_provenance(self, manifest: Manifest, new_episodes: Sequence[Episode]) -> None:
         """Note in the manifest, in place, how the episodes that are being committed were made.
 
         By default this is the machine's maths library, whose rounding decides whether a replay is exact.
         """
         manifest.maths = sorted({*manifest.maths, math_fingerprint()})
+
+    def note_end(self, manifest: Manifest) -> None:  # noqa: B027
+        """Note in the manifest, in place, why the jobs ran out before the dataset had as many episodes as was asked.
+
+        Only a source that may lose episodes ends so.
+        """

@@ -141,7 +141,7 @@ def _header_facts(summary: DatasetSummary) -> dict[str, str]:
         recipe = summary.manifest.recipe
         facts["Solved"] = _describe_solved(summary.outcomes)
         facts["Task"] = recipe.task
-        facts["Policy"] = recipe.policy
+        facts["Policy"] = f"{recipe.policy}, converted" if recipe.conversions else recipe.policy
         facts["Seed"] = recipe.seed
         return facts
 

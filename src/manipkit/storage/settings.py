@@ -1,6 +1,6 @@
 """A task's settings as datasets and checkpoints store them: fit to share, and with the files that they name."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -140,12 +140,14 @@ def refuse_other_settings(folder: Path, task: str, stored: Mapping[str, Any], as
         raise UsageError(f"{folder} was made with {listed}. Repeat its settings, or give another folder.")
 
 
-def refuse_other_episodes(recorded: Task, changed: Task, changes: Mapping[str, Any]) -> None:
-    """Refuse a change to any setting but the visual ones, since the episodes are recorded already."""
-    visual_keys = changed.settings.visual_keys
+def refuse_other_episodes(
+    recorded: Task, changed: Task, changes: Mapping[str, Any], also_allowed: Sequence[str] = ()
+) -> None:
+    """Refuse a change to any setting but the visual ones and `also_allowed`, since the episodes are recorded."""
+    allowed_keys = (*changed.settings.visual_keys, *also_allowed)
     for key in changes:
-        if key not in visual_keys and getattr(recorded.settings, key, None) != getattr(changed.settings, key):
+        if key not in allowed_keys and getattr(recorded.settings, key, None) != getattr(changed.settings, key):
             raise UsageError(
                 f"Another {key} would change the episodes, which are already recorded. Use collect for that. "
-                f"These can be set: {', '.join(visual_keys)}."
+                f"These can be set: {', '.join(allowed_keys)}."
             )
