@@ -5,10 +5,10 @@ rich is imported only where it is used, so that the command line starts quickly.
 
 from __future__ import annotations
 
-import shlex
-from pathlib import Path
 import dataclasses
 import json
+import shlex
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ count seconds from when the first action takes effect. Stored time runs as fast 
 action mode cannot keep up. All arms and grippers share that one clock, so they stay in step with one another.
 
 A servo's target is the sum of two parts: where the joint will be a moment later, and an *offset* with which the servo
-carries a load or pushes. The first part depends on the speed and the rate, so it is worked out anew. The offset is kept.
+carries a load or pushes. The first part depends on the speed and the rate, so it is worked out anew. The offset stays.
 """
 
 import math
