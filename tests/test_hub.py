@@ -292,12 +292,13 @@ def test_a_scan_and_meshes_go_up_only_on_request(hub, tmp_path, capsys):
         "splat": tmp_path / "room.ply",
         "arm_mjcf": SAMPLES / "arm/seven.xml",
         "arm_tool_site": "plate",
+        "robot_meshes": SAMPLES / "arm/seven.xml",
         "max_episode_steps": 3,
     }
     root = tmp_path / "set"
     manipkit.collect("push-puck", root, episodes=1, size=32, settings=settings, workers=1)
     assets = {name for name in snapshot(root) if name.endswith((".ply", ".mjz"))}
-    assert {Path(name).suffix for name in assets} == {".ply", ".mjz"}
+    assert {Path(name).name.partition("-")[0] for name in assets} == {"splat", "arm_mjcf", "robot_meshes"}
 
     print_published(publish(root))
     repo = hub.repos["lab/set"]

@@ -105,6 +105,16 @@ class Linkage:
         in_bodies = poses.pose(model.geom_pos[geoms], model.geom_quat[geoms])
         return poses.from_frame(self.body_poses(model.geom_bodyid[geoms]), in_bodies)
 
+    def bounding_sphere(self, joint: int) -> tuple[np.ndarray, float] | None:
+        """Give the present centre and the radius of the geoms of a joint's link, or None if it has none."""
+        geoms = np.flatnonzero(self.link_of_body[self.model.geom_bodyid] == joint)
+        if not len(geoms):
+            return None
+        positions = self.data.geom_xpos[geoms]
+        center = positions.mean(axis=0)
+        radius = (np.linalg.norm(positions - center, axis=1) + self.model.geom_rbound[geoms]).max()
+        return poses.from_frame(self.placement, center), float(radius)
+
     def joint_name(self, joint: int) -> str:
         """Give a joint's name without the prefix that a scene adds, or else the joint's number."""
         return self.model.joint(joint).name.rpartition("/")[2] or f"number {joint}"

@@ -31,7 +31,8 @@ _OTHER_ZERO_M = 0.01
 
 # A symmetric arm fits in several ways. The way with the least cost is taken, where a reversed joint costs 1.
 _OTHER_ZERO_COST = 1.0
-_OTHER_LIMITS_COST = 1.0
+_OTHER_LIMITS_COST = 2.0
+_MISPLACED_LINK_COST = 3.0
 _OTHER_HAND_COST = 3.0
 _UPSIDE_DOWN_COST = 100.0
 
@@ -92,7 +93,7 @@ def match_arm(ours: Linkage, arm_joints: Sequence[int], theirs: Linkage) -> Matc
     if mismatches:
         raise max(mismatches, key=lambda mismatch: mismatch.matched_joints)
     longest = max(map(len, chains), default=0)
-    raise MismatchError(f"its longest chain has {longest} joints, and the arm has {count}")
+    raise MismatchError(f"the robot's arm has {count} joints, and the file's longest chain has {longest}")
 
 
 class _Matcher:
@@ -184,8 +185,8 @@ class _Matcher:
             candidates = [pair for pair in candidates if self._is_same_finger(pair)]
             if not candidates:
                 return None
-            # Two fingers may slide along one line. Then only their limits tell the left from the right.
-            pair = min(candidates, key=lambda pair: abs(self._zero_by_limits(pair)))
+            # Two fingers may slide along one line. Then only their shapes tell the left from the right.
+            pair = min(candidates, key=self._finger_gap)
             unpaired.remove(pair.theirs)
             self._move_by_limits(pair)
             later_fingers = self._pair_fingers(pair)
@@ -199,6 +200,11 @@ class _Matcher:
             return False
         # A slide has no line of its own, so its travel is what tells one hand from another.
         return self._ours.is_hinge(pair.ours) or self._limits_shift(pair) is not None
+
+    def _finger_gap(self, pair: JointPair) -> float:
+        self._move_by_limits(pair)
+        gap, _ = self._link_gap(pair)
+        return gap
 
     def _move_to_align(self, joint: JointPair, later: JointPair) -> None:
         """Move one of their joints so that a later axis of theirs comes as near as it can to ours."""
@@ -244,12 +250,26 @@ class _Matcher:
                 cost += _OTHER_ZERO_COST
             if limits_shift is not None and self._is_large(pair, zero - limits_shift):
                 cost += _OTHER_LIMITS_COST
-        if match.fingers is None:
+            gap, our_radius = self._link_gap(pair)
+            if gap > our_radius:  # The axes of a wrist also agree when it is fitted back to front.
+                cost += _MISPLACED_LINK_COST
+        their_wrist = match.arm[-1].theirs
+        if match.fingers is None and self._theirs.children(their_wrist):
             cost += _OTHER_HAND_COST
         first = match.arm[0]
         if _base_up(self._ours, first.ours) @ _base_up(self._theirs, first.theirs) < -0.5:
             cost += _UPSIDE_DOWN_COST
         return cost
+
+    def _link_gap(self, pair: JointPair) -> tuple[float, float]:
+        """Give the distance between the middles of two links, and the radius of ours. Both are 0 if one is empty."""
+        our_sphere = self._ours.bounding_sphere(pair.ours)
+        their_sphere = self._theirs.bounding_sphere(pair.theirs)
+        if our_sphere is None or their_sphere is None:
+            return 0.0, 0.0
+        our_center, our_radius = our_sphere
+        their_center, _ = their_sphere
+        return float(np.linalg.norm(their_center - our_center)), our_radius
 
     def _check_moves_alike(self, arm: list[JointPair]) -> None:
         """Move both arms by the same random amounts, since small differences add up in some poses and not in others."""

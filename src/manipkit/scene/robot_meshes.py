@@ -23,9 +23,10 @@ from manipkit.scene.model import SceneModel
 from manipkit.sensors.cameras import Camera, read_camera
 
 _WORLD_BODY = 0
+_DOWN = np.array([0.0, 0.0, -1.0])
 _CAMERA_GEOM_PREFIX = "camera"
 _FLANGE_TOLERANCE_M = 0.002
-_FINGER_TOLERANCE_M = 0.005
+_PLACE_TOLERANCE_M = 0.005
 
 # A geom is in a camera's way if it comes this near to the eye, or fills this share of the image.
 _CAMERA_CLEARANCE_M = 0.02
@@ -107,7 +108,9 @@ class _ArmOverlay:
 
     def parts(self, tool_cameras: Sequence[Camera]) -> list[_Part]:
         """List the parts that the maker's model can stand in for. All others keep the robot's own shapes."""
-        parts = [self._base(), *map(self._link, self._match.arm[:-1])]
+        base = self._base()
+        parts = [base] if self._stands_as_ours(base) else []
+        parts += map(self._link, self._match.arm[:-1])
         for part in self._wrist_and_hand():
             parts.append(self._without_obstacles(part, tool_cameras))
         if self._has_same_hand():
@@ -148,6 +151,13 @@ class _ArmOverlay:
         distances = np.linalg.norm(centers[:, None] - self._ours.data.geom_xpos[shapes], axis=2)
         is_at_our_base = (distances < self._ours.model.geom_rbound[shapes]).any(axis=1)
         return _Part(our_bodies, geoms[is_at_our_base & (geoms["type"] == MESH)])
+
+    def _stands_as_ours(self, base: _Part) -> bool:
+        """Say whether their base is as tall as ours. Otherwise it would float above the table, or sink into it."""
+        first = self._match.arm[0]
+        our_pose = self._ours.body_poses(_carrier(self._ours.model, first.ours))
+        their_pose = self._theirs.body_poses(_carrier(self._theirs.model, first.theirs))
+        return self._is_level(base, our_pose[:3], their_pose[:3], _DOWN)
 
     def _wrist_and_hand(self) -> list[_Part]:
         """Split the last link at the flange, and leave out their hand if it is not the one that the robot has."""
@@ -190,12 +200,20 @@ class _ArmOverlay:
         """Say whether their finger is as far from the flange as ours. The axis of a slide does not show that."""
         if self._ours.is_hinge(finger.ours):
             return True
-        root_gap = (self._theirs.axis(finger.theirs).point - self._ours.axis(finger.ours).point) @ self._approach
-        # Another model may put the finger's frame elsewhere, and still have its tip in the same place.
-        part = self._link(finger)
-        their_tip = _farthest(self._theirs, part.their_geoms["id"], self._approach)
-        our_tip = _farthest(self._ours, self._geoms_of(part.our_bodies), self._approach)
-        return abs(root_gap) < _FINGER_TOLERANCE_M or abs(their_tip - our_tip) < _FINGER_TOLERANCE_M
+        our_root = self._ours.axis(finger.ours).point
+        their_root = self._theirs.axis(finger.theirs).point
+        return self._is_level(self._link(finger), our_root, their_root, self._approach)
+
+    def _is_level(self, part: _Part, our_origin: np.ndarray, their_origin: np.ndarray, direction: np.ndarray) -> bool:
+        """Say whether the two models put a part equally far in a direction.
+
+        One model may have the part's origin elsewhere, or show less of the part. So it is enough that either the
+        origins or the far ends agree.
+        """
+        origin_gap = (their_origin - our_origin) @ direction
+        their_end = _farthest(self._theirs, part.their_geoms["id"], direction)
+        our_end = _farthest(self._ours, self._geoms_of(part.our_bodies), direction)
+        return bool(abs(origin_gap) < _PLACE_TOLERANCE_M or abs(their_end - our_end) < _PLACE_TOLERANCE_M)
 
     def _without_obstacles(self, part: _Part, tool_cameras: Sequence[Camera]) -> _Part:
         """Leave out the geoms that would blind a camera on the tool, such as a camera of the maker's own."""
