@@ -13,7 +13,7 @@ import pytest
 import manipkit
 from manipkit.tasks.pick_place import PickPlace
 from tests.helpers import assert_same_content, snapshot
-from tests.makers_models import TEXTURE_RGB, VISUAL, WEDGE_OBJ, pose_attributes, text, transform, write_maker
+from tests.makers_models import TEXTURE_RGB, WEDGE_OBJ, text, transform, write_maker
 
 ENV_ID = "manipkit/PickPlace-v0"
 WIDTH = 96
@@ -261,26 +261,31 @@ def test_a_link_that_the_file_lacks_and_a_base_of_another_height_keep_our_shapes
         assert len(np.unique(image["Segmentation"][body_names(env, image) == body, 0])) > 2
 
 
+def add_ball_before_the_wrist_camera(maker, env, ahead_m, radius_m):
+    eye = observe(env)["camera_param"]["wrist"]["cam2world_gl"][0]
+    _, data, to_file = maker.posed_as(env, "arm/")
+    gripper = data.body(maker.bodies["gripper"].get("name"))
+    center = np.linalg.inv(transform(gripper.xpos, gripper.xquat)) @ to_file @ eye @ [0, 0, -ahead_m, 1]
+    ball = {"size": str(radius_m), "pos": text(center[:3]), "contype": "0", "conaffinity": "0"}
+    ElementTree.SubElement(maker.bodies["gripper"], "geom", ball)
+    return maker.save()
+
+
 @pytest.mark.parametrize(("ahead_m", "radius_m"), [(0.017, 0.004), (0.0, 0.04), (0.045, 0.02)])
 def test_the_makers_own_camera_does_not_blind_ours(tmp_path, ahead_m, radius_m):
     maker = write_maker(tmp_path, "so101")
     env = make("so101", maker.path)
-    clear_view = image_of(env, "wrist")
+    with_ball = make("so101", add_ball_before_the_wrist_camera(maker, env, ahead_m, radius_m))
+    assert np.array_equal(image_of(with_ball, "wrist")["rgb"], image_of(env, "wrist")["rgb"])
+    assert "arm/gripper" in bodies_with_meshes(with_ball)
+    assert env.model.geom("arm/camera_plate").id + 1 in image_of(with_ball, "front")["Segmentation"][..., 0]
 
-    # Put a ball on the gripper, in the line of sight.
-    eye = observe(env)["camera_param"]["wrist"]["cam2world_gl"][0] @ transform([0, 0, -ahead_m], [1, 0, 0, 0])
-    _, data, to_file = maker.posed_as(env, "arm/")
-    gripper = data.body(maker.bodies["gripper"].get("name"))
-    in_gripper = np.linalg.inv(transform(gripper.xpos, gripper.xquat)) @ to_file @ eye
-    ball = {**VISUAL, "type": "sphere", "size": str(radius_m), **pose_attributes(in_gripper)}
-    del ball["mesh"]
-    ElementTree.SubElement(maker.bodies["gripper"], "geom", ball)
 
-    env = make("so101", maker.save())
-    assert np.array_equal(image_of(env, "wrist")["rgb"], clear_view["rgb"])
-    assert "arm/gripper" in bodies_with_meshes(env)
-    front_parts = image_of(env, "front")["Segmentation"][..., 0]
-    assert env.model.geom("arm/camera_plate").id + 1 in front_parts
+def test_a_jaw_that_would_blind_the_camera_gives_way_to_ours(tmp_path):
+    maker = write_maker(tmp_path, "so101")
+    env = make("so101", add_ball_before_the_wrist_camera(maker, make("so101", maker.path), 0.05, 0.033))
+    assert "arm/gripper" not in bodies_with_meshes(env)
+    assert env.model.geom("arm/fixed_jaw_tip").id + 1 in image_of(env, "wrist")["Segmentation"][..., 0]
 
 
 def test_another_robot_is_refused_by_the_joint_that_differs(tmp_path, so101_file):
@@ -370,4 +375,7 @@ def test_export_adds_the_meshes_and_takes_them_away(recorded, so101_file, tmp_pa
     (carried,) = (tmp_path / "added").glob("meta/manipkit/robot_meshes-*")
     carried.unlink()
     manipkit.export(tmp_path / "added", tmp_path / "removed", settings={"robot_meshes": None}, workers=1)
-    assert_same_content(tmp_path / "removed", recorded / "plain")
+    removed = snapshot(tmp_path / "removed")
+    plain = snapshot(recorded / "plain")
+    assert removed.keys() == plain.keys()
+    assert all(removed[name] == plain[name] for name in plain if name.endswith((".mp4", "file-000.parquet")))

@@ -31,7 +31,7 @@ _PLACE_TOLERANCE_M = 0.005
 # A geom is in a camera's way if it comes this near to the eye, or fills this share of the image.
 _CAMERA_CLEARANCE_M = 0.02
 _BLINDING_SHARE = 0.4
-_RAYS_PER_SIDE = 7
+_RAY_STEPS = np.linspace(-1, 1, 7)
 
 
 class _Part(NamedTuple):
@@ -217,17 +217,18 @@ class _ArmOverlay:
 
     def _without_obstacles(self, part: _Part, tool_cameras: Sequence[Camera]) -> _Part:
         """Leave out the geoms that would blind a camera on the tool, such as a camera of the maker's own."""
+        theirs = self._theirs
         geom_ids = part.their_geoms["id"]
         is_obstacle = np.zeros(len(geom_ids), bool)
         for camera in tool_cameras:
             camera_pose = poses.from_frame(self._ours.body_poses(self._tcp_body), camera.mounted_pose())
             for index, geom in enumerate(geom_ids):
-                is_obstacle[index] |= _is_in_the_way(self._theirs, geom, camera, camera_pose)
+                is_near = _distance(theirs, geom, camera_pose[:3]) < _CAMERA_CLEARANCE_M
+                if is_near or _blinds(theirs, geom, camera, camera_pose):
+                    is_obstacle[index] = True
 
         # A camera's mount may be printed in one piece with a jaw. Then the part keeps our shapes, so as to have a jaw.
-        obstacles = geom_ids[is_obstacle]
-        reaches_tcp = _farthest(self._theirs, obstacles, self._approach) > self._tcp_position @ self._approach
-        if reaches_tcp:
+        if any(_distance(theirs, geom, self._tcp_position) < _PLACE_TOLERANCE_M for geom in geom_ids[is_obstacle]):
             is_obstacle[:] = True
         return _Part(part.our_bodies, part.their_geoms[~is_obstacle])
 
@@ -273,24 +274,26 @@ def _farthest(linkage: Linkage, geoms: np.ndarray, direction: np.ndarray) -> flo
     return farthest
 
 
-def _is_in_the_way(linkage: Linkage, geom: int, camera: Camera, camera_pose: np.ndarray) -> bool:
-    """Say whether a geom crowds a camera's eye, or hides much of what the camera should see."""
-    steps = np.linspace(-1, 1, _RAYS_PER_SIDE)
-    all_around = np.array([ray for ray in itertools.product(steps, repeat=3) if np.abs(ray).max() == 1])
+def _distance(linkage: Linkage, geom: int, point: np.ndarray) -> float:
+    """Estimate the metres from a point to a geom's surface, by rays in all directions."""
+    all_around = np.array([ray for ray in itertools.product(_RAY_STEPS, repeat=3) if np.abs(ray).max() == 1])
+    return float(_ray_distances(linkage, geom, poses.pose(point, (1, 0, 0, 0)), all_around).min())
+
+
+def _blinds(linkage: Linkage, geom: int, camera: Camera, camera_pose: np.ndarray) -> bool:
+    """Say whether a geom hides much of what a camera should see."""
     half_height = math.tan(camera.fov / 2)
     half_width = half_height * camera.width / camera.height
-    in_view = np.array([(half_width * x, half_height * y, -1) for x, y in itertools.product(steps, repeat=2)])
-
-    in_model = poses.to_frame(linkage.placement, camera_pose)
-    is_near = _ray_distances(linkage, geom, in_model, all_around).min() < _CAMERA_CLEARANCE_M
-    hidden_share = np.isfinite(_ray_distances(linkage, geom, in_model, in_view)).mean()
-    return bool(is_near or hidden_share > _BLINDING_SHARE)
+    in_view = np.array([(half_width * x, half_height * y, -1) for x, y in itertools.product(_RAY_STEPS, repeat=2)])
+    hidden_share = np.isfinite(_ray_distances(linkage, geom, camera_pose, in_view)).mean()
+    return bool(hidden_share > _BLINDING_SHARE)
 
 
 def _ray_distances(linkage: Linkage, geom: int, frame: np.ndarray, rays: np.ndarray) -> np.ndarray:
     """Give the metres at which each of a frame's (rays, 3) directions meets a geom, or infinity."""
     model = linkage.model
     data = linkage.data
+    frame = poses.to_frame(linkage.placement, frame)
     origin = frame[:3]
     shape = (data.geom_xpos[geom], data.geom(geom).xmat, model.geom_size[geom])
     geom_type = model.geom_type[geom]
