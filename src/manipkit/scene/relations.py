@@ -29,6 +29,11 @@ def at_rest(state: np.ndarray, thing: Object, max_speed: float = 0.02, max_spin:
 
 def inside(state: np.ndarray, thing: Object, container: Object) -> np.ndarray:
     """Mark the worlds in which an object is within an upright container's outline, and reaches below the rim."""
+    # Most of the time the object is nowhere near, and this is far cheaper to see than the rest.
+    is_near = horizontal_distance(state, thing, container) < 2 * container.radius(state)
+    if not is_near.any():
+        return is_near
+
     bottom = thing.bottom(state)
     is_below_rim = bottom < container.top(state) - _RESTING_TOLERANCE_M
     is_above_floor = bottom > container.floor_height(state) - _RESTING_TOLERANCE_M

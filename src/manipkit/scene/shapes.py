@@ -37,7 +37,7 @@ _TORSIONAL_FRICTION_M = 0.008
 _ROLLING_FRICTION_M = 0.0002
 # A contact's stiffness goes with the mass, so at MuJoCo's usual solimp the pads would sink into a light object.
 _SOLIMP = (0.98, 0.995, 0.001)
-# The arena's integrator treats contacts implicitly, so they can be this stiff. A softer one lets a carried object creep.
+# The arena's integrator treats contacts implicitly, so they can be this stiff. In softer ones a held object creeps.
 _SOLREF = (0.001, 1.0)
 
 
@@ -97,6 +97,10 @@ class Shape(Body):
     def bounds(self, state: np.ndarray) -> Bounds:
         """Give the box that the shape was made to fit."""
         return Bounds(np.zeros(3), self._half_size)
+
+    def center(self, state: np.ndarray) -> np.ndarray:
+        """Give the (worlds, 3) position of the shape's origin, which is its centre."""
+        return self.position(state).copy()
 
     def radius(self, state: np.ndarray) -> np.ndarray:
         """Give a round shape's own radius, or half of the diagonal of a box's footprint, in metres."""
