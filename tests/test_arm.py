@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 import manipkit
 from manipkit.envs.tabletop import TabletopEnv
 from manipkit.geometry import poses
-from manipkit.tasks.push_puck import PushPuck
 from tests.helpers import assert_same_content, assert_snapshots_repeat, cli, columns, snapshot
 
 PUCK, LIFT = "manipkit/PushPuck-v0", "manipkit/LiftBottleState-v0"
@@ -360,14 +359,13 @@ def test_an_action_is_stored_as_the_arm_obeyed_it(tmp_path):
 
 
 @pytest.mark.parametrize("fps", [10, 30])
-def test_a_task_is_simulated_at_the_rate_that_it_states(fps, monkeypatch, tmp_path):
-    monkeypatch.setattr(PushPuck, "fps", fps)
-    env = gym.make(PUCK)
+def test_a_task_is_simulated_at_the_rate_that_it_states(fps, tmp_path):
+    env = gym.make(PUCK, fps=fps)
     env.reset(seed=0)
     for _ in range(6):
         env.step(np.zeros(3))
     assert env.unwrapped.data.time == pytest.approx(6 / fps)
-    assert manipkit.collect("push-puck", tmp_path, episodes=1, size=16, workers=1).solved == 1
+    assert manipkit.collect("push-puck", tmp_path, episodes=1, size=16, fps=fps, workers=1).solved == 1
     assert columns(tmp_path / "data/chunk-000/file-000.parquet")["timestamp"][6] == pytest.approx(6 / fps)
 
 

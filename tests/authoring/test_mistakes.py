@@ -226,7 +226,6 @@ MISTAKES = {
     ),
     "no move applies": (following([Move("wait", False, (0, 0, 1))]), "No move"),
     "a move has a pose": (following([Move("reach", True, np.zeros(7))]), "reach"),
-    "one arm of two is used as the arm": (variant(robot=TWO_ARMS), "scene.arms"),
     "a sequence mixes two arms": (two_armed(lambda left, right: Sequence(Retreat(left), Retreat(right))), "same arm"),
     "one arm of two has no skill": (two_armed(lambda left, right: Together(Retreat(left))), "right|each arm"),
     "one arm of two has both skills": (

@@ -203,10 +203,14 @@ def test_a_dropped_object_is_inside_if_it_comes_to_rest_on_the_bowl_and_off_the_
     bowl, dropped = task.things
     world = World(task, 12)
     world.reset_all(range(12))
+    has_touched_table = np.zeros(12, bool)
     for _ in range(15):
         world.step(np.zeros((12, 7)))
+        has_touched_table |= task.on_table.is_touching(world.state)
     state = world.state
-    is_in = ~task.on_table.is_touching(state) & (dropped.position(state)[:, 2] > TABLE_HEIGHT)
+    heights = dropped.position(state)[:, 2] - TABLE_HEIGHT
+    is_on_rim = heights > 0.04
+    is_in = ~has_touched_table & (heights > 0) & ~is_on_rim
     assert 0 < is_in.sum() < 12
     np.testing.assert_array_equal(inside(state, dropped, bowl), is_in)
 

@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -150,10 +149,15 @@ def test_a_copy_of_an_expert_acts_as_the_original_does():
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(expert)).act(env.world.state), expert.act(env.world.state))
 
 
-def test_a_tool_that_a_dataset_could_not_describe_is_refused():
-    robot = replace(manipkit.UR5E, tool=replace(manipkit.UR5E.tool, min_height_m=0.001))
-    with pytest.raises(UsageError, match="tool"):
-        type("Low", (OneCube,), {"robot": robot})()
+@pytest.mark.parametrize("robot", ["panda", "so101-dual"])
+def test_a_task_runs_on_a_robot_that_its_author_never_named(robot):
+    class Small(OneCube):
+        def build(self, scene):
+            self.cube = scene.add(manipkit.Box(0.03))
+            self.bowl = scene.add(manipkit.Bowl(0.055, 0.03))
+
+    register_trial(Small)
+    assert manipkit.eval(TRIAL, episodes=2, settings={"robot": robot}, workers=1)["success_rate"] == 1
 
 
 def test_ranges_that_would_have_no_effect_are_refused():

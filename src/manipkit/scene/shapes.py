@@ -38,7 +38,8 @@ _ROLLING_FRICTION_M = 0.0002
 # A contact's stiffness goes with the mass, so at MuJoCo's usual solimp the pads would sink into a light object.
 _SOLIMP = (0.98, 0.995, 0.001)
 # The arena's integrator treats contacts implicitly, so they can be this stiff. In softer ones a held object creeps.
-_SOLREF = (0.001, 1.0)
+# The damping ratio keeps an object that is dropped from bouncing.
+_SOLREF = (0.001, 4.0)
 
 
 class Shape(Body):
