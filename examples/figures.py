@@ -1,4 +1,4 @@
-"""Draws the docs' figures of the arm tasks, the observation modes and a scanned room. It needs Matplotlib.
+"""Draws the docs' figures of the arm tasks, the robots, the observation modes and a scanned room. It needs Matplotlib.
 
 python -m examples.figures [FOLDER]
 """
@@ -37,6 +37,15 @@ def draw_tasks():
     for name, steps, seed in (("PushPuck", 24, 0), ("OpenCabinet", 100, 0), ("LiftBottleState", 90, 3)):
         env, _ = play(name, steps, seed)
         images.append(env.render()[:, 60:-60])
+    return Image.fromarray(np.hstack(images))
+
+
+def draw_robots():
+    """Draw the four robots side by side, each while it carries the cube."""
+    images = []
+    for robot in ("so101", "so101-dual", "panda", "ur5e"):
+        env, _ = play("PickPlace", 65 if robot.startswith("so101") else 48, seed=1, robot=robot, dr_scale=None)
+        images.append(env.render()[:, 80:-80])
     return Image.fromarray(np.hstack(images))
 
 
@@ -105,5 +114,6 @@ def draw_scanned_room():
 if __name__ == "__main__":
     out = Path(sys.argv[1] if len(sys.argv) > 1 else "docs")
     draw_tasks().save(out / "arm-tasks.jpg", quality=90)
+    draw_robots().save(out / "robots.jpg", quality=88)
     draw_modes().savefig(out / "modes.jpg", dpi=110)
     draw_scanned_room().save(out / "splats.jpg", quality=88)

@@ -172,3 +172,9 @@ def test_a_task_that_is_judged_by_its_last_state_is_recorded_to_its_time_limit(t
     register_trial(Lasting, seconds=10)
     manipkit.collect(TRIAL, tmp_path / "data", episodes=1, workers=1, size=16)
     assert len(columns(tmp_path / "data/data")["frame_index"]) == 200
+
+
+def test_a_class_without_the_decorator_keeps_the_rate_and_the_horizon_that_it_states():
+    stated = type("Stated", (OneCube,), {"fps": 50, "horizon": 100})
+    assert (stated().fps, stated().horizon) == (50, 100)
+    assert stated(manipkit.TabletopSettings(fps=10)).horizon == 20

@@ -8,7 +8,7 @@ import numpy as np
 from manipkit.envs.spaces import sources_of, space_of
 from manipkit.runtime.errors import UsageError, check_count
 from manipkit.schema.trees import map_leaves
-from manipkit.tasks.catalog import entry_of, make_task
+from manipkit.tasks.catalog import default_time_limit, make_task
 from manipkit.world.observer import RENDER_MODES, Arrays, Observation, checked_render_mode
 from manipkit.world.task import Ending, Task, judge, total_reward
 from manipkit.world.world import World, as_numbers
@@ -41,7 +41,7 @@ class TaskEnv(gym.Env):
         task = make_task(env_id, settings)
         self.env_id = env_id
         self.world = self._make_world(task)
-        self._default_time_limit = entry_of(env_id).time_limit(task.fps)
+        self._default_time_limit = default_time_limit(env_id, task)
         self._own_time_limit: int | None = None
         if max_episode_steps is not None:
             self.max_episode_steps = max_episode_steps

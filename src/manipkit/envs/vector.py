@@ -13,7 +13,7 @@ from manipkit.envs.single import MAX_TIME_LIMIT
 from manipkit.envs.spaces import batch_space, sources_of, space_of
 from manipkit.runtime.errors import UsageError, check_count, unknown_name_error
 from manipkit.schema.trees import map_leaves
-from manipkit.tasks.catalog import entry_of, make_task
+from manipkit.tasks.catalog import default_time_limit, make_task
 from manipkit.tasks.devices import with_images_on_device
 from manipkit.world.observer import RENDER_MODES, Arrays, Observation, checked_render_mode
 from manipkit.world.task import Ending, Outcome, Task, judge, total_reward
@@ -61,7 +61,7 @@ class TaskVectorEnv(VectorEnv):
         check_count("num_envs", num_envs, 1, MAX_WORLDS)
         task = make_task(env_id, settings)
         if max_episode_steps == "default":
-            max_episode_steps = entry_of(env_id).time_limit(task.fps)
+            max_episode_steps = default_time_limit(env_id, task)
         self.max_episode_steps = None if max_episode_steps == _NO_TIME_LIMIT else max_episode_steps
         if self.max_episode_steps is not None:
             check_count("max_episode_steps", self.max_episode_steps, 1, MAX_TIME_LIMIT)

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import gymnasium as gym
 from gymnasium.envs.registration import parse_env_id
@@ -39,12 +39,6 @@ class Entry:
     """The `module:name` of an expert that is made from the task, in place of the task's own."""
     is_tabletop: bool = True
     """Whether the task is a `TabletopTask`, which needs MuJoCo."""
-    fps: int = DEFAULT_FPS
-    """The rate at which `max_episode_steps` holds."""
-
-    def time_limit(self, fps: int) -> int:
-        """Give the limit on an episode's steps at this rate. An arm's episodes last equally long at any rate."""
-        return max(round(self.max_episode_steps * fps / self.fps), 1) if self.is_tabletop else self.max_episode_steps
 
     @property
     def env_id(self) -> str:
@@ -78,20 +72,17 @@ class Registration:
         first_paragraph, _, _ = (docstring or "").strip().partition("\n\n")
         summary = " ".join(first_paragraph.split())
         time_limit = self.max_episode_steps or self.horizon
-        return Entry(self.name, summary, {self.env_id: task_class}, time_limit, is_tabletop=self.tabletop, fps=self.fps)
+        return Entry(self.name, summary, {self.env_id: task_class}, time_limit, is_tabletop=self.tabletop)
 
     def __call__(self, task_class: TaskClass) -> TaskClass:
         """Set the class's rate and horizon, and register the class under the task's name."""
-        attributes: dict[str, Any] = {"fps": self.fps, "horizon": self.horizon}
-        if self.tabletop:  # Each task of the class works out its own, from its robot and its settings.
-            attributes = {"_seconds": self.seconds, "_default_fps": self.stated_fps}
-        for attribute in ("fps", "horizon", *attributes):
+        fps = self.stated_fps if self.tabletop else self.fps  # A tabletop task that states no rate has its robot's.
+        for attribute, value in {"fps": fps, "horizon": self.horizon}.items():
             if attribute in vars(task_class):
                 raise UsageError(
-                    f"{task_class.__name__} sets {attribute.lstrip('_')}, or is registered twice. Give seconds and fps "
-                    "to one `register`, and make a subclass for each further env."
+                    f"{task_class.__name__} sets {attribute}, or is registered twice. Give seconds and fps to one "
+                    "`register`, and make a subclass for each further env."
                 )
-        for attribute, value in attributes.items():
             setattr(task_class, attribute, value)
         add_entry(self.entry(task_class, task_class.__doc__))
         return task_class

@@ -40,7 +40,7 @@ SO101 = Robot(
     home_orientation=(0.0, _SQRT_HALF, _SQRT_HALF, 0.0),
     workspace=Region(x=(0.16, 0.25), y=(-0.13, 0.13)),
     cameras={
-        "front": {"mount": "base", "eye": (0.56, 0.0, 0.3), "target": (0.17, 0.0, 0.07), **_WEBCAM},
+        "front": {"mount": "base", "eye": (0.56, 0.0, 0.3), "target": (0.17, 0.0, 0.1), **_WEBCAM},
         "wrist": {
             "mount": "tool",
             "eye": (0.045, 0.055, 0.0),

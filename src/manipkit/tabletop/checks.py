@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from manipkit.registry.entries import MAX_ARM_FPS, MIN_ARM_FPS
 from manipkit.robots.robot import Robot
-from manipkit.runtime.errors import UsageError
+from manipkit.runtime.errors import UsageError, check_count
 from manipkit.runtime.seeding import Streams
 from manipkit.schema.records import copy_shared_fields
 from manipkit.sensors.terms import Readings
@@ -30,6 +31,8 @@ def check_class(task_type: Any) -> None:
     robot = task_type.robot
     if not isinstance(robot, Robot) or not robot.arms:
         raise UsageError(f"{name}.robot must be a Robot with at least one arm, such as UR5E, and not {robot!r:.60}.")
+    if getattr(task_type, "fps", None) is not None:
+        check_count(f"The fps of {name}", task_type.fps, MIN_ARM_FPS, MAX_ARM_FPS)
     for first, second in itertools.combinations(robot.arms, 2):
         if math.dist(robot.arms[first], robot.arms[second]) < _MIN_ARM_SPACING_M:
             raise UsageError(f"The arms {first} and {second} overlap. Set them {_MIN_ARM_SPACING_M} m apart or more.")

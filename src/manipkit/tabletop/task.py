@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 
 from manipkit.geometry import poses
+from manipkit.registry.entries import DEFAULT_FPS
 from manipkit.robots.arm import Arm
 from manipkit.robots.robot import Robot
 from manipkit.robots.ur5e import UR5E
@@ -29,6 +30,7 @@ from manipkit.tabletop.workcell import Blueprint, Workcell, compile_workcell
 from manipkit.world.episode import Episode
 from manipkit.world.task import Task
 
+_DEFAULT_SECONDS = 20
 _NOISE_SEEDS = 2**53
 
 
@@ -47,9 +49,7 @@ class TabletopTask(Task):
 
     settings_type: ClassVar[type[TabletopSettings]] = TabletopSettings
     robot: Robot = UR5E
-    # `register` sets these two.
-    _seconds: ClassVar[float] = 20
-    _default_fps: ClassVar[int | None] = None
+    horizon = _DEFAULT_SECONDS * DEFAULT_FPS
 
     settings: TabletopSettings
     dynamics: TabletopDynamics
@@ -79,11 +79,14 @@ class TabletopTask(Task):
             robot = workcell.blueprint.robot
             robot_file = workcell.blueprint.robot_file
         is_default_robot = robot == self.robot
-        default_fps = self._default_fps if is_default_robot and self._default_fps else robot.fps
+        # The class's horizon holds at the rate that the class states, if it states one.
+        stated_fps = getattr(type(self), "fps", None)
+        seconds = self.horizon / (stated_fps or DEFAULT_FPS)
+        default_fps = stated_fps if is_default_robot and stated_fps else robot.fps
         self.robot = robot
         self.settings = complete_settings(settings, robot, default_fps, is_default_robot)
         self.fps = self.settings.fps or default_fps
-        self.horizon = max(round(self._seconds * self.fps), 1)
+        self.horizon = max(round(seconds * self.fps), 1)
 
         scene = Scene(robot)
         self.scene = scene

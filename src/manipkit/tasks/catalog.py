@@ -84,6 +84,14 @@ def make_task(env_id: str, keywords: Mapping[str, Any]) -> Task:
     return task_class(settings)
 
 
+def default_time_limit(env_id: str, task: Task) -> int:
+    """Give Gymnasium's limit on the steps of an env's episodes. An arm's episodes last equally long at any rate."""
+    entry = entry_of(env_id)
+    if not entry.is_tabletop:
+        return entry.max_episode_steps
+    return max(round(entry.max_episode_steps * task.horizon / type(task).horizon), 1)
+
+
 def make_expert(entry: Entry, task: Task, fix: str) -> Policy:
     """Make a task's scripted expert. If there is none, the error ends with `fix`, which says what to do instead."""
     expert = _load(entry, entry.expert)(task) if entry.expert else task.expert()
