@@ -110,7 +110,7 @@ def train_a_tiny_act(root, folder):
     return run("lerobot-train", folder, options)
 
 
-@pytest.mark.parametrize("task", ["pusht", "lift-bottle"])
+@pytest.mark.parametrize("task", ["pusht", "lift-bottle", "pick-place"])
 def test_lerobot_trains_a_tiny_act_and_evaluates_it_on_our_task(task, tmp_path):
     manipkit.collect(task, tmp_path / "set", episodes=2, size=64)
     losses = [float(loss) for loss in re.findall(r"\sloss:(\S+)", train_a_tiny_act(tmp_path / "set", tmp_path))]
@@ -134,7 +134,7 @@ def test_lerobot_trains_a_tiny_act_and_evaluates_it_on_our_task(task, tmp_path):
     assert len(decode(overall["video_paths"][0])) >= 12
 
 
-@pytest.mark.parametrize("task", ["pusht", "push-puck", "lift-bottle"])
+@pytest.mark.parametrize("task", ["pusht", "push-puck", "lift-bottle", "pick-place"])
 def test_lerobots_env_shows_what_its_loader_reads_and_counts_the_success(task, tmp_path):
     manipkit.collect(task, tmp_path, episodes=1, size=64, until="horizon")
     dataset = load(tmp_path)

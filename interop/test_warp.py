@@ -39,6 +39,24 @@ def test_the_other_tasks_are_solved(task):
     assert (result["success_rate"], result["invalid_episodes"]) == (1, 0)
 
 
+@pytest.mark.parametrize("robot", ["so101", "panda", "so101-dual"])
+def test_each_robot_picks_and_places(robot):
+    result = manipkit.eval("pick-place", episodes=2, settings={"backend": "warp", "robot": robot})
+    assert (result["success_rate"], result["invalid_episodes"]) == (1, 0)
+
+
+def test_each_worlds_servos_move_the_so101_as_on_the_cpu():
+    readings = []
+    for envs in pair("manipkit/PickPlace-v0", 4, randomisation={"arm": {"joints_deg": [0]}}):
+        envs.reset(seed=0)
+        raised = np.tile(np.float32([30, -20, -20, 30, 40, 80]), (4, 1))
+        readings.append(np.array([envs.step(raised)[0]["agent_pos"] for _ in range(20)]))
+    on_cpu, on_warp = readings
+    assert np.abs(on_warp - on_cpu).max() < 0.3
+    # Every world starts alike and gets the same actions, so only its servos set it apart.
+    assert np.ptp(on_cpu, axis=1).max() > 3
+
+
 def test_each_world_has_its_own_physics_and_a_reset_leaves_the_others_alone():
     runs = []
     for resets in False, True:

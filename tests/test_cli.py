@@ -8,6 +8,7 @@ import pytest
 import manipkit
 from manipkit.cli import main
 from manipkit.evaluation.evaluate import wilson_interval
+from manipkit.robots.catalog import ROBOTS
 from tests.helpers import cli
 
 POLICIES = """
@@ -41,6 +42,24 @@ def test_list_shows_each_task_and_its_ids(run):
     status, printed, _ = run("list")
     assert status == 0
     assert all(word in printed for word in ("pusht", "manipkit/PushT-v0", "manipkit/PushTGoal-v0"))
+    assert f"Robots: {', '.join(ROBOTS)}\n" in printed
+
+
+def test_list_as_json_needs_neither_mujoco_nor_the_robots_models():
+    result = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "manipkit", "list", "--json"], capture_output=True, text=True
+    )
+    assert not any(module in result.stderr for module in ("mujoco", "pydantic", "manipkit.robots"))
+    listed = json.loads(result.stdout)
+    tasks = {task["name"]: task for task in listed["tasks"]}
+    assert listed["robots"] == list(ROBOTS)
+    assert tasks["pusht"]["robots"] == []
+    assert tasks["pick-place"] == {
+        "name": "pick-place",
+        "summary": "Pick up a cube, and put it in a bowl.",
+        "env_ids": ["manipkit/PickPlace-v0"],
+        "robots": list(ROBOTS),
+    }
 
 
 def test_collect_shows_progress_and_a_summary(tmp_path):

@@ -312,7 +312,7 @@ def test_state_and_keypoints_look_alike_to_a_network_and_actions_come_back(goal_
         world.step(actions[:, 0])
         leaves = flatten_observation(task.observer.observe(world.state))
         vectors.append(processor.vector(leaves, past))
-        np.testing.assert_allclose(processor.decode(leaves, processor.encode(leaves, actions)), actions)
+        np.testing.assert_allclose(processor.decode(leaves, past, processor.encode(leaves, past, actions)), actions)
     np.testing.assert_allclose(*vectors, atol=1e-9)
 
 

@@ -9,6 +9,9 @@ from lerobot.envs.configs import EnvConfig
 ENV_ID = "lerobot_env_manipkit/AsRecorded-v0"
 gym.register(ENV_ID, "manipkit.envs.as_recorded:AsRecorded", order_enforce=False)
 
+# LeRobot's names for the absolute action modes.
+_CONTROL_MODES = {"joint_position": "position", "ee_pose": "eef_pose"}
+
 
 @EnvConfig.register_subclass("manipkit")
 @dataclass
@@ -27,11 +30,7 @@ class ManipkitEnv(EnvConfig):
 
     def __post_init__(self) -> None:
         """Take the control rate from the task."""
-        # Every LeRobot command imports this module, so manipkit is imported only once it is asked for.
-        from manipkit.tasks.catalog import find, task_type
-
-        entry = find(str(self.task))
-        self.fps = task_type(entry.env_id).fps
+        self.fps = self._make_task().fps
 
     @property
     def gym_id(self) -> str:
@@ -44,6 +43,22 @@ class ManipkitEnv(EnvConfig):
         return {"name": self.task, "settings": self.settings, "size": self.size}
 
     def sim_settings(self) -> dict[str, Any]:
-        """Tell LeRobot how to read actions: Push-T's are target positions, and an arm's are steps."""
-        control_mode = "position" if self.task == "pusht" else "delta"
-        return super().sim_settings() | {"control_mode": control_mode, "semantics": ""}
+        """Tell LeRobot what the actions command, and the names that a dataset gives the robot and its values."""
+        task = self._make_task()
+        action_mode = getattr(task.settings, "action_mode", "")
+        control_mode = "position" if self.task == "pusht" else _CONTROL_MODES.get(action_mode, "delta")
+        state = task.observer.columns.get("observation.state")
+        return super().sim_settings() | {
+            "control_mode": control_mode,
+            "semantics": "",
+            "state_names": (state and state.names) or (),
+            "action_names": task.dynamics.action.names or (),
+            "robot_type": task.dynamics.robot_name,
+        }
+
+    def _make_task(self) -> Any:
+        # Every LeRobot command imports this module, so manipkit is imported only once it is asked for.
+        from manipkit.tasks import catalog
+
+        settings, _time_limit = catalog.own_keywords(self.settings)
+        return catalog.make_task(catalog.find(str(self.task)).env_id, settings)

@@ -11,10 +11,16 @@ from typer import Argument, Exit, Option, Typer
 import manipkit
 from manipkit.cli import display, options, training
 from manipkit.cli.progress_bar import RESUME_HINT, progress_bar
+from manipkit.registry.entries import MAX_ARM_FPS, MIN_ARM_FPS
 from manipkit.validation import TIMESTAMP_TOLERANCE_S
 
 EXIT_CHECK_FAILED = 1
 """The exit status when the dataset or the env that was checked has errors."""
+
+_FPS_HELP = (
+    f"The actions in a second: from {MIN_ARM_FPS} to {MAX_ARM_FPS} for an arm, or the rate of someone else's env. "
+    "The default is the task's own."
+)
 
 app = Typer(
     rich_markup_mode=None,  # The help is plain, because loading rich to draw it would double the wait.
@@ -48,12 +54,14 @@ def _root(
 
 
 @app.command("list")
-def list_tasks() -> None:
-    """Show the tasks and their Gymnasium ids."""
-    for entry in manipkit.list():
-        print(f"{entry.name}: {entry.summary}")
-        for env_id in entry.envs:
-            print(f"  {env_id}")
+def list_tasks(
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object, for a program to read.")] = False,
+) -> None:
+    """Show the tasks, their Gymnasium ids, and the robots."""
+    if as_json:
+        display.print_tasks_as_json(manipkit.list())
+    else:
+        display.print_tasks(manipkit.list())
 
 
 @app.command()
@@ -70,7 +78,7 @@ def collect(
         Option(help="The rule that turns the text of --seed into seeds."),
     ] = None,
     size: options.ImageSize = None,
-    fps: Annotated[int | None, Option(help="The control rate of someone else's env, in steps a second.")] = None,
+    fps: Annotated[int | None, Option(help=_FPS_HELP)] = None,
     until: Annotated[
         Literal["solved", "horizon"] | None,
         Option(help="End each episode once it is solved, or only at the step limit. The default depends on --format."),

@@ -11,11 +11,32 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from manipkit.registry.entries import ROBOT_NAMES, Entry
+
 if TYPE_CHECKING:
     from manipkit.recording.recorder import Recorded
 
 _SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
 _MAX_NAMES_SHOWN = 10
+
+
+def print_tasks(entries: list[Entry]) -> None:
+    """Print each task with its Gymnasium ids, and then the robots."""
+    for entry in entries:
+        print(f"{entry.name}: {entry.summary}")
+        for env_id in entry.envs:
+            print(f"  {env_id}")
+    print(f"\nRobots: {', '.join(ROBOT_NAMES)}")
+    print("  For an arm task, choose one with --set robot=NAME, or give the path of your own robot file.")
+
+
+def print_tasks_as_json(entries: list[Entry]) -> None:
+    """Print the tasks and the robots as one JSON object."""
+    tasks = [
+        {"name": entry.name, "summary": entry.summary, "env_ids": list(entry.envs), "robots": entry.robots}
+        for entry in entries
+    ]
+    print(json.dumps({"tasks": tasks, "robots": ROBOT_NAMES}, indent=2))
 
 
 def print_recorded(result: Recorded, seconds: float) -> None:

@@ -27,7 +27,11 @@ ContractFile = Annotated[
 ]
 Assignments = Annotated[
     list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="Set a keyword of gym.make. Repeat the option to set more."),
+    Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Set a keyword of gym.make, such as robot=panda, action_mode=ee_pose or fps=30. Repeat it to set more.",
+    ),
 ]
 Imports = Annotated[
     list[str] | None,

@@ -18,6 +18,8 @@ DEFAULT_FPS = 20
 MIN_ARM_FPS = 5
 MAX_ARM_FPS = 100
 MAX_FPS = 1000
+ROBOT_NAMES = ("so101", "panda", "ur5e", "so101-dual")
+"""The robots that come with manipkit. They are named here so that listing them needs none of their models."""
 MAX_EPISODE_STEPS = 10_000
 """The longest horizon. LeRobot's float32 timestamps leave LeRobot's tolerance not far beyond this many steps."""
 
@@ -44,6 +46,11 @@ class Entry:
     def env_id(self) -> str:
         """The Gymnasium id that commands use."""
         return next(iter(self.envs))
+
+    @property
+    def robots(self) -> tuple[str, ...]:
+        """The names that the task's `robot` keyword takes. A task without an arm has none."""
+        return ROBOT_NAMES if self.is_tabletop else ()
 
 
 @dataclass(frozen=True)
@@ -137,7 +144,7 @@ _entries: dict[str, Entry] = {}
 
 
 def list_tasks() -> list[Entry]:
-    """List every task, with a summary and Gymnasium ids."""
+    """List every task, with a summary, Gymnasium ids and robots."""
     return list(_entries.values())
 
 

@@ -73,7 +73,7 @@ class VecEnvAdapter(VecEnv):  # type: ignore[misc]
             the final info of each episode that ended, apart from the shortened first ones.
         """
         one_step_chunks = actions.cpu().numpy()[:, None]
-        env_actions = self._processor.actions(self._leaves, one_step_chunks)[:, 0]
+        env_actions = self._processor.actions(self._leaves, self._history, one_step_chunks)[:, 0]
         observation, rewards, terminated, truncated, info = self.env.step(env_actions)
         ended = terminated | truncated
 

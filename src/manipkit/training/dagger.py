@@ -105,6 +105,7 @@ class _MixedPolicy(Policy):
         self._teacher.reset(mask)
         # Each episode has its own level of noise. Squaring makes most levels low.
         self._noise_std = _MAX_NOISE_STD * self._rng.random((len(mask), 1, 1)) ** 2
+        self._history = self._student.processor.empty_history(len(mask))
 
     def act(self, observation: Any) -> np.ndarray:
         student_observation, teacher_observation = observation
@@ -127,6 +128,8 @@ class _MixedPolicy(Policy):
         """The noise is added in the network's normalised units, so that one scale suits every task."""
         processor = self._student.processor
         leaves = flatten_observation(observation)
-        normalized = processor.encode(leaves, actions[:, None])
+        normalized = processor.encode(leaves, self._history, actions[:, None])
         noisy = normalized + self._noise_std * self._rng.normal(size=normalized.shape)
-        return processor.actions(leaves, noisy)[:, 0]
+        noisy_actions = processor.actions(leaves, self._history, noisy)[:, 0]
+        self._history = processor.next_history(leaves, noisy_actions)
+        return noisy_actions

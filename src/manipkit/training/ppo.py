@@ -38,6 +38,10 @@ _FROM_SCRATCH = _Hyperparameters(learning_rate=1e-3, entropy_weight=0.005, actio
 # A cloned expert is good already, so it explores little and moves slowly, and not at all until the critic knows it.
 _FROM_CLONE = _Hyperparameters(learning_rate=1e-5, entropy_weight=0.0, action_std=0.1, critic_warm_up_rounds=25)
 
+# This is the discount of one step at that rate or below. At a higher rate, a reward counts for the same time ahead.
+_DISCOUNT = 0.99
+_DISCOUNT_FPS = 20
+
 _STEPS_PER_ROUND = 24
 _LOGGED_EPISODES = 200  # The logged success rate is over this many of the latest episodes.
 
@@ -113,7 +117,7 @@ class Ppo(Learner):
             num_learning_epochs=5,
             num_mini_batches=4,
             clip_param=0.2,
-            gamma=0.99,
+            gamma=_DISCOUNT ** min(_DISCOUNT_FPS / student.task.fps, 1),
             lam=0.95,
             desired_kl=0.01,
             learning_rate=self._hyperparameters.learning_rate,

@@ -71,7 +71,7 @@ class ReplayBuffer:
 
         rows: Arrays = {
             VECTOR: processor.vector(leaves, history).astype(np.float32),
-            ACTION_TARGET: processor.encode(leaves, chunks).astype(np.float32),
+            ACTION_TARGET: processor.encode(leaves, history, chunks).astype(np.float32),
         }
         if self._has_cameras:
             state_leaves = flatten_observation(self._state_task.observer.observe(states))

@@ -49,10 +49,13 @@ def annealing_of(task: Task) -> Mapping[str, Sequence[float]]:
 def differences_beyond(task: Task, other: Task) -> Iterator[str]:
     """Describe the settings by which a task's episodes can lie outside those of another task of its kind."""
     settings = task.settings
-    for key in settings.file_keys:
-        if key not in settings.visual_keys and setting_files(task).get(key) != setting_files(other).get(key):
+    files = setting_files(task)
+    other_files = setting_files(other)
+    file_keys = [key for key in settings.file_keys if key in files or key in other_files]
+    for key in file_keys:
+        if key not in settings.visual_keys and files.get(key) != other_files.get(key):
             yield f"{key} has another content"
-    ignored_keys = (*settings.visual_keys, *settings.file_keys, *annealing_of(task), *_HARMLESS_KEYS)
+    ignored_keys = (*settings.visual_keys, *file_keys, *annealing_of(task), *_HARMLESS_KEYS)
     for key, value in settings:
         other_value = getattr(other.settings, key)
         if key not in ignored_keys and value != other_value:

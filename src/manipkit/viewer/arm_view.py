@@ -10,6 +10,7 @@ from mjviser import ViserMujocoScene
 
 from manipkit.geometry import poses
 from manipkit.render.splats.scan import LOG_OPACITY
+from manipkit.robots.arm import Arm
 from manipkit.robots.gripper import CLOSED, OPEN
 from manipkit.scene.bodies import Body
 from manipkit.scene.scan import PlacedScan
@@ -26,6 +27,9 @@ from manipkit.world.world import World
 _ROOM_MIN = (-3, -3, 0)
 _ROOM_MAX = (3, 3, 3)
 _GOAL_GREEN = (50, 215, 80)
+# These suit a UR5e, and shrink with the robot.
+_GOAL_RADIUS_M = 0.02
+_HANDLE_SIZE_M = 0.15
 
 
 @runtime_checkable
@@ -55,14 +59,13 @@ class ArmSceneView(SceneView):
         self._data = mujoco.MjData(self._model)
         self._scene = ViserMujocoScene(page.server, self._model, num_envs=1)
         self._goal_marker = page.scene.add_icosphere(
-            "/goal", radius=0.02, color=_GOAL_GREEN, opacity=0.6, cast_shadow=False
+            "/goal", radius=_GOAL_RADIUS_M * task.robot.scale, color=_GOAL_GREEN, opacity=0.6, cast_shadow=False
         )
         if workcell.camera_rig.scan:
             _add_scan(page, workcell.camera_rig.scan)
 
         self._goal_handle: _PositionHandle | None = None
-        self._tool_handle: _PositionHandle | None = None
-        self._gripper_checkbox: Any = None
+        self._tool_controls: _ToolControls | None = None
 
         overview = task.scene.cameras["overview"]
         page.set_camera(overview["eye"], overview["target"])
@@ -84,12 +87,8 @@ class ArmSceneView(SceneView):
 
         if self._goal_handle is not None:
             self._goal_handle.move_to(self._goal_position())
-        if self._tool_handle is not None:
-            tool_pose = self._task.arm.tcp_pose(state)[0]
-            self._tool_handle.move_to(tool_pose[:3])
-            self._tool_handle.gizmo.wxyz = tool_pose[3:]
-        if self._gripper_checkbox is not None:
-            self._gripper_checkbox.value = False
+        if self._tool_controls is not None:
+            self._tool_controls.reset()
 
     def update(self) -> None:
         """Pose the bodies and the goal's marker."""
@@ -124,33 +123,17 @@ class ArmSceneView(SceneView):
             on_move()
 
         self._goal_handle = _PositionHandle(
-            self._page, "Goal", move_goal, disable_rotations=True, active_axes=movable_axes
+            self._page, "Goal", self._task.robot.scale, move_goal, disable_rotations=True, active_axes=movable_axes
         )
 
     def add_teleoperation_controls(self, on_input: Callable[[], None]) -> None:
-        """Add a handle for the tool's target pose, and a checkbox and a hotkey for the gripper."""
-        page = self._page
-        self._tool_handle = _PositionHandle(page, "Tool", on_input, disable_rotations=not self._task.robot.rotates_tcp)
-        if not self._task.arm.has_gripper:
-            return
-
-        def toggle_gripper(_event: Any) -> None:
-            self._gripper_checkbox.value = not self._gripper_checkbox.value
-            on_input()
-
-        self._gripper_checkbox = page.gui.add_checkbox("Gripper closed", False, hint="G toggles the gripper.")
-        page.on_user_event(self._gripper_checkbox.on_update, lambda _: on_input())
-        hotkey = page.gui.add_command("Toggle the gripper", hotkey="G")
-        page.on_user_event(hotkey.on_trigger, toggle_gripper)
+        """Add a handle for the tool's target pose, a checkbox and a hotkey for the gripper, and a choice of arm."""
+        self._tool_controls = _ToolControls(self._page, self._world, self._task, on_input)
 
     def teleoperation_action(self) -> np.ndarray:
         """Return the (1, action size) action, in the task's action mode, that moves the tool towards its handle."""
-        assert self._tool_handle is not None
-        gizmo = self._tool_handle.gizmo
-        target_pose = poses.pose(gizmo.position, gizmo.wxyz)
-        is_closed = self._gripper_checkbox is not None and self._gripper_checkbox.value
-        width = CLOSED if is_closed else OPEN
-        return self._task.arm.action_towards(self._world.state, target_pose[None], np.array([width]))
+        assert self._tool_controls is not None
+        return self._tool_controls.action()
 
     def _goal_position(self) -> np.ndarray:
         """Return the goal's (3,) position, or NaN if the task has no goal to mark."""
@@ -170,11 +153,78 @@ def _find_goal_body(task: TabletopTask) -> Body | None:
     return None
 
 
+class _ToolControls:
+    """The controls with which a person drives one arm at a time. Any other arm stays where it was last sent."""
+
+    # By the arm's name.
+    _tcp_targets: dict[str, np.ndarray]
+    _gripper_widths: dict[str, float]
+
+    def __init__(self, page: Page, world: World, task: TabletopTask, on_input: Callable[[], None]) -> None:
+        self._world = world
+        self._arms = task.scene.arms
+        self._driven = task.arm
+        self._on_input = on_input
+
+        if len(self._arms) > 1:
+            dropdown = page.gui.add_dropdown("Arm", list(self._arms))
+            page.on_user_event(dropdown.on_update, lambda _: self._drive(self._arms[dropdown.value]))
+        robot = task.robot
+        self._handle = _PositionHandle(page, "Tool", robot.scale, self._accept, disable_rotations=not robot.rotates_tcp)
+        self._gripper_checkbox: Any = None
+        if task.arm.has_gripper:
+            self._gripper_checkbox = page.gui.add_checkbox("Gripper closed", False, hint="G toggles the gripper.")
+            page.on_user_event(self._gripper_checkbox.on_update, lambda _: self._accept())
+            hotkey = page.gui.add_command("Toggle the gripper", hotkey="G")
+            page.on_user_event(hotkey.on_trigger, lambda _: self._toggle_gripper())
+
+    def reset(self) -> None:
+        """Have every arm hold the pose and the width with which the episode starts."""
+        state = self._world.state
+        self._tcp_targets = {}
+        self._gripper_widths = {}
+        for name, arm in self._arms.items():
+            self._tcp_targets[name] = arm.tcp_pose(state)[0].copy()
+            self._gripper_widths[name] = arm.gripper.width(state).item() if arm.has_gripper else OPEN
+        self._drive(self._driven)
+
+    def action(self) -> np.ndarray:
+        """Return the (1, action size) action that moves every arm towards its target."""
+        actions = []
+        for name, arm in self._arms.items():
+            width = np.array([self._gripper_widths[name]])
+            actions.append(arm.action_towards(self._world.state, self._tcp_targets[name][None], width))
+        return np.hstack(actions)
+
+    def _drive(self, arm: Arm) -> None:
+        """Put the controls on an arm's targets."""
+        self._driven = arm
+        tcp_target = self._tcp_targets[arm.name]
+        self._handle.move_to(tcp_target[:3])
+        self._handle.gizmo.wxyz = tcp_target[3:]
+        if self._gripper_checkbox is not None:
+            self._gripper_checkbox.value = self._gripper_widths[arm.name] == CLOSED
+
+    def _accept(self) -> None:
+        """Take the driven arm's targets from the controls."""
+        gizmo = self._handle.gizmo
+        is_closed = self._gripper_checkbox is not None and self._gripper_checkbox.value
+        self._tcp_targets[self._driven.name] = poses.pose(gizmo.position, gizmo.wxyz)
+        self._gripper_widths[self._driven.name] = CLOSED if is_closed else OPEN
+        self._on_input()
+
+    def _toggle_gripper(self) -> None:
+        self._gripper_checkbox.value = not self._gripper_checkbox.value
+        self._accept()
+
+
 class _PositionHandle:
     """A position that a person can drag in the scene or type in the panel. The two stay in step."""
 
-    def __init__(self, page: Page, label: str, on_move: Callable[[], None], **gizmo_options: Any) -> None:
-        self.gizmo = page.scene.add_transform_controls(f"/{label}", scale=0.15, depth_test=False, **gizmo_options)
+    def __init__(self, page: Page, label: str, scale: float, on_move: Callable[[], None], **gizmo_options: Any) -> None:
+        self.gizmo = page.scene.add_transform_controls(
+            f"/{label}", scale=_HANDLE_SIZE_M * scale, depth_test=False, **gizmo_options
+        )
         self._field = page.gui.add_vector3(label, (0, 0, 0), min=_ROOM_MIN, max=_ROOM_MAX, step=0.001)
 
         def accept(position: Any) -> None:

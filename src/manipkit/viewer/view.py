@@ -17,7 +17,7 @@ from manipkit.recording.layouts.base import SizeSpec
 from manipkit.recording.recipes import make_recipe
 from manipkit.recording.recorder import Recorded
 from manipkit.recording.teleoperated import open_teleoperation_recorder
-from manipkit.registry.entries import list_tasks
+from manipkit.registry.entries import MAX_EPISODE_STEPS, list_tasks
 from manipkit.runtime.errors import UsageError, check_count, unknown_name_error
 from manipkit.runtime.extras import require_extra
 from manipkit.runtime.progress import Progress, no_progress
@@ -28,7 +28,9 @@ from manipkit.world.task import checked_horizon
 if TYPE_CHECKING:
     from manipkit.viewer.page import Page
 
-_TELEOPERATION_HORIZON = 3000  # People are slower than the experts for which the tasks' horizons are set.
+# People are slower than the experts for which the tasks' horizons are set. An episode gets the longer of these.
+_TELEOPERATION_STEPS = 3000
+_TELEOPERATION_S = 100
 
 
 class _Listener(NamedTuple):
@@ -157,8 +159,10 @@ def _teleoperate(
     from manipkit.viewer.teleoperation import TeleoperationPanel
 
     env_id = find(task_name).env_id
-    settings, horizon = split_keywords(task_name, {"max_episode_steps": _TELEOPERATION_HORIZON, **(keywords or {})})
+    settings, horizon = split_keywords(task_name, keywords)
     task = make_task(env_id, settings)
+    if horizon is None:
+        horizon = min(max(_TELEOPERATION_STEPS, _TELEOPERATION_S * task.fps), MAX_EPISODE_STEPS)
     # The dataset's images are rendered on another thread, which needs a task of its own.
     writer_task = make_task(env_id, settings)
     layout = layout_type("lerobot")(writer_task, size)

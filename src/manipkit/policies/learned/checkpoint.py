@@ -11,6 +11,7 @@ from manipkit.policies.learned.card import CARD_FILE, WEIGHTS_FILE, Card, read_c
 from manipkit.policies.learned.contract import Contract
 from manipkit.registry.entries import Entry
 from manipkit.runtime.errors import UsageError
+from manipkit.storage.scenes import implied_settings
 from manipkit.storage.settings import with_carried_files
 from manipkit.tasks import catalog
 from manipkit.world.task import Task
@@ -18,6 +19,7 @@ from manipkit.world.task import Task
 SHIPPED = Path(__file__).with_name("shipped")
 """The folder of the checkpoints that come with manipkit, each in `TASK/NAME`."""
 
+_DECIDING_KEYS = {"robot", "fps"}  # The defaults of other settings follow from these.
 _PICKLE_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle", ".ckpt", ".bin")
 
 
@@ -59,7 +61,12 @@ class Checkpoint:
         if contract.task != name:
             raise UsageError(f"The policy in {self.folder} was trained for {contract.task}, not {name}.")
 
-        settings = catalog.task_type(entry.env_id).settings_type.overlay(self.settings, overrides)
+        settings = self.settings
+        if overrides.keys() & _DECIDING_KEYS:
+            # What followed from the old robot or rate might be refused with the new one, which would hide the cause.
+            implied = implied_settings(catalog.make_task(entry.env_id, settings))
+            settings = {key: value for key, value in settings.items() if (key, value) not in implied.items()}
+        settings = catalog.task_type(entry.env_id).settings_type.overlay(settings, overrides)
         task = catalog.make_task(entry.env_id, settings)
         difference = contract.first_difference(Contract.of(entry, task))
         if difference is None:

@@ -1,18 +1,22 @@
 """A policy's contract: the observations and actions that its network was trained for."""
 
+import hashlib
 from collections.abc import Iterator
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel, model_validator
 
 from manipkit.registry.entries import Entry
 from manipkit.schema.signals import Signal
 from manipkit.schema.trees import named_leaves
+from manipkit.tabletop.workcell_settings import WorkcellSettings
 from manipkit.world.task import Task
 
 # Cards of format 1 do not state their control rate. These are the rates of the tasks that they can be for.
 _FORMAT_1_PUSHT_FPS = 10
 _FORMAT_1_ARM_FPS = 20
+_FORMAT_1_ROBOT = "ur5e"
+_DIGEST_LENGTH = 8
 
 
 class SignalSpec(BaseModel):
@@ -49,12 +53,17 @@ class Contract(BaseModel):
     action: SignalSpec
     fps: int = 0
     """The control rate in Hz."""
+    robot: str | None = None
+    """The robot's name, or None in a task without an arm. That of a user's robot ends in a digest of its models."""
+    calibration: dict[str, float] | None = None
+    """The span of each motor in degrees, if the robot was calibrated. The spans scale its readings and actions."""
 
     @model_validator(mode="after")
-    def _fill_in_fps_of_format_1(self) -> Self:
+    def _fill_in_format_1(self) -> Self:
         if not self.fps:
             is_pusht = self.action.unit.endswith("px")
             self.fps = _FORMAT_1_PUSHT_FPS if is_pusht else _FORMAT_1_ARM_FPS
+            self.robot = None if is_pusht else _FORMAT_1_ROBOT
         return self
 
     @classmethod
@@ -66,6 +75,8 @@ class Contract(BaseModel):
             observation={name: SignalSpec.of(signal) for name, signal in named_leaves(task.observer.signals)},
             action=SignalSpec.of(task.dynamics.action),
             fps=task.fps,
+            robot=_robot_identity(task) if entry.is_tabletop else None,
+            calibration=task.settings.calibration if isinstance(task.settings, WorkcellSettings) else None,
         )
 
     @property
@@ -84,19 +95,41 @@ class Contract(BaseModel):
     def _differences(self, task: "Contract") -> Iterator[str]:
         if self.env_id != task.env_id:
             yield f"it was trained for {self.env_id}, and this is {task.env_id}"
+        if self.robot and task.robot and self.robot != task.robot:
+            yield f"it was trained for the robot {self.robot}, and this is {task.robot}"
+        if self.calibration != task.calibration:
+            yield _calibration_difference(self.calibration, task.calibration)
         if self.fps != task.fps:
             yield f"it acts {self.fps} times a second, and the task runs at {task.fps} Hz"
         if task.images and not self.images:
             yield f"it is a state policy, and these settings make a visual task, which shows {', '.join(task.images)}"
         if self.images and not task.images:
             yield f"it needs the images {', '.join(self.images)}, and these settings give none"
+        yield from self.action.differences(task.action, "its action")
         for name in task.observation:
             if name not in self.observation:
                 yield f"it has no {name} input, which the task gives"
         for name in self.observation:
             if name not in task.observation:
                 yield f"it needs the input {name}, and the task gives only {', '.join(task.observation)}"
-        yield from self.action.differences(task.action, "its action")
         for name, spec in self.observation.items():
             if name in task.observation:
                 yield from spec.differences(task.observation[name], f"its input {name}")
+
+
+def _robot_identity(tabletop_task: Any) -> str:
+    """Name a task's robot. Two files of a user's may give the same name to different robots."""
+    robot = tabletop_task.robot
+    if tabletop_task.dynamics.workcell.blueprint.robot_file is None:
+        return robot.name
+    digest = hashlib.sha256((robot.arm_mjcf + robot.tool.mjcf).encode()).hexdigest()
+    return f"{robot.name}-{digest[:_DIGEST_LENGTH]}"
+
+
+def _calibration_difference(trained: dict[str, float] | None, present: dict[str, float] | None) -> str:
+    if trained is None:
+        return "it was trained without a calibration, and the task has one"
+    if present is None:
+        return "it was trained with a calibration, and the task has none"
+    motors = [motor for motor in trained | present if trained.get(motor) != present.get(motor)]
+    return f"it was trained with another calibration of {', '.join(motors)}"

@@ -23,6 +23,8 @@ _MICROBATCH_WITH_CAMERAS = 32
 _MICROBATCH_WITHOUT_CAMERAS = 256
 # These tasks have processors with better features than the one that suits any task.
 _OWN_PROCESSORS = {"pusht": "manipkit.policies.learned.pusht_processor:PushTProcessor"}
+# This one is named, and not imported, since it needs MuJoCo.
+_ARM_PROCESSOR = "manipkit.policies.learned.arm_processor:AbsoluteTargetProcessor"
 
 
 class LearnedPolicy(Policy):
@@ -104,7 +106,7 @@ class LearnedPolicy(Policy):
         if needs_chunk.any():
             inputs = as_tensors(self.processor.inputs(leaves, self._history), self.actor.device)
             outputs = torch.cat(map_microbatches(self._predict, inputs, self.microbatch_size))
-            new_chunks = self.processor.actions(leaves, outputs.cpu().numpy())
+            new_chunks = self.processor.actions(leaves, self._history, outputs.cpu().numpy())
             self._chunks[needs_chunk] = new_chunks[needs_chunk]
 
         actions = self._chunks[np.arange(worlds), self._next_steps]
@@ -168,6 +170,8 @@ def processor_for(entry: Entry, task: Task) -> Processor:
     """Build the processor that suits a task."""
     if entry.name in _OWN_PROCESSORS:
         return pkgutil.resolve_name(_OWN_PROCESSORS[entry.name]).for_task(task)
+    if entry.is_tabletop:
+        return pkgutil.resolve_name(_ARM_PROCESSOR).for_task(task)
     return Processor(task)
 
 

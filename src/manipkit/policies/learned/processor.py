@@ -100,21 +100,21 @@ class Processor:
         """Return the next step's `history`, from this step's observations and (worlds, action size) actions."""
         return np.empty((len(actions), 0))
 
-    def encode(self, leaves: Arrays, chunks: np.ndarray) -> np.ndarray:
+    def encode(self, leaves: Arrays, history: np.ndarray, chunks: np.ndarray) -> np.ndarray:
         """Convert (worlds, steps, action size) actions from the task's units to the network's normalised units."""
         low = self._action_low
         high = self._action_high
         return (2 * chunks - np.add(high, low)) / np.subtract(high, low)
 
-    def decode(self, leaves: Arrays, outputs: np.ndarray) -> np.ndarray:
+    def decode(self, leaves: Arrays, history: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """Convert (worlds, steps, action size) network outputs to the task's units. This is the inverse of `encode`."""
         low = self._action_low
         high = self._action_high
         return (outputs * np.subtract(high, low) + np.add(high, low)) / 2
 
-    def actions(self, leaves: Arrays, outputs: np.ndarray) -> np.ndarray:
+    def actions(self, leaves: Arrays, history: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """Decode (worlds, steps, action size) network outputs to float32 actions, clipped to the action space."""
-        actions = self.decode(leaves, outputs)
+        actions = self.decode(leaves, history, outputs)
         return actions.clip(self._action_low, self._action_high).astype(np.float32)
 
 

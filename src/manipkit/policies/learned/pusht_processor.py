@@ -39,11 +39,11 @@ class PushTProcessor(Processor):
             return cls(task)
         return TeeFrameProcessor(task)
 
-    def encode(self, leaves: Arrays, chunks: np.ndarray) -> np.ndarray:
+    def encode(self, leaves: Arrays, history: np.ndarray, chunks: np.ndarray) -> np.ndarray:
         """Convert (worlds, steps, 2) targets, in px in the world frame, to scaled offsets from the pusher."""
         return (chunks - leaves["agent_pos"][:, None]) / _ACTION_SCALE_PX
 
-    def decode(self, leaves: Arrays, outputs: np.ndarray) -> np.ndarray:
+    def decode(self, leaves: Arrays, history: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """Convert (worlds, steps, 2) scaled offsets from the pusher to targets, in px in the world frame."""
         return leaves["agent_pos"][:, None] + outputs * _ACTION_SCALE_PX
 
@@ -150,13 +150,13 @@ class TeeFrameProcessor(Processor):
         pusher, frame = self._read(leaves)
         return _to_real(np.column_stack([pusher, frame.block.center, frame.block.rotation, _to_complex(actions)]))
 
-    def encode(self, leaves: Arrays, chunks: np.ndarray) -> np.ndarray:
+    def encode(self, leaves: Arrays, history: np.ndarray, chunks: np.ndarray) -> np.ndarray:
         """Convert (worlds, steps, 2) targets, in px in the world frame, to scaled offsets in the T's frame."""
         pusher, frame = self._read(leaves)
         offsets = frame.from_world(_chunks_to_complex(chunks) - pusher)
         return _complex_to_chunks(offsets) / _ACTION_SCALE_PX
 
-    def decode(self, leaves: Arrays, outputs: np.ndarray) -> np.ndarray:
+    def decode(self, leaves: Arrays, history: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """Convert (worlds, steps, 2) scaled offsets in the T's frame to targets, in px in the world frame."""
         pusher, frame = self._read(leaves)
         offsets = frame.to_world(_chunks_to_complex(outputs))
