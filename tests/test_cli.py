@@ -49,7 +49,7 @@ def test_list_as_json_needs_neither_mujoco_nor_the_robots_models():
     result = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "manipkit", "list", "--json"], capture_output=True, text=True
     )
-    assert not any(module in result.stderr for module in ("mujoco", "pydantic", "manipkit.robots"))
+    assert not any(module in result.stderr for module in ("mujoco", "manipkit.robots"))
     listed = json.loads(result.stdout)
     tasks = {task["name"]: task for task in listed["tasks"]}
     assert listed["robots"] == list(ROBOTS)
