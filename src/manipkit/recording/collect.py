@@ -13,7 +13,7 @@ from manipkit.recording.layouts.base import SizeSpec
 from manipkit.recording.policy_source import PolicySource
 from manipkit.recording.recipes import make_recipe
 from manipkit.recording.recorder import Recorded, record
-from manipkit.recording.resume import existing_manifest
+from manipkit.recording.resume import existing_manifest, keywords_to_resume
 from manipkit.runtime.errors import UsageError, check_count, unknown_name_error
 from manipkit.runtime.progress import Progress, no_progress
 from manipkit.runtime.seeding import SeedSpace
@@ -82,8 +82,9 @@ def collect(
 
     root = user_path(out)
     manifest = existing_manifest(root)
+    settings = keywords_to_resume(task, manifest, settings)
     if fps is not None and find_or_adopt(task).is_tabletop:
-        settings = _with_fps_setting(settings or {}, fps)
+        settings = _with_fps_setting(settings, fps)
     player = Player(task, policy, settings, on_cluster=ray is not None)
     if until == "solved" and player.task.ending is Ending.BY_ITSELF:
         raise UsageError(

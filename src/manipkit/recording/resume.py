@@ -1,5 +1,6 @@
 """Decides whether a recording may continue the dataset that a folder already holds."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from manipkit.datasets.manifest import MANIFEST_PATH, Conversion, Manifest, Reci
 from manipkit.files.privacy import without_private
 from manipkit.recording.card import CARD_PATH
 from manipkit.runtime.errors import UsageError
-from manipkit.storage.settings import refuse_other_settings, stored_settings
+from manipkit.storage.settings import keywords_to_continue, refuse_other_settings, stored_settings
 from manipkit.storage.task_changes import task_change
 from manipkit.storage.tasks import installed_task
 from manipkit.tasks.catalog import is_foreign
@@ -21,6 +22,13 @@ def existing_manifest(root: Path) -> Manifest | None:
     if not (root / MANIFEST_PATH).exists():
         return None
     return read_manifest(root)
+
+
+def keywords_to_resume(task: str, manifest: Manifest | None, keywords: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Give a user's keywords, over the task's older defaults if the folder's dataset was recorded with those."""
+    if manifest is None or manifest.recipe.task != task:
+        return dict(keywords or {})
+    return keywords_to_continue(task, manifest.recipe.settings, keywords)
 
 
 def manifest_to_resume(root: Path, recipe: Recipe) -> Manifest:

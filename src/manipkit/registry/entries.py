@@ -1,6 +1,7 @@
 """The registered tasks, and the decorator that registers one."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -46,6 +47,11 @@ class Entry:
     def env_id(self) -> str:
         """The Gymnasium id that commands use."""
         return next(iter(self.envs))
+
+    @property
+    def older_env_ids(self) -> list[str]:
+        """The earlier versions of `env_id`, oldest first. Each is the same task, with the defaults that it had."""
+        return _older_versions(self.env_id, self.envs)
 
     @property
     def robots(self) -> tuple[str, ...]:
@@ -114,7 +120,8 @@ def register(
         seconds: How long an episode may last.
         fps: The number of actions in a second with the task's default robot. By default that is the robot's own rate.
         env_id: The Gymnasium id, by default such as `manipkit/CubeInBowl-v0`. A second class with the same name and
-            another id is one more env of the same task.
+            another id is one more env of the same task. If that id is a lower version of the first, its class should
+            differ only in the defaults of its settings, which older datasets and checkpoints then keep.
         max_episode_steps: Gymnasium's time limit, if it is to differ from `seconds`.
         tabletop: Whether the class is a `TabletopTask`.
     """
@@ -184,6 +191,29 @@ def add_entry(entry: Entry) -> None:
         )
         if entry.is_tabletop:
             gym.registry[env_id] = RateAwareSpec.copy_of(gym.registry[env_id])
+    _keep_older_versions_current(_entries[entry.name])
+
+
+def _older_versions(env_id: str, candidates: Iterable[str]) -> list[str]:
+    namespace, name, version = parse_env_id(env_id)
+    older = {}
+    for candidate in candidates:
+        other_namespace, other_name, other_version = parse_env_id(candidate)
+        if (other_namespace, other_name) == (namespace, name) and (other_version or 0) < (version or 0):
+            older[other_version or 0] = candidate
+    return [older[number] for number in sorted(older)]
+
+
+def _keep_older_versions_current(entry: Entry) -> None:
+    """Keep `gym.make` from warning that an older id is out of date, since that id is still supported.
+
+    The warning would stop a working program that treats warnings as errors, and such a program overrides any filter of
+    ours. Gymnasium looks for newer versions among the specs of one name, so each newer spec gets a name of its own.
+    """
+    for env_id in entry.envs:
+        if _older_versions(env_id, entry.envs):
+            _, name, version = parse_env_id(env_id)
+            gym.registry[env_id].name = f"{name}-v{version}"
 
 
 def _clashes(entry: Entry, other: Entry) -> bool:

@@ -11,7 +11,7 @@ from manipkit.runtime.errors import MissingFileError, UsageError
 from manipkit.schema.settings import Settings
 from manipkit.storage.scenes import implied_settings, setting_files
 from manipkit.tabletop.workcell_settings import WorkcellSettings
-from manipkit.tasks.catalog import find, is_foreign, is_foreign_task, make_task
+from manipkit.tasks.catalog import find, find_or_adopt, is_foreign, is_foreign_task, make_task, task_type
 from manipkit.world.settings import TaskSettings
 from manipkit.world.task import Task
 
@@ -101,10 +101,33 @@ def find_carried_file(folder: Path, name: str) -> Path:
     return path
 
 
+def with_oldest_defaults(task: str, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Add to stored settings those that they lack and whose default has changed, as the task's oldest version has them.
+
+    Datasets and checkpoints store every setting, so one that is missing did not exist yet. The oldest version's default
+    is what the task did without it.
+    """
+    presets = _presets(task)
+    return _with_defaults(stored, presets[0] if presets else {})
+
+
+def keywords_to_continue(task: str, stored: Mapping[str, Any], keywords: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Put the defaults of the version that a dataset or a checkpoint was made in under a user's keywords.
+
+    The command that began a folder then continues it, although the task's defaults have changed since.
+    """
+    stored = with_oldest_defaults(task, stored)
+    for preset in _presets(task):
+        unspoken = {key: value for key, value in preset.items() if key not in (keywords or {})}
+        if all(stored.get(key) == value for key, value in unspoken.items()):
+            return {**unspoken, **(keywords or {})}
+    return dict(keywords or {})
+
+
 def differing_settings(task: str, first: Mapping[str, Any], second: Mapping[str, Any]) -> list[SettingDifference]:
-    """List the settings that differ. What was stored before a setting existed had that setting's default."""
+    """List the settings that differ. What was stored before a setting existed had that setting's oldest default."""
     if _names(first) != _names(second) and not is_foreign(task):
-        defaults = _default_settings(find(task).env_id)
+        defaults = _oldest_settings(task)
         first = _with_defaults(first, defaults)
         second = _with_defaults(second, defaults)
     keys = {**first, **second}
@@ -119,9 +142,26 @@ def _names(settings: Mapping[str, Any]) -> set[str]:
     return {*settings, *(f"{_RANGES}.{section}" for section in sections)}
 
 
-def _default_settings(env_id: str) -> dict[str, Any]:
-    """Give the settings of the env as it is by default, with those that its robot decides."""
-    return make_task(env_id, {}).settings.model_dump(mode="json")
+def _oldest_settings(task: str) -> dict[str, Any]:
+    """Give every default of the task's oldest version, with those that its robot decides."""
+    return make_task(find(task).env_id, with_oldest_defaults(task, {})).settings.model_dump(mode="json")
+
+
+def _presets(task: str) -> list[dict[str, Any]]:
+    """For each older version of a task, oldest first, give the settings that turn the present version into that one."""
+    entry = find_or_adopt(task)
+    if not entry.older_env_ids:
+        return []
+    present = _declared_defaults(entry.env_id)
+    presets = []
+    for env_id in entry.older_env_ids:
+        defaults = _declared_defaults(env_id)
+        presets.append({key: value for key, value in defaults.items() if value != present.get(key)})
+    return presets
+
+
+def _declared_defaults(env_id: str) -> dict[str, Any]:
+    return task_type(env_id).settings_type.from_keywords({}).model_dump(mode="json")
 
 
 def _with_defaults(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from manipkit.runtime.extras import require_mujoco
 from manipkit.runtime.seeding import Streams
 from manipkit.schema.records import copy_shared_fields
 from manipkit.storage.scenes import describe_scene, is_carried
-from manipkit.storage.settings import find_carried_file, with_carried_files
+from manipkit.storage.settings import find_carried_file, with_carried_files, with_oldest_defaults
 from manipkit.tasks.catalog import find, is_foreign, is_foreign_task, make_task, task_type
 from manipkit.world.episode import Episode
 from manipkit.world.settings import TaskSettings
@@ -63,7 +63,8 @@ def recorded_task(root: Path, manifest: Manifest, changes: Mapping[str, Any] | N
     from manipkit.tabletop.recorded import RecordedSettings, RecordedTask
 
     scene_path = find_carried_file(root / MANIPKIT_FOLDER, manifest.task.arm.scene)
-    settings = RecordedSettings.from_keywords(_keywords(RecordedSettings, root, manifest, changes or {}))
+    keywords = _keywords(RecordedSettings, root, manifest.recipe.settings, changes or {})
+    settings = RecordedSettings.from_keywords(keywords)
     return RecordedTask.compile(settings, manifest.task, Asset.from_file(scene_path, scene_path.suffix), files={})
 
 
@@ -77,7 +78,8 @@ def installed_task(root: Path, manifest: Manifest, changes: Mapping[str, Any] | 
         task = ForeignTask(recipe.task, settings, may_import=False)
         return task.with_fps(stated_fps(root, manifest) or task.fps)
     env_id = find(recipe.task).env_id
-    return make_task(env_id, _keywords(task_type(env_id).settings_type, root, manifest, changes or {}))
+    stored = with_oldest_defaults(recipe.task, recipe.settings)
+    return make_task(env_id, _keywords(task_type(env_id).settings_type, root, stored, changes or {}))
 
 
 def add_missing_fields(task: Task, episode: Episode) -> Episode:
@@ -94,9 +96,9 @@ def add_missing_fields(task: Task, episode: Episode) -> Episode:
 
 
 def _keywords(
-    settings_type: type[TaskSettings], root: Path, manifest: Manifest, changes: Mapping[str, Any]
+    settings_type: type[TaskSettings], root: Path, settings: Mapping[str, Any], changes: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Turn a dataset's settings and the changes to them into keywords. A file that is replaced need not be there."""
     replaced_files = changes.keys() & settings_type.file_keys
-    stored = {key: value for key, value in manifest.recipe.settings.items() if key not in replaced_files}
+    stored = {key: value for key, value in settings.items() if key not in replaced_files}
     return settings_type.overlay(with_carried_files(settings_type, stored, root / MANIPKIT_FOLDER), changes)

@@ -25,6 +25,7 @@ from manipkit.runtime.progress import Progress
 from manipkit.runtime.seeding import VALIDATION_SEEDS
 from manipkit.storage.settings import carried_files, refuse_other_settings
 from manipkit.storage.summary import is_solved
+from manipkit.tasks.catalog import find
 from manipkit.training.devices import seed_torch
 from manipkit.training.learner import Learner
 from manipkit.training.options import TrainingOptions
@@ -86,7 +87,8 @@ def _card_to_resume(out: Path, requested: Card) -> Card:
 
 def _deciding_fields(card: Card) -> dict[str, Any]:
     """Return what decides a training's result, beside its plan."""
-    return {**card.settings, **dict(card.architecture), "contract": card.contract}
+    contract = card.contract.in_present_version(find(card.contract.task))
+    return {**card.settings, **dict(card.architecture), "contract": contract}
 
 
 def _only_stored_keys(requested: Any, stored: Any) -> Any:

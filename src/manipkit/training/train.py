@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from manipkit.files.paths import user_path
-from manipkit.policies.learned.card import Card, TrainingRecord, without_local_folders
+from manipkit.policies.learned.card import CARD_FILE, Card, TrainingRecord, read_card, without_local_folders
 from manipkit.policies.learned.contract import Contract
 from manipkit.runtime.errors import UsageError, unknown_name_error
 from manipkit.runtime.extras import require_extra
 from manipkit.runtime.progress import Progress, no_progress
 from manipkit.runtime.provenance import versions
 from manipkit.runtime.threads import thread_count
-from manipkit.storage.settings import stored_settings
+from manipkit.storage.settings import keywords_to_continue, stored_settings
 from manipkit.tasks.catalog import own_keywords
 from manipkit.training.options import BcOptions, StudentOptions, TeacherOptions, TrainingOptions
 
@@ -62,6 +62,10 @@ def train(
         raise UsageError("Training keeps to the task's own horizon. Set max_episode_steps when you evaluate.")
     require_extra("train", "Training", "torch", "rsl_rl", "safetensors", "tensorboard")
 
+    if (folder / CARD_FILE).exists():
+        begun = read_card(folder)
+        if begun.contract.task == source:
+            settings = keywords_to_continue(begun.contract.task, begun.settings, settings)
     card = _train(kind, os.fspath(source), folder, training_options, settings, progress)
     return {"path": str(folder), "task": card.contract.task, **card.training.model_dump(mode="json")}
 

@@ -16,6 +16,7 @@ from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
 from manipkit.recording.recipes import make_recipe
 from manipkit.recording.recorder import Recorded
+from manipkit.recording.resume import existing_manifest, keywords_to_resume
 from manipkit.recording.teleoperated import open_teleoperation_recorder
 from manipkit.registry.entries import MAX_EPISODE_STEPS, list_tasks
 from manipkit.runtime.errors import UsageError, check_count, unknown_name_error
@@ -159,6 +160,7 @@ def _teleoperate(
     from manipkit.viewer.teleoperation import TeleoperationPanel
 
     env_id = find(task_name).env_id
+    keywords = keywords_to_resume(task_name, existing_manifest(user_path(out)), keywords)
     settings, horizon = split_keywords(task_name, keywords)
     task = make_task(env_id, settings)
     if horizon is None:

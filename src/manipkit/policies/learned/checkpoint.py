@@ -12,7 +12,7 @@ from manipkit.policies.learned.contract import Contract
 from manipkit.registry.entries import Entry
 from manipkit.runtime.errors import UsageError
 from manipkit.storage.scenes import implied_settings
-from manipkit.storage.settings import with_carried_files
+from manipkit.storage.settings import with_carried_files, with_oldest_defaults
 from manipkit.tasks import catalog
 from manipkit.world.task import Task
 
@@ -44,7 +44,8 @@ class Checkpoint:
     def settings(self) -> dict[str, Any]:
         """The task settings that the policy was trained for. Any file that they name is the copy in this folder."""
         settings_type = catalog.task_type(self.entry.env_id).settings_type
-        return with_carried_files(settings_type, self.card.settings, self.folder)
+        stored = with_oldest_defaults(self.entry.name, self.card.settings)
+        return with_carried_files(settings_type, stored, self.folder)
 
     def make_task(self, name: str, overrides: Mapping[str, Any]) -> Task:
         """Build the task that the policy was trained for, with some settings overridden.
@@ -68,7 +69,7 @@ class Checkpoint:
             settings = {key: value for key, value in settings.items() if (key, value) not in implied.items()}
         settings = catalog.task_type(entry.env_id).settings_type.overlay(settings, overrides)
         task = catalog.make_task(entry.env_id, settings)
-        difference = contract.first_difference(Contract.of(entry, task))
+        difference = contract.in_present_version(entry).first_difference(Contract.of(entry, task))
         if difference is None:
             return task
 

@@ -79,6 +79,12 @@ class Contract(BaseModel):
             calibration=task.settings.calibration if isinstance(task.settings, WorkcellSettings) else None,
         )
 
+    def in_present_version(self, entry: Entry) -> Self:
+        """Name the task's present id in place of an older one that it still has, which differs only in its defaults."""
+        if self.env_id not in entry.older_env_ids:
+            return self
+        return self.model_copy(update={"env_id": entry.env_id})
+
     @property
     def images(self) -> list[str]:
         """The names of the inputs that are images."""
