@@ -187,17 +187,24 @@ class Arm:
             return grasp_poses
         return poses.pose(poses.from_frame(grasp_poses, -self._gripper.grasp_point(state)), grasp_poses[:, 3:])
 
+    def nearest_orientations(self, state: np.ndarray, tcp_poses: np.ndarray) -> np.ndarray:
+        """Give the (worlds, 4) quaternions that the TCP will have if it is sent to (worlds, 7) poses in the world.
+
+        They are those of the poses, unless the arm has fewer than six joints.
+        """
+        if self.chain.holds_orientation:
+            return tcp_poses[:, 3:]
+        base_pose = self.base_pose(state)
+        nearest = self.chain.inverse_kinematics(self.joint_positions(state), poses.to_frame(base_pose, tcp_poses))
+        return poses.from_frame(base_pose, self.chain.forward_kinematics(nearest.joint_positions))[:, 3:]
+
     def misalignment(self, state: np.ndarray, orientations: np.ndarray) -> np.ndarray:
         """Give the (worlds,) angles in radians by which the TCP has yet to turn towards quaternions in the world.
 
         An arm of fewer than six joints cannot hold every orientation. For it, only the turn that it can make counts.
         """
         tcp_pose = self.tcp_pose(state)
-        if not self.chain.holds_orientation:
-            base_pose = self.base_pose(state)
-            wanted = poses.to_frame(base_pose, poses.pose(tcp_pose[:, :3], orientations))
-            nearest = self.chain.inverse_kinematics(self.joint_positions(state), wanted).joint_positions
-            orientations = poses.from_frame(base_pose, self.chain.forward_kinematics(nearest))[:, 3:]
+        orientations = self.nearest_orientations(state, poses.pose(tcp_pose[:, :3], orientations))
         return np.linalg.norm(poses.as_rotvec(poses.compose(orientations, poses.inverse(tcp_pose[:, 3:]))), axis=1)
 
     def motor_readings(self, state: np.ndarray) -> np.ndarray:

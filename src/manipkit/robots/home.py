@@ -17,6 +17,8 @@ _ITERATIONS = 60
 _CLEAR_OF_LIMITS_RAD = 0.35
 # Solutions whose joints' heights sum to within this of the highest count as high. A hanging elbow loses far more.
 _HEIGHT_TOLERANCE_M = 0.15
+_JOINTS_FOR_ANY_POSE = 6
+_SAME_POSTURE_RAD = 0.01
 _MAX_DEPTH_UNDER_TABLE_M = 0.01
 _APPROACH_AXIS = (0.0, 0.0, 1.0)
 _MAX_TILT_RAD = 0.05
@@ -38,7 +40,7 @@ def find_home(
         model: The compiled scene.
         arm: The model of the arm.
         arms: Each copy of the arm in the scene. All start with the same joint positions.
-        tcp_pose: (7,) in the arm's base frame.
+        tcp_pose: (7,) in the arm's base frame, or (poses, 7) of which the first that the arm can take is used.
         is_robot: (bodies,) whether each body belongs to the robot.
         table_height: The height of the table top in the world, in metres.
         any_roll: Whether the tool is round, so that it may be turned about its own axis to give the wrist more room.
@@ -48,25 +50,36 @@ def find_home(
     """
     chain = arms[0].read_chain(model)
     data = mujoco.MjData(model)
-    clear_solutions = []
-    total_heights = []
-    for joint_positions in solutions_for(chain, arm.initial_guess, tcp_pose, any_roll):
-        for parts in arms:
-            data.qpos[model.jnt_qposadr[parts.joint_ids]] = joint_positions
-        mujoco.mj_fwdPosition(model, data)
-        robot_geoms_in_contact = is_robot[model.geom_bodyid[data.contact.geom]].sum(axis=1)
-        touches_the_scene = (robot_geoms_in_contact == 1).any()
-        joint_heights = data.xanchor[arms[0].joint_ids, 2]
-        if not touches_the_scene and joint_heights.min() > table_height - _MAX_DEPTH_UNDER_TABLE_M:
-            clear_solutions.append(joint_positions)
-            total_heights.append(joint_heights.sum())
-    if not clear_solutions:
-        raise UsageError(
-            f"The arm {arm.name} cannot point its tool as it must at {tcp_pose[:3]} m from its base, where the task "
-            f"starts, without touching anything. Check that z of {arm.flange_site} points out of the flange, or use a "
-            "larger arm."
-        )
-    return best_solution(chain, arm.initial_guess, clear_solutions, total_heights)
+    candidates = np.atleast_2d(tcp_pose)
+    guesses = np.tile(arm.initial_guess, (len(candidates), 1))
+    own_postures = chain.inverse_kinematics(guesses, candidates, _ITERATIONS)
+    # With a joint to spare, an arm can twist itself into many poses, and the highest solution is such a twisted one.
+    # So what the robot's own posture leads to comes first, and counts as high.
+    keeps_posture = arm.bundle is None and len(chain) > _JOINTS_FOR_ANY_POSE
+    for index in np.argsort(~(own_postures.reached & keeps_posture), kind="stable"):
+        pose = candidates[index]
+        clear_solutions = []
+        total_heights = []
+        for joint_positions in solutions_for(chain, arm.initial_guess, pose, any_roll):
+            for parts in arms:
+                data.qpos[model.jnt_qposadr[parts.joint_ids]] = joint_positions
+            mujoco.mj_fwdPosition(model, data)
+            robot_geoms_in_contact = is_robot[model.geom_bodyid[data.contact.geom]].sum(axis=1)
+            touches_the_scene = (robot_geoms_in_contact == 1).any()
+            joint_heights = data.xanchor[arms[0].joint_ids, 2]
+            if not touches_the_scene and joint_heights.min() > table_height - _MAX_DEPTH_UNDER_TABLE_M:
+                clear_solutions.append(joint_positions)
+                total_heights.append(joint_heights.sum())
+        if not clear_solutions:
+            continue
+        if keeps_posture:
+            differences = np.abs(np.array(clear_solutions) - own_postures.joint_positions[index]).max(axis=1)
+            total_heights = np.where(differences < _SAME_POSTURE_RAD, max(total_heights), total_heights).tolist()
+        return best_solution(chain, arm.initial_guess, clear_solutions, total_heights)
+    raise UsageError(
+        f"The arm {arm.name} cannot point its tool as it must at {pose[:3]} m from its base, where the task starts, "
+        f"without touching anything. Check that z of {arm.flange_site} points out of the flange, or use a larger arm."
+    )
 
 
 def best_solution(

@@ -7,6 +7,7 @@ import numpy as np
 
 from manipkit.robots.arm import Fields
 from manipkit.scene.bodies import MjcfObject
+from manipkit.scene.fitting import scale_mjcf
 from manipkit.scene.objects import Bounds
 from manipkit.scene.ranges import Pair, Ranges, draw_from, within
 from manipkit.sim.mujoco.physics import ModelParameters
@@ -16,7 +17,7 @@ _DRAWN_NAMES = ("radius_m", "height_m", "mass_kg", "friction", "softness_s")
 
 
 class BottleRanges(Ranges):
-    """The ranges of the bottle's size and material."""
+    """The ranges of the bottle's size and material, for a bottle of full size."""
 
     mass_kg: Annotated[Pair, within(0.005, 3)]
     friction: Annotated[Pair, within(0.05, 3)]
@@ -34,18 +35,26 @@ class _GeomIds(NamedTuple):
 
 
 class Bottle(MjcfObject):
-    """A bottle whose size and material each episode draws. The origin is the grasp point, under the cap."""
+    """A bottle whose size and material each episode draws. The origin is the grasp point, under the cap.
+
+    Attributes:
+        size: The factor on the bottle's lengths, which is 1 at full size. The mass goes with its square.
+        top_m: The height of the top of the cap above the origin, in metres.
+    """
 
     TOP_M = 0.055
-    """The height of the top of the cap above the origin, in metres."""
+    """The value of `top_m` at full size."""
     _SHOULDER_M = 0.02
+    _ROLLING_DAMPING = 0.0003
 
-    def __init__(self, ranges: BottleRanges) -> None:
+    def __init__(self, ranges: BottleRanges, size: float = 1.0) -> None:
         """Make the largest bottle that the ranges allow, since MuJoCo works out bounding boxes only once."""
+        self.size = size
+        self.top_m = size * self.TOP_M
         radius = max(ranges.radius_m)
         foot = self.TOP_M - max(ranges.height_m)
         shoulder = self._SHOULDER_M
-        super().__init__(f"""
+        mjcf = f"""
 <mujoco>
   <default>
     <!-- A contact's stiffness goes with the mass, so at the usual solimp the pads would sink into a light bottle. -->
@@ -57,7 +66,7 @@ class Bottle(MjcfObject):
   <worldbody>
     <body name="bottle" pos="0 0 {-foot}" childclass="bottle">
       <!-- The damping stands for rolling resistance, and is too slight to slow anything else. -->
-      <joint name="bottle" type="free" damping="0.0003"/>
+      <joint name="bottle" type="free" damping="{self._ROLLING_DAMPING * size**4}"/>
       <inertial pos="0 0 -0.0287" mass="0.2" diaginertia="3e-4 3e-4 6e-5"/>
       <geom name="bottle_body" pos="0 0 {(shoulder + foot) / 2}" size="{radius} {(shoulder - foot) / 2}"/>
       <geom name="bottle_shoulder" type="ellipsoid" pos="0 0 {shoulder}" size="{radius} {radius} 0.017"
@@ -67,7 +76,8 @@ class Bottle(MjcfObject):
     </body>
   </worldbody>
 </mujoco>
-""")
+"""
+        super().__init__(scale_mjcf(mjcf, size))
         self._ranges = ranges
 
     def fields(self) -> Fields:
@@ -79,12 +89,15 @@ class Bottle(MjcfObject):
         drawn = setup["bottle"]
         for name in _DRAWN_NAMES:
             drawn[name] = draw_from(getattr(self._ranges, name), rng, scale)
+        drawn["radius_m"] *= self.size
+        drawn["height_m"] *= self.size
+        drawn["mass_kg"] *= self.size**2
 
     def bounds(self, state: np.ndarray) -> Bounds:
         """Give the box around each episode's bottle, as (worlds, 3) arrays in the bottle's frame, in metres."""
         radius = state["bottle"]["radius_m"]
         half_height = state["bottle"]["height_m"] / 2
-        center = np.multiply.outer(self.TOP_M - half_height, (0.0, 0.0, 1.0))
+        center = np.multiply.outer(self.top_m - half_height, (0.0, 0.0, 1.0))
         return Bounds(center, np.stack([radius, radius, half_height], axis=-1))
 
     def parameters(self, setups: np.ndarray) -> ModelParameters:
@@ -95,7 +108,8 @@ class Bottle(MjcfObject):
         drawn = setups["bottle"]
         radius = drawn["radius_m"]
         mass = drawn["mass_kg"]
-        half_height = (drawn["height_m"] - self.TOP_M + self._SHOULDER_M) / 2
+        shoulder = self.size * self._SHOULDER_M
+        half_height = (drawn["height_m"] - self.top_m + shoulder) / 2
         tilting_inertia = mass * (3 * radius**2 + 4 * half_height**2) / 12
 
         def rows(*columns: Any) -> np.ndarray:
@@ -109,7 +123,7 @@ class Bottle(MjcfObject):
         return {
             ("body_mass", body_id): mass,
             ("geom_size", geoms.body): rows(radius, half_height, 0),
-            ("geom_pos", geoms.body): rows(0, 0, self._SHOULDER_M - half_height),
+            ("geom_pos", geoms.body): rows(0, 0, shoulder - half_height),
             ("geom_size", geoms.shoulder): rows(radius, radius, model.geom_size[geoms.shoulder, 2]),
             ("body_inertia", body_id): rows(tilting_inertia, tilting_inertia, mass * radius**2 / 2),
             ("geom_friction", geoms.body): friction,

@@ -24,7 +24,7 @@ class Goal(NamedTuple):
 
 
 def draw_reachable_goal(arm: Arm, rng: np.random.Generator, scale: float) -> Goal:
-    """Draw a goal in a box around the TCP's home.
+    """Draw a goal in a box around the TCP's home. The box shrinks with the arm, and with a `scale` below 1.
 
     The goal is not uniform in space, and no path to it is promised to be free of collisions.
     """
@@ -32,7 +32,7 @@ def draw_reachable_goal(arm: Arm, rng: np.random.Generator, scale: float) -> Goa
     candidates = candidates.clip(arm.chain.low, arm.chain.high)
     positions = arm.chain.forward_kinematics(candidates)[:, :3]
     home_position = arm.home_pose[:3]
-    is_in_region = (np.abs(positions - home_position) <= scale * _HALF_REGION_M).all(axis=1)
+    is_in_region = (np.abs(positions - home_position) <= scale * arm.scale * _HALF_REGION_M).all(axis=1)
     if not is_in_region.any():
         return Goal(home_position, arm.home, is_fallback=True)
     first = is_in_region.argmax()

@@ -231,7 +231,7 @@ class Randomizer:
         table_pose = self._scene.table_pose(setup)
         base_pose = self._scene.base_pose(setup)
         nominal_table_pose = table_pose.copy()
-        self._ranges.table.move(table_pose, rng, scale)
+        self._ranges.table.move(table_pose, rng, scale, self._scene.robot.scale)
         self._ranges.base.move(base_pose, rng, scale, self._scene.robot.scale)
         if self._scene.robot.is_clamped:
             base_pose[:] = poses.from_frame(table_pose, poses.to_frame(nominal_table_pose, base_pose))

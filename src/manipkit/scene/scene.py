@@ -38,7 +38,7 @@ class Scene:
         choices: The choices that each episode makes among them.
         cameras: The settings of every camera that can be asked for by name.
         default_cameras: The names of those that are on unless the user says otherwise.
-        home_pose: The (7,) pose in which each TCP starts, in its arm's base frame.
+        home_pose: The (7,) pose in which each TCP starts, in its arm's base frame, or (poses, 7) to try in turn.
         arms: The robot's arms by name, once the scene is compiled.
     """
 
@@ -125,11 +125,14 @@ class Scene:
         self.cameras[name] = self.cameras.get(name, {}) | settings
 
     def start_tcp_at(self, position: ArrayLike, orientation: ArrayLike | None = None) -> None:
-        """Say where the TCP starts, in metres in the arm's base frame. Without a quaternion, it points down."""
+        """Say where the TCP starts, in metres in the arm's base frame. Without a quaternion, it points down.
+
+        Of a list of quaternions, the TCP takes the first that the arm can hold there.
+        """
         self._require_building()
         if orientation is None:
             orientation = self.robot.home_orientation
-        if np.shape(position) != (3,) or np.shape(orientation) != (4,):
+        if np.shape(position) != (3,) or np.shape(orientation)[-1:] != (4,) or np.ndim(orientation) > 2:
             raise UsageError(
                 "The TCP starts at a position x, y, z and a quaternion w, x, y, z, and not at "
                 f"{position!r} and {orientation!r}."

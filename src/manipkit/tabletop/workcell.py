@@ -45,7 +45,7 @@ class Blueprint:
     """The settings of every camera that can be asked for by name."""
     default_cameras: tuple[str, ...]
     home_pose: np.ndarray | None = None
-    """The (7,) pose in which each TCP starts, in its arm's base frame."""
+    """The (7,) pose in which each TCP starts, in its arm's base frame, or (poses, 7) to try in turn."""
     home: np.ndarray | None = None
     """The (joints,) positions that give that pose, if they are known already."""
     file: Asset | None = None

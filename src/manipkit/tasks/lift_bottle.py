@@ -1,5 +1,6 @@
 """The arm grasps a bottle that stands on the table, and holds the bottle at a goal."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -16,6 +17,7 @@ from manipkit.authoring import (
     Move,
     Observations,
     Outcome,
+    Robot,
     Role,
     Scene,
     TabletopSettings,
@@ -28,21 +30,26 @@ from manipkit.authoring import (
 from manipkit.geometry import poses
 from manipkit.scene.appearance import AppearanceRanges
 from manipkit.scene.bottle import Bottle, BottleRanges
+from manipkit.scene.fitting import aim_base_camera, finger_length, grip_scale, reach_scales
 from manipkit.scene.goals import draw_reachable_goal
 from manipkit.scene.randomization import JointRanges, PoseRanges, WorkcellRanges
 from manipkit.scene.ring import RingRanges
 from manipkit.schema.settings import Number
 from manipkit.schema.sizes import Size
-from manipkit.sensors.cameras import ROOM_CAMERAS, read_cameras
+from manipkit.sensors.cameras import ROOM_CAMERAS, read_cameras, robot_cameras
 from manipkit.sensors.terms import QUATERNION, TRACKER_NOISE_M, Concatenation, Observable
-from manipkit.skills.rules import angle_between, at_height, least_turn, norm, ramp
-from manipkit.tabletop.base_frame_views import WRIST_CAMERA, BaseFrameViews
-from manipkit.tabletop.observations import TWIST
+from manipkit.skills.rules import at_height, least_turn, norm, ramp
+from manipkit.tabletop.base_frame_views import BaseFrameViews, main_camera
+from manipkit.tabletop.observations import TWIST, robot_state_column
+from manipkit.tabletop.robot_choice import choose_robot
 from manipkit.tabletop.settings import Scale
+from manipkit.tasks.one_arm import watch_first_arm, while_others_wait
 from manipkit.world.observer import Arrays
+from manipkit.world.policy import Policy
 
+# Every length in this file is for the UR5e, and is fitted to the robot's reach or to the size of its bottle.
 GOAL_RADIUS_M = 0.02
-HOLD_STEPS = 10
+HOLD_S = 0.5
 MILESTONES = ("reached", "grasped", "lifted", "lifted_high")
 
 _STILL_M_S = 0.05
@@ -51,6 +58,9 @@ _REACHED_M = 0.03
 _LIFTED_M = 0.02
 _LIFTED_HIGH_M = 0.1
 _NOMINAL_SPOT_M = (0.0, -0.08)  # In the table's frame.
+_HOME_M = (0.656032, -0.138629, 0.265982)
+_PALM_CLEARANCE_M = 0.005  # Above the cap of a bottle that is held.
+_WRIST_IMAGE_SIZE = {"width": 320, "height": 200}
 
 # Each reward for a distance is a bell curve, which falls to 1/e at this width.
 _REACH_WIDTH_M = 0.2
@@ -109,10 +119,9 @@ class LiftSettings(TabletopSettings):
     def camera_keywords(cls, size: Size, keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Give the keywords of the visual env. They name every camera, or the env would show only the wrist's."""
         settings = cls.from_keywords(keywords)
-        robot_cameras = LiftBottle.robot.cameras
-        cameras = read_cameras(
-            settings.camera_cfgs, settings.cameras, {**robot_cameras, **ROOM_CAMERAS}, [*robot_cameras]
-        )
+        robot = choose_robot(LiftBottle.robot, settings, bundle=None).robot
+        own_cameras = robot_cameras(robot.cameras, robot.arms)
+        cameras = read_cameras(settings.camera_cfgs, settings.cameras, own_cameras | ROOM_CAMERAS, [*own_cameras])
         visual_env = {"visual": True, "obs_mode": "default", "cameras": tuple(cameras)}
         return super().camera_keywords(size, keywords) | visual_env
 
@@ -129,10 +138,13 @@ class LiftBottle(TabletopTask):
 
     def build(self, scene: Scene) -> None:
         """Add the bottle, the goal, and what each episode keeps track of."""
+        robot = self.robot
         ranges = self.settings.randomisation
         ranges.spot.check(scene, ranges.table, ranges.base)
-        self.bottle = scene.add(Bottle(ranges.bottle))
-        self.goal = scene.add(Marker(GOAL_RADIUS_M, color=(0.2, 0.85, 0.3), floating=True))
+        self.bottle = scene.add(Bottle(ranges.bottle, size=_bottle_size(robot)))
+        self.goal_radius = robot.scale * GOAL_RADIUS_M
+        self.hold_steps = math.ceil(HOLD_S * self.fps)
+        self.goal = scene.add(Marker(self.goal_radius, color=(0.2, 0.85, 0.3), floating=True))
         self.table_contact = scene.contact(self.bottle, "table")
 
         scene.variable("goal_witness", float, "joints")
@@ -141,17 +153,22 @@ class LiftBottle(TabletopTask):
         for name in MILESTONES:
             scene.variable(name, bool)
 
-        scene.start_tcp_at((0.656032, -0.138629, 0.265982))
-        scene.camera("base_camera", eye=(1.05, 0.0, 0.55), target=(0.6, 0.0, 0.0))
-        if self.settings.obs_mode == "default":
-            scene.camera(WRIST_CAMERA, width=320, height=200)
+        _, far_scale = reach_scales(robot)
+        scene.start_tcp_at(np.multiply(_HOME_M, (far_scale, far_scale, robot.scale)))
+        if self.settings.robot is None:  # Another robot's own camera frames the smaller ring that it reaches.
+            aim_base_camera(scene, eye=(1.05, 0.0, 0.55), target=(0.6, 0.0, 0.0))
+        watch_first_arm(scene)
+        camera = main_camera(robot)
+        if camera and self.settings.obs_mode == "default":
+            # A camera that states its own size keeps that.
+            scene.camera(camera, **(_WRIST_IMAGE_SIZE | scene.cameras[camera]))
 
     def reset(self, setup: np.ndarray, rng: EpisodeRng) -> None:
         """Draw the bottle, a spot on the table within reach, and draw a goal near the TCP's home."""
         scale = self.settings.dr_scale
         self.bottle.draw(setup, rng.stream("physics"), scale)
         foot = self.settings.randomisation.spot.draw(self.scene, setup, _NOMINAL_SPOT_M, rng.stream("spot"), scale)
-        self.bottle.place(setup, foot + np.array([0, 0, setup["bottle"]["height_m"] - Bottle.TOP_M]))
+        self.bottle.place(setup, foot + np.array([0, 0, setup["bottle"]["height_m"] - self.bottle.top_m]))
 
         goal = draw_reachable_goal(self.arm, rng.stream("goal"), scale)
         self.goal.place(setup, poses.from_frame(self.arm.base_pose(setup), goal.position))
@@ -164,31 +181,32 @@ class LiftBottle(TabletopTask):
 
     def track(self, state: np.ndarray) -> None:
         """Count the steps for which the bottle has been held still at the goal, and note the milestones."""
+        scale = self.robot.scale
         is_held = self.arm.is_grasping(state, self.bottle)
         is_carried = is_held & ~self.table_contact.is_touching(state)
-        is_at_goal = distance(state, self.goal, self.bottle) < GOAL_RADIUS_M
-        is_still = at_rest(state, self.bottle, _STILL_M_S, _STILL_RAD_S)
+        is_at_goal = distance(state, self.goal, self.bottle) < self.goal_radius
+        is_still = at_rest(state, self.bottle, scale * _STILL_M_S, _STILL_RAD_S)
         state["held_steps"] = np.where(is_carried & is_at_goal & is_still, state["held_steps"] + 1, 0)
 
-        standing_height = self.scene.arena.table_height + state["bottle"]["height_m"] - Bottle.TOP_M
+        standing_height = self.scene.arena.table_height + state["bottle"]["height_m"] - self.bottle.top_m
         rise = self.bottle.position(state)[:, 2] - standing_height
-        state["reached"] |= self._reach(state) < _REACHED_M
+        state["reached"] |= self._reach(state) < scale * _REACHED_M
         state["grasped"] |= is_held
-        state["lifted"] |= is_carried & (rise > _LIFTED_M)
-        state["lifted_high"] |= is_carried & (rise > _LIFTED_HIGH_M)
+        state["lifted"] |= is_carried & (rise > scale * _LIFTED_M)
+        state["lifted_high"] |= is_carried & (rise > scale * _LIFTED_HIGH_M)
 
     def evaluate(self, state: np.ndarray) -> Outcome:
         """Succeed while the bottle has been held still at the goal for half a second."""
         return Outcome(
-            success=state["held_steps"] >= HOLD_STEPS,
+            success=state["held_steps"] >= self.hold_steps,
             milestones={name: state[name].copy() for name in MILESTONES},
             metrics={"distance": distance(state, self.goal, self.bottle)},
         )
 
     def rewards(self, state: np.ndarray, outcome: Outcome) -> Arrays:
         """Reward reaching the bottle and bringing the bottle to the goal, smoothly. Each term is a rate per second."""
-        reach = self._reach(state)
-        distance_to_goal = outcome.metrics["distance"]
+        reach = self._reach(state) / self.robot.scale
+        distance_to_goal = outcome.metrics["distance"] / self.robot.scale
         action_change = self.dynamics.action_change(state)
 
         chain = self.arm.chain
@@ -246,11 +264,13 @@ class LiftBottle(TabletopTask):
                 "critic": views.read_critic(state),
             }
 
-        # The goal is part of a dataset's state, since that is the only vector that every LeRobot policy is given.
-        columns: dict[str, Observable] = {
-            "observation.state": Concatenation([*views.proprio, views.goal]),
-            "goal": views.goal,
-        }
+        columns: dict[str, Observable] = {}
+        if self.robot.motor_units:  # The state stays what LeRobot records of the real arm.
+            columns["observation.state"] = robot_state_column(self.dynamics.workcell)
+            columns["observation.environment_state"] = Concatenation([views.goal])
+        else:  # The goal is part of the state, since that is the only vector that every LeRobot policy is given.
+            columns["observation.state"] = Concatenation([*views.proprio, views.goal])
+        columns["goal"] = views.goal
         return Observations(terms, views.layout, columns, next_columns={"next_goal": views.goal}, info=info)
 
     def summarize(self, episode: Episode) -> dict[str, Any]:
@@ -266,12 +286,12 @@ class LiftBottle(TabletopTask):
             "goal_fallback": bool(last["goal_fallback"]),
         }
 
-    def expert(self) -> "LiftExpert":
+    def expert(self) -> Policy:
         """Make the scripted expert."""
-        return LiftExpert(self)
+        return while_others_wait(LiftExpert(self), self.scene)
 
     def _reach(self, state: np.ndarray) -> np.ndarray:
-        return norm(self.bottle.position(state) - self.arm.tcp_position(state))
+        return norm(self.bottle.position(state) - self.arm.grasp_position(state))
 
 
 class LiftStateSettings(LiftSettings):
@@ -291,13 +311,15 @@ class LiftExpert(ArmExpert[LiftBottle]):
     """Comes down from above, closes the fingers on the bottle, and carries the bottle to the goal."""
 
     revision = "from-above-1"
+    steers_grasp_point = True
 
+    _FINGER_ROOM_M = 0.065  # The fingers open this much wider than the bottle, if they can.
     _CLEAR_M = Bottle.TOP_M + 0.025  # This far above the bottle's origin, the fingers pass over the cap.
     _CARRY_HEIGHT_M = 0.14  # A held bottle goes straight up until its origin is this far above the table.
     _TOPPLED_COSINE = 0.5  # Of the angle between the bottle's axis and the vertical.
 
-    # The bottle is held if both pads press this hard, and the TCP is this near to the bottle's origin.
-    _FIRM_GRASP_N = 10
+    # The bottle is held if both pads press this many times the gripper's firm grasp, and the TCP is this near.
+    _FIRMNESS = 2
     _MAX_HELD_DISTANCE_M = 0.04
     # The fingers are around the bottle within these limits.
     _MAX_SIDEWAYS_M = 0.015
@@ -317,18 +339,23 @@ class LiftExpert(ArmExpert[LiftBottle]):
     def moves(self, state: np.ndarray) -> list[Move]:
         """Lift and carry a held bottle, and close if the fingers are in place. Otherwise line up and descend."""
         task = self.task
-        tcp = self.arm.tcp_position(state)
+        size = task.bottle.size
+        tcp = self.arm.grasp_position(state)
         goal = task.goal.position(state)
         bottle = task.bottle.position(state)
         offset = tcp - bottle
-        sideways = norm(offset[:, :2])
-        above = offset[:, 2]
-        room = self.arm.gripper.width(state) - 2 * state["bottle"]["radius_m"]
-        misalignment = angle_between(self.orientation(state), self.arm.tcp_pose(state)[:, 3:])
+        diameter = 2 * state["bottle"]["radius_m"]
+        open_width = diameter + size * self._FINGER_ROOM_M
+        misalignment = self.arm.misalignment(state, self.orientation(state))
 
-        is_gripped = self.arm.is_grasping(state, task.bottle, self._FIRM_GRASP_N)
-        is_held = is_gripped & (norm(offset) < self._MAX_HELD_DISTANCE_M)
-        is_near_table = bottle[:, 2] < task.scene.arena.table_height + self._CARRY_HEIGHT_M
+        # These are measured as if the bottle had its full size.
+        sideways = norm(offset[:, :2]) / size
+        above = offset[:, 2] / size
+        room = (self.arm.gripper.width(state) - diameter) / size
+
+        is_gripped = self.arm.is_grasping(state, task.bottle, size * self._FIRMNESS * self.arm.gripper.firm_grasp)
+        is_held = is_gripped & (norm(offset) < size * self._MAX_HELD_DISTANCE_M)
+        is_near_table = bottle[:, 2] < task.scene.arena.table_height + size * self._CARRY_HEIGHT_M
 
         is_centered = sideways < self._MAX_SIDEWAYS_M
         is_wide_enough = room > -self._MAX_SQUEEZE_M
@@ -337,31 +364,41 @@ class LiftExpert(ArmExpert[LiftBottle]):
         is_around = is_centered & is_wide_enough & is_aligned & is_low
 
         is_low_and_beside = (sideways > self._BESIDE_M) & (above < self._TOO_LOW_M)
-        rise_height = bottle[:, 2] + self._CLEAR_M + self._RISE_ABOVE_CLEAR_M
+        rise_height = bottle[:, 2] + size * self._CLEAR_M + size * self._RISE_ABOVE_CLEAR_M
 
         # The TCP stays high until it is over the bottle, turned, and open.
         not_centered = ramp(sideways, *self._SIDEWAYS_RAMP_M)
         not_aligned = ramp(misalignment, *self._MISALIGNMENT_RAMP_RAD)
         not_open = ramp(room, *self._ROOM_RAMP_M)
         not_ready = np.maximum.reduce([not_centered, not_aligned, not_open])
-        approach_height = bottle[:, 2] + self._HOVER_HEIGHT_M * not_ready
+        approach_height = bottle[:, 2] + size * self._HOVER_HEIGHT_M * not_ready
         return [
             Move("lift", is_held & is_near_table, at_height(tcp, goal[:, 2]), CLOSED),
             Move("carry", is_held, goal + offset, CLOSED),
             Move("grasp", is_around, bottle, CLOSED),
-            Move("rise", is_low_and_beside, at_height(tcp, rise_height)),
-            Move("approach", True, at_height(bottle, approach_height)),
+            Move("rise", is_low_and_beside, at_height(tcp, rise_height), open_width),
+            Move("approach", True, at_height(bottle, approach_height), open_width),
         ]
 
     def orientation(self, state: np.ndarray) -> np.ndarray:
         """Point down. If the bottle has toppled, close the fingers across the bottle's axis."""
         down = super().orientation(state)
+        if not self.arm.chain.holds_orientation:  # Such an arm may lean at home, which is high above the table.
+            down = poses.compose(self.arm.base_pose(state)[:, 3:], self.task.robot.home_orientation)
         bottle_axis = poses.rotate(self.task.bottle.orientation(state), [0, 0, 1])
         along_pads = poses.rotate(down, [1, 0, 0])
         turn = np.arctan2(bottle_axis[:, 1], bottle_axis[:, 0]) - np.arctan2(along_pads[:, 1], along_pads[:, 0])
         has_toppled = np.abs(bottle_axis[:, 2]) < self._TOPPLED_COSINE
         yaw = np.where(has_toppled, least_turn(turn), 0.0)
         return poses.compose(poses.from_yaw(yaw), down)
+
+
+def _bottle_size(robot: Robot) -> float:
+    """Shrink the bottle until it suits the arm, fits between the fingers, and has its cap clear of the palm."""
+    fits_between_fingers = grip_scale(robot)
+    assert robot.tool.fingers is not None
+    room_above_grasp = finger_length(robot) - robot.tool.fingers.grasp_depth_m
+    return min(robot.scale, fits_between_fingers, room_above_grasp / (Bottle.TOP_M + _PALM_CLEARANCE_M))
 
 
 def _bell(distances: np.ndarray, width: float) -> np.ndarray:

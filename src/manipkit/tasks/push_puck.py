@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
 from manipkit.authoring import (
     UR5E_PUSHER,
@@ -22,16 +23,21 @@ from manipkit.authoring import (
     distance,
     register,
 )
+from manipkit.scene.fitting import scale_mjcf
 from manipkit.scene.randomization import JointRanges, Randomization
 from manipkit.sensors.terms import TRACKER_NOISE_M
 from manipkit.skills.rules import at_height, norm, ramp
 from manipkit.tabletop.settings import OptionalScale
+from manipkit.tasks.one_arm import closing_gently, watch_first_arm, while_others_wait
 from manipkit.world.observer import Arrays
+from manipkit.world.policy import Policy
 
+# Every length in this file is for the UR5e, and is multiplied by the robot's scale.
 PUCK_RADIUS_M = 0.035
 PUCK_HALF_HEIGHT_M = 0.015
 GOAL_RADIUS_M = 0.025
 
+_TCP_START_M = (0.48, 0.0, 0.1)
 _START_LOW_M = (-0.08, -0.18)
 _START_HIGH_M = (0.08, 0.12)
 _PUSH_LENGTHS_M = (0.08, 0.16)
@@ -64,37 +70,43 @@ _GOAL = f"""
 
 
 class PuckRanges(Randomization):
-    """The rod starts only 10 cm above the table, so the arm's start varies little."""
+    """The tool starts only 10 cm above the table, so the arm's start varies little."""
 
     arm: JointRanges = JointRanges(joints_deg=[8, 2, 2, 4, 4, 15])
 
 
 class PuckSettings(TabletopSettings):
-    """The keywords of the puck task, which is not randomised unless a `dr_scale` is given."""
+    """The keywords of the puck task."""
 
-    dr_scale: OptionalScale = None
     randomisation: PuckRanges = PuckRanges()
+    planar_tracker: bool = Field(True, description="true to track the puck's x and y alone, or false for its z too")
 
 
-@register("push-puck", seconds=10)
+@register("push-puck", seconds=10, env_id="manipkit/PushPuck-v1")
 class PushPuck(TabletopTask):
-    """Push a puck to a goal on the table with a UR5e arm."""
+    """Push a puck to a goal on the table."""
 
     settings_type = PuckSettings
     robot = UR5E_PUSHER
 
+    settings: PuckSettings
+
     def build(self, scene: Scene) -> None:
         """Add the puck and the goal."""
-        self.puck = scene.add(MjcfObject(_PUCK))
-        self.goal = scene.add(MjcfObject(_GOAL))
-        scene.start_tcp_at((0.48, 0.0, 0.1))
+        scale = self.robot.scale
+        self.puck = scene.add(MjcfObject(scale_mjcf(_PUCK, scale)))
+        self.goal = scene.add(MjcfObject(scale_mjcf(_GOAL, scale)))
+        self.goal_radius = scale * GOAL_RADIUS_M
+        self.puck_height = scene.arena.table_height + scale * PUCK_HALF_HEIGHT_M
+        scene.start_tcp_at(np.multiply(scale, _TCP_START_M))
+        watch_first_arm(scene)
 
     def reset(self, setup: np.ndarray, rng: EpisodeRng) -> None:
         """Put the puck near the middle of the table, and the goal in any direction from the puck."""
-        start = rng.uniform(_START_LOW_M, _START_HIGH_M)
+        start = self.scene.fit(rng.uniform(_START_LOW_M, _START_HIGH_M))
         goal_rng = rng.stream("goal")
         angle = goal_rng.uniform(0, math.tau)
-        length = goal_rng.uniform(*_PUSH_LENGTHS_M)
+        length = self.robot.scale * goal_rng.uniform(*_PUSH_LENGTHS_M)
         self.puck.place(setup, start)
         self.goal.place(setup, start + length * np.array([math.cos(angle), math.sin(angle)]))
 
@@ -105,7 +117,7 @@ class PushPuck(TabletopTask):
     def evaluate(self, state: np.ndarray) -> Outcome:
         """Succeed once the puck's centre is near the goal's."""
         distance_to_goal = distance(state, self.puck, self.goal)
-        return Outcome(success=distance_to_goal < GOAL_RADIUS_M, metrics={"distance": distance_to_goal})
+        return Outcome(success=distance_to_goal < self.goal_radius, metrics={"distance": distance_to_goal})
 
     def rewards(self, state: np.ndarray, outcome: Outcome) -> Arrays:
         """Reward being near the puck, and having the puck near the goal."""
@@ -119,7 +131,7 @@ class PushPuck(TabletopTask):
     def observations(self) -> Observations:
         """Observe the puck and the goal."""
         terms = [
-            Term("puck_pos", self.puck.position, noise=TRACKER_NOISE_M),
+            Term("puck_pos", self._tracked_puck_position, noise=TRACKER_NOISE_M),
             Term("goal_pos", self.goal.position, role=Role.COMMAND),
             Term("puck_vel", self.puck.velocity, unit="m/s", role=Role.PRIVILEGED, source="the puck's velocity"),
         ]
@@ -131,52 +143,90 @@ class PushPuck(TabletopTask):
         distances = distance(episode.states, self.puck, self.goal).tolist()
         return {"start_x": x, "start_y": y, "start_distance": distances[0], "final_distance": distances[-1]}
 
-    def expert(self) -> "PuckExpert":
+    def expert(self) -> Policy:
         """Make the scripted expert."""
-        return PuckExpert(self)
+        return while_others_wait(PuckExpert(self), self.scene)
+
+    def _tracked_puck_position(self, state: np.ndarray) -> np.ndarray:
+        """A sliding puck's true height only trembles, by about 0.1 mm, which normalising a dataset would blow up."""
+        position = self.puck.position(state)
+        return at_height(position, self.puck_height) if self.settings.planar_tracker else position
+
+
+class PuckSettingsV0(PuckSettings):
+    """The defaults of the first version."""
+
+    dr_scale: OptionalScale = None
+    planar_tracker: bool = Field(False, description=PuckSettings.model_fields["planar_tracker"].description)
+
+
+@register("push-puck", seconds=10)
+class PushPuckV0(PushPuck):
+    """The first version of the puck task, which is not randomised unless a `dr_scale` is given."""
+
+    settings_type = PuckSettingsV0
 
 
 class PuckExpert(ArmExpert[PushPuck]):
-    """Gets behind the puck from above, and pushes along the line to the goal."""
+    """Gets behind the puck from above, and pushes along the line to the goal, with a rod or with closed fingers."""
 
     revision = "behind-and-push-1"
+    steers_grasp_point = True
 
-    _TOUCHING_M = PUCK_RADIUS_M + 0.01  # From the puck's centre to the centre of the rod's tip.
+    _ROD_RADIUS_M = 0.01
+    _FINGERTIPS_RADIUS_SHARE = 1 / 6  # Of the gripper's width. Closed fingertips are about this thick.
+    _CLOSED_SHARE = 0.25  # Of the gripper's width. Wider fingers stay at the travel height.
     _RUN_UP_M = 0.02
     _PUSH_LEAD_M = 0.011
-    _BEHIND_SLOPE = 0.45  # The rod is behind the puck inside a cone of this slope.
-    _ARRIVED_M = GOAL_RADIUS_M / 3  # With the puck this near the goal, the rod holds still.
+    _BEHIND_SLOPE = 0.45  # The tool is behind the puck inside a cone of this slope.
+    _ARRIVED_M = GOAL_RADIUS_M / 3  # With the puck this near the goal, the tool holds still.
     _NO_DISTANCE_M = 1e-9  # This keeps the direction finite when the puck is right at the goal.
-    # These are heights above the puck's centre.
+    # These are heights above that at which the tool pushes.
     _MAX_PUSH_HEIGHT_M = 0.012
     _CLEAR_HEIGHT_M = 0.03
     _TRAVEL_HEIGHT_M = 0.05
-    # Over this range of distances from the run-up point, the rod's target rises to the travel height.
+    _SMALL_ARMS_TRAVEL_HEIGHT_M = 0.04  # A soft arm dips on its way, however small it is.
+    # Over this range of distances from the run-up point, the tool's target rises to the travel height.
     _RUN_UP_RAMP_M = (0.01, 0.025)
 
     def moves(self, state: np.ndarray) -> list[Move]:
-        """Push if the rod is low and behind the puck. Otherwise rise over the puck, and come down behind the puck."""
-        tcp = self.arm.tcp_position(state)
+        """Push if the tool is low and behind the puck. Otherwise rise over the puck, and come down behind the puck."""
+        scale = self.arm.scale
+        tool = self.arm.grasp_position(state)
         puck = self.task.puck.position(state)
         goal = self.task.goal.position(state)
-        push_height = self.task.scene.arena.table_height + PUCK_HALF_HEIGHT_M
-        clear_height = push_height + self._CLEAR_HEIGHT_M
-        travel_height = push_height + self._TRAVEL_HEIGHT_M
+        push_height = max(self.task.puck_height, self.arm.min_grasp_height)
+        clear_height = push_height + scale * self._CLEAR_HEIGHT_M
+        travel_height = push_height + max(scale * self._TRAVEL_HEIGHT_M, self._SMALL_ARMS_TRAVEL_HEIGHT_M)
 
         remaining = norm((goal - puck)[:, :2])
         direction = at_height(goal - puck, 0) / np.maximum(remaining, self._NO_DISTANCE_M)[:, None]
-        offset = at_height(tcp - puck, 0)
+        offset = at_height(tool - puck, 0)
         along = (offset * direction).sum(axis=1)
         sideways = norm(offset - along[:, None] * direction)
         is_behind = sideways < -self._BEHIND_SLOPE * along
-        is_low = tcp[:, 2] < push_height + self._MAX_PUSH_HEIGHT_M
+        is_low = tool[:, 2] < push_height + scale * self._MAX_PUSH_HEIGHT_M
 
-        push_target = puck - (self._TOUCHING_M - self._PUSH_LEAD_M) * direction
-        run_up = puck - (self._TOUCHING_M + self._RUN_UP_M) * direction
-        not_there_yet = ramp(norm((tcp - run_up)[:, :2]), *self._RUN_UP_RAMP_M)
+        touching = scale * PUCK_RADIUS_M + self._tool_radius()
+        push_target = puck - (touching - self._PUSH_LEAD_M) * direction
+        run_up = puck - (touching + scale * self._RUN_UP_M) * direction
+        not_there_yet = ramp(norm((tool - run_up)[:, :2]) / scale, *self._RUN_UP_RAMP_M)
+        not_ready = np.where(self._is_open(state), 1.0, not_there_yet)
+        approach_height = push_height + (travel_height - push_height) * not_ready
+        grip = closing_gently(self.arm, state)
         return [
-            Move("hold", remaining < self._ARRIVED_M, tcp),
-            Move("push", is_behind & is_low, at_height(push_target, push_height)),
-            Move("rise", ~is_behind & (tcp[:, 2] < clear_height), at_height(tcp, travel_height)),
-            Move("approach", True, at_height(run_up, push_height + (travel_height - push_height) * not_there_yet)),
+            Move("hold", remaining < scale * self._ARRIVED_M, tool, grip),
+            Move("push", is_behind & is_low, at_height(push_target, push_height), grip),
+            Move("rise", ~is_behind & (tool[:, 2] < clear_height), at_height(tool, travel_height), grip),
+            Move("approach", True, at_height(run_up, approach_height), grip),
         ]
+
+    def _tool_radius(self) -> float:
+        if not self.arm.has_gripper:
+            return self._ROD_RADIUS_M
+        return self._FINGERTIPS_RADIUS_SHARE * self.arm.gripper.max_width
+
+    def _is_open(self, state: np.ndarray) -> np.ndarray | bool:
+        if not self.arm.has_gripper:
+            return False
+        return self.arm.gripper.width(state) > self._CLOSED_SHARE * self.arm.gripper.max_width

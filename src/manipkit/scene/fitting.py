@@ -1,0 +1,109 @@
+"""Fits a task that is laid out for the UR5e to another robot. For the UR5e itself, every factor is exactly 1.
+
+`Scene.fit` moves places in the world. This module fits the rest: sizes, reaches and cameras.
+"""
+
+import math
+from xml.etree import ElementTree
+
+import mujoco
+import numpy as np
+from numpy.typing import ArrayLike
+
+from manipkit.robots.robot import Robot
+from manipkit.robots.ur5e import UR5E
+from manipkit.runtime.errors import UsageError
+from manipkit.scene.scene import Scene
+from manipkit.sensors.cameras import Camera
+
+# The power of the scale by which each attribute of an MJCF is multiplied. With the cube, a small object would be so
+# light that any touch threw it over.
+_POWERS = {"pos": 1, "size": 1, "fromto": 1, "mass": 2, "diaginertia": 4}
+
+
+def grip_scale(robot: Robot) -> float:
+    """Give the width of the robot's gripper as a share of the UR5e's, and at most 1.
+
+    Raises:
+        UsageError: The robot has no fingers.
+    """
+    if robot.tool.fingers is None:
+        raise UsageError(f"This task needs a gripper, and the robot {robot.name} has none.")
+    assert UR5E.tool.fingers is not None
+    return min(robot.tool.fingers.max_width_m / UR5E.tool.fingers.max_width_m, 1.0)
+
+
+def finger_length(robot: Robot) -> float:
+    """Measure how far behind the TCP the palm lies, in metres. This is infinite if nothing lies between the fingers."""
+    fingers = robot.tool.fingers
+    assert fingers is not None
+    model = mujoco.MjModel.from_xml_string(robot.tool.mjcf or robot.arm_mjcf, dict(robot.assets))
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+
+    # The ray sees only the geoms of group 0, so put the solid parts of the palm there, and make them opaque.
+    palm = model.body_weldid[model.site(robot.tool.tcp_site).bodyid[0]]
+    is_solid = (model.geom_contype | model.geom_conaffinity) > 0
+    model.geom_group[:] = np.where(is_solid & (model.body_weldid[model.geom_bodyid] == palm), 0, 1)
+    model.geom_matid[:] = -1
+    model.geom_rgba[:] = 1
+    only_group_0 = np.array([1, 0, 0, 0, 0, 0], np.uint8)
+
+    tcp = data.site(robot.tool.tcp_site)
+    _, closing_axis, approach_axis = tcp.xmat.reshape(3, 3).T
+    between_pads = 0.0 if fingers.fixed_jaw_y_m is None else fingers.fixed_jaw_y_m + fingers.max_width_m / 4
+    start = tcp.xpos + between_pads * closing_axis
+    distance = mujoco.mj_ray(model, data, start, -approach_axis, only_group_0, True, -1, None)
+    return distance if distance >= 0 else math.inf
+
+
+def reach_scales(robot: Robot) -> tuple[float, float]:
+    """Give how near and how far from its base the first arm can grasp from above, as shares of the UR5e's distances.
+
+    A hand that points down adds nothing to an arm's reach. So a small arm, whose hand is much of its length, gets less
+    far than `robot.scale` suggests.
+    """
+    arm_x, _, _ = _first_arm_offset(robot)
+    near, far = robot.workspace.x
+    ur5e_near, ur5e_far = UR5E.workspace.x
+    return (near - arm_x) / ur5e_near, (far - arm_x) / ur5e_far
+
+
+def scale_mjcf(mjcf: str, scale: float) -> str:
+    """Scale the positions, sizes and stated masses in an object's MJCF. Joints and meshes stay as they are."""
+    root = ElementTree.fromstring(mjcf)
+    for element in root.iter():
+        for attribute, power in _POWERS.items():
+            if attribute in element.attrib:
+                values = [scale**power * float(value) for value in element.attrib[attribute].split()]
+                element.set(attribute, " ".join(map(str, values)))
+    return ElementTree.tostring(root, "unicode")
+
+
+def aim_base_camera(scene: Scene, eye: ArrayLike, target: ArrayLike) -> None:
+    """Aim the robot's camera on its base, if it has one, so that it frames what the UR5e's would.
+
+    Args:
+        scene: The scene that is being built.
+        eye: Where the UR5e's camera would stand, in metres in the base frame.
+        target: What it would look at. A camera with a narrower view stands farther back from this point.
+    """
+    robot = scene.robot
+    name = robot.camera_on("base")
+    if name is None:
+        return
+    usual_fov = Camera.model_fields["fov"].default
+    zoom = math.tan(usual_fov / 2) / math.tan(robot.cameras[name].get("fov", usual_fov) / 2)
+    farther_eye = np.asarray(eye) + (zoom - 1) * np.subtract(eye, target)
+    offset = _first_arm_offset(robot)
+    scene.camera(
+        name,
+        eye=tuple((offset + robot.scale * farther_eye).tolist()),
+        target=tuple((offset + robot.scale * np.asarray(target)).tolist()),
+        up=(0.0, 0.0, 1.0),
+        pose=None,
+    )
+
+
+def _first_arm_offset(robot: Robot) -> tuple[float, float, float]:
+    return next(iter(robot.arms.values()))
