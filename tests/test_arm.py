@@ -144,7 +144,7 @@ def test_an_arm_that_is_moved_by_hand_stays_there(mode):
 
 
 def test_the_torque_expert_allows_for_delay():
-    settings = {"action_mode": "torque", "action_delay": [1, 3]}
+    settings = {"action_mode": "torque", "action_delay": [1, 3], "dr_scale": None}
     assert manipkit.eval("push-puck", episodes=6, settings=settings, workers=1)["success_rate"] == 1
 
 
@@ -259,7 +259,7 @@ def test_the_expert_solves(settings):
 def test_a_dataset_holds_what_the_env_showed(tmp_path):
     recorded = manipkit.collect("push-puck", tmp_path, episodes=6, size=32, settings=ROUGH)
     assert (recorded.solved, recorded.findings) == (6, [])
-    rows, env = columns(tmp_path / "data/chunk-000/file-000.parquet"), gym.make(PUCK, **ROUGH)
+    rows, env = columns(tmp_path / "data/chunk-000/file-000.parquet"), gym.make("manipkit/PushPuck-v1", **ROUGH)
     seen, _ = env.reset(seed=int(columns(tmp_path / "meta/manipkit/episodes-00000.parquet", ["seed"])["seed"][0]))
     for row in np.flatnonzero(rows["episode_index"] == 0):
         assert rows["observation.state"][row] == pytest.approx(
