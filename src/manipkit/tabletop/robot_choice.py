@@ -13,6 +13,7 @@ from manipkit.robots.robot import Robot
 from manipkit.robots.ur5e import UR5E
 from manipkit.runtime.assets import Asset
 from manipkit.runtime.errors import UsageError, unknown_name_error
+from manipkit.sensors.cameras import Camera
 from manipkit.tabletop.workcell_settings import WorkcellSettings
 
 _BUNDLE_SUFFIX = ".zip"
@@ -64,6 +65,7 @@ def load_users_robot(file: str, bundle: Asset | None) -> ChosenRobot:
             from manipkit.robots.files.reader import read_robot_file
 
             robot = read_robot_file(path)
+            _check_cameras(robot, path)
     return ChosenRobot(robot, Asset.from_bytes(zipped(robot.to_files()), _BUNDLE_SUFFIX))
 
 
@@ -98,6 +100,14 @@ def complete_settings(settings: SettingsType, robot: Robot, default_fps: int, is
             f"each control step, from {fewest_substeps} to 1,000."
         )
     return settings.model_copy(update=changes)
+
+
+def _check_cameras(robot: Robot, path: Path) -> None:
+    for name, settings in robot.cameras.items():
+        try:
+            Camera.from_keywords(settings)
+        except UsageError as error:
+            raise UsageError(f"In the robot file {path}: Under [cameras.{name}]: {error}") from None
 
 
 def _read_bundle(path: Path) -> Robot:

@@ -29,7 +29,7 @@ _SNAP_COSINE = math.cos(math.radians(1))
 _TABLE_CLEARANCE_M = 0.003
 # An object is held best between these distances behind the fingertips.
 _HOLD_BEHIND_TIPS_M = (0.009, 0.025)
-_MAX_TCP_BEYOND_TIPS_M = 0.015
+_MAX_TCP_OFF_PADS_M = 0.015
 _MAX_TCP_OFF_CENTER_M = 0.004
 _RAY_OFFSETS_M = (0.0, -0.003, 0.003)  # A pad may have a groove along its middle.
 _RAY_LENGTH_M = 1.0
@@ -72,7 +72,8 @@ def measure_gripper(model: mujoco.MjModel, parts: Parts, drive: Drive, descripti
     tips = [pads.tip(samples[closest], pad) for pad in range(2)]
     grasp_depth_m = float(np.clip(min(tips), *_HOLD_BEHIND_TIPS_M)) - min(tips)
     faces = _find_faces(pads, samples, -grasp_depth_m)
-    if faces is None or min(tips) < -_MAX_TCP_BEYOND_TIPS_M:
+    roots = [pads.root(samples[closest], pad) for pad in range(2)]
+    if faces is None or min(tips) < -_MAX_TCP_OFF_PADS_M or max(roots) > _MAX_TCP_OFF_PADS_M:
         raise pads.misplaced_tcp_error(samples[closest], description)
 
     face_ys = np.array([[pads.face_y(data, face) for face in faces] for data in samples])
@@ -150,6 +151,9 @@ class _Pads:
 
     def tip(self, data: mujoco.MjData, pad: int) -> float:
         return float(self._outline(data, self._geoms[pad])[:, 2].max())
+
+    def root(self, data: mujoco.MjData, pad: int) -> float:
+        return float(self._outline(data, self._geoms[pad])[:, 2].min())
 
     def reach_of_hand(self, data: mujoco.MjData) -> float:
         return float(self._outline(data, self._hand_geoms)[:, 2].max())

@@ -121,8 +121,10 @@ def find_layout(
             workspace = _find_workspace(arm, joints, orientation, description)
         except UsageError as error:
             errors.append(error)
-        else:
-            layouts.append(Layout(scale, is_clamped, mount, yaw, workspace, position, orientation, joints))
+            continue
+        layouts.append(Layout(scale, is_clamped, mount, yaw, workspace, position, orientation, joints))
+        if description.workspace or _area(workspace) >= _GOOD_ENOUGH_AREA_SHARE * _area(_bounds(arm)):
+            break
     if not layouts:
         raise errors[0]
     good_area = _GOOD_ENOUGH_AREA_SHARE * max(_area(layout.workspace) for layout in layouts)
@@ -278,12 +280,12 @@ def _find_workspace(arm: _Arm, home_joints: np.ndarray, down: Quaternion, descri
 
 
 def _is_roomy(region: Region) -> bool:
-    depth, width = np.diff(region).ravel()
+    depth, width = (high - low for low, high in region)
     return depth >= _MIN_DEPTH_M and math.hypot(depth, width) >= _MIN_DIAGONAL_M
 
 
 def _area(region: Region) -> float:
-    return round(float(np.diff(region).prod()), 6)
+    return round(math.prod(high - low for low, high in region), 6)
 
 
 def _check_strength(model: mujoco.MjModel, joint_ids: np.ndarray, home_joints: np.ndarray) -> None:

@@ -18,10 +18,12 @@ from manipkit.robots.files.fingers import MeasuredGripper, measure_gripper
 from manipkit.robots.files.layout import Layout, find_layout
 from manipkit.robots.files.models import write_model
 from manipkit.robots.files.parts import Parts, find_parts, prepare_arm
-from manipkit.robots.robot import Region, Robot, Tool
+from manipkit.robots.robot import POINTING_DOWN, Region, Robot, Tool
 from manipkit.robots.so101 import SO101
 from manipkit.runtime.errors import UsageError
 
+_HALF_TURN = (0.0, 0.0, 0.0, 1.0)  # About the z axis.
+_FIRM_SHARE = 0.4  # A weak gripper has a firm grasp once it presses with this share of its force.
 _TCP = "manipkit_tcp"
 """The name of the site that we add at the TCP, and of the body that carries it and the wrist camera."""
 
@@ -52,16 +54,19 @@ def _build(description: Description, path: Path) -> Robot:
 
     drive.couple_fingers(spec, parts, gripper_drive)
     gripper = measure_gripper(spec.compile(), parts, gripper_drive, description)
-    fingers = gripper.fingers
     adapt_contacts(spec, parts, gripper)
     force_n = description.gripper.force_n
     force_n = force_n or drive.pad_force(gripper_drive, gripper.joint_travels, gripper.width_travel_m)
     effort = force_n * gripper.width_travel_m / gripper.joint_travels[gripper_drive.driver]
+    firm_grasp_n = min(gripper.fingers.firm_grasp_n, round(_FIRM_SHARE * force_n, 2))
+    fingers = dataclasses.replace(gripper.fingers, firm_grasp_n=firm_grasp_n)
     drive.add_servo(spec, gripper_drive, fingers.travel, gripper.joint_travels, effort, servo)
     _add_tcp(spec, parts, gripper)
 
     min_height_m = gripper.min_height_m if description.min_height_m is None else description.min_height_m
     layout = find_layout(spec, parts.arm_joints, _TCP, min_height_m, assembly.keyframe, description)
+    if description.home_orientation is None and fingers.fixed_jaw_y_m is None:
+        layout = _face_tcp_forwards(spec, layout)
     model = _stand_at_home(spec, parts, layout)
     make_drawable(spec)
     drop_unused_assets(spec)
@@ -97,6 +102,15 @@ def _add_tcp(spec: mujoco.MjSpec, parts: Parts, gripper: MeasuredGripper) -> Non
     position = geometry.rounded(gripper.tcp_pose[:3], 7)
     body = spec.body(parts.wrist).add_body(name=_TCP, pos=position, quat=geometry.rounded(gripper.tcp_pose[3:], 7))
     body.add_site(name=_TCP, pos=(0, 0, 0), quat=(1, 0, 0, 0), group=4)
+
+
+def _face_tcp_forwards(spec: mujoco.MjSpec, layout: Layout) -> Layout:
+    """Give the TCP of two like fingers the half turn, if it needs one, that makes its x axis point forwards at home."""
+    if not np.allclose(np.abs(poses.compose(layout.home_orientation, _HALF_TURN)), POINTING_DOWN):
+        return layout
+    tcp = spec.body(_TCP)
+    tcp.quat = poses.compose(tcp.quat, _HALF_TURN)
+    return dataclasses.replace(layout, home_orientation=POINTING_DOWN)
 
 
 def _stand_at_home(spec: mujoco.MjSpec, parts: Parts, layout: Layout) -> mujoco.MjModel:

@@ -12,6 +12,7 @@ from manipkit.runtime.errors import UsageError
 _SAMPLES = 33
 _TIMESTEP_S = 0.002
 _STEPS_TO_SETTLE = 60
+_SOLVER_TOLERANCE = 1e-15  # With the usual one, the solver would leave light fingers short of their places.
 _IMMOVABLE_ARMATURE = 1e9
 _DAMPING_RATE_PER_S = 50.0
 
@@ -35,6 +36,7 @@ def sweep(
     model.opt.timestep = _TIMESTEP_S
     model.opt.integrator = mujoco.mjtIntegrator.mjINT_DISCRETE
     model.opt.gravity = 0
+    model.opt.tolerance = _SOLVER_TOLERANCE
     model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
     model.dof_frictionloss = 0
     model.dof_damping = _DAMPING_RATE_PER_S * model.dof_M0
