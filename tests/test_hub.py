@@ -318,6 +318,18 @@ def test_a_scan_and_meshes_go_up_only_on_request(hub, tmp_path, capsys):
     assert repo.files("v3.0") == snapshot(root)
 
 
+def test_a_users_robot_goes_up_only_on_request(hub, tmp_path):
+    settings = {"robot": SAMPLES.parents[1] / "examples/desk_arm/desk_arm.toml", "max_episode_steps": 3}
+    root = tmp_path / "set"
+    manipkit.collect("pick-place", root, episodes=1, size=16, settings=settings, workers=1)
+    (bundle,) = [name for name, content in snapshot(root).items() if b"forearm_tube" in content]
+
+    assert publish(root)["withheld"] == [bundle]
+    assert hub.repos["lab/set"].files().keys() == snapshot(root).keys() - {bundle}
+    publish(root, with_assets=True)
+    assert manipkit.validate("hf://lab/set", replay=True, workers=1)["ok"]
+
+
 @pytest.mark.parametrize("task", ["maze:Maze-v0", "a-plug-in"])
 def test_secrets_and_paths_in_an_older_dataset_stay_at_home(task, hub, tmp_path):
     root = shutil.copytree(SAMPLES / "v1-lerobot", tmp_path / "old")

@@ -10,6 +10,7 @@ import gymnasium as gym
 import mujoco
 import numpy as np
 import pytest
+import trimesh
 
 import manipkit
 from manipkit.geometry import poses
@@ -162,9 +163,17 @@ def test_a_package_is_found_on_the_ros_path(example, tmp_path, monkeypatch):
     assert read_robot_file(path) == example
 
 
+def test_an_stl_in_text_is_read(example, tmp_path):
+    path = desk_arm(tmp_path, urdf={"finger.obj": "finger.STL"})
+    trimesh.load(path.parent / "meshes/finger.obj").export(path.parent / "meshes/finger.STL", "stl_ascii")
+    assert read_robot_file(path).figures() == example.figures()
+
+
 def test_a_link_whose_visual_mesh_is_collada_shows_its_collision_shape(tmp_path):
     visual = '<visual><origin xyz="0.02 0 0"/><geometry><box size="0.04 0.09 0.036"/>'
-    model = compiled(read_robot_file(desk_arm(tmp_path, urdf={visual: '<visual><geometry><mesh filename="hand.dae"/>'})))
+    model = compiled(
+        read_robot_file(desk_arm(tmp_path, urdf={visual: '<visual><geometry><mesh filename="hand.dae"/>'}))
+    )
     assert model.geom_group[model.geom_bodyid == model.body("hand").id].tolist() == [0]
     assert model.geom_group[model.geom_bodyid == model.body("wrist").id].tolist() == [1, 3]
 
@@ -176,7 +185,7 @@ ON_A_SHELF = """<link name="world"/><joint name="bolt" type="fixed"><parent link
 URDFS = {
     "no mimic, and a finger that opens backwards": {"urdf": {RIGHT_SLIDE: BACKWARDS}},
     "one fixed finger": {
-        "urdf": {'"right_slide" type="prismatic"': '"right_slide" type="fixed"', MIMIC: "", "0.035\" e": "0.06\" e"},
+        "urdf": {'"right_slide" type="prismatic"': '"right_slide" type="fixed"', MIMIC: "", '0.035" e': '0.06" e'},
     },
     "fingers that swing": {
         "urdf": {
@@ -190,7 +199,9 @@ URDFS = {
         "toml": {JOINTS: ""},
         "urdf": {'roll" type="revolute"': 'roll" type="fixed"'},
     },
-    "facing away on a shelf": {"urdf": {"</robot>": ON_A_SHELF, 'lower="-2.6" upper="2.6"': 'lower="-1.5" upper="1.5"'}},
+    "facing away on a shelf": {
+        "urdf": {"</robot>": ON_A_SHELF, 'lower="-2.6" upper="2.6"': 'lower="-1.5" upper="1.5"'}
+    },
     "no efforts or inertias": {"urdf": {"<inertial>": "<!--", "</inertial>": "-->", 'effort="': 'note="'}},
     "two arms": {"keys": "arms = { left = [0, 0.2, 0], right = [0, -0.2, 0] }"},
 }
@@ -222,7 +233,7 @@ SCENE = """<mujoco>
 def test_a_whole_scene_gives_only_its_robot(tmp_path):
     (tmp_path / "robot").mkdir()
     own_masks = {'contype="4" conaffinity="3"': 'contype="16" conaffinity="0"', "<keyframe>": "<!--"}
-    own_masks |= {"<!-- ": "<!-- ", "</keyframe>": "-->", '<body name="link0">': '<body name="link0"><freejoint/>'}
+    own_masks |= {"</keyframe>": "-->", '<body name="link0">': '<body name="link0"><freejoint/>'}
     path = one_of_ours(tmp_path / "robot", "panda", FINGERS, own_masks)
     edit(path, {"panda.xml": "../scene.xml"})
     (tmp_path / "scene.xml").write_text(SCENE)
@@ -232,7 +243,9 @@ def test_a_whole_scene_gives_only_its_robot(tmp_path):
 
 
 PANDA_SERVO = '<position name="fingers" tendon="fingers" kp="25000" ctrlrange="0 0.04" forcerange="-70 70"/>'
-TWO_MOTORS = '<motor joint="finger_joint1" ctrlrange="-20 20"/><motor joint="finger_joint2" ctrlrange="-10 10" gear="2"/>'
+TWO_MOTORS = (
+    '<motor joint="finger_joint1" ctrlrange="-20 20"/><motor joint="finger_joint2" ctrlrange="-10 10" gear="2"/>'
+)
 SOFT_SERVO = '<general tendon="fingers" biastype="affine" gainprm="0.0157" biasprm="0 -100 -10" ctrlrange="0 255"/>'
 
 

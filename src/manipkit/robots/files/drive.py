@@ -13,7 +13,7 @@ from manipkit.robots.files import geometry
 from manipkit.robots.files.assembly import Assembly
 from manipkit.robots.files.description import GripperTable
 from manipkit.robots.files.parts import Parts, find_name, joint_couplings
-from manipkit.robots.files.sweep import pad_centers, rest_positions, sweep
+from manipkit.robots.files.sweep import fingertips, rest_positions, sweep
 from manipkit.runtime.errors import UsageError
 
 _USUAL_FORCE_N = 40.0
@@ -21,6 +21,7 @@ _USUAL_FORCE_N = 40.0
 _MAX_STATED_FORCE_N = 100.0
 _CLOSING_TIME_S = 0.6
 _FULL_FORCE_SHARE = 0.08  # The servo gives its full force once it is this share of its travel from its target.
+_MAX_FRICTION_SHARE = 0.05  # The joints' friction takes at most this share of the servo's force from the pads.
 _SPEEDING_UP_S = 0.015  # The armature of a geared drive takes this long to reach its speed.
 _RANGE_TOLERANCE = 1e-3
 _STIFF_SOLREF = (0.01, 1.0)
@@ -155,7 +156,8 @@ def add_servo(
     for joint in map(spec.joint, coupled):
         if not keeps_own_damping:
             gearing = joint_travels[joint.name] / joint_travels[drive.driver]
-            joint.damping[0] = max(joint.damping[0], total_damping / len(coupled) / gearing**2)
+            joint.damping[0] = total_damping / len(coupled) / gearing**2
+            joint.frictionloss = min(joint.frictionloss, _MAX_FRICTION_SHARE * effort / len(coupled) / gearing)
         joint.armature = max(joint.armature, joint.damping[0] * _SPEEDING_UP_S)
 
     stiffness = soft_servo.stiffness if soft_servo else effort / (_FULL_FORCE_SHARE * (high - low))
@@ -262,6 +264,7 @@ def _closed_and_open(
     """Sort the ends of a joint's range by how far apart each leaves the pads."""
     low, high = limits
     ends = sweep(model, parts, joint, (low, high), held=motors)[[0, -1]]
-    centers = pad_centers(model, parts, np.vstack([rest_positions(model, parts), ends]))
-    at_rest, at_low, at_high = centers[:, 0] - centers[:, 1]
+    rest = rest_positions(model, parts)
+    tips = fingertips(model, parts, np.vstack([rest, ends]), rest)
+    at_rest, at_low, at_high = tips[:, 0] - tips[:, 1]
     return (low, high) if (at_high - at_low) @ at_rest > 0 else (high, low)

@@ -11,7 +11,7 @@ from manipkit.robots.files import geometry
 from manipkit.robots.files.description import Axis, Description
 from manipkit.robots.files.drive import Drive
 from manipkit.robots.files.parts import Parts
-from manipkit.robots.files.sweep import pad_centers, rest_positions, sweep
+from manipkit.robots.files.sweep import fingertips, sweep
 from manipkit.robots.robot import Fingers, WidthCurve
 from manipkit.runtime.errors import UsageError
 
@@ -58,37 +58,35 @@ def measure_gripper(model: mujoco.MjModel, parts: Parts, drive: Drive, descripti
     """Measure the gripper of a robot whose fingers are coupled, and check the TCP against it."""
     qpos = sweep(model, parts, drive.driver, drive.limits)
     samples = [geometry.at_rest(model, positions) for positions in qpos]
-    centers = pad_centers(model, parts, qpos)
-    is_moving = np.linalg.norm(np.ptp(centers, axis=0), axis=1) > _MIN_MOVEMENT_M
+    positions = qpos[:, model.joint(drive.driver).qposadr[0]]
+    # In the sample that is nearest to the model's reference pose, the fingers do not cross.
+    rest = int(np.abs(positions - model.joint(drive.driver).qpos0).argmin())
+    tips = fingertips(model, parts, qpos, qpos[rest])
+    is_moving = np.linalg.norm(np.ptp(tips, axis=0), axis=1) > _MIN_MOVEMENT_M
     if not is_moving.any():
         raise UsageError(
             f"The pads {' and '.join(parts.pads)} do not move when {drive.driver} does. Name a body of each finger as "
             "pads, and the actuator or the joints that move them."
         )
-    tcp_pose, pad_sides = _tcp_frame(model, parts, centers, is_moving, description.tcp.approach)
-    pads = _Pads(model, parts, tcp_pose, pad_sides)
+    tcp_pose, sides = _tcp_frame(samples[rest], parts, tips, tips[rest], is_moving, description.tcp.approach)
+    pads = _Pads(model, parts, tcp_pose, sides)
 
-    closest = int(np.abs([pads.gap_between_middles(pair) for pair in centers]).argmin())
-    tips = [pads.tip(samples[closest], pad) for pad in range(2)]
-    grasp_depth_m = float(np.clip(min(tips), *_HOLD_BEHIND_TIPS_M)) - min(tips)
-    faces = _find_faces(pads, samples, -grasp_depth_m)
-    roots = [pads.root(samples[closest], pad) for pad in range(2)]
-    if faces is None or min(tips) < -_MAX_TCP_OFF_PADS_M or max(roots) > _MAX_TCP_OFF_PADS_M:
-        raise pads.misplaced_tcp_error(samples[closest], description)
+    tips_together = samples[int(np.abs([pads.gap(pair) for pair in tips]).argmin())]
+    grasp_depth_m = _grasp_depth(pads, tips_together)
+    faces = None if grasp_depth_m is None else _find_faces(pads, samples, -grasp_depth_m)
+    if grasp_depth_m is None or faces is None:
+        raise pads.misplaced_tcp_error(tips_together, description)
 
     face_ys = np.array([[pads.face_y(data, face) for face in faces] for data in samples])
-    positions = qpos[:, model.joint(drive.driver).qposadr[0]]
-    widths = face_ys @ pad_sides
+    widths = face_ys @ sides
     usable = _from_closed_to_open(widths, drive)
     closed_sample = samples[usable[0]]
-    splays = np.array([_splay(closed_sample, samples[sample], faces) for sample in usable])
-    travel = (positions[usable[-1]], _zero_crossing(positions[usable], widths[usable]))
-    _check_open_and_closed(travel, description)
-    if description.gripper.closed is not None:
-        travel = (travel[0], description.gripper.closed)
+    travel = _travel(positions[usable], widths[usable], description)
 
+    splays = np.array([_splay(closed_sample, samples[sample], faces) for sample in usable])
     max_width_m = _max_width(widths[usable], splays, description)
-    grasping = usable[: max(np.searchsorted(np.maximum.accumulate(widths[usable]), max_width_m - 1e-6) + 1, 2)]
+    # These samples run from the closed fingers to the widest grasp.
+    grasping = usable[: max(np.argmax(widths[usable] >= max_width_m), 1) + 1]
     widest = grasping[-1]
 
     fixed_jaw_y_m = None
@@ -106,9 +104,9 @@ def measure_gripper(model: mujoco.MjModel, parts: Parts, drive: Drive, descripti
     lowest_m = max(pads.reach_of_hand(samples[sample]) for sample in grasping)
     fingers = Fingers(
         actuator=drive.actuator,
-        controls=geometry.rounded(travel, 5),
+        controls=travel,
         driver_joint=drive.driver,
-        travel=geometry.rounded(travel, 5),
+        travel=travel,
         width=_fit_width(positions[usable], widths[usable], geometry.is_slide(model, drive.driver)),
         max_width_m=round(max_width_m, 4),
         pads=(model.body(faces[0].body).name, model.body(faces[1].body).name),
@@ -146,13 +144,13 @@ class _Pads:
         self._hand_geoms = hand_geoms[geometry.can_collide(model)[hand_geoms]]
         self.sides = sides
 
-    def gap_between_middles(self, centers: np.ndarray) -> float:
-        return poses.to_frame(self._tcp_pose, centers)[:, 1] @ self.sides
+    def gap(self, tips: np.ndarray) -> float:
+        return poses.to_frame(self._tcp_pose, tips)[:, 1] @ self.sides
 
-    def tip(self, data: mujoco.MjData, pad: int) -> float:
+    def tip_z(self, data: mujoco.MjData, pad: int) -> float:
         return float(self._outline(data, self._geoms[pad])[:, 2].max())
 
-    def root(self, data: mujoco.MjData, pad: int) -> float:
+    def root_z(self, data: mujoco.MjData, pad: int) -> float:
         return float(self._outline(data, self._geoms[pad])[:, 2].min())
 
     def reach_of_hand(self, data: mujoco.MjData) -> float:
@@ -180,7 +178,7 @@ class _Pads:
     def misplaced_tcp_error(self, data: mujoco.MjData, description: Description) -> UsageError:
         """Word the error for a TCP that is not between the fingers, with an offset that would be."""
         behind_tips_m, _ = _HOLD_BEHIND_TIPS_M
-        z = min(self.tip(data, pad) for pad in range(2)) - behind_tips_m
+        z = min(self.tip_z(data, pad) for pad in range(2)) - behind_tips_m
         inner_edges = []
         for geoms, side in zip(self._geoms, self.sides, strict=True):
             points = self._outline(data, geoms)
@@ -200,20 +198,32 @@ class _Pads:
 
 
 def _tcp_frame(
-    model: mujoco.MjModel, parts: Parts, centers: np.ndarray, is_moving: np.ndarray, approach: Axis | None
+    data: mujoco.MjData,
+    parts: Parts,
+    tips: np.ndarray,
+    rest_tips: np.ndarray,
+    is_moving: np.ndarray,
+    approach: Axis | None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Give the TCP's pose in the world with our axes, and the (2,) sign of the y at which each pad lies."""
-    rest = rest_positions(model, parts)
-    data = geometry.at_rest(model, rest)
+    """Give the TCP's pose in the world with our axes, and the (2,) sign of the y at which each pad lies.
+
+    Args:
+        data: The robot in any pose of the sweep.
+        parts: The robot's parts.
+        tips: (samples, 2, 3) the fingertips in the world, through the sweep.
+        rest_tips: (2, 3) the fingertips when they do not cross.
+        is_moving: (2,) whether each fingertip moves.
+        approach: The axis that the user named, if any.
+    """
     users_frame = poses.from_frame(geometry.body_pose(data, parts.wrist), parts.tcp_pose)
-    local_centers = poses.to_frame(users_frame, centers.reshape(-1, 3)).reshape(centers.shape)
-    separations = local_centers[:, 0] - local_centers[:, 1]
+    local_tips = poses.to_frame(users_frame, tips.reshape(-1, 3)).reshape(tips.shape)
+    separations = local_tips[:, 0] - local_tips[:, 1]
     _, _, directions = np.linalg.svd(separations - separations.mean(axis=0))
     movement = directions[0]
 
     wrist = poses.to_frame(users_frame, data.joint(parts.arm_joints[-1]).xanchor)
     nearest = np.linalg.norm(separations, axis=1).argmin()
-    outwards = _unit(local_centers[nearest, is_moving].mean(axis=0) - wrist)
+    outwards = geometry.unit(local_tips[nearest, is_moving].mean(axis=0) - wrist)
     likeliest = max(_AXES, key=lambda axis: outwards @ _AXES[axis])
     z_axis = np.array(_AXES[approach or likeliest], float)
     if outwards @ z_axis < _MIN_APPROACH_COSINE:
@@ -222,15 +232,23 @@ def _tcp_frame(
             f'"{likeliest}" does.'
         )
 
-    y_axis = _unit(movement - (movement @ z_axis) * z_axis)
+    y_axis = geometry.unit(movement - (movement @ z_axis) * z_axis)
     y_axis = next((np.array(axis, float) for axis in _AXES.values() if y_axis @ axis > _SNAP_COSINE), y_axis)
     # The first pad goes on the +y side, unless only the second one moves.
     sides = np.array([1, -1] if is_moving[0] else [-1, 1])
-    (rest_centers,) = pad_centers(model, parts, rest[None])
-    if (poses.to_frame(users_frame, rest_centers) @ y_axis) @ sides < 0:
+    if (poses.to_frame(users_frame, rest_tips) @ y_axis) @ sides < 0:
         y_axis = -y_axis
     turn = poses.from_matrix(np.column_stack([np.cross(y_axis, z_axis), y_axis, z_axis]))
     return poses.pose(users_frame[:3], poses.compose(users_frame[3:], turn)), sides
+
+
+def _grasp_depth(pads: _Pads, closed: mujoco.MjData) -> float | None:
+    """Give how far behind the TCP an object is held best, or None if the TCP is beyond the pads or behind them."""
+    tip_z = min(pads.tip_z(closed, pad) for pad in range(2))
+    root_z = max(pads.root_z(closed, pad) for pad in range(2))
+    if tip_z < -_MAX_TCP_OFF_PADS_M or root_z > _MAX_TCP_OFF_PADS_M:
+        return None
+    return float(np.clip(tip_z, *_HOLD_BEHIND_TIPS_M)) - tip_z
 
 
 def _find_faces(pads: _Pads, samples: list[mujoco.MjData], z: float) -> tuple[_Face, _Face] | None:
@@ -262,19 +280,18 @@ def _from_closed_to_open(widths: np.ndarray, drive: Drive) -> np.ndarray:
     return order[first : widest + 1 if swings_far_back else None]
 
 
-def _zero_crossing(positions: np.ndarray, widths: np.ndarray) -> float:
-    """Give the position at which the pads meet, or else the first one. The widths start at their narrowest."""
-    return float(np.interp(0, widths[:2], positions[:2]))
-
-
-def _check_open_and_closed(travel: tuple[float, float], description: Description) -> None:
+def _travel(positions: np.ndarray, widths: np.ndarray, description: Description) -> tuple[float, float]:
+    """Give the driver's open and closed positions, from samples that start at their narrowest."""
+    open_position = positions[-1]
+    closed_position = np.interp(0, widths[:2], positions[:2])  # This is where the pads meet, if they do.
     gripper = description.gripper
     if gripper.open is None or gripper.closed is None:
-        return
-    if (gripper.open - gripper.closed) * (travel[0] - travel[1]) < 0:
+        return geometry.rounded((open_position, closed_position), 5)
+    if (gripper.open - gripper.closed) * (open_position - closed_position) < 0:
         raise UsageError(
             f"The pads are nearer at open = {gripper.open:g} than at closed = {gripper.closed:g}. Swap them."
         )
+    return gripper.open, gripper.closed
 
 
 def _splay(closed: mujoco.MjData, data: mujoco.MjData, faces: tuple[_Face, _Face]) -> float:
@@ -289,7 +306,7 @@ def _max_width(widths: np.ndarray, splays: np.ndarray, description: Description)
         return float(widths[splays <= _MAX_SPLAY_RAD].max())
     if given_m > widths.max() + _MIN_MOVEMENT_M:
         raise UsageError(f"max_width_m cannot be {given_m:g}, since the pads open to {widths.max():.3f} m.")
-    return given_m
+    return min(given_m, float(widths.max()))
 
 
 def _fit_width(positions: np.ndarray, widths: np.ndarray, slides: bool) -> WidthCurve:
@@ -306,7 +323,3 @@ def _fit_width(positions: np.ndarray, widths: np.ndarray, slides: bool) -> Width
     offset, slope, of_cosine, of_sine = geometry.rounded(coefficients, 5)
     amplitude, phase = geometry.rounded([math.hypot(of_cosine, of_sine), math.atan2(of_cosine, 0.0 - of_sine)], 6)
     return WidthCurve(offset, slope, amplitude, phase)
-
-
-def _unit(vector: np.ndarray) -> np.ndarray:
-    return vector / max(float(np.linalg.norm(vector)), 1e-12)

@@ -64,6 +64,11 @@ def cast_ray(
     return distance if distance >= 0 else None
 
 
+def unit(vector: np.ndarray) -> np.ndarray:
+    """Scale a vector to a length of 1. A zero vector stays zero."""
+    return vector / max(float(np.linalg.norm(vector)), 1e-12)
+
+
 def rounded(values: np.ndarray | Iterable[float], decimals: int = 4) -> tuple:
     """Round measured figures, so that every processor makes the same robot of a file. No zero keeps a sign."""
     return tuple(round(float(value), decimals) + 0.0 for value in values)

@@ -75,6 +75,20 @@ class _Arm:
     def carry_z(self) -> float:
         return self.min_tcp_z + _CARRY_HEIGHT_M * max(self.scale, SO101.scale)
 
+    def obstacle(self, data: mujoco.MjData, joints: np.ndarray) -> str | None:
+        """Pose `data` with these joint positions, and say what is in the arm's way, if anything is."""
+        model = self.model
+        data.qpos[model.jnt_qposadr[self.joint_ids]] = joints
+        mujoco.mj_kinematics(model, data)
+        first_height, *later_heights = data.xanchor[self.joint_ids, 2] + self.origin[2]
+        if min(later_heights) < min(TABLE_HEIGHT_M, first_height):
+            return "a joint going under the table"
+        mujoco.mj_collision(model, data)
+        if not data.ncon:
+            return None
+        first, second = (model.body(body).name for body in model.geom_bodyid[data.contact.geom[0]])
+        return f"{first} touching {second}"
+
 
 def find_layout(
     spec: mujoco.MjSpec,
@@ -179,25 +193,18 @@ def _find_home(arm: _Arm, description: Description) -> tuple[Point, Quaternion, 
 
 def _clear_solution(arm: _Arm, tcp_pose: np.ndarray, obstacles: list[str]) -> np.ndarray | None:
     """Find the best joint positions for a pose, or return None. What was in the way is added to `obstacles`."""
-    model = arm.model
-    data = mujoco.MjData(model)
-    moving_geoms = np.flatnonzero(geometry.can_collide(model) & (model.body_weldid[model.geom_bodyid] > 0))
+    data = mujoco.MjData(arm.model)
     solutions = []
     total_heights = []
     for joints in home.solutions_for(arm.chain, arm.guess, tcp_pose, any_roll=False):
         if not home.points_along(arm.chain, joints[None], tcp_pose)[0]:
             continue
-        data.qpos[model.jnt_qposadr[arm.joint_ids]] = joints
-        mujoco.mj_kinematics(model, data)
-        if data.geom_xpos[moving_geoms, 2].min() + arm.origin[2] < min(TABLE_HEIGHT_M, arm.origin[2]):
-            continue
-        mujoco.mj_collision(model, data)
-        if data.ncon:
-            first, second = (model.body(body).name for body in model.geom_bodyid[data.contact.geom[0]])
-            obstacles.append(f"{first} touching {second}")
-            continue
-        solutions.append(joints)
-        total_heights.append(data.xanchor[arm.joint_ids, 2].sum())
+        obstacle = arm.obstacle(data, joints)
+        if obstacle:
+            obstacles.append(obstacle)
+        else:
+            solutions.append(joints)
+            total_heights.append(data.xanchor[arm.joint_ids, 2].sum())
     return home.best_solution(arm.chain, arm.guess, solutions, total_heights) if solutions else None
 
 
@@ -262,7 +269,10 @@ def _find_workspace(arm: _Arm, home_joints: np.ndarray, down: Quaternion, descri
             raise UsageError(f"The arm cannot reach x = {x:.2f}, y = {y:.2f} of its workspace. Make that smaller.")
         return given
 
-    can_grasp = (reached & home.points_along(arm.chain, joints, targets)).reshape(points.shape[:-1]).all(axis=-1)
+    data = mujoco.MjData(arm.model)
+    is_clear = np.array([arm.obstacle(data, positions) is None for positions in joints])
+    is_usable = reached & is_clear & home.points_along(arm.chain, joints, targets)
+    can_grasp = is_usable.reshape(points.shape[:-1]).all(axis=-1)
     rectangles = []
     for near in range(len(xs)):
         for far in range(near + 1, len(xs)):

@@ -5,6 +5,7 @@ import copy
 import mujoco
 import numpy as np
 
+from manipkit.geometry import poses
 from manipkit.robots.files import geometry
 from manipkit.robots.files.parts import Parts
 from manipkit.runtime.errors import UsageError
@@ -15,6 +16,7 @@ _STEPS_TO_SETTLE = 60
 _SOLVER_TOLERANCE = 1e-15  # With the usual one, the solver would leave light fingers short of their places.
 _IMMOVABLE_ARMATURE = 1e9
 _DAMPING_RATE_PER_S = 50.0
+_FINGERTIP_M = 0.015
 
 
 def sweep(
@@ -32,6 +34,7 @@ def sweep(
     Returns:
         The (samples, nq) positions of all joints.
     """
+    rest = rest_positions(model, parts)
     model = copy.copy(model)
     model.opt.timestep = _TIMESTEP_S
     model.opt.integrator = mujoco.mjtIntegrator.mjINT_DISCRETE
@@ -44,7 +47,7 @@ def sweep(
         model.joint(name).armature = _IMMOVABLE_ARMATURE
         model.joint(name).limited = False
 
-    data = geometry.at_rest(model, rest_positions(model, parts))
+    data = geometry.at_rest(model, rest)
     lead_in = np.linspace(data.joint(joint).qpos[0], ends[0], _SAMPLES // 2)
     samples = []
     for position in [*lead_in, *np.linspace(*ends, _SAMPLES)]:
@@ -67,11 +70,26 @@ def rest_positions(model: mujoco.MjModel, parts: Parts) -> np.ndarray:
     return qpos
 
 
-def pad_centers(model: mujoco.MjModel, parts: Parts, qpos: np.ndarray) -> np.ndarray:
-    """Give the (samples, 2, 3) middle of each pad in the world, at (samples, nq) positions of the joints."""
-    pad_geoms = parts.pad_geoms(model)
-    centers = np.empty((len(qpos), 2, 3))
-    for sample, positions in enumerate(qpos):
-        data = geometry.at_rest(model, positions)
-        centers[sample] = [data.geom_xpos[geoms].mean(axis=0) for geoms in pad_geoms]
-    return centers
+def fingertips(model: mujoco.MjModel, parts: Parts, qpos: np.ndarray, rest_qpos: np.ndarray) -> np.ndarray:
+    """Give the (samples, 2, 3) middle of each fingertip in the world, at (samples, nq) positions of the joints.
+
+    The middle of a whole finger would mislead, since many fingers reach across each other near their roots. The
+    tips are the parts that lie farthest from the wrist at the (nq,) positions `rest_qpos`.
+    """
+    rest = geometry.at_rest(model, rest_qpos)
+    outlines = [geometry.outline(model, rest, geoms) for geoms in parts.pad_geoms(model)]
+    middle = np.mean([_middle(points) for points in outlines], axis=0)
+    outwards = geometry.unit(middle - rest.joint(parts.arm_joints[-1]).xanchor)
+
+    samples = [geometry.at_rest(model, positions) for positions in qpos]
+    tips = np.empty((len(qpos), 2, 3))
+    for index, (pad, points) in enumerate(zip(parts.pads, outlines, strict=True)):
+        distances = points @ outwards
+        tip = _middle(points[distances > distances.max() - _FINGERTIP_M])
+        tip_on_pad = poses.to_frame(geometry.body_pose(rest, pad), tip)
+        tips[:, index] = [poses.from_frame(geometry.body_pose(data, pad), tip_on_pad) for data in samples]
+    return tips
+
+
+def _middle(points: np.ndarray) -> np.ndarray:
+    return (points.min(axis=0) + points.max(axis=0)) / 2

@@ -1,10 +1,13 @@
-"""Prepares a URDF for MuJoCo, which knows neither ROS packages nor COLLADA meshes."""
+"""Prepares a URDF for MuJoCo, which knows neither ROS packages nor some of the meshes that ROS reads."""
 
+import io
 import os
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
 import mujoco
+import numpy as np
 
 from manipkit.robots.mjcf_files import ReadFile
 from manipkit.runtime.errors import UsageError
@@ -12,6 +15,9 @@ from manipkit.runtime.errors import UsageError
 _MESH_SUFFIXES = (".stl", ".obj", ".STL", ".OBJ")
 _PACKAGE_SCHEME = "package://"
 _HIDDEN_GROUP = 3
+_STL_HEADER_BYTES = 84
+_STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
+_MAX_STL_TRIANGLES = 200_000
 # MuJoCo would otherwise drop the visual shapes and the fixed links, and refuse a link with no or a careless inertia.
 _COMPILER = {
     "discardvisual": "false",
@@ -42,6 +48,7 @@ def prepare_urdf(robot: ElementTree.Element, folder: Path, read: ReadFile, prefi
     ElementTree.SubElement(ElementTree.SubElement(robot, "mujoco"), "compiler", _COMPILER)
 
     names: dict[Path, str] = {}
+    meshes: dict[str, bytes] = {}
     for link in robot.findall("link"):
         for shape in [*link.findall("visual"), *link.findall("collision")]:
             shape.attrib.pop("name", None)  # URDF lets these repeat, and MuJoCo does not.
@@ -49,12 +56,16 @@ def prepare_urdf(robot: ElementTree.Element, folder: Path, read: ReadFile, prefi
                 reference = mesh.get("filename", "")
                 path = _find_mesh(reference, [folder, *mesh_folders])
                 if path is not None:
-                    mesh.set("filename", names.setdefault(path, f"{prefix}{len(names)}-{path.name}"))
+                    if path not in names:
+                        suffix, content = _readable_mesh(path.suffix.lower(), read(str(path)) or b"")
+                        names[path] = f"{prefix}{len(names)}-{path.stem}{suffix}"
+                        meshes[names[path]] = content
+                    mesh.set("filename", names[path])
                 elif shape.tag == "visual":
                     link.remove(shape)  # The link's collision shapes are drawn in its place.
                 else:
                     raise UsageError(f"The collision mesh {reference} is not STL or OBJ. Convert it to one of them.")
-    return {name: read(str(path)) or b"" for path, name in names.items()}
+    return meshes
 
 
 def hide_collision_shapes(spec: mujoco.MjSpec) -> None:
@@ -64,6 +75,26 @@ def hide_collision_shapes(spec: mujoco.MjSpec) -> None:
         if len(colliding) < len(body.geoms):
             for geom in colliding:
                 geom.group = _HIDDEN_GROUP
+
+
+def _readable_mesh(suffix: str, content: bytes) -> tuple[str, bytes]:
+    """Give a mesh's suffix and content. An STL that MuJoCo refuses, because it is text or very large, becomes OBJ."""
+    if suffix != ".stl":
+        return suffix, content
+    triangles = int.from_bytes(content[_STL_HEADER_BYTES - 4 : _STL_HEADER_BYTES], "little")
+    is_binary = len(content) == _STL_HEADER_BYTES + triangles * _STL_TRIANGLE.itemsize
+    if is_binary and triangles > _MAX_STL_TRIANGLES:
+        corners = np.frombuffer(content, _STL_TRIANGLE, offset=_STL_HEADER_BYTES)["corners"]
+    elif not is_binary and (found := re.findall(rb"vertex\s+(\S+)\s+(\S+)\s+(\S+)", content)):
+        corners = np.array(found).astype(np.float32)
+    else:
+        return suffix, content
+
+    vertices, faces = np.unique(corners.reshape(-1, 3), axis=0, return_inverse=True)
+    obj = io.BytesIO()
+    np.savetxt(obj, vertices, "v %.7g %.7g %.7g")
+    np.savetxt(obj, faces.reshape(-1, 3) + 1, "f %d %d %d")
+    return ".obj", obj.getvalue()
 
 
 def _find_mesh(reference: str, folders: list[Path]) -> Path | None:
