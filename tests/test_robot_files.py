@@ -190,8 +190,9 @@ URDFS = {
     "fingers that swing": {
         "urdf": {
             'prismatic">': 'revolute">',
-            '<origin xyz="0.04 0 0"/><axis xyz="0 1 0"/>': '<origin xyz="0.04 0.012 0"/><axis xyz="0 0 1"/>',
-            '"0.04 0 0" rpy="3.14159265 0 0"/><axis xyz="0 1 0"/>': '"0.04 -0.012 0" rpy="3.14159265 0 0"/><axis xyz="0 0 1"/>',
+            '"0.04 0 0"/><axis xyz="0 1 0"/>': '"0.04 0.012 0"/><axis xyz="0 0 1"/>',
+            '"0.04 0 0" rpy=': '"0.04 -0.012 0" rpy=',
+            '265 0 0"/><axis xyz="0 1 0"/>': '265 0 0"/><axis xyz="0 0 1"/>',
             'lower="0" upper="0.035" effort="25"': 'lower="-0.5" upper="1.2" effort="1"',
         }
     },

@@ -86,7 +86,7 @@ def measure_gripper(model: mujoco.MjModel, parts: Parts, drive: Drive, descripti
     splays = np.array([_splay(closed_sample, samples[sample], faces) for sample in usable])
     max_width_m = _max_width(widths[usable], splays, description)
     # These samples run from the closed fingers to the widest grasp.
-    grasping = usable[: max(np.argmax(widths[usable] >= max_width_m), 1) + 1]
+    grasping = usable[: max(int(np.argmax(widths[usable] >= max_width_m)), 1) + 1]
     widest = grasping[-1]
 
     fixed_jaw_y_m = None
