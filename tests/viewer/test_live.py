@@ -13,6 +13,7 @@ from websockets.sync.client import connect
 import manipkit
 from manipkit.viewer.server import LOOPBACK, serve
 from tests.helpers import cli
+from tests.makers_models import write_maker
 from tests.viewer.driver import PATIENCE_S, until
 
 NO_RENDERER = """
@@ -145,3 +146,19 @@ def test_a_port_in_use_and_wrong_calls_are_named(dataset):
     ]:
         with pytest.raises(manipkit.UsageError, match=message):
             manipkit.view(target, port=0, **options)
+
+
+@pytest.mark.slow
+def test_the_makers_meshes_are_shown_and_move_with_the_arm(view, tmp_path):
+    maker = write_maker(tmp_path / "maker", "so101")
+    viewer = view("pick-place", "--set", f"robot_meshes={maker.path}")
+    paused_at_the_start(viewer)
+
+    def green_pixels():
+        red, green, blue = np.moveaxis(viewer.scene().astype(int), -1, 0)[:3]
+        return green > np.maximum(red, blue) + 40
+
+    until(lambda: green_pixels().sum() > 200)
+    at_the_start = green_pixels()
+    viewer.press("Play")
+    until(lambda: (green_pixels() & ~at_the_start).sum() > 200)
