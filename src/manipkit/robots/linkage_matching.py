@@ -198,8 +198,10 @@ class _Matcher:
     def _is_same_finger(self, pair: JointPair) -> bool:
         if self._axis_difference(pair):
             return False
-        # A slide has no line of its own, so its travel is what tells one hand from another.
-        return self._ours.is_hinge(pair.ours) or self._limits_shift(pair) is not None
+        # A slide has no line of its own, so its travel is what tells one hand from another. A finger that only follows
+        # another may have no limits.
+        has_limits = self._ours.limits(pair.ours) is not None and self._theirs.limits(pair.theirs) is not None
+        return self._ours.is_hinge(pair.ours) or not has_limits or self._limits_shift(pair) is not None
 
     def _finger_gap(self, pair: JointPair) -> float:
         self._move_by_limits(pair)
