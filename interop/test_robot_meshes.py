@@ -1,8 +1,5 @@
 """`robot_meshes` with a published model, whose frames and rounded lengths are not ours, and under the Warp backend."""
 
-import subprocess
-import sys
-
 import gymnasium as gym
 import mujoco
 import numpy as np
@@ -17,16 +14,8 @@ SIDE_VIEW = {"mount": "base", "eye": (0.3, -1.1, 0.6), "target": (0.25, 0, 0.35)
 SEEING = {"obs_mode": "rgbd+robot_seg", "camera_cfgs": {"width": WIDTH, "height": HEIGHT, "add_segmentation": True}}
 
 
-@pytest.fixture(scope="module")
-def ogbench_ur5e(tmp_path_factory):
-    """The folder of ogbench's UR5e. Only the package's files are needed, and none of its dependencies."""
-    target = tmp_path_factory.mktemp("ogbench")
-    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", target, "ogbench==1.2.2"]
-    subprocess.run(install, check=True)
-    return target / "ogbench/manipspace/descriptions/universal_robots_ur5e"
-
-
-def test_ogbenchs_ur5e_is_drawn_where_its_own_kinematics_put_it(ogbench_ur5e):
+def test_ogbenchs_ur5e_is_drawn_where_its_own_kinematics_put_it(published_robots):
+    ogbench_ur5e = published_robots / "ogbench/manipspace/descriptions/universal_robots_ur5e"
     settings = {**SEEING, "camera_cfgs": {**SEEING["camera_cfgs"], "side": SIDE_VIEW}}
     env = gym.make("manipkit/LiftBottle-v0", robot_meshes=ogbench_ur5e / "scene.xml", **settings).unwrapped
     observation, _ = env.reset(seed=0)

@@ -1,7 +1,4 @@
-"""Other people's robots, from robot files. Their packages pin an older MuJoCo, so only their files are installed."""
-
-import subprocess
-import sys
+"""Other people's robots, from robot files."""
 
 import gymnasium as gym
 import mujoco
@@ -10,7 +7,6 @@ import pytest
 
 import manipkit
 
-WHEELS = ("gym-hil==0.1.14", "ogbench==1.2.2")
 SEEDS = 50
 
 # gym-hil's Panda carries a 2F-85. Its scene also has a floor, a block, a mocap body, lights, sensors and options.
@@ -39,13 +35,11 @@ pads = ["left_pad", "right_pad"]
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    target = tmp_path_factory.mktemp("robots")
-    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--only-binary=:all:"]
-    subprocess.run([*install, "--target", target, *WHEELS], check=True)
-    (target / "panda.toml").write_text(PANDA)
-    (target / "ur5e.toml").write_text(UR5E)
-    return target
+def folder(published_robots):
+    """The packages' files, with a robot file for each robot."""
+    (published_robots / "panda.toml").write_text(PANDA)
+    (published_robots / "ur5e.toml").write_text(UR5E)
+    return published_robots
 
 
 def their_panda(folder):
