@@ -151,3 +151,33 @@ def test_takes_that_a_killed_run_had_not_written_are_written_by_the_next(dataset
         patch.setattr(takes_module, "record", lambda *_: 1 / 0)
         keep_two()
     assert [(each["code"], each["count"]) for each in manipkit.validate(root)["findings"]] == [("takes-waiting", 2)]
+
+
+@pytest.mark.slow
+def test_either_of_two_arms_is_driven_while_the_other_holds_still(view, tmp_path):
+    viewer = view("pick-place", "--record", "takes", "--size", 32, "--set", "robot=so101-dual")
+
+    def type_a_height():
+        viewer.type("Tool", 0.84, place=2)
+        return viewer.read("recording")["episode"] == "Recording."
+
+    def raise_the_tool(steps):
+        until(type_a_height)  # A menu that is still closing takes the focus back.
+        return played(viewer, steps + 30)
+
+    switched_at = raise_the_tool(0)
+    left_y = viewer.control("Tool").locator("input[type=text]").nth(1).input_value()
+    viewer.choose("Arm", "right")
+    until(lambda: viewer.control("Tool").locator("input[type=text]").nth(1).input_value() != left_y)
+    raise_the_tool(switched_at)
+    viewer.press("Keep")
+    viewer.shows("recording", kept=1)
+    viewer.interrupt()
+
+    assert manipkit.validate(tmp_path / "takes", replay=True)["ok"]
+    state = columns(tmp_path / "takes/data/chunk-000/file-000.parquet")["observation.state"]
+    (left_first, right_first), (left_later, right_later) = (
+        np.ptp(part, axis=0).reshape(2, 6).max(axis=1) for part in np.split(state, [switched_at])
+    )
+    assert min(left_first, right_later) > 8
+    assert max(right_first, left_later) < 2.5

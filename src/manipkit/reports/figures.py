@@ -142,7 +142,7 @@ def start_poses(x: np.ndarray, y: np.ndarray, angle: np.ndarray | None, solved: 
 
     draw_group(np.flatnonzero(shown_solved > 0), "solved", _SAMPLE_COLOR)
     draw_group(np.flatnonzero(shown_solved == 0), "unsolved", _UNSOLVED_COLOR)
-    axes.set_aspect("equal")
+    axes.set_aspect("equal", adjustable="datalim")
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0, borderaxespad=0)
     return figure
 

@@ -137,17 +137,20 @@ def _header_facts(summary: DatasetSummary) -> dict[str, str]:
         "Frames": f"{frame_count:,} at {dataset.fps:g} fps",
         "Layout": "lewm" if dataset.layout == "lewm" else f"LeRobot {dataset.layout}",
     }
+    robot = dataset.raw_info.get("robot_type")
     if summary.manifest:
         recipe = summary.manifest.recipe
         facts["Solved"] = _describe_solved(summary.outcomes)
         facts["Task"] = recipe.task
+        if robot and robot != recipe.task:  # A task without an arm gives its own name.
+            facts["Robot"] = str(robot)
         facts["Policy"] = f"{recipe.policy}, converted" if recipe.conversions else recipe.policy
         facts["Seed"] = recipe.seed
         return facts
 
     if "succeeded" in summary.measures:
         facts["Succeeded"] = f"{summary.measures['succeeded'].mean():.1%}"
-    facts["Robot"] = str(dataset.raw_info.get("robot_type") or "not stated")
+    facts["Robot"] = str(robot or "not stated")
     return facts
 
 

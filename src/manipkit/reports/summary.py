@@ -130,8 +130,9 @@ def _add_stored_episodes(summary: DatasetSummary, manifest: Manifest) -> None:
     for index, episode in enumerate(stored_episodes(root, manifest)):
         derived = derived_of(task, episode)
         summary.outcomes.append(derived.outcome)
-        if "phase" in episode.notes:
-            summary.phase_counts.update(episode.notes["phase"].tolist())
+        for note, phases in episode.notes.items():
+            if note.endswith("phase"):  # Each of several arms has its own, such as `left_phase`.
+                summary.phase_counts.update(phases.tolist())
         if index % curve_stride == 0:
             for name, values in derived.metrics.items():
                 summary.curves[name].append(values)

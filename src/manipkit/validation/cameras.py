@@ -30,6 +30,7 @@ from manipkit.validation.placement import Placement
 from manipkit.validation.rows import RowBlock
 from manipkit.validation.state_motion import MOVEMENT_THRESHOLD
 from manipkit.validation.stated_stats import StatedStats
+from manipkit.validation.two_arms import TwoArms
 from manipkit.validation.videos import VideoCheck
 
 _EPISODES_PER_JOB = 25
@@ -74,6 +75,7 @@ class CameraCheck:
         # Both are keyed by table row. The states are (width, decoded), in standard deviations.
         self._chosen_frames = choose_frames(lengths, pixels_per_row, max_episodes)
         self._states: dict[int, np.ndarray] = {}
+        self._arms: TwoArms | None = None  # It is made once the rows have borne out the state's stated width.
 
         chosen_count = sum(map(len, self._chosen_frames.values()))
         total_count = int(lengths.sum())
@@ -87,7 +89,9 @@ class CameraCheck:
         name = self._dataset.state
         if name is None or name not in block.values:
             return
-        scale = block.inverse_std(name)
+        if self._arms is None:
+            self._arms = TwoArms(self._dataset.info.features[name].dimension_names(len(block.values[name])))
+        scale = self._arms.shared_scale(block.inverse_std(name))
         for table_row, start in zip(block.table_rows.tolist(), block.starts.tolist(), strict=True):
             if table_row in self._chosen_frames:
                 rows = start + self._chosen_frames[table_row]
@@ -181,7 +185,9 @@ class CameraCheck:
         file = videos.windows[camera].files[table_row] if camera in videos.windows else None
         fault = _find_blank_frames(summary)
         if fault is None and table_row in self._states:
-            fault = _find_frozen_frames(summary, self._states[table_row], self._dataset.fps)
+            assert self._arms is not None
+            states = self._states[table_row][self._arms.seen_by(camera)]
+            fault = _find_frozen_frames(summary, states, self._dataset.fps)
         if fault is not None:
             self._report(fault, camera, table_row, file)
             return False
