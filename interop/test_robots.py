@@ -50,6 +50,7 @@ def their_ur5e(folder):
     descriptions = folder / "ogbench/manipspace/descriptions"
     arm = mujoco.MjSpec.from_file(str(descriptions / "universal_robots_ur5e/ur5e.xml"))
     gripper = mujoco.MjSpec.from_file(str(descriptions / "robotiq_2f85/2f85.xml"))
+    gripper.option = arm.option
     arm.attach(gripper, prefix="2f85/", site="attachment_site")
     return arm.compile()
 
@@ -61,7 +62,6 @@ def test_the_expert_picks_and_places_with_their_gripper(name, folder):
     assert report["invalid_episodes"] == 0
 
 
-@pytest.mark.filterwarnings("ignore:.*[Aa]ttach")
 @pytest.mark.parametrize(
     ("name", "load", "pinch"), [("panda", their_panda, "pinch"), ("ur5e", their_ur5e, "2f85/pinch")]
 )

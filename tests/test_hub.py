@@ -318,6 +318,7 @@ def test_a_scan_and_meshes_go_up_only_on_request(hub, tmp_path, capsys):
     assert repo.files("v3.0") == snapshot(root)
 
 
+@pytest.mark.slow
 def test_a_users_robot_goes_up_only_on_request(hub, tmp_path):
     settings = {"robot": SAMPLES.parents[1] / "examples/desk_arm/desk_arm.toml", "max_episode_steps": 3}
     root = tmp_path / "set"

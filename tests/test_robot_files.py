@@ -15,6 +15,7 @@ import trimesh
 import manipkit
 from manipkit.geometry import poses
 from manipkit.robots.files.reader import read_robot_file
+from manipkit.robots.mjcf_files import zipped
 from tests.helpers import assert_same_content, cli, snapshot
 
 ROOT = Path(__file__).parents[1]
@@ -134,6 +135,7 @@ def test_the_example_picks_and_places_with_the_force_of_its_motors(keys, force_n
     assert np.median([force for force in forces if force]) == pytest.approx(force_n, abs=0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [
@@ -147,6 +149,11 @@ def test_other_ways_to_say_the_same_give_the_same_robot(changes, example, tmp_pa
     assert read_robot_file(desk_arm(tmp_path, **changes)).to_files() == example.to_files()
 
 
+def test_the_stored_robot_is_the_same_robot(example, tmp_path):
+    (tmp_path / "robot.zip").write_bytes(zipped(example.to_files()))
+    assert gym.make(PICK_PLACE, robot=tmp_path / "robot.zip").unwrapped.task.robot.to_files() == example.to_files()
+
+
 def test_a_file_from_windows_in_a_folder_with_spaces(example, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     path = desk_arm(tmp_path / "my robots", toml={'"desk_arm.urdf"': r"'~\my robots\desk_arm\desk_arm.urdf'"})
@@ -155,6 +162,7 @@ def test_a_file_from_windows_in_a_folder_with_spaces(example, tmp_path, monkeypa
     assert gym.make(PICK_PLACE, robot="~/my robots/desk_arm/desk_arm.toml").unwrapped.task.robot == example
 
 
+@pytest.mark.slow
 def test_a_package_is_found_on_the_ros_path(example, tmp_path, monkeypatch):
     path = desk_arm(tmp_path / "elsewhere")
     (tmp_path / "src/desk_arm").mkdir(parents=True)
@@ -163,12 +171,14 @@ def test_a_package_is_found_on_the_ros_path(example, tmp_path, monkeypatch):
     assert read_robot_file(path) == example
 
 
+@pytest.mark.slow
 def test_an_stl_in_text_is_read(example, tmp_path):
     path = desk_arm(tmp_path, urdf={"finger.obj": "finger.STL"})
     trimesh.load(path.parent / "meshes/finger.obj").export(path.parent / "meshes/finger.STL", "stl_ascii")
     assert read_robot_file(path).figures() == example.figures()
 
 
+@pytest.mark.slow
 def test_a_link_whose_visual_mesh_is_collada_shows_its_collision_shape(tmp_path):
     visual = '<visual><origin xyz="0.02 0 0"/><geometry><box size="0.04 0.09 0.036"/>'
     model = compiled(
@@ -208,6 +218,7 @@ URDFS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", URDFS)
 def test_other_urdfs_pick_and_place(kind, tmp_path):
     assert success_rate(desk_arm(tmp_path, **URDFS[kind])) == 1
@@ -231,6 +242,7 @@ SCENE = """<mujoco>
 </mujoco>"""
 
 
+@pytest.mark.slow
 def test_a_whole_scene_gives_only_its_robot(tmp_path):
     (tmp_path / "robot").mkdir()
     own_masks = {'contype="4" conaffinity="3"': 'contype="16" conaffinity="0"', "<keyframe>": "<!--"}
@@ -250,6 +262,7 @@ TWO_MOTORS = (
 SOFT_SERVO = '<general tendon="fingers" biastype="affine" gainprm="0.0157" biasprm="0 -100 -10" ctrlrange="0 255"/>'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "force_n"),
     [
@@ -273,6 +286,25 @@ def test_any_drive_becomes_one_servo_that_closes_both_fingers(changes, force_n, 
     assert model.jnt_actfrcrange[model.joint("finger_joint1").id, 1] == pytest.approx(2 * force_n, rel=0.01)
 
 
+@pytest.mark.slow
+def test_a_linkage_of_mimic_joints_without_an_actuator_measures_as_the_closed_one(tmp_path):
+    path = one_of_ours(tmp_path, "ur5e", MOUNTED)
+    mimics = [
+        f'<joint joint1="{side}_{joint}" joint2="left_driver" polycoef="0 {factor} 0 0 0"/>'
+        for side in ("left", "right")
+        for joint, factor in (("follower", -1), ("spring_link", 1))
+    ]
+    gripper = (tmp_path / "gripper.xml").read_text()
+    gripper = re.sub("(<connect .*\\s*)+", "".join(mimics), gripper)
+    (tmp_path / "gripper.xml").write_text(re.sub("<tendon>.*</actuator>", "", gripper, flags=re.S))
+
+    expected = manipkit.UR5E.tool.fingers
+    positions = np.linspace(*expected.travel)
+    assert read_robot_file(path).tool.fingers.width(positions) == pytest.approx(expected.width(positions), abs=1e-4)
+    assert success_rate(path) == 1
+
+
+@pytest.mark.slow
 def test_a_hobby_arm_records_as_lerobot_does(tmp_path):
     path = one_of_ours(tmp_path, "so101", JAWS, tables="[servo]\nbacklash_deg = 0.5\n[motor_units]")
     theirs = gym.make(PICK_PLACE, robot=path).unwrapped
@@ -325,7 +357,7 @@ MISTAKES = [
     ({"tables": "[motor_units]\nhalf_spans_deg = [90]"}, "half_spans_deg has 1 angles.*waist"),
     ({"tables": "[cameras.frnt]\nwidth = 64"}, "Unknown camera 'frnt'. Did you mean 'front'"),
     ({"tables": "[cameras.front]\nfov = 60"}, r"Under \[cameras.front\].*fov cannot be 60.*radians"),
-    ({"keys": "arms = { a = [0, 0, 0], b = [0, 0.1, 0] }"}, "two arms overlap"),
+    ({"keys": "arms = { a = [0, 0, 0], b = [0, 0.1, 0] }"}, "arms a and b overlap, since each is 0.12 m wide"),
     ({"toml": {"[gripper]": "[griper]"}}, "Did you mean 'gripper'"),
     ({"toml": {"pads =": "# "}}, r"Under \[gripper\]: The key pads has no default"),
     ({"toml": {'body = "hand"': ""}}, r"Under \[tcp\]: Give either site or body"),
@@ -361,10 +393,10 @@ MISTAKES = [
     ({"urdf": {'xyz="0 0 0.24"/><axis': 'xyz="0 0 240"/><axis'}}, "forearm is 240 m from its parent"),
     ({"urdf": {'lower="-1.7" upper="1.7"': 'lower="-97" upper="97"'}}, "shoulder ranges from -97 to 97. Give radians"),
     ({"urdf": {'<mass value="0.15"/>': '<mass value="150"/>'}}, "shoulder needs an effort of .* kilograms"),
-    ({"urdf": {'lower="-2" upper="2"': 'lower="-2" upper="-1.9"'}}, "cannot point its TCP straight down"),
+    ({"keys": "yaw_deg = 0", "urdf": {'"-2" upper="2"': '"-2" upper="-1.9"'}}, "cannot point its TCP straight down"),
     ({"keys": "home = [300, 0, 200]"}, "home cannot be .* in metres"),
-    ({"keys": "home = [0.9, 0, 0.2]"}, r"cannot hold its TCP at home = \[0.9, 0.0, 0.2\]"),
-    ({"keys": "workspace = { x = [0.2, 0.62], y = [-0.3, 0.3] }"}, "cannot reach x = .* of its workspace"),
+    ({"keys": "yaw_deg = 0\nhome = [0.9, 0, 0.2]"}, r"cannot hold its TCP at home = \[0.9, 0.0, 0.2\]"),
+    ({"keys": "yaw_deg = 0\nworkspace = { x = [0.2, 0.62], y = [-0.3, 0.3] }"}, "cannot reach x = .* its workspace"),
     ({"keys": "workspace = { x = [0.2, 0.3], y = [-0.6, 0.1] }"}, "workspace's y .* leaves the table"),
 ]
 
@@ -416,6 +448,7 @@ def assert_no_path_in(root, private_folder):
     assert not any("finger" in name for name in zipfile.ZipFile(bundle).namelist())
 
 
+@pytest.mark.slow
 def test_a_dataset_outlives_the_users_files(tmp_path):
     private = tmp_path / "secret_project"
     path = desk_arm(private, urdf={FINGER_MESH: f"file://{private}/desk_arm/meshes/finger.obj"})

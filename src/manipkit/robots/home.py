@@ -19,6 +19,7 @@ _CLEAR_OF_LIMITS_RAD = 0.35
 _HEIGHT_TOLERANCE_M = 0.15
 _JOINTS_FOR_ANY_POSE = 6
 _SAME_POSTURE_RAD = 0.01
+_SAME_START_RAD = 0.001
 _MAX_DEPTH_UNDER_TABLE_M = 0.01
 _APPROACH_AXIS = (0.0, 0.0, 1.0)
 _MAX_TILT_RAD = 0.05
@@ -72,6 +73,10 @@ def find_home(
                 total_heights.append(joint_heights.sum())
         if not clear_solutions:
             continue
+        # A robot file's reader has found this start already, and has also checked it for tilt and self-collision.
+        from_guess = np.abs(np.array(clear_solutions) - arm.initial_guess).max(axis=1)
+        if arm.bundle is None and from_guess.min() < _SAME_START_RAD:
+            return clear_solutions[from_guess.argmin()]
         if keeps_posture:
             differences = np.abs(np.array(clear_solutions) - own_postures.joint_positions[index]).max(axis=1)
             total_heights = np.where(differences < _SAME_POSTURE_RAD, max(total_heights), total_heights).tolist()

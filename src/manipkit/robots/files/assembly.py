@@ -18,7 +18,6 @@ from manipkit.runtime.errors import UsageError, unknown_name_error
 BASE_BODY = "manipkit_base"
 """The body that we put under the robot. Its frame is the base frame."""
 _GRIPPER_PREFIX = "gripper/"
-_HIDDEN_GROUP = 3
 _LONGEST_LINK_M = 5.0
 # A geom of the world that is this small and this near, as a share of the robot's span, is taken to be the base.
 _BASE_SHARE = 0.25
@@ -86,7 +85,7 @@ def make_drawable(spec: mujoco.MjSpec) -> None:
     for colored in [*spec.materials, *spec.geoms]:
         colored.rgba[3] = math.ceil(colored.rgba[3])
     for tendon in spec.tendons:
-        tendon.group = _HIDDEN_GROUP
+        tendon.group = geometry.HIDDEN_GROUP
 
 
 def _model_path(folder: Path, name: str) -> Path:

@@ -22,7 +22,6 @@ _PAD_CONTACT = {"condim": 4, "solref": (0.01, 1.0), "solimp": (0.95, 0.99, 0.001
 _CUTS_BEHIND_TIP_M = (0.0, 0.015, 0.03, 0.045, 0.06, math.inf)
 _THINNEST_SLICE_M = 0.0005
 _SLICE_DIRECTIONS = np.array([step for step in itertools.product(range(-3, 4), repeat=3) if any(step)])
-_HIDDEN_GROUP = 3
 
 
 def adapt_contacts(spec: mujoco.MjSpec, parts: Parts, gripper: MeasuredGripper) -> None:
@@ -118,7 +117,7 @@ def _replace_collision_shape(spec: mujoco.MjSpec, geom: mujoco.MjsGeom, hulls: l
     """Let convex hulls of (points, 3) in the geom's body collide in the geom's place. The geom is still drawn."""
     for number, points in enumerate(hulls):
         mesh = spec.add_mesh(name=f"{name}_{number}", uservert=points.round(5).ravel(), scale=(1, 1, 1))
-        piece = geom.parent.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname=mesh.name, group=_HIDDEN_GROUP)
+        piece = geom.parent.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname=mesh.name, group=geometry.HIDDEN_GROUP)
         piece.pos = (0, 0, 0)
         piece.quat = (1, 0, 0, 0)
         for attribute in ("contype", "conaffinity", "condim", "priority", "friction", "solref", "solimp", "margin"):

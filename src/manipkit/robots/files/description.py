@@ -1,7 +1,6 @@
 """The keys of a robot file, and the checks that need no model."""
 
 import dataclasses
-import itertools
 import math
 import tomllib
 from pathlib import Path
@@ -19,7 +18,6 @@ from manipkit.schema.settings import Number, PositiveInt, Settings
 _MAX_FILE_BYTES = 2**20
 _MAX_DISTANCE_M = 3.0
 _MAX_OFFSET_M = 0.5
-_MIN_ARM_SPACING_M = 0.16
 
 Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
 Text = Annotated[str, Field(min_length=1)]
@@ -206,13 +204,6 @@ class Description(_Table):
     cameras: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")], dict[str, Any] | Literal[False]] = Field(
         {}, description="a table such as [cameras.front] for each camera, or false to drop one"
     )
-
-    @pydantic.model_validator(mode="after")
-    def _check(self) -> Self:
-        for first, second in itertools.combinations((self.arms or {}).values(), 2):
-            if math.dist(first, second) < _MIN_ARM_SPACING_M:
-                raise UsageError(f"The two arms overlap. Set them {_MIN_ARM_SPACING_M} m apart or more.")
-        return self
 
 
 def read_description(path: Path) -> Description:

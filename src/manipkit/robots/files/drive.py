@@ -65,7 +65,7 @@ def find_drive(assembly: Assembly, parts: Parts, gripper: GripperTable) -> Drive
             )
         named = list(gears[actuator])
 
-    candidates = [*named, *_finger_motors(model, parts, actuated)]
+    candidates = [*named, *_finger_motors(model, parts, named + actuated)]
     if not candidates:
         raise UsageError(
             "The gripper has no actuator. Give joints under [gripper], with the joint that a motor would drive, from: "

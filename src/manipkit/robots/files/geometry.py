@@ -7,6 +7,8 @@ import numpy as np
 
 from manipkit.geometry import poses
 
+HIDDEN_GROUP = 3
+"""A group of geoms that is not drawn."""
 _BOX_CORNERS = np.array([(x, y, z) for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)])
 
 

@@ -143,7 +143,14 @@ def find_layout(
         raise errors[0]
     good_area = _GOOD_ENOUGH_AREA_SHARE * max(_area(layout.workspace) for layout in layouts)
     layout = next(layout for layout in layouts if _area(layout.workspace) >= good_area)
-    _check_strength(model, joint_ids, layout.home_joints)
+
+    model.body(BASE_BODY).quat = poses.from_yaw(layout.yaw)
+    data = mujoco.MjData(model)
+    data.qpos[model.jnt_qposadr[joint_ids]] = layout.home_joints
+    mujoco.mj_forward(model, data)
+    _check_strength(model, data, joint_ids)
+    if description.arms:
+        _check_spacing(model, data, description.arms)
     return layout
 
 
@@ -298,10 +305,20 @@ def _area(region: Region) -> float:
     return round(math.prod(high - low for low, high in region), 6)
 
 
-def _check_strength(model: mujoco.MjModel, joint_ids: np.ndarray, home_joints: np.ndarray) -> None:
-    data = mujoco.MjData(model)
-    data.qpos[model.jnt_qposadr[joint_ids]] = home_joints
-    mujoco.mj_forward(model, data)
+def _check_spacing(model: mujoco.MjModel, data: mujoco.MjData, arms: dict[str, Point]) -> None:
+    """Refuse two arms if, in the pose that `data` has, the box around a shape of one overlaps that of the other."""
+    outlines = [geometry.outline(model, data, [geom]) for geom in np.flatnonzero(geometry.can_collide(model)).tolist()]
+    lows = np.array([points.min(axis=0) for points in outlines])
+    highs = np.array([points.max(axis=0) for points in outlines])
+    first, second = arms.values()
+    shift = np.subtract(first, second)
+    overlaps = (lows[:, None] < highs + shift) & (lows + shift < highs[:, None])
+    if overlaps.all(axis=-1).any():
+        width_m = np.ptp(np.vstack([lows, highs])[:, 1])
+        raise UsageError(f"The arms {' and '.join(arms)} overlap, since each is {width_m:.2f} m wide. Set them apart.")
+
+
+def _check_strength(model: mujoco.MjModel, data: mujoco.MjData, joint_ids: np.ndarray) -> None:
     for joint in joint_ids:
         needed = abs(data.qfrc_bias[model.jnt_dofadr[joint]])
         limit = model.jnt_actfrcrange[joint, 1]

@@ -9,12 +9,12 @@ from xml.etree import ElementTree
 import mujoco
 import numpy as np
 
+from manipkit.robots.files import geometry
 from manipkit.robots.mjcf_files import ReadFile
 from manipkit.runtime.errors import UsageError
 
 _MESH_SUFFIXES = (".stl", ".obj", ".STL", ".OBJ")
 _PACKAGE_SCHEME = "package://"
-_HIDDEN_GROUP = 3
 _STL_HEADER_BYTES = 84
 _STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
 _MAX_STL_TRIANGLES = 200_000
@@ -74,7 +74,7 @@ def hide_collision_shapes(spec: mujoco.MjSpec) -> None:
         colliding = [geom for geom in body.geoms if geom.contype]
         if len(colliding) < len(body.geoms):
             for geom in colliding:
-                geom.group = _HIDDEN_GROUP
+                geom.group = geometry.HIDDEN_GROUP
 
 
 def _readable_mesh(suffix: str, content: bytes) -> tuple[str, bytes]:
