@@ -91,13 +91,16 @@ class PushPuck(TabletopTask):
 
     settings: PuckSettings
 
+    @property
+    def puck_height(self) -> float:
+        """The height in the world of the centre of a puck that rests on the table, in metres."""
+        return self.scene.arena.table_height + self.robot.scale * PUCK_HALF_HEIGHT_M
+
     def build(self, scene: Scene) -> None:
         """Add the puck and the goal."""
         scale = self.robot.scale
         self.puck = scene.add(MjcfObject(scale_mjcf(_PUCK, scale)))
         self.goal = scene.add(MjcfObject(scale_mjcf(_GOAL, scale)))
-        self.goal_radius = scale * GOAL_RADIUS_M
-        self.puck_height = scene.arena.table_height + scale * PUCK_HALF_HEIGHT_M
         scene.start_tcp_at(np.multiply(scale, _TCP_START_M))
         watch_first_arm(scene)
 
@@ -117,7 +120,8 @@ class PushPuck(TabletopTask):
     def evaluate(self, state: np.ndarray) -> Outcome:
         """Succeed once the puck's centre is near the goal's."""
         distance_to_goal = distance(state, self.puck, self.goal)
-        return Outcome(success=distance_to_goal < self.goal_radius, metrics={"distance": distance_to_goal})
+        is_on_goal = distance_to_goal < self.robot.scale * GOAL_RADIUS_M
+        return Outcome(success=is_on_goal, metrics={"distance": distance_to_goal})
 
     def rewards(self, state: np.ndarray, outcome: Outcome) -> Arrays:
         """Reward being near the puck, and having the puck near the goal."""
