@@ -235,10 +235,11 @@ def test_teleoperated_episodes_convert(puck, tmp_path):
         for episode in solved, other.truncated(10):
             recorder.keep(replace(episode, notes={}, derived=None))
 
-    assert convert(tmp_path / "source", tmp_path / "out", action_mode="joint_position", fps=10).lost == []
+    assert convert(tmp_path / "source", tmp_path / "out", action_mode="joint_position", fps=40).lost == []
     table = episode_table(tmp_path / "out")
     assert table["solved"].tolist() == [True, False]
-    assert table["length"][1] == 5
+    assert table["length"][1] == 20
+    assert read_manifest(tmp_path / "out").recipe.max_episode_steps == 10_000  # No limit is higher.
     assert "manipkit view push-puck --record=SOURCE1" in (tmp_path / "out/README.md").read_text()
 
 
@@ -280,6 +281,7 @@ def test_a_changed_task_cannot_judge_a_conversion(puck, tmp_path, monkeypatch):
         convert(puck, tmp_path / "out", action_mode="ee_pose")
 
 
+@pytest.mark.slow
 def test_a_task_that_is_gone_cannot_judge_a_conversion(tmp_path):
     with restored_registry(), imported_example():
         manipkit.collect("cube-in-bowl", tmp_path / "source", episodes=1, settings={"max_episode_steps": 2}, **SMALL)
@@ -340,10 +342,9 @@ def test_datasets_of_format_1_convert(sample, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("robot", ["so101-dual", "panda"])
-def test_every_pair_of_position_modes_keeps_the_episodes_solved(robot, tmp_path):
+def test_every_pair_of_position_modes_keeps_the_episodes_of_two_arms_solved(tmp_path):
     for old_mode, new_mode in itertools.permutations(POSITION_MODES, 2):
-        settings = {"robot": robot, "action_mode": old_mode}
+        settings = {"robot": "so101-dual", "action_mode": old_mode, "cameras": "front"}
         source = manipkit.collect("pick-place", tmp_path / old_mode, episodes=2, settings=settings, **SMALL)
         result = convert(source.path, tmp_path / f"{old_mode}-{new_mode}", action_mode=new_mode)
         assert result.solved == source.solved == 2

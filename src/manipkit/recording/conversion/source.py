@@ -12,6 +12,7 @@ from manipkit.recording.conversion.tasks import CONTROL_KEYS
 from manipkit.recording.restoring import upgrade_episode
 from manipkit.recording.resume import check_same_task
 from manipkit.recording.source import Source
+from manipkit.registry.entries import MAX_EPISODE_STEPS
 from manipkit.runtime.errors import UsageError
 from manipkit.storage.archive import stored_episodes
 from manipkit.storage.derivation import derived_of
@@ -57,7 +58,8 @@ class ConversionSource(Source):
         source_recipe = source_manifest.recipe
         source_horizon = source_recipe.max_episode_steps
         if max_episode_steps is None and source_horizon != original.horizon:
-            max_episode_steps = max(round(source_horizon * converted.fps / original.fps), 1)
+            same_seconds = round(source_horizon * converted.fps / original.fps)
+            max_episode_steps = min(max(same_seconds, 1), MAX_EPISODE_STEPS)
 
         self._source_root = source_root
         self._source_manifest = source_manifest
