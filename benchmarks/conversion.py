@@ -30,6 +30,7 @@ RUNS = [
     ("lift-bottle", "ur5e", 20),
 ]
 HASTE = 4
+NOISE = 0.005  # In metres and in radians.
 
 
 class HastyExpert(Policy):
@@ -53,10 +54,28 @@ class HastyExpert(Policy):
         return self._actions
 
 
+class NoisyExpert(Policy):
+    """The expert, with Gaussian noise on every value of its `ee_pose` actions."""
+
+    def __init__(self, name, task):
+        self._expert = make_expert(find(name), task, "")
+        self._rng = np.random.default_rng(0)
+
+    def see(self, observer, state):
+        """Take the state itself."""
+        return state
+
+    def act(self, observation):
+        """Give the expert's actions, with noise."""
+        actions = self._expert.act(observation)
+        return actions + self._rng.normal(0, NOISE, actions.shape)
+
+
 POLICIES = {
     "expert": lambda name, task: make_expert(find(name), task, ""),
     "fast": HastyExpert,
     "jerky": partial(HastyExpert, repeats=HASTE),
+    "noisy": NoisyExpert,
 }
 
 
@@ -70,6 +89,7 @@ COLUMNS = {
     "12 pairs": [("expert", mode, mode_changes(set(POSITION_MODES) - {mode})) for mode in POSITION_MODES],
     "Fast": [("fast", mode, mode_changes(DELTA_MODES)) for mode in ABSOLUTE_MODES],
     "Jerky": [("jerky", mode, mode_changes(DELTA_MODES)) for mode in ABSOLUTE_MODES],
+    "Noisy": [("noisy", "ee_pose", mode_changes(DELTA_MODES))],
     "From torque": [("expert", "torque", mode_changes(["joint_position", "ee_delta"]))],
     "To 5, 15 and 100 fps": [("expert", None, [{"fps": fps} for fps in (5, 15, 100)])],
 }
@@ -87,12 +107,15 @@ def measure(name, robot, episodes, policy, mode, changes):
     for change in changes:
         converted = make_task(env_id, settings | change)
         follower = Follower(original, converted, original.horizon, converted.horizon, "solved", keep_lost=False)
-        counts.append((len(follower.convert(solved)), len(solved)))
+        if solved:
+            counts.append((len(follower.convert(solved)), len(solved)))
     return counts
 
 
 def cell(counts):
     """Give the episodes kept out of those that were solved, and the worst single conversion if any was lost."""
+    if not counts:
+        return "none was solved"
     kept, solved = np.sum(counts, axis=0)
     if kept == solved:
         return f"all {solved}"

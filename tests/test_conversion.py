@@ -16,6 +16,7 @@ import pytest
 
 import manipkit
 from manipkit.datasets.manifest import TELEOPERATION, read_manifest
+from manipkit.recording.conversion.follower import Follower
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.recipes import make_recipe
 from manipkit.recording.teleoperated import open_teleoperation_recorder
@@ -167,6 +168,22 @@ def test_a_delay_is_kept_and_does_not_count_twice(tmp_path):
     for old, new in zip(episodes_of(tmp_path / "source"), episodes_of(tmp_path / "out"), strict=True):
         assert new.setup["delay"] == old.setup["delay"]
         np.testing.assert_allclose(new.states["tool_pose"], old.states["tool_pose"], atol=1e-4)
+
+
+@pytest.mark.slow
+def test_the_arm_meets_an_object_that_has_left_its_stored_path(so101):
+    manifest = read_manifest(so101)
+    original = installed_task(so101, manifest)
+    converted = installed_task(so101, manifest, {"action_mode": "ee_pose"})
+    (episode,) = episodes_of(so101)
+    setup = np.array(episode.setup)
+    x, y, _ = original.cube.position(setup)
+    original.cube.place(setup, (x, y + np.copysign(0.04, y - original.bowl.position(setup)[1])))
+
+    follower = Follower(original, converted, original.horizon, converted.horizon, "solved", keep_lost=False)
+    (followed,) = follower.convert([replace(episode, setup=setup)])
+    assert distance_from_path(followed.states["tool_pose"][:, :3], episode.states["tool_pose"][:, :3]) > 0.025
+    assert original.evaluate(followed.states[-1:]).success[0]
 
 
 def test_lost_episodes_are_left_out_and_reported_by_every_run(puck, tmp_path):

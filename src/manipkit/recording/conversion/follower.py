@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from manipkit.recording.conversion.object_drift import ObjectDrift
 from manipkit.recording.conversion.schedule import Pacing, Schedule, make_schedule
 from manipkit.recording.conversion.tracking import ArmTracker
 from manipkit.runtime.provenance import git_commit
@@ -29,6 +30,8 @@ class _Attempt(NamedTuple):
     pacing: Pacing
     correction_per_s: float = 2.0
     """The rate at which drift from the stored motion is corrected."""
+    follows_objects: bool = False
+    """Whether the arms leave their stored paths to meet objects that have left theirs."""
 
 
 # The first attempt is the most faithful. The others are for an episode that was solved and so far no longer is.
@@ -37,6 +40,9 @@ _ATTEMPTS = (
     _Attempt(Pacing(overrun_s=0.2), correction_per_s=0.0),
     _Attempt(Pacing(follows_commands=False, overrun_s=0.2)),
     _Attempt(Pacing(follows_commands=False, smoothing_s=0.15, overrun_s=0.2)),
+    _Attempt(Pacing(follows_commands=False, overrun_s=0.2), follows_objects=True),
+    _Attempt(Pacing(follows_commands=False, smoothing_s=0.15, overrun_s=0.2), follows_objects=True),
+    _Attempt(Pacing(overrun_s=0.2), follows_objects=True),
     _Attempt(Pacing(speed=0.7, overrun_s=0.2)),
     _Attempt(Pacing(follows_commands=False, speed=0.6, overrun_s=0.2), correction_per_s=5.0),
     _Attempt(Pacing(follows_commands=False, smoothing_s=0.3, speed=1.3, overrun_s=0.2), correction_per_s=0.0),
@@ -83,10 +89,7 @@ class Follower:
         """Follow each stored episode once, in one batch."""
         task = self.converted
         schedules = [make_schedule(self.original, task, episode.states, attempt.pacing) for episode in stored]
-        trackers = [
-            ArmTracker(arm, [schedule.arms[index] for schedule in schedules], attempt.correction_per_s / task.fps)
-            for index, arm in enumerate(task.scene.arms.values())
-        ]
+        trackers = self._trackers(stored, schedules, attempt)
         setups = np.array([self._setup(episode) for episode in stored])
         fewest_steps, most_steps = np.array(list(map(self._length_range, stored, schedules))).T
 
@@ -117,6 +120,19 @@ class Follower:
             for index, (episode, length) in enumerate(zip(stored, lengths, strict=True))
         ]
 
+    def _trackers(self, stored: list[Episode], schedules: list[Schedule], attempt: _Attempt) -> list[ArmTracker]:
+        task = self.converted
+        free_objects = [thing for thing in task.scene.objects if thing.is_free]
+        trackers = []
+        for index, arm in enumerate(task.scene.arms.values()):
+            object_drift = None
+            if attempt.follows_objects and free_objects:
+                stored_states = list(map(_scheduled_states, stored, schedules))
+                object_drift = ObjectDrift(arm, free_objects, stored_states, task.fps)
+            arm_schedules = [schedule.arms[index] for schedule in schedules]
+            trackers.append(ArmTracker(arm, arm_schedules, attempt.correction_per_s / task.fps, object_drift))
+        return trackers
+
     def _setup(self, stored: Episode) -> np.ndarray:
         """Give the stored set-up, except for the fields that the new settings draw otherwise, such as an appearance."""
         old_draw = setup_of_seed(self.original, stored.seed)
@@ -138,6 +154,11 @@ class Follower:
 
     def _was_solved(self, stored: Episode) -> bool:
         return derived_of(self.original, stored).solved
+
+
+def _scheduled_states(stored: Episode, schedule: Schedule) -> np.ndarray:
+    """Give, for each step of a schedule, the stored state in which that step's action had taken effect."""
+    return stored.states[np.minimum(schedule.stored_steps + stored.setup["delay"] + 1, len(stored))]
 
 
 def _resampled_notes(stored: Episode, schedule: Schedule, length: int) -> dict[str, np.ndarray]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from manipkit.control.base import pose_difference
 from manipkit.geometry import poses
+from manipkit.recording.conversion.object_drift import ObjectDrift
 from manipkit.recording.conversion.schedule import ArmSchedule
 from manipkit.robots.arm import Arm
 
@@ -26,10 +27,14 @@ class ArmTracker:
         arm: The arm, in a position mode.
         schedules: The arm's schedule in each world. Past its end, the arm holds its last target.
         correction_per_step: The share of the remaining drift that each step adds to the estimate.
+        object_drift: What makes the arm follow objects that have left their stored paths, or None to ignore those.
     """
 
-    def __init__(self, arm: Arm, schedules: list[ArmSchedule], correction_per_step: float) -> None:
+    def __init__(
+        self, arm: Arm, schedules: list[ArmSchedule], correction_per_step: float, object_drift: ObjectDrift | None
+    ) -> None:
         self._arm = arm
+        self._object_drift = object_drift
         self._correction_per_step = correction_per_step
         # The worlds' schedules lie end to end in these arrays.
         self._lengths = np.array([len(schedule.closures) for schedule in schedules])
@@ -46,19 +51,24 @@ class ArmTracker:
 
     def act(self, state: np.ndarray) -> np.ndarray:
         """Give the arm's part of the next action of each world. Call this once for each step."""
-        self._update_drift(state)
+        applied_steps = state["step"] - state["delay"] - 1
+        self._update_drift(state, applied_steps)
+        shifts = self._shifts
+        if self._object_drift:
+            shifts = shifts + self._object_drift.shifts(state, self._rows(applied_steps))
+
         rows = self._rows(state["step"])
         tcp_targets = self._tcp_targets[rows]
         orientations = poses.compose(poses.from_rotvec(self._turns), tcp_targets[:, 3:])
-        corrected = poses.pose(tcp_targets[:, :3] + self._shifts, orientations)
+        corrected = poses.pose(tcp_targets[:, :3] + shifts, orientations)
         joint_targets = self._arm.chain.inverse_kinematics(self._joint_targets[rows], corrected).joint_positions
         return self._arm.action_to_joints(state, joint_targets, self._closures[rows])
 
-    def _update_drift(self, state: np.ndarray) -> None:
+    def _update_drift(self, state: np.ndarray, applied_steps: np.ndarray) -> None:
+        """Compare each state with the step of its schedule that has just taken effect."""
         view = self._arm.view(state)
         translations, rotvecs = pose_difference(view.tcp_pose, self._arm.chain.forward_kinematics(view.joint_target))
 
-        applied_steps = state["step"] - state["delay"] - 1
         rows = self._rows(applied_steps)
         shift_errors = translations - self._stored_translations[rows] - self._shifts
         turn_errors = rotvecs - self._stored_rotvecs[rows] - self._turns
