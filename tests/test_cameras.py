@@ -212,8 +212,8 @@ def test_the_cabinet_expert_opens(part):
 
 
 def test_colour_and_depth_are_recorded_and_export_adds_a_camera(tmp_path):
-    settings = {"obs_mode": "rgbd", "cameras": ["overview", "hand_camera"]}
-    manipkit.collect("push-puck", tmp_path / "plain", episodes=2, size=64, settings={"cameras": []})
+    settings = {"obs_mode": "rgbd", "cameras": ["overview", "hand_camera"], "dr_scale": None}
+    manipkit.collect("push-puck", tmp_path / "plain", episodes=2, size=64, settings={"cameras": [], "dr_scale": None})
     manipkit.export(tmp_path / "plain", tmp_path / "exported", settings=settings)
     assert manipkit.collect("push-puck", tmp_path / "direct", episodes=2, size=64, settings=settings).findings == []
     assert_same_content(tmp_path / "direct", tmp_path / "exported")

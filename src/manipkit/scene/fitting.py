@@ -14,7 +14,7 @@ from manipkit.robots.robot import Robot
 from manipkit.robots.ur5e import UR5E
 from manipkit.runtime.errors import UsageError
 from manipkit.scene.scene import Scene
-from manipkit.sensors.cameras import Camera
+from manipkit.sensors.cameras import read_camera
 
 # The power of the scale by which each attribute of an MJCF is multiplied. With the cube, a small object would be so
 # light that any touch threw it over.
@@ -92,8 +92,7 @@ def aim_base_camera(scene: Scene, eye: ArrayLike, target: ArrayLike) -> None:
     name = robot.camera_on("base")
     if name is None:
         return
-    usual_fov = Camera.model_fields["fov"].default
-    zoom = math.tan(usual_fov / 2) / math.tan(robot.cameras[name].get("fov", usual_fov) / 2)
+    zoom = _view_width(UR5E, "base_camera") / _view_width(robot, name)
     farther_eye = np.asarray(eye) + (zoom - 1) * np.subtract(eye, target)
     offset = _first_arm_offset(robot)
     scene.camera(
@@ -103,6 +102,12 @@ def aim_base_camera(scene: Scene, eye: ArrayLike, target: ArrayLike) -> None:
         up=(0.0, 0.0, 1.0),
         pose=None,
     )
+
+
+def _view_width(robot: Robot, camera_name: str) -> float:
+    """Give how many metres wide a camera's view is at a distance of one metre."""
+    camera = read_camera(camera_name, robot.cameras[camera_name])
+    return 2 * math.tan(camera.fov / 2) * camera.width / camera.height
 
 
 def _first_arm_offset(robot: Robot) -> tuple[float, float, float]:

@@ -155,8 +155,10 @@ class LiftBottle(TabletopTask):
 
         _, far_scale = reach_scales(robot)
         scene.start_tcp_at(np.multiply(_HOME_M, (far_scale, far_scale, robot.scale)))
-        if self.settings.robot is None:  # Another robot's own camera frames the smaller ring that it reaches.
+        if self.settings.robot is None:
             aim_base_camera(scene, eye=(1.05, 0.0, 0.55), target=(0.6, 0.0, 0.0))
+        else:  # Another robot's work lies nearer to its base.
+            aim_base_camera(scene, eye=(1.0, 0.0, 0.55), target=(0.52, 0.0, 0.12))
         watch_first_arm(scene)
         camera = main_camera(robot)
         if camera and self.settings.obs_mode == "default":
