@@ -242,6 +242,7 @@ def test_a_converted_dataset_is_never_mixed_with_other_episodes(tmp_path):
     assert "`action_mode` from ee_delta to ee_pose" in (tmp_path / "resized/README.md").read_text()
 
 
+@pytest.mark.slow
 def test_teleoperated_episodes_convert(puck, tmp_path):
     layout = layout_type("lerobot")(installed_task(puck, read_manifest(puck)), 16)
     recipe = make_recipe(
