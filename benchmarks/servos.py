@@ -82,7 +82,7 @@ def replay(robot, recording):
     for frame, action in enumerate(recording.actions):
         states[frame] = world.state[0]
         world.step(action[None])
-    return task.arm.motor_readings(states)
+    return task.arm.motors.readings(states)
 
 
 def rms_errors_deg(robot, recordings):

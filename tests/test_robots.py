@@ -232,7 +232,7 @@ def test_an_so101_hangs_below_its_targets_and_an_industrial_arm_does_not():
     hold(env, [0, 60, -60, 0, 0, 50], seconds=2)
     sag = env.data.qpos[1] - math.radians(60)
     # At rest, the servo's spring and the friction carry the arm's weight.
-    spring = SO101.servo.stiffness * (env.data.qpos[1] - env.data.ctrl[env.task.arm.actuator_ids[1]])
+    spring = SO101.servo.stiffness * (env.data.qpos[1] - env.data.ctrl[env.task.arm.motors.actuator_ids[1]])
     assert sag > math.radians(3)
     assert abs(spring + env.data.qfrc_bias[1]) <= env.model.dof_frictionloss[1] * 1.05
 
@@ -256,7 +256,7 @@ def test_a_command_reaches_the_servo_late_by_the_same_time_at_any_rate(fps):
     env = make(dr_scale=None, fps=fps)
     hold(env, [0, 0, 0, 0, 0, 50])
     hold(env, [20, 0, 0, 0, 0, 50])
-    pan = env.task.arm.actuator_ids[0]
+    pan = env.task.arm.motors.actuator_ids[0]
     start = env.data.ctrl[pan]
     aims = []
     for _ in range(10):
@@ -268,7 +268,7 @@ def test_a_command_reaches_the_servo_late_by_the_same_time_at_any_rate(fps):
 
 def test_a_command_that_turns_back_first_takes_up_the_backlash():
     env = make(dr_scale=None)
-    pan = env.task.arm.actuator_ids[0]
+    pan = env.task.arm.motors.actuator_ids[0]
     aims = []
     for command in (-10, 20, 20 - 0.5, 10):
         hold(env, [command, 0, 0, 0, 0, 50], seconds=0.2)
@@ -293,7 +293,7 @@ def test_each_episode_has_its_own_servos():
         env.reset(seed=seed)
         state = env.world.state[0]
         model = env.model
-        stiffness = model.actuator_gainprm[env.task.arm.actuator_ids[2], 0]
+        stiffness = model.actuator_gainprm[env.task.arm.motors.actuator_ids[2], 0]
         drawn.append(
             [
                 stiffness,

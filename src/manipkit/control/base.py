@@ -126,9 +126,7 @@ class PositionMode(ActionMode):
         person would, this makes up for all three without knowing any.
         """
         plant = self._plant
-        assert plant.servo is not None
-        lag_s = plant.servo.delay_s + plant.damping / plant.servo.stiffness
-        settled = arm.joint_positions + lag_s * arm.joint_velocities + (commanded - arm.joint_target)
+        settled = arm.joint_positions + self.lag_s * arm.joint_velocities + (commanded - arm.joint_target)
         gain = min(_STEERING_RATE_PER_S / plant.fps, _MAX_STEERING_GAIN)
         error = self._joints_along_line(settled, tcp_targets, 1 / gain) - settled
         return (commanded + gain * error).clip(settled - _MAX_STEERING_LEAD_RAD, settled + _MAX_STEERING_LEAD_RAD)

@@ -1,4 +1,4 @@
-"""An arm in a compiled scene: reading the arm's state, and driving the motors."""
+"""An arm in a compiled scene: where its joints and its TCP are, and what it holds."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,13 +6,14 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from manipkit.control.base import ActionMode, PositionMode
+from manipkit.control.base import ActionMode
 from manipkit.control.kinematics import KinematicChain
-from manipkit.control.plant import ArmState, PendingActions, Plant
-from manipkit.control.servos import SoftServos
+from manipkit.control.plant import ArmState, Plant
 from manipkit.control.units import GripperUnits
 from manipkit.geometry import poses
+from manipkit.robots.controller import Controller
 from manipkit.robots.gripper import Graspable, Gripper
+from manipkit.robots.motors import Motors
 from manipkit.robots.robot import name_prefix
 from manipkit.runtime.errors import UsageError
 
@@ -55,14 +56,8 @@ class Arm:
         chain: The forward and inverse kinematics, in the arm's base frame.
         home: The (joints,) positions in which episodes nominally start.
         home_pose: The (7,) pose of the TCP at `home`, in the base frame.
-        action_mode: The meaning of the arm's actions.
-        action_names: The name of each value of the arm's actions.
-        joint_units: How the robot's readings and `joint_position` actions write the joints' positions.
-        motor_names: The name of each value of `motor_readings`.
-        actuator_ids: The id of each motor's actuator: the joints', and then the gripper's.
-        motor_joint_ids: The id of the joint that each of those drives.
-        servos: The arm's soft servos, or None if it has stiff ones.
-        first_action: The index of this arm's first value in the robot's action.
+        motors: The motors of the joints and of the gripper, with their encoders.
+        controller: What turns actions into the motors' controls.
         min_tcp_height: The lowest height in the world at which the tool clears the table, in metres.
         min_grasp_height: The height of `grasp_position` when the TCP points down at `min_tcp_height`.
         scale: The arm's reach as a share of the UR5e's.
@@ -98,8 +93,6 @@ class Arm:
         self.chain = plant.chain
         self.home = plant.home
         self.home_pose = plant.chain.forward_kinematics(plant.home[None])[0]
-        self.action_mode = action_mode
-        self.joint_units = plant.joint_units
         self.min_tcp_height = min_tcp_height
         self.min_grasp_height = min_tcp_height + (gripper.grasp_depth if gripper else 0.0)
         self.scale = scale
@@ -111,22 +104,8 @@ class Arm:
         self.qpos_indices = model.jnt_qposadr[parts.joint_ids]
         self.qvel_indices = model.jnt_dofadr[parts.joint_ids]
 
-        self._gripper_units = gripper_units
-        self._gripper_action_units = gripper_units if action_mode.is_absolute else GripperUnits()
-        self.action_names = action_mode.names
-        self.motor_names = plant.joint_units.names
-        self.actuator_ids = parts.actuator_ids
-        self.motor_joint_ids = parts.joint_ids
-        if gripper:
-            self.action_names += (self._gripper_action_units.name,)
-            self.motor_names += (gripper_units.name,)
-            self.actuator_ids = np.append(parts.actuator_ids, gripper.actuator_id)
-            self.motor_joint_ids = np.append(parts.joint_ids, gripper.joint_id)
-        self._motor_qpos_indices = model.jnt_qposadr[self.motor_joint_ids]
-        self.servos = SoftServos(plant.servo, len(self.motor_names), plant.fps, self.prefix) if plant.servo else None
-
-        self.first_action = first_action
-        self._mode_actions = slice(first_action, first_action + len(action_mode.names))
+        self.motors = Motors(plant, gripper, gripper_units, self.prefix)
+        self.controller = Controller(action_mode, self.motors, gripper, first_action, self.view)
 
         # Datasets store these field names, so they are frozen. In them, "tool" means the TCP.
         self._joint_pos_field = f"{self.prefix}joint_pos"
@@ -207,18 +186,6 @@ class Arm:
         orientations = self.nearest_orientations(state, poses.pose(tcp_pose[:, :3], orientations))
         return np.linalg.norm(poses.as_rotvec(poses.compose(orientations, poses.inverse(tcp_pose[:, 3:]))), axis=1)
 
-    def motor_readings(self, state: np.ndarray) -> np.ndarray:
-        """Give what the encoders of the joints and of the gripper report, as (worlds, motors) in the robot's units."""
-        positions = state["qpos"][:, self._motor_qpos_indices]
-        if self.servos:
-            positions = self.servos.to_whole_steps(state, positions)
-        units = self.joint_units
-        joints = len(self.chain)
-        positions[:, :joints] = (positions[:, :joints] * units.per_radian).clip(units.low, units.high)
-        if self._gripper:
-            positions[:, joints] = self._gripper_units.from_closures(self._gripper.closure_at(positions[:, joints]))
-        return positions
-
     def is_grasping(self, state: np.ndarray, target: Graspable, min_force: float = 0.0) -> np.ndarray:
         """Mark the worlds in which both pads press on an object with more than `min_force` newtons."""
         return self.gripper.is_grasping(state, target, min_force)
@@ -232,51 +199,11 @@ class Arm:
             gripper_widths: (worlds,) widths in metres. They are ignored if the arm has no gripper.
         """
         targets_in_base = poses.to_frame(self.base_pose(state), tcp_targets)
-        actions = self.action_mode.encode(self.view(state), targets_in_base, self._pending(state))
-        if self._gripper is None:
-            return actions
-        return self._with_gripper(actions, self._gripper.closure_for(gripper_widths))
-
-    def action_to_joints(self, state: np.ndarray, joint_targets: np.ndarray, closures: np.ndarray) -> np.ndarray:
-        """Give this arm's part of the actions that move the servos' targets, in any action mode but `torque`.
-
-        Args:
-            state: The batch of states to act in.
-            joint_targets: (worlds, joints) positions in radians. A delta mode goes as far as one action can.
-            closures: (worlds,) from 0 for a fully open gripper to 1 for a closed one. An arm without one ignores them.
-        """
-        assert isinstance(self.action_mode, PositionMode)
-        actions = self.action_mode.encode_joints(self.view(state), joint_targets, self._pending(state))
-        return self._with_gripper(actions, closures) if self._gripper else actions
-
-    def commanded_closures(self, actions: np.ndarray) -> np.ndarray:
-        """Give the (worlds,) closures of this arm's gripper that (worlds, values) actions of the robot ask for."""
-        return self._gripper_action_units.to_closures(actions[:, self._mode_actions.stop])
-
-    def action_bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        """Give the lowest and the highest of each value of this arm's actions."""
-        low, high = self.action_mode.bounds()
-        if self._gripper is None:
-            return low, high
-        gripper_low, gripper_high = self._gripper_action_units.bounds
-        return np.append(low, gripper_low), np.append(high, gripper_high)
-
-    def hold_still(self, state: np.ndarray) -> None:
-        """Make the arm of a batch of states hold the pose that it has, until the first action arrives."""
-        view = self.view(state)
-        view.joint_target[:] = view.joint_positions
-        view.tcp_target[:] = view.tcp_pose
-        if self.servos:
-            self.servos.hold(state, state["qpos"][:, self._motor_qpos_indices])
-        if self.action_mode.is_absolute:  # In the other modes, the zeros that a state starts with do nothing.
-            actions = self.action_mode.idle(view)
-            if self._gripper:
-                actions = self._with_gripper(actions, self._gripper.closure_at(self._gripper.joint_position(state)))
-            state["actions"][..., self.first_action : self.first_action + len(self.action_names)] = actions[:, None]
+        return self.controller.action_to_tcp(state, targets_in_base, gripper_widths)
 
     def setup_fields(self) -> Fields:
         """List the fields that the arm adds to a set-up."""
-        return self.servos.setup_fields() if self.servos else []
+        return self.motors.servos.setup_fields() if self.motors.servos else []
 
     def write_nominal(self, setup: np.ndarray) -> None:
         """Put the arm at home in a set-up, with typical servos."""
@@ -284,8 +211,8 @@ class Arm:
         if self._gripper:
             for index, position in self._gripper.start_positions.items():
                 setup["qpos"][index] = position
-        if self.servos:
-            self.servos.write_nominal(setup)
+        if self.motors.servos:
+            self.motors.servos.write_nominal(setup)
 
     def state_fields(self) -> Fields:
         """List the fields that the arm adds to a state."""
@@ -297,7 +224,7 @@ class Arm:
             (self._tcp_field, "f8", 7),
             (self._joint_target_field, "f8", joints),
             (self._tcp_target_field, "f8", 7),
-            *(self.servos.state_fields() if self.servos else []),
+            *(self.motors.servos.state_fields() if self.motors.servos else []),
         ]
 
     def view(self, state: np.ndarray) -> ArmState:
@@ -318,27 +245,3 @@ class Arm:
         state[self._joint_vel_field] = state["qvel"][:, self.qvel_indices]
         state[self._tcp_in_base_field] = tcp_in_base
         state[self._tcp_field] = poses.from_frame(self.base_pose(state), tcp_in_base)
-
-    def drive(self, state: np.ndarray, actions: np.ndarray, controls: np.ndarray) -> None:
-        """Carry out this arm's part of the robot's actions.
-
-        Args:
-            state: The batch of states, in which the arm's targets are moved.
-            actions: (worlds, values) actions of the whole robot.
-            controls: (worlds, actuators) controls of the whole model, of which this arm's are written.
-        """
-        commands = np.empty((len(state), len(self.actuator_ids)))
-        commands[:, : len(self.chain)] = self.action_mode.decode(self.view(state), actions[:, self._mode_actions])
-        if self._gripper:
-            commands[:, -1] = self._gripper.control_for(self.commanded_closures(actions))
-        if self.servos and isinstance(self.action_mode, PositionMode):
-            commands = self.servos.respond(state, commands)
-        controls[:, self.actuator_ids] = commands
-
-    def _pending(self, state: np.ndarray) -> PendingActions:
-        sent = state["actions"][..., self._mode_actions]
-        is_pending = np.arange(sent.shape[1]) < state["delay"][:, None]
-        return PendingActions(np.where(is_pending[..., None], sent, 0.0), state["delay"])
-
-    def _with_gripper(self, actions: np.ndarray, closures: np.ndarray) -> np.ndarray:
-        return np.column_stack([actions, self._gripper_action_units.from_closures(closures)])

@@ -131,7 +131,7 @@ class Randomizer:
 
         self._servos: list[RandomServos] = []
         if scale is not None:
-            soft_arms = [arm for arm in scene.arms.values() if arm.servos]
+            soft_arms = [arm for arm in scene.arms.values() if arm.motors.servos]
             self._servos = [RandomServos(ranges.servos, arm, scene_model.model) for arm in soft_arms]
 
         self._appearance = None

@@ -30,22 +30,22 @@ class RandomServos:
     """Draws the servos of one arm, and gives their values of the model."""
 
     def __init__(self, ranges: ServoRanges, arm: Arm, model: mujoco.MjModel) -> None:
-        assert arm.servos is not None
+        assert arm.motors.servos is not None
         self._ranges = ranges
-        self._servos = arm.servos
+        self._servos = arm.motors.servos
         self._arm = arm
         self._model = model
         self._shifts_field = f"{arm.prefix}servo_shifts"
 
     def fields(self) -> Fields:
         """List the field that holds how far each motor's stiffness, friction and top speed differ, as shares."""
-        return [(self._shifts_field, "f8", (3, len(self._arm.actuator_ids)))]
+        return [(self._shifts_field, "f8", (3, len(self._arm.motors.actuator_ids)))]
 
     def draw(self, setup: np.ndarray, rng: np.random.Generator, scale: float) -> None:
         """Draw the servos into one set-up, which holds the nominal ones."""
         ranges = self._ranges
         servos = self._servos
-        motors = len(self._arm.actuator_ids)
+        motors = len(self._arm.motors.actuator_ids)
         shares = np.array([[ranges.stiffness_share], [ranges.friction_share], [ranges.speed_share]])
         setup[self._shifts_field] = scale * shares * rng.uniform(-1, 1, (len(shares), motors))
         setup[servos.delay_field] *= max(1 + scale * ranges.delay_share * rng.uniform(-1, 1), 0)
@@ -56,7 +56,7 @@ class RandomServos:
         """Give the gains, the friction and the torque limit of each motor, for set-ups or for states."""
         model = self._model
         stiffness, friction, speed = 1 + setups[self._shifts_field].transpose(1, 2, 0)
-        motors = zip(self._arm.actuator_ids.tolist(), self._arm.motor_joint_ids.tolist(), strict=True)
+        motors = zip(self._arm.motors.actuator_ids.tolist(), self._arm.motors.joint_ids.tolist(), strict=True)
         parameters = {}
         for motor, (actuator, joint) in enumerate(motors):
             dof = int(model.jnt_dofadr[joint])

@@ -73,7 +73,7 @@ class Together(Policy):
     def __init__(self, *skills: Skill) -> None:
         if len({skill.arm for skill in skills}) < len(skills):
             raise UsageError("Together takes one skill for each arm, and two of these have the same arm.")
-        self._skills = sorted(skills, key=lambda skill: skill.arm.first_action)
+        self._skills = sorted(skills, key=lambda skill: skill.arm.controller.first_action)
         self.revision = "+".join(skill.revision for skill in self._skills)
 
     def see(self, observer: Observer, state: np.ndarray) -> np.ndarray:

@@ -105,7 +105,7 @@ class BaseFrameViews:
         arm = self._arm
         qpos, qvel = robot_joint_terms(self._workcell)
         arms = self._workcell.arms.values()
-        action_names = tuple(each_arm.prefix + name for each_arm in arms for name in each_arm.action_names)
+        action_names = tuple(each_arm.prefix + name for each_arm in arms for name in each_arm.controller.action_names)
 
         def from_home(state: np.ndarray) -> np.ndarray:
             positions = qpos.value(state)

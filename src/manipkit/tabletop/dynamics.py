@@ -53,17 +53,17 @@ class TabletopDynamics(Dynamics):
         arms = list(workcell.arms.values())
         action_names: list[str] = []
         for arm in arms:
-            action_names += [arm.prefix + name for name in arm.action_names]
-        self._is_absolute = arms[0].action_mode.is_absolute
+            action_names += [arm.prefix + name for name in arm.controller.action_names]
+        self._is_absolute = arms[0].controller.mode.is_absolute
         # An action space is in float32. Clipping to its bounds must change no action that lies within them.
-        bounds = np.hstack([arm.action_bounds() for arm in arms]).astype(np.float32).astype(float)
+        bounds = np.hstack([arm.controller.action_bounds() for arm in arms]).astype(np.float32).astype(float)
         self._action_low, self._action_high = bounds
         self.action = Signal(
             shape=(len(action_names),),
             dtype="float32",
             low=tuple(self._action_low.tolist()) if self._is_absolute else -1,
             high=tuple(self._action_high.tolist()) if self._is_absolute else 1,
-            unit=arms[0].action_mode.unit,
+            unit=arms[0].controller.mode.unit,
             source="the policy",
             names=tuple(action_names),
         )

@@ -62,11 +62,11 @@ def proprioceptive_term(
 
 def motor_term(arms: Sequence[Arm]) -> Term:
     """Give what LeRobot records as a robot's state: each arm's joints and then its gripper, in the robot's units."""
-    names = tuple(arm.prefix + name for arm in arms for name in arm.motor_names)
-    unit = f"{arms[0].joint_units.unit}, and 0 to 100 for a gripper"
+    names = tuple(arm.prefix + name for arm in arms for name in arm.motors.names)
+    unit = f"{arms[0].motors.joint_units.unit}, and 0 to 100 for a gripper"
 
     def readings(state: np.ndarray) -> np.ndarray:
-        return np.concatenate([arm.motor_readings(state) for arm in arms], axis=1)
+        return np.concatenate([arm.motors.readings(state) for arm in arms], axis=1)
 
     return proprioceptive_term("agent_pos", readings, names, unit, dtype="float32")
 
@@ -149,7 +149,7 @@ def _tcp_position_term(arm: Arm) -> Term:
 
 def _target_terms(arm: Arm) -> list[Term]:
     """Give the target that the arm's action mode moves, if the mode has one."""
-    target_field = arm.action_mode.target_field
+    target_field = arm.controller.mode.target_field
     if target_field is None:
         return []
     name = arm.prefix + target_field

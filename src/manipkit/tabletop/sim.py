@@ -47,7 +47,7 @@ class TabletopSim:
         copy_shared_fields(state, setups)
         self._read_physics(state, worlds)
         for arm in self._dynamics.workcell.arms.values():
-            arm.hold_still(state)
+            arm.controller.hold_still(state)
         physics.ctrl[worlds] = self._controls(state, last_action(state))
         physics.forward(worlds)
         self.state[worlds] = state
@@ -103,8 +103,8 @@ class TabletopSim:
             if moved.any():
                 view.joint_target[:] += moved
                 view.tcp_target[:] = arm.chain.forward_kinematics(view.joint_target)
-                if arm.servos:
-                    arm.servos.shift(self.state, moved)
+                if arm.motors.servos:
+                    arm.motors.servos.shift(self.state, moved)
 
     def adopt_edited_kinematics(self) -> None:
         """Follow an edit of the arms' geometry. The joints stay where they are, and the TCPs' targets move."""
@@ -117,7 +117,7 @@ class TabletopSim:
         workcell = self._dynamics.workcell
         controls = np.zeros((len(state), workcell.model.nu))
         for arm in workcell.arms.values():
-            arm.drive(state, actions, controls)
+            arm.controller.drive(state, actions, controls)
         return controls
 
     def _refresh(self) -> None:

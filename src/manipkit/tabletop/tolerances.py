@@ -43,8 +43,8 @@ def step_tolerances(workcell: Workcell) -> StepTolerances:
         qpos[arm.qpos_indices] = _ARM_POSITION
         qvel[arm.qvel_indices] = _ARM_VELOCITY
         target_bounds |= {arm.prefix + field: _TARGET for field in ("joint_target", "tool_target")}
-        if arm.servos:
-            target_bounds |= {name: _TARGET for name, *_ in arm.servos.state_fields()}
+        if arm.motors.servos:
+            target_bounds |= {name: _TARGET for name, *_ in arm.motors.servos.state_fields()}
         derived_bounds |= {arm.prefix + field: _ARM_POSITION for field in ("joint_pos", "tool_pose", "tool_pose_base")}
         derived_bounds[f"{arm.prefix}joint_vel"] = _ARM_VELOCITY
 

@@ -91,7 +91,7 @@ class Workcell:
         first_action = 0
         for parts in self.scene_model.arms:
             arms[parts.name] = self._make_arm(parts, first_action)
-            first_action += len(arms[parts.name].action_names)
+            first_action += len(arms[parts.name].controller.action_names)
         return arms
 
     @cached_property
@@ -237,7 +237,7 @@ def compile_workcell(blueprint: Blueprint, settings: WorkcellSettings, files: Ma
         files=carried_files,
     )
     for arm in workcell.arms.values():
-        arm.action_mode.configure_actuators()
+        arm.controller.mode.configure_actuators()
     return workcell
 
 

@@ -22,7 +22,7 @@ class AbsoluteTargetProcessor(Processor):
     @classmethod
     def for_task(cls, task: TabletopTask) -> Processor:
         """Choose the processor that suits the task's action mode."""
-        return cls(task) if task.arm.action_mode.is_absolute else Processor(task)
+        return cls(task) if task.arm.controller.mode.is_absolute else Processor(task)
 
     def __init__(self, task: TabletopTask) -> None:
         super().__init__(task)
@@ -32,8 +32,8 @@ class AbsoluteTargetProcessor(Processor):
         self._is_target = np.zeros(self.action_size, bool)
         self._step_sizes = np.ones(self.action_size)
         for arm in task.scene.arms.values():
-            step_sizes = arm.action_mode.step_sizes()
-            values = slice(arm.first_action, arm.first_action + len(step_sizes))
+            step_sizes = arm.controller.mode.step_sizes()
+            values = slice(arm.controller.first_action, arm.controller.first_action + len(step_sizes))
             self._is_target[values] = True
             self._step_sizes[values] = step_sizes
 
@@ -65,5 +65,5 @@ def _home_action(task: TabletopTask) -> np.ndarray:
     copy_shared_fields(state, task.dynamics.nominal_setup()[None])
     for arm in task.scene.arms.values():
         arm.update(state)
-        arm.hold_still(state)
+        arm.controller.hold_still(state)
     return last_action(state)[0]

@@ -112,8 +112,8 @@ class _ArmPath:
     """
 
     def __init__(self, old_arm: Arm, new_arm: Arm, states: np.ndarray, fps: int, pacing: Pacing) -> None:
-        assert isinstance(new_arm.action_mode, PositionMode)
-        self._new_mode = new_arm.action_mode
+        assert isinstance(new_arm.controller.mode, PositionMode)
+        self._new_mode = new_arm.controller.mode
         self.lag_s = self._new_mode.lag_s
         self._times = np.arange(len(states)) / fps
         self._positions = _moving_average(old_arm.joint_positions(states), pacing.smoothing_s * fps)
@@ -121,7 +121,7 @@ class _ArmPath:
 
         positions_ahead = self._positions_at(self._times + _lead_s(self.lag_s, fps))
         self._offsets = np.zeros_like(positions_ahead)
-        if isinstance(old_arm.action_mode, PositionMode):  # Under torque actions, the servos have no targets.
+        if isinstance(old_arm.controller.mode, PositionMode):  # Under torque actions, the servos have no targets.
             self._offsets = old_arm.view(states).joint_target - positions_ahead
         if not pacing.follows_commands:
             offsets = self._offsets.clip(-_MAX_OFFSET_RAD, _MAX_OFFSET_RAD)
@@ -165,7 +165,7 @@ class _ArmPath:
 def _applied_closures(arm: Arm, states: np.ndarray) -> np.ndarray:
     """Give the gripper's command in the step that led to each state. The first state takes the second's."""
     applied_actions = states["actions"][np.arange(len(states)), states["delay"]]
-    closures = arm.commanded_closures(applied_actions)
+    closures = arm.controller.commanded_closures(applied_actions)
     closures[0] = closures[1]
     return closures
 

@@ -45,6 +45,9 @@ def conversion_tasks(
         return None
 
     original = _original_task(root, manifest, overrides, asked_keys[0])
+    if "robot" in changes:  # Another robot may refuse the stored settings, with a message that names only those.
+        same_control = installed_task(root, manifest, {**dict.fromkeys(CONTROL_KEYS), "robot": changes["robot"]})
+        refuse_other_episodes(original, same_control, {"robot": changes["robot"]})
     converted = installed_task(root, manifest, {"frame_skip": None, **changes})
     if "frame_skip" not in changes:
         frame_skip = _frame_skip(original, converted)

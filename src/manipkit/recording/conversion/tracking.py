@@ -62,7 +62,7 @@ class ArmTracker:
         orientations = poses.compose(poses.from_rotvec(self._turns), tcp_targets[:, 3:])
         corrected = poses.pose(tcp_targets[:, :3] + shifts, orientations)
         joint_targets = self._arm.chain.inverse_kinematics(self._joint_targets[rows], corrected).joint_positions
-        return self._arm.action_to_joints(state, joint_targets, self._closures[rows])
+        return self._arm.controller.action_to_joints(state, joint_targets, self._closures[rows])
 
     def _update_drift(self, state: np.ndarray, applied_steps: np.ndarray) -> None:
         """Compare each state with the step of its schedule that has just taken effect."""
