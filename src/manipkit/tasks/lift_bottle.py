@@ -333,6 +333,7 @@ class LiftExpert(ArmExpert[LiftBottle]):
     _TOO_LOW_M = _CLEAR_M - 0.01
     _RISE_ABOVE_CLEAR_M = 0.02
     _HOVER_HEIGHT_M = _CLEAR_M + 0.01
+    _DIP_M = 0.02  # The room between hovering and being too low. A soft arm needs all of it, however small the bottle.
     # Over each of these ranges, the TCP's target rises from the bottle's origin to the hover height.
     _SIDEWAYS_RAMP_M = (0.006, 0.03)
     _MISALIGNMENT_RAMP_RAD = (0.1, 0.25)
@@ -373,7 +374,8 @@ class LiftExpert(ArmExpert[LiftBottle]):
         not_aligned = ramp(misalignment, *self._MISALIGNMENT_RAMP_RAD)
         not_open = ramp(room, *self._ROOM_RAMP_M)
         not_ready = np.maximum.reduce([not_centered, not_aligned, not_open])
-        approach_height = bottle[:, 2] + size * self._HOVER_HEIGHT_M * not_ready
+        hover_height = size * self._HOVER_HEIGHT_M + (1 - size) * self._DIP_M
+        approach_height = bottle[:, 2] + hover_height * not_ready
         return [
             Move("lift", is_held & is_near_table, at_height(tcp, goal[:, 2]), CLOSED),
             Move("carry", is_held, goal + offset, CLOSED),
