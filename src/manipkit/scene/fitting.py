@@ -61,12 +61,12 @@ def reach_scales(robot: Robot) -> tuple[float, float]:
     """Give how near and how far from its base the first arm can grasp from above, as shares of the UR5e's distances.
 
     A hand that points down adds nothing to an arm's reach. So a small arm, whose hand is much of its length, gets less
-    far than `robot.scale` suggests.
+    far than `robot.scale` suggests. The near share is at least that scale, since a cramped arm cannot hover high.
     """
     arm_x, _, _ = _first_arm_offset(robot)
     near, far = robot.workspace.x
     ur5e_near, ur5e_far = UR5E.workspace.x
-    return (near - arm_x) / ur5e_near, (far - arm_x) / ur5e_far
+    return max((near - arm_x) / ur5e_near, robot.scale), (far - arm_x) / ur5e_far
 
 
 def scale_mjcf(mjcf: str, scale: float) -> str:
