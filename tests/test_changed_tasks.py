@@ -78,7 +78,6 @@ CHANGES = {
     "judged otherwise": ("push-puck", PushPuck, "evaluate", never_succeeds),
     "instruction": ("push-puck", PushPuck, "instruction", lambda task, setup: "Push it."),
     "another pose": after_build(lambda scene: scene.start_tcp_at((0.45, 0.0, 0.12))),
-    "fps is 30": ("push-puck", PushPuck, "fps", 30),
     "cameras": after_build(lambda scene: scene.camera("base_camera", fov=1.0)),
     "body_mass": ("lift-bottle", Bottle, "parameters", heavier_bottles),
     "gets another": ("lift-bottle", RandomAppearance, "apply", lambda *_: None),
@@ -217,9 +216,11 @@ def test_the_same_motion_with_other_rewards_is_another_dataset(recorded, tmp_pat
         manipkit.export(tmp_path / "other", tmp_path / "out", workers=1)
 
 
-def test_a_policy_is_neither_trained_nor_run_at_another_rate(recorded, tmp_path, monkeypatch):
+def test_a_policy_is_neither_run_nor_recorded_at_another_rate(recorded, tmp_path, monkeypatch):
+    root = shutil.copytree(recorded / "lift-bottle", tmp_path / "set")
     monkeypatch.setattr(LiftBottle, "fps", 30)
-    with pytest.raises(manipkit.UsageError, match="its fps is 30, and was 20"):
-        manipkit.train("bc", recorded / "lift-bottle", tmp_path)
+    assert manipkit.validate(root, replay=True, workers=1)["ok"]
+    with pytest.raises(manipkit.UsageError, match="fps=20, not 30"):
+        manipkit.collect("lift-bottle", root, episodes=3, settings={"max_episode_steps": 300}, **SMALL)
     with pytest.raises(manipkit.UsageError, match="acts 20 times a second"):
         manipkit.eval("lift-bottle", policy="teacher")

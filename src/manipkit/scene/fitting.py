@@ -112,3 +112,12 @@ def _view_width(robot: Robot, camera_name: str) -> float:
 
 def _first_arm_offset(robot: Robot) -> tuple[float, float, float]:
     return next(iter(robot.arms.values()))
+
+
+def watch_first_arm(scene: Scene) -> None:
+    """Move the overview from the right to the left if the first arm stands there, so that no other arm hides it."""
+    _, first_arm_y, _ = next(iter(scene.robot.arms.values()))
+    if first_arm_y > 0:
+        x, y, z = scene.cameras["overview"]["eye"]
+        target_x, target_y, target_z = scene.cameras["overview"]["target"]
+        scene.camera("overview", eye=(x, first_arm_y - y, z), target=(target_x, target_y + first_arm_y / 2, target_z))

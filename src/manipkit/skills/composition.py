@@ -8,8 +8,8 @@ import numpy as np
 
 from manipkit.robots.arm import Arm
 from manipkit.runtime.errors import UsageError
-from manipkit.skills.pick_and_place import Retreat
 from manipkit.skills.skill import Skill, Target
+from manipkit.skills.waiting import Wait
 from manipkit.world.observer import Arrays, Observer
 from manipkit.world.policy import Policy
 
@@ -59,7 +59,7 @@ class OnlyWhere(Skill):
     def __init__(self, is_wanted: Callable[[np.ndarray], np.ndarray], skill: Skill) -> None:
         super().__init__(skill.arm)
         self._is_wanted = is_wanted
-        self._skills = (Retreat(skill.arm), skill)
+        self._skills = (Wait(skill.arm), skill)
         self.revision = skill.revision
 
     def target(self, state: np.ndarray) -> Target:
@@ -96,7 +96,7 @@ def with_idle_arms(expert: Policy, arms: Iterable[Arm]) -> Policy:
     """Have the arms wait at home that an expert of one arm does not drive."""
     if not isinstance(expert, Skill):
         return expert
-    waiting = [Retreat(arm) for arm in arms if arm.name != expert.arm.name]
+    waiting = [Wait(arm) for arm in arms if arm.name != expert.arm.name]
     return Together(expert, *waiting) if waiting else expert
 
 

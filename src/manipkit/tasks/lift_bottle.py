@@ -30,7 +30,7 @@ from manipkit.authoring import (
 from manipkit.geometry import poses
 from manipkit.scene.appearance import AppearanceRanges
 from manipkit.scene.bottle import Bottle, BottleRanges
-from manipkit.scene.fitting import aim_base_camera, finger_length, grip_scale, reach_scales
+from manipkit.scene.fitting import aim_base_camera, finger_length, grip_scale, reach_scales, watch_first_arm
 from manipkit.scene.goals import draw_reachable_goal
 from manipkit.scene.randomization import JointRanges, PoseRanges, WorkcellRanges
 from manipkit.scene.ring import RingRanges
@@ -43,9 +43,7 @@ from manipkit.tabletop.base_frame_views import BaseFrameViews, main_camera
 from manipkit.tabletop.observations import TWIST, robot_state_column
 from manipkit.tabletop.robot_choice import choose_robot
 from manipkit.tabletop.settings import Scale
-from manipkit.tasks.one_arm import watch_first_arm, while_others_wait
 from manipkit.world.observer import Arrays
-from manipkit.world.policy import Policy
 
 # Every length in this file is for the UR5e, and is fitted to the robot's reach or to the size of its bottle.
 GOAL_RADIUS_M = 0.02
@@ -288,9 +286,9 @@ class LiftBottle(TabletopTask):
             "goal_fallback": bool(last["goal_fallback"]),
         }
 
-    def expert(self) -> Policy:
+    def expert(self) -> "LiftExpert":
         """Make the scripted expert."""
-        return while_others_wait(LiftExpert(self), self.scene)
+        return LiftExpert(self)
 
     def _reach(self, state: np.ndarray) -> np.ndarray:
         return norm(self.bottle.position(state) - self.arm.grasp_position(state))

@@ -27,9 +27,7 @@ from manipkit.scene.fitting import aim_base_camera, grip_scale, scale_mjcf
 from manipkit.sensors.terms import POSE, TRACKER_NOISE_M
 from manipkit.skills.rules import angle_between, norm, ramp
 from manipkit.tabletop.settings import OptionalScale
-from manipkit.tasks.one_arm import while_others_wait
 from manipkit.world.observer import Arrays
-from manipkit.world.policy import Policy
 
 # Every length in this file is for the UR5e, and is fitted to the robot's reach or to its gripper.
 DOOR_GOAL_RAD = 1.0
@@ -207,9 +205,9 @@ class OpenCabinet(TabletopTask):
         x, y, _ = self.handle.position(episode.states[:1])[0].tolist()
         return {"start_x": x, "start_y": y, "final_opened": float(self.opened(episode.states[-1]))}
 
-    def expert(self) -> Policy:
+    def expert(self) -> "CabinetExpert":
         """Make the scripted expert."""
-        return while_others_wait(CabinetExpert(self), self.scene)
+        return CabinetExpert(self)
 
     def opened(self, state: np.ndarray) -> np.ndarray:
         """Give how far the part is open, as a (worlds,) share of `goal_travel`."""

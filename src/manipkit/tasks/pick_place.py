@@ -19,6 +19,7 @@ from manipkit.authoring import (
     at_rest,
     distance,
     inside,
+    poses,
     register,
     scatter,
 )
@@ -48,6 +49,10 @@ class PickPlace(TabletopTask):
         working_arm = rng.stream("arm").integers(len(arm_names))
         setup["working_arm"] = working_arm
         scatter(setup, [self.bowl, self.cube], self.robot.workspace_of(arm_names[working_arm]), rng, gap=_GAP_M)
+        # The cube lies on any of four faces. Always upright, its quaternion's x and y would only tremble in a dataset.
+        roll = rng.stream("face").integers(4) * np.pi / 2
+        cube_pose = self.cube.pose(setup)
+        cube_pose[3:] = poses.compose(cube_pose[3:], poses.from_rotvec(np.array([roll, 0.0, 0.0])))
 
     def instruction(self, setup: np.ndarray) -> str:
         """Give the instruction, which is the same in every episode."""

@@ -23,14 +23,13 @@ from manipkit.authoring import (
     distance,
     register,
 )
-from manipkit.scene.fitting import scale_mjcf
+from manipkit.scene.fitting import scale_mjcf, watch_first_arm
 from manipkit.scene.randomization import JointRanges, Randomization
 from manipkit.sensors.terms import TRACKER_NOISE_M
 from manipkit.skills.rules import at_height, norm, ramp
+from manipkit.skills.waiting import closing_gently
 from manipkit.tabletop.settings import OptionalScale
-from manipkit.tasks.one_arm import closing_gently, watch_first_arm, while_others_wait
 from manipkit.world.observer import Arrays
-from manipkit.world.policy import Policy
 
 # Every length in this file is for the UR5e, and is multiplied by the robot's scale.
 PUCK_RADIUS_M = 0.035
@@ -147,9 +146,9 @@ class PushPuck(TabletopTask):
         distances = distance(episode.states, self.puck, self.goal).tolist()
         return {"start_x": x, "start_y": y, "start_distance": distances[0], "final_distance": distances[-1]}
 
-    def expert(self) -> Policy:
+    def expert(self) -> "PuckExpert":
         """Make the scripted expert."""
-        return while_others_wait(PuckExpert(self), self.scene)
+        return PuckExpert(self)
 
     def _tracked_puck_position(self, state: np.ndarray) -> np.ndarray:
         """A sliding puck's true height only trembles, by about 0.1 mm, which normalising a dataset would blow up."""
