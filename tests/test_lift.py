@@ -142,8 +142,9 @@ def pushed_over(env, seed):
 RANGES = gym.make(STATE).unwrapped.task.settings.randomisation.model_dump()
 
 
+# The UR5e has no soft servos, so `test_robots.py` tests their ranges on the SO-101.
 @pytest.mark.parametrize(
-    ("section", "key"), [(name, key) for name, own in RANGES.items() for key in own if name != "spot"]
+    ("section", "key"), [(name, key) for name, own in RANGES.items() for key in own if name not in ("spot", "servos")]
 )
 def test_each_range_changes_the_physics_or_the_picture(section, key):
     env = gym.make(VISUAL, randomisation=narrowed(section, key), **SMALL).unwrapped
