@@ -27,6 +27,7 @@ from manipkit.skills.skill import Skill, Target
 from manipkit.tabletop.actions import last_action
 from manipkit.tabletop.observations import Observations
 from manipkit.tabletop.settings import TabletopSettings
+from manipkit.tabletop.suite import SuiteSettings, SuiteTask
 from manipkit.tabletop.task import TabletopTask
 from manipkit.world.episode import Episode
 from manipkit.world.task import Ending, Outcome, Task
@@ -73,6 +74,8 @@ __all__ = [
     "Scene",
     "Sequence",
     "Skill",
+    "SuiteSettings",
+    "SuiteTask",
     "TabletopSettings",
     "TabletopTask",
     "Target",

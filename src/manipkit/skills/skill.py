@@ -45,6 +45,10 @@ class Skill(Policy):
     def target(self, state: np.ndarray) -> Target:
         """Say where the TCP and the fingers should go."""
 
+    def subtask(self, setup: np.ndarray) -> str:
+        """Say what the skill does in one episode, such as "pick up the red block". Datasets record this."""
+        return "do the task"
+
     def is_done(self, state: np.ndarray) -> np.ndarray:
         """Mark the worlds in which this skill is done, so that the next skill of a `Sequence` takes over."""
         return np.zeros(len(state), bool)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from manipkit.authoring import (
-    SO101,
     Bowl,
     Box,
     EpisodeRng,
@@ -14,7 +13,7 @@ from manipkit.authoring import (
     Retreat,
     Scene,
     Sequence,
-    TabletopTask,
+    SuiteTask,
     Together,
     at_rest,
     distance,
@@ -32,10 +31,8 @@ _GAP_M = 0.04  # This leaves room for an open jaw between the cube and the bowl.
 
 
 @register("pick-place", seconds=20, fps=30)
-class PickPlace(TabletopTask):
+class PickPlace(SuiteTask):
     """Pick up a cube, and put it in a bowl."""
-
-    robot = SO101
 
     def build(self, scene: Scene) -> None:
         """Add the cube and the bowl, and the variable that says which arm does the work."""
