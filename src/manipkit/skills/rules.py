@@ -24,6 +24,8 @@ class Move(NamedTuple):
     """(worlds, 3) where the TCP should go, in the world."""
     grip: np.ndarray | float = OPEN
     """The width between the fingers: `OPEN`, `CLOSED`, or metres."""
+    orientation: np.ndarray | None = None
+    """(worlds, 4) the TCP's quaternions in the world during this move. By default they are the skill's."""
 
 
 class RuleSkill(Skill):
@@ -51,11 +53,15 @@ class RuleSkill(Skill):
         applies = np.empty((len(moves), worlds), bool)
         positions = np.empty((len(moves), worlds, 3))
         widths = np.empty((len(moves), worlds))
+        orientations = np.empty((len(moves), worlds, 4))
+        orientations[:] = self.orientation(state)
         for index, move in enumerate(moves):
             try:
                 applies[index] = move.when
                 positions[index] = move.position
                 widths[index] = move.grip
+                if move.orientation is not None:
+                    orientations[index] = move.orientation
             except ValueError as error:
                 raise UsageError(
                     f"The move {move.phase!r} needs one row for each of {worlds} worlds: {error}"
@@ -66,7 +72,7 @@ class RuleSkill(Skill):
         chosen = applies.argmax(axis=0)
         rows = np.arange(worlds)
         phases = np.array([move.phase for move in moves])[chosen]
-        tcp_poses = poses.pose(positions[chosen, rows], self.orientation(state))
+        tcp_poses = poses.pose(positions[chosen, rows], orientations[chosen, rows])
         if self.steers_grasp_point:
             tcp_poses = self.arm.tcp_pose_to_grasp(state, tcp_poses)
         return Target(tcp_poses, widths[chosen, rows], phases)
