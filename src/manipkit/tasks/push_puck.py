@@ -55,6 +55,9 @@ _PUCK = f"""
   </worldbody>
 </mujoco>
 """
+# With MuJoCo's usual solimp, a contact is stiff from the first touch, and sliding friction throws the puck off the
+# table. With this one, the contact stiffens over the first millimetre, and the puck stays within that layer.
+_SLIDING_SOLIMP = "0 0.95 0.001"
 # The goal's origin is where the puck's should be, and the goal's disc lies on the table below that.
 _GOAL = f"""
 <mujoco>
@@ -79,6 +82,7 @@ class PuckSettings(TabletopSettings):
 
     randomisation: PuckRanges = PuckRanges()
     planar_tracker: bool = Field(True, description="true to track the puck's x and y alone, or false for its z too")
+    smooth_sliding: bool = Field(True, description="true for a puck that slides, or false for one that hops a little")
 
 
 @register("push-puck", seconds=10, env_id="manipkit/PushPuck-v1")
@@ -98,7 +102,10 @@ class PushPuck(TabletopTask):
     def build(self, scene: Scene) -> None:
         """Add the puck and the goal."""
         scale = self.robot.scale
-        self.puck = scene.add(MjcfObject(scale_mjcf(_PUCK, scale)))
+        puck_mjcf = _PUCK
+        if self.settings.smooth_sliding:
+            puck_mjcf = puck_mjcf.replace("<geom ", f'<geom solimp="{_SLIDING_SOLIMP}" ')
+        self.puck = scene.add(MjcfObject(scale_mjcf(puck_mjcf, scale)))
         self.goal = scene.add(MjcfObject(scale_mjcf(_GOAL, scale)))
         scene.start_tcp_at(np.multiply(scale, _TCP_START_M))
         watch_first_arm(scene)
@@ -151,7 +158,7 @@ class PushPuck(TabletopTask):
         return PuckExpert(self)
 
     def _tracked_puck_position(self, state: np.ndarray) -> np.ndarray:
-        """A sliding puck's true height only trembles, by about 0.1 mm, which normalising a dataset would blow up."""
+        """A sliding puck's true height varies by under a millimetre, which normalising a dataset would blow up."""
         position = self.puck.position(state)
         return at_height(position, self.puck_height) if self.settings.planar_tracker else position
 
@@ -161,6 +168,7 @@ class PuckSettingsV0(PuckSettings):
 
     dr_scale: OptionalScale = None
     planar_tracker: bool = Field(False, description=PuckSettings.model_fields["planar_tracker"].description)
+    smooth_sliding: bool = Field(False, description=PuckSettings.model_fields["smooth_sliding"].description)
 
 
 @register("push-puck", seconds=10)
