@@ -21,6 +21,7 @@ MAX_ARM_FPS = 100
 MAX_FPS = 1000
 ROBOT_NAMES = ("so101", "panda", "ur5e", "so101-dual")
 """The robots that come with manipkit. They are named here so that listing them needs none of their models."""
+_TWO_ARMED_ROBOT_NAMES = ("so101-dual",)
 MAX_EPISODE_STEPS = 10_000
 """The longest horizon. LeRobot's float32 timestamps leave LeRobot's tolerance not far beyond this many steps."""
 
@@ -42,6 +43,8 @@ class Entry:
     """The `module:name` of an expert that is made from the task, in place of the task's own."""
     is_tabletop: bool = True
     """Whether the task is a `TabletopTask`, which needs MuJoCo."""
+    two_arms: bool = False
+    """Whether the task needs a robot with two arms."""
 
     @property
     def env_id(self) -> str:
@@ -56,6 +59,8 @@ class Entry:
     @property
     def robots(self) -> tuple[str, ...]:
         """The names that the task's `robot` keyword takes. A task without an arm has none."""
+        if self.two_arms:
+            return _TWO_ARMED_ROBOT_NAMES
         return ROBOT_NAMES if self.is_tabletop else ()
 
 
@@ -69,6 +74,7 @@ class Registration:
     env_id: str
     max_episode_steps: int | None
     tabletop: bool
+    two_arms: bool
 
     @property
     def fps(self) -> int:
@@ -85,7 +91,8 @@ class Registration:
         first_paragraph, _, _ = (docstring or "").strip().partition("\n\n")
         summary = " ".join(first_paragraph.split())
         time_limit = self.max_episode_steps or self.horizon
-        return Entry(self.name, summary, {self.env_id: task_class}, time_limit, is_tabletop=self.tabletop)
+        envs = {self.env_id: task_class}
+        return Entry(self.name, summary, envs, time_limit, is_tabletop=self.tabletop, two_arms=self.two_arms)
 
     def __call__(self, task_class: TaskClass) -> TaskClass:
         """Set the class's rate and horizon, and register the class under the task's name."""
@@ -109,6 +116,7 @@ def register(
     env_id: str | None = None,
     max_episode_steps: int | None = None,
     tabletop: bool = True,
+    two_arms: bool = False,
 ) -> Registration:
     """Make a task's class known to Gymnasium and to every command. Use this as a decorator.
 
@@ -124,6 +132,7 @@ def register(
             differ only in the defaults of its settings, which older datasets and checkpoints then keep.
         max_episode_steps: Gymnasium's time limit, if it is to differ from `seconds`.
         tabletop: Whether the class is a `TabletopTask`.
+        two_arms: Whether the task needs two arms, so that only robots with two are listed for it.
     """
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII):
         raise UsageError(f'A task\'s name is letters, digits, - and _, as in @register("cube-in-bowl"), not {name!r}.')
@@ -144,6 +153,7 @@ def register(
         env_id=env_id,
         max_episode_steps=max_episode_steps,
         tabletop=tabletop,
+        two_arms=two_arms,
     )
 
 
