@@ -37,7 +37,8 @@ _TORSIONAL_FRICTION_M = 0.008
 _ROLLING_FRICTION_M = 0.0002
 # A contact's stiffness goes with the mass, so at MuJoCo's usual solimp the pads would sink into a light object.
 # The contact starts soft, and stiffens over a millimetre. One that is stiff at once makes a sliding object hop.
-_SOLIMP = (0.0, 0.995, 0.001, 0.9, 3.0)
+# One that stiffens late and steeply makes a grasp chatter.
+_SOLIMP = (0.0, 0.995, 0.0012, 0.6, 4.0)
 # The arena's integrator treats contacts implicitly, so they can be this stiff. In softer ones a held object creeps.
 # The damping ratio keeps an object that is dropped from bouncing.
 _SOLREF = (0.001, 4.0)
