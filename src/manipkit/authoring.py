@@ -10,10 +10,14 @@ from manipkit.robots.so101 import SO101, SO101_DUAL
 from manipkit.robots.ur5e import UR5E, UR5E_PUSHER
 from manipkit.scene.appearance import AppearanceRanges
 from manipkit.scene.bodies import MjcfObject
+from manipkit.scene.chest import Chest
 from manipkit.scene.choice import Choice
+from manipkit.scene.controls import Button, Knob
 from manipkit.scene.episode_rng import EpisodeRng
 from manipkit.scene.objects import Object
+from manipkit.scene.parts import Part, joint_position
 from manipkit.scene.placement import scatter
+from manipkit.scene.props import draw_props, has_moved_another, prop_size
 from manipkit.scene.randomization import JointRanges, PhysicsRanges, PoseRanges, Randomization
 from manipkit.scene.relations import at_rest, distance, horizontal_distance, inside, is_upright, on_top_of
 from manipkit.scene.scene import Scene
@@ -21,6 +25,7 @@ from manipkit.scene.shapes import COLORS, Ball, Bowl, Box, Cylinder, Marker
 from manipkit.schema.signals import Frame, Role
 from manipkit.sensors.terms import Term
 from manipkit.skills.composition import OnlyWhere, Sequence, Together
+from manipkit.skills.mechanisms import Press, Pull, Turn
 from manipkit.skills.pick_and_place import Pick, Place, Retreat
 from manipkit.skills.rules import ArmExpert, Move, RuleSkill, angle_between, at_height, ramp
 from manipkit.skills.skill import Skill, Target
@@ -47,6 +52,8 @@ __all__ = [
     "Ball",
     "Bowl",
     "Box",
+    "Button",
+    "Chest",
     "Choice",
     "Cylinder",
     "Ending",
@@ -54,6 +61,7 @@ __all__ = [
     "EpisodeRng",
     "Frame",
     "JointRanges",
+    "Knob",
     "Marker",
     "MjcfObject",
     "Move",
@@ -61,10 +69,13 @@ __all__ = [
     "Observations",
     "OnlyWhere",
     "Outcome",
+    "Part",
     "PhysicsRanges",
     "Pick",
     "Place",
     "PoseRanges",
+    "Press",
+    "Pull",
     "Randomization",
     "Region",
     "Retreat",
@@ -82,16 +93,21 @@ __all__ = [
     "Task",
     "Term",
     "Together",
+    "Turn",
     "angle_between",
     "at_height",
     "at_rest",
     "distance",
+    "draw_props",
+    "has_moved_another",
     "horizontal_distance",
     "inside",
     "is_upright",
+    "joint_position",
     "last_action",
     "on_top_of",
     "poses",
+    "prop_size",
     "ramp",
     "register",
     "scatter",

@@ -20,6 +20,7 @@ from manipkit.scene.contacts import Contact
 from manipkit.scene.isolation import check_angle_units, isolate
 from manipkit.scene.model import SceneModel, tool_prefix
 from manipkit.scene.objects import Object
+from manipkit.scene.parts import Part
 from manipkit.scene.shapes import Marker
 from manipkit.scene.source import SceneSource
 from manipkit.scene.textures import generate_textures
@@ -228,7 +229,8 @@ class Scene:
             raise UsageError("The scene is compiled already. Add objects, choices, variables and sensors in `build`.")
 
     def _require_added(self, thing: Object) -> None:
-        if thing not in self.objects and thing not in self.choices:
+        whole = thing.owner if isinstance(thing, Part) else thing
+        if whole not in self.objects and whole not in self.choices:
             raise UsageError(f"{thing!r:.80} is not in the scene. Use the object that `scene.add` returns.")
 
 
