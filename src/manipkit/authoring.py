@@ -26,7 +26,9 @@ from manipkit.schema.signals import Frame, Role
 from manipkit.sensors.terms import Term
 from manipkit.skills.composition import OnlyWhere, Sequence, Together
 from manipkit.skills.mechanisms import Press, Pull, Turn
-from manipkit.skills.pick_and_place import Pick, Place, Retreat
+from manipkit.skills.pick_and_place import Pick, Place
+from manipkit.skills.reach import Reach, Retreat
+from manipkit.skills.routes import route
 from manipkit.skills.rules import ArmExpert, Move, RuleSkill, angle_between, at_height, ramp
 from manipkit.skills.skill import Skill, Target
 from manipkit.tabletop.actions import last_action
@@ -77,6 +79,7 @@ __all__ = [
     "Press",
     "Pull",
     "Randomization",
+    "Reach",
     "Region",
     "Retreat",
     "Robot",
@@ -110,5 +113,6 @@ __all__ = [
     "prop_size",
     "ramp",
     "register",
+    "route",
     "scatter",
 ]

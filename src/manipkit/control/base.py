@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from manipkit.control.plant import ArmState, PendingActions, Plant
+from manipkit.control.plant import ArmState, JointMotion, PendingActions, Plant
 from manipkit.geometry import poses
 
 # Every stiff servo trails a moving target by the same time, so that the TCP keeps to its line.
@@ -14,9 +14,8 @@ _FULL_TORQUE_ERROR_RAD = 0.05
 # An expert steers a soft arm by what it sees. It removes its error at this rate, but at most this share in one step.
 _STEERING_RATE_PER_S = 9.0
 _MAX_STEERING_GAIN = 0.7
-_MAX_STEERING_LEAD_RAD = (
-    0.16  # This is enough to carry a load, and keeps a blocked arm from pushing with all its force.
-)
+# This lead is enough to carry a load, and keeps a blocked arm from pushing with all its force.
+_MAX_STEERING_LEAD_RAD = 0.16
 
 
 class ActionMode(ABC):
@@ -119,17 +118,45 @@ class PositionMode(ActionMode):
             joint_targets = commanded + step_rad * scale_into_unit_range((joint_targets - commanded) / step_rad)
         return self.encode_joints(arm, joint_targets, pending)
 
+    def expected_motion(self, arm: ArmState, pending: PendingActions, latest_actions: np.ndarray) -> JointMotion:
+        """Give the positions at which the joints will settle, and the velocities at which their targets last moved.
+
+        Args:
+            arm: The arm's present state.
+            pending: The actions that have yet to take effect.
+            latest_actions: (worlds, 2 or more, values) the actions that were sent last, with the latest first.
+        """
+        commanded = self.commanded_joints(arm, pending)
+        one_action = np.ones(len(commanded), int)
+        after_latest = self.commanded_joints(arm, PendingActions(latest_actions[:, :1], one_action))
+        if self.is_absolute:
+            step = after_latest - self.commanded_joints(arm, PendingActions(latest_actions[:, 1:2], one_action))
+        else:
+            step = after_latest - arm.joint_target
+        positions = self._settled(arm, commanded) if self._plant.servo else commanded
+        return JointMotion(positions, step * self._plant.fps)
+
+    def encode_motion(self, arm: ArmState, motion: JointMotion, pending: PendingActions) -> np.ndarray:
+        """Give the actions that go on from `expected_motion` for one step, at new velocities."""
+        joint_targets = self.commanded_joints(arm, pending) + motion.velocities / self._plant.fps
+        if self._plant.servo:
+            joint_targets = _within_lead(joint_targets, motion.positions)
+        return self.encode_joints(arm, joint_targets.clip(self._chain.low, self._chain.high), pending)
+
+    def _settled(self, arm: ArmState, commanded: np.ndarray) -> np.ndarray:
+        """Estimate where a soft arm's joints will come to rest under the commands so far."""
+        return arm.joint_positions + self.lag_s * arm.joint_velocities + (commanded - arm.joint_target)
+
     def _steer_soft_arm(self, arm: ArmState, commanded: np.ndarray, tcp_targets: np.ndarray) -> np.ndarray:
         """Move the targets by a share of the error that will remain once the arm has settled.
 
         A soft arm hangs below its targets, by an amount that depends on the load, the friction and the backlash. As a
         person would, this makes up for all three without knowing any.
         """
-        plant = self._plant
-        settled = arm.joint_positions + self.lag_s * arm.joint_velocities + (commanded - arm.joint_target)
-        gain = min(_STEERING_RATE_PER_S / plant.fps, _MAX_STEERING_GAIN)
+        settled = self._settled(arm, commanded)
+        gain = min(_STEERING_RATE_PER_S / self._plant.fps, _MAX_STEERING_GAIN)
         error = self._joints_along_line(settled, tcp_targets, 1 / gain) - settled
-        return (commanded + gain * error).clip(settled - _MAX_STEERING_LEAD_RAD, settled + _MAX_STEERING_LEAD_RAD)
+        return _within_lead(commanded + gain * error, settled)
 
     def _joints_along_line(self, start: np.ndarray, tcp_targets: np.ndarray, steps: float) -> np.ndarray:
         waypoints = step_towards(self._plant, self._chain.forward_kinematics(start), tcp_targets, steps)
@@ -145,6 +172,10 @@ class PositionMode(ActionMode):
             joint_targets = arm.joint_target + travel / speed_ratios(self._plant, travel)
             joint_targets = near_positions(joint_targets, arm.joint_positions, self._plant)
         arm.joint_target[:] = joint_targets.clip(self._chain.low, self._chain.high)
+
+
+def _within_lead(joint_targets: np.ndarray, settled: np.ndarray) -> np.ndarray:
+    return joint_targets.clip(settled - _MAX_STEERING_LEAD_RAD, settled + _MAX_STEERING_LEAD_RAD)
 
 
 def near_positions(joint_targets: np.ndarray, joint_positions: np.ndarray, plant: Plant) -> np.ndarray:

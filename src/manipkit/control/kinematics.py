@@ -46,6 +46,7 @@ class KinematicChain:
         low: (joints,) lower limits in radians, or in metres for slides. A joint with no limit has -inf.
         high: (joints,) upper limits.
         holds_orientation: Whether the arm has joints enough to hold any orientation as well as a position.
+        first_anchor: (3,) a point on the axis of the first joint, about which most arms pan.
         reach: The TCP is never farther than this from the base, in metres.
     """
 
@@ -86,6 +87,7 @@ class KinematicChain:
         self._joints["reference"] = model.qpos0[model.jnt_qposadr[joint_ids]]
         self._joints["low"] = self.low
         self._joints["high"] = self.high
+        self.first_anchor = self._joints["anchor"][0]
 
         # With too few joints to hold both position and orientation, position comes first.
         self.holds_orientation = len(joint_ids) >= _TWIST

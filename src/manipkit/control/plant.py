@@ -41,6 +41,13 @@ class PendingActions(NamedTuple):
     """(worlds,) how many are pending."""
 
 
+class JointMotion(NamedTuple):
+    """The (worlds, joints) positions of an arm's joints in radians, and their velocities in radians per second."""
+
+    positions: np.ndarray
+    velocities: np.ndarray
+
+
 @dataclass(frozen=True)
 class Plant:
     """The model, kinematics and limits of the arm that an action mode drives."""

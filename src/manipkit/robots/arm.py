@@ -1,7 +1,9 @@
 """An arm in a compiled scene: where its joints and its TCP are, and what it holds."""
 
+import copy
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import mujoco
 import numpy as np
@@ -14,7 +16,9 @@ from manipkit.geometry import poses
 from manipkit.robots.controller import Controller
 from manipkit.robots.gripper import Graspable, Gripper
 from manipkit.robots.motors import Motors
+from manipkit.robots.outline import ToolOutline
 from manipkit.robots.robot import name_prefix
+from manipkit.robots.surroundings import Surroundings
 from manipkit.runtime.errors import UsageError
 
 Fields = list[tuple[Any, ...]]
@@ -56,12 +60,20 @@ class Arm:
         chain: The forward and inverse kinematics, in the arm's base frame.
         home: The (joints,) positions in which episodes nominally start.
         home_pose: The (7,) pose of the TCP at `home`, in the base frame.
+        rest: The (joints,) positions in which the arm waits. They are `home`, unless the task starts at a rest pose.
+        rest_pose: The (7,) pose of the TCP at `rest`, in the base frame.
+        rests_closed: Whether the fingers are closed at rest.
+        surroundings: The scene around the arm, once the arm is part of one.
+        fps: The number of actions in a second.
+        speeds: How fast a unit action moves the arm.
         motors: The motors of the joints and of the gripper, with their encoders.
         controller: What turns actions into the motors' controls.
         min_tcp_height: The lowest height in the world at which the tool clears the table, in metres.
         min_grasp_height: The height of `grasp_position` when the TCP points down at `min_tcp_height`.
         scale: The arm's reach as a share of the UR5e's.
     """
+
+    surroundings: Surroundings
 
     def __init__(
         self,
@@ -93,10 +105,17 @@ class Arm:
         self.chain = plant.chain
         self.home = plant.home
         self.home_pose = plant.chain.forward_kinematics(plant.home[None])[0]
+        self.rest = self.home
+        self.rest_pose = self.home_pose
+        self.rests_closed = False
+        self.fps = plant.fps
+        self.speeds = plant.speeds
         self.min_tcp_height = min_tcp_height
         self.min_grasp_height = min_tcp_height + (gripper.grasp_depth if gripper else 0.0)
         self.scale = scale
+        self._model = model
         self._parts = parts
+        self._rest_finger_positions: dict[int, float] = {}
         self._gripper = gripper
         self._is_offset = bool(parts.offset.any())
         self._base_mocap = model.body_mocapid[parts.base_body]
@@ -114,6 +133,33 @@ class Arm:
         self._tcp_field = f"{self.prefix}tool_pose"
         self._joint_target_field = f"{self.prefix}joint_target"
         self._tcp_target_field = f"{self.prefix}tool_target"
+
+    def within(self, surroundings: Surroundings, rest_deg: tuple[float, ...] | None) -> Self:
+        """Return a copy that knows the scene around it, and that rests at `Robot.rest_deg` if that is given."""
+        arm = copy.copy(self)
+        arm.surroundings = surroundings
+        if rest_deg is not None:
+            *joint_positions, finger_position = np.radians(rest_deg)
+            arm.rest = np.array(joint_positions)
+            arm.rest_pose = self.chain.forward_kinematics(arm.rest[None])[0]
+            arm.rests_closed = True
+            arm._rest_finger_positions = {int(self._model.jnt_qposadr[self.gripper.joint_id]): finger_position}
+        return arm
+
+    @cached_property
+    def outline(self) -> ToolOutline:
+        """The room that the tool takes up, with any fingers open."""
+        qpos = self._model.qpos0.copy()
+        self._write_home(qpos)
+        return ToolOutline(self._model, self._parts.tcp_site, self._parts.joint_ids[-1], qpos)
+
+    @cached_property
+    def wrist_direction(self) -> float:
+        """How far the hand turns about the vertical for each radian of the last joint, at home. It is 1 or -1."""
+        turned = self.home.copy()
+        turned[-1] += 1
+        turn = poses.compose(self.chain.forward_kinematics(turned[None])[0, 3:], poses.inverse(self.home_pose[3:]))
+        return float(poses.as_rotvec(turn)[2])
 
     @property
     def has_gripper(self) -> bool:
@@ -206,13 +252,19 @@ class Arm:
         return self.motors.servos.setup_fields() if self.motors.servos else []
 
     def write_nominal(self, setup: np.ndarray) -> None:
-        """Put the arm at home in a set-up, with typical servos."""
-        setup["qpos"][self.qpos_indices] = self.home
-        if self._gripper:
-            for index, position in self._gripper.start_positions.items():
-                setup["qpos"][index] = position
+        """Put the arm at rest in a set-up, with typical servos."""
+        self._write_home(setup["qpos"])
+        setup["qpos"][self.qpos_indices] = self.rest
+        for index, position in self._rest_finger_positions.items():
+            setup["qpos"][index] = position
         if self.motors.servos:
             self.motors.servos.write_nominal(setup)
+
+    def _write_home(self, qpos: np.ndarray) -> None:
+        qpos[self.qpos_indices] = self.home
+        if self._gripper:
+            for index, position in self._gripper.start_positions.items():
+                qpos[index] = position
 
     def state_fields(self) -> Fields:
         """List the fields that the arm adds to a state."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from manipkit.control.base import ActionMode, PositionMode
-from manipkit.control.plant import ArmState, PendingActions
+from manipkit.control.plant import ArmState, JointMotion, PendingActions
 from manipkit.control.units import GripperUnits
 from manipkit.robots.gripper import Gripper
 from manipkit.robots.motors import Motors
@@ -63,6 +63,18 @@ class Controller:
         """
         assert isinstance(self.mode, PositionMode)
         actions = self.mode.encode_joints(self._view(state), joint_targets, self._pending(state))
+        return self._with_gripper(actions, closures) if self._gripper else actions
+
+    def expected_motion(self, state: np.ndarray) -> JointMotion:
+        """Say where the actions so far will bring the joints, and how fast those actions were moving them."""
+        assert isinstance(self.mode, PositionMode)
+        latest_actions = state["actions"][..., self._mode_actions]
+        return self.mode.expected_motion(self._view(state), self._pending(state), latest_actions)
+
+    def action_for_motion(self, state: np.ndarray, motion: JointMotion, closures: np.ndarray) -> np.ndarray:
+        """Give this arm's actions that go on from `expected_motion` at new velocities, in any mode but `torque`."""
+        assert isinstance(self.mode, PositionMode)
+        actions = self.mode.encode_motion(self._view(state), motion, self._pending(state))
         return self._with_gripper(actions, closures) if self._gripper else actions
 
     def commanded_closures(self, actions: np.ndarray) -> np.ndarray:

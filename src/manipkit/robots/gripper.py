@@ -76,9 +76,14 @@ class Gripper:
         """Give the (worlds, 3) point between the pads at which an object is held best, in the TCP's frame."""
         points = np.zeros((*state.shape, 3))
         points[..., 2] = -self.grasp_depth
-        if self._fingers.fixed_jaw_y_m is not None:
-            points[..., 1] = self._fingers.fixed_jaw_y_m + self.width(state).clip(0, self.max_width) / 2
+        points[..., 1] = self.grasp_offset(self.width(state))
         return points
+
+    def grasp_offset(self, widths: np.ndarray) -> np.ndarray:
+        """Give the y of the point between the pads in the TCP's frame, at these widths. All are in metres."""
+        if self._fingers.fixed_jaw_y_m is None:
+            return np.zeros_like(widths)
+        return self._fingers.fixed_jaw_y_m + widths.clip(0, self.max_width) / 2
 
     def pad_forces(self, state: np.ndarray, target: Graspable) -> np.ndarray:
         """Give the (worlds, 2) size of the force with which each pad presses on an object, in newtons."""

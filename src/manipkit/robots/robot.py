@@ -111,6 +111,8 @@ class Robot:
     """The settings of the robot's cameras, by name, in the form that `camera_cfgs` takes. All are on by default."""
     home_orientation: Quaternion = POINTING_DOWN
     """The orientation in which each TCP starts, and in which skills grasp from above, in the base frame."""
+    rest_deg: tuple[float, ...] | None = None
+    """The joints' positions, and last the gripper's, in which people park the arm. With None, it rests at `home`."""
     arms: Mapping[str, Point] = field(default_factory=lambda: {"": (0.0, 0.0, 0.0)})
     """Each arm's position relative to the base, in metres, by name. A robot's only arm needs no name."""
     is_clamped: bool = False

@@ -38,6 +38,8 @@ SO101 = Robot(
     home=(0.2, 0.0, 0.075),
     # With the wrist's roll near zero, the jaw opens away from the base.
     home_orientation=(0.0, _SQRT_HALF, _SQRT_HALF, 0.0),
+    # People fold the arm against its stops. This is a little short of them, so that no action saturates.
+    rest_deg=(-1.0, -101.0, 94.5, 51.0, -3.0, -7.8),
     workspace=Region(x=(0.16, 0.25), y=(-0.13, 0.13)),
     cameras={
         "front": {"mount": "base", "eye": (0.56, 0.0, 0.3), "target": (0.17, 0.0, 0.1), **_WEBCAM},

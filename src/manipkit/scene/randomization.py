@@ -42,7 +42,7 @@ class PoseRanges(Ranges):
 
 
 class JointRanges(Ranges):
-    """How far each joint may start from its home position."""
+    """How far each joint may start from its position at home, or at rest."""
 
     joints_deg: list[Annotated[Width, Field(le=180)]]
     """From the base outwards. An arm with more joints than are listed repeats the last."""
@@ -51,8 +51,19 @@ class JointRanges(Ranges):
         """Draw an arm's start positions into one (nq,) `qpos`, within the joints' limits."""
         listed = np.radians(self.joints_deg or [0])
         widths = listed[np.minimum(np.arange(len(arm.home)), len(listed) - 1)]
-        positions = arm.home + scale * widths * rng.uniform(-1, 1, len(widths))
-        qpos[arm.qpos_indices] = positions.clip(arm.chain.low, arm.chain.high)
+        offsets = scale * widths * rng.uniform(-1, 1, len(widths))
+        positions = (arm.rest + offsets).clip(arm.chain.low, arm.chain.high)
+        if arm.rests_closed:
+            positions = _folded_clear_of_table(arm, offsets)
+        qpos[arm.qpos_indices] = positions
+
+
+def _folded_clear_of_table(arm: Arm, offsets: np.ndarray) -> np.ndarray:
+    """Move a folded arm by these offsets or by their opposites, whichever leaves its fingertips higher."""
+    half_rooms = np.minimum(arm.rest - arm.chain.low, arm.chain.high - arm.rest) / 2
+    offsets = offsets.clip(-half_rooms, half_rooms)
+    candidates = arm.rest + np.array([offsets, -offsets])
+    return candidates[arm.chain.forward_kinematics(candidates)[:, 2].argmax()]
 
 
 class PhysicsRanges(Ranges):

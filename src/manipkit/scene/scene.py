@@ -17,9 +17,11 @@ from manipkit.scene.arena import MOUNT_BODY, TABLE_ARENA, TABLE_BODY
 from manipkit.scene.bodies import Body
 from manipkit.scene.choice import Choice
 from manipkit.scene.contacts import Contact
+from manipkit.scene.distractors import Distractors
 from manipkit.scene.isolation import check_angle_units, isolate
 from manipkit.scene.model import SceneModel, tool_prefix
 from manipkit.scene.objects import Object
+from manipkit.scene.obstacles import SceneSurroundings
 from manipkit.scene.parts import Part
 from manipkit.scene.shapes import Marker
 from manipkit.scene.source import SceneSource
@@ -37,17 +39,21 @@ class Scene:
         arena: The floor and the table. `arena.table_height` is the height of the table top, in metres.
         objects: The objects that were added, in order.
         choices: The choices that each episode makes among them.
+        distractors: The objects that the robot should leave alone, if the task has declared any.
         cameras: The settings of every camera that can be asked for by name.
         default_cameras: The names of those that are on unless the user says otherwise.
         home_pose: The (7,) pose in which each TCP starts, in its arm's base frame, or (poses, 7) to try in turn.
         arms: The robot's arms by name, once the scene is compiled.
     """
 
-    def __init__(self, robot: Robot) -> None:
+    def __init__(self, robot: Robot, starts_at_rest: bool = False) -> None:
+        """Begin an empty scene. With `starts_at_rest`, a robot that has a rest pose starts there, and not at home."""
         self.robot = robot
+        self._starts_at_rest = starts_at_rest
         self.arena = TABLE_ARENA
         self.objects: list[Body] = []
         self.choices: list[Choice] = []
+        self.distractors: Distractors | None = None
         self._variables: Fields = []
         own_cameras = robot_cameras(robot.cameras, robot.arms)
         self.cameras: dict[str, dict[str, Any]] = own_cameras | self._room_cameras()
@@ -79,6 +85,17 @@ class Scene:
         choice = Choice(name, options)
         self.choices.append(choice)
         return choice
+
+    def leave_alone(self, things: Sequence[Object]) -> Distractors:
+        """Declare the task's distractors, so that `evaluate` can ask whether the robot has taken or shifted any."""
+        if self.distractors is not None or not isinstance(things, Sequence) or not things:
+            raise UsageError("Call scene.leave_alone once, with a list of all the distractors.")
+        for thing in things:
+            self._require_added(thing)
+        self.distractors = Distractors(things)
+        for field in self.distractors.fields():
+            self.variable(*field)
+        return self.distractors
 
     def variable(
         self, name: str, dtype: DTypeLike = float, shape: int | tuple[int, ...] | Literal["joints"] = ()
@@ -183,7 +200,9 @@ class Scene:
 
     def bind(self, scene_model: SceneModel, arms: Mapping[str, Arm]) -> None:
         """Attach the scene to the compiled model. Nothing can be added after this."""
-        self.arms = arms
+        surroundings = SceneSurroundings(self.objects, arms, self.arena.table_height)
+        rest_deg = self.robot.rest_deg if self._starts_at_rest else None
+        self.arms = {name: arm.within(surroundings, rest_deg) for name, arm in arms.items()}
         self._scene_model = scene_model
         for thing in self.objects:
             thing.bind(scene_model)

@@ -37,6 +37,10 @@ class Sequence(Skill):
         """Give each world the target of the skill that is in charge there."""
         return _targets_by_world(self._skills, self._in_charge(state), state)
 
+    def is_finished(self, state: np.ndarray) -> np.ndarray:
+        """Ask the last skill."""
+        return self._skills[-1].is_finished(state)
+
     def _in_charge(self, state: np.ndarray) -> np.ndarray:
         """Give each world the index of the first skill that still has work to do, or else of the last skill."""
         in_charge = np.full(len(state), len(self._skills) - 1)
@@ -54,17 +58,25 @@ class Sequence(Skill):
 
 
 class OnlyWhere(Skill):
-    """Runs a skill in the worlds that a function of the state marks. In the others, the arm waits at home."""
+    """Runs a skill in the worlds that a function of the state marks, and another skill in the others."""
 
-    def __init__(self, is_wanted: Callable[[np.ndarray], np.ndarray], skill: Skill) -> None:
+    def __init__(
+        self, is_wanted: Callable[[np.ndarray], np.ndarray], skill: Skill, otherwise: Skill | None = None
+    ) -> None:
+        """Without `otherwise`, the arm waits at its rest pose where `skill` is not wanted."""
         super().__init__(skill.arm)
         self._is_wanted = is_wanted
-        self._skills = (Wait(skill.arm), skill)
-        self.revision = skill.revision
+        self._skills = (otherwise or Wait(skill.arm), skill)
+        self.revision = f"{skill.revision}|{otherwise.revision}" if otherwise else skill.revision
 
     def target(self, state: np.ndarray) -> Target:
-        """Give each world the skill's target, or the arm's home."""
+        """Give each world the target of its skill."""
         return _targets_by_world(self._skills, self._is_wanted(state).astype(int), state)
+
+    def is_finished(self, state: np.ndarray) -> np.ndarray:
+        """Ask each world's skill."""
+        otherwise, skill = self._skills
+        return np.where(self._is_wanted(state), skill.is_finished(state), otherwise.is_finished(state))
 
 
 class Together(Policy):
@@ -87,13 +99,22 @@ class Together(Policy):
             raise UsageError("Together takes one skill for each arm. Give Retreat(arm) to an idle one.")
         return actions
 
+    def reset(self, mask: np.ndarray) -> None:
+        """Tell each skill."""
+        for skill in self._skills:
+            skill.reset(mask)
+
+    def is_finished(self, state: np.ndarray) -> np.ndarray:
+        """Mark the worlds in which every arm has finished."""
+        return np.all([skill.is_finished(state) for skill in self._skills], axis=0)
+
     def notes(self) -> Arrays:
-        """Give the phase of each arm."""
-        return {f"{skill.arm.prefix}phase": skill.notes()["phase"] for skill in self._skills}
+        """Give the notes of each arm, under names that begin with the arm's."""
+        return {skill.arm.prefix + name: values for skill in self._skills for name, values in skill.notes().items()}
 
 
 def with_idle_arms(expert: Policy, arms: Iterable[Arm]) -> Policy:
-    """Have the arms wait at home that an expert of one arm does not drive."""
+    """Have the arms wait that an expert of one arm does not drive."""
     if not isinstance(expert, Skill):
         return expert
     waiting = [Wait(arm) for arm in arms if arm.name != expert.arm.name]
@@ -105,7 +126,12 @@ def _targets_by_world(skills: abc.Sequence[Skill], in_charge: np.ndarray, state:
     tcp_poses = np.empty((len(state), 7))
     widths = np.empty(len(state))
     phases = np.empty(len(state), object)
+    sources = np.empty(len(state), object)
     for index in np.unique(in_charge):
         worlds = in_charge == index
-        tcp_poses[worlds], widths[worlds], phases[worlds] = skills[index].target(state[worlds])
-    return Target(tcp_poses, widths, phases.astype(str))
+        target = skills[index].target(state if worlds.all() else state[worlds])
+        tcp_poses[worlds] = target.tcp_pose
+        widths[worlds] = target.gripper_width
+        phases[worlds] = target.phase
+        sources[worlds] = skills[index] if target.source is None else target.source
+    return Target(tcp_poses, widths, phases.astype(str), sources)

@@ -44,7 +44,7 @@ class RuleSkill(Skill):
 
     def orientation(self, state: np.ndarray) -> np.ndarray:
         """Give the (worlds, 4) quaternions of the TCP in the world. By default they are those at home."""
-        return poses.compose(self.arm.base_pose(state)[:, 3:], self.arm.home_pose[3:])
+        return home_orientation(self.arm, state)
 
     def target(self, state: np.ndarray) -> Target:
         """Give each world the target of the first rule that applies there."""
@@ -94,6 +94,11 @@ class ArmExpert(RuleSkill, Generic[TaskType]):
         self.task = task
 
 
+def home_orientation(arm: Arm, state: np.ndarray) -> np.ndarray:
+    """Give the (worlds, 4) quaternions that the TCP has at home, in the world."""
+    return poses.compose(arm.base_pose(state)[:, 3:], arm.home_pose[3:])
+
+
 def at_height(points: np.ndarray, height: float | np.ndarray) -> np.ndarray:
     """Give (worlds, 3) points with the x and y of `points`, and this z."""
     raised = points.copy()
@@ -119,3 +124,8 @@ def angle_between(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def least_turn(angles: np.ndarray) -> np.ndarray:
     """Wrap turns of the gripper into [-pi/2, pi/2) radians. The fingers are alike, so half a turn changes nothing."""
     return (angles + math.pi / 2) % math.pi - math.pi / 2
+
+
+def wrapped(angles: np.ndarray) -> np.ndarray:
+    """Wrap angles into [-pi, pi) radians."""
+    return (angles + math.pi) % math.tau - math.pi

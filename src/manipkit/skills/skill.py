@@ -5,9 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from manipkit.control.base import PositionMode
 from manipkit.geometry import poses
 from manipkit.robots.arm import Arm
 from manipkit.runtime.errors import UsageError
+from manipkit.scene.manner import is_human
+from manipkit.skills.human import human_action
 from manipkit.world.observer import Arrays, Observer
 from manipkit.world.policy import Policy
 
@@ -26,6 +29,8 @@ class Target(NamedTuple):
     """(worlds,) in metres."""
     phase: np.ndarray
     """(worlds,) a word for what the skill is doing, which datasets record."""
+    source: np.ndarray | None = None
+    """(worlds,) the skill that gave each row, if this target was put together from those of several."""
 
 
 class Skill(Policy):
@@ -39,7 +44,8 @@ class Skill(Policy):
         if not isinstance(arm, Arm):
             raise UsageError(f"{type(self).__name__} takes the arm first, such as self.arm, and not {arm!r:.80}.")
         self.arm = arm
-        self._phases = np.empty(0, str)
+        self._latest: tuple[np.ndarray, Target] | None = None
+        self._subtasks: dict[tuple[int, Skill], str] = {}
 
     @abstractmethod
     def target(self, state: np.ndarray) -> Target:
@@ -47,7 +53,7 @@ class Skill(Policy):
 
     def subtask(self, setup: np.ndarray) -> str:
         """Say what the skill does in one episode, such as "pick up the red block". Datasets record this."""
-        return "do the task"
+        return ""
 
     def is_done(self, state: np.ndarray) -> np.ndarray:
         """Mark the worlds in which this skill is done, so that the next skill of a `Sequence` takes over."""
@@ -67,13 +73,29 @@ class Skill(Policy):
     def act(self, observation: Any) -> np.ndarray:
         """Give the arm's actions towards the target, from a batch of states."""
         target = self.target(observation)
-        self._phases = target.phase
+        self._latest = (observation, target)
         tcp_poses = _unwind(self.arm, observation, target.tcp_pose)
-        return self.arm.action_towards(observation, tcp_poses, target.gripper_width).astype(np.float32)
+        # Nobody teleoperates by torques, so that mode keeps a person's paths and grasps, but not the pace.
+        if is_human(observation) and isinstance(self.arm.controller.mode, PositionMode):
+            actions = human_action(self.arm, observation, tcp_poses, target.gripper_width)
+        else:
+            actions = self.arm.action_towards(observation, tcp_poses, target.gripper_width)
+        return actions.astype(np.float32)
+
+    def reset(self, mask: np.ndarray) -> None:
+        """Forget the words of the earlier episodes."""
+        self._subtasks = {}
 
     def notes(self) -> Arrays:
-        """Give the phase of each world."""
-        return {"phase": self._phases}
+        """Give the phase and the subtask of each world."""
+        if self._latest is None:
+            return {}
+        state, target = self._latest
+        sources = [self] * len(state) if target.source is None else target.source.tolist()
+        for world, skill in enumerate(sources):
+            if (world, skill) not in self._subtasks:
+                self._subtasks[world, skill] = skill.subtask(state[world])
+        return {"phase": target.phase, "subtask": np.array([self._subtasks[key] for key in enumerate(sources)])}
 
 
 def _unwind(arm: Arm, state: np.ndarray, tcp_poses: np.ndarray) -> np.ndarray:

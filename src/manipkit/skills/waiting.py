@@ -4,7 +4,7 @@ import numpy as np
 
 from manipkit.robots.arm import Arm
 from manipkit.robots.gripper import CLOSED
-from manipkit.skills.pick_and_place import Retreat
+from manipkit.skills.reach import Retreat
 from manipkit.skills.rules import Move
 
 _CLOSING_LEAD_SHARE = 0.1  # Of the gripper's width. The command is this far ahead of the fingers.
@@ -21,9 +21,13 @@ def closing_gently(arm: Arm, state: np.ndarray) -> np.ndarray | float:
 
 
 class Wait(Retreat):
-    """Takes the arm home, and closes its fingers."""
+    """Takes the arm to its rest pose, and closes its fingers."""
 
     revision = "wait1"
+
+    def subtask(self, setup: np.ndarray) -> str:
+        """Give no words, since the arm does nothing."""
+        return ""
 
     def moves(self, state: np.ndarray) -> list[Move]:
         """Move as `Retreat` does."""

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import Field, SerializeAsAny, field_validator, model_validator
 
 from manipkit.runtime.errors import UsageError
+from manipkit.scene.manner import Style
 from manipkit.scene.randomization import Randomization, WorkcellRanges
 from manipkit.schema.settings import Number
 from manipkit.schema.sizes import Size
@@ -27,6 +28,8 @@ class TabletopSettings(WorkcellSettings):
     dr_scale: OptionalScale = 1.0
     """A factor on every range of `randomisation`. With None, episodes hold no randomisation at all."""
     randomisation: SerializeAsAny[WorkcellRanges] = Randomization()
+    style: Style = Field("direct", description="human or direct")
+    """How the expert moves. It changes nothing of the physics."""
 
     @field_validator("randomisation", mode="before")
     @classmethod

@@ -2,7 +2,10 @@
 
 from typing import ClassVar
 
+from pydantic import Field
+
 from manipkit.robots.so101 import SO101
+from manipkit.scene.manner import Style
 from manipkit.tabletop.settings import TabletopSettings
 from manipkit.tabletop.task import TabletopTask
 
@@ -10,11 +13,14 @@ from manipkit.tabletop.task import TabletopTask
 class SuiteSettings(TabletopSettings):
     """The keywords of a task of the suite."""
 
+    style: Style = Field("human", description="human or direct")
+
 
 class SuiteTask(TabletopTask):
     """A tabletop task whose demonstrations are meant to go beside a person's."""
 
     settings_type: ClassVar[type[SuiteSettings]] = SuiteSettings
     robot = SO101
+    starts_at_rest = True
 
     settings: SuiteSettings

@@ -17,6 +17,7 @@ from manipkit.runtime.assets import Asset
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.seeding import Streams
 from manipkit.scene.episode_rng import EpisodeRng
+from manipkit.scene.manner import MANNER_FIELD, Manner, draw_manner
 from manipkit.scene.randomization import Randomizer
 from manipkit.scene.scene import Scene
 from manipkit.scene.shapes import Marker
@@ -44,11 +45,13 @@ class TabletopTask(Task):
     Attributes:
         robot: The robot, as data. Set it on the class to give the task another default than the UR5e with its gripper.
             On a task that has been made, it is the one that the `robot` keyword chose.
+        starts_at_rest: Whether episodes start at the robot's rest pose, in which the SO-101 is folded, and not at home.
         scene: What `build` declared.
     """
 
     settings_type: ClassVar[type[TabletopSettings]] = TabletopSettings
     robot: Robot = UR5E
+    starts_at_rest: ClassVar[bool] = False
     horizon = _DEFAULT_SECONDS * DEFAULT_FPS
 
     settings: TabletopSettings
@@ -88,8 +91,10 @@ class TabletopTask(Task):
         self.fps = self.settings.fps or default_fps
         self.horizon = max(round(seconds * self.fps), 1)
 
-        scene = Scene(robot)
+        scene = Scene(robot, self.starts_at_rest)
         self.scene = scene
+        if self.settings.style == "human":
+            scene.variable(MANNER_FIELD, float, len(Manner._fields))
         before_build = dict(vars(self))
         self.build(scene)
         check_build(self, before_build)
@@ -115,7 +120,7 @@ class TabletopTask(Task):
             scale=self.settings.dr_scale,
             random_appearance=self.settings.has_random_appearance,
         )
-        self.dynamics = TabletopDynamics(self, workcell, self._randomizer, self.track)
+        self.dynamics = TabletopDynamics(self, workcell, self._randomizer, self._track_all)
         floating_markers = [thing for thing in scene.objects if isinstance(thing, Marker) and thing.is_floating]
         observations = self.observations()
         if not isinstance(observations, Observations):
@@ -162,9 +167,15 @@ class TabletopTask(Task):
     def sample(self, streams: Streams, options: Mapping[str, Any]) -> np.ndarray:
         """Draw what every task randomises, and then call `reset`."""
         setup = self.dynamics.nominal_setup()
+        for arm in self.scene.arms.values():
+            arm.write_nominal(setup)
         rng = EpisodeRng(streams)
+        if self.settings.style == "human":
+            setup[MANNER_FIELD] = draw_manner(rng.stream("manner"))
         self._randomizer.draw(setup, rng)
         self.reset(setup, rng)
+        if self.scene.distractors:
+            self.scene.distractors.note_start(setup)
         least_delay, most_delay = self.settings.action_delay
         setup["delay"] = least_delay
         if least_delay < most_delay:
@@ -172,6 +183,11 @@ class TabletopTask(Task):
         if self.settings.observation_noise:
             setup["noise_seed"] = rng.stream("noise").integers(_NOISE_SEEDS)
         return setup
+
+    def _track_all(self, state: np.ndarray) -> None:
+        if self.scene.distractors:
+            self.scene.distractors.track(state, self.scene.arms.values())
+        self.track(state)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Be pickled as the settings and files, so that a worker compiles the scene once and not for every job."""

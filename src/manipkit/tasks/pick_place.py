@@ -30,7 +30,7 @@ _CUBE_SIZE_M = 0.03
 _GAP_M = 0.04  # This leaves room for an open jaw between the cube and the bowl.
 
 
-@register("pick-place", seconds=20, fps=30)
+@register("pick-place", seconds=40, fps=30)
 class PickPlace(SuiteTask):
     """Pick up a cube, and put it in a bowl."""
 

@@ -33,6 +33,10 @@ class Policy(ABC):
     def overruled(self, observation: Any, actions: np.ndarray) -> None:  # noqa: B027
         """Take note that these actions were executed in place of those that the policy just chose."""
 
+    def is_finished(self, state: np.ndarray) -> np.ndarray:
+        """Mark the worlds whose episode may end if it is solved. An expert may first want to put its arm away."""
+        return np.ones(len(state), bool)
+
     def notes(self) -> Arrays:
         """Give (worlds,) labels for the actions just chosen, such as a phase, which are recorded beside them."""
         return {}

@@ -34,7 +34,7 @@ def rollout(
         policy: The policy that acts.
         seeds: The seed of each episode.
         horizon: The most steps that an episode may take.
-        until: Whether an episode ends once it is solved, or goes on to the horizon.
+        until: Whether an episode ends once it is solved and the policy has finished, or goes on to the horizon.
         on_step: A function that is called after each step but the last, with the number of steps taken.
         task_name: The name that the episodes give their task, if they are to be stored.
 
@@ -60,7 +60,7 @@ def rollout(
         states[length] = world.state
         observation = policy.see(task.observer, world.state)
 
-        ended = range(worlds) if length == horizon else _ended_early(task, world.state, until)
+        ended = range(worlds) if length == horizon else _ended_early(task, policy, world.state, until)
         for index in ended:
             if index not in ends:
                 ends[index] = _End(length, policy.plans(index, observation))
@@ -86,8 +86,10 @@ def rollout(
     ]
 
 
-def _ended_early(task: Task, state: np.ndarray, until: Until) -> list[int]:
+def _ended_early(task: Task, policy: Policy, state: np.ndarray, until: Until) -> list[int]:
     has_ended = task.dynamics.has_stopped(state)
     if until == "solved":
-        has_ended = has_ended | judge(task, state).solved
+        is_solved = judge(task, state).solved
+        if is_solved.any():
+            has_ended = has_ended | (is_solved & policy.is_finished(state))
     return has_ended.nonzero()[0].tolist()

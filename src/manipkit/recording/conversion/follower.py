@@ -148,7 +148,9 @@ class Follower:
         # A person may have ended a teleoperated episode before the limit.
         if self.until == "horizon" and len(stored) == self.original_horizon:
             length = self.horizon
-        fewest_steps = length if self.until == "horizon" else 1
+        # An expert that puts its arm away goes on after the success, and so does the new episode.
+        went_on = self.until == "horizon" or judge(self.original, stored.states[-2:-1]).solved[0]
+        fewest_steps = length if went_on else 1
         hold_steps = round(_MAX_HOLD_S * self.converted.fps) if self._was_solved(stored) else 0
         return fewest_steps, min(length + hold_steps, self.horizon)
 

@@ -1,0 +1,90 @@
+"""Skills that take an empty hand somewhere."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from manipkit.geometry import poses
+from manipkit.robots.arm import Arm
+from manipkit.robots.gripper import CLOSED, OPEN
+from manipkit.scene.manner import is_human
+from manipkit.scene.objects import Object
+from manipkit.skills.routes import route
+from manipkit.skills.rules import Move, RuleSkill, angle_between, norm, ramp
+
+
+class Reach(RuleSkill):
+    """Takes the point between the fingers to a position, clear of objects and of the other arm."""
+
+    revision = "reach1"
+    steers_grasp_point = True
+
+    def __init__(
+        self,
+        arm: Arm,
+        position: Callable[[np.ndarray], np.ndarray],
+        *,
+        grip: float = OPEN,
+        ignored: Iterable[Object] = (),
+        tolerance: float = 0.01,
+    ) -> None:
+        """Take a function from a batch of states to (worlds, 3) positions in the world.
+
+        The hand does not steer clear of the `ignored` objects. The skill is done within `tolerance` metres.
+        """
+        super().__init__(arm)
+        self._position = position
+        self._grip = grip
+        self._ignored = tuple(ignored)
+        self._tolerance = tolerance
+
+    def subtask(self, setup: np.ndarray) -> str:
+        """Name the move."""
+        return "move the gripper"
+
+    def is_done(self, state: np.ndarray) -> np.ndarray:
+        """Mark the worlds in which the hand has arrived."""
+        return norm(self.arm.grasp_position(state) - self._position(state)) < self._tolerance
+
+    def moves(self, state: np.ndarray) -> list[Move]:
+        """Follow the route."""
+        return [Move("reach", True, route(self.arm, state, self._position(state), self._ignored), self._grip)]
+
+
+class Retreat(RuleSkill):
+    """Takes the arm back to its rest pose. The skill is never done, so it ends a sequence."""
+
+    revision = "retreat2"
+
+    _AT_REST_M = 0.006
+    _AT_REST_RAD = 0.04
+    _CLOSING_RAMP_RAD = (0.6, 0.25)  # Fingers that rest closed do so over this last part of the hand's turn.
+
+    def subtask(self, setup: np.ndarray) -> str:
+        """Name the move."""
+        return "return to the rest pose"
+
+    def is_finished(self, state: np.ndarray) -> np.ndarray:
+        """Mark the worlds in which the demonstration may end. A person's does so only at the rest pose."""
+        if not is_human(state):
+            return super().is_finished(state)
+        is_there = norm(self.arm.tcp_pose_in_base(state)[:, :3] - self.arm.rest_pose[:3]) < self._AT_REST_M
+        return is_there & (self._turn_left(state) < self._AT_REST_RAD)
+
+    def orientation(self, state: np.ndarray) -> np.ndarray:
+        """Give the orientation of the rest pose."""
+        return poses.compose(self.arm.base_pose(state)[:, 3:], self.arm.rest_pose[3:])
+
+    def moves(self, state: np.ndarray) -> list[Move]:
+        """Follow the route to the rest pose, with the fingers as they are there."""
+        arm = self.arm
+        tcp_offset = arm.tcp_position(state) - arm.grasp_position(state)
+        rest = poses.from_frame(arm.base_pose(state), arm.rest_pose[:3])
+        grip: np.ndarray | float = OPEN
+        if arm.rests_closed:
+            grip = CLOSED + arm.gripper.max_width * (1 - ramp(self._turn_left(state), *self._CLOSING_RAMP_RAD))
+            grip = np.minimum(grip, arm.gripper.width(state))
+        return [Move("retreat", True, route(arm, state, rest - tcp_offset) + tcp_offset, grip)]
+
+    def _turn_left(self, state: np.ndarray) -> np.ndarray:
+        return angle_between(self.arm.tcp_pose_in_base(state)[:, 3:], self.arm.rest_pose[None, 3:])
