@@ -40,8 +40,9 @@ def assert_same_content(root, other):
 
 
 def columns(path, names=None):
+    """Read a table's columns as arrays, without the lists of subtasks."""
     table = pq.read_table(path, columns=names)
-    return {name: np.array(table[name].to_pylist()) for name in table.column_names}
+    return {name: np.array(table[name].to_pylist()) for name in table.column_names if name != "language_persistent"}
 
 
 def decode(path):

@@ -78,7 +78,7 @@ class TaskEnv(gym.Env):
         """Start a new episode, and return the first observation and info."""
         super().reset(seed=seed)
         self.world.reset([0], [self.np_random], [options or {}])
-        info = _only_rows(self.task.observer.info(self.world.state))
+        info = _only_rows(self._state_info())
         return self._get_obs(), info | {"is_success": False}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
@@ -94,7 +94,7 @@ class TaskEnv(gym.Env):
         state = world.state
         outcome = judge(task, state)
         success = outcome.success.item()
-        info = _only_rows({**task.observer.info(state), **outcome.metrics, **outcome.milestones})
+        info = _only_rows({**self._state_info(), **outcome.metrics, **outcome.milestones})
         info["is_success"] = success
         terminated = success and task.ending is Ending.ON_SUCCESS
         keeps_time = self.spec is None or self._own_time_limit is not None
@@ -108,6 +108,9 @@ class TaskEnv(gym.Env):
 
     def _make_world(self, task: Task) -> World:
         return World(task, 1)
+
+    def _state_info(self) -> Arrays:
+        return self.task.observer.info(self.world.state)
 
     def _get_obs(self) -> Observation:
         return map_leaves(_only_row, self.world.task.observer.observe(self.world.state))

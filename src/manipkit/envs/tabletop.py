@@ -23,7 +23,7 @@ from manipkit.sim.mujoco.physics import LivePhysics
 from manipkit.tabletop.sim import TabletopSim
 from manipkit.tabletop.task import with_live_model
 from manipkit.tabletop.tuning import replace_task, tune
-from manipkit.world.observer import Observation
+from manipkit.world.observer import Arrays, Observation
 from manipkit.world.world import World
 
 _KINEMATIC_FIELDS = (
@@ -68,6 +68,10 @@ class _TabletopAccess:
     def tune(self, **changes: Any) -> None:
         """Change settings such as `dr_scale`. Episodes that are under way keep their scene."""
         tune(self.world, changes)
+
+    def _state_info(self) -> Arrays:
+        world = self.world
+        return world.task.observer.info(world.state) | {"instruction": world.instructions()}
 
     def __getattr__(self, name: str) -> Articulation:
         is_made = "world" in vars(self)

@@ -115,9 +115,8 @@ class TaskVectorEnv(VectorEnv):
         self._generators.update(zip(worlds, generators, strict=True))
         self._awaits_reset[mask] = False
 
-        observer = self.task.observer
-        info = observer.info(self.world.state) | {"is_success": np.zeros(self.num_envs, bool)}
-        return observer.observe(self.world.state), _with_masks(info, mask)
+        info = self._state_info() | {"is_success": np.zeros(self.num_envs, bool)}
+        return self.task.observer.observe(self.world.state), _with_masks(info, mask)
 
     def step(self, actions: Any) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         """Take an action in each world, and return observations, rewards, `terminated`, `truncated` and the info."""
@@ -166,10 +165,13 @@ class TaskVectorEnv(VectorEnv):
 
     def _info(self, outcome: Outcome, success: np.ndarray, reported: np.ndarray, stepped: np.ndarray) -> dict[str, Any]:
         """Make the info. The metrics and milestones hold only for the worlds that `stepped`."""
-        info = self.task.observer.info(self.world.state) | {"is_success": success.copy()}
+        info = self._state_info() | {"is_success": success.copy()}
         # A task may hand out views of the state, which the next step would change.
         progress = {name: values.copy() for name, values in (outcome.metrics | outcome.milestones).items()}
         return _with_masks(info, reported) | _with_masks(progress, stepped)
+
+    def _state_info(self) -> Arrays:
+        return self.task.observer.info(self.world.state)
 
     def _final_observations(self, ended: np.ndarray) -> np.ndarray:
         batch = self.task.observer.observe(self.world.state[ended])

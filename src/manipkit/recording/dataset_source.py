@@ -10,12 +10,12 @@ from manipkit.recording.restoring import renderable_episodes, upgrade_episode
 from manipkit.recording.source import Source
 from manipkit.runtime.errors import UsageError
 from manipkit.storage.archive import episodes_of_shard
-from manipkit.storage.derivation import derived_difference
+from manipkit.storage.derivation import derive, derived_difference
 from manipkit.storage.jobs import Job, Pace, split_into_jobs
 from manipkit.storage.scenes import describe_variations, is_carried
 from manipkit.storage.settings import stored_settings
 from manipkit.storage.task_changes import scene_change
-from manipkit.storage.tasks import add_missing_fields, example_instruction
+from manipkit.storage.tasks import add_missing_fields, describe_task, example_instruction
 from manipkit.world.episode import Episode
 from manipkit.world.replay import first_difference
 from manipkit.world.task import Task
@@ -34,6 +34,8 @@ class DatasetSource(Source):
         self._source_root = source_root
         self._source_manifest = source_manifest
         self._task = task
+        description = source_manifest.task
+        self._changes_columns = description is not None and description.recorded != describe_task(task).recorded
 
     def check_can_extend(self, root: Path, manifest: Manifest) -> None:
         """Check that the dataset in `root` holds the source's first episodes, in the same scene."""
@@ -108,7 +110,9 @@ class DatasetSource(Source):
         if episode.derived is None or is_carried(task):
             return upgrade_episode(task, episode)
 
-        # The installed task renders this episode, perhaps with other visual settings.
+        # The installed task renders this episode, perhaps with other visual settings, or with other columns.
+        if self._changes_columns:
+            return replace(episode, derived=derive(task, episode))
         derived = replace(episode.derived, variations=describe_variations(task, episode.states))
         return replace(episode, derived=derived)
 

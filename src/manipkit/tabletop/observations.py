@@ -1,7 +1,7 @@
 """What a tabletop task observes: the robot's own terms, the scene's, and how each observation mode lays them out."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -84,6 +84,11 @@ def robot_state_column(workcell: Workcell) -> Observable:
     if workcell.blueprint.robot.motor_units:
         return motor_term(list(workcell.arms.values()))
     return Concatenation(robot_terms(workcell))
+
+
+def with_robot_columns_only(observations: Observations, workcell: Workcell) -> Observations:
+    """Leave a dataset no vector but the robot's own state, which is the same in every task."""
+    return replace(observations, columns={"observation.state": robot_state_column(workcell)}, next_columns={})
 
 
 def arm_terms(arm: Arm) -> dict[str, Term]:

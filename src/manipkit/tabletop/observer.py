@@ -42,6 +42,7 @@ class TabletopObserver(Observer):
         self._mode = dynamics.workcell.settings.obs_mode
         self._observations = observations
         self._markers = markers
+        self.records_subtasks = dynamics.workcell.settings.subtasks
 
         self._robot_terms = robot_terms(self._workcell)
         self._real_scene_terms = [term for term in observations.terms if term.role is not Role.PRIVILEGED]

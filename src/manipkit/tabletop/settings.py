@@ -23,6 +23,7 @@ OptionalScale = Annotated[Number | None, _SCALE_LIMITS]
 class TabletopSettings(WorkcellSettings):
     """The keywords of a tabletop task. A subclass adds keywords, as pydantic fields with defaults."""
 
+    visual_keys: ClassVar[tuple[str, ...]] = (*WorkcellSettings.visual_keys, "object_poses")
     tunable_keys: ClassVar[tuple[str, ...]] = ("dr_scale",)
 
     dr_scale: OptionalScale = 1.0
@@ -30,6 +31,8 @@ class TabletopSettings(WorkcellSettings):
     randomisation: SerializeAsAny[WorkcellRanges] = Randomization()
     style: Style = Field("direct", description="human or direct")
     """How the expert moves. It changes nothing of the physics."""
+    object_poses: bool = True
+    """Whether datasets hold the task's own vectors, such as poses and goals, beside what the robot senses itself."""
 
     @field_validator("randomisation", mode="before")
     @classmethod

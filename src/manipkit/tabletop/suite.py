@@ -14,6 +14,9 @@ class SuiteSettings(TabletopSettings):
     """The keywords of a task of the suite."""
 
     style: Style = Field("human", description="human or direct")
+    # By default a dataset holds only what the real robot would record, and words.
+    object_poses: bool = False
+    subtasks: bool = True
 
 
 class SuiteTask(TabletopTask):

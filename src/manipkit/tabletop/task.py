@@ -23,7 +23,7 @@ from manipkit.scene.scene import Scene
 from manipkit.scene.shapes import Marker
 from manipkit.tabletop.checks import check_build, check_class, check_first_state
 from manipkit.tabletop.dynamics import TabletopDynamics
-from manipkit.tabletop.observations import Observations, scene_terms
+from manipkit.tabletop.observations import Observations, scene_terms, with_robot_columns_only
 from manipkit.tabletop.observer import TabletopObserver
 from manipkit.tabletop.robot_choice import choose_robot, complete_settings
 from manipkit.tabletop.settings import TabletopSettings
@@ -125,6 +125,8 @@ class TabletopTask(Task):
         observations = self.observations()
         if not isinstance(observations, Observations):
             raise UsageError(f"{type(self).__name__}.observations must return Observations(terms).")
+        if not self.settings.object_poses:
+            observations = with_robot_columns_only(observations, workcell)
         self.observer = TabletopObserver(self.dynamics, observations, floating_markers)
         if is_first_build:
             self._is_frozen = True  # The trial must not leave anything on the task either.

@@ -67,6 +67,7 @@ class WorkcellSettings(TaskSettings):
         "splat_pose",
         "splat_scale",
         "splat_hides",
+        "subtasks",
     )
     file_keys = ("robot", "arm_mjcf", "robot_meshes", "splat")
 
@@ -96,6 +97,7 @@ class WorkcellSettings(TaskSettings):
     splat_pose: Pose = Field((0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0), description=POSE_DESCRIPTION)
     splat_scale: Number = Field(1.0, ge=1e-6, le=1e6, description="the metres in a unit of the scan, above 0")
     splat_hides: Names = Field(None, description="a list of names or patterns of geoms")
+    subtasks: bool = Field(False, description="true or false, for whether datasets label each row with its subtask")
     arm_mjcf: FileName = Field(None, description="the path of an MJCF file")
     arm_joints: Names = Field(None, description="a list of joint names")
     arm_tool_site: str | None = Field(None, description="the name of a site")

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from manipkit.datasets import lerobot
+from manipkit.datasets import language, lerobot
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.files import glob_names
 from manipkit.datasets.reader.info import CAMERA_DTYPES, NUMERIC_DTYPES, Feature
@@ -20,6 +20,11 @@ TEXT_DTYPES = ("string", "large_string")
 """The dtypes of features that hold text."""
 
 _SPLIT_PATTERN = re.compile(r"\s*(?P<start>\d{1,15})\s*:\s*(?P<stop>\d{1,15})\s*")
+
+
+def is_language_column(name: str, feature: Feature) -> bool:
+    """Tell whether a feature is one of the two in which LeRobot keeps labels in words."""
+    return feature.dtype == language.LANGUAGE_DTYPE and name in (language.PERSISTENT_COLUMN, language.EVENTS_COLUMN)
 
 
 def check_features(dataset: Dataset, findings: Findings) -> None:
@@ -37,7 +42,7 @@ def check_features(dataset: Dataset, findings: Findings) -> None:
         elif feature.dtype in CAMERA_DTYPES:
             if dataset.layout != "lewm":
                 _check_image_axis_names(name, feature, findings)
-        elif feature.dtype not in TEXT_DTYPES:
+        elif feature.dtype not in TEXT_DTYPES and not is_language_column(name, feature):
             _report_uncheckable_dtype(name, feature.dtype, findings)
 
 
@@ -189,7 +194,7 @@ def _check_image_axis_names(name: str, feature: Feature, findings: Findings) -> 
 
 
 def _report_uncheckable_dtype(name: str, dtype: str, findings: Findings) -> None:
-    is_loadable = dtype == "language" or _is_arrow_type(dtype)
+    is_loadable = dtype == language.LANGUAGE_DTYPE or _is_arrow_type(dtype)
     code = "feature-unchecked" if is_loadable else "info-invalid"
     findings.add(code, f"the dtype {dtype!r}", "numbers, text or images", file=lerobot.INFO_PATH, feature=name)
     findings.skipped[f"the values of {name}"] = f"its dtype {dtype!r} cannot be checked"

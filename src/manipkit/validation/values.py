@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from manipkit.datasets.language import PERSISTENT_COLUMN
 from manipkit.datasets.reader.cells import Cells, is_number, nesting, read_cells, shape_of
 from manipkit.datasets.reader.dataset import BOOKKEEPING_COLUMNS, Dataset
 from manipkit.datasets.reader.files import open_parquet
@@ -12,7 +14,7 @@ from manipkit.datasets.reader.rows import Piece, read_batches
 from manipkit.runtime.findings import Fault, Findings
 from manipkit.validation import TIMESTAMP_TOLERANCE_S
 from manipkit.validation.contract import Contract
-from manipkit.validation.metadata import TEXT_DTYPES
+from manipkit.validation.metadata import TEXT_DTYPES, is_language_column
 from manipkit.validation.placement import Describe, Placement
 
 _NUMPY_NAMES_OF_ARROW_TYPES = {"halffloat": "float16", "float": "float32", "double": "float64"}
@@ -35,7 +37,9 @@ class ValueCheck:
         self._findings = findings
         self._is_snapshot = is_snapshot
         self._numeric_features = dataset.numeric_features
-        self._text_features = [name for name, feature in dataset.info.features.items() if feature.dtype in TEXT_DTYPES]
+        features = dataset.info.features
+        self._text_features = [name for name, feature in features.items() if feature.dtype in TEXT_DTYPES]
+        self._language_features = [name for name, feature in features.items() if is_language_column(name, feature)]
         # The rows of the batch that is being checked, counted through all of the files.
         self._batch_rows = range(0)
 
@@ -55,7 +59,8 @@ class ValueCheck:
         next_row = start
         try:
             self._check_column_names(file, episodes)
-            for batch in read_batches(self._dataset.root, file, {*self._numeric_features, *self._text_features}):
+            names = {*self._numeric_features, *self._text_features, *self._language_features}
+            for batch in read_batches(self._dataset.root, file, names):
                 self._batch_rows = range(next_row, next_row + len(batch))
                 yield len(batch), self._check_batch(batch)
                 next_row += len(batch)
@@ -96,6 +101,9 @@ class ValueCheck:
         for name in self._text_features:
             if name in column_names:
                 self._check_text(name, batch[name])
+        for name in self._language_features:
+            if name in column_names:
+                self._check_labels(name, batch[name])
 
         # Every column is read before any is checked, because one column may be the mask of another.
         cells_by_feature = {}
@@ -119,6 +127,33 @@ class ValueCheck:
             self._report_batch("shape-mismatch", name, found, "one string in each row, and shape [1]")
         elif column.null_count:
             self._report_rows("value-null", name, _null_rows(column), lambda _: ("null", "text"))
+
+    def _check_labels(self, name: str, column: pa.Array) -> None:
+        """Check that a language column lists labels, and that each lasting label says when it begins."""
+        is_list = pa.types.is_list(column.type) or pa.types.is_large_list(column.type)
+        label_type = column.type.value_type if is_list else column.type
+        if pa.types.is_null(label_type):  # This is how LeRobot stores a column that has no label at all.
+            return
+        needs_times = name == PERSISTENT_COLUMN
+        required_fields = ("role", "content", "style", "timestamp") if needs_times else ("role", "content", "style")
+        field_types = {field.name: field.type for field in label_type} if pa.types.is_struct(label_type) else {}
+        if not is_list or not field_types.keys() >= set(required_fields):
+            self._report_batch(
+                "dtype-mismatch", name, column.type, f"lists of labels with {', '.join(required_fields)}"
+            )
+        elif needs_times:
+            self._check_label_times(name, column)
+
+    def _check_label_times(self, name: str, column: pa.Array) -> None:
+        times = pc.struct_field(column.flatten(), "timestamp")
+        if not is_number(times.type) and not pa.types.is_null(times.type):
+            self._report_batch("dtype-mismatch", name, f"timestamps of {times.type}", "seconds")
+            return
+        seconds = times.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)  # A null becomes NaN.
+        row_of_label = pc.list_parent_indices(column).to_numpy()
+        is_wrong = np.zeros(len(column), bool)
+        is_wrong[row_of_label[~np.isfinite(seconds)]] = True
+        self._report_rows("value-nonfinite", name, is_wrong, lambda _: ("a label with no time", "its start in seconds"))
 
     def _read_numbers(self, name: str, column: pa.Array) -> Cells:
         """Read a numeric column, and report it if it does not hold numbers of the declared shape."""

@@ -37,6 +37,8 @@ class Observer(ABC):
 
     image_size: Size | None = None
     """The default size of a dataset's images, or None if each camera has its own."""
+    records_subtasks = False
+    """Whether a dataset labels each row with the subtask that the policy noted."""
 
     @property
     @abstractmethod

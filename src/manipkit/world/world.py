@@ -33,7 +33,10 @@ class World:
         self.steps = np.zeros(size, np.int64)
         self._action_shape = (size, *task.dynamics.action.shape)
         self._takes_integers = task.dynamics.action.dtype.startswith(("int", "uint"))
-        self._setups: dict[int, np.ndarray] = {}
+        self._is_started = np.zeros(size, bool)
+        # An instruction is worded only once it is asked for, and then only once. Until then its set-up waits here.
+        self._unworded_setups: dict[int, np.ndarray] = {}
+        self._instructions = np.full(size, "", object)
 
     @property
     def state(self) -> np.ndarray:
@@ -42,9 +45,16 @@ class World:
 
     def instruction(self, world: int) -> str:
         """Give the instruction of the episode that is under way in one world."""
-        if world not in self._setups:
+        if not self._is_started[world]:
             raise UsageError("The instruction belongs to an episode. Call reset() first.")
-        return self.task.instruction(self._setups[world])
+        return self.instructions()[world]
+
+    def instructions(self) -> np.ndarray:
+        """Give the (size,) instructions of the episodes that are under way, as a new array of Python strings."""
+        for world, setup in self._unworded_setups.items():
+            self._instructions[world] = self.task.instruction(setup)
+        self._unworded_setups.clear()
+        return self._instructions.copy()
 
     def reset(
         self,
@@ -84,7 +94,8 @@ class World:
         indices = np.array(worlds, np.int64)
         self.sim.reset(indices, setups)
         self.steps[indices] = 0
-        self._setups.update(zip(indices.tolist(), setups, strict=True))
+        self._is_started[indices] = True
+        self._unworded_setups.update(zip(indices.tolist(), setups, strict=True))
 
     def step(self, actions: Any) -> None:
         """Advance every world by one control step. `actions` has a row for each world."""

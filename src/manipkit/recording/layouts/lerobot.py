@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from manipkit.datasets import lerobot
+from manipkit.datasets import language, lerobot
 from manipkit.datasets.arrow import from_column, read_table, to_column
 from manipkit.datasets.depth import DepthScale
 from manipkit.datasets.folder import StagingArea
@@ -24,6 +24,7 @@ from manipkit.runtime.progress import Progress
 from manipkit.schema.sizes import video_size
 from manipkit.storage.columns.images import render_images
 from manipkit.storage.columns.lerobot import frame_columns
+from manipkit.storage.columns.subtasks import subtasks_of
 from manipkit.storage.derivation import derived_of
 from manipkit.storage.scenes import task_of_episode
 from manipkit.storage.tasks import task_table
@@ -120,6 +121,7 @@ class LeRobotLayout(Layout):
             For each camera, the shard's (channels, levels) histogram of pixel values, as nested lists.
         """
         episode_columns: list[Arrays] = []
+        subtask_cells: list[pa.Array] = []
         episode_rows: list[dict[str, Any]] = []
         histograms: dict[str, Any] = {}
         frames_written = 0
@@ -136,6 +138,8 @@ class LeRobotLayout(Layout):
                     entry.episode, derived, self.task.fps, entry.index, entry.first_frame, entry.task_index
                 )
                 episode_columns.append(columns)
+                if self.task.observer.records_subtasks:
+                    subtask_cells.append(language.subtask_cells(subtasks_of(entry.episode), columns["timestamp"]))
 
                 row = self._episode_row(entry, shard, frames_written)
                 episode_rows.append(row | _stats_cells(columns, entry.encoded))
@@ -145,7 +149,7 @@ class LeRobotLayout(Layout):
                     histograms[camera] = histograms.get(camera, 0) + video.clip.histogram
                 frames_written += len(entry.episode)
 
-        pq.write_table(_data_table(episode_columns), stage.path(_data_path(shard)))
+        pq.write_table(_data_table(episode_columns, subtask_cells), stage.path(_data_path(shard)))
         write_part(stage, "episodes", shard, _episode_table(episode_rows))
         return {camera: histogram.tolist() for camera, histogram in histograms.items()}
 
@@ -174,7 +178,8 @@ class LeRobotLayout(Layout):
         def read_shards() -> Iterator[Arrays]:
             for shard in manifest.shards:
                 table = read_table(root / _data_path(shard))
-                yield {name: from_column(table[name]) for name in table.column_names}
+                numeric_names = [name for name in table.column_names if name != language.PERSISTENT_COLUMN]
+                yield {name: from_column(table[name]) for name in numeric_names}
 
         stats = streamed_stats(read_shards)
         for camera, encoding in self._encodings.items():
@@ -199,6 +204,8 @@ class LeRobotLayout(Layout):
         features["timestamp"] = lerobot.scalar_feature("float32")
         for name in lerobot.INDEX_COLUMNS:
             features[name] = lerobot.scalar_feature("int64")
+        if self.task.observer.records_subtasks:
+            features[language.PERSISTENT_COLUMN] = lerobot.scalar_feature(language.LANGUAGE_DTYPE)
         return features
 
     def _episode_row(self, entry: ShardEntry, shard: int, first_video_frame: int) -> dict[str, Any]:
@@ -259,12 +266,14 @@ def _stats_cells(columns: Arrays, videos: _CameraVideos) -> dict[str, Any]:
     return cells
 
 
-def _data_table(episode_columns: list[Arrays]) -> pa.Table:
-    """Join the frames of a shard's episodes into one table."""
+def _data_table(episode_columns: list[Arrays], subtask_cells: list[pa.Array]) -> pa.Table:
+    """Join the frames of a shard's episodes into one table. Without `subtask_cells`, it has no language column."""
     joined = {}
     for name in episode_columns[0]:
         values = np.concatenate([columns[name] for columns in episode_columns])
         joined[name] = to_column(values)
+    if subtask_cells:
+        joined[language.PERSISTENT_COLUMN] = pa.concat_arrays(subtask_cells)
     return pa.table(joined)
 
 
