@@ -26,15 +26,16 @@ from manipkit.schema.signals import Frame, Role
 from manipkit.sensors.terms import Term
 from manipkit.skills.composition import OnlyWhere, Sequence, Together
 from manipkit.skills.mechanisms import Press, Pull, Turn
-from manipkit.skills.pick_and_place import Pick, Place
+from manipkit.skills.pick_and_place import Lift, Pick, Place
 from manipkit.skills.reach import Reach, Retreat
 from manipkit.skills.routes import route
 from manipkit.skills.rules import ArmExpert, Move, RuleSkill, angle_between, at_height, ramp
 from manipkit.skills.skill import Skill, Target
+from manipkit.skills.stowing import Stow
 from manipkit.tabletop.actions import last_action
 from manipkit.tabletop.observations import Observations
 from manipkit.tabletop.settings import TabletopSettings
-from manipkit.tabletop.suite import SuiteSettings, SuiteTask
+from manipkit.tabletop.suite import ClutterSettings, SuiteSettings, SuiteTask
 from manipkit.tabletop.task import TabletopTask
 from manipkit.world.episode import Episode
 from manipkit.world.task import Ending, Outcome, Task
@@ -57,6 +58,7 @@ __all__ = [
     "Button",
     "Chest",
     "Choice",
+    "ClutterSettings",
     "Cylinder",
     "Ending",
     "Episode",
@@ -64,6 +66,7 @@ __all__ = [
     "Frame",
     "JointRanges",
     "Knob",
+    "Lift",
     "Marker",
     "MjcfObject",
     "Move",
@@ -88,6 +91,7 @@ __all__ = [
     "Scene",
     "Sequence",
     "Skill",
+    "Stow",
     "SuiteSettings",
     "SuiteTask",
     "TabletopSettings",

@@ -1,6 +1,6 @@
 """Objects that the robot is meant to leave alone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -17,13 +17,17 @@ class Distractors:
     def __init__(self, things: Sequence[Object]) -> None:
         self._things = tuple(things)
 
+    def __iter__(self) -> Iterator[Object]:
+        return iter(self._things)
+
     def fields(self) -> Fields:
         """List the fields that hold where each object started, and whether any has been grasped."""
-        return [(_STARTS_FIELD, "f8", (len(self._things), 2)), (_TAKEN_FIELD, "?", ())]
+        return [(_STARTS_FIELD, "f8", (max(len(self._things), 1), 2)), (_TAKEN_FIELD, "?", ())]
 
     def note_start(self, setup: np.ndarray) -> None:
         """Write into a finished set-up where each object lies."""
-        setup[_STARTS_FIELD] = [thing.position(setup)[:2] for thing in self._things]
+        for index, thing in enumerate(self._things):
+            setup[_STARTS_FIELD][index] = thing.position(setup)[:2]
 
     def track(self, state: np.ndarray, arms: Iterable[Arm]) -> None:
         """Note the worlds in which an arm holds one of the objects."""
@@ -38,5 +42,8 @@ class Distractors:
 
     def shift(self, state: np.ndarray) -> np.ndarray:
         """Give the (worlds,) greatest horizontal distance of one of the objects from its start, in metres."""
-        positions = np.stack([thing.position(state)[:, :2] for thing in self._things], axis=1)
-        return np.linalg.norm(positions - state[_STARTS_FIELD], axis=2).max(axis=1)
+        shifts = np.zeros(len(state))
+        for index, thing in enumerate(self._things):
+            x, y = (thing.position(state)[:, :2] - state[_STARTS_FIELD][:, index]).T
+            shifts = np.maximum(shifts, np.hypot(x, y))
+        return shifts

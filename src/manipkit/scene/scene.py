@@ -88,7 +88,7 @@ class Scene:
 
     def leave_alone(self, things: Sequence[Object]) -> Distractors:
         """Declare the task's distractors, so that `evaluate` can ask whether the robot has taken or shifted any."""
-        if self.distractors is not None or not isinstance(things, Sequence) or not things:
+        if self.distractors is not None or not isinstance(things, Sequence):
             raise UsageError("Call scene.leave_alone once, with a list of all the distractors.")
         for thing in things:
             self._require_added(thing)

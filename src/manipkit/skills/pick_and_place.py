@@ -98,6 +98,28 @@ class Pick(RuleSkill):
         return np.where(is_opening, open_width, CLOSED)
 
 
+class Lift(RuleSkill):
+    """Raises a held object straight up, and holds it there. The skill is never done, so it ends a sequence."""
+
+    revision = "lift1"
+
+    def __init__(self, arm: Arm, thing: Object, height: float) -> None:
+        """Take the object, and how many metres above the table its bottom should be."""
+        super().__init__(arm)
+        self._thing = _checked_object(thing, "The object of a skill")
+        self._height = height
+
+    def subtask(self, setup: np.ndarray) -> str:
+        """Name the object."""
+        return f"lift the {self._thing.description(setup)}"
+
+    def moves(self, state: np.ndarray) -> list[Move]:
+        """Move the hand by as much as the object has yet to rise."""
+        tcp_pose = self.arm.tcp_pose(state)
+        rise = self.arm.surroundings.table_height + self._height - self._thing.bottom(state)
+        return [Move("lift", True, at_height(tcp_pose[:, :3], tcp_pose[:, 2] + rise), CLOSED, tcp_pose[:, 3:])]
+
+
 class Place(RuleSkill):
     """Carries a held object into a container, onto a support or to a spot, lets go, and withdraws upwards."""
 

@@ -1,13 +1,22 @@
 """What the tasks of the suite share, beyond what every tabletop task has."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
+import numpy as np
 from pydantic import Field
 
 from manipkit.robots.so101 import SO101
 from manipkit.scene.manner import Style
+from manipkit.scene.objects import Object
+from manipkit.scene.relations import at_rest, distance, inside
+from manipkit.schema.settings import NonNegativeInt
 from manipkit.tabletop.settings import TabletopSettings
 from manipkit.tabletop.task import TabletopTask
+from manipkit.world.observer import Arrays
+
+_MAX_DISTRACTORS = 3  # No more fit within the SO-101's reach.
+_GRASP_REWARD = 0.25
 
 
 class SuiteSettings(TabletopSettings):
@@ -19,6 +28,12 @@ class SuiteSettings(TabletopSettings):
     subtasks: bool = True
 
 
+class ClutterSettings(SuiteSettings):
+    """The keywords of a task of the suite whose number of distractors can be chosen."""
+
+    distractors: NonNegativeInt = Field(2, le=_MAX_DISTRACTORS, description=f"a number from 0 to {_MAX_DISTRACTORS}")
+
+
 class SuiteTask(TabletopTask):
     """A tabletop task whose demonstrations are meant to go beside a person's."""
 
@@ -27,3 +42,40 @@ class SuiteTask(TabletopTask):
     starts_at_rest = True
 
     settings: SuiteSettings
+
+    def is_held(self, state: np.ndarray, thing: Object) -> np.ndarray:
+        """Mark the worlds in which both pads of some gripper press on an object."""
+        return np.any([arm.is_grasping(state, thing) for arm in self.scene.arms.values()], axis=0)
+
+    def is_let_go(self, state: np.ndarray, thing: Object) -> np.ndarray:
+        """Mark the worlds in which an object is at rest, and no pad of any gripper touches it."""
+        pad_forces = np.hstack([arm.gripper.pad_forces(state, thing) for arm in self.scene.arms.values()])
+        return ~pad_forces.any(axis=1) & at_rest(state, thing)
+
+    def reach_distance(self, state: np.ndarray, thing: Object) -> np.ndarray:
+        """Give the (worlds,) distance in metres from an object's centre to the nearest gripper."""
+        offsets = [thing.center(state) - arm.grasp_position(state) for arm in self.scene.arms.values()]
+        return np.linalg.norm(offsets, axis=2).min(axis=0)
+
+    def carrying_rewards(self, state: np.ndarray, thing: Object, remaining: np.ndarray, is_there: np.ndarray) -> Arrays:
+        """Give dense reward terms for taking an object somewhere. Letting go of it there costs nothing.
+
+        Args:
+            state: A batch of states.
+            thing: The object.
+            remaining: (worlds,) the object's distance from its destination, in metres.
+            is_there: (worlds,) whether the object has arrived.
+        """
+        return {
+            "reach": np.where(is_there, 0.0, -self.reach_distance(state, thing)),
+            "grasp": _GRASP_REWARD * (is_there | self.is_held(state, thing)),
+            "carry": np.where(is_there, 0.0, -remaining),
+        }
+
+    def stowing_rewards(self, state: np.ndarray, pairs: Sequence[tuple[Object, Object]]) -> Arrays:
+        """Give the mean `carrying_rewards` of several objects, each with the container that it belongs in."""
+        terms = [
+            self.carrying_rewards(state, thing, distance(state, thing, container), inside(state, thing, container))
+            for thing, container in pairs
+        ]
+        return {name: np.mean([term[name] for term in terms], axis=0) for name in terms[0]}
