@@ -44,7 +44,7 @@ class Pick(RuleSkill):
         """Take the object, and how many metres above its top the TCP travels."""
         super().__init__(arm)
         self._clearance = _checked_clearance(arm, clearance)
-        self._thing = _checked_object(thing, "The object of a skill")
+        self._thing = checked_object(thing, "The object of a skill")
 
     def subtask(self, setup: np.ndarray) -> str:
         """Name the object."""
@@ -106,7 +106,7 @@ class Lift(RuleSkill):
     def __init__(self, arm: Arm, thing: Object, height: float) -> None:
         """Take the object, and how many metres above the table its bottom should be."""
         super().__init__(arm)
-        self._thing = _checked_object(thing, "The object of a skill")
+        self._thing = checked_object(thing, "The object of a skill")
         self._height = height
 
     def subtask(self, setup: np.ndarray) -> str:
@@ -159,9 +159,9 @@ class Place(RuleSkill):
             raise UsageError("Place needs either into= or onto=, or at= for a spot on the table.")
         if isinstance(into, Marker):
             raise UsageError(f"The marker {into.name} is flat, so nothing goes into it. Give it as onto=.")
-        self._thing = _checked_object(thing, "The object of a skill")
-        self._container = None if into is None else _checked_object(into, "into= or onto=")
-        self._support = None if onto is None else _checked_object(onto, "into= or onto=")
+        self._thing = checked_object(thing, "The object of a skill")
+        self._container = None if into is None else checked_object(into, "into= or onto=")
+        self._support = None if onto is None else checked_object(onto, "into= or onto=")
         holder = self._container or self._support
         self._destination = at or holder.center  # type: ignore[union-attr]
 
@@ -258,7 +258,8 @@ def _checked_clearance(arm: Arm, clearance: float | None) -> float:
     return clearance
 
 
-def _checked_object(thing: object, subject: str) -> Object:
+def checked_object(thing: object, subject: str) -> Object:
+    """Refuse what is not an object. `subject` names the argument in the error."""
     if not isinstance(thing, Object):
         raise UsageError(f"{subject} must be an object of the scene, or a choice, and not {thing!r:.80}.")
     return thing
