@@ -186,7 +186,7 @@ def test_the_loader_reads_colour_and_depth_of_an_arm_task(tmp_path):
     seed = load(tmp_path / "set").meta.episodes["seed"][2]
     dataset, env = (
         delete_episodes(load(tmp_path / "set"), [0, 1], tmp_path / "edited"),
-        gym.make("manipkit/OpenCabinet-v0", **settings),
+        gym.make("manipkit/OpenCabinet-v1", **settings),
     )
     seen, _ = env.reset(seed=seed)
     for row, edited in zip(load(tmp_path / "set", episodes=[2]), dataset, strict=True):

@@ -56,6 +56,8 @@ class AsRecorded(TaskEnv):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Take one action. LeRobot counts a success at any step, so one that must last is reported only at the end."""
         observation, reward, terminated, truncated, info = super().step(action)
+        # The plug-in's one id stands for every task, so Gymnasium sets no time limit on it.
+        truncated = truncated or self.world.steps.item() >= self._max_episode_steps
         info["is_success"] = info["is_success"] and (terminated or truncated)
         return observation, reward, terminated, truncated, info
 
