@@ -90,6 +90,13 @@ class Chest(Prop):
         """The drawers, from left to right as seen from the front."""
         return [Drawer(self, name, self._inner_width) for name in self.part_names]
 
+    def bounds(self, state: np.ndarray) -> Bounds:
+        """Give the box around the chest, and around the drawer that is farthest out."""
+        shut = super().bounds(state)
+        opening = np.max([drawer.joint.position(state) for drawer in self.drawers], axis=0)
+        growth = np.multiply.outer(opening, (0.5, 0.0, 0.0))
+        return Bounds(shut.center + growth, shut.half_size + growth)
+
     def colors(self, state: np.ndarray) -> Mapping[str, np.ndarray]:
         """Give each drawer's front and handle the episode's colour."""
         fronts = super().colors(state)

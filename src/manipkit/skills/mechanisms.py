@@ -9,11 +9,12 @@ import numpy as np
 from manipkit.geometry import poses
 from manipkit.robots.arm import Arm
 from manipkit.robots.gripper import CLOSED
-from manipkit.robots.table import TABLE_HEIGHT_M
 from manipkit.runtime.errors import UsageError
 from manipkit.scene.choice import Choice
+from manipkit.scene.manner import manner_of
 from manipkit.scene.objects import Object
 from manipkit.scene.parts import Mechanism, Part, mechanism_of
+from manipkit.skills.routes import FUNNEL_M, route
 from manipkit.skills.rules import Move, RuleSkill, angle_between, norm, ramp
 from manipkit.skills.waiting import closing_gently
 
@@ -26,11 +27,9 @@ _FACING_SITE = np.array([(0.0, 0.0, 1.0, 0.0), (0.0, 1.0, 0.0, 0.0)])
 
 # Heights are measured outwards from the part, and offsets across that direction.
 _STANDOFF_M = 0.045  # The fingers line up with a part at this height.
-_CLEAR_HEIGHT_M = 0.025
-_CLEAR_OFFSET_M = 0.03
-# Over each of these ranges, the fingers' target rises from the part to the standoff.
-_OFFSET_RAMP_M = (0.005, 0.025)
-_MISALIGNMENT_RAMP_RAD = (0.1, 0.3)
+_BESIDE_M = 0.03  # At this offset, the fingers are clear of a part at any height.
+_MISALIGNMENT_RAMP_RAD = (0.1, 0.3)  # Over this range, the fingers' target rises from the part to the standoff.
+_MAX_TILT_FROM_ABOVE_RAD = 0.8
 
 
 class _Approach(NamedTuple):
@@ -51,22 +50,8 @@ class _Approach(NamedTuple):
     def offset(self) -> np.ndarray:
         return norm(self.fingers - self.above(self.height))
 
-    @property
-    def is_clear(self) -> np.ndarray:
-        return (self.height > _CLEAR_HEIGHT_M) | (self.offset > _CLEAR_OFFSET_M)
-
     def above(self, height: float | np.ndarray) -> np.ndarray:
         return self.goal + np.reshape(height, (-1, 1)) * self.outwards
-
-    def moves(self, not_ready: np.ndarray, grip: np.ndarray | float) -> list[Move]:
-        """Back away if the fingers are beside the part. Then line up, and come in as `not_ready` falls from 1 to 0."""
-        is_beside = (self.offset > _CLEAR_OFFSET_M) & (self.height < _CLEAR_HEIGHT_M)
-        backed_away = self.fingers + (_STANDOFF_M - self.height)[:, None] * self.outwards
-        not_ready = np.maximum(not_ready, ramp(self.offset, *_OFFSET_RAMP_M))
-        return [
-            Move("rise", is_beside, backed_away, grip),
-            Move("approach", True, self.above(_STANDOFF_M * not_ready), grip),
-        ]
 
 
 class _PartSkill(RuleSkill):
@@ -74,23 +59,41 @@ class _PartSkill(RuleSkill):
 
     steers_grasp_point = True
 
+    _DEPTH_M: float
+    """The fingertips go nearly this far beyond the part's site."""
+    _CLEAR_HEIGHT_M: float
+    """From this height on, the fingers may move sideways."""
+
     def __init__(self, arm: Arm, part: Object) -> None:
         super().__init__(arm)
         self._part = part
         self._options = _options_of(part, type(self).__name__)
         # The tool keeps just clear of the table, so the fingertips lie a little less than this beyond the pads' middle.
-        self._fingertips_m = arm.min_grasp_height - TABLE_HEIGHT_M
+        self._fingertips_m = arm.min_grasp_height - arm.surroundings.table_height
 
     def _require_range(self) -> None:
         for option in self._options:
             if not option.has_range:
                 raise UsageError(f"The joint {option.name} has no range, so it has no end to go to. Give it a range.")
 
-    def _approach(self, state: np.ndarray, site_poses: np.ndarray, depth: float) -> _Approach:
-        """Aim at the place where the fingertips reach nearly `depth` metres beyond a site."""
+    def _approach(self, state: np.ndarray, site_poses: np.ndarray) -> _Approach:
         outwards = poses.rotate(site_poses[:, 3:], _OUTWARDS)
-        goal = site_poses[:, :3] + (self._fingertips_m - depth) * outwards
+        goal = site_poses[:, :3] + (self._fingertips_m - self._DEPTH_M) * outwards
         return _Approach(self.arm.grasp_position(state), goal, outwards)
+
+    def _is_clear(self, approach: _Approach) -> np.ndarray:
+        return (approach.height > self._CLEAR_HEIGHT_M) | (approach.offset > _BESIDE_M)
+
+    def _way_in(self, state: np.ndarray, approach: _Approach, not_ready: np.ndarray) -> np.ndarray:
+        """Give the point to head for: the standoff, and then the part as `not_ready` falls from 1 to 0."""
+        standoff = manner_of(state).clearance * _STANDOFF_M
+        lined_up = approach.above(standoff * np.maximum(not_ready, ramp(approach.offset, *FUNNEL_M)))
+        # A route suits a hand that points down. One that comes from the side first backs away to the standoff.
+        is_from_above = approach.outwards[:, 2] > math.cos(_MAX_TILT_FROM_ABOVE_RAD)
+        is_beside = (approach.offset > _BESIDE_M) & (approach.height < _STANDOFF_M / 2)
+        backed_away = approach.fingers + (standoff - approach.height)[:, None] * approach.outwards
+        from_side = np.where(is_beside[:, None], backed_away, lined_up)
+        return np.where(is_from_above[:, None], route(self.arm, state, lined_up), from_side)
 
 
 class Press(_PartSkill):
@@ -99,6 +102,7 @@ class Press(_PartSkill):
     revision = "press1"
 
     _DEPTH_M = 0.005
+    _CLEAR_HEIGHT_M = 0.012
     _PRESSED_SHARE = 0.9  # Of the joint's range.
     _MAX_OFFSET_M = 0.01
     _MAX_STEP_M = 0.003  # Fingertips that have not yet pressed the part home go on by this much at a time.
@@ -123,11 +127,11 @@ class Press(_PartSkill):
         mechanism = mechanism_of(state, self._part)
         if self._until is None:
             return self._is_down(mechanism)
-        return self._until(state) & self._approach(state, mechanism.grip_pose, self._DEPTH_M).is_clear
+        return self._until(state) & self._is_clear(self._approach(state, mechanism.grip_pose))
 
     def orientation(self, state: np.ndarray) -> np.ndarray:
-        """Point at the part, with the least turn from the orientation at home."""
-        home = super().orientation(state)
+        """Point at the part, with the least turn from the orientation that the hand prefers."""
+        home = poses.compose(poses.from_yaw(manner_of(state).twist), super().orientation(state))
         pointing = poses.rotate(home, _OUTWARDS)
         inwards = -poses.rotate(self._part.orientation(state), _OUTWARDS)
         normal = np.cross(pointing, inwards)
@@ -138,7 +142,7 @@ class Press(_PartSkill):
     def moves(self, state: np.ndarray) -> list[Move]:
         """Line up over the part with the fingers closed, press it, and withdraw."""
         mechanism = mechanism_of(state, self._part)
-        approach = self._approach(state, mechanism.grip_pose, self._DEPTH_M)
+        approach = self._approach(state, mechanism.grip_pose)
         grip = closing_gently(self.arm, state)
         not_ready = np.zeros(len(state))  # A rod's round tip presses at any angle.
         if self.arm.has_gripper:
@@ -146,16 +150,16 @@ class Press(_PartSkill):
             not_ready = np.maximum(not_aligned, ramp(self.arm.gripper.width(state), *self._WIDTH_RAMP_M))
 
         pressed_pose = mechanism.moved(mechanism.grip_pose, mechanism.far_end - mechanism.position)
-        pressing = self._approach(state, pressed_pose, self._DEPTH_M)
+        pressing = self._approach(state, pressed_pose)
         # How far the fingertips reach is known only roughly, so they feel their way for the last of the travel.
         deeper = np.minimum(pressing.height - self._MAX_STEP_M, 0.0)
         height = np.where(self._is_down(mechanism), np.minimum(pressing.height, 0.0), deeper)
-        is_over = (approach.offset < self._MAX_OFFSET_M) & (approach.height < _CLEAR_HEIGHT_M / 2)
+        is_over = (approach.offset < self._MAX_OFFSET_M) & (approach.height < self._CLEAR_HEIGHT_M)
         has_worked = self._until(state) if self._until else False
         return [
             Move("withdraw", has_worked, approach.above(_STANDOFF_M), grip),
             Move("press", is_over & (not_ready < 1), pressing.above(height), grip),
-            *approach.moves(not_ready, grip),
+            Move("approach", True, self._way_in(state, approach, not_ready), grip),
         ]
 
     def _is_down(self, mechanism: Mechanism) -> np.ndarray:
@@ -168,13 +172,15 @@ class _GraspAndMove(_PartSkill):
     _moving_phase: str
 
     _DEPTH_M = 0.01
+    _CLEAR_HEIGHT_M = 0.025
     _FINGER_ROOM_M = 0.022  # The fingers open this much wider than the part.
+    _NOT_OPEN_RAMP_M = (0.008, 0.015)  # Of the width by which they have yet to open.
     # The fingers are around the part within these limits.
     _MAX_OFFSET_M = 0.01
     _MAX_HEIGHT_M = 0.005
     _MAX_MISALIGNMENT_RAD = 0.35
     _MAX_SQUEEZE_M = 0.006  # How much narrower than the part the fingers may be.
-    # The fingers' target runs no farther ahead of the part than this, so that they follow an arc.
+    # On a hinge, the fingers' target runs no farther ahead of the part than this, so that they follow the arc.
     _MAX_LEAD_M = 0.025
     _MAX_LEAD_RAD = 0.35
     # The fingers let go once the part is this near to its goal. They come back only if it ends up thrice as far away.
@@ -201,32 +207,36 @@ class _GraspAndMove(_PartSkill):
         """Mark the worlds in which the part is at its goal and the fingers are clear, and those that `unless` marks."""
         mechanism = mechanism_of(state, self._part)
         has_arrived = self._is_near_goal(state, mechanism, self._REGRASP_FACTOR)
-        is_done = has_arrived & self._approach(state, mechanism.grip_pose, self._DEPTH_M).is_clear
+        is_done = has_arrived & self._is_clear(self._approach(state, mechanism.grip_pose))
         return is_done | self._unless(state) if self._unless else is_done
 
     def moves(self, state: np.ndarray) -> list[Move]:
         """Come in and close the fingers, move the part, and then open them and withdraw."""
         mechanism = mechanism_of(state, self._part)
-        approach = self._approach(state, mechanism.grip_pose, self._DEPTH_M)
+        approach = self._approach(state, mechanism.grip_pose)
         grasp = self._grasp_orientation(state, mechanism)
-        open_width = np.minimum(mechanism.grip_width + self._FINGER_ROOM_M, self._gripper.max_width)
-        not_open = ramp(open_width - self._gripper.width(state), self._FINGER_ROOM_M / 3, 2 * self._FINGER_ROOM_M / 3)
-        room = self._gripper.width(state) - mechanism.grip_width
+        room = manner_of(state).opening * self._FINGER_ROOM_M
+        open_width = np.minimum(mechanism.grip_width + room, self._gripper.max_width)
+        width = self._gripper.width(state)
+        not_open = ramp(open_width - width, *self._NOT_OPEN_RAMP_M)
         misalignment = self.arm.misalignment(state, grasp)
         not_aligned = ramp(misalignment, *_MISALIGNMENT_RAMP_RAD)
 
-        is_around = self._is_around(approach, room, misalignment)
+        # Fingers that have begun to close go on, even if a soft arm gives a little as they do.
+        is_in = (approach.height < self._MAX_HEIGHT_M * (1 + not_open)) & (approach.offset < self._MAX_OFFSET_M)
+        is_wide_enough = width > mechanism.grip_width - self._MAX_SQUEEZE_M
+        is_around = is_in & is_wide_enough & (misalignment < self._MAX_MISALIGNMENT_RAD)
         # A part that is being led may bear on one pad alone.
         is_squeezing = self._gripper.pad_forces(state, self._part).max(axis=1) > self._gripper.firm_grasp
-        is_holding = is_around & is_squeezing & (room < self._MAX_SQUEEZE_M / 2)
+        is_holding = is_around & is_squeezing & (width < mechanism.grip_width + self._MAX_SQUEEZE_M / 2)
         is_moving = is_holding & ~self._is_near_goal(state, mechanism)
         has_arrived = self._is_near_goal(state, mechanism, self._REGRASP_FACTOR)
         leading = self._leading_pose(state, mechanism, poses.pose(approach.goal, grasp))
         moves = [
-            Move("release", has_arrived & (not_open > 0) & ~approach.is_clear, approach.goal, open_width),
+            Move("release", has_arrived & (not_open > 0) & ~self._is_clear(approach), approach.goal, open_width),
             Move("withdraw", has_arrived, approach.above(_STANDOFF_M), open_width),
             Move("grasp", is_around, approach.goal, CLOSED),
-            *approach.moves(np.maximum(not_open, not_aligned), open_width),
+            Move("approach", True, self._way_in(state, approach, np.maximum(not_open, not_aligned)), open_width),
         ]
         return [
             Move(self._moving_phase, is_moving, leading[:, :3], CLOSED, leading[:, 3:]),
@@ -240,17 +250,11 @@ class _GraspAndMove(_PartSkill):
         goal = self._to(state) if callable(self._to) else self._to
         return np.clip(goal, mechanism.limits[:, 0], mechanism.limits[:, 1])
 
-    def _is_near_goal(self, state: np.ndarray, mechanism: Mechanism, factor: float = 1.0) -> np.ndarray:
-        tolerance = np.where(mechanism.is_hinge, self._TOLERANCE_RAD, self._TOLERANCE_M)
-        return np.abs(self._goal(state, mechanism) - mechanism.position) < factor * tolerance
+    def _tolerance(self, mechanism: Mechanism) -> np.ndarray:
+        return np.where(mechanism.is_hinge, self._TOLERANCE_RAD, self._TOLERANCE_M)
 
-    def _is_around(self, approach: _Approach, room: np.ndarray, misalignment: np.ndarray) -> np.ndarray:
-        """Mark where the part is between the fingers, which are `room` metres wider than the part."""
-        # Fingers that have begun to close go on, even if a soft arm gives a little as they do.
-        has_closed = ramp(room, self._FINGER_ROOM_M * 3 / 4, self._FINGER_ROOM_M / 2)
-        is_in = approach.height < self._MAX_HEIGHT_M * (1 + has_closed)
-        is_centered = approach.offset < self._MAX_OFFSET_M
-        return is_in & is_centered & (misalignment < self._MAX_MISALIGNMENT_RAD) & (room > -self._MAX_SQUEEZE_M)
+    def _is_near_goal(self, state: np.ndarray, mechanism: Mechanism, factor: float = 1.0) -> np.ndarray:
+        return np.abs(self._goal(state, mechanism) - mechanism.position) < factor * self._tolerance(mechanism)
 
     def _leading_pose(self, state: np.ndarray, mechanism: Mechanism, holding: np.ndarray) -> np.ndarray:
         """Move the poses in which the fingers hold the part on along the joint, allowing for any slip."""
@@ -258,8 +262,10 @@ class _GraspAndMove(_PartSkill):
         slip = mechanism.travel_between(holding, fingers)
         radius = norm(np.cross(holding[:, :3] - mechanism.anchor, mechanism.axis))
         max_turn = self._MAX_LEAD_M / np.maximum(radius, self._MAX_LEAD_M / self._MAX_LEAD_RAD)
-        max_lead = np.where(mechanism.is_hinge, max_turn, self._MAX_LEAD_M)
-        lead = np.clip(self._goal(state, mechanism) - mechanism.position, -max_lead, max_lead)
+        max_lead = np.where(mechanism.is_hinge, max_turn, np.inf)
+        remaining = self._goal(state, mechanism) - mechanism.position
+        # A hand slows as it nears its target, so it aims a little beyond the goal.
+        lead = np.clip(remaining + np.sign(remaining) * self._tolerance(mechanism) / 2, -max_lead, max_lead)
         return mechanism.moved(holding, slip + lead)
 
     def _grasp_orientation(self, state: np.ndarray, mechanism: Mechanism) -> np.ndarray:
