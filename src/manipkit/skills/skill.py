@@ -38,7 +38,13 @@ class Skill(Policy):
 
     A skill is a policy that sees the whole state. The arm's action mode turns the skill's target into an action along a
     straight line, so one skill serves every action mode.
+
+    Attributes:
+        minds_wrist_limits: Whether the skill's targets already lead the wrist round by a way within its limits.
+            Otherwise a long turn goes by the way that inverse kinematics finds from home.
     """
+
+    minds_wrist_limits = False
 
     def __init__(self, arm: Arm) -> None:
         if not isinstance(arm, Arm):
@@ -74,7 +80,8 @@ class Skill(Policy):
         """Give the arm's actions towards the target, from a batch of states."""
         target = self.target(observation)
         self._latest = (observation, target)
-        tcp_poses = _unwind(self.arm, observation, target.tcp_pose)
+        is_led = np.array([skill.minds_wrist_limits for skill in self._sources(target)])
+        tcp_poses = np.where(is_led[:, None], target.tcp_pose, _unwind(self.arm, observation, target.tcp_pose))
         # Nobody teleoperates by torques, so that mode keeps a person's paths and grasps, but not the pace.
         if is_human(observation) and isinstance(self.arm.controller.mode, PositionMode):
             actions = human_action(self.arm, observation, tcp_poses, target.gripper_width)
@@ -91,11 +98,14 @@ class Skill(Policy):
         if self._latest is None:
             return {}
         state, target = self._latest
-        sources = [self] * len(state) if target.source is None else target.source.tolist()
+        sources = self._sources(target)
         for world, skill in enumerate(sources):
             if (world, skill) not in self._subtasks:
                 self._subtasks[world, skill] = skill.subtask(state[world])
         return {"phase": target.phase, "subtask": np.array([self._subtasks[key] for key in enumerate(sources)])}
+
+    def _sources(self, target: Target) -> list["Skill"]:
+        return [self] * len(target.phase) if target.source is None else target.source.tolist()
 
 
 def _unwind(arm: Arm, state: np.ndarray, tcp_poses: np.ndarray) -> np.ndarray:
