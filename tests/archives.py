@@ -3,6 +3,9 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from manipkit.datasets.manifest import read_manifest
+from manipkit.storage.stored_task import stored_tasks
+
 ARCHIVE = "meta/manipkit/episodes-00000.parquet"
 
 
@@ -28,3 +31,9 @@ def move_for_one_step(root, step, field, index, by):
         rows[0]["states"][step][field][index] += by
 
     edit_table(root / ARCHIVE, change)
+
+
+def only_task(root):
+    """Give the one task of a dataset, as the dataset stores it."""
+    (stored,) = stored_tasks(root, read_manifest(root))
+    return stored

@@ -26,7 +26,8 @@ class Touch(SuiteTask):
     def evaluate(self, state):
         distances = np.linalg.norm(self.arm.grasp_position(state) - self.thing.position(state), axis=1)
         is_open = self.arm.gripper.width(state) > 0.02
-        return Outcome(success=(distances < 0.05) & is_open, metrics={f"{self.thing.name}_distance": distances})
+        metrics = {f"{self.thing.name}_distance": distances}
+        return Outcome(success=(distances < 0.05) & is_open, metrics=metrics)
 
     def expert(self):
         return Pick(self.arm, self.thing)
@@ -37,7 +38,7 @@ class NudgeSettings(SuiteSettings):
 
 
 class Nudge(Touch):
-    """Bring the open gripper near a ball. Its states have other sizes than those of `Touch`, and it has a setting more."""
+    """Bring the open gripper near a ball. Its states and its settings differ from those of `Touch`."""
 
     settings_type = NudgeSettings
 

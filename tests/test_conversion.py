@@ -24,6 +24,7 @@ from manipkit.storage.archive import stored_episodes
 from manipkit.storage.tasks import installed_task
 from manipkit.tasks import push_puck
 from manipkit.world.policy import Policy
+from tests.archives import only_task
 from tests.authoring.tasks import imported_example, restored_registry
 from tests.helpers import assert_same_content, cli, columns, snapshot
 
@@ -117,7 +118,7 @@ def test_the_converted_actions_solve_the_task_in_an_env_of_the_new_mode_and_rate
     info = json.loads((tmp_path / "meta/info.json").read_text())
     assert info["fps"] == 20
     assert info["features"]["observation.images.wrist"]["shape"] == [16, 32, 3]
-    recipe = read_manifest(tmp_path).recipe
+    (recipe,) = read_manifest(tmp_path).recipe.tasks
     assert recipe.max_episode_steps == 20 * 20
     assert recipe.settings["frame_skip"] == env.unwrapped.world.task.settings.frame_skip
 
@@ -172,9 +173,8 @@ def test_a_delay_is_kept_and_does_not_count_twice(tmp_path):
 
 @pytest.mark.slow
 def test_the_arm_meets_an_object_that_has_left_its_stored_path(so101):
-    manifest = read_manifest(so101)
-    original = installed_task(so101, manifest)
-    converted = installed_task(so101, manifest, {"action_mode": "ee_pose"})
+    original = installed_task(only_task(so101))
+    converted = installed_task(only_task(so101), {"action_mode": "ee_pose"})
     (episode,) = episodes_of(so101)
     setup = np.array(episode.setup)
     x, y, _ = original.cube.position(setup)
@@ -218,7 +218,7 @@ def test_unsolved_episodes_stay_and_the_step_limit_keeps_its_seconds(tmp_path):
     result = convert(tmp_path / "source", tmp_path / "out", fps=50)
     assert (result.episodes, result.solved, result.lost) == (2, 0, [])
     assert episode_table(tmp_path / "out")["length"].tolist() == [15, 15]
-    assert read_manifest(tmp_path / "out").recipe.settings["frame_skip"] == 8  # The time step stays 2.5 ms.
+    assert only_task(tmp_path / "out").settings["frame_skip"] == 8  # The time step stays 2.5 ms.
 
 
 def test_a_converted_dataset_is_never_mixed_with_other_episodes(tmp_path):
@@ -244,9 +244,9 @@ def test_a_converted_dataset_is_never_mixed_with_other_episodes(tmp_path):
 
 @pytest.mark.slow
 def test_teleoperated_episodes_convert(puck, tmp_path):
-    layout = layout_type("lerobot")(installed_task(puck, read_manifest(puck)), 16)
+    layout = layout_type("lerobot")({"push-puck": installed_task(only_task(puck))}, 16)
     recipe = make_recipe(
-        "push-puck", layout, 6000, format="lerobot", policy=TELEOPERATION, planner=TELEOPERATION, seed=None
+        layout, {"push-puck": 6000}, format="lerobot", policy=TELEOPERATION, planners={"push-puck": "me"}, seed=None
     )
     solved, other, *_ = episodes_of(puck)
     with open_teleoperation_recorder(tmp_path / "source", recipe, layout) as recorder:
@@ -257,7 +257,7 @@ def test_teleoperated_episodes_convert(puck, tmp_path):
     table = episode_table(tmp_path / "out")
     assert table["solved"].tolist() == [True, False]
     assert table["length"][1] == 20
-    assert read_manifest(tmp_path / "out").recipe.max_episode_steps == 10_000  # No limit is higher.
+    assert only_task(tmp_path / "out").recipe.max_episode_steps == 10_000  # No limit is higher.
     assert "manipkit view push-puck --record=SOURCE1" in (tmp_path / "out/README.md").read_text()
 
 

@@ -21,7 +21,7 @@ from manipkit.storage.proof import Proof, prove
 from manipkit.storage.tasks import recorded_task
 from manipkit.world.replay import first_difference, replay
 from manipkit.world.rollout import rollout
-from tests.archives import change_an_action, move_for_one_step
+from tests.archives import change_an_action, move_for_one_step, only_task
 from tests.helpers import columns
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -39,7 +39,7 @@ OBJECTS = {
 
 def load(root):
     manifest = read_manifest(root)
-    return recorded_task(root, manifest), list(stored_episodes(root, manifest))
+    return recorded_task(only_task(root)), list(stored_episodes(root, manifest))
 
 
 def codes(root):

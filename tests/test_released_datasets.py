@@ -37,10 +37,10 @@ def test_datasets_of_every_released_format_open_whole(version, layout, tmp_path)
 def test_a_dataset_from_before_a_setting_existed_still_extends(tmp_path):
     root = shutil.copytree(SAMPLES / "v1-push-puck", tmp_path / "set")
     manifest = read_manifest(root)
-    recipe = manifest.recipe
+    (recipe,) = manifest.recipe.tasks
     assert "splat" not in recipe.settings
     settings = recipe.settings | {"max_episode_steps": recipe.max_episode_steps}
-    options = {"seed": recipe.seed, "size": recipe.size, "until": recipe.until, "settings": settings}
+    options = {"seed": manifest.recipe.seed, "size": manifest.recipe.size, "until": recipe.until, "settings": settings}
     assert manipkit.collect("push-puck", root, episodes=manifest.episodes + 1, **options).episodes > manifest.episodes
 
 

@@ -11,6 +11,7 @@ from manipkit.recording.layouts import layout_type
 from manipkit.recording.teleoperated import open_teleoperation_recorder
 from manipkit.storage.archive import stored_episodes
 from manipkit.storage.tasks import installed_task
+from tests.archives import only_task
 from tests.helpers import columns, decode
 from tests.viewer.driver import HEIGHT, PANEL, WIDTH, until
 
@@ -127,7 +128,7 @@ def test_the_tool_is_dragged_and_the_gripper_toggled(view, tmp_path):
 def test_takes_that_a_killed_run_had_not_written_are_written_by_the_next(dataset, tmp_path, monkeypatch):
     manifest, root = read_manifest(dataset), tmp_path / "takes"
     recipe, episodes = manifest.recipe, stored_episodes(dataset, manifest)
-    layout = layout_type("lerobot")(installed_task(dataset, manifest), recipe.size)
+    layout = layout_type("lerobot")({recipe.task_list: installed_task(only_task(dataset))}, recipe.size)
 
     def keep_two():
         with open_teleoperation_recorder(root, recipe, layout) as takes:

@@ -66,9 +66,9 @@ def list_tasks(
 
 @app.command()
 def collect(
-    task: options.TaskOrEnv,
+    task: options.Tasks,
     out: options.OutFolder,
-    episodes: Annotated[int, Option(help="The number of episodes that the dataset should hold.")] = 100,
+    episodes: Annotated[int, Option(help="The number of episodes that the dataset should hold, over all tasks.")] = 100,
     format: Annotated[str, Option(help="The dataset's layout: lerobot or lewm.")] = "lerobot",
     seed: Annotated[
         str | None, Option(help="Any text, from which the episodes' seeds are derived. The default is the task's name.")
@@ -268,9 +268,9 @@ def review(
 
 @app.command("eval")
 def evaluate(
-    task: options.TaskOrEnv,
+    task: options.Tasks,
     policy: options.Policy = "expert",
-    episodes: Annotated[int, Option(help="The number of episodes to play, one for each seed.")] = 100,
+    episodes: Annotated[int, Option(help="The number of episodes of each task, one for each seed.")] = 100,
     first_seed: Annotated[int, Option(help="The first episode's seed. No dataset uses a seed under 100,000.")] = 0,
     assignments: options.Assignments = None,
     blank_cameras: Annotated[
@@ -280,7 +280,7 @@ def evaluate(
     workers: options.Workers = None,
     ray: options.RayAddress = None,
 ) -> None:
-    """Measure how often a policy solves a task."""
+    """Measure how often a policy solves a task, or each of several."""
     with progress_bar() as progress:
         result = manipkit.eval(
             task,

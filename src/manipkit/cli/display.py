@@ -59,6 +59,9 @@ def print_dataset(result: Recorded) -> None:
 
     success_rate = result.solved / result.episodes
     _print_row("Solved", f"{result.solved:,} of {result.episodes:,} ({success_rate:.1%})")
+    if len(result.tasks) > 1:
+        _print_table({name: f"{count['solved']:,} of {count['episodes']:,}" for name, count in result.tasks.items()})
+    _print_left_out(result.left_out)
     if result.source_episodes is not None:
         _print_row("Lost", _describe_lost(result, result.source_episodes))
     _print_row("Size", f"{result.frames:,} frames, {filesize.decimal(result.bytes)}")
@@ -75,18 +78,23 @@ def print_evaluation(result: dict[str, Any]) -> None:
     """Print the report of `manipkit.eval`."""
     first_seed = result["first_seed"]
     last_seed = first_seed + result["episodes"] - 1
+    if "per_task" in result:
+        print(
+            f"{result['policy']} on {_format_count(len(result['tasks']), 'task')}, seeds {first_seed} to {last_seed}:"
+        )
+        _print_table({name: _describe_success(report) for name, report in result["per_task"].items()})
+        _print_row("Mean", f"{result['success_rate']:.1%} solved")
+        _print_left_out(result["left_out"])
+        return
     print(f"{result['policy']} on {result['task']}, seeds {first_seed} to {last_seed}:")
 
     # Only someone else's env reports a return, and such an env may never say whether it was solved.
     if "mean_return" in result:
         _print_row("Return", f"{result['mean_return']:.6g} on average")
-        if not result["mean_tells_success"]:
-            _print_row("Solved", "unknown, as the env's info has no is_success")
-            return
+    _print_row("Solved", _describe_success(result))
+    if not _tells_success(result):
+        return
 
-    low, high = result["success_rate_interval"]
-    interval = f"95% interval {low:.1%} to {high:.1%}"
-    _print_row("Solved", f"{result['success_rate']:.1%} within {result['max_episode_steps']} steps ({interval})")
     median_steps = result["median_solved_step"]
     _print_row("Median", "none solved" if median_steps is None else f"{median_steps:g} steps")
     _print_row("Benchmark", f"{result['benchmark_success_rate']:.1%} by the env's own is_success")
@@ -171,6 +179,29 @@ def print_acceptance(result: dict[str, Any]) -> None:
     if result["differences"]:
         _print_escaped(f"The set-ups differ in {'; '.join(result['differences'])}.")
     print(f"Wrote {result['path']}")
+
+
+def _tells_success(report: dict[str, Any]) -> bool:
+    return bool(report.get("mean_tells_success", True))
+
+
+def _describe_success(report: dict[str, Any]) -> str:
+    if not _tells_success(report):
+        return "unknown, as the env's info has no is_success"
+    low, high = report["success_rate_interval"]
+    interval = f"95% interval {low:.1%} to {high:.1%}"
+    return f"{report['success_rate']:.1%} within {report['max_episode_steps']} steps ({interval})"
+
+
+def _print_table(text_by_task: dict[str, str]) -> None:
+    width = max(map(len, text_by_task))
+    for task, text in text_by_task.items():
+        print(f"    {task:<{width}}  {text}")
+
+
+def _print_left_out(reason_by_task: dict[str, str]) -> None:
+    for task, reason in reason_by_task.items():
+        _print_row("Left out", f"{task}: {reason}")
 
 
 def _format_mean(mean: float | None) -> str:

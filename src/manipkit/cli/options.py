@@ -7,10 +7,19 @@ from typer import Argument, Option
 
 from manipkit.runtime.errors import UsageError
 
-POLICY_HELP = "The policy that acts: expert, a shipped policy's name, a checkpoint's folder, or module:callable."
+POLICY_HELP = (
+    "The policy that acts: expert, random, a shipped policy's name, a checkpoint's folder, or module:callable."
+)
 
 TaskName = Annotated[str, Argument(help="A task's name from `manipkit list`.")]
-TaskOrEnv = Annotated[str, Argument(help="A task's name from `manipkit list`, or any Gymnasium id.")]
+Tasks = Annotated[
+    str,
+    Argument(
+        metavar="TASK[,TASK...]",
+        help="A task's name from `manipkit list`, or any Gymnasium id. "
+        "Give several with commas between them, or all for every arm task.",
+    ),
+]
 Dataset = Annotated[str, Argument(help="The folder of a LeRobot or lewm dataset, or hf://owner/name.")]
 RecordedDataset = Annotated[str, Argument(help="The folder of a dataset that manipkit wrote, or hf://owner/name.")]
 OutFolder = Annotated[str, Argument(help="A new or empty folder, or a dataset that this command began.")]

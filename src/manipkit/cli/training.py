@@ -123,6 +123,7 @@ def bc(
     see: Annotated[
         Literal["state", "cameras"] | None, Option(help="What the policy observes. The default is state.")
     ] = None,
+    task: Annotated[str | None, Option(help="The task to learn, if the dataset has several.")] = None,
     updates: Updates = None,
     size: options.ImageSize = None,
     actor: Actor = None,
@@ -143,6 +144,7 @@ def bc(
         out,
         assignments,
         see=see,
+        task=task,
         updates=updates,
         size=size,
         actor=actor,

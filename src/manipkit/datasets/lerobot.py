@@ -12,7 +12,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from manipkit.schema.signals import Signal
 from manipkit.schema.sizes import Size
 
 INFO_PATH = "meta/info.json"
@@ -71,9 +70,9 @@ def scalar_feature(dtype: str) -> dict[str, Any]:
     return {"dtype": dtype, "shape": [1], "names": None}
 
 
-def vector_feature(signal: Signal) -> dict[str, Any]:
-    """Return the entry in `info.json` of a signal, which is stored as a flat float32 vector."""
-    return {"dtype": "float32", "shape": [math.prod(signal.shape)], "names": signal.names}
+def vector_feature(shape: Sequence[int], names: Sequence[str] | None) -> dict[str, Any]:
+    """Return the entry in `info.json` of an array, which is stored as a flat float32 vector."""
+    return {"dtype": "float32", "shape": [math.prod(shape)], "names": names}
 
 
 def video_feature(size: Size, fps: int, encoding: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ of the models here are the keys of the stored JSON, so changing one changes the 
 """
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import pydantic
 
@@ -32,7 +32,7 @@ class Conversion(pydantic.BaseModel):
     """One conversion of a dataset's episodes to another action mode, rate or unit."""
 
     before: dict[str, Any]
-    """The source's values of the keywords that a conversion may change."""
+    """The source's values of the keywords that a conversion may change. A value in which its tasks differ is None."""
     after: dict[str, Any]
     """The result's values of those keywords."""
     source_solved_only: bool
@@ -59,24 +59,31 @@ class ConversionResult(pydantic.BaseModel):
     """The index in the source of each episode that was solved there, and was not solved after the conversion."""
 
 
-class Recipe(pydantic.BaseModel):
-    """Everything that decides a dataset's content, apart from the number of episodes."""
+class TaskRecipe(pydantic.BaseModel):
+    """What decides the episodes of one of a dataset's tasks."""
 
     task: str
     """The task's name, or the id of a third-party Gymnasium env."""
     settings: dict[str, Any]
     """The task's settings."""
     max_episode_steps: int
-    policy: str
-    """The name of the policy that chose the actions."""
     planner: str
     """The revision of the expert or the checkpoint. For any other policy, this is its name."""
+    until: Literal["solved", "horizon"]
+    """Whether an episode ends as soon as it is solved, or goes on to the step limit."""
+
+
+class Recipe(pydantic.BaseModel):
+    """Everything that decides a dataset's content, apart from the number of episodes."""
+
+    tasks: list[TaskRecipe] = pydantic.Field(min_length=1)
+    """The tasks, which take turns: each seed of the sequence goes to the next task."""
+    policy: str
+    """The name of the policy that chose the actions."""
     seed: str
     """The text that names the sequence of episode seeds."""
     seed_space: SeedSpace = "published"
     """The rule that turns that text into seeds. Format 1 does not state it, and had only `published`."""
-    until: Literal["solved", "horizon"]
-    """Whether an episode ends as soon as it is solved, or goes on to the step limit."""
     solved_only: bool
     """Whether unsolved episodes are left out."""
     format: str
@@ -85,6 +92,29 @@ class Recipe(pydantic.BaseModel):
     """The image size in pixels. None leaves it to the task."""
     conversions: list[Conversion] = []
     """The conversions that made these episodes out of the policy's own, in order."""
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _list_only_task(cls, fields: Any) -> Any:
+        """Read a recipe that has the fields of its only task among its own, as that of format 1 has."""
+        if isinstance(fields, dict) and "tasks" not in fields:
+            return {**fields, "tasks": [fields]}
+        return fields
+
+    @property
+    def task_names(self) -> list[str]:
+        """The names of the tasks, in order."""
+        return [recipe.task for recipe in self.tasks]
+
+    @property
+    def task_list(self) -> str:
+        """The names of the tasks as a command takes them, with commas between them."""
+        return ",".join(self.task_names)
+
+    @property
+    def has_several_tasks(self) -> bool:
+        """Whether there is more than one task."""
+        return len(self.tasks) > 1
 
 
 class Feature(pydantic.BaseModel):
@@ -128,13 +158,20 @@ class TaskDescription(pydantic.BaseModel):
     """The settings that differed from the task's defaults, for the command that the dataset card shows."""
 
 
+class TaskTotals(pydantic.BaseModel):
+    """How much of a dataset belongs to one task."""
+
+    episodes: int = 0
+    solved: int = 0
+
+
 class Manifest(pydantic.BaseModel):
     """The content of `meta/manipkit.json`: how a dataset was made, and how much of it has been committed."""
 
     format_version: int = FORMAT_VERSION
     recipe: Recipe
-    task: TaskDescription | None = None
-    """None in format 1, which relies on the installed task."""
+    descriptions: list[TaskDescription] = []
+    """A description of each of the recipe's tasks. Format 1 has none, and relies on the installed task."""
     replays: bool | None = None
     """Whether a third-party env's episodes followed from their seeds and actions. None if that was not tried."""
     batch_size: int | None = None
@@ -147,6 +184,8 @@ class Manifest(pydantic.BaseModel):
     """The number of rows in those episodes."""
     solved: int = 0
     """How many of those episodes are solved."""
+    totals_by_task: dict[str, TaskTotals] = {}
+    """With several tasks, the numbers of each task's episodes."""
     conversion_results: list[ConversionResult] = []
     """The result of each of the recipe's `conversions`."""
     instructions: list[str] = []
@@ -157,6 +196,21 @@ class Manifest(pydantic.BaseModel):
     """The fingerprint of each file that spans the dataset, by its path."""
     versions: dict[str, str] = {}
     """The versions of manipkit and its libraries that last wrote to the dataset."""
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _list_only_description(cls, fields: Any) -> Any:
+        """Read a manifest that describes its only task under the key `task`."""
+        if isinstance(fields, dict) and fields.get("task"):
+            return {"descriptions": [fields["task"]], **fields}
+        return fields
+
+    @pydantic.model_validator(mode="after")
+    def _check_every_task_is_described(self) -> Self:
+        must_be_described = self.descriptions or (self.recipe.has_several_tasks and self.episodes)
+        if must_be_described and len(self.descriptions) != len(self.recipe.tasks):
+            raise ValueError("it does not describe each of its tasks once")
+        return self
 
     @property
     def shards(self) -> range:
@@ -219,8 +273,8 @@ def stated_fps(root: Path, manifest: Manifest) -> int | None:
 
     Format 1 states the rate only in `meta/info.json`, which does not exist until a run has ended.
     """
-    if manifest.task is not None:
-        return manifest.task.fps
+    if manifest.descriptions:
+        return manifest.descriptions[0].fps
     info_path = root / INFO_PATH
     if not info_path.exists():
         return None

@@ -10,7 +10,7 @@ from manipkit.datasets.folder import fingerprint
 from manipkit.datasets.manifest import MANIFEST_PATH, MANIPKIT_FOLDER, read_manifest
 from manipkit.datasets.repair_log import REPAIR_LOG_PATH
 from manipkit.editing.plan import Plan
-from manipkit.recording.card import CARD_PATH
+from manipkit.recording.card import CARD_PATH, dataset_title
 from manipkit.runtime.errors import UsageError
 
 _FRONT_MATTER = re.compile(r"\A\ufeff?---\n.*?^---\n", re.DOTALL | re.MULTILINE)
@@ -52,8 +52,8 @@ def update_card(plan: Plan, out: Path, info: dict[str, Any]) -> list[str]:
         notice += f" The copy has no `{MANIPKIT_FOLDER}/`, so it cannot be replayed or exported."
 
     if _has_unedited_manipkit_card(root):
-        task = read_manifest(root).recipe.task
-        body = f"# {task}\n\nThe format is LeRobot v3.0, at {info['fps']} frames a second.\n"
+        title = dataset_title(read_manifest(root).recipe)
+        body = f"# {title}\n\nThe format is LeRobot v3.0, at {info['fps']} frames a second.\n"
     else:
         notice += " Any other counts below are those of the original."
         body = _EARLIER_NOTICE.sub("", body).lstrip("\n")

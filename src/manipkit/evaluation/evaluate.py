@@ -10,7 +10,10 @@ from typing import Any, Protocol, runtime_checkable
 
 from manipkit.files.json_files import write_json
 from manipkit.files.paths import output_file
+from manipkit.policies.lineup import line_up
 from manipkit.policies.player import Player, PolicySpec
+from manipkit.registry.entries import ALL_TASKS
+from manipkit.runtime.batches import batched
 from manipkit.runtime.cluster import job_runner
 from manipkit.runtime.errors import check_count
 from manipkit.runtime.progress import Progress, no_progress
@@ -19,6 +22,7 @@ from manipkit.runtime.seeding import NUM_EVALUATION_SEEDS
 from manipkit.storage.jobs import PAUSE, Job, workers_for
 from manipkit.storage.settings import shareable_settings
 from manipkit.storage.summary import Summary, summarize_until_solved
+from manipkit.tasks.selection import TaskSpec, keywords_of_tasks, task_names
 from manipkit.world.task import Task
 
 _MAX_FIRST_SEED = 2**62
@@ -35,7 +39,7 @@ class _ReportsMeans(Protocol):
 
 
 def evaluate(
-    task: str,
+    task: TaskSpec,
     *,
     policy: PolicySpec = "expert",
     episodes: int = 100,
@@ -53,12 +57,13 @@ def evaluate(
     lift, every episode runs to the horizon.
 
     Args:
-        task: A task's name, or any Gymnasium id.
-        policy: `"expert"`, a shipped policy's name, a checkpoint's folder, `"module:callable"`, a function from a batch
-            of observations to a batch of actions, or an object with such an `act` method.
-        episodes: The number of episodes, up to 100,000.
+        task: A task's name, or any Gymnasium id. Several are given as a list, or with commas between them. `"all"` is
+            every arm task that can be played with these settings.
+        policy: `"expert"`, `"random"`, a shipped policy's name, a checkpoint's folder, `"module:callable"`, a function
+            from a batch of observations to a batch of actions, or an object with such an `act` method.
+        episodes: The number of episodes of each task, up to 100,000.
         first_seed: The seed of the first episode. The others count up from it. No dataset uses a seed under 100,000.
-        settings: The task's `gym.make` keywords.
+        settings: The `gym.make` keywords. Each goes to the tasks that have such a setting.
         blank_cameras: Whether to show a checkpoint black images, to find out how much it relies on its cameras.
         report: A file to write the report to, as JSON.
         workers: The number of processes. The default is one for each core.
@@ -67,7 +72,8 @@ def evaluate(
 
     Returns:
         The report. `success_rate` is the share of solved episodes, from 0 to 1, and `per_episode` has a row for each
-        seed. docs/commands.md describes the other keys.
+        seed. For a list of tasks, `per_task` has such a report of each, and `success_rate` is their mean.
+        docs/commands.md describes the other keys.
 
     Raises:
         UsageError: An argument is invalid, or the policy failed.
@@ -75,25 +81,20 @@ def evaluate(
     check_count("episodes", episodes, 1, NUM_EVALUATION_SEEDS)
     check_count("first_seed", first_seed, 0, _MAX_FIRST_SEED)
     report_path = None if report is None else output_file(report)
-    player = Player(task, policy, settings, blank_cameras, on_cluster=ray is not None)
+    keywords_by_task = keywords_of_tasks(task_names(task), settings or {})
+    players, left_out = line_up(
+        keywords_by_task,
+        policy,
+        may_leave_out=task == ALL_TASKS,
+        blank_cameras=blank_cameras,
+        on_cluster=ray is not None,
+    )
 
     seeds = range(first_seed, first_seed + episodes)
-    summaries = _roll_out(player, seeds, workers, ray, progress)
-    rows = [summary.row for summary in summaries]
-
-    result = {
-        "task": task,
-        "settings": shareable_settings(player.task.settings),
-        "max_episode_steps": player.horizon,
-        "policy": player.policy_name,
-        "planner": player.policy_revision,
-        "blank_cameras": blank_cameras,
-        "first_seed": int(first_seed),
-        **_success_statistics(rows),
-        **_task_statistics(player.task, summaries),
-        "versions": dict(versions()),
-        "per_episode": rows,
-    }
+    summaries = _roll_out(players, seeds, workers, ray, progress)
+    reports = {name: _task_report(name, players[name], blank_cameras, summaries[name]) for name in players}
+    is_one_name = isinstance(task, str) and task.strip() in reports
+    result = next(iter(reports.values())) if is_one_name else _report_of_several(reports, left_out)
     if report_path is not None:
         write_json(report_path, result)
     return result
@@ -120,23 +121,57 @@ def wilson_interval(successes: int, trials: int) -> list[float]:
 
 
 def _roll_out(
-    player: Player, seeds: range, workers: int | None, cluster: str | None, progress: Progress
-) -> list[Summary]:
-    """Play an episode on each seed, and return their summaries in the order of the seeds."""
-    task = player.task
-    jobs = player.jobs(seeds, task.ending.until)
-    summary_jobs = (partial(_run_and_summarize, task, job) for job in jobs if job is not PAUSE)
+    players: Mapping[str, Player], seeds: range, workers: int | None, cluster: str | None, progress: Progress
+) -> dict[str, list[Summary]]:
+    """Play an episode of each task on each seed, and return each task's summaries in the order of the seeds."""
+    summary_jobs = (
+        partial(_run_and_summarize, player.task, job)
+        for player in players.values()
+        for job in player.jobs(seeds, player.task.ending.until)
+        if job is not PAUSE
+    )
+    workers = workers_for([player.task for player in players.values()], workers)
+    total = len(players) * len(seeds)
 
     summaries: list[Summary] = []
-    progress("Evaluating", 0, len(seeds))
-    with (
-        job_runner(workers_for(task, workers), cluster) as runner,
-        contextlib.closing(runner(summary_jobs)) as batches,
-    ):
+    progress("Evaluating", 0, total)
+    with job_runner(workers, cluster) as runner, contextlib.closing(runner(summary_jobs)) as batches:
         for batch in batches:
             summaries += batch
-            progress("Evaluating", len(summaries), len(seeds))
-    return summaries
+            progress("Evaluating", len(summaries), total)
+    return dict(zip(players, batched(summaries, len(seeds)), strict=True))
+
+
+def _task_report(name: str, player: Player, blank_cameras: bool, summaries: list[Summary]) -> dict[str, Any]:
+    rows = [summary.row for summary in summaries]
+    return {
+        "task": name,
+        "settings": shareable_settings(player.task.settings),
+        "max_episode_steps": player.horizon,
+        "policy": player.policy_name,
+        "planner": player.policy_revision,
+        "blank_cameras": blank_cameras,
+        "first_seed": int(rows[0]["seed"]),
+        **_success_statistics(rows),
+        **_task_statistics(player.task, summaries),
+        "versions": dict(versions()),
+        "per_episode": rows,
+    }
+
+
+def _report_of_several(reports: dict[str, dict[str, Any]], left_out: dict[str, str]) -> dict[str, Any]:
+    """Put the reports of several tasks under their mean. Every task has played the same seeds."""
+    first = next(iter(reports.values()))
+    return {
+        "tasks": list(reports),
+        "policy": first["policy"],
+        "first_seed": first["first_seed"],
+        "episodes": first["episodes"],
+        "success_rate": statistics.fmean(report["success_rate"] for report in reports.values()),
+        "left_out": left_out,
+        "versions": dict(versions()),
+        "per_task": reports,
+    }
 
 
 def _run_and_summarize(task: Task, job: Job) -> list[Summary]:

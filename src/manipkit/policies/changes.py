@@ -14,6 +14,7 @@ from manipkit.schema.records import first_different_field, shared_fields
 from manipkit.schema.trees import named_leaves
 from manipkit.world.episode import Episode
 from manipkit.world.policy import Policy
+from manipkit.world.rollout import start_policy
 from manipkit.world.task import Task
 from manipkit.world.world import World
 
@@ -72,7 +73,7 @@ def _query_policy(task: Task, policy: Policy, seeds: Sequence[int], episodes: Ma
     """
     world = World(task, len(seeds))
     world.reset_all(seeds)
-    policy.reset(np.ones(len(seeds), bool))
+    start_policy(policy, world, seeds)
     replayed = {slot: episodes[seed] for slot, seed in enumerate(seeds) if seed in episodes}
     chosen: dict[int, list[np.ndarray]] = {episode.seed: [] for episode in replayed.values()}
     longest = max(len(episode) for episode in replayed.values())

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ import numpy as np
 from manipkit.runtime.callables import describe_exception
 from manipkit.runtime.errors import UsageError
 from manipkit.world.policy import Policy
+
+_INSTRUCTIONS = "instructions"
 
 
 def as_policy(user_policy: Any, name: str) -> Policy:
@@ -48,13 +50,16 @@ class FunctionPolicy(Policy):
         """Wrap the user's functions.
 
         Args:
-            act: Maps a batch of observations to a batch of actions.
+            act: Maps a batch of observations to a batch of actions. If it has a parameter named `instructions`, that
+                is given the list of each world's instruction.
             reset: Called when episodes start, with a (worlds,) mask of those episodes if it takes one.
             name: What to call the policy in error messages.
         """
         self._act = act
         self._reset = reset
         self._name = name
+        self._takes_instructions = _has_parameter(act, _INSTRUCTIONS)
+        self._keywords: dict[str, Any] = {}
 
     def reset(self, mask: np.ndarray) -> None:
         """Call the user's `reset`, if there is one."""
@@ -64,10 +69,15 @@ class FunctionPolicy(Policy):
         with self._reporting_errors():
             self._reset(*arguments)
 
+    def begin(self, seeds: Sequence[int], instructions: Sequence[str]) -> None:
+        """Keep the instructions for a function that asks for them."""
+        if self._takes_instructions:
+            self._keywords = {_INSTRUCTIONS: list(instructions)}
+
     def act(self, observation: Any) -> np.ndarray:
         """Return the actions that the user's function chooses for a batch of observations."""
         with self._reporting_errors():
-            return self._act(observation)
+            return self._act(observation, **self._keywords)
 
     @contextlib.contextmanager
     def _reporting_errors(self) -> Iterator[None]:
@@ -84,6 +94,13 @@ def _owner_of(user_policy: Any) -> Any:
     if inspect.ismethod(user_policy):
         return user_policy.__self__
     return user_policy
+
+
+def _has_parameter(function: Callable[..., Any], name: str) -> bool:
+    try:
+        return name in inspect.signature(function).parameters
+    except ValueError:  # A function that is written in C may have no signature.
+        return False
 
 
 def _takes_mask(reset: Callable[..., Any]) -> bool:

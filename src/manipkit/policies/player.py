@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from manipkit.files.paths import user_path
 from manipkit.policies.batch_size import play_first_batch
+from manipkit.policies.exploration import random_policy
 from manipkit.policies.function import as_policy
 from manipkit.policies.learned.checkpoint import open_checkpoint
 from manipkit.policies.learned.loading import load_for_task
@@ -30,6 +31,12 @@ _WITHOUT_AN_EXPERT = "Give --policy module:callable, or a task of `manipkit list
 _GPU_EXPERT_BATCH = 1024
 _SLOW_BATCH_S = 8  # After a batch that took longer, its episodes are saved before the next batch starts.
 
+_SCRIPTED_POLICIES: dict[str, Callable[[Entry, Task], Policy]] = {
+    "expert": partial(catalog.make_expert, fix=_WITHOUT_AN_EXPERT),
+    "random": random_policy,
+}
+"""What makes each policy that needs no training, by the policy's name. No episode of these depends on its batch."""
+
 _Play = Callable[..., list[Episode]]
 """`rollout` with the task and the policy filled in. It takes the seeds of one batch."""
 
@@ -42,7 +49,7 @@ class PolicyObject(Protocol):
 
 
 PolicySpec = str | os.PathLike[str] | Callable[[Any], Any] | PolicyObject
-"""A policy as users give it: `expert`, a shipped policy's name, a checkpoint, `module:callable`, or the code itself."""
+"""A policy as users give it: a scripted or shipped policy's name, a checkpoint, `module:callable`, or the code."""
 
 
 class Player:
@@ -87,7 +94,7 @@ class Player:
         self.batch_size = DEFAULT_BATCH_SIZE
         self.has_content_hash = False
         self._entry = entry
-        self._policy: Policy | None = None  # None for a scripted expert, which is built afresh for each job.
+        self._policy: Policy | None = None  # None for a scripted policy, which is built afresh for each job.
         self._plays_on_cluster = False
         self._has_blank_cameras = False
 
@@ -95,8 +102,8 @@ class Player:
             self._use_user_code(policy, entry, settings)
         else:
             _refuse_env_id(task)
-            if policy == "expert":
-                self._use_expert(entry, settings)
+            if isinstance(policy, str) and policy in _SCRIPTED_POLICIES:
+                self._use_scripted_policy(policy, entry, settings)
             else:
                 assert isinstance(policy, str | os.PathLike)
                 self._use_checkpoint(policy, entry, task, settings, blank_cameras)
@@ -121,11 +128,11 @@ class Player:
             settings = catalog.task_type(entry.env_id).settings_type.overlay(self._policy.settings, settings)
         self.task = catalog.make_task(entry.env_id, settings)
 
-    def _use_expert(self, entry: Entry, settings: dict[str, Any]) -> None:
-        if catalog.is_foreign(entry.name):
+    def _use_scripted_policy(self, name: str, entry: Entry, settings: dict[str, Any]) -> None:
+        if name == "expert" and catalog.is_foreign(entry.name):
             raise UsageError(f"{entry.name} has no expert. {_WITHOUT_AN_EXPERT}")
         self.task = catalog.make_task(entry.env_id, settings)
-        self.policy_name = "expert"
+        self.policy_name = name
         self.policy_revision = self.make_policy().revision
 
     def _use_checkpoint(
@@ -149,13 +156,13 @@ class Player:
 
     @property
     def plays_in_fixed_batches(self) -> bool:
-        """Whether an episode may depend on the others in its batch. A scripted expert's never does."""
+        """Whether an episode may depend on the others in its batch. A scripted policy's never does."""
         return self._policy is not None
 
     def make_policy(self, task: Task | None = None) -> Policy:
-        """Return the policy. A scripted expert is built afresh for each call, for a tuned `task` if one is given."""
+        """Return the policy. A scripted one is built afresh for each call, for a tuned `task` if one is given."""
         if self._policy is None:
-            return catalog.make_expert(self._entry, task or self.task, _WITHOUT_AN_EXPERT)
+            return _SCRIPTED_POLICIES[self.policy_name](self._entry, task or self.task)
         return self._policy
 
     def jobs(
@@ -192,8 +199,8 @@ class Player:
         else:
             wanted_seeds = itertools.islice(seeds, start, stop)
             if not self.task.dynamics.uses_device:
-                play_expert = partial(_play_expert, self._entry, self.task, self.horizon, until)
-                return split_into_jobs(play_expert, wanted_seeds, pace)
+                play_scripted = partial(_play_scripted, self.policy_name, self._entry, self.task, self.horizon, until)
+                return split_into_jobs(play_scripted, wanted_seeds, pace)
             batches = (partial(play, batch) for batch in batched(wanted_seeds, _GPU_EXPERT_BATCH))
 
         if self._plays_on_cluster:
@@ -259,6 +266,6 @@ def _play_and_slice(play: _Play, seeds: list[int], kept: slice) -> list[Episode]
     return play(seeds)[kept]
 
 
-def _play_expert(entry: Entry, task: Task, horizon: int, until: Until, seeds: list[int]) -> list[Episode]:
-    expert = catalog.make_expert(entry, task, _WITHOUT_AN_EXPERT)
-    return rollout(task, expert, seeds, horizon, until, task_name=entry.name)
+def _play_scripted(name: str, entry: Entry, task: Task, horizon: int, until: Until, seeds: list[int]) -> list[Episode]:
+    policy = _SCRIPTED_POLICIES[name](entry, task)
+    return rollout(task, policy, seeds, horizon, until, task_name=entry.name)

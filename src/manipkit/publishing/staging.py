@@ -121,8 +121,11 @@ def _redact_manifest(root: Path, staged: Path, redacted: list[str]) -> None:
     manifest = json.loads((root / MANIFEST_PATH).read_text("utf-8-sig"))
     public_manifest = _json_without_local_paths(manifest)
     recipe = public_manifest["recipe"]
-    for key in _private_settings(recipe["task"], recipe["settings"]):
-        recipe["settings"][key] = WITHHELD
+    if "tasks" in recipe:  # In other files this key is never redacted, but here it holds settings.
+        recipe["tasks"] = _json_without_local_paths(recipe["tasks"])
+    for task_recipe in recipe.get("tasks", [recipe]):  # The recipe of format 1 is that of its only task.
+        for key in _private_settings(task_recipe["task"], task_recipe["settings"]):
+            task_recipe["settings"][key] = WITHHELD
 
     # Whoever extends the downloaded copy must not be told that the redacted files were tampered with.
     fingerprints = public_manifest.get("files", {})

@@ -4,11 +4,13 @@ import itertools
 import json
 import shlex
 import textwrap
+from collections.abc import Mapping
 from typing import Any
 
 from manipkit.datasets.manifest import MANIFEST_PATH, MANIPKIT_FOLDER, TELEOPERATION, Conversion, Manifest, Recipe
 from manipkit.foreign.task import ForeignTask
 from manipkit.recording.layouts.base import Layout
+from manipkit.recording.likeness import SEVERAL_TASKS_DEFAULTS
 from manipkit.runtime.seeding import default_seed_space
 from manipkit.storage.scenes import setting_files
 from manipkit.storage.tasks import task_table
@@ -18,18 +20,18 @@ CARD_PATH = "README.md"
 """The card's path within a dataset."""
 
 # The fields of a recipe that each command has as options of the same name.
-_COLLECT_OPTIONS = ("format", "size", "until", "seed", "policy")
+_COLLECT_OPTIONS = ("format", "size", "seed", "policy")
 _VIEW_OPTIONS = ("size", "seed")
 
 _CARD_TEMPLATE = """\
 ---
 {header}---
 
-# {recipe.task}: {manifest.episodes:,} episodes
+# {title}: {manifest.episodes:,} episodes
 
 {instruction} {manifest.solved:,} of the episodes are solved, and there are {manifest.frames:,} frames.
 
-{conversion_text}{layout_text}
+{tasks_text}{conversion_text}{layout_text}
 ## Reproducing the dataset
 
 {command}
@@ -37,6 +39,17 @@ _CARD_TEMPLATE = """\
 The dataset was recorded with manipkit {versions[manipkit]}, commit `{versions[commit]}`. `{manifest_path}` holds
 the settings, and `meta/manipkit/` holds each episode's seed, exact actions and states.
 {replay_note}
+"""
+
+_TASKS_TEMPLATE = """\
+## Tasks
+
+The column `task_name` of `meta/episodes` gives each episode's task.
+
+| Task | Episodes | Solved |
+|---|---|---|
+{rows}
+
 """
 
 _CONVERSION_TEMPLATE = """\
@@ -64,19 +77,33 @@ def card_text(manifest: Manifest, layout: Layout) -> str:
     """Compose the card of a finished dataset, as Markdown under a YAML header."""
     header, layout_text = layout.card_sections(manifest)
     # The code block is indented, since backticks in the seed text could end a fenced one.
-    command = textwrap.indent(_reproducing_command(manifest, layout.task), "    ")
+    command = textwrap.indent(_reproducing_command(manifest, layout.tasks), "    ")
     return _CARD_TEMPLATE.format(
         header=header,
         conversion_text=_describe_conversions(manifest),
         layout_text=layout_text,
         manifest=manifest,
-        recipe=manifest.recipe,
+        title=dataset_title(manifest.recipe),
+        tasks_text=_describe_tasks(manifest),
         versions=manifest.versions,
-        instruction=_describe_instructions(task_table(layout.task, manifest)),
+        instruction=_describe_instructions(task_table(layout.tasks, manifest)),
         command=command,
         manifest_path=MANIFEST_PATH,
         replay_note=_NOT_REPLAYABLE_NOTE if manifest.replays is False else _REPLAYABLE_NOTE,
     )
+
+
+def dataset_title(recipe: Recipe) -> str:
+    """Name a dataset by its task, or by its number of tasks."""
+    return f"{len(recipe.tasks)} tasks" if recipe.has_several_tasks else recipe.task_list
+
+
+def _describe_tasks(manifest: Manifest) -> str:
+    """Compose the section on the tasks of a dataset that has several."""
+    if not manifest.recipe.has_several_tasks:
+        return ""
+    rows = [f"| {name} | {totals.episodes:,} | {totals.solved:,} |" for name, totals in manifest.totals_by_task.items()]
+    return _TASKS_TEMPLATE.format(rows="\n".join(rows))
 
 
 def _describe_instructions(instructions: list[str]) -> str:
@@ -113,12 +140,12 @@ def _describe_lost(lost: list[int], are_kept: bool) -> str:
     return f"Lost and {fate}, by index in the source: {indices}."
 
 
-def _reproducing_command(manifest: Manifest, task: Task) -> str:
+def _reproducing_command(manifest: Manifest, tasks: Mapping[str, Task]) -> str:
     """Compose the shell commands that record the dataset again, with one on each line."""
     recipe = manifest.recipe
     # A converted dataset is recorded in one folder, and each conversion leads to the next.
     folders = [f"SOURCE{number}" for number in range(1, len(recipe.conversions) + 1)] + ["OUT"]
-    commands = [_recording_command(manifest, task, folders[0])]
+    commands = [_recording_command(manifest, tasks, folders[0])]
     for conversion, (source, out) in zip(recipe.conversions, itertools.pairwise(folders), strict=True):
         commands.append(_converting_command(conversion, source, out))
 
@@ -128,12 +155,12 @@ def _reproducing_command(manifest: Manifest, task: Task) -> str:
     return "\n".join(commands)
 
 
-def _recording_command(manifest: Manifest, task: Task, out: str) -> str:
+def _recording_command(manifest: Manifest, tasks: Mapping[str, Task], out: str) -> str:
     """Compose the command that records the policy's own episodes, before any conversion."""
     recipe = manifest.recipe
     episodes = manifest.episodes
     solved_only = recipe.solved_only
-    settings = _settings_to_pass(manifest, task)
+    settings = _settings_to_pass(manifest, tasks)
     if recipe.conversions:
         first_conversion = recipe.conversions[0]
         episodes = manifest.conversion_results[0].source_episodes
@@ -143,17 +170,19 @@ def _recording_command(manifest: Manifest, task: Task, out: str) -> str:
 
     is_teleoperated = recipe.policy == TELEOPERATION
     if is_teleoperated:
-        arguments = ["manipkit", "view", recipe.task, f"--record={out}"]
+        arguments = ["manipkit", "view", recipe.task_list, f"--record={out}"]
         arguments += _recipe_options(recipe, _VIEW_OPTIONS)
     else:
-        arguments = ["manipkit", "collect", recipe.task, out, f"--episodes={episodes}"]
+        arguments = ["manipkit", "collect", recipe.task_list, out, f"--episodes={episodes}"]
         arguments += _recipe_options(recipe, _COLLECT_OPTIONS)
+        first_until, *other_untils = {task_recipe.until for task_recipe in recipe.tasks}
+        if not other_untils:  # Otherwise each task had its own default.
+            arguments.append(f"--until={first_until}")
     if solved_only:
         arguments.append("--solved-only")
     if not is_teleoperated and recipe.seed_space != default_seed_space(recipe.seed):
         arguments.append(f"--seed-space={recipe.seed_space}")
-    if isinstance(task, ForeignTask):
-        arguments.append(f"--fps={task.fps}")
+    arguments += [f"--fps={task.fps}" for task in tasks.values() if isinstance(task, ForeignTask)]
     return shlex.join(arguments + _set_options(settings))
 
 
@@ -163,7 +192,7 @@ def _converting_command(conversion: Conversion, source: str, out: str) -> str:
         arguments.append("--keep-lost")
     keys = conversion.changed_keys
     if "fps" in keys:  # These two would follow the rate, even if the user kept them as they were.
-        keys += ["frame_skip", "max_episode_steps"]
+        keys += [key for key in ("frame_skip", "max_episode_steps") if conversion.after[key] is not None]
     return shlex.join(arguments + _set_options({key: conversion.after[key] for key in keys}))
 
 
@@ -184,12 +213,16 @@ def _recipe_options(recipe: Recipe, names: tuple[str, ...]) -> list[str]:
     return options
 
 
-def _settings_to_pass(manifest: Manifest, task: Task) -> dict[str, Any]:
-    """List the settings that differ from the task's defaults, with files named by their copies in the dataset."""
-    recipe = manifest.recipe
-    settings = {} if manifest.task is None else dict(manifest.task.options)
-    for key in setting_files(task):
-        settings[key] = f"{MANIPKIT_FOLDER}/{recipe.settings[key]}"
-    if recipe.max_episode_steps != task.horizon:
-        settings["max_episode_steps"] = recipe.max_episode_steps
+def _settings_to_pass(manifest: Manifest, tasks: Mapping[str, Task]) -> dict[str, Any]:
+    """List the settings that differ from any task's defaults, with files named by their copies in the dataset."""
+    settings: dict[str, Any] = {}
+    for recipe, description in zip(manifest.recipe.tasks, manifest.descriptions, strict=True):
+        task = tasks[recipe.task]
+        settings |= description.options
+        for key in setting_files(task):
+            settings[key] = f"{MANIPKIT_FOLDER}/{recipe.settings[key]}"
+        if recipe.max_episode_steps != task.horizon:
+            settings["max_episode_steps"] = recipe.max_episode_steps
+        if manifest.recipe.has_several_tasks:
+            settings |= {key: recipe.settings[key] for key in SEVERAL_TASKS_DEFAULTS}
     return settings

@@ -2,31 +2,38 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, get_args
 
 from manipkit.datasets.manifest import Manifest, stated_fps
 from manipkit.files.paths import user_path
 from manipkit.foreign.task import ForeignTask
+from manipkit.policies.lineup import line_up
 from manipkit.policies.player import Player, PolicySpec
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
+from manipkit.recording.likeness import SEVERAL_TASKS_DEFAULTS, unlike_tasks
 from manipkit.recording.policy_source import PolicySource
 from manipkit.recording.recipes import make_recipe
 from manipkit.recording.recorder import Recorded, record
 from manipkit.recording.resume import existing_manifest, keywords_to_resume
+from manipkit.registry.entries import ALL_TASKS
 from manipkit.runtime.errors import UsageError, check_count, unknown_name_error
 from manipkit.runtime.progress import Progress, no_progress
 from manipkit.runtime.seeding import SeedSpace
+from manipkit.schema.sizes import video_size
 from manipkit.storage.jobs import workers_for
 from manipkit.tasks.catalog import find_or_adopt
+from manipkit.tasks.selection import TaskSpec, keywords_of_tasks, task_names
 from manipkit.world.task import Ending, Task, Until
 
 _MAX_EPISODES = 10_000_000
 _MAX_FPS = 10_000
+_ROBOT_OF_ALL_TASKS = "so101"
 
 
 def collect(
-    task: str,
+    task: TaskSpec,
     out: str | os.PathLike[str],
     *,
     episodes: int = 100,
@@ -48,21 +55,22 @@ def collect(
     If `out` already holds a dataset that was recorded with the same arguments, that dataset is resumed or extended.
 
     Args:
-        task: A task's name, or any Gymnasium id.
+        task: A task's name, or any Gymnasium id. Several arm tasks, as a list or with commas between them, take turns
+            in one dataset. `"all"` is every arm task that can share a dataset on the robot, by default the SO-101.
         out: The dataset's folder.
-        episodes: The number of episodes that the dataset should hold in the end, up to 10,000,000.
+        episodes: The number of episodes that the dataset should hold in the end, over all tasks, up to 10,000,000.
         format: The dataset's layout, `"lerobot"` or `"lewm"`.
-        seed: Any text, which names the sequence of episode seeds. The default is the task's name.
+        seed: Any text, which names the sequence of episode seeds. The default is the tasks' names.
         seed_space: The rule that turns that text into seeds. The default is the existing dataset's, or `"52-bit"`.
         size: The image size in pixels, as `N`, `"WxH"` or `(W, H)`. The default is the task's.
         fps: The steps a second. For an arm task, this is the setting of that name. For a third-party env, the default
             is the existing dataset's, or the rate that the env declares.
         until: `"solved"` ends an episode once it is solved, and `"horizon"` runs all of its steps. The default is the
             layout's.
-        policy: `"expert"`, a shipped policy's name, a checkpoint's folder, `"module:callable"`, a function from a batch
-            of observations to a batch of actions, or an object with such an `act` method.
+        policy: `"expert"`, `"random"`, a shipped policy's name, a checkpoint's folder, `"module:callable"`, a function
+            from a batch of observations to a batch of actions, or an object with such an `act` method.
         solved_only: Whether to skip the seeds that the policy does not solve.
-        settings: The task's `gym.make` keywords.
+        settings: The `gym.make` keywords. Each goes to the tasks that have such a setting.
         workers: The number of processes. The default is one for each core. It never changes the result.
         ray: The address of a Ray cluster on which to play and encode the episodes.
         progress: A function to call as the work goes on.
@@ -71,7 +79,8 @@ def collect(
         A summary of what the dataset holds.
 
     Raises:
-        UsageError: An argument is invalid, the policy failed, or `out` holds something that cannot be extended.
+        UsageError: An argument is invalid, the tasks cannot share a dataset, the policy failed, or `out` holds
+            something that cannot be extended.
         IntegrityError: The dataset was written, but did not pass validation.
     """
     check_count("episodes", episodes, 1, _MAX_EPISODES)
@@ -82,34 +91,62 @@ def collect(
 
     root = user_path(out)
     manifest = existing_manifest(root)
-    settings = keywords_to_resume(task, manifest, settings)
-    if fps is not None and find_or_adopt(task).is_tabletop:
-        settings = _with_fps_setting(settings, fps)
-    player = Player(task, policy, settings, on_cluster=ray is not None)
-    if until == "solved" and player.task.ending is Ending.BY_ITSELF:
-        raise UsageError(
-            f"An episode of {task} runs until the env ends it, so it cannot stop early. Leave out --until."
-        )
+    keywords_by_task = _keywords_by_task(task, settings or {}, fps, manifest)
+    # A cluster plays a checkpoint's episodes in whole batches, between which tasks could not take turns.
+    on_cluster = ray is not None and len(keywords_by_task) == 1
+    players, left_out = line_up(keywords_by_task, policy, may_leave_out=task == ALL_TASKS, on_cluster=on_cluster)
 
     dataset_fps = None if manifest is None else stated_fps(root, manifest)
-    player.task = _with_fps(player.task, fps, dataset_fps)
-    layout = layout_type(format)(player.task, size)
+    for name, player in players.items():
+        if until == "solved" and player.task.ending is Ending.BY_ITSELF:
+            raise UsageError(
+                f"An episode of {name} runs until the env ends it, so it cannot stop early. Leave out --until."
+            )
+        player.task = _with_fps(player.task, fps, dataset_fps)
+    if task == ALL_TASKS:
+        left_out |= unlike_tasks(_tasks_of(players), None if size is None else video_size(size))
+        players = {name: player for name, player in players.items() if name not in left_out}
+
+    layout = layout_type(format)(_tasks_of(players), size)
     if seed_space is None:
-        seed_space = _required_seed_space(player.task, manifest)
+        seed_space = _required_seed_space(layout.first_task, manifest)
     recipe = make_recipe(
-        task,
         layout,
-        player.horizon,
+        {name: player.horizon for name, player in players.items()},
         format=format,
-        policy=player.policy_name,
-        planner=player.policy_revision,
+        policy=next(iter(players.values())).policy_name,
+        planners={name: player.policy_revision for name, player in players.items()},
         seed=seed,
         seed_space=seed_space,
         until=until,
         solved_only=solved_only,
     )
-    source = PolicySource(player, recipe, episodes)
-    return record(root, recipe, layout, source, episodes, workers_for(player.task, workers), progress, ray)
+    source = PolicySource(players, recipe, episodes)
+    workers = workers_for(layout.tasks.values(), workers)
+    return replace(record(root, recipe, layout, source, episodes, workers, progress, ray), left_out=left_out)
+
+
+def _keywords_by_task(
+    tasks: TaskSpec, keywords: Mapping[str, Any], fps: int | None, manifest: Manifest | None
+) -> dict[str, dict[str, Any]]:
+    """Give each task the user's keywords, over the defaults that it has in this dataset."""
+    names = task_names(tasks)
+    without_arm = [name for name in names if not find_or_adopt(name).is_tabletop]
+    if len(names) > 1:
+        if without_arm:
+            raise UsageError(
+                f"Only arm tasks can share a dataset, and {without_arm[0]} is not one. Record it by itself."
+            )
+        keywords = {**SEVERAL_TASKS_DEFAULTS, **keywords}
+    if tasks == ALL_TASKS:
+        keywords = {"robot": _ROBOT_OF_ALL_TASKS, **keywords}
+    if fps is not None and not without_arm:
+        keywords = _with_fps_setting(keywords, fps)
+    return {name: keywords_to_resume(name, manifest, own) for name, own in keywords_of_tasks(names, keywords).items()}
+
+
+def _tasks_of(players: Mapping[str, Player]) -> dict[str, Task]:
+    return {name: player.task for name, player in players.items()}
 
 
 def _with_fps_setting(settings: Mapping[str, Any], fps: int) -> dict[str, Any]:

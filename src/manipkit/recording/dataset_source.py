@@ -1,6 +1,6 @@
 """The source of `manipkit export`: the stored episodes of another dataset."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,9 @@ from manipkit.storage.derivation import derive, derived_difference
 from manipkit.storage.jobs import Job, Pace, split_into_jobs
 from manipkit.storage.scenes import describe_variations, is_carried
 from manipkit.storage.settings import stored_settings
+from manipkit.storage.stored_task import StoredTask, stored_tasks
 from manipkit.storage.task_changes import scene_change
-from manipkit.storage.tasks import add_missing_fields, describe_task, example_instruction
+from manipkit.storage.tasks import add_missing_fields, example_instruction, recorded_features
 from manipkit.world.episode import Episode
 from manipkit.world.replay import first_difference
 from manipkit.world.task import Task
@@ -27,39 +28,40 @@ class DatasetSource(Source):
     Args:
         source_root: The folder of the dataset to read.
         source_manifest: That dataset's manifest.
-        task: The task that renders the episodes, whose visual settings may differ from the recorded ones.
+        tasks: The tasks that render the episodes, by name. Their visual settings may differ from the recorded ones.
     """
 
-    def __init__(self, source_root: Path, source_manifest: Manifest, task: Task) -> None:
+    def __init__(self, source_root: Path, source_manifest: Manifest, tasks: Mapping[str, Task]) -> None:
         self._source_root = source_root
         self._source_manifest = source_manifest
-        self._task = task
-        description = source_manifest.task
-        self._changes_columns = description is not None and description.recorded != describe_task(task).recorded
+        self._tasks = tasks
+        self._source_tasks = {stored.name: stored for stored in stored_tasks(source_root, source_manifest)}
 
     def check_can_extend(self, root: Path, manifest: Manifest) -> None:
-        """Check that the dataset in `root` holds the source's first episodes, in the same scene."""
-        if not (self._has_same_episodes(root, manifest) and self._has_same_task(root, manifest)):
+        """Check that the dataset in `root` holds the source's first episodes, in the same scenes."""
+        if not (self._has_same_episodes(root, manifest) and all(map(self._is_same_task, stored_tasks(root, manifest)))):
             raise UsageError(f"{root} holds other episodes than {self._source_root}. Export into another folder.")
 
     def jobs(self, first_index: int, previous_episode: Episode | None, pace: Pace) -> Iterable[Job]:
         """Return jobs that hand on the source's episodes from `first_index` on."""
         return split_into_jobs(list, self._renderable_episodes(first_index), pace)
 
-    def committed_episodes(self, task: Task, root: Path, manifest: Manifest, shard: int) -> list[Episode]:
+    def committed_episodes(
+        self, tasks: Mapping[str, Task], root: Path, manifest: Manifest, shard: int
+    ) -> list[Episode]:
         """Read the same episodes from the source, which stores what their task derived even if that task is gone."""
         count = manifest.episodes - shard * SHARD_EPISODES
         return self._read_shard(shard)[:count]
 
-    def non_default_settings(self, task: Task) -> dict[str, Any]:
+    def non_default_settings(self, name: str, task: Task) -> dict[str, Any]:
         """Return the settings that differ from the defaults, even for a task that was rebuilt from a stored scene."""
-        description = self._source_manifest.task
+        description = self._source_tasks[name].description
         if description is None or not is_carried(task):
-            return super().non_default_settings(task)
+            return super().non_default_settings(name, task)
 
         # A rebuilt task knows only the defaults that all arm tasks share. So this keeps the settings that were not at
         # their defaults in the source, and adds those that the export changes.
-        source_settings = self._source_manifest.recipe.settings
+        source_settings = self._source_tasks[name].settings
         return {
             key: value
             for key, value in stored_settings(task).items()
@@ -85,19 +87,20 @@ class DatasetSource(Source):
                     return False
         return True
 
-    def _has_same_task(self, root: Path, manifest: Manifest) -> bool:
-        if manifest.task is None:
+    def _is_same_task(self, exported: StoredTask) -> bool:
+        if exported.description is None:
             return True  # Format 1 stores nothing to compare.
-        if manifest.task.instruction != example_instruction(self._task):
+        task = self._tasks[exported.name]
+        if exported.description.instruction != example_instruction(task):
             return False
-        return scene_change(self._task, root, manifest) is None
+        return scene_change(task, exported) is None
 
     def _renderable_episodes(self, first_index: int) -> Iterator[Episode]:
         first_shard = first_index // SHARD_EPISODES
         for shard in self._source_manifest.shards[first_shard:]:
             episodes = self._read_shard(shard)
             skip = max(first_index - shard * SHARD_EPISODES, 0)
-            yield from renderable_episodes(self._task, self._source_root, self._source_manifest, shard, episodes, skip)
+            yield from renderable_episodes(self._tasks, self._source_root, self._source_manifest, shard, episodes, skip)
 
     def _read_shard(self, shard: int) -> list[Episode]:
         episodes = episodes_of_shard(self._source_root, self._source_manifest, shard)
@@ -105,13 +108,14 @@ class DatasetSource(Source):
 
     def _adapt_to_task(self, stored: Episode) -> Episode:
         """Return a stored episode as the export stores it: in the current format, and with the new appearance."""
-        task = self._task
+        task = self._tasks[stored.task]
         episode = add_missing_fields(task, stored)
         if episode.derived is None or is_carried(task):
             return upgrade_episode(task, episode)
 
         # The installed task renders this episode, perhaps with other visual settings, or with other columns.
-        if self._changes_columns:
+        description = self._source_tasks[stored.task].description
+        if description is not None and description.recorded != recorded_features(task):
             return replace(episode, derived=derive(task, episode))
         derived = replace(episode.derived, variations=describe_variations(task, episode.states))
         return replace(episode, derived=derived)

@@ -75,7 +75,7 @@ def _run_and_encode(layout: Layout, solved_only: bool, job: Job) -> tuple[list[E
     started = time.monotonic()
     batch: list[EncodedEpisode | None] = []
     for episode in job():
-        derived = derived_of(layout.task, episode)
+        derived = derived_of(layout.tasks[episode.task], episode)
         if solved_only and not derived.solved:
             batch.append(None)
             continue

@@ -3,11 +3,10 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from manipkit.datasets.hub import dataset_path
-from manipkit.datasets.manifest import Manifest, Recipe, read_manifest
+from manipkit.datasets.manifest import Recipe, read_manifest
 from manipkit.files.paths import check_outside_dataset, user_path
 from manipkit.files.privacy import WithheldError
 from manipkit.recording.conversion.tasks import conversion_tasks, converting_keys
@@ -22,9 +21,11 @@ from manipkit.runtime.progress import Progress, no_progress
 from manipkit.storage.jobs import workers_for
 from manipkit.storage.scenes import is_carried
 from manipkit.storage.settings import VISUAL_FILE_KEYS, refuse_other_episodes, stored_settings, withheld_settings
+from manipkit.storage.stored_task import StoredTask, stored_tasks
 from manipkit.storage.task_changes import installed_if_unchanged
-from manipkit.storage.tasks import describe_task, installed_task, recorded_task
+from manipkit.storage.tasks import installed_task, recorded_features, recorded_task
 from manipkit.tasks.catalog import split_keywords
+from manipkit.tasks.selection import share_keywords
 from manipkit.world.task import Task
 
 
@@ -79,45 +80,62 @@ def export(
     import_modules(imports)
 
     source_recipe = manifest.recipe
-    changes, horizon = split_keywords(source_recipe.task, settings)
-    tasks = conversion_tasks(source_root, manifest, changes, _required_overrides(manifest, changes))
-    is_conversion = tasks is not None
-    if tasks is None:
+    stored = {task.name: task for task in stored_tasks(source_root, manifest)}
+    changes, horizon = split_keywords(source_recipe.task_names[0], settings)
+    changes_by_task = share_keywords(changes, {name: task.settings for name, task in stored.items()})
+
+    pairs = _conversion_pairs(stored, changes_by_task)
+    is_conversion = pairs is not None
+    if pairs is None:
         _refuse_conversion_options(source_recipe, horizon, keep_lost)
-        tasks = _make_tasks(source_root, manifest, changes)
-    original_task, export_task = tasks
-    check_not_edited(source_root, manifest, original_task)
-    check_states_trustworthy(source_root, manifest, original_task)
+        pairs = {name: _make_tasks(task, changes_by_task[name]) for name, task in stored.items()}
+    original_tasks = {name: original for name, (original, _) in pairs.items()}
+    export_tasks = {name: exported for name, (_, exported) in pairs.items()}
+    check_not_edited(source_root, manifest, original_tasks)
+    check_states_trustworthy(source_root, manifest, original_tasks)
 
     if not format:
         format = source_recipe.format
-    if (
-        size is None
-        and format == source_recipe.format
-        and export_task.observer.image_size == original_task.observer.image_size
-    ):
+    keeps_default_size = all(old.observer.image_size == new.observer.image_size for old, new in pairs.values())
+    if size is None and format == source_recipe.format and keeps_default_size:
         size = source_recipe.size
-    layout = layout_type(format)(export_task, size)
-    recipe = source_recipe.model_copy(
-        update={"format": format, "size": layout.size, "settings": stored_settings(export_task)}
-    )
-    workers = workers_for(export_task, workers)
+    layout = layout_type(format)(export_tasks, size)
+    task_recipes = [
+        recipe.model_copy(update={"settings": stored_settings(export_tasks[recipe.task])})
+        for recipe in source_recipe.tasks
+    ]
+    recipe = source_recipe.model_copy(update={"format": format, "size": layout.size, "tasks": task_recipes})
+    workers = workers_for(export_tasks.values(), workers)
 
     if is_conversion:
         from manipkit.recording.conversion.source import ConversionSource  # This needs MuJoCo.
 
-        converter = ConversionSource(source_root, manifest, original_task, export_task, horizon, keep_lost)
+        converter = ConversionSource(source_root, manifest, original_tasks, export_tasks, horizon, keep_lost)
         recorded = record(out_root, converter.recipe(recipe), layout, converter, manifest.episodes, workers, progress)
         lost = read_manifest(out_root).conversion_results[-1].lost
         return replace(recorded, source_episodes=manifest.episodes, lost=lost)
 
-    source = DatasetSource(source_root, manifest, export_task)
+    source = DatasetSource(source_root, manifest, export_tasks)
     return record(out_root, recipe, layout, source, manifest.episodes, workers, progress)
+
+
+def _conversion_pairs(
+    stored: Mapping[str, StoredTask], changes_by_task: Mapping[str, Mapping[str, Any]]
+) -> dict[str, tuple[Task, Task]] | None:
+    """Make each task as it was recorded and as it is converted to, or return None if the changes convert nothing."""
+    pairs = {}
+    for name, task in stored.items():
+        changes = changes_by_task[name]
+        pair = conversion_tasks(task, changes, _required_overrides(task, changes))
+        if pair is None:  # The tasks share their actions and their rate, so what holds for one holds for all.
+            return None
+        pairs[name] = pair
+    return pairs
 
 
 def _refuse_conversion_options(source_recipe: Recipe, horizon: Any, keep_lost: bool) -> None:
     """Refuse the options that mean something only if the episodes are simulated again."""
-    if horizon not in (None, source_recipe.max_episode_steps):
+    if any(horizon not in (None, recipe.max_episode_steps) for recipe in source_recipe.tasks):
         raise UsageError(
             "A different max_episode_steps would change the episodes, which are already recorded. "
             "Use `manipkit collect` to record new ones."
@@ -126,59 +144,60 @@ def _refuse_conversion_options(source_recipe: Recipe, horizon: Any, keep_lost: b
         raise UsageError("Only a conversion to another action mode or rate can lose episodes. Leave out --keep-lost.")
 
 
-def _make_tasks(root: Path, manifest: Manifest, changes: Mapping[str, Any]) -> tuple[Task, Task]:
+def _make_tasks(stored: StoredTask, changes: Mapping[str, Any]) -> tuple[Task, Task]:
     """Make the task as it was recorded, and the task to export with, which has the user's changes to the settings."""
-    overrides = _required_overrides(manifest, changes)
+    overrides = _required_overrides(stored, changes)
     make_task = recorded_task
-    original_task = recorded_task(root, manifest, overrides)
+    original_task = recorded_task(stored, overrides)
 
     if is_carried(original_task) and changes:
         # This task was rebuilt from the dataset's scene. Only the task's own code knows what its own visual settings
         # do, so the installed task is preferred.
         changed_keys = changes.keys() - overrides.keys()
-        installed = _usable_installed_task(root, manifest, overrides, original_task, changed_keys)
+        installed = _usable_installed_task(stored, overrides, original_task, changed_keys)
         if installed is not None:
             make_task = installed_task
             original_task = installed
 
-    export_task = make_task(root, manifest, changes) if changes else original_task
+    export_task = make_task(stored, changes) if changes else original_task
     refuse_other_episodes(original_task, export_task, changes, converting_keys(export_task))
-    if manifest.task is not None and describe_task(original_task).recorded != manifest.task.recorded:
+    if stored.description is not None and recorded_features(original_task) != stored.description.recorded:
         raise UsageError(
-            f"The task {manifest.recipe.task} no longer has the observations that {root} holds. "
+            f"The task {stored.name} no longer has the observations that {stored.root} holds. "
             "Export with the version of the task that recorded the dataset."
         )
     return original_task, export_task
 
 
-def _required_overrides(manifest: Manifest, changes: Mapping[str, Any]) -> dict[str, Any]:
+def _required_overrides(stored: StoredTask, changes: Mapping[str, Any]) -> dict[str, Any]:
     """Return the settings that even the original task cannot take from the dataset."""
-    overrides = withheld_settings(manifest, changes)
+    overrides = withheld_settings(stored.settings, changes)
     # A scan or meshes that are being replaced are not loaded, since the dataset may have come without them.
     for key in VISUAL_FILE_KEYS:
-        if key in changes and manifest.recipe.settings.get(key):
+        if key in changes and stored.settings.get(key):
             overrides[key] = None
     return overrides
 
 
 def _usable_installed_task(
-    root: Path, manifest: Manifest, overrides: Mapping[str, Any], stored_task: Task, changed_keys: set[str]
+    stored: StoredTask, overrides: Mapping[str, Any], carried_task: Task, changed_keys: set[str]
 ) -> Task | None:
     """Return the installed task if it still is the one that was recorded, and otherwise None.
 
-    Without the installed task, only the settings that `stored_task` knows can be changed. Those are the ones that all
+    Without the installed task, only the settings that `carried_task` knows can be changed. Those are the ones that all
     arm tasks share, and changing any other is an error.
     """
-    task_specific_keys = sorted(changed_keys - stored_task.settings_type.model_fields.keys())
+    task_specific_keys = sorted(changed_keys - carried_task.settings_type.model_fields.keys())
     try:
-        installed, change = installed_if_unchanged(root, manifest, overrides)
+        installed, change = installed_if_unchanged(stored, overrides)
     except WithheldError:
         if task_specific_keys:
             raise
         return None
     if change and task_specific_keys:
+        common_keys = ", ".join(carried_task.settings.visual_keys)
         raise UsageError(
-            f"{task_specific_keys[0]} can be set only with the task that recorded {root}, and the installed task has "
-            f"changed: {change}. These settings can still be changed: {', '.join(stored_task.settings.visual_keys)}."
+            f"{task_specific_keys[0]} can be set only with the task that recorded {stored.root}, and the installed "
+            f"task has changed: {change}. These settings can still be changed: {common_keys}."
         )
     return installed

@@ -1,7 +1,7 @@
 """The checks that a dataset must pass before it is exported."""
 
 import contextlib
-import itertools
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,9 @@ from manipkit.datasets.reader.texts import read_tasks
 from manipkit.foreign.task import ForeignTask
 from manipkit.runtime.errors import IntegrityError, UsageError
 from manipkit.runtime.findings import Fault, Findings
-from manipkit.storage.archive import episodes_of_shard, stored_episodes
+from manipkit.storage.archive import episodes_of_shard
 from manipkit.storage.scenes import setting_files
+from manipkit.storage.stored_task import StoredTask, stored_tasks
 from manipkit.storage.task_changes import physics_change
 from manipkit.storage.tasks import task_table
 from manipkit.validation.codes import CODES
@@ -25,7 +26,7 @@ from manipkit.world.task import Task
 _FORMAT_1_EPISODES_REPLAYED = 3
 
 
-def check_not_edited(root: Path, manifest: Manifest, task: Task) -> None:
+def check_not_edited(root: Path, manifest: Manifest, tasks: Mapping[str, Task]) -> None:
     """Check that no other tool has added or removed episodes, or changed the instruction.
 
     An export is written from the stored episodes alone. That repairs damage to the other files, but it would also undo
@@ -39,10 +40,10 @@ def check_not_edited(root: Path, manifest: Manifest, task: Task) -> None:
         dataset = read_metadata(root, Findings(CODES), partial=False)
         _check_episode_count(root, manifest, len(dataset.episodes), dataset.raw_info.get("total_episodes"))
         if TASKS_PATH in manifest.files:
-            _check_instructions(root, manifest, task, read_tasks(dataset).texts)
+            _check_instructions(root, manifest, tasks, read_tasks(dataset).texts)
 
 
-def check_states_trustworthy(root: Path, manifest: Manifest, task: Task) -> None:
+def check_states_trustworthy(root: Path, manifest: Manifest, tasks: Mapping[str, Task]) -> None:
     """Replay the stored episodes wherever there is a reason to doubt them.
 
     Stored states are trusted, with two exceptions. A dataset of format 1 does not store its scene, so it would be
@@ -52,11 +53,12 @@ def check_states_trustworthy(root: Path, manifest: Manifest, task: Task) -> None
         UsageError: The dataset is of format 1, and the installed task would write it differently.
         IntegrityError: The stored states do not follow from the stored actions.
     """
-    is_format_1 = manifest.task is None
-    if is_format_1 and not isinstance(task, ForeignTask):
-        _check_format_1_task(root, manifest, task)
+    for stored in stored_tasks(root, manifest):
+        is_format_1 = stored.description is None
+        if is_format_1 and not isinstance(tasks[stored.name], ForeignTask):
+            _check_format_1_task(stored, tasks[stored.name])
     for shard in manifest.shards:
-        _replay_if_modified(root, manifest, task, shard)
+        _replay_if_modified(root, manifest, tasks, shard)
 
 
 def _check_episode_count(root: Path, manifest: Manifest, listed_count: int, stated_count: object) -> None:
@@ -77,8 +79,8 @@ def _check_episode_count(root: Path, manifest: Manifest, listed_count: int, stat
         )
 
 
-def _check_instructions(root: Path, manifest: Manifest, task: Task, texts: list[Any]) -> None:
-    recorded = set(task_table(task, manifest))
+def _check_instructions(root: Path, manifest: Manifest, tasks: Mapping[str, Task], texts: list[Any]) -> None:
+    recorded = set(task_table(tasks, manifest))
     added = [text for text in texts if is_instruction(text) and text not in recorded]
     if added and fingerprint(root / TASKS_PATH) != manifest.files[TASKS_PATH]:
         raise UsageError(
@@ -87,17 +89,17 @@ def _check_instructions(root: Path, manifest: Manifest, task: Task, texts: list[
         )
 
 
-def _check_format_1_task(root: Path, manifest: Manifest, task: Task) -> None:
+def _check_format_1_task(stored: StoredTask, task: Task) -> None:
     """Check that the installed task still gives the dataset's rows, images and physics."""
-    first_episodes = list(itertools.islice(stored_episodes(root, manifest), _FORMAT_1_EPISODES_REPLAYED))
+    first_episodes = stored.first_episodes(_FORMAT_1_EPISODES_REPLAYED)
 
     # The images cannot be compared without the splat scan that they were rendered with.
-    lacks_scan = "splat" not in setting_files(task) and bool(manifest.recipe.settings.get("splat"))
-    change = output_change(task, root, manifest, compare_images=not lacks_scan)
+    lacks_scan = "splat" not in setting_files(task) and bool(stored.settings.get("splat"))
+    change = output_change(task, stored, compare_images=not lacks_scan)
     if change:
-        raise UsageError(changed_task_message(root, manifest, change))
+        raise UsageError(changed_task_message(stored, change))
 
-    change = physics_change(task, first_episodes, manifest)
+    change = physics_change(task, first_episodes, stored.manifest)
     if change:
         raise IntegrityError(
             f"{change}. Either the dataset is damaged, or its task has changed. A dataset of format 1 "
@@ -105,12 +107,13 @@ def _check_format_1_task(root: Path, manifest: Manifest, task: Task) -> None:
         )
 
 
-def _replay_if_modified(root: Path, manifest: Manifest, task: Task, shard: int) -> None:
+def _replay_if_modified(root: Path, manifest: Manifest, tasks: Mapping[str, Task], shard: int) -> None:
     name = archive_path(shard)
     path = root / name
     is_modified = path.is_file() and fingerprint(path) != read_shard_record(root, shard).files.get(name)
     if not is_modified:
         return
-    change = physics_change(task, episodes_of_shard(root, manifest, shard), manifest)
-    if change:
-        raise IntegrityError(f"{change}. {path} was changed after it was written. Restore the file from a copy.")
+    for episode in episodes_of_shard(root, manifest, shard):
+        change = physics_change(tasks[episode.task], [episode], manifest)
+        if change:
+            raise IntegrityError(f"{change}. {path} was changed after it was written. Restore the file from a copy.")

@@ -1,12 +1,13 @@
 """Builds the recipe of a recording: every choice that decides its content, apart from the number of episodes."""
 
+from collections.abc import Mapping
 from typing import Protocol, runtime_checkable
 
-from manipkit.datasets.manifest import Recipe
+from manipkit.datasets.manifest import Recipe, TaskRecipe
 from manipkit.recording.layouts.base import Layout
 from manipkit.runtime.seeding import SeedSpace, default_seed_space
 from manipkit.storage.settings import stored_settings
-from manipkit.world.task import Ending, Until
+from manipkit.world.task import Ending, Task, Until
 
 
 @runtime_checkable
@@ -17,13 +18,12 @@ class _ChoosesUntil(Protocol):
 
 
 def make_recipe(
-    task: str,
     layout: Layout,
-    horizon: int,
+    horizons: Mapping[str, int],
     *,
     format: str,
     policy: str,
-    planner: str,
+    planners: Mapping[str, str],
     seed: str | int | None,
     seed_space: SeedSpace | None = None,
     until: Until | None = None,
@@ -32,45 +32,48 @@ def make_recipe(
     """Build the recipe of a recording, filling in the defaults.
 
     Args:
-        task: The task's name, as the user gave it.
-        layout: The dataset's layout, which holds the task and the image size.
-        horizon: The greatest number of steps in an episode.
+        layout: The dataset's layout, which holds the tasks and the image size.
+        horizons: The greatest number of steps in an episode, by the name of each task.
         format: The layout's name.
         policy: The policy's name.
-        planner: The policy's exact version, such as an expert's revision or a checkpoint's hash.
-        seed: The text that names the sequence of episode seeds. The default is the task's name.
+        planners: The policy's exact version in each task, such as an expert's revision or a checkpoint's hash.
+        seed: The text that names the sequence of episode seeds. The default is the tasks' names.
         seed_space: The rule that turns that text into seeds. The default is the one for a new dataset, so a caller
             that resumes a dataset must use that dataset's seed space instead.
         until: When an episode ends. The default is the layout's. A third-party env always ends its own episodes.
         solved_only: Whether unsolved episodes are left out.
     """
-    seed_text = task if seed is None else str(seed)
+    seed_text = ",".join(layout.tasks) if seed is None else str(seed)
     if seed_space is None:
         seed_space = default_seed_space(seed_text)
 
-    if layout.task.ending is Ending.BY_ITSELF:
-        until = "horizon"
-    elif until is None:
-        until = _default_until(layout)
-
+    task_recipes = [
+        TaskRecipe(
+            task=name,
+            settings=stored_settings(task),
+            max_episode_steps=horizons[name],
+            planner=planners[name],
+            until=_until(task, layout, until),
+        )
+        for name, task in layout.tasks.items()
+    ]
     return Recipe(
-        task=task,
-        settings=stored_settings(layout.task),
-        max_episode_steps=horizon,
+        tasks=task_recipes,
         policy=policy,
-        planner=planner,
         seed=seed_text,
         seed_space=seed_space,
-        until=until,
         solved_only=solved_only,
         format=format,
         size=layout.size,
     )
 
 
-def _default_until(layout: Layout) -> Until:
-    """Record as long as the task judges an episode, unless the layout needs every episode to reach the horizon."""
+def _until(task: Task, layout: Layout, requested: Until | None) -> Until:
+    """By default, record as long as the task judges an episode, unless the layout needs it to reach the horizon."""
+    if task.ending is Ending.BY_ITSELF:
+        return "horizon"
+    if requested is not None:
+        return requested
     if layout.default_until == "horizon":
         return "horizon"
-    task = layout.task
     return task.demonstrations_until if isinstance(task, _ChoosesUntil) else task.ending.until

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from manipkit.datasets.folder import claim
-from manipkit.datasets.manifest import FORMAT_VERSION, SHARD_EPISODES, Recipe, read_shard_record
+from manipkit.datasets.manifest import FORMAT_VERSION, SHARD_EPISODES, Manifest, Recipe, TaskTotals, read_shard_record
 from manipkit.recording.encoding import EncodedEpisode, encode_episodes
 from manipkit.recording.layouts.base import Layout
 from manipkit.recording.restoring import renderable_episodes
@@ -54,6 +54,10 @@ class Recorded:
     """The size of all the files in the folder."""
     findings: list[dict[str, Any]]
     """The validator's warnings and notes. Its errors are raised instead."""
+    tasks: dict[str, dict[str, int]]
+    """For each task by name, its numbers of `episodes` and of `solved` ones."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """After `collect` of all tasks, a sentence for each task that the dataset does not hold, which says why."""
     source_episodes: int | None = None
     """After a conversion, the number of episodes in the source. Otherwise None."""
     lost: list[int] = field(default_factory=list)
@@ -115,6 +119,7 @@ def record(
         frames=manifest.frames,
         bytes=sum(path.stat().st_size for path in out.rglob("*") if path.is_file()),
         findings=findings,
+        tasks=_totals_by_task(manifest),
     )
 
 
@@ -241,7 +246,7 @@ class _Recorder:
         self._writer.commit(shard, first_frame, committed_count, shard_episodes)
 
     def _committed_episodes(self, shard: int) -> list[Episode]:
-        return self._source.committed_episodes(self._layout.task, self._writer.root, self._writer.manifest, shard)
+        return self._source.committed_episodes(self._layout.tasks, self._writer.root, self._writer.manifest, shard)
 
     def _reload_encoded(self, shard: int, episodes: list[Episode], runner: Runner) -> Iterator[EncodedEpisode]:
         """Yield a committed shard's episodes with their encoded images, which are rendered again only if need be."""
@@ -251,11 +256,16 @@ class _Recorder:
             yield from map(EncodedEpisode, episodes, stored_images)
             return
 
-        renderable = renderable_episodes(self._layout.task, root, self._writer.manifest, shard, episodes)
+        renderable = renderable_episodes(self._layout.tasks, root, self._writer.manifest, shard, episodes)
         jobs = split_into_jobs(list, renderable)
         for encoded_episode in encode_episodes(jobs, self._layout, runner, Pace()):
             if encoded_episode is not None:
                 yield encoded_episode
+
+
+def _totals_by_task(manifest: Manifest) -> dict[str, dict[str, int]]:
+    only_task = {manifest.recipe.task_list: TaskTotals(episodes=manifest.episodes, solved=manifest.solved)}
+    return {name: totals.model_dump() for name, totals in (manifest.totals_by_task or only_task).items()}
 
 
 def _count_frames(episodes: list[Episode]) -> int:

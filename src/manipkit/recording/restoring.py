@@ -5,7 +5,7 @@ The stored states are the ground truth. Nothing here fails because a replay disa
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,7 +36,7 @@ def upgrade_episode(task: Task, episode: Episode) -> Episode:
 
 
 def renderable_episodes(
-    task: Task, root: Path, manifest: Manifest, shard: int, episodes: Sequence[Episode], skip: int = 0
+    tasks: Mapping[str, Task], root: Path, manifest: Manifest, shard: int, episodes: Sequence[Episode], skip: int = 0
 ) -> Iterator[Episode]:
     """Yield a shard's episodes with all that a layout needs to encode their images.
 
@@ -44,7 +44,7 @@ def renderable_episodes(
     Its images belong in the states, but the archive does not store them, so they are put back here.
 
     Args:
-        task: The task of the episodes.
+        tasks: The tasks of the episodes, by name.
         root: The folder of the dataset that stores the episodes.
         manifest: That dataset's manifest.
         shard: The shard's index.
@@ -57,6 +57,7 @@ def renderable_episodes(
     lengths = [len(episode) for episode in episodes]
     episodes_with_videos = zip(episodes, locate_episodes(root, shard, lengths), strict=True)
     for episode, videos in itertools.islice(episodes_with_videos, skip, None):
+        task = tasks[episode.task]
         if isinstance(task, ForeignTask):
             yield _restore_images(task, episode, manifest, videos)
         else:

@@ -5,11 +5,20 @@ from pathlib import Path
 from typing import Any
 
 from manipkit.datasets.folder import fingerprint, is_intact
-from manipkit.datasets.manifest import MANIFEST_PATH, Conversion, Manifest, Recipe, read_manifest, read_shard_record
+from manipkit.datasets.manifest import (
+    MANIFEST_PATH,
+    Conversion,
+    Manifest,
+    Recipe,
+    TaskRecipe,
+    read_manifest,
+    read_shard_record,
+)
 from manipkit.files.privacy import without_private
 from manipkit.recording.card import CARD_PATH
 from manipkit.runtime.errors import UsageError
 from manipkit.storage.settings import keywords_to_continue, refuse_other_settings, stored_settings
+from manipkit.storage.stored_task import StoredTask, stored_tasks
 from manipkit.storage.task_changes import task_change
 from manipkit.storage.tasks import installed_task
 from manipkit.tasks.catalog import is_foreign
@@ -26,9 +35,11 @@ def existing_manifest(root: Path) -> Manifest | None:
 
 def keywords_to_resume(task: str, manifest: Manifest | None, keywords: Mapping[str, Any] | None) -> dict[str, Any]:
     """Give a user's keywords, over the task's older defaults if the folder's dataset was recorded with those."""
-    if manifest is None or manifest.recipe.task != task:
-        return dict(keywords or {})
-    return keywords_to_continue(task, manifest.recipe.settings, keywords)
+    task_recipes = [] if manifest is None else manifest.recipe.tasks
+    for recipe in task_recipes:
+        if recipe.task == task:
+            return keywords_to_continue(task, recipe.settings, keywords)
+    return dict(keywords or {})
 
 
 def manifest_to_resume(root: Path, recipe: Recipe) -> Manifest:
@@ -43,9 +54,10 @@ def manifest_to_resume(root: Path, recipe: Recipe) -> Manifest:
     if manifest is None:
         return Manifest(recipe=recipe)
 
-    is_format_1 = manifest.task is None
-    if is_format_1 and manifest.recipe.task == recipe.task:
-        manifest.recipe.settings = _upgrade_settings(root, manifest)
+    for stored in stored_tasks(root, manifest):
+        is_format_1 = stored.description is None
+        if is_format_1 and stored.name in recipe.task_names:
+            stored.recipe.settings = _upgrade_settings(stored)
     check_same_recipe(root, manifest.recipe, recipe)
     _check_shard_files(root, manifest)
     _check_summary_files(root, manifest)
@@ -62,37 +74,41 @@ def check_same_recipe(root: Path, stored: Recipe, requested: Recipe) -> None:
         UsageError: The recipes differ. The message lists the differences.
     """
     _check_conversion_count(root, stored, requested)
-    stored_options = _flatten_recipe(stored)
-    requested_options = _flatten_recipe(requested)
-
-    # `policy` is a name, and `planner` is its exact version. If both differ, the name alone makes the clearer message.
-    # Otherwise the version decides, since the same weights under another name are the same policy.
-    both_differ = stored.policy != requested.policy and stored.planner != requested.planner
-    ignored = "planner" if both_differ else "policy"
-    del stored_options[ignored]
-    del requested_options[ignored]
-
-    refuse_other_settings(root, requested.task, stored_options, requested_options)
-    for stored_conversion, requested_conversion in zip(stored.conversions, requested.conversions, strict=True):
-        refuse_other_settings(
-            root, requested.task, _flatten_conversion(stored_conversion), _flatten_conversion(requested_conversion)
+    if stored.task_names != requested.task_names:
+        raise UsageError(
+            f"{root} was made with task={stored.task_list}, not {requested.task_list}. Repeat its tasks in the same "
+            "order, or give another folder."
         )
+    for stored_task, requested_task in zip(stored.tasks, requested.tasks, strict=True):
+        _check_same_options(root, _flatten_recipe(stored, stored_task), _flatten_recipe(requested, requested_task))
+    for stored_conversion, requested_conversion in zip(stored.conversions, requested.conversions, strict=True):
+        stored_options = _flatten_conversion(stored_conversion)
+        refuse_other_settings(root, stored.task_names[0], stored_options, _flatten_conversion(requested_conversion))
 
 
-def check_same_task(task: Task, root: Path, manifest: Manifest) -> None:
-    """Check that the installed task still behaves as it did when the dataset in `root` was recorded.
+def check_same_tasks(tasks: Mapping[str, Task], root: Path, manifest: Manifest) -> None:
+    """Check that the installed tasks, which are given by name, behave as they did when the dataset was recorded.
 
     Raises:
-        UsageError: The task has been edited since, so new episodes would not match the stored ones.
+        UsageError: A task has been edited since, so new episodes would not match the stored ones.
     """
-    change = task_change(task, root, manifest)
-    if not change:
-        change = output_change(task, root, manifest)
-    if change:
-        raise UsageError(
-            f"The task {manifest.recipe.task} has changed since {root} was recorded: {change}. "
-            "Record into another folder."
-        )
+    for stored in stored_tasks(root, manifest):
+        task = tasks[stored.name]
+        change = task_change(task, stored) or output_change(task, stored)
+        if change:
+            raise UsageError(
+                f"The task {stored.name} has changed since {root} was recorded: {change}. Record into another folder."
+            )
+
+
+def _check_same_options(root: Path, stored: dict[str, Any], requested: dict[str, Any]) -> None:
+    # `policy` is a name, and `planner` is its exact version. If both differ, the name alone makes the clearer message.
+    # Otherwise the version decides, since the same weights under another name are the same policy.
+    both_differ = stored["policy"] != requested["policy"] and stored["planner"] != requested["planner"]
+    ignored = "planner" if both_differ else "policy"
+    del stored[ignored]
+    del requested[ignored]
+    refuse_other_settings(root, requested["task"], stored, requested)
 
 
 def _check_conversion_count(root: Path, stored: Recipe, requested: Recipe) -> None:
@@ -112,21 +128,22 @@ def _flatten_conversion(conversion: Conversion) -> dict[str, Any]:
     return options | {f"a source of {key}": value for key, value in conversion.before.items()}
 
 
-def _flatten_recipe(recipe: Recipe) -> dict[str, Any]:
-    """Put the task's settings and the recipe's other fields in one dict, with values as a user would type them."""
-    options = recipe.settings | recipe.model_dump(mode="json", exclude={"settings", "conversions"})
+def _flatten_recipe(recipe: Recipe, task: TaskRecipe) -> dict[str, Any]:
+    """Put one task's settings and the recipe's other fields in one dict, with values as a user would type them."""
+    options = task.settings | task.model_dump(mode="json", exclude={"settings"})
+    options |= recipe.model_dump(mode="json", exclude={"tasks", "conversions"})
     options["size"] = str(recipe.size)
     return options
 
 
-def _upgrade_settings(root: Path, manifest: Manifest) -> dict[str, Any]:
+def _upgrade_settings(stored: StoredTask) -> dict[str, Any]:
     """Return the settings of a dataset of format 1 as the current format stores them.
 
     Format 1 also stored private settings, and stored an arm with the names of its folders.
     """
-    if is_foreign(manifest.recipe.task):
-        return without_private(manifest.recipe.settings)
-    return stored_settings(installed_task(root, manifest))
+    if is_foreign(stored.name):
+        return without_private(stored.settings)
+    return stored_settings(installed_task(stored))
 
 
 def _check_shard_files(root: Path, manifest: Manifest) -> None:

@@ -12,6 +12,8 @@ from manipkit.datasets.manifest import (
     SHARD_EPISODES,
     Manifest,
     ShardRecord,
+    TaskDescription,
+    TaskTotals,
     read_shard_record,
     shard_record_path,
 )
@@ -20,6 +22,7 @@ from manipkit.recording.card import CARD_PATH, card_text
 from manipkit.recording.encoding import EncodedEpisode
 from manipkit.recording.layouts.base import Layout, ShardEntry
 from manipkit.recording.source import Source
+from manipkit.runtime.assets import Asset
 from manipkit.runtime.progress import Progress
 from manipkit.runtime.provenance import versions
 from manipkit.storage.archive import write_archive
@@ -61,16 +64,16 @@ class ShardWriter:
                 arrive.
         """
         old_files = read_shard_record(self.root, shard).files if committed_count > 0 else {}
-        # The task is stored by a dataset's first commit, or by the first one that upgrades it from format 1.
-        must_store_task = self.manifest.task is None
+        # The tasks are stored by a dataset's first commit, or by the first one that upgrades it from format 1.
+        must_store_tasks = not self.manifest.descriptions
 
         with self._folder.commit(replacing={MANIFEST_PATH, shard_record_path(shard), *old_files}) as stage:
             episodes, totals = self._write_episodes(stage, shard, first_frame, encoded_episodes)
-            if must_store_task:
+            if must_store_tasks:
                 self._write_task_assets(stage)
                 files = stage.fingerprints()
             else:
-                # The task's assets are listed with the first shard, but are not written again as that shard grows.
+                # The tasks' assets are listed with the first shard, but are not written again as that shard grows.
                 files = old_files | stage.fingerprints()
 
             shard_record = ShardRecord(
@@ -109,7 +112,7 @@ class ShardWriter:
     ) -> tuple[list[Episode], dict[str, Any]]:
         """Write a shard's layout files and its archive. Return its episodes, and the layout's totals."""
         episodes: list[Episode] = []
-        task_indices = {text: index for index, text in enumerate(task_table(self._layout.task, self.manifest))}
+        task_indices = {text: index for index, text in enumerate(task_table(self._layout.tasks, self.manifest))}
 
         def entries() -> Iterator[ShardEntry]:
             # Only the episodes are kept for the archive. Their encoded images are freed once they are written.
@@ -125,9 +128,10 @@ class ShardWriter:
         return episodes, totals
 
     def _write_task_assets(self, stage: StagingArea) -> None:
-        """Copy the task's scene, and the files that its settings name, so that the dataset replays anywhere."""
-        task = self._layout.task
-        assets_by_name = dict(carried_files(task).values()) | scene_files(task)
+        """Copy each task's scene, and the files that its settings name, so that the dataset replays anywhere."""
+        assets_by_name: dict[str, Asset] = {}
+        for task in self._layout.tasks.values():
+            assets_by_name |= dict(carried_files(task).values()) | scene_files(task)
         for name, asset in assets_by_name.items():
             stage.path(f"{MANIPKIT_FOLDER}/{name}").write_bytes(asset.read())
 
@@ -138,17 +142,32 @@ class ShardWriter:
                 (self.root / name).unlink()
 
     def _manifest_after_adding(self, new_episodes: list[Episode]) -> Manifest:
-        task = self._layout.task
+        tasks = self._layout.tasks
         manifest = self.manifest.model_copy(update={"format_version": FORMAT_VERSION, "finished": False})
         manifest.versions = versions()
-        instructions = task_table(task, self.manifest) + [episode.instruction for episode in new_episodes]
+        instructions = task_table(tasks, self.manifest) + [episode.instruction for episode in new_episodes]
         manifest.instructions = list(dict.fromkeys(instructions))
         manifest.episodes += len(new_episodes)
         manifest.frames += sum(len(episode) for episode in new_episodes)
-        manifest.solved += sum(derived_of(task, episode).solved for episode in new_episodes)
-        if manifest.task is None:
-            manifest.task = describe_task(task)
-            manifest.task.options = self._source.non_default_settings(task)
+        manifest.solved += self._count_solved(new_episodes)
+        if manifest.recipe.has_several_tasks:
+            manifest.totals_by_task = {name: self._totals_after_adding(name, new_episodes) for name in tasks}
+        if not manifest.descriptions:
+            manifest.descriptions = [self._describe(name) for name in tasks]
         if new_episodes:
             self._source.add_provenance(manifest, new_episodes)
         return manifest
+
+    def _totals_after_adding(self, task: str, new_episodes: list[Episode]) -> TaskTotals:
+        before = self.manifest.totals_by_task.get(task, TaskTotals())
+        added = [episode for episode in new_episodes if episode.task == task]
+        return TaskTotals(episodes=before.episodes + len(added), solved=before.solved + self._count_solved(added))
+
+    def _count_solved(self, episodes: list[Episode]) -> int:
+        return sum(derived_of(self._layout.tasks[episode.task], episode).solved for episode in episodes)
+
+    def _describe(self, name: str) -> TaskDescription:
+        task = self._layout.tasks[name]
+        description = describe_task(task)
+        description.options = self._source.non_default_settings(name, task)
+        return description

@@ -1,7 +1,7 @@
 """The interface between the recorder and whatever supplies its episodes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,12 +42,14 @@ class Source(ABC):
             Jobs that can be sent to a worker, and `PAUSE` where the next job will be long in coming.
         """
 
-    def committed_episodes(self, task: Task, root: Path, manifest: Manifest, shard: int) -> list[Episode]:
+    def committed_episodes(
+        self, tasks: Mapping[str, Task], root: Path, manifest: Manifest, shard: int
+    ) -> list[Episode]:
         """Read the episodes of one of the dataset's committed shards, upgraded to the current format."""
-        return [upgrade_episode(task, episode) for episode in episodes_of_shard(root, manifest, shard)]
+        return [upgrade_episode(tasks[episode.task], episode) for episode in episodes_of_shard(root, manifest, shard)]
 
-    def non_default_settings(self, task: Task) -> dict[str, Any]:
-        """Return the task's settings that differ from its defaults, for the command in the dataset card."""
+    def non_default_settings(self, name: str, task: Task) -> dict[str, Any]:
+        """Return the named task's settings that differ from its defaults, for the command in the dataset card."""
         return stored_settings(task, without_defaults=True)
 
     def add_provenance(self, manifest: Manifest, new_episodes: Sequence[Episode]) -> None:

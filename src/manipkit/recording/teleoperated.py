@@ -19,7 +19,7 @@ from manipkit.datasets.manifest import Manifest, Recipe
 from manipkit.files.json_files import read_model, write_json
 from manipkit.recording.layouts.base import Layout
 from manipkit.recording.recorder import Recorded, record
-from manipkit.recording.resume import check_same_recipe, check_same_task, existing_manifest, manifest_to_resume
+from manipkit.recording.resume import check_same_recipe, check_same_tasks, existing_manifest, manifest_to_resume
 from manipkit.recording.source import Source
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.progress import Progress, no_progress
@@ -65,8 +65,9 @@ class TeleoperationRecorder:
         self._layout = layout
         self._writer = writer
         self._writes: list[Future[None]] = []
-        self.task_name = recipe.task
-        self.max_episode_steps = recipe.max_episode_steps
+        (task_recipe,) = recipe.tasks
+        self.task_name = task_recipe.task
+        self.max_episode_steps = task_recipe.max_episode_steps
         self.recorded: Recorded | None = None
 
         # The folder is checked before the first episode, so that nobody teleoperates in vain.
@@ -74,7 +75,7 @@ class TeleoperationRecorder:
             self._recipe = self._with_existing_seed_space(recipe)
             manifest = manifest_to_resume(root, self._recipe)
             if manifest.episodes > 0:
-                check_same_task(layout.task, root, manifest)
+                check_same_tasks(layout.tasks, root, manifest)
 
         self.written_count = manifest.episodes
         self.kept_count = manifest.episodes
@@ -132,7 +133,7 @@ class TeleoperationRecorder:
         operator.indexOf(self.seeds, last_episode.seed)
 
         if has_pending:
-            change = physics_change(self._layout.task, [last_episode], manifest)
+            change = physics_change(self._layout.tasks[self.task_name], [last_episode], manifest)
             if change:
                 raise UsageError(
                     f"{self._root} holds teleoperated episodes that are not in its dataset yet, and the task has "

@@ -22,6 +22,8 @@ MAX_FPS = 1000
 ROBOT_NAMES = ("so101", "panda", "ur5e", "so101-dual")
 """The robots that come with manipkit. They are named here so that listing them needs none of their models."""
 _TWO_ARMED_ROBOT_NAMES = ("so101-dual",)
+ALL_TASKS = "all"
+"""The word that stands for every arm task where a command takes several."""
 MAX_EPISODE_STEPS = 10_000
 """The longest horizon. LeRobot's float32 timestamps leave LeRobot's tolerance not far beyond this many steps."""
 
@@ -136,6 +138,8 @@ def register(
     """
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII):
         raise UsageError(f'A task\'s name is letters, digits, - and _, as in @register("cube-in-bowl"), not {name!r}.')
+    if name == ALL_TASKS:
+        raise UsageError(f"A task cannot be named {ALL_TASKS}, which commands take to mean every task.")
     if fps is not None:
         lowest, highest = (MIN_ARM_FPS, MAX_ARM_FPS) if tabletop else (1, MAX_FPS)
         check_count(f"The fps of {name}", fps, lowest, highest)

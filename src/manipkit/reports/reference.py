@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import pydantic
 
@@ -44,6 +44,20 @@ class _Evaluation(pydantic.BaseModel):
         return self
 
 
+class _Evaluations(pydantic.BaseModel):
+    """The report of `manipkit eval` on several tasks. That on one task has no `per_task`."""
+
+    per_task: dict[str, _Evaluation] = {}
+
+
+class _TaskOutcomes(NamedTuple):
+    """The episodes of one task on one side of a comparison."""
+
+    settings: dict[str, Any]
+    """The task's settings, with the policy and the time limit, which also decide how an episode goes."""
+    outcomes: list[dict[str, Any]]
+
+
 @dataclass(frozen=True)
 class PairedMeasures:
     """The measures of a sample and of its reference, under the same names."""
@@ -68,15 +82,14 @@ def pair_with_reference(sample: DatasetSummary, path: Path, options: InspectionO
         options: How to validate a reference that is a dataset.
 
     Raises:
-        UsageError: The reference cannot be read, is of another task, or is an evaluation while the sample has no
+        UsageError: The reference cannot be read, is of other tasks, or is an evaluation while the sample has no
             outcomes.
         IntegrityError: The reference is a dataset that has errors.
     """
     if not path.exists():
         raise UsageError(f"The reference {path} does not exist. Give a report of `manipkit eval`, or a dataset.")
     if not path.is_dir():
-        evaluation = read_model(path, _Evaluation, "Give a file that `manipkit eval --report` wrote.").model_dump()
-        return _pair_outcomes(sample, path, evaluation, evaluation["per_episode"])
+        return _pair_outcomes(sample, path, _evaluated_outcomes(path))
 
     reference = summarize_dataset(path, options)
     if reference.errors:
@@ -85,35 +98,60 @@ def pair_with_reference(sample: DatasetSummary, path: Path, options: InspectionO
             "`manipkit validate` lists them all."
         )
     if sample.manifest and reference.manifest:
-        return _pair_outcomes(sample, path, reference.manifest.recipe.model_dump(), reference.outcomes)
+        return _pair_outcomes(sample, path, _recorded_outcomes(reference))
     return _pair_row_measures(sample, reference)
 
 
-def _pair_outcomes(
-    sample: DatasetSummary, path: Path, reference_setup: dict[str, Any], reference_outcomes: list[dict[str, Any]]
-) -> PairedMeasures:
-    """Pair the measures of the outcomes. A set-up has the `task`, `settings`, `policy` and `max_episode_steps`."""
-    if not sample.manifest:
-        cause = sample.why_no_outcomes or "it is not a recording of one of manipkit's tasks"
+def _evaluated_outcomes(path: Path) -> dict[str, _TaskOutcomes]:
+    fix = "Give a file that `manipkit eval --report` wrote."
+    evaluations = list(read_model(path, _Evaluations, fix).per_task.values()) or [read_model(path, _Evaluation, fix)]
+    by_task = {}
+    for evaluation in evaluations:
+        settings = _all_settings(evaluation.settings, evaluation.policy, evaluation.max_episode_steps)
+        by_task[evaluation.task] = _TaskOutcomes(settings, [outcome.model_dump() for outcome in evaluation.per_episode])
+    return by_task
+
+
+def _recorded_outcomes(summary: DatasetSummary) -> dict[str, _TaskOutcomes]:
+    if not summary.manifest:
+        cause = summary.why_no_outcomes or "it is not a recording of one of manipkit's tasks"
         raise UsageError(
-            f"{sample.dataset.root} cannot be compared with an evaluation, because {cause}. "
+            f"{summary.dataset.root} cannot be compared with an evaluation, because {cause}. "
             "Give another dataset as the reference."
         )
-    sample_setup = sample.manifest.recipe.model_dump()
-    if sample_setup["task"] != reference_setup["task"]:
+    outcomes = summary.outcomes_by_task()
+    by_task = {}
+    for recipe in summary.manifest.recipe.tasks:
+        settings = _all_settings(recipe.settings, summary.manifest.recipe.policy, recipe.max_episode_steps)
+        by_task[recipe.task] = _TaskOutcomes(settings, outcomes.get(recipe.task, []))
+    return by_task
+
+
+def _pair_outcomes(summary: DatasetSummary, path: Path, reference: dict[str, _TaskOutcomes]) -> PairedMeasures:
+    """Pair the measures of the outcomes. Several tasks are pooled, which leaves the measures that all of them have."""
+    sample = _recorded_outcomes(summary)
+    if sample.keys() != reference.keys():
         raise UsageError(
-            f"The reference {path} is of the task {reference_setup['task']}, but the dataset is of "
-            f"{sample_setup['task']}. Give a reference of the dataset's task."
+            f"The reference {path} is of the task {','.join(reference)}, but the dataset is of {','.join(sample)}. "
+            "Give a reference of the dataset's task."
         )
 
+    sample_outcomes = []
+    reference_outcomes = []
+    differences = []
+    for task in sample:
+        sample_outcomes += sample[task].outcomes
+        reference_outcomes += reference[task].outcomes
+        differences += _describe_differences(task, sample[task].settings, reference[task].settings)
+
     release_reasons = set()
-    for outcome in sample.outcomes + reference_outcomes:
+    for outcome in sample_outcomes + reference_outcomes:
         release_reasons.update(outcome.get("releases", []))
     return PairedMeasures(
         reference_name=dataset_name(path),
-        sample=outcome_measures(sample.outcomes, sorted(release_reasons)),
+        sample=outcome_measures(sample_outcomes, sorted(release_reasons)),
         reference=outcome_measures(reference_outcomes, sorted(release_reasons)),
-        differences=_describe_differences(sample_setup, reference_setup),
+        differences=list(dict.fromkeys(differences)),
     )
 
 
@@ -125,15 +163,13 @@ def _pair_row_measures(sample: DatasetSummary, reference: DatasetSummary) -> Pai
     return PairedMeasures(dataset_name(reference.dataset.root), sample.measures, reference.measures, differences)
 
 
-def _describe_differences(sample_setup: dict[str, Any], reference_setup: dict[str, Any]) -> list[str]:
+def _describe_differences(task: str, sample: dict[str, Any], reference: dict[str, Any]) -> list[str]:
     """Describe each setting that differs. A page gets shared, so no local path is shown."""
-    differing = differing_settings(sample_setup["task"], _all_settings(sample_setup), _all_settings(reference_setup))
     return [
         without_local_paths(f"{key}: {sample_value} against {reference_value}")
-        for key, sample_value, reference_value in differing
+        for key, sample_value, reference_value in differing_settings(task, sample, reference)
     ]
 
 
-def _all_settings(setup: dict[str, Any]) -> dict[str, Any]:
-    """Join the task's settings with the policy and the time limit, which also decide how an episode goes."""
-    return setup["settings"] | {"policy": setup["policy"], "max_episode_steps": setup["max_episode_steps"]}
+def _all_settings(task_settings: dict[str, Any], policy: str, max_episode_steps: int) -> dict[str, Any]:
+    return task_settings | {"policy": policy, "max_episode_steps": max_episode_steps}

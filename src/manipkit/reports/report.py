@@ -11,6 +11,7 @@ import numpy as np
 from manipkit.datasets.hub import dataset_name, dataset_path
 from manipkit.files.local_paths import without_local_paths
 from manipkit.files.paths import check_outside_dataset, output_file, write_atomically
+from manipkit.recording.card import dataset_title
 from manipkit.reports import acceptance
 from manipkit.reports.acceptance import Comparison
 from manipkit.reports.plots import Plot, draw_plots
@@ -107,6 +108,7 @@ def _render_page(
     return template.render(
         name=dataset_name(summary.dataset.root),
         facts=_header_facts(summary),
+        task_rows=_task_rows(summary),
         verdict=verdict,
         why_no_outcomes=without_local_paths(summary.why_no_outcomes or ""),
         findings=[finding | {"message": without_local_paths(finding["message"])} for finding in summary.findings],
@@ -141,8 +143,8 @@ def _header_facts(summary: DatasetSummary) -> dict[str, str]:
     if summary.manifest:
         recipe = summary.manifest.recipe
         facts["Solved"] = _describe_solved(summary.outcomes)
-        facts["Task"] = recipe.task
-        if robot and robot != recipe.task:  # A task without an arm gives its own name.
+        facts["Task"] = dataset_title(recipe)
+        if robot and robot != recipe.task_list:  # A task without an arm gives its own name.
             facts["Robot"] = str(robot)
         facts["Policy"] = f"{recipe.policy}, converted" if recipe.conversions else recipe.policy
         facts["Seed"] = recipe.seed
@@ -152,6 +154,13 @@ def _header_facts(summary: DatasetSummary) -> dict[str, str]:
         facts["Succeeded"] = f"{summary.measures['succeeded'].mean():.1%}"
     facts["Robot"] = str(robot or "not stated")
     return facts
+
+
+def _task_rows(summary: DatasetSummary) -> list[tuple[str, int, str]]:
+    """For each of several tasks, give its name, its number of episodes, and how many of them are solved."""
+    if not summary.has_several_tasks:
+        return []
+    return [(task, len(outcomes), _describe_solved(outcomes)) for task, outcomes in summary.outcomes_by_task().items()]
 
 
 def _describe_solved(outcomes: list[dict[str, Any]]) -> str:

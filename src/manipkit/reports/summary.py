@@ -16,6 +16,7 @@ from manipkit.reports.measures import measured_features, row_measures, row_value
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.findings import Findings
 from manipkit.runtime.progress import Progress
+from manipkit.storage.stored_task import stored_tasks
 from manipkit.storage.tasks import installed_task
 from manipkit.tasks.catalog import is_foreign
 from manipkit.validation.codes import CODES
@@ -53,6 +54,8 @@ class DatasetSummary:
     """A clause that says why a recording of one of manipkit's tasks has no outcomes."""
     outcomes: list[dict[str, Any]] = field(default_factory=list)
     """A row for each episode, as an evaluation's `per_episode` would give it."""
+    episode_tasks: list[str] = field(default_factory=list)
+    """The name of the task of each of the outcomes."""
     phase_counts: collections.Counter[str] = field(default_factory=collections.Counter)
     """How many frames the expert spent in each of its phases."""
 
@@ -60,6 +63,18 @@ class DatasetSummary:
     def errors(self) -> list[dict[str, Any]]:
         """The findings that make the dataset invalid."""
         return [finding for finding in self.findings if finding["severity"] == "error"]
+
+    @property
+    def has_several_tasks(self) -> bool:
+        """Whether the outcomes are those of more than one task."""
+        return self.manifest is not None and self.manifest.recipe.has_several_tasks
+
+    def outcomes_by_task(self) -> dict[str, list[dict[str, Any]]]:
+        """Group the outcomes by their task's name."""
+        groups: dict[str, list[dict[str, Any]]] = {}
+        for task, outcome in zip(self.episode_tasks, self.outcomes, strict=True):
+            groups.setdefault(task, []).append(outcome)
+        return groups
 
     def count_release_reasons(self) -> collections.Counter[str]:
         """Count the expert's pushes by the reason for which each ended."""
@@ -89,7 +104,7 @@ def _add_outcomes_if_unedited(summary: DatasetSummary, manifest: Manifest) -> No
     from manipkit.validation.edits import find_first_edit
 
     # Someone else's env is made only when the user asks for it, and never because a dataset names it.
-    if is_foreign(manifest.recipe.task):
+    if any(map(is_foreign, manifest.recipe.task_names)):
         return
     if not manifest.finished:
         summary.why_no_outcomes = "its recording was stopped before the end"
@@ -107,6 +122,7 @@ def _add_outcomes_if_unedited(summary: DatasetSummary, manifest: Manifest) -> No
     except UsageError as error:
         # A copy from the Hub may lack the scan or the meshes, for example. Its rows still get a page.
         summary.outcomes.clear()
+        summary.episode_tasks.clear()
         summary.phase_counts.clear()
         summary.curves.clear()
         summary.why_no_outcomes = f"its stored episodes cannot be used: {str(error).rstrip('.')}"
@@ -125,15 +141,17 @@ def _add_stored_episodes(summary: DatasetSummary, manifest: Manifest) -> None:
 
     root = summary.dataset.root
     # Format 1 stores no outcomes, so the installed task has to work them out.
-    task: Any = None if manifest.task else installed_task(root, manifest)
+    task: Any = None if manifest.descriptions else installed_task(stored_tasks(root, manifest)[0])
     curve_stride = math.ceil(manifest.episodes / _MAX_PLOTTED_CURVES)
     for index, episode in enumerate(stored_episodes(root, manifest)):
         derived = derived_of(task, episode)
         summary.outcomes.append(derived.outcome)
+        summary.episode_tasks.append(episode.task)
         for note, phases in episode.notes.items():
             if note.endswith("phase"):  # Each of several arms has its own, such as `left_phase`.
                 summary.phase_counts.update(phases.tolist())
-        if index % curve_stride == 0:
+        # Two tasks may mean different things by the same metric.
+        if index % curve_stride == 0 and not manifest.recipe.has_several_tasks:
             for name, values in derived.metrics.items():
                 summary.curves[name].append(values)
 
@@ -158,8 +176,8 @@ def _add_rows(summary: DatasetSummary, progress: Progress) -> None:
             action_parts.append(values.action[:MAX_PLOTTED_DIMENSIONS, ::row_stride].copy())
         if values.speed is not None:
             speed_parts.append(values.speed[::row_stride].copy())
-        # With a manifest, the curves are those of the task's metrics.
-        if values.reward is not None and not summary.manifest:
+        # With the manifest of one task, the curves are those of the task's metrics.
+        if values.reward is not None and (not summary.manifest or summary.has_several_tasks):
             first_plotted = -block.first_episode % curve_stride
             plotted_episodes = range(first_plotted, len(block.starts), curve_stride)
             summary.curves["reward"] += [values.reward[block.rows(episode)].copy() for episode in plotted_episodes]

@@ -2,6 +2,10 @@
 
 Each shard has two tables. The episode table has a row for each episode, whose cells hold that episode's whole arrays.
 The plan table has a row for each of the expert's plans.
+
+The states of two tasks have different fields, so they cannot share a column. The episode table of a shard with several
+tasks therefore has a column for each task. In the rows of that task's episodes, the column holds a list of one record
+with the usual columns, and in other rows it holds an empty list.
 """
 
 import collections
@@ -28,6 +32,8 @@ from manipkit.world.observer import Arrays
 _NOTES_PREFIX = "notes."
 _COLUMNS_PREFIX = "columns."
 _METRICS_PREFIX = "metrics."
+# In a shard with several tasks, the name of each task's column starts with this.
+_TASK_PREFIX = "episode_of."
 
 # The names and shapes of variations may differ between episodes, so each cell lists its arrays, flattened.
 _NAMED_ARRAY_TYPE = pa.struct({"name": pa.string(), "shape": pa.list_(pa.int64()), "values": pa.list_(pa.float64())})
@@ -52,7 +58,9 @@ def write_archive(stage: StagingArea, shard: int, episodes: Sequence[Episode]) -
         shard: The shard's index.
         episodes: All of the shard's episodes, in order. See `without_object_fields` for states that hold objects.
     """
-    _write_table(_episode_table(episodes), stage.path(archive_path(shard)))
+    has_one_task = len({episode.task for episode in episodes}) == 1
+    episode_table = _episode_table(episodes) if has_one_task else _table_of_several_tasks(episodes)
+    _write_table(episode_table, stage.path(archive_path(shard)))
     _write_table(_plan_table(episodes, shard), stage.path(plans_path(shard)))
 
 
@@ -65,7 +73,25 @@ def read_archive(root: Path, shard: int) -> list[Episode]:
     with _open_table(root / plans_path(shard)) as table:
         plans = _plans_from_table(table)
     with _open_table(root / archive_path(shard)) as table:
-        return _episodes_from_table(table, plans)
+        episodes = _episodes_from_table(table) if "states" in table.column_names else _episodes_of_several_tasks(table)
+    return [replace(episode, plans=plans[row]) for row, episode in enumerate(episodes)]
+
+
+def first_shard_of_task(root: Path, task: str) -> list[Episode]:
+    """Read one task's episodes in the first shard, without their plans. The other tasks' states are not read.
+
+    Raises:
+        UsageError: The shard's episode table is missing or damaged.
+    """
+    path = root / archive_path(0)
+    with _open_table(path, ["task"]) as table:
+        tasks = set(table["task"].to_pylist())
+    if task not in tasks:
+        return []
+    if len(tasks) == 1:
+        return read_archive(root, 0)
+    with _open_table(path, [_TASK_PREFIX + task]) as table:
+        return _episodes_of_task(table, task)
 
 
 def stored_episodes(root: Path, manifest: Manifest, start: int = 0) -> Iterator[Episode]:
@@ -91,7 +117,7 @@ def stored_episodes(root: Path, manifest: Manifest, start: int = 0) -> Iterator[
             )
         skipped_count = max(start - first_episode, 0)
         for episode in episodes[skipped_count:expected_count]:
-            yield episode if episode.task else _named_by_manifest(episode, manifest)
+            yield _named_by_manifest(episode, root, manifest)
 
 
 def episodes_of_shard(root: Path, manifest: Manifest, shard: int) -> list[Episode]:
@@ -105,10 +131,18 @@ def plan_rows(episode_index: int, episode: Episode) -> list[dict[str, Any]]:
     return [{"episode_index": episode_index, "plan_index": index, **plan} for index, plan in enumerate(episode.plans)]
 
 
-def _named_by_manifest(episode: Episode, manifest: Manifest) -> Episode:
-    """Give the dataset's task and instruction to an episode that names neither. Format 1 states no instruction."""
-    instruction = manifest.task.instruction if manifest.task else ""
-    return replace(episode, task=manifest.recipe.task, instruction=instruction)
+def _named_by_manifest(episode: Episode, root: Path, manifest: Manifest) -> Episode:
+    """Make sure that an episode names one of the dataset's tasks. Format 1 stores neither a task nor an instruction."""
+    names = manifest.recipe.task_names
+    if episode.task in names:
+        return episode
+    if len(names) > 1:
+        raise UsageError(
+            f"{root} holds an episode of {episode.task!r:.80}, which its manifest does not list. Restore the dataset "
+            "from a copy."
+        )
+    only_instruction = manifest.descriptions[0].instruction if manifest.descriptions else ""
+    return replace(episode, task=names[0], instruction=episode.instruction or only_instruction)
 
 
 # Writing
@@ -132,6 +166,21 @@ def _episode_table(episodes: Sequence[Episode]) -> pa.Table:
     derived_per_episode = [episode.derived for episode in episodes if episode.derived]
     if derived_per_episode:
         columns |= _derived_columns(derived_per_episode)
+    return pa.table(columns)
+
+
+def _table_of_several_tasks(episodes: Sequence[Episode]) -> pa.Table:
+    tasks = [episode.task for episode in episodes]
+    columns: dict[str, Any] = {
+        "seed": [episode.seed for episode in episodes],
+        "task": tasks,
+        "instruction": [episode.instruction for episode in episodes],
+    }
+    for task in dict.fromkeys(tasks):
+        records = _episode_table([episode for episode in episodes if episode.task == task]).to_struct_array()
+        list_lengths = [int(name == task) for name in tasks]
+        offsets = np.cumsum([0, *list_lengths], dtype=np.int32)
+        columns[_TASK_PREFIX + task] = pa.ListArray.from_arrays(offsets, records.combine_chunks())
     return pa.table(columns)
 
 
@@ -172,10 +221,10 @@ def _to_prefixed_columns(prefix: str, per_episode: list[Arrays]) -> dict[str, pa
 
 
 @contextlib.contextmanager
-def _open_table(path: Path) -> Iterator[pa.Table]:
+def _open_table(path: Path, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
     """Read a table for a block, and report a failure to read it or to make sense of it as a damaged file."""
     try:
-        yield read_table(path)
+        yield read_table(path, columns)
     except (OSError, LookupError, ValueError, TypeError, AttributeError, pa.ArrowException) as error:
         raise UsageError(f"Cannot read {path}: {error}. Restore the file from a copy.") from None
 
@@ -190,7 +239,19 @@ def _plans_from_table(table: pa.Table) -> dict[int, list[dict[str, Any]]]:
     return plans
 
 
-def _episodes_from_table(table: pa.Table, plans: dict[int, list[dict[str, Any]]]) -> list[Episode]:
+def _episodes_of_several_tasks(table: pa.Table) -> list[Episode]:
+    tasks = table["task"].to_pylist()
+    remaining = {task: collections.deque(_episodes_of_task(table, task)) for task in set(tasks)}
+    return [remaining[task].popleft() for task in tasks]
+
+
+def _episodes_of_task(table: pa.Table, task: str) -> list[Episode]:
+    records = table[_TASK_PREFIX + task].combine_chunks().flatten()
+    return _episodes_from_table(pa.Table.from_struct_array(records))
+
+
+def _episodes_from_table(table: pa.Table) -> list[Episode]:
+    """Read the episodes of one task, without their plans."""
     seeds = table["seed"].to_pylist()
     commits = table["commit"].to_pylist()
     tasks = _texts(table, "task")
@@ -209,7 +270,7 @@ def _episodes_from_table(table: pa.Table, plans: dict[int, list[dict[str, Any]]]
             states=states[row],
             actions=actions[row],
             notes=notes[row],
-            plans=plans[row],
+            plans=[],
             commit=commits[row],
             derived=derived[row],
         )

@@ -24,17 +24,21 @@ _MAX_JOB_DURATION_S = 2.0
 class Pace:
     """Keeps jobs short when episodes are slow, since the work of an unfinished job is lost if the run is stopped.
 
+    Args:
+        max_episodes_per_job: The size of a job while episodes are quick.
+
     Attributes:
         episodes_per_job: How many episodes the next job should make.
     """
 
-    def __init__(self) -> None:
-        self.episodes_per_job = _MAX_EPISODES_PER_JOB
+    def __init__(self, max_episodes_per_job: int = _MAX_EPISODES_PER_JOB) -> None:
+        self.episodes_per_job = max_episodes_per_job
+        self._max_episodes_per_job = max_episodes_per_job
 
     def record_duration(self, episodes: int, seconds: float) -> None:
         """Set the size of the next jobs, given that a job took `seconds` to make this many episodes."""
         episodes_in_time = int(_MAX_JOB_DURATION_S * episodes / max(seconds, 1e-9))
-        self.episodes_per_job = min(max(episodes_in_time, 1), _MAX_EPISODES_PER_JOB)
+        self.episodes_per_job = min(max(episodes_in_time, 1), self._max_episodes_per_job)
 
 
 def split_into_jobs(
@@ -57,15 +61,15 @@ def split_into_jobs(
         batch = list(itertools.islice(remaining, pace.episodes_per_job))
 
 
-def workers_for(task: Task, requested: int | None) -> int:
-    """Return how many worker processes to use for a task. A task that runs on a device, such as a GPU, gets one.
+def workers_for(tasks: Iterable[Task], requested: int | None) -> int:
+    """Return how many worker processes to use. Tasks that run on a device, such as a GPU, get one.
 
     Args:
-        task: The task whose episodes the workers will make.
+        tasks: The tasks whose episodes the workers will make.
         requested: The number that the user asked for, or None for one worker on each core.
 
     Raises:
-        UsageError: If `requested` is out of range, even for a task that ignores it.
+        UsageError: If `requested` is out of range, even for tasks that ignore it.
     """
     count = worker_count(requested)
-    return 1 if task.dynamics.uses_device else count
+    return 1 if any(task.dynamics.uses_device for task in tasks) else count

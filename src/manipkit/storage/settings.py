@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from manipkit.datasets.manifest import Manifest
 from manipkit.files.privacy import WITHHELD, private_keywords
 from manipkit.runtime.assets import Asset, is_named_by_content
 from manipkit.runtime.errors import MissingFileError, UsageError
@@ -76,9 +75,9 @@ def shareable_settings(settings: Settings, without_defaults: bool = False) -> di
     return values
 
 
-def withheld_settings(manifest: Manifest, keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """Pick out of the user's keywords those that the dataset withholds."""
-    return {key: value for key, value in keywords.items() if manifest.recipe.settings.get(key) == WITHHELD}
+def withheld_settings(stored: Mapping[str, Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick out of the user's keywords those that a dataset withholds from these stored settings."""
+    return {key: value for key, value in keywords.items() if stored.get(key) == WITHHELD}
 
 
 def with_carried_files(settings_type: type[TaskSettings], stored: Mapping[str, Any], folder: Path) -> dict[str, Any]:

@@ -3,9 +3,7 @@
 Each function returns a clause about the task that describes the first change, or None if there is none.
 """
 
-import itertools
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,12 +12,12 @@ from manipkit.datasets.manifest import Manifest, TaskDescription
 from manipkit.files.privacy import WithheldError
 from manipkit.runtime.errors import IntegrityError, ManipkitError
 from manipkit.schema.records import first_different_field
-from manipkit.storage.archive import stored_episodes
 from manipkit.storage.derivation import derive, derived_difference
 from manipkit.storage.foreign_proof import UnprovedError, prove_foreign
 from manipkit.storage.proof import prove
 from manipkit.storage.scenes import PortableDynamics, is_carried
 from manipkit.storage.settings import VISUAL_FILE_KEYS
+from manipkit.storage.stored_task import StoredTask
 from manipkit.storage.tasks import describe_task, installed_task, recorded_task, setup_of_seed
 from manipkit.tasks.catalog import is_foreign_task
 from manipkit.world.episode import Episode
@@ -30,27 +28,25 @@ _SIMULATED_EPISODES = 3
 _TOLERANCE = 1e-5
 
 
-def task_change(task: Task, root: Path, manifest: Manifest) -> str | None:
-    """Say how `task` differs from the one that recorded the dataset in `root`."""
-    if manifest.task is not None:
-        change = _description_change(describe_task(task), manifest.task) or scene_change(task, root, manifest)
+def task_change(task: Task, stored: StoredTask) -> str | None:
+    """Say how `task` differs from the one that a dataset recorded."""
+    if stored.description is not None:
+        change = _description_change(describe_task(task), stored.description) or scene_change(task, stored)
         if change:
             return change
-    episodes = list(itertools.islice(stored_episodes(root, manifest), _COMPARED_EPISODES))
+    episodes = stored.first_episodes(_COMPARED_EPISODES)
     for episode in episodes:
         change = episode_change(task, episode)
         if change:
             return change
-    return physics_change(task, episodes[:_SIMULATED_EPISODES], manifest)
+    return physics_change(task, episodes[:_SIMULATED_EPISODES], stored.manifest)
 
 
-def installed_if_unchanged(
-    root: Path, manifest: Manifest, withheld: Mapping[str, Any]
-) -> tuple[Task, None] | tuple[None, str]:
+def installed_if_unchanged(stored: StoredTask, withheld: Mapping[str, Any]) -> tuple[Task, None] | tuple[None, str]:
     """Return the installed task if that is still the recorded one, and otherwise the reason why there is none."""
     try:
-        task = installed_task(root, manifest, withheld)
-        change = task_change(task, root, manifest)
+        task = installed_task(stored, withheld)
+        change = task_change(task, stored)
     except WithheldError:
         raise
     except Exception as error:  # Someone else's code may fail in any way on states that it no longer knows.
@@ -59,13 +55,13 @@ def installed_if_unchanged(
     return (None, change) if change else (task, None)
 
 
-def scene_change(task: Task, root: Path, manifest: Manifest) -> str | None:
+def scene_change(task: Task, stored: StoredTask) -> str | None:
     """Say how the scene of `task` differs from the one that the dataset carries, if there is one."""
-    if manifest.task is None or manifest.task.arm is None:
+    if stored.description is None or stored.description.arm is None:
         return None
     if not isinstance(task.dynamics, PortableDynamics):
         return "it no longer has an arm"
-    return task.dynamics.scene_difference(recorded_task(root, manifest, dict.fromkeys(VISUAL_FILE_KEYS)).dynamics)
+    return task.dynamics.scene_difference(recorded_task(stored, dict.fromkeys(VISUAL_FILE_KEYS)).dynamics)
 
 
 def layout_change(task: Task, episode: Episode) -> str | None:

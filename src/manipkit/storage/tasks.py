@@ -14,6 +14,7 @@ from manipkit.runtime.seeding import Streams
 from manipkit.schema.records import copy_shared_fields
 from manipkit.storage.scenes import describe_scene, is_carried
 from manipkit.storage.settings import find_carried_file, with_carried_files, with_oldest_defaults
+from manipkit.storage.stored_task import StoredTask
 from manipkit.tasks.catalog import find, is_foreign, is_foreign_task, make_task, task_type
 from manipkit.world.episode import Episode
 from manipkit.world.settings import TaskSettings
@@ -30,56 +31,60 @@ def example_instruction(task: Task) -> str:
     return task.instruction(setup_of_seed(task, 0))
 
 
+def recorded_features(task: Task) -> dict[str, Feature]:
+    """Describe the vectors that a task records beside the action, by column name."""
+    return {name: Feature(shape=signal.shape, names=signal.names) for name, signal in task.observer.columns.items()}
+
+
 def describe_task(task: Task) -> TaskDescription:
     """Describe what a dataset must know of a task in order to outlive changes to that task."""
     action = task.dynamics.action
-    columns = task.observer.columns
     return TaskDescription(
         instruction=example_instruction(task),
         robot=task.dynamics.robot_name,
         fps=task.fps,
         horizon=task.horizon,
         action=Feature(shape=action.shape, names=action.names),
-        recorded={name: Feature(shape=signal.shape, names=signal.names) for name, signal in columns.items()},
+        recorded=recorded_features(task),
         arm=describe_scene(task),
     )
 
 
-def task_table(task: Task, manifest: Manifest) -> list[str]:
-    """List the instructions of a dataset's episodes, in the order of `task_index`."""
+def task_table(tasks: Mapping[str, Task], manifest: Manifest) -> list[str]:
+    """List the instructions of a dataset's episodes, in the order of `task_index`. `tasks` are the dataset's."""
     if manifest.episodes and not manifest.instructions:  # In format 1, every episode has the task's one instruction.
-        return [example_instruction(task)]
+        return [example_instruction(task) for task in tasks.values()]
     return list(manifest.instructions)
 
 
-def recorded_task(root: Path, manifest: Manifest, changes: Mapping[str, Any] | None = None) -> Task:
+def recorded_task(stored: StoredTask, changes: Mapping[str, Any] | None = None) -> Task:
     """Make the task in which a dataset's episodes happened, with `changes` to the settings.
 
     An arm task comes from the scene that the dataset carries. Any other, and any of format 1, is the installed one.
     """
-    if manifest.task is None or manifest.task.arm is None:
-        return installed_task(root, manifest, changes)
-    require_mujoco(f"The task {manifest.recipe.task}")
+    description = stored.description
+    if description is None or description.arm is None:
+        return installed_task(stored, changes)
+    require_mujoco(f"The task {stored.name}")
     from manipkit.tabletop.recorded import RecordedSettings, RecordedTask
 
-    scene_path = find_carried_file(root / MANIPKIT_FOLDER, manifest.task.arm.scene)
-    keywords = _keywords(RecordedSettings, root, manifest.recipe.settings, changes or {})
+    scene_path = find_carried_file(stored.root / MANIPKIT_FOLDER, description.arm.scene)
+    keywords = _keywords(RecordedSettings, stored.root, stored.settings, changes or {})
     settings = RecordedSettings.from_keywords(keywords)
-    return RecordedTask.compile(settings, manifest.task, Asset.from_file(scene_path, scene_path.suffix), files={})
+    return RecordedTask.compile(settings, description, Asset.from_file(scene_path, scene_path.suffix), files={})
 
 
-def installed_task(root: Path, manifest: Manifest, changes: Mapping[str, Any] | None = None) -> Task:
-    """Make the task of the dataset's name that is installed now, with the dataset's settings and `changes` to them."""
-    recipe = manifest.recipe
-    if is_foreign(recipe.task):
+def installed_task(stored: StoredTask, changes: Mapping[str, Any] | None = None) -> Task:
+    """Make the task of the stored name that is installed now, with the stored settings and `changes` to them."""
+    if is_foreign(stored.name):
         from manipkit.foreign.task import ForeignSettings, ForeignTask
 
-        settings = ForeignSettings.from_keywords({**recipe.settings, **(changes or {})})
-        task = ForeignTask(recipe.task, settings, may_import=False)
-        return task.with_fps(stated_fps(root, manifest) or task.fps)
-    env_id = find(recipe.task).env_id
-    stored = with_oldest_defaults(recipe.task, recipe.settings)
-    return make_task(env_id, _keywords(task_type(env_id).settings_type, root, stored, changes or {}))
+        foreign_settings = ForeignSettings.from_keywords({**stored.settings, **(changes or {})})
+        task = ForeignTask(stored.name, foreign_settings, may_import=False)
+        return task.with_fps(stated_fps(stored.root, stored.manifest) or task.fps)
+    env_id = find(stored.name).env_id
+    settings = with_oldest_defaults(stored.name, stored.settings)
+    return make_task(env_id, _keywords(task_type(env_id).settings_type, stored.root, settings, changes or {}))
 
 
 def add_missing_fields(task: Task, episode: Episode) -> Episode:

@@ -18,7 +18,7 @@ from manipkit.tabletop.dynamics import TabletopDynamics
 from manipkit.tabletop.observations import Observations
 from manipkit.tabletop.observer import TabletopObserver
 from manipkit.tabletop.robot_choice import complete_settings, load_users_robot
-from manipkit.tabletop.workcell import Blueprint, Workcell, compile_workcell
+from manipkit.tabletop.workcell import SCENES_KEPT_BY_A_WORKER, Blueprint, Workcell, compile_workcell
 from manipkit.tabletop.workcell_settings import WorkcellSettings
 from manipkit.world.observer import Arrays
 from manipkit.world.task import Outcome, Task
@@ -149,7 +149,7 @@ def _unpickle(variations: Arrays | None, *recipe: Any) -> RecordedTask:
     return task if variations is None else task.with_variations(variations)
 
 
-@functools.lru_cache(4)
+@functools.lru_cache(SCENES_KEPT_BY_A_WORKER)
 def _compile_once(
     settings: str, description: str, scene_file: Asset, files: tuple[tuple[str, Asset], ...]
 ) -> RecordedTask:

@@ -27,7 +27,7 @@ from manipkit.tabletop.observations import Observations, scene_terms, with_robot
 from manipkit.tabletop.observer import TabletopObserver
 from manipkit.tabletop.robot_choice import choose_robot, complete_settings
 from manipkit.tabletop.settings import TabletopSettings
-from manipkit.tabletop.workcell import Blueprint, Workcell, compile_workcell
+from manipkit.tabletop.workcell import SCENES_KEPT_BY_A_WORKER, Blueprint, Workcell, compile_workcell
 from manipkit.world.episode import Episode
 from manipkit.world.task import Task
 
@@ -201,7 +201,7 @@ class TabletopTask(Task):
         return _compile_with_live_model, (live_model, *recipe)
 
 
-@functools.lru_cache(4)
+@functools.lru_cache(SCENES_KEPT_BY_A_WORKER)
 def _compile_once(task_type: type[TabletopTask], settings: str, files: tuple[tuple[str, Asset], ...]) -> TabletopTask:
     return task_type(task_type.settings_type.model_validate_json(settings), files=dict(files))
 

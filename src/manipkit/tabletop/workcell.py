@@ -32,6 +32,9 @@ from manipkit.scene.source import SceneSource
 from manipkit.tabletop.camera_rig import CameraRig
 from manipkit.tabletop.workcell_settings import WorkcellSettings
 
+SCENES_KEPT_BY_A_WORKER = 64
+"""How many compiled scenes a worker keeps. The tasks of a dataset take turns, so all of theirs should fit."""
+
 
 @dataclass(frozen=True)
 class Blueprint:

@@ -1,16 +1,15 @@
 """Behaviour cloning from a dataset that manipkit recorded."""
 
-import itertools
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-from manipkit.datasets.manifest import Manifest, stated_fps
+from manipkit.datasets.manifest import stated_fps
 from manipkit.policies.learned.policy import LearnedPolicy
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.progress import Progress
 from manipkit.storage.archive import stored_episodes
+from manipkit.storage.stored_task import StoredTask
 from manipkit.storage.summary import is_solved
 from manipkit.storage.task_changes import layout_change, physics_change, scene_change
 from manipkit.storage.tasks import add_missing_fields
@@ -31,7 +30,7 @@ class BehaviorCloning(ImitationLearner):
     stage = "Cloning"
 
     def __init__(
-        self, student: LearnedPolicy, state_task: Task, updates: int, root: Path, manifest: Manifest, progress: Progress
+        self, student: LearnedPolicy, state_task: Task, updates: int, stored: StoredTask, progress: Progress
     ) -> None:
         """Prepare the learner. The dataset is not read until the first round.
 
@@ -39,13 +38,11 @@ class BehaviorCloning(ImitationLearner):
             student: The policy to train.
             state_task: The student's task, observed as a state without noise.
             updates: The total number of gradient steps.
-            root: The dataset's folder.
-            manifest: The dataset's manifest.
+            stored: The dataset's task whose episodes are cloned.
             progress: Is told how many episodes have been read.
         """
         super().__init__(student, state_task, updates, rounds=min(_MAX_ROUNDS, updates))
-        self._root = root
-        self._manifest = manifest
+        self._stored = stored
         self._progress = progress
 
     def learn(self, round_index: int, rng: np.random.Generator) -> dict[str, float]:
@@ -56,10 +53,12 @@ class BehaviorCloning(ImitationLearner):
 
     def _read_solved_episodes(self) -> Arrays:
         task = self.student.task
-        total = self._manifest.episodes
+        total = self._stored.manifest.episodes
         episode_rows = []
-        for index, stored in enumerate(stored_episodes(self._root, self._manifest)):
+        for index, stored in enumerate(stored_episodes(self._stored.root, self._stored.manifest)):
             self._progress("Reading episodes", index, total)
+            if stored.task != self._stored.name:
+                continue
             episode = add_missing_fields(task, replace(stored, actions=task.dynamics.clip(stored.actions)))
             solved = episode.derived.solved if episode.derived else is_solved(task, episode)
             if solved:  # A failed episode does not show how the task is done.
@@ -68,7 +67,7 @@ class BehaviorCloning(ImitationLearner):
         return concatenate_rows(episode_rows)
 
 
-def check_dataset(task: Task, root: Path, manifest: Manifest, renders_images: bool) -> None:
+def check_dataset(task: Task, stored: StoredTask, renders_images: bool) -> None:
     """Check that a dataset's stored episodes are fit to clone.
 
     Cloning reads the stored simulator states, and not the dataset's rows. So the rows must still match those states,
@@ -76,14 +75,14 @@ def check_dataset(task: Task, root: Path, manifest: Manifest, renders_images: bo
 
     Args:
         task: The installed task, with the dataset's settings.
-        root: The dataset's folder.
-        manifest: The dataset's manifest.
+        stored: That task as the dataset stores it.
         renders_images: Whether the policy will see images, in which case the scene must be unchanged too.
 
     Raises:
         UsageError: If the dataset is unfinished or was edited, or if the task has changed since it was recorded.
     """
-    if not manifest.finished:
+    root = stored.root
+    if not stored.manifest.finished:
         raise UsageError(f"The run that wrote {root} was stopped. Run it again, which also finishes the dataset.")
     edit = find_first_edit(root)
     if edit:
@@ -91,28 +90,28 @@ def check_dataset(task: Task, root: Path, manifest: Manifest, renders_images: bo
             f"The rows of {root} were changed after manipkit wrote them. {edit} `train bc` learns from the episodes "
             "as they were recorded, and would ignore that change. Train on the original, or use LeRobot's trainers."
         )
-    change = _task_change(task, root, manifest, renders_images)
+    change = _task_change(task, stored, renders_images)
     if change:
         raise UsageError(
-            f"The task {manifest.recipe.task} has changed since {root} was recorded: {change}. A policy would not see "
+            f"The task {stored.name} has changed since {root} was recorded: {change}. A policy would not see "
             "these episodes as they happened. Record new ones, or use LeRobot's trainers."
         )
 
 
-def _task_change(task: Task, root: Path, manifest: Manifest, renders_images: bool) -> str | None:
+def _task_change(task: Task, stored: StoredTask, renders_images: bool) -> str | None:
     """Say how the task differs from the one that recorded the dataset, or return None."""
-    recorded_fps = stated_fps(root, manifest)
+    recorded_fps = stated_fps(stored.root, stored.manifest)
     if recorded_fps != task.fps:
         return f"its fps is {task.fps}, and was {recorded_fps}"
 
-    episodes = list(itertools.islice(stored_episodes(root, manifest), _EPISODES_REPLAYED))
-    change = layout_change(task, episodes[0])
+    episodes = stored.first_episodes(_EPISODES_REPLAYED)
+    change = layout_change(task, episodes[0]) if episodes else None
     if change is not None or not renders_images:
         return change
 
-    change = scene_change(task, root, manifest)
+    change = scene_change(task, stored)
     if change is None:
-        change = output_change(task, root, manifest)
-    if change is None and manifest.task is None:
-        change = physics_change(task, episodes, manifest)
+        change = output_change(task, stored)
+    if change is None and stored.description is None:
+        change = physics_change(task, episodes, stored.manifest)
     return change

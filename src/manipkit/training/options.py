@@ -152,3 +152,5 @@ class BcOptions(ImitationOptions):
 
     see: Literal["state", "cameras"] = Field("state", description="state or cameras")
     """What the policy observes."""
+    task: str | None = Field(None, description="the name of one of the dataset's tasks")
+    """The task to learn, if the dataset has several."""

@@ -15,6 +15,7 @@ from manipkit.runtime.errors import UsageError
 from manipkit.runtime.progress import Progress
 from manipkit.schema.sizes import video_size
 from manipkit.storage.settings import refuse_other_episodes, withheld_settings
+from manipkit.storage.stored_task import StoredTask, stored_tasks
 from manipkit.storage.tasks import installed_task
 from manipkit.tasks import catalog
 from manipkit.tasks.devices import with_images_on_device
@@ -181,34 +182,50 @@ def _cloning_pipeline(dataset: str, options: BcOptions, settings: Keywords, prog
     """Behaviour cloning, in the task that recorded the dataset."""
     root = dataset_path(dataset)
     manifest = read_manifest(root)
-    if catalog.is_foreign(manifest.recipe.task):
+    stored = _task_to_clone(stored_tasks(root, manifest), options.task)
+    if catalog.is_foreign(stored.name):
         raise UsageError(
-            f"{root} was recorded in {manifest.recipe.task}, and `train bc` takes only the tasks of `manipkit list`. "
+            f"{root} was recorded in {stored.name}, and `train bc` takes only the tasks of `manipkit list`. "
             "Use LeRobot's trainers."
         )
-    if not manifest.solved:
+    if not manifest.totals_by_task.get(stored.name, manifest).solved:
         raise UsageError(f"{root} holds no solved episode to learn from. Record some with `manipkit collect`.")
 
-    entry = catalog.find(manifest.recipe.task)
+    entry = catalog.find(stored.name)
     has_cameras = options.see == "cameras"
-    recorded_task = installed_task(root, manifest, withheld_settings(manifest, settings))
-    check_dataset(recorded_task, root, manifest, renders_images=has_cameras)
+    recorded_task = installed_task(stored, withheld_settings(stored.settings, settings))
+    check_dataset(recorded_task, stored, renders_images=has_cameras)
 
     if has_cameras:
-        overrides = _camera_overrides(type(recorded_task), options.size, manifest.recipe.settings, settings)
+        overrides = _camera_overrides(type(recorded_task), options.size, stored.settings, settings)
     else:
         overrides = {**presets_of(type(recorded_task)).state_keywords(), **settings}
-    task = installed_task(root, manifest, overrides)
+    task = installed_task(stored, overrides)
     refuse_other_episodes(recorded_task, task, settings)
 
     pipeline = Pipeline(entry, task, options.architecture, adds_noise=False)
-    pipeline.provenance["dataset"] = manifest.recipe.model_dump(mode="json")
+    pipeline.provenance["dataset"] = manifest.recipe.model_dump(mode="json", exclude={"tasks"})
+    pipeline.provenance["dataset"] |= stored.recipe.model_dump(mode="json")
     pipeline.provenance["episodes"] = manifest.episodes
     # Two datasets of one recipe can differ, if the policy or the task was edited between them.
     pipeline.provenance["first episodes"] = fingerprint(root / archive_path(0))
-    cloning = BehaviorCloning(pipeline.student, pipeline.state_task, options.updates, root, manifest, progress)
+    cloning = BehaviorCloning(pipeline.student, pipeline.state_task, options.updates, stored, progress)
     pipeline.learners.append(cloning)
     return pipeline
+
+
+def _task_to_clone(tasks: list[StoredTask], name: str | None) -> StoredTask:
+    """Pick the task that the user named, or else the dataset's only one."""
+    by_name = {stored.name: stored for stored in tasks}
+    first, *others = tasks
+    if name is None and others:
+        raise UsageError(
+            f"{first.root} holds several tasks, and `train bc` learns one. Give --task with one of "
+            f"{', '.join(by_name)}. For one policy that follows all of the instructions, use LeRobot's trainers."
+        )
+    if name is not None and name not in by_name:
+        raise UsageError(f"{first.root} does not hold the task {name}. Its tasks are {', '.join(by_name)}.")
+    return by_name[name or first.name]
 
 
 def _camera_overrides(

@@ -18,7 +18,9 @@ from manipkit.runtime.errors import UsageError
 from manipkit.runtime.findings import Fault
 from manipkit.storage.archive import stored_episodes
 from manipkit.storage.columns import lerobot
+from manipkit.storage.columns.shared import SharedColumns
 from manipkit.storage.derivation import as_column, derived_of
+from manipkit.storage.stored_task import stored_tasks
 from manipkit.storage.tasks import installed_task
 from manipkit.tasks.catalog import is_foreign
 from manipkit.validation.output_changes import changed_task_message, output_change
@@ -47,6 +49,8 @@ class EpisodeRows:
     fps: float
     task_indices: Mapping[str, int]
     """The `task_index` that the manifest gives each instruction."""
+    shared_columns: SharedColumns | None
+    """How the vectors of several tasks lie in the rows, or None if the dataset has one task."""
     is_lewm: bool
 
 
@@ -79,6 +83,10 @@ def read_episode_rows(dataset: Dataset, manifest: Manifest) -> Iterator[EpisodeR
     declared_features = dataset.raw_info.get("features", {})
     dimension_names = {name: declared_features.get(name, {}).get("names") for name in dataset.numeric_features}
     task_indices = {text: index for index, text in enumerate(manifest.instructions)}
+    shared_columns = None
+    if manifest.recipe.has_several_tasks:
+        own_features = [description.recorded for description in manifest.descriptions]
+        shared_columns = SharedColumns(dict(zip(manifest.recipe.task_names, own_features, strict=True)))
 
     for block in read_blocks(dataset, dataset.numeric_features):
         for episode in range(len(block.starts)):
@@ -93,6 +101,7 @@ def read_episode_rows(dataset: Dataset, manifest: Manifest) -> Iterator[EpisodeR
                 table_file=table.file,
                 fps=dataset.fps,
                 task_indices=task_indices,
+                shared_columns=shared_columns,
                 is_lewm=dataset.layout == "lewm",
             )
 
@@ -139,18 +148,19 @@ def _table_entry(dataset: Dataset, table_row: int) -> dict[str, Any]:
 
 def _task_for_rows(dataset: Dataset, manifest: Manifest) -> Task | None:
     """Return the installed task if the rows can only be computed with it, and if it is available."""
+    stored, *_ = stored_tasks(dataset.root, manifest)  # Only a dataset of one task can need it.
     if dataset.layout == "lewm":
-        return installed_task(dataset.root, manifest)
+        return installed_task(stored)
     # Later formats store the derived values. A third-party env is never made just because a dataset names it.
-    if manifest.task is not None or is_foreign(manifest.recipe.task):
+    if stored.description is not None or is_foreign(stored.name):
         return None
     try:
-        task = installed_task(dataset.root, manifest)
+        task = installed_task(stored)
     except UsageError:  # The task, or MuJoCo, is not installed.
         return None
-    change = output_change(task, dataset.root, manifest, compare_images=False)
+    change = output_change(task, stored, compare_images=False)
     if change:
-        raise UsageError(changed_task_message(dataset.root, manifest, change))
+        raise UsageError(changed_task_message(stored, change))
     return task
 
 
@@ -171,11 +181,13 @@ def _expected_lerobot_values(task: Any, episode: Episode, rows: EpisodeRows) -> 
         return {"action": as_column(episode.actions)}, {"seed": episode.seed}
 
     derived = derived_of(task, episode)
+    if rows.shared_columns is not None:
+        derived = rows.shared_columns.widen(episode.task, derived)
     task_index = rows.task_indices.get(episode.instruction, 0)  # Format 1 lists no instructions, and has one.
     columns = lerobot.frame_columns(episode, derived, rows.fps, rows.index, 0, task_index)
     if is_format_1:
         columns |= _select_stored_dimensions(task, columns, rows)
-    return columns, {"seed": episode.seed, "solved": derived.solved}
+    return columns, {"seed": episode.seed, "solved": derived.solved, "task_name": episode.task}
 
 
 def _select_stored_dimensions(task: Task, columns: Arrays, rows: EpisodeRows) -> Arrays:

@@ -21,10 +21,10 @@ from manipkit.foreign.task import ForeignTask
 from manipkit.runtime.errors import IntegrityError
 from manipkit.schema.records import are_close
 from manipkit.schema.sizes import Size
-from manipkit.storage.archive import stored_episodes
 from manipkit.storage.columns.images import render_images
 from manipkit.storage.derivation import derive
 from manipkit.storage.foreign_proof import UnprovedError, prove_foreign
+from manipkit.storage.stored_task import StoredTask
 from manipkit.storage.task_changes import layout_change
 from manipkit.storage.tasks import example_instruction
 from manipkit.validation.image_difference import images_match
@@ -37,20 +37,21 @@ _EPISODES_WITH_IMAGES_COMPARED = 2
 _TOLERANCE = 1e-4
 
 
-def output_change(task: Task, root: Path, manifest: Manifest, compare_images: bool = True) -> str | None:
+def output_change(task: Task, stored: StoredTask, compare_images: bool = True) -> str | None:
     """Describe how `task` would write the dataset's first episodes differently.
 
     Args:
         task: The installed task.
-        root: The dataset's folder.
-        manifest: The dataset's manifest.
+        stored: That task as the dataset stores it.
         compare_images: Whether to render the episodes and compare their images, as well as their rows.
 
     Returns:
         A clause about the task, such as "its instruction is ...". It is None if no change was found, or if the dataset
         is one whose archive would show a change by itself.
     """
-    is_format_1 = manifest.task is None
+    root = stored.root
+    manifest = stored.manifest
+    is_format_1 = stored.description is None
     if manifest.recipe.format != "lerobot" or not (is_format_1 or isinstance(task, ForeignTask)):
         return None
 
@@ -59,7 +60,7 @@ def output_change(task: Task, root: Path, manifest: Manifest, compare_images: bo
     if archive_path(_FIRST_SHARD) not in intact_files:
         return None
 
-    episodes = list(itertools.islice(stored_episodes(root, manifest), _EPISODES_WITH_ROWS_COMPARED))
+    episodes = stored.first_episodes(_EPISODES_WITH_ROWS_COMPARED)
     change = layout_change(task, episodes[0])
     if change is None and is_format_1:
         change = _row_change(task, root, episodes, intact_files)
@@ -68,10 +69,10 @@ def output_change(task: Task, root: Path, manifest: Manifest, compare_images: bo
     return change
 
 
-def changed_task_message(root: Path, manifest: Manifest, change: str) -> str:
+def changed_task_message(stored: StoredTask, change: str) -> str:
     """Write the error message for a dataset of format 1 whose task has changed in the way that `change` describes."""
     return (
-        f"The task {manifest.recipe.task} has changed since {root.name} was recorded, and format 1 carries no scene. "
+        f"The task {stored.name} has changed since {stored.root.name} was recorded, and format 1 carries no scene. "
         f"The change: {change}. Undo it, and export the dataset once, which upgrades its format."
     )
 

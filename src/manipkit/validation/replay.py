@@ -7,7 +7,6 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from manipkit.datasets.manifest import MANIFEST_PATH, SHARD_EPISODES, Manifest, archive_path, read_manifest
@@ -24,6 +23,7 @@ from manipkit.storage.jobs import workers_for
 from manipkit.storage.proof import Proof, prove
 from manipkit.storage.scenes import is_carried, task_of_episode
 from manipkit.storage.settings import withheld_settings
+from manipkit.storage.stored_task import StoredTask, stored_tasks
 from manipkit.storage.task_changes import episode_change, installed_if_unchanged
 from manipkit.storage.tasks import recorded_task
 from manipkit.validation.edits import EpisodeRows, compare_rows, read_episode_rows
@@ -60,10 +60,11 @@ def check_replay(
     if manifest.episodes != len(dataset.episodes):
         raise Fault("replay-archive", f"{manifest.episodes} episodes", len(dataset.episodes), MANIFEST_PATH)
 
-    replayer = _make_replayer(dataset.root, manifest, settings, findings)
-    jobs = _episode_jobs(replayer, dataset, windows)
+    replayers = _make_replayers(stored_tasks(dataset.root, manifest), settings, findings)
+    jobs = _episode_jobs(replayers, dataset, manifest, windows)
+    tasks = [replayer.task for replayer in replayers.values()]
     # A third-party env may have threads of its own, which a forked worker would wait for in vain.
-    workers = 1 if isinstance(replayer.task, ForeignTask) else workers_for(replayer.task, workers)
+    workers = 1 if any(isinstance(task, ForeignTask) for task in tasks) else workers_for(tasks, workers)
 
     proofs: set[Proof | None] = set()
     with _unreadable_archive_as_fault(), contextlib.closing(run_jobs(jobs, workers)) as results:
@@ -88,10 +89,9 @@ class _EpisodeResult:
 
 @dataclass(frozen=True)
 class _Replayer:
-    """Replays the episodes of one dataset. It is pickled and sent to the workers."""
+    """Replays the episodes of one of a dataset's tasks. It is pickled and sent to the workers."""
 
-    root: Path
-    manifest: Manifest
+    stored: StoredTask
     task: Task
     """The task as it was recorded, in which the episodes are proved."""
     installed_task: Task | None
@@ -113,7 +113,7 @@ class _Replayer:
             fault = self._compare_images(renderable_episode, rows, video_starts)
         if fault is None and self.installed_task is not None:
             change = episode_change(self.installed_task, episode)
-            fault = _task_changed_fault(change) if change else None
+            fault = _task_changed_fault(self.stored, change) if change else None
 
         if fault is not None:
             result.faults.append(fault)
@@ -124,19 +124,19 @@ class _Replayer:
     def _prove(self, episode: Episode) -> tuple[Proof, Episode]:
         """Prove the episode, and also return it in the form from which the task can render it."""
         if isinstance(self.task, ForeignTask):
-            return prove_foreign(self.task, episode, self.manifest)
+            return prove_foreign(self.task, episode, self.stored.manifest)
         return prove(self.task, episode), episode
 
     def _archive_fault(self, error: Exception, episode_index: int) -> Fault:
         expected = "the stored states"
-        if self.manifest.task is None:  # Format 1 is replayed in the installed task.
+        if self.stored.description is None:  # Format 1 is replayed in the installed task.
             expected += ", unless the task has changed since"
         return Fault("replay-archive", error, expected, archive_path(episode_index // SHARD_EPISODES))
 
     def _compare_images(self, episode: Episode, rows: EpisodeRows, video_starts: dict[str, VideoStart]) -> Fault | None:
         task = task_of_episode(self.task, episode)
         try:
-            require_matching_images(task, episode, rows, self.root, video_starts)
+            require_matching_images(task, episode, rows, self.stored.root, video_starts)
         except Fault as fault:
             # A different image proves nothing if a third-party env does not render the same episode twice alike.
             if isinstance(self.task, ForeignTask):
@@ -148,57 +148,59 @@ class _Replayer:
         return None
 
 
-def _make_replayer(root: Path, manifest: Manifest, settings: Mapping[str, Any], findings: Findings) -> _Replayer:
-    withheld = withheld_settings(manifest, settings)
-    unexpected_keys = settings.keys() - withheld.keys()
+def _make_replayers(tasks: list[StoredTask], settings: Mapping[str, Any], findings: Findings) -> dict[str, _Replayer]:
+    withheld = {stored.name: withheld_settings(stored.settings, settings) for stored in tasks}
+    unexpected_keys = set(settings).difference(*withheld.values())
     if unexpected_keys:
         raise UsageError(
             f"--set is for the settings that a dataset withholds, and {min(unexpected_keys)} is not one of them."
         )
+    return {stored.name: _make_replayer(stored, withheld[stored.name], findings) for stored in tasks}
+
+
+def _make_replayer(stored: StoredTask, withheld: Mapping[str, Any], findings: Findings) -> _Replayer:
     try:
-        task = recorded_task(root, manifest, withheld)
+        task = recorded_task(stored, withheld)
     except MissingFileError as error:
         raise Fault("replay-archive", error, "the files that the dataset was recorded with") from None
 
     if is_carried(task):
-        return _Replayer(root, manifest, task, _unchanged_installed_task(root, manifest, withheld, findings))
+        return _Replayer(stored, task, _unchanged_installed_task(stored, withheld, findings))
 
     # The dataset carries no scene, so `task` is the installed task.
-    if manifest.task is None and not isinstance(task, ForeignTask):
+    if stored.description is None and not isinstance(task, ForeignTask):
         with _unreadable_archive_as_fault():
-            change = output_change(task, root, manifest)
+            change = output_change(task, stored)
         if change:
             found = f"that the task has changed since the recording ({change})"
             raise Fault("replay-archive", found, "the task as it was, since format 1 carries no scene")
-    return _Replayer(root, manifest, task, task)
+    return _Replayer(stored, task, task)
 
 
-def _unchanged_installed_task(
-    root: Path, manifest: Manifest, withheld: Mapping[str, Any], findings: Findings
-) -> Task | None:
+def _unchanged_installed_task(stored: StoredTask, withheld: Mapping[str, Any], findings: Findings) -> Task | None:
     """Return the installed task if it is still the recorded one. Otherwise record why not, and return None."""
     # Read the archive first, so that damage to it is not mistaken for a change of the task.
     with _unreadable_archive_as_fault():
-        next(stored_episodes(root, manifest))
+        stored.first_episodes(1)
     try:
-        task, change = installed_if_unchanged(root, manifest, withheld)
+        task, change = installed_if_unchanged(stored, withheld)
     except WithheldError:
         findings.skipped["the comparison with the installed task"] = "it needs settings that the dataset withholds"
         return None
     if change:
-        findings.add_fault(_task_changed_fault(change))
+        findings.add_fault(_task_changed_fault(stored, change))
     return task
 
 
 def _episode_jobs(
-    replayer: _Replayer, dataset: Dataset, windows: dict[str, VideoWindows]
+    replayers: Mapping[str, _Replayer], dataset: Dataset, manifest: Manifest, windows: dict[str, VideoWindows]
 ) -> Iterator[partial[_EpisodeResult]]:
-    episodes = stored_episodes(dataset.root, replayer.manifest)
-    for episode, rows in zip(episodes, read_episode_rows(dataset, replayer.manifest), strict=True):
+    episodes = stored_episodes(dataset.root, manifest)
+    for episode, rows in zip(episodes, read_episode_rows(dataset, manifest), strict=True):
         video_starts = {}
         for camera, camera_windows in windows.items():
             video_starts[camera] = VideoStart(camera_windows.files[rows.index], camera_windows.start_s[rows.index])
-        yield partial(replayer.check_episode, episode, rows, video_starts)
+        yield partial(replayers[episode.task].check_episode, episode, rows, video_starts)
 
 
 @contextlib.contextmanager
@@ -210,7 +212,9 @@ def _unreadable_archive_as_fault() -> Iterator[None]:
         raise Fault("replay-archive", error, "episodes that can be replayed") from None
 
 
-def _task_changed_fault(change: str) -> Fault:
+def _task_changed_fault(stored: StoredTask, change: str) -> Fault:
+    if stored.manifest.recipe.has_several_tasks:
+        change = f"{stored.name} differs: {change}"
     return Fault("task-changed", f"that {change}", "the task as it was recorded")
 
 

@@ -2,12 +2,11 @@
 
 from typing import Any, get_args
 
-import numpy as np
-
 from manipkit.policies.player import Player
 from manipkit.tabletop.tuning import tune
 from manipkit.viewer.page import Page
 from manipkit.viewer.world_view import WorldView
+from manipkit.world.rollout import start_policy
 
 _SOLVED_DISPLAY_S = 1  # A solved episode stays on show this long before the next one starts.
 _MAX_SEED = 2**53 - 1  # The largest whole number that JavaScript holds exactly.
@@ -101,7 +100,7 @@ class LivePanel:
     def _reset(self) -> None:
         seed = max(int(self._seed_field.value), 0)
         self._view.reset(seed)
-        self._policy.reset(np.ones(1, bool))
+        start_policy(self._policy, self._view.world, [seed])
         self._steps_solved = 0
 
     def _step(self) -> None:

@@ -167,10 +167,15 @@ def _teleoperate(
         horizon = min(max(_TELEOPERATION_STEPS, _TELEOPERATION_S * task.fps), MAX_EPISODE_STEPS)
     # The dataset's images are rendered on another thread, which needs a task of its own.
     writer_task = make_task(env_id, settings)
-    layout = layout_type("lerobot")(writer_task, size)
+    layout = layout_type("lerobot")({task_name: writer_task}, size)
     horizon = checked_horizon(task, horizon)
     recipe = make_recipe(
-        task_name, layout, horizon, format="lerobot", policy=TELEOPERATION, planner=TELEOPERATION, seed=seed
+        layout,
+        {task_name: horizon},
+        format="lerobot",
+        policy=TELEOPERATION,
+        planners={task_name: TELEOPERATION},
+        seed=seed,
     )
 
     # On the way out, the page closes, then the kept episodes are written, and only then is a signal delivered.

@@ -1,6 +1,7 @@
 """The interface of anything that chooses actions."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,9 @@ class Policy(ABC):
 
     def reset(self, mask: np.ndarray) -> None:  # noqa: B027
         """Take note that new episodes start in the worlds where the (worlds,) mask is true."""
+
+    def begin(self, seeds: Sequence[int], instructions: Sequence[str]) -> None:  # noqa: B027
+        """Take each world's seed and instruction. This follows `reset` when a whole batch starts together."""
 
     @abstractmethod
     def act(self, observation: Any) -> np.ndarray:

@@ -44,7 +44,7 @@ def rollout(
     worlds = len(seeds)
     world = World(task, worlds)
     setups = world.reset_all(seeds)
-    policy.reset(np.ones(worlds, bool))
+    start_policy(policy, world, seeds)
 
     action_signal = task.dynamics.action
     states = np.empty((horizon + 1, worlds), world.state.dtype)
@@ -84,6 +84,12 @@ def rollout(
         )
         for index, end in sorted(ends.items())
     ]
+
+
+def start_policy(policy: Policy, world: World, seeds: Sequence[int]) -> None:
+    """Tell a policy that every world has just started the episode of its seed."""
+    policy.reset(np.ones(world.size, bool))
+    policy.begin(seeds, world.instructions().tolist())
 
 
 def _ended_early(task: Task, policy: Policy, state: np.ndarray, until: Until) -> list[int]:

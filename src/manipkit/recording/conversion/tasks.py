@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from manipkit.datasets.manifest import Manifest
 from manipkit.runtime.errors import UsageError
 from manipkit.storage.scenes import PortableDynamics, implied_settings
 from manipkit.storage.settings import refuse_other_episodes, stored_settings
+from manipkit.storage.stored_task import StoredTask
 from manipkit.storage.task_changes import installed_if_unchanged
 from manipkit.storage.tasks import installed_task
 from manipkit.tasks.catalog import is_foreign
@@ -26,33 +25,32 @@ def converting_keys(task: Task) -> tuple[str, ...]:
 
 
 def conversion_tasks(
-    root: Path, manifest: Manifest, changes: Mapping[str, Any], overrides: Mapping[str, Any]
+    stored: StoredTask, changes: Mapping[str, Any], overrides: Mapping[str, Any]
 ) -> tuple[Task, Task] | None:
     """Make the task as it was recorded and the task to convert to, or return None if the changes convert nothing.
 
     Args:
-        root: The folder of the dataset to convert.
-        manifest: That dataset's manifest.
+        stored: One task of the dataset to convert.
         changes: The user's changes to the settings.
         overrides: The settings that even the original task cannot take from the dataset.
 
     Raises:
         UsageError: The dataset cannot be converted, or cannot be converted to these settings.
     """
-    stored = {**manifest.recipe.settings, **overrides}
-    asked_keys = [key for key in CONVERTING_KEYS if key in changes and changes[key] != stored.get(key)]
+    settings = {**stored.settings, **overrides}
+    asked_keys = [key for key in CONVERTING_KEYS if key in changes and changes[key] != settings.get(key)]
     if not asked_keys:
         return None
 
-    original = _original_task(root, manifest, overrides, asked_keys[0])
+    original = _original_task(stored, overrides, asked_keys[0])
     if "robot" in changes:  # Another robot may refuse the stored settings, with a message that names only those.
-        same_control = installed_task(root, manifest, {**dict.fromkeys(CONTROL_KEYS), "robot": changes["robot"]})
+        same_control = installed_task(stored, {**dict.fromkeys(CONTROL_KEYS), "robot": changes["robot"]})
         refuse_other_episodes(original, same_control, {"robot": changes["robot"]})
-    converted = installed_task(root, manifest, {"frame_skip": None, **changes})
+    converted = installed_task(stored, {"frame_skip": None, **changes})
     if "frame_skip" not in changes:
         frame_skip = _frame_skip(original, converted)
         if frame_skip != implied_settings(converted)["frame_skip"]:
-            converted = installed_task(root, manifest, {**changes, "frame_skip": frame_skip})
+            converted = installed_task(stored, {**changes, "frame_skip": frame_skip})
 
     # A value may be the stored one in other words, such as the path of the same calibration.
     before = stored_settings(original)
@@ -69,17 +67,18 @@ def conversion_tasks(
     return original, converted
 
 
-def _original_task(root: Path, manifest: Manifest, overrides: Mapping[str, Any], asked_key: str) -> Task:
+def _original_task(stored: StoredTask, overrides: Mapping[str, Any], asked_key: str) -> Task:
     """Make the installed task, since the scene that a dataset carries cannot judge a new episode."""
-    name = manifest.recipe.task
+    name = stored.name
+    root = stored.root
     not_an_arm = UsageError(
         f"Another {asked_key} would change the episodes. Only those of manipkit's arm tasks can be converted, and "
         f"{root} was recorded in {name}. Use `manipkit collect` to record new ones."
     )
-    if is_foreign(name) or (manifest.task is not None and manifest.task.arm is None):
+    if is_foreign(name) or (stored.description is not None and stored.description.arm is None):
         raise not_an_arm
 
-    task, change = installed_if_unchanged(root, manifest, overrides)
+    task, change = installed_if_unchanged(stored, overrides)
     if task is None:
         raise UsageError(
             f"Converting {root} needs the task {name} as it was recorded, to judge the new episodes. The installed "

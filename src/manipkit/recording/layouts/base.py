@@ -1,13 +1,14 @@
 """The interface between the recorder and a dataset format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
 from manipkit.datasets.folder import StagingArea
 from manipkit.datasets.manifest import Manifest, Recipe
+from manipkit.recording.likeness import require_alike
 from manipkit.runtime.progress import Progress
 from manipkit.schema.sizes import video_size
 from manipkit.world.episode import Episode
@@ -39,22 +40,28 @@ class Layout(ABC):
     `write_summary_files` and `card_sections` once all shards are committed.
 
     Args:
-        task: The task of the episodes.
-        size: The image size. The default is the task's.
+        tasks: The tasks of the episodes, by name.
+        size: The image size. The default is the tasks'.
 
     Attributes:
-        task: The task of the episodes.
+        tasks: The tasks of the episodes, by name.
         size: The image size in pixels, or None if each camera has its own.
     """
 
     default_until: ClassVar[Until]
     """When an episode ends, unless the user says otherwise."""
 
-    def __init__(self, task: Task, size: SizeSpec) -> None:
-        self.task = task
+    def __init__(self, tasks: Mapping[str, Task], size: SizeSpec) -> None:
+        self.tasks = dict(tasks)
         if size is None:
-            size = task.observer.image_size
+            size = self.first_task.observer.image_size
         self.size = None if size is None else video_size(size)
+        require_alike(tasks, self.size)
+
+    @property
+    def first_task(self) -> Task:
+        """The task to ask for what all of them share, such as the robot, the rate and the cameras."""
+        return next(iter(self.tasks.values()))
 
     @abstractmethod
     def encode(self, episode: Episode) -> Any:

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,11 +24,12 @@ from manipkit.runtime.progress import Progress
 from manipkit.schema.sizes import video_size
 from manipkit.storage.columns.images import render_images
 from manipkit.storage.columns.lerobot import frame_columns
+from manipkit.storage.columns.shared import SharedColumns
 from manipkit.storage.columns.subtasks import subtasks_of
 from manipkit.storage.derivation import derived_of
 from manipkit.storage.scenes import task_of_episode
-from manipkit.storage.tasks import task_table
-from manipkit.world.episode import Episode
+from manipkit.storage.tasks import recorded_features, task_table
+from manipkit.world.episode import Derived, Episode
 from manipkit.world.observer import Arrays
 from manipkit.world.task import Task
 
@@ -49,13 +50,14 @@ _CARD_TEXT = """\
 
     from lerobot.datasets.lerobot_dataset import LeRobotDataset
 
-    dataset = LeRobotDataset("local/{task}", root="path/to/this/folder")
+    dataset = LeRobotDataset("local/{name}", root="path/to/this/folder")
 
 The format is LeRobot v3.0, at {fps} frames a second. Each row pairs an action with the observation
 that it was chosen from, and the `next.*` columns hold that action's results.
 `meta/episodes` gives each episode's `seed` and whether it was `solved`. The statistics are exact,
 including the quantiles.
 """
+_CARD_SUBTASKS_TEXT = "`language_persistent` lists each episode's subtasks, with the time at which each begins.\n"
 
 
 class _EpisodeVideo(NamedTuple):
@@ -74,8 +76,12 @@ class LeRobotLayout(Layout):
 
     default_until = "solved"
 
-    def __init__(self, task: Task, size: SizeSpec) -> None:
-        super().__init__(task, size)
+    def __init__(self, tasks: Mapping[str, Task], size: SizeSpec) -> None:
+        super().__init__(tasks, size)
+        task = self.first_task
+        self._fps = task.fps
+        self._has_subtasks = task.observer.records_subtasks
+        self._columns = SharedColumns({name: recorded_features(task) for name, task in tasks.items()})
         self._encodings: dict[str, Encoding] = {}
         for camera, stream in task.observer.camera_streams(self.size).items():
             depth_scale = DepthScale(stream.max_depth_m) if stream.max_depth_m else None
@@ -83,7 +89,7 @@ class LeRobotLayout(Layout):
 
     def encode(self, episode: Episode) -> _CameraVideos:
         """Render the episode from each camera, and encode it as a video clip."""
-        streams = task_of_episode(self.task, episode).observer.camera_streams(self.size)
+        streams = task_of_episode(self.tasks[episode.task], episode).observer.camera_streams(self.size)
         # A frame shows the state that its action was chosen in, so the last state has none.
         states = episode.states[:-1]
 
@@ -133,12 +139,12 @@ class LeRobotLayout(Layout):
                 video_writers[camera] = open_files.enter_context(VideoWriter(path, encoding))
 
             for entry in entries:
-                derived = derived_of(self.task, entry.episode)
+                derived = self._columns.widen(entry.episode.task, self._derived(entry.episode))
                 columns = frame_columns(
-                    entry.episode, derived, self.task.fps, entry.index, entry.first_frame, entry.task_index
+                    entry.episode, derived, self._fps, entry.index, entry.first_frame, entry.task_index
                 )
                 episode_columns.append(columns)
-                if self.task.observer.records_subtasks:
+                if self._has_subtasks:
                     subtask_cells.append(language.subtask_cells(subtasks_of(entry.episode), columns["timestamp"]))
 
                 row = self._episode_row(entry, shard, frames_written)
@@ -155,22 +161,26 @@ class LeRobotLayout(Layout):
 
     def write_summary_files(self, stage: StagingArea, root: Path, manifest: Manifest, progress: Progress) -> None:
         """Write LeRobot's metadata: the statistics, the episode table, the task table and `info.json`."""
-        task = self.task
         stats = self._dataset_stats(root, manifest)
         write_json(stage.path(lerobot.STATS_PATH), {feature: _as_lists(stats[feature]) for feature in stats})
 
         episode_table_path = lerobot.EPISODES_PATH.format(**_EPISODE_TABLE_POSITION)
         join_parts(root, "episodes", manifest.shards, stage.path(episode_table_path))
-        instructions = task_table(task, manifest)
+        instructions = task_table(self.tasks, manifest)
         lerobot.write_tasks(stage.path(lerobot.TASKS_PATH), instructions)
 
-        robot = task.dynamics.robot_name
-        info = lerobot.info(self._features(), robot, task.fps, manifest.episodes, manifest.frames, len(instructions))
+        robot = self.first_task.dynamics.robot_name
+        info = lerobot.info(self._features(), robot, self._fps, manifest.episodes, manifest.frames, len(instructions))
         write_json(stage.path(lerobot.INFO_PATH), info)
 
     def card_sections(self, manifest: Manifest) -> tuple[str, str]:
         """Return the card's header, and a section on loading the dataset with LeRobot."""
-        return _CARD_HEADER, _CARD_TEXT.format(task=manifest.recipe.task, fps=self.task.fps)
+        name = "tasks" if manifest.recipe.has_several_tasks else manifest.recipe.task_list
+        text = _CARD_TEXT.format(name=name, fps=self._fps)
+        return _CARD_HEADER, text + _CARD_SUBTASKS_TEXT if self._has_subtasks else text
+
+    def _derived(self, episode: Episode) -> Derived:
+        return derived_of(self.tasks[episode.task], episode)
 
     def _dataset_stats(self, root: Path, manifest: Manifest) -> dict[str, Stats]:
         """Compute each feature's statistics over the whole dataset, holding one shard in memory at a time."""
@@ -195,16 +205,17 @@ class LeRobotLayout(Layout):
         features = {}
         for camera, encoding in self._encodings.items():
             features[camera] = lerobot.video_feature(encoding.size, encoding.fps, encoding.info())
-        for name, signal in self.task.observer.columns.items():
-            features[name] = lerobot.vector_feature(signal)
-        features["action"] = lerobot.vector_feature(self.task.dynamics.action)
+        for name, feature in self._columns.features.items():
+            features[name] = lerobot.vector_feature(feature.shape, feature.names)
+        action = self.first_task.dynamics.action
+        features["action"] = lerobot.vector_feature(action.shape, action.names)
         features["next.reward"] = lerobot.scalar_feature("float32")
         features["next.done"] = lerobot.scalar_feature("bool")
         features["next.success"] = lerobot.scalar_feature("bool")
         features["timestamp"] = lerobot.scalar_feature("float32")
         for name in lerobot.INDEX_COLUMNS:
             features[name] = lerobot.scalar_feature("int64")
-        if self.task.observer.records_subtasks:
+        if self._has_subtasks:
             features[language.PERSISTENT_COLUMN] = lerobot.scalar_feature(language.LANGUAGE_DTYPE)
         return features
 
@@ -232,11 +243,13 @@ class LeRobotLayout(Layout):
         row |= _with_prefix("meta/episodes/", _EPISODE_TABLE_POSITION)
 
         for camera in entry.encoded:
-            row[f"videos/{camera}/from_timestamp"] = first_video_frame / self.task.fps
-            row[f"videos/{camera}/to_timestamp"] = (first_video_frame + length) / self.task.fps
+            row[f"videos/{camera}/from_timestamp"] = first_video_frame / self._fps
+            row[f"videos/{camera}/to_timestamp"] = (first_video_frame + length) / self._fps
 
         row["seed"] = entry.episode.seed
-        row["solved"] = derived_of(self.task, entry.episode).solved
+        row["solved"] = self._derived(entry.episode).solved
+        if len(self.tasks) > 1:
+            row["task_name"] = entry.episode.task
         return row
 
 

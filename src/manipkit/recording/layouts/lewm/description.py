@@ -76,15 +76,16 @@ _FRAME_CONVENTION = (
 def info(manifest: Manifest) -> dict[str, Any]:
     """Make the contents of `meta/info.json`: the dataset's provenance, totals, columns, conventions and files."""
     recipe = manifest.recipe
-    success_threshold = recipe.settings["success_threshold"]
+    (push_t,) = recipe.tasks
+    success_threshold = push_t.settings["success_threshold"]
     return {
         "codebase": f"manipkit {manifest.versions['manipkit']}",
         "source_commit": manifest.versions["commit"],
         "tag": recipe.seed,
         "backend": "manipkit's planar engine, which follows Chipmunk as gym-pusht uses it on pymunk 6",
-        "planner": recipe.planner,
+        "planner": push_t.planner,
         "brain": _action_source(recipe),
-        "contact_friction": recipe.settings["contact_friction"],
+        "contact_friction": push_t.settings["contact_friction"],
         "success_threshold": success_threshold,
         "fps": tee.CONTROL_HZ,
         "total_episodes": manifest.episodes,

@@ -6,7 +6,7 @@ also has a video and goal images for each episode, tables of episodes, plans and
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -63,7 +63,7 @@ class LeWMLayout(Layout):
     """The layout that LeWM and stable-worldmodel read.
 
     Args:
-        task: The task whose episodes are recorded, which must be Push-T.
+        tasks: The tasks of the episodes, by name. Push-T must be the only one.
         size: The size of the videos, which must be None or 512 px.
 
     Raises:
@@ -72,12 +72,12 @@ class LeWMLayout(Layout):
 
     default_until = "horizon"
 
-    task: PushT
-
-    def __init__(self, task: Task, size: SizeSpec) -> None:
-        super().__init__(task, _VIDEO_SIZE if size is None else size)
-        if not isinstance(task, PushT):
+    def __init__(self, tasks: Mapping[str, Task], size: SizeSpec) -> None:
+        task, *others = tasks.values()
+        if others or not isinstance(task, PushT):
             raise UsageError("The lewm format holds Push-T only. Use the lerobot format for any other task.")
+        super().__init__(tasks, _VIDEO_SIZE if size is None else size)
+        self.task = task
         if self.size != _VIDEO_SIZE:
             raise UsageError(
                 f"The lewm format always has 512 px and 224 px images, so the size cannot be {self.size}. "
@@ -130,7 +130,7 @@ class LeWMLayout(Layout):
                 if entry.encoded.h5_chunks:
                     self._h5_spool.add(entry.index, entry.encoded.h5_chunks, root)
 
-                row = episode_row(self.task, entry.episode, entry.index, recipe.planner)
+                row = episode_row(self.task, entry.episode, entry.index, recipe.tasks[0].planner)
                 narrative = narrate(row, entry.episode.plans)
                 table_rows["episodes"].append(row)
                 table_rows["plans"] += plan_rows(entry.index, entry.episode)

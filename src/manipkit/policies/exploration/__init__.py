@@ -1,0 +1,31 @@
+"""`--policy random`: smooth wandering with no goal, which gives a world model its data.
+
+Independent random actions would only shake an arm about the middle of its range. These policies follow a smooth curve
+through random waypoints instead. The episode's seed decides the waypoints, so no episode depends on its batch.
+"""
+
+from typing import Any, cast
+
+import numpy as np
+
+from manipkit.policies.exploration.wandering import WanderingActions
+from manipkit.registry.entries import Entry
+from manipkit.runtime.errors import UsageError
+from manipkit.world.policy import Policy
+from manipkit.world.task import Task
+
+
+def random_policy(entry: Entry, task: Task) -> Policy:
+    """Make the random policy of a task.
+
+    Raises:
+        UsageError: The task has no arm, and its actions have no known bounds.
+    """
+    if entry.is_tabletop:
+        from manipkit.policies.exploration.arms import WanderingArms  # This needs MuJoCo.
+
+        return WanderingArms(cast("Any", task))
+    action = task.dynamics.action
+    if len(action.shape) != 1 or not np.isfinite(np.subtract(action.high, action.low)).all():
+        raise UsageError("The random policy is for the tasks of `manipkit list`. Give --policy module:callable.")
+    return WanderingActions(action, task.fps)
