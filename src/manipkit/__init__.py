@@ -52,6 +52,7 @@ _AUTHORING_NAMES = """
     JointRanges Marker MjcfObject Move OPEN Object Observations OnlyWhere Outcome PANDA PhysicsRanges Pick Place
     PoseRanges Randomization Region Retreat Robot Role RuleSkill SO101 SO101_DUAL Scene Sequence Skill
     Button Chest Knob Part Press Pull Turn draw_props has_moved_another joint_position prop_size
+    CONTAINERS GRASPABLE ITEM_COLORS Item KINDS Kind PICK_UP PUT_IN Sector Wordings phrase reachable_area
     ClutterSettings Lift Reach Stow SuiteSettings SuiteTask route
     TabletopSettings TabletopTask Target Task Term Together UR5E UR5E_PUSHER angle_between at_height at_rest
     distance horizontal_distance inside is_upright last_action on_top_of poses ramp scatter

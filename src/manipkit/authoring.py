@@ -16,7 +16,11 @@ from manipkit.scene.controls import Button, Knob
 from manipkit.scene.episode_rng import EpisodeRng
 from manipkit.scene.objects import Object
 from manipkit.scene.parts import Part, joint_position
-from manipkit.scene.placement import scatter
+from manipkit.scene.placement import Sector, reachable_area, scatter
+from manipkit.scene.instructions import PICK_UP, PUT_IN, Wordings, phrase
+from manipkit.scene.item_pairs import ITEM_COLORS
+from manipkit.scene.items import Item
+from manipkit.scene.kinds import CONTAINERS, GRASPABLE, KINDS, Kind
 from manipkit.scene.props import draw_props, has_moved_another, prop_size
 from manipkit.scene.randomization import JointRanges, PhysicsRanges, PoseRanges, Randomization
 from manipkit.scene.relations import at_rest, distance, horizontal_distance, inside, is_upright, on_top_of
@@ -41,6 +45,18 @@ from manipkit.world.episode import Episode
 from manipkit.world.task import Ending, Outcome, Task
 
 __all__ = [
+    "CONTAINERS",
+    "GRASPABLE",
+    "ITEM_COLORS",
+    "Item",
+    "KINDS",
+    "Kind",
+    "PICK_UP",
+    "PUT_IN",
+    "Sector",
+    "Wordings",
+    "phrase",
+    "reachable_area",
     "CLOSED",
     "COLORS",
     "OPEN",

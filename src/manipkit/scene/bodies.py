@@ -3,7 +3,7 @@
 import math
 import os
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -44,6 +44,8 @@ class Body(Object):
     """Whether the object's body has a free joint."""
     is_graspable: bool
     """Whether the scene measures the object's contacts with the gripper's pads, which `is_grasping` needs."""
+    keep_clear_of: Sequence[tuple[np.ndarray, float]] = ()
+    """The circles that `scatter` keeps the object out of: x and y from the robot's base, and a radius, in metres."""
 
     def __init__(self, words: str, name: str | None) -> None:
         """Take the words for instructions, and a name. Without a name, `Scene.add` makes one from the words."""

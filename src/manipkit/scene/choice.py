@@ -94,6 +94,14 @@ class Choice(Object):
         """Give the words for the chosen object in one episode's instruction."""
         return self.chosen(setup).description(setup)
 
+    def synonyms(self, setup: np.ndarray) -> list[str]:
+        """Give the ways to name the chosen object in one episode."""
+        return self.chosen(setup).synonyms(setup)
+
+    def preposition(self, setup: np.ndarray) -> str:
+        """Say whether things lie "in" or "on" the chosen object."""
+        return self.chosen(setup).preposition(setup)
+
     def place(self, setup: np.ndarray, position: ArrayLike, yaw: float | None = None) -> None:
         """Start the chosen object at x, y or x, y, z in the world, in metres, and perhaps at a yaw in radians."""
         self.chosen(setup).place(setup, position, yaw)

@@ -27,7 +27,7 @@ class Grasps(NamedTuple):
     closing_axes: np.ndarray
     """(worlds, 3, 3) with a unit vector in each row, in the world, along which the fingers could close."""
     widths: np.ndarray
-    """(worlds, 3) the object's width along each of those, in metres."""
+    """(worlds, 3) the object's width along each of those, in metres. It is infinite if the axis cannot be used."""
 
 
 class Object(ABC):
@@ -79,6 +79,14 @@ class Object(ABC):
             position: x and y in the world, to leave the object resting on the table, or x, y and z.
             yaw: The turn about the vertical, in radians. None leaves the orientation unchanged.
         """
+
+    def synonyms(self, setup: np.ndarray) -> list[str]:
+        """Give the ways to name the object in one episode, of which the first is its description."""
+        return [self.description(setup)]
+
+    def preposition(self, setup: np.ndarray) -> str:
+        """Say whether things lie "in" or "on" the object, if it is a container."""
+        return "in"
 
     def position(self, state: np.ndarray) -> np.ndarray:
         """Give the (worlds, 3) position of the object's origin."""

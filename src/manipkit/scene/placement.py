@@ -1,25 +1,72 @@
 """Puts objects in random places on the table."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from manipkit.geometry import poses
-from manipkit.robots.robot import Region
+from manipkit.robots.arm import Arm
+from manipkit.robots.robot import Region, Robot
 from manipkit.runtime.errors import UsageError
 from manipkit.scene.bodies import Body
 from manipkit.scene.choice import Choice
+from manipkit.scene.items import hand_width
 from manipkit.scene.objects import Object
+from manipkit.scene.ranges import dr_scale_of
 
 _CANDIDATES = 32
 _ATTEMPTS = 100
+_ROOMY_WORKSPACE = 12  # In square hand widths. This holds a container and four items.
+_SECTOR_HALF_ANGLE_RAD = math.radians(55)
+_LOW_HAND_M = 0.1  # A hand that rests lower than this above its base could touch an object.
+_RESTING_HAND_RADIUS_M = 0.03
+_RESTING_HAND_SETBACKS_M = (0.0, 0.04, 0.08)  # The hand and the wrist lie this far from the TCP towards the base.
+
+
+class Sector(NamedTuple):
+    """A part of a ring on the table, around an arm's base."""
+
+    radius: tuple[float, float]
+    """The least and the greatest distance from the centre, in metres."""
+    angle: tuple[float, float]
+    """The least and the greatest angle from straight ahead towards the left, in radians."""
+    center: tuple[float, float] = (0.0, 0.0)
+    """x and y in metres from the robot's base."""
+
+
+def reachable_area(robot: Robot, arm_name: str | None = None) -> Region | Sector:
+    """Give an area with room for a container and four items, in which an arm can grasp. By default that is the first.
+
+    This is the arm's workspace if that is large enough. Otherwise it is what the workspace covers as the arm turns.
+    """
+    arm_name = next(iter(robot.arms)) if arm_name is None else arm_name
+    workspace = robot.workspace_of(arm_name)
+    (near, far), (right, left) = workspace
+    if (far - near) * (left - right) >= _ROOMY_WORKSPACE * hand_width(robot) ** 2:
+        return workspace
+    x, y, _ = robot.arms[arm_name]
+    radius = (near - x, math.hypot(far - x, max(left - y, y - right)))
+    return Sector(radius, (-_SECTOR_HALF_ANGLE_RAD, _SECTOR_HALF_ANGLE_RAD), (x, y))
+
+
+def resting_footprint(robot: Robot, arms: Mapping[str, Arm]) -> list[tuple[np.ndarray, float]]:
+    """Give circles in the base frame that cover each hand which rests low over the table."""
+    circles = []
+    for name, arm in arms.items():
+        tcp = arm.rest_pose[:2]
+        if arm.rest_pose[2] < _LOW_HAND_M:
+            for setback in _RESTING_HAND_SETBACKS_M:
+                center = robot.arms[name][:2] + tcp * (1 - setback / np.linalg.norm(tcp))
+                circles.append((center, _RESTING_HAND_RADIUS_M))
+    return circles
 
 
 def scatter(
     setup: np.ndarray,
     objects: Sequence[Object],
-    region: Region,
+    region: Region | Sector,
     rng: np.random.Generator,
     gap: float = 0.03,
     max_yaw: float = math.pi,
@@ -27,12 +74,14 @@ def scatter(
 ) -> None:
     """Put objects on the table at random, without overlaps, in one episode's set-up.
 
+    They keep clear of a hand that rests low over the table.
     A `dr_scale` below 1 draws the objects towards one fixed layout, so that the curriculum starts easy.
 
     Args:
         setup: The set-up, which is changed.
         objects: The objects to place. Give the largest first.
-        region: Where their origins may lie, relative to the robot's base. `robot.workspace` is such a region.
+        region: Where their origins may lie, relative to the robot's base. That may be `robot.workspace`, or
+            `reachable_area(robot)` if they need more room.
         rng: The episode's random generator.
         gap: The least distance between two objects' outlines, in metres, which leaves room for the fingers.
         max_yaw: Each object is turned about the vertical by up to this many radians either way.
@@ -43,19 +92,21 @@ def scatter(
     """
     if isinstance(objects, Object) or isinstance(avoid, Object):
         raise UsageError("scatter takes a list of objects, even if there is only one.")
-    if not isinstance(region, Region) or any(low > high for low, high in region):
-        raise UsageError(f"scatter takes a Region(x=(low, high), y=(low, high)), and not {region!r:.80}.")
+    if not isinstance(region, Region | Sector) or any(low > high for low, high in region[:2]):
+        raise UsageError(f"scatter takes a Region(x=(low, high), y=(low, high)) or a Sector, and not {region!r:.80}.")
     if not objects:
         return
-    scale = float(setup["dr_scale"]) if "dr_scale" in (setup.dtype.names or ()) else 1.0
-    base_pose = setup["mocap"][_body_of(objects[0], setup).scene_model.mount_mocap]
+    scale = dr_scale_of(setup)
+    first_body = _body_of(objects[0], setup)
+    base_pose = setup["mocap"][first_body.scene_model.mount_mocap]
     radii = [float(thing.radius(setup)) + gap / 2 for thing in objects]
     obstacles = [
         (poses.to_frame(base_pose, thing.position(setup))[:2], float(thing.radius(setup)) + gap / 2) for thing in avoid
     ]
+    obstacles += [(center, radius - gap / 2) for center, radius in first_body.keep_clear_of]
 
     nominal = _draw_layout(radii, obstacles, region, np.random.default_rng(0)) if scale < 1 else None
-    layout = _draw_layout(radii, obstacles, region, rng, nominal, scale)
+    layout = _points_at(region, np.array(_draw_layout(radii, obstacles, region, rng, nominal, scale)))
     yaws = scale * rng.uniform(-max_yaw, max_yaw, len(objects))
     for thing, (x, y), yaw in zip(objects, layout, yaws, strict=True):
         thing.place(setup, poses.from_frame(base_pose, (x, y, 0.0))[:2], yaw)
@@ -64,30 +115,48 @@ def scatter(
 def _draw_layout(
     radii: list[float],
     obstacles: list[tuple[np.ndarray, float]],
-    region: Region,
+    region: Region | Sector,
     rng: np.random.Generator,
     nominal: list[np.ndarray] | None = None,
     scale: float = 1.0,
 ) -> list[np.ndarray]:
-    """Give a centre in the base frame for each circle, by placing them in turn and starting again at a dead end."""
-    low, high = np.transpose([region.x, region.y])
+    """Give a centre in the region's own coordinates for each circle. They are placed in turn, anew at a dead end."""
+    low, high = _coordinate_limits(region)
     for _ in range(_ATTEMPTS):
         circles = list(obstacles)
+        layout = []
         for index, radius in enumerate(radii):
             candidates = rng.uniform(low, high, (_CANDIDATES, 2))
             if nominal is not None:
                 candidates = nominal[index] + scale * (candidates - nominal[index])
+            points = _points_at(region, candidates)
             is_clear = np.ones(_CANDIDATES, bool)
             for center, other_radius in circles:
-                is_clear &= np.linalg.norm(candidates - center, axis=1) >= radius + other_radius
+                is_clear &= np.linalg.norm(points - center, axis=1) >= radius + other_radius
             if not is_clear.any():
                 break
-            circles.append((candidates[is_clear.argmax()], radius))
+            circles.append((points[is_clear.argmax()], radius))
+            layout.append(candidates[is_clear.argmax()])
         else:
-            return [center for center, _ in circles[len(obstacles) :]]
+            return layout
     raise UsageError(
         f"The {len(radii)} objects do not fit into {region}. Give a larger region, a smaller gap, or fewer objects."
     )
+
+
+def _coordinate_limits(region: Region | Sector) -> np.ndarray:
+    """Give the lowest and the highest coordinates. A sector's are the squared radius and the angle, to cover it evenly."""
+    if isinstance(region, Sector):
+        return np.transpose([np.square(region.radius), region.angle])
+    return np.transpose([region.x, region.y])
+
+
+def _points_at(region: Region | Sector, coordinates: np.ndarray) -> np.ndarray:
+    """Turn (points, 2) coordinates of a region into x and y in the base frame."""
+    if not isinstance(region, Sector):
+        return coordinates
+    squared_radii, angles = coordinates.T
+    return np.array(region.center) + (np.sqrt(squared_radii) * np.array([np.cos(angles), np.sin(angles)])).T
 
 
 def _body_of(thing: Object, setup: np.ndarray) -> Body:

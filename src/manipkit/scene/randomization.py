@@ -174,9 +174,25 @@ class Randomizer:
         """Fill in one episode's set-up, apart from what the task's own `reset` draws."""
         for choice in self._scene.choices:
             setup[choice.name] = rng.stream(f"choice/{choice.name}").integers(len(choice.options))
-        scale = self._scale
-        if scale is None:
-            return
+        if self._scale is not None:
+            self._draw_ranges(setup, rng, self._scale)
+        if self._scene.items:
+            self._draw_items(setup, rng.stream("items"))
+
+    def _draw_items(self, setup: np.ndarray, rng: np.random.Generator) -> None:
+        """Draw the items in a random order, so that being like the others says nothing about which is the target."""
+        items = self._scene.items
+        shuffled = [items[index] for index in rng.permutation(len(items))]
+        # One with few colours and kinds goes first, or the others might take them all.
+        shuffled.sort(key=lambda item: min(item.pair_count, len(items)))
+        for count, item in enumerate(shuffled):
+            item.draw_among(setup, rng, shuffled[:count])
+            item.set_material(setup, 1.0, 1.0)
+            if item in self._free_objects:
+                index = self._free_objects.index(item)
+                item.set_material(setup, 1 + setup["mass_shifts"][index], 1 + setup["friction_shifts"][index])
+
+    def _draw_ranges(self, setup: np.ndarray, rng: EpisodeRng, scale: float) -> None:
         setup["dr_scale"] = scale
         self._move_table_and_base(setup, rng, scale)
         for servos in self._servos:

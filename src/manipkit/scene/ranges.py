@@ -44,6 +44,11 @@ def draw_from(pair: tuple[float, float], rng: np.random.Generator, scale: float)
     return (low + high + scale * rng.uniform(-1, 1) * (high - low)) / 2
 
 
+def dr_scale_of(setup: np.ndarray) -> float:
+    """Give the factor that narrows what a task itself draws for an episode, which is 1 if there is no `dr_scale`."""
+    return float(setup["dr_scale"]) if "dr_scale" in (setup.dtype.names or ()) else 1.0
+
+
 class Ranges(pydantic.BaseModel):
     """A task's ranges of randomisation, or one section of them."""
 

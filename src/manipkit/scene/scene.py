@@ -19,10 +19,12 @@ from manipkit.scene.choice import Choice
 from manipkit.scene.contacts import Contact
 from manipkit.scene.distractors import Distractors
 from manipkit.scene.isolation import check_angle_units, isolate
+from manipkit.scene.items import Item
 from manipkit.scene.model import SceneModel, tool_prefix
 from manipkit.scene.objects import Object
 from manipkit.scene.obstacles import SceneSurroundings
 from manipkit.scene.parts import Part
+from manipkit.scene.placement import resting_footprint
 from manipkit.scene.shapes import Marker
 from manipkit.scene.source import SceneSource
 from manipkit.scene.textures import generate_textures
@@ -46,10 +48,17 @@ class Scene:
         arms: The robot's arms by name, once the scene is compiled.
     """
 
-    def __init__(self, robot: Robot, starts_at_rest: bool = False) -> None:
-        """Begin an empty scene. With `starts_at_rest`, a robot that has a rest pose starts there, and not at home."""
+    def __init__(self, robot: Robot, starts_at_rest: bool = False, held_out_pairs: bool = False) -> None:
+        """Begin an empty scene.
+
+        Args:
+            robot: The robot.
+            starts_at_rest: Whether a robot that has a rest pose starts there, and not at home.
+            held_out_pairs: Whether each target item takes a colour and a kind that are held out of datasets.
+        """
         self.robot = robot
         self._starts_at_rest = starts_at_rest
+        self._held_out_pairs = held_out_pairs
         self.arena = TABLE_ARENA
         self.objects: list[Body] = []
         self.choices: list[Choice] = []
@@ -72,8 +81,15 @@ class Scene:
         added.name = thing.name or _unused_name(thing.description(), taken)
         if added.name in taken:
             raise UsageError(f"The scene already has something named {added.name}. Give each object its own name.")
+        if isinstance(added, Item):
+            added.join(self.robot, self.objects, takes_held_out_pair=self._held_out_pairs and added.is_target)
         self.objects.append(added)
         return added
+
+    @property
+    def items(self) -> list[Item]:
+        """The objects that each episode draws anew."""
+        return [thing for thing in self.objects if isinstance(thing, Item)]
 
     def choice(self, name: str, options: Sequence[Object]) -> Choice:
         """Have each episode pick one of several objects, with equal chances, before the task's `reset` is called."""
@@ -206,6 +222,8 @@ class Scene:
         self._scene_model = scene_model
         for thing in self.objects:
             thing.bind(scene_model)
+            if rest_deg is not None:
+                thing.keep_clear_of = resting_footprint(self.robot, self.arms)
 
     def _fit_around(self, base: ArrayLike, position: ArrayLike) -> np.ndarray:
         position = np.asarray(position, float)

@@ -88,13 +88,13 @@ class Shape(Body):
         """Write the shape's body, resting on the table."""
         root = ElementTree.Element("mujoco")
         worldbody = ElementTree.SubElement(root, "worldbody")
-        body = _add_element(worldbody, "body", name=self.name, pos=(0, 0, self._half_size[2]))
+        body = add_element(worldbody, "body", name=self.name, pos=(0, 0, self._half_size[2]))
         if self.is_free:
-            _add_element(body, "freejoint", name=self.name)
+            add_element(body, "freejoint", name=self.name)
         geoms = self._geoms()
         for number, geom in enumerate(geoms):
             name = self.name if number == 0 else f"{self.name}_{number}"
-            _add_element(body, "geom", name=name, rgba=self._rgba, **(self._physics(len(geoms)) | geom))
+            add_element(body, "geom", name=name, rgba=self._rgba, **(self._physics(len(geoms)) | geom))
         return Mjcf(root, {})
 
     def bounds(self, state: np.ndarray) -> Bounds:
@@ -122,9 +122,7 @@ class Shape(Body):
 
     def _physics(self, geom_count: int) -> dict[str, Any]:
         weight = {"density": _DENSITY_KG_M3} if self._mass is None else {"mass": self._mass / geom_count}
-        friction = (self._friction, _TORSIONAL_FRICTION_M, _ROLLING_FRICTION_M)
-        # The priority makes the shape's own friction and stiffness hold against the table and the pads.
-        return {"priority": 1, "condim": 4, "friction": friction, "solimp": _SOLIMP, "solref": _SOLREF, **weight}
+        return contact_attributes(self._friction) | weight
 
 
 class Box(Shape):
@@ -135,7 +133,7 @@ class Box(Shape):
         if np.shape(size) not in ((), (3,)):
             raise UsageError(f"A box's size is one number or three, and not {size!r}.")
         sides = np.broadcast_to(size, 3)
-        _check_lengths("box", size=sides)
+        check_lengths("box", size=sides)
         noun = "cube" if (sides == sides[0]).all() else "block"
         super().__init__(noun, (sides / 2).tolist(), color, **options)
 
@@ -150,7 +148,7 @@ class Ball(Shape):
 
     def __init__(self, radius: float = 0.02, color: Color = "red", **options: Any) -> None:
         """Make a ball of this radius, in metres. `Shape` lists the options."""
-        _check_lengths("ball", radius=radius)
+        check_lengths("ball", radius=radius)
         super().__init__("ball", (radius, radius, radius), color, **options)
 
     def half_extent(self, state: np.ndarray, directions: np.ndarray) -> np.ndarray:
@@ -172,7 +170,7 @@ class Cylinder(Shape):
 
     def __init__(self, radius: float = 0.02, height: float = 0.06, color: Color = "red", **options: Any) -> None:
         """Make a cylinder of this radius and height, in metres. `Shape` lists the options."""
-        _check_lengths("cylinder", radius=radius, height=height)
+        check_lengths("cylinder", radius=radius, height=height)
         super().__init__("cylinder", (radius, radius, height / 2), color, **options)
 
     def _geoms(self) -> list[dict[str, Any]]:
@@ -190,7 +188,7 @@ class Bowl(Shape):
 
     def __init__(self, radius: float = 0.07, height: float = 0.04, color: Color = "white", **options: Any) -> None:
         """Make a bowl with this outer radius at the rim and this height, in metres. `Shape` lists the options."""
-        _check_lengths("bowl", radius=radius, height=height)
+        check_lengths("bowl", radius=radius, height=height)
         super().__init__("bowl", (radius, radius, height / 2), color, **options)
         self._floor_radius = radius - height * math.tan(self._WALL_LEAN_RAD)
         if self._floor_radius < 2 * self._THICKNESS_M or height < 2 * self._THICKNESS_M:
@@ -243,7 +241,7 @@ class Marker(Shape):
         words: str | None = None,
     ) -> None:
         """Make a disc of this radius in metres, or with `floating` a point that is shown as a ball of this radius."""
-        _check_lengths("marker", radius=radius)
+        check_lengths("marker", radius=radius)
         half_height = radius if floating else self._DISC_HALF_THICKNESS_M
         super().__init__("goal", (radius, radius, half_height), color, fixed=True, name=name, words=words)
         self.is_floating = floating
@@ -265,7 +263,15 @@ class Marker(Shape):
         return {"contype": 0, "conaffinity": 0}
 
 
-def _check_lengths(noun: str, **lengths: Any) -> None:
+def contact_attributes(sliding_friction: float, rolling_friction_m: float = _ROLLING_FRICTION_M) -> dict[str, Any]:
+    """Give the MJCF attributes with which a geom rests still on the table, and does not creep in a grasp."""
+    friction = (sliding_friction, _TORSIONAL_FRICTION_M, rolling_friction_m)
+    # The priority makes the geom's own friction and stiffness hold against the table and the pads.
+    return {"priority": 1, "condim": 4, "friction": friction, "solimp": _SOLIMP, "solref": _SOLREF}
+
+
+def check_lengths(noun: str, **lengths: Any) -> None:
+    """Refuse any of these named lengths of a shape that is not a number of metres which fits on a table."""
     for name, length in lengths.items():
         values = np.asarray(length)
         if values.dtype.kind not in "iuf" or not ((values >= _MIN_SIZE_M) & (values <= _MAX_SIZE_M)).all():
@@ -282,6 +288,7 @@ def _as_rgb(color: Color) -> tuple[float, ...]:
     return tuple(color)
 
 
-def _add_element(parent: ElementTree.Element, tag: str, **attributes: Any) -> ElementTree.Element:
+def add_element(parent: ElementTree.Element, tag: str, **attributes: Any) -> ElementTree.Element:
+    """Add an element to MJCF. An attribute's value may be a text, a number or an array."""
     texts = {name: " ".join(map(str, np.ravel(value).tolist())) for name, value in attributes.items()}
     return ElementTree.SubElement(parent, tag, texts)

@@ -29,7 +29,7 @@ from manipkit.world.observer import Arrays
 from manipkit.world.task import Task
 
 # The fields of the model that change what cameras see, and the renderer's names for them.
-_DRAWN_FIELDS = {"geom_size": "size", "geom_pos": "pos"}
+_DRAWN_FIELDS = {"geom_size": "size", "geom_pos": "pos", "geom_quat": "quat", "geom_rgba": "rgba"}
 
 
 class TabletopDynamics(Dynamics):
@@ -128,10 +128,10 @@ class TabletopDynamics(Dynamics):
         """Pose a batch of worlds for drawing, with each world's own sizes and with the nominal appearance."""
         visual_state = self.workcell.camera_rig.vision.pose_scene(state["qpos"], state["mocap"])
         if self.workcell.scene_model.live_model is None:  # A live model has been given its episode's sizes.
-            for (field, geom), values in self.variation.shape_parameters(state).items():
-                if field in _DRAWN_FIELDS:
-                    for slot in visual_state.slots([geom]):
-                        visual_state.geoms[_DRAWN_FIELDS[field]][:, slot] = values
+            slot_by_id = self.workcell.camera_rig.vision.renderer.geom_slots(np.arange(self.workcell.model.ngeom))
+            for (field, geoms), values in self.variation.shape_parameters(state).items():
+                if field in _DRAWN_FIELDS and np.min(slot_by_id[geoms]) >= 0:
+                    visual_state.geoms[_DRAWN_FIELDS[field]][:, slot_by_id[geoms]] = values
         return visual_state
 
     # The next six methods are `PortableDynamics` in `storage/scenes.py`: what a dataset needs to carry the scene.

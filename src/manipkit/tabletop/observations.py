@@ -9,6 +9,7 @@ import numpy as np
 from manipkit.robots.arm import Arm
 from manipkit.scene.bodies import Body
 from manipkit.scene.choice import Choice
+from manipkit.scene.items import Item
 from manipkit.scene.scene import Scene
 from manipkit.scene.shapes import Marker
 from manipkit.schema.signals import Frame, Role
@@ -184,7 +185,17 @@ def _object_terms(thing: Body) -> list[Term]:
             source=f"the velocity of {thing.name}",
         )
         terms.append(twist)
+    if isinstance(thing, Item):
+        terms += _item_terms(thing)
     return terms
+
+
+def _item_terms(item: Item) -> list[Term]:
+    return [
+        Term(f"{item.name}_size", item.size, components=("length", "width", "height"), frame=None),
+        Term(f"{item.name}_kind", item.kind_one_hot, components=item.kinds, unit="", frame=None),
+        Term(f"{item.name}_color", item.rgb, components=("red", "green", "blue"), unit="", frame=None),
+    ]
 
 
 def _choice_terms(choice: Choice) -> list[Term]:

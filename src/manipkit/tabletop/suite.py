@@ -1,12 +1,16 @@
 """What the tasks of the suite share, beyond what every tabletop task has."""
 
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
 from manipkit.robots.so101 import SO101
+from manipkit.runtime.errors import UsageError
+from manipkit.runtime.seeding import Streams
+from manipkit.scene.instructions import WORDING_FIELD, draw_wording
+from manipkit.scene.scene import Scene
 from manipkit.scene.manner import Style
 from manipkit.scene.objects import Object
 from manipkit.scene.relations import at_rest, distance, inside
@@ -23,6 +27,8 @@ class SuiteSettings(TabletopSettings):
     """The keywords of a task of the suite."""
 
     style: Style = Field("human", description="human or direct")
+    held_out: Literal["wordings", "pairs", "both"] | None = Field(None, description="wordings, pairs or both")
+    """What to draw of all that datasets leave out: the instruction's form, or the target's colour and kind."""
     # By default a dataset holds only what the real robot would record, and words.
     object_poses: bool = False
     subtasks: bool = True
@@ -42,6 +48,25 @@ class SuiteTask(TabletopTask):
     starts_at_rest = True
 
     settings: SuiteSettings
+
+    def sample(self, streams: Streams, options: Mapping[str, Any]) -> np.ndarray:
+        """Draw an episode, and the wording of its instruction."""
+        if self._holds_out("pairs") and not any(item.is_target for item in self.scene.items):
+            raise UsageError(
+                f"{type(self).__name__} has no target whose colour and kind vary, so it has no held-out pairs. "
+                "Use held_out=wordings."
+            )
+        setup = super().sample(streams, options)
+        draw_wording(setup, streams.rng("wording"), self._holds_out("wordings"))
+        return setup
+
+    def _empty_scene(self) -> Scene:
+        scene = Scene(self.robot, self.starts_at_rest, self._holds_out("pairs"))
+        scene.variable(WORDING_FIELD, np.int64)
+        return scene
+
+    def _holds_out(self, what: str) -> bool:
+        return self.settings.held_out in (what, "both")
 
     def is_held(self, state: np.ndarray, thing: Object) -> np.ndarray:
         """Mark the worlds in which both pads of some gripper press on an object."""

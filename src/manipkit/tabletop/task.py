@@ -91,7 +91,7 @@ class TabletopTask(Task):
         self.fps = self.settings.fps or default_fps
         self.horizon = max(round(seconds * self.fps), 1)
 
-        scene = Scene(robot, self.starts_at_rest)
+        scene = self._empty_scene()
         self.scene = scene
         if self.settings.style == "human":
             scene.variable(MANNER_FIELD, float, len(Manner._fields))
@@ -131,6 +131,9 @@ class TabletopTask(Task):
         if is_first_build:
             self._is_frozen = True  # The trial must not leave anything on the task either.
             check_first_state(self, self.dynamics, observations)
+
+    def _empty_scene(self) -> Scene:
+        return Scene(self.robot, self.starts_at_rest)
 
     @functools.cached_property
     def arm(self) -> Arm:

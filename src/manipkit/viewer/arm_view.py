@@ -83,6 +83,8 @@ class ArmSceneView(SceneView):
         if model_parameters:
             for (field, index), values in model_parameters.items():
                 getattr(self._model, field)[index] = values[0]
+                if field == "geom_rgba":
+                    self._model.geom_rgba[index, :3] = srgb_to_linear(values[0, ..., :3])
             self._scene.rebuild_visual_handles()
 
         if self._goal_handle is not None:

@@ -21,7 +21,7 @@ ModelParameters = Mapping[tuple[str, Any], np.ndarray]
 """Values of the model that differ from world to world.
 
 A key is the name of a field of `MjModel` and an index into it, such as `("body_mass", 3)`. Its value is an array with a
-row for each world.
+row for each world. The index may be a `range`, and the array then has an axis for that after the worlds'.
 """
 
 _WORLDS_PER_THREAD = 4
@@ -36,6 +36,11 @@ _FAILURE_WARNINGS = [
     int(mujoco.mjtWarning.mjWARN_CNSTRFULL),
 ]
 _WARNING_COUNT = 1  # Each of a batch's warnings is a pair: its last info, and the number of times that it was raised.
+
+
+def per_world_index(worlds: np.ndarray, index: Any) -> tuple[np.ndarray, Any]:
+    """Give the index of some worlds' parameters in a (worlds, rows, ...) field of the model."""
+    return worlds, slice(index.start, index.stop) if isinstance(index, range) else index
 
 
 class Physics(ABC):
@@ -115,7 +120,7 @@ class BatchPhysics(Physics):
         """Reset some worlds. A field of the model gets a copy for each world when it is first given parameters."""
         for (name, index), values in parameters.items():
             field = self.batch.expand(name)
-            field[:, index][worlds] = values
+            field[per_world_index(worlds, index)] = values
             self._per_world_fields[name] = field
         sorted_worlds = np.sort(worlds)
         if parameters:

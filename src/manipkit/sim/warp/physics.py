@@ -8,7 +8,7 @@ import mujoco_warp as mjw
 import numpy as np
 import warp as wp
 
-from manipkit.sim.mujoco.physics import ARRAYS, INPUT_ARRAYS, ModelParameters, Physics
+from manipkit.sim.mujoco.physics import ARRAYS, INPUT_ARRAYS, ModelParameters, Physics, per_world_index
 
 MAX_CONTACTS_PER_WORLD = 48
 """The number of contacts that room is made for, for each world."""
@@ -74,7 +74,7 @@ class WarpPhysics(Physics):
     def _upload_parameters(self, worlds: np.ndarray, parameters: ModelParameters) -> None:
         host_fields = {name: getattr(self.model, name).numpy() for name, _ in parameters}
         for (name, index), values in parameters.items():
-            host_fields[name][worlds, index] = values
+            host_fields[name][per_world_index(worlds, index)] = values
         for name, values in host_fields.items():
             getattr(self.model, name).assign(values)
 
