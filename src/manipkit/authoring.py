@@ -14,13 +14,13 @@ from manipkit.scene.chest import Chest
 from manipkit.scene.choice import Choice
 from manipkit.scene.controls import Button, Knob
 from manipkit.scene.episode_rng import EpisodeRng
-from manipkit.scene.objects import Object
-from manipkit.scene.parts import Part, joint_position
-from manipkit.scene.placement import Sector, reachable_area, scatter
 from manipkit.scene.instructions import PICK_UP, PUT_IN, Wordings, phrase
 from manipkit.scene.item_pairs import ITEM_COLORS
 from manipkit.scene.items import Item
 from manipkit.scene.kinds import CONTAINERS, GRASPABLE, KINDS, Kind
+from manipkit.scene.objects import Object
+from manipkit.scene.parts import Part, joint_position
+from manipkit.scene.placement import Sector, reachable_area, scatter
 from manipkit.scene.props import draw_props, has_moved_another, prop_size
 from manipkit.scene.randomization import JointRanges, PhysicsRanges, PoseRanges, Randomization
 from manipkit.scene.relations import at_rest, distance, horizontal_distance, inside, is_upright, on_top_of
@@ -45,22 +45,16 @@ from manipkit.world.episode import Episode
 from manipkit.world.task import Ending, Outcome, Task
 
 __all__ = [
+    "CLOSED",
+    "COLORS",
     "CONTAINERS",
     "GRASPABLE",
     "ITEM_COLORS",
-    "Item",
     "KINDS",
-    "Kind",
-    "PICK_UP",
-    "PUT_IN",
-    "Sector",
-    "Wordings",
-    "phrase",
-    "reachable_area",
-    "CLOSED",
-    "COLORS",
     "OPEN",
     "PANDA",
+    "PICK_UP",
+    "PUT_IN",
     "SO101",
     "SO101_DUAL",
     "UR5E",
@@ -80,7 +74,9 @@ __all__ = [
     "Episode",
     "EpisodeRng",
     "Frame",
+    "Item",
     "JointRanges",
+    "Kind",
     "Knob",
     "Lift",
     "Marker",
@@ -105,6 +101,7 @@ __all__ = [
     "Role",
     "RuleSkill",
     "Scene",
+    "Sector",
     "Sequence",
     "Skill",
     "Stow",
@@ -117,6 +114,7 @@ __all__ = [
     "Term",
     "Together",
     "Turn",
+    "Wordings",
     "angle_between",
     "at_height",
     "at_rest",
@@ -129,9 +127,11 @@ __all__ = [
     "joint_position",
     "last_action",
     "on_top_of",
+    "phrase",
     "poses",
     "prop_size",
     "ramp",
+    "reachable_area",
     "register",
     "route",
     "scatter",

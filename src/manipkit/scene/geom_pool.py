@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manipkit.scene.kinds import Kind, Geom
+from manipkit.scene.kinds import Geom, Kind
 
 _SPARE_SIZE_M = 1e-4
 _SPARE_RGBA = (0.0, 0.0, 0.0, 0.0)

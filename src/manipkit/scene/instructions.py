@@ -101,7 +101,11 @@ PICK_UP = Wordings(
         "Lift the {thing} off the table.",
         "Take the {thing} and hold it up.",
     ),
-    held_out=("Raise the {thing} into the air.", "Get hold of the {thing} and raise it.", "Could you hold up the {thing}?"),
+    held_out=(
+        "Raise the {thing} into the air.",
+        "Get hold of the {thing} and raise it.",
+        "Could you hold up the {thing}?",
+    ),
 )
 """The ways to ask for a `thing` to be lifted."""
 

@@ -19,7 +19,7 @@ from manipkit.scene.geom_pool import pool_of
 from manipkit.scene.item_pairs import ITEM_COLORS, Pair, draw_pair
 from manipkit.scene.kinds import FLOOR_THICKNESS_M, GRASPABLE, KINDS, Kind, Outline, Span
 from manipkit.scene.objects import Bounds, Grasps
-from manipkit.scene.ranges import draw_from, dr_scale_of
+from manipkit.scene.ranges import dr_scale_of, draw_from
 from manipkit.scene.shapes import COLORS, add_element, check_lengths, contact_attributes
 from manipkit.sim.mujoco.physics import ModelParameters
 
@@ -103,7 +103,7 @@ class Item(Body):
         self._friction = friction
 
     def join(self, robot: Robot, neighbors: Sequence[Body], takes_held_out_pair: bool) -> None:
-        """Take the robot to be sized to, and the scene's list of objects to be told apart from. The scene calls this."""
+        """Take the robot to be sized to, and the objects to be told apart from. The scene calls this."""
         self._hand_width = hand_width(robot)
         self._neighbors = neighbors
         self._takes_held_out_pair = takes_held_out_pair
@@ -247,7 +247,7 @@ class Item(Body):
         return self.bottom(state) + FLOOR_THICKNESS_M
 
     def grasps(self, state: np.ndarray) -> Grasps:
-        """Give the ways to hold the item from above, away from any handle. An axis that is of no use is infinitely wide.
+        """Give the ways to hold the item from above, away from any handle. An unusable axis is infinitely wide.
 
         A round item's axes do not change as it spins or rolls.
         """
@@ -344,7 +344,9 @@ class Item(Body):
         pairs = [Pair(color, kind) for kind in self._kinds if kind.name in kinds for color in colors]
         options = [pair for pair in pairs if pair.is_held_out == self._takes_held_out_pair]
         if not options:
-            problem = "held_out=pairs needs a held-out pair" if self._takes_held_out_pair else "Held-out pairs are barred"
+            problem = (
+                "held_out=pairs needs a held-out pair" if self._takes_held_out_pair else "Held-out pairs are barred"
+            )
             raise UsageError(
                 f"{problem}, so {self.name} can be none of {', '.join(kinds)} in {', '.join(colors)}. "
                 "Allow it more colours or kinds."
@@ -372,11 +374,12 @@ class Item(Body):
         record["color"] = _COLOR_NAMES.index(color)
         record["kind"] = self._kinds.index(kind)
 
-    def _draw_size(self, setup: np.ndarray, rng: np.random.Generator, scale: Span, size: Sequence[float] | None) -> None:
+    def _draw_size(
+        self, setup: np.ndarray, rng: np.random.Generator, scale: Span, size: Sequence[float] | None
+    ) -> None:
         kind = self._pair(setup).kind
-        if size is None:
-            lengths = self._size_of(kind, scale, rng, dr_scale_of(setup))
-        else:
+        lengths = self._size_of(kind, scale, rng, dr_scale_of(setup))
+        if size is not None:
             lengths = _checked_size(kind, size)
         self._record(setup)["half_size"] = lengths / 2
         pose = self.pose(setup)
@@ -454,7 +457,7 @@ class Item(Body):
 
 
 def _axes_about(long_axes: np.ndarray) -> np.ndarray:
-    """Give (worlds, 3, 3) frames whose rows are a level vector, a second vector, and these vectors that are not vertical."""
+    """Give (worlds, 3, 3) frames whose first rows are level, and whose last are these tilted axes."""
     level = np.cross((0.0, 0.0, 1.0), long_axes)
     level /= np.linalg.norm(level, axis=1, keepdims=True)
     return np.stack([level, np.cross(long_axes, level), long_axes], axis=1)

@@ -301,7 +301,9 @@ _KINDS = (
         held_out_colors=("black", "red"),
     ),
     Kind(("bowl",), _bowl, Outline.CYLINDER, (1.95, 2.15), (0.46, 0.54), density_kg_m3=300, preposition="in"),
-    Kind(("plate", "saucer"), _plate, Outline.CYLINDER, (2.05, 2.25), (0.26, 0.29), density_kg_m3=500, preposition="on"),
+    Kind(
+        ("plate", "saucer"), _plate, Outline.CYLINDER, (2.05, 2.25), (0.26, 0.29), density_kg_m3=500, preposition="on"
+    ),
     Kind(("bin", "crate"), _open_box, Outline.BOX, (1.6, 1.7), (0.5, 0.56), (1.0, 1.1), 300, preposition="in"),
     Kind(("tray",), _open_box, Outline.BOX, (1.55, 1.65), (0.26, 0.29), (1.15, 1.25), 500, preposition="on"),
 )

@@ -145,7 +145,7 @@ def _draw_layout(
 
 
 def _coordinate_limits(region: Region | Sector) -> np.ndarray:
-    """Give the lowest and the highest coordinates. A sector's are the squared radius and the angle, to cover it evenly."""
+    """Give the least and the greatest coordinates. The squared radius and the angle cover a sector evenly."""
     if isinstance(region, Sector):
         return np.transpose([np.square(region.radius), region.angle])
     return np.transpose([region.x, region.y])

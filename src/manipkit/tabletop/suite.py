@@ -10,10 +10,10 @@ from manipkit.robots.so101 import SO101
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.seeding import Streams
 from manipkit.scene.instructions import WORDING_FIELD, draw_wording
-from manipkit.scene.scene import Scene
 from manipkit.scene.manner import Style
 from manipkit.scene.objects import Object
 from manipkit.scene.relations import at_rest, distance, inside
+from manipkit.scene.scene import Scene
 from manipkit.schema.settings import NonNegativeInt
 from manipkit.tabletop.settings import TabletopSettings
 from manipkit.tabletop.task import TabletopTask
