@@ -18,17 +18,18 @@ STEPS = 40
 PHRASES = [f"do stage {step // 7}" for step in range(STEPS)]
 
 
-def collect(root, seed, **settings):
+def collect(root, seed, tasks="touch", **settings):
     settings = {"max_episode_steps": STEPS, **settings}
     with small_tasks():
         policy = Narrator(subtask=PHRASES)
-        manipkit.collect("touch", root, episodes=3, seed=seed, size=64, policy=policy, settings=settings, workers=1)
+        manipkit.collect(tasks, root, episodes=3, seed=seed, size=64, policy=policy, settings=settings, workers=1)
     return root
 
 
 @pytest.fixture(scope="module")
 def narrated(tmp_path_factory):
-    return collect(tmp_path_factory.mktemp("narrated") / "dataset", "first")
+    """Three episodes of two tasks."""
+    return collect(tmp_path_factory.mktemp("narrated") / "dataset", "first", "touch,nudge")
 
 
 def stored_instructions(root):

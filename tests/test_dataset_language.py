@@ -10,6 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import manipkit
+from manipkit.datasets.reader.opening import open_dataset
+from manipkit.viewer.episode_reader import EpisodeReader
 from manipkit.world.policy import Policy
 from tests.helpers import assert_same_content
 from tests.suite_tasks import small_tasks
@@ -144,6 +146,24 @@ def test_the_validator_checks_the_form_of_the_labels(narrated, tmp_path, cell, c
     pq.write_table(table.append_column(LANGUAGE, pa.array([cell] * len(table))), root / ROWS)
     findings = manipkit.validate(root, workers=1)["findings"]
     assert [finding["code"] for finding in findings if LANGUAGE in finding["message"]] == ([code] if code else [])
+    assert EpisodeReader(open_dataset(root), 0).subtask(0) is None
+
+
+def test_a_replay_catches_a_subtask_that_begins_late(narrated, tmp_path):
+    root = shutil.copytree(narrated, tmp_path / "copy")
+    table = pq.read_table(root / ROWS)
+    cells = table[LANGUAGE].to_pylist()
+    for cell in cells[6:12]:
+        cell[1]["timestamp"] += 0.001
+    edited = table.drop_columns(LANGUAGE).append_column(LANGUAGE, pa.array(cells, table[LANGUAGE].type))
+    pq.write_table(edited, root / ROWS)
+    (error,) = [f for f in manipkit.validate(root, replay=True, workers=1)["findings"] if f["severity"] == "error"]
+    assert (error["code"], error["examples"][0]["episode"], error["examples"][0]["frame"]) == ("replay-rows", 1, 2)
+
+
+def test_the_viewer_reads_each_frames_subtask(narrated):
+    episode = EpisodeReader(open_dataset(narrated), 2)
+    assert [episode.subtask(frame) for frame in (1, 2, 5)] == ["reach", "grasp", "lift"]
 
 
 def test_the_info_has_the_instruction_that_the_dataset_stores(narrated):

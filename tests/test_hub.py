@@ -319,6 +319,22 @@ def test_a_scan_and_meshes_go_up_only_on_request(hub, tmp_path, capsys):
 
 
 @pytest.mark.slow
+def test_a_dataset_of_several_tasks_replays_from_the_hub_and_keeps_each_tasks_secrets(hub, tmp_path):
+    root = tmp_path / "set"
+    settings = {"robot": "so101", "max_episode_steps": 3}
+    manipkit.collect("pick-place,push-puck", root, episodes=2, size=16, settings=settings, workers=1)
+    assert publish(root)["redacted"] == []
+    assert manipkit.validate("hf://lab/set", replay=True, workers=1)["proof"] == "bit-exact"
+
+    manifest = json.loads((root / "meta/manipkit.json").read_text())
+    manifest["recipe"]["tasks"][1]["settings"] |= {"api_key": "sk-123", "robot_meshes": "/home/ada/arm.xml"}
+    (root / "meta/manipkit.json").write_text(json.dumps(manifest))
+    publish(root, replace=True)
+    published = hub.repos["lab/set"].files()["meta/manipkit.json"]
+    assert [secret for secret in (b"sk-123", b"/ada") if secret in published] == []
+
+
+@pytest.mark.slow
 def test_a_users_robot_goes_up_only_on_request(hub, tmp_path):
     settings = {"robot": SAMPLES.parents[1] / "examples/desk_arm/desk_arm.toml", "max_episode_steps": 3}
     root = tmp_path / "set"

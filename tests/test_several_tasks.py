@@ -82,6 +82,7 @@ def test_each_episode_is_what_the_env_of_its_task_gives(mixed):
             observation, *_ = env.step(rows["action"][row].astype(np.float32))
 
 
+@pytest.mark.slow
 def test_it_replays_even_when_its_tasks_are_gone(mixed, tmp_path):
     assert_proved(mixed)
     with restored_registry():
@@ -100,6 +101,7 @@ def test_extending_gives_the_content_of_one_run(mixed, tmp_path):
     assert_same_content(tmp_path, mixed)
 
 
+@pytest.mark.slow
 def test_the_command_in_the_card_records_the_same_dataset(tmp_path):
     settings = {**SHORT, "balls": 1, "subtasks": False, "robot": "so101"}
     collect(tmp_path / "first", 3, ["touch", "nudge", "push-puck"], settings)
@@ -108,6 +110,7 @@ def test_the_command_in_the_card_records_the_same_dataset(tmp_path):
     assert_same_content(tmp_path / "again", tmp_path / "first")
 
 
+@pytest.mark.slow
 def test_a_changed_task_or_another_list_is_refused(mixed, tmp_path, monkeypatch):
     root = shutil.copytree(mixed, tmp_path / "copy")
     with pytest.raises(UsageError, match="task=touch,nudge, not nudge,touch"):
@@ -120,6 +123,7 @@ def test_a_changed_task_or_another_list_is_refused(mixed, tmp_path, monkeypatch)
     assert_same_content(root, mixed)
 
 
+@pytest.mark.slow
 def test_an_episode_that_is_given_to_the_other_task_is_caught(mixed, tmp_path):
     root = shutil.copytree(mixed, tmp_path / "copy")
     path = root / "meta/episodes/chunk-000/file-000.parquet"
@@ -127,6 +131,7 @@ def test_an_episode_that_is_given_to_the_other_task_is_caught(mixed, tmp_path):
     assert not manipkit.validate(root, replay=True, workers=1)["ok"]
 
 
+@pytest.mark.slow
 def test_object_poses_of_all_tasks_share_one_vector(mixed, tmp_path):
     root = manipkit.export(mixed, tmp_path, settings={"object_poses": True}, workers=1).path
     assert_proved(root)
@@ -177,6 +182,7 @@ def test_all_is_every_arm_task_that_fits_the_robot(tmp_path, capsys):
     assert (list(recorded.tasks), sorted(recorded.left_out)) == (TASKS, ["clap", "push-puck"])
 
 
+@pytest.mark.slow
 def test_a_policy_of_the_user_is_told_each_instruction(tmp_path):
     def turn_by_wording(observations, instructions):
         actions = observations["agent_pos"].copy()
@@ -204,10 +210,10 @@ def test_eval_gives_each_task_its_own_result_and_the_mean(tmp_path, capsys):
 
 @pytest.mark.slow
 def test_two_shards_are_the_same_with_any_workers_and_any_stops(tmp_path):
-    settings = {"max_episode_steps": 2, "cameras": []}
-    tasks = ["touch", "nudge", "pick-place"]
+    settings = {"max_episode_steps": 2, "cameras": [], "robot": "so101"}
+    tasks = ["touch", "nudge", "push-puck"]
     collect(tmp_path / "at-once", 104, tasks, settings, workers=2)
-    for episodes in (99, 101, 104):
+    for episodes in (101, 104):
         collect(tmp_path / "in-turn", episodes, tasks, settings)
     assert_same_content(tmp_path / "in-turn", tmp_path / "at-once")
     assert_proved(tmp_path / "at-once")

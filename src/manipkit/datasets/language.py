@@ -5,7 +5,7 @@ A label holds from its own timestamp until the next label of the same style.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ PERSISTENT_COLUMN = "language_persistent"
 EVENTS_COLUMN = "language_events"
 LANGUAGE_DTYPE = "language"
 """The dtype that `meta/info.json` declares for both columns."""
+SUBTASK_STYLE = "subtask"
 
 _LABEL_TYPE = pa.struct(
     {
@@ -27,22 +28,16 @@ _LABEL_TYPE = pa.struct(
 )
 
 
-class Subtask(NamedTuple):
-    """One stage of an episode, which lasts until the next begins."""
-
-    first_frame: int
-    text: str
-
-
-def subtask_cells(subtasks: Sequence[Subtask], timestamps: np.ndarray) -> pa.Array:
-    """Make one episode's cells of `language_persistent`.
+def subtask_cells(subtasks: Sequence[str], timestamps: np.ndarray) -> pa.Array:
+    """Make one episode's cells of `language_persistent`, which have a label wherever the subtask changes.
 
     Args:
-        subtasks: The episode's subtasks, in order.
-        timestamps: The (frames,) timestamps of the episode's rows, in seconds.
+        subtasks: The subtask of each of the episode's rows.
+        timestamps: The (rows,) timestamps of those rows, in seconds.
     """
-    labels = []
-    for first_frame, text in subtasks:
+    labels: list[dict[str, Any]] = []
+    for text, timestamp in zip(subtasks, timestamps, strict=True):
         # A label's time is exactly that of a row, so rounding never gives the row the previous label.
-        labels.append({"role": "assistant", "content": text, "style": "subtask", "timestamp": timestamps[first_frame]})
+        if not labels or labels[-1]["content"] != text:
+            labels.append({"role": "assistant", "content": text, "style": SUBTASK_STYLE, "timestamp": timestamp})
     return pa.repeat(pa.scalar(labels, pa.list_(_LABEL_TYPE)), len(timestamps))

@@ -10,15 +10,18 @@ from typing import Any
 
 import numpy as np
 
+from manipkit.datasets.language import PERSISTENT_COLUMN
 from manipkit.datasets.manifest import MANIFEST_PATH, Manifest, read_manifest
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.opening import open_dataset
 from manipkit.datasets.reader.rows import read_blocks
+from manipkit.datasets.reader.subtasks import read_subtasks
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.findings import Fault
 from manipkit.storage.archive import stored_episodes
 from manipkit.storage.columns import lerobot
 from manipkit.storage.columns.shared import SharedColumns
+from manipkit.storage.columns.subtasks import subtasks_of
 from manipkit.storage.derivation import as_column, derived_of
 from manipkit.storage.stored_task import stored_tasks
 from manipkit.storage.tasks import installed_task
@@ -136,6 +139,25 @@ def compare_rows(task: Task | None, episode: Episode, rows: EpisodeRows) -> Faul
         found = rows.table_entry.get(name, expected)
         if found != expected and not _are_close_floats(found, expected):
             return Fault("replay-rows", found, expected, rows.table_file, rows.index, feature=name)
+    return None
+
+
+def compare_subtasks(root: Path, episode: Episode, rows: EpisodeRows) -> Fault | None:
+    """Find the first of an episode's rows whose subtask is not the one that the policy noted, if rows have any."""
+    if rows.data_file is None:
+        return None
+    found = read_subtasks(root, rows.data_file, rows.index)
+    for frame, (text, expected) in enumerate(zip(found, subtasks_of(episode), strict=False)):
+        if text != expected:
+            return Fault(
+                "replay-rows",
+                repr(text),
+                repr(expected),
+                rows.data_file,
+                rows.index,
+                frame=frame,
+                feature=PERSISTENT_COLUMN,
+            )
     return None
 
 

@@ -26,7 +26,7 @@ from manipkit.storage.settings import withheld_settings
 from manipkit.storage.stored_task import StoredTask, stored_tasks
 from manipkit.storage.task_changes import episode_change, installed_if_unchanged
 from manipkit.storage.tasks import recorded_task
-from manipkit.validation.edits import EpisodeRows, compare_rows, read_episode_rows
+from manipkit.validation.edits import EpisodeRows, compare_rows, compare_subtasks, read_episode_rows
 from manipkit.validation.output_changes import output_change
 from manipkit.validation.replay_images import VideoStart, require_matching_images
 from manipkit.world.episode import Episode
@@ -109,6 +109,8 @@ class _Replayer:
             return result
 
         fault = compare_rows(self.task, episode, rows)
+        if fault is None and self.task.observer.records_subtasks:
+            fault = compare_subtasks(self.stored.root, episode, rows)
         if fault is None and renderable_episode is not None:
             fault = self._compare_images(renderable_episode, rows, video_starts)
         if fault is None and self.installed_task is not None:

@@ -9,11 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from manipkit.datasets.language import PERSISTENT_COLUMN
 from manipkit.datasets.manifest import SHARD_EPISODES, plans_path
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.files import read_parquet
 from manipkit.datasets.reader.images import decode_image, image_cells, open_video
 from manipkit.datasets.reader.rows import read_batches, read_numbers
+from manipkit.datasets.reader.subtasks import read_subtasks
 from manipkit.datasets.reader.texts import read_lewm_table, read_narratives
 from manipkit.runtime.findings import Fault
 from manipkit.viewer.colors import colorize_depth
@@ -28,7 +30,7 @@ class EpisodeReader:
         index: The episode's index in the dataset.
         length: The number of frames, which is at least 1. It is the episode table's if the rows cannot be read.
         values: The (frames, dimensions) values of the state and of the action, by feature name.
-        errors: Why a part could not be read, under `rows`, `plans` or a camera's name.
+        errors: Why a part could not be read, under `rows`, `subtask`, `plans` or a camera's name.
     """
 
     def __init__(self, dataset: Dataset, table_row: int) -> None:
@@ -47,6 +49,10 @@ class EpisodeReader:
         self.values: dict[str, np.ndarray] = {}
         with self._recording_errors("rows"):
             self._read_rows()
+        self._subtasks: list[str | None] = []
+        if PERSISTENT_COLUMN in dataset.info.features:
+            with self._recording_errors("subtask"):
+                self._subtasks = read_subtasks(dataset.root, self._data_file, self.index)
         self.length = int(self._row_mask.sum())
         if self.length == 0:
             self.length = int(np.clip(episodes.length[table_row], 1, _MAX_STATED_LENGTH))
@@ -55,6 +61,10 @@ class EpisodeReader:
     def tasks(self) -> str:
         """The episode's task descriptions, joined into one line."""
         return "; ".join(self._dataset.episodes.tasks_of(self._table_row))
+
+    def subtask(self, frame: int) -> str | None:
+        """Return the subtask that a frame is labelled with, if any."""
+        return self._subtasks[frame] if frame < len(self._subtasks) else None
 
     def narrative_and_plans(self) -> tuple[str, list[dict[str, Any]]]:
         """Return the expert's account of the episode, and a row for each of its plans. Either may be empty."""

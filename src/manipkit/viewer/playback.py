@@ -144,6 +144,9 @@ class PlaybackPanel:
         }
         if episode.tasks:
             rows["task"] = episode.tasks
+        subtask = episode.subtask(frame)
+        if subtask:
+            rows["subtask"] = subtask
         rows.update(episode.errors)
         self._table.content = markup.table("facts", rows)
 

@@ -1,13 +1,12 @@
-"""Turns the subtask that a policy noted at each step into the subtasks of an episode."""
+"""Turns what a policy noted at each step, perhaps for each of its arms, into one subtask for each row."""
 
-from manipkit.datasets.language import Subtask
 from manipkit.world.episode import Episode
 
 _NOTE = "subtask"
 
 
-def subtasks_of(episode: Episode) -> list[Subtask]:
-    """List an episode's subtasks. The first begins with the episode, so that every frame has one.
+def subtasks_of(episode: Episode) -> list[str]:
+    """Give the subtask of each of an episode's steps.
 
     A step in which the policy names no subtask continues the one before. Until the policy names any, the episode's
     instruction stands in.
@@ -18,13 +17,12 @@ def subtasks_of(episode: Episode) -> list[Subtask]:
             arm = name.removesuffix(_NOTE).removesuffix("_")
             phrases_by_arm[arm] = phrases.tolist()
 
-    subtasks: list[Subtask] = []
-    for frame in range(len(episode)):
-        previous_text = subtasks[-1].text if subtasks else None
-        busy_arms = {arm: str(phrases[frame]) for arm, phrases in phrases_by_arm.items() if phrases[frame]}
-        text = _joined(busy_arms) or previous_text or episode.instruction
-        if text != previous_text:
-            subtasks.append(Subtask(frame, text))
+    subtasks = []
+    text = episode.instruction
+    for step in range(len(episode)):
+        busy_arms = {arm: str(phrases[step]) for arm, phrases in phrases_by_arm.items() if phrases[step]}
+        text = _joined(busy_arms) or text
+        subtasks.append(text)
     return subtasks
 
 
