@@ -94,7 +94,8 @@ class Shape(Body):
         geoms = self._geoms()
         for number, geom in enumerate(geoms):
             name = self.name if number == 0 else f"{self.name}_{number}"
-            add_element(body, "geom", name=name, rgba=self._rgba, **(self._physics(len(geoms)) | geom))
+            attributes = {"rgba": self._rgba} | self._physics(len(geoms)) | geom
+            add_element(body, "geom", name=name, **attributes)
         return Mjcf(root, {})
 
     def bounds(self, state: np.ndarray) -> Bounds:
@@ -118,7 +119,7 @@ class Shape(Body):
 
     @abstractmethod
     def _geoms(self) -> list[dict[str, Any]]:
-        """Give the MJCF attributes of each geom, apart from the name, colour and physics."""
+        """Give the MJCF attributes of each geom. It has the shape's colour and physics unless they say otherwise."""
 
     def _physics(self, geom_count: int) -> dict[str, Any]:
         weight = {"density": _DENSITY_KG_M3} if self._mass is None else {"mass": self._mass / geom_count}
