@@ -54,6 +54,7 @@ _AUTHORING_NAMES = """
     Button Chest Knob Part Press Pull Turn draw_props has_moved_another joint_position prop_size
     CONTAINERS GRASPABLE ITEM_COLORS Item KINDS Kind PICK_UP PUT_IN Sector Wordings phrase reachable_area
     ClutterSettings Lift Reach Stow SuiteSettings SuiteTask route
+    Insert Peg Post Push Ring Socket insertion is_inserted vary_set
     TabletopSettings TabletopTask Target Task Term Together UR5E UR5E_PUSHER angle_between at_height at_rest
     distance horizontal_distance inside is_upright last_action on_top_of poses ramp scatter
 """.split()  # noqa: SIM905

@@ -18,6 +18,7 @@ from manipkit.scene.instructions import PICK_UP, PUT_IN, Wordings, phrase
 from manipkit.scene.item_pairs import ITEM_COLORS
 from manipkit.scene.items import Item
 from manipkit.scene.kinds import CONTAINERS, GRASPABLE, KINDS, Kind
+from manipkit.scene.mating import Peg, Post, Ring, Socket, insertion, is_inserted, vary_set
 from manipkit.scene.objects import Object
 from manipkit.scene.parts import Part, joint_position
 from manipkit.scene.placement import Sector, reachable_area, scatter
@@ -29,8 +30,10 @@ from manipkit.scene.shapes import COLORS, Ball, Bowl, Box, Cylinder, Marker
 from manipkit.schema.signals import Frame, Role
 from manipkit.sensors.terms import Term
 from manipkit.skills.composition import OnlyWhere, Sequence, Together
+from manipkit.skills.insertion import Insert
 from manipkit.skills.mechanisms import Press, Pull, Turn
 from manipkit.skills.pick_and_place import Lift, Pick, Place
+from manipkit.skills.pushing import Push
 from manipkit.skills.reach import Reach, Retreat
 from manipkit.skills.routes import route
 from manipkit.skills.rules import ArmExpert, Move, RuleSkill, angle_between, at_height, ramp
@@ -74,6 +77,7 @@ __all__ = [
     "Episode",
     "EpisodeRng",
     "Frame",
+    "Insert",
     "Item",
     "JointRanges",
     "Kind",
@@ -87,16 +91,20 @@ __all__ = [
     "OnlyWhere",
     "Outcome",
     "Part",
+    "Peg",
     "PhysicsRanges",
     "Pick",
     "Place",
     "PoseRanges",
+    "Post",
     "Press",
     "Pull",
+    "Push",
     "Randomization",
     "Reach",
     "Region",
     "Retreat",
+    "Ring",
     "Robot",
     "Role",
     "RuleSkill",
@@ -104,6 +112,7 @@ __all__ = [
     "Sector",
     "Sequence",
     "Skill",
+    "Socket",
     "Stow",
     "SuiteSettings",
     "SuiteTask",
@@ -122,7 +131,9 @@ __all__ = [
     "draw_props",
     "has_moved_another",
     "horizontal_distance",
+    "insertion",
     "inside",
+    "is_inserted",
     "is_upright",
     "joint_position",
     "last_action",
@@ -135,4 +146,5 @@ __all__ = [
     "register",
     "route",
     "scatter",
+    "vary_set",
 ]

@@ -26,6 +26,7 @@ from manipkit.authoring import (
 from manipkit.scene.fitting import scale_mjcf, watch_first_arm
 from manipkit.scene.randomization import JointRanges, Randomization
 from manipkit.sensors.terms import TRACKER_NOISE_M
+from manipkit.skills.pushing import has_open_fingers, tip_radius
 from manipkit.skills.rules import at_height, norm, ramp
 from manipkit.skills.waiting import closing_gently
 from manipkit.tabletop.settings import OptionalScale
@@ -179,14 +180,14 @@ class PushPuckV0(PushPuck):
 
 
 class PuckExpert(ArmExpert[PushPuck]):
-    """Gets behind the puck from above, and pushes along the line to the goal, with a rod or with closed fingers."""
+    """Gets behind the puck from above, and pushes along the line to the goal, with a rod or with closed fingers.
+
+    Released datasets were recorded with these rules, and are extended with them. A new task should use `Push`.
+    """
 
     revision = "behind-and-push-1"
     steers_grasp_point = True
 
-    _ROD_RADIUS_M = 0.01
-    _FINGERTIPS_RADIUS_SHARE = 1 / 6  # Of the gripper's width. Closed fingertips are about this thick.
-    _CLOSED_SHARE = 0.25  # Of the gripper's width. Wider fingers stay at the travel height.
     _RUN_UP_M = 0.02
     _PUSH_LEAD_M = 0.011
     _BEHIND_SLOPE = 0.45  # The tool is behind the puck inside a cone of this slope.
@@ -218,11 +219,11 @@ class PuckExpert(ArmExpert[PushPuck]):
         is_behind = sideways < -self._BEHIND_SLOPE * along
         is_low = tool[:, 2] < push_height + scale * self._MAX_PUSH_HEIGHT_M
 
-        touching = scale * PUCK_RADIUS_M + self._tool_radius()
+        touching = scale * PUCK_RADIUS_M + tip_radius(self.arm)
         push_target = puck - (touching - self._PUSH_LEAD_M) * direction
         run_up = puck - (touching + scale * self._RUN_UP_M) * direction
         not_there_yet = ramp(norm((tool - run_up)[:, :2]) / scale, *self._RUN_UP_RAMP_M)
-        not_ready = np.where(self._is_open(state), 1.0, not_there_yet)
+        not_ready = np.where(has_open_fingers(self.arm, state), 1.0, not_there_yet)
         approach_height = push_height + (travel_height - push_height) * not_ready
         grip = closing_gently(self.arm, state)
         return [
@@ -231,13 +232,3 @@ class PuckExpert(ArmExpert[PushPuck]):
             Move("rise", ~is_behind & (tool[:, 2] < clear_height), at_height(tool, travel_height), grip),
             Move("approach", True, at_height(run_up, approach_height), grip),
         ]
-
-    def _tool_radius(self) -> float:
-        if not self.arm.has_gripper:
-            return self._ROD_RADIUS_M
-        return self._FINGERTIPS_RADIUS_SHARE * self.arm.gripper.max_width
-
-    def _is_open(self, state: np.ndarray) -> np.ndarray | bool:
-        if not self.arm.has_gripper:
-            return False
-        return self.arm.gripper.width(state) > self._CLOSED_SHARE * self.arm.gripper.max_width
