@@ -16,12 +16,12 @@ from manipkit.scene.controls import Button, Knob
 from manipkit.scene.episode_rng import EpisodeRng
 from manipkit.scene.instructions import PICK_UP, PUT_IN, Wordings, phrase
 from manipkit.scene.item_pairs import ITEM_COLORS
-from manipkit.scene.items import Item
-from manipkit.scene.kinds import CONTAINERS, GRASPABLE, KINDS, Kind
+from manipkit.scene.items import Item, hand_width
+from manipkit.scene.kinds import COMPACT, CONTAINERS, GRASPABLE, KINDS, Kind
 from manipkit.scene.mating import Peg, Post, Ring, Socket, insertion, is_inserted, vary_set
 from manipkit.scene.objects import Object
 from manipkit.scene.parts import Part, joint_position
-from manipkit.scene.placement import Sector, reachable_area, scatter
+from manipkit.scene.placement import Sector, has_room, reachable_area, scatter
 from manipkit.scene.props import draw_props, has_moved_another, prop_size
 from manipkit.scene.randomization import JointRanges, PhysicsRanges, PoseRanges, Randomization
 from manipkit.scene.relations import at_rest, distance, horizontal_distance, inside, is_upright, on_top_of
@@ -50,6 +50,7 @@ from manipkit.world.task import Ending, Outcome, Task
 __all__ = [
     "CLOSED",
     "COLORS",
+    "COMPACT",
     "CONTAINERS",
     "GRASPABLE",
     "ITEM_COLORS",
@@ -129,7 +130,9 @@ __all__ = [
     "at_rest",
     "distance",
     "draw_props",
+    "hand_width",
     "has_moved_another",
+    "has_room",
     "horizontal_distance",
     "insertion",
     "inside",

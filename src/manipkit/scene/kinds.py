@@ -312,5 +312,7 @@ KINDS = {kind.name: kind for kind in _KINDS}
 """Every kind, by name."""
 GRASPABLE = tuple(name for name, kind in KINDS.items() if kind.preposition is None)
 """The names of the kinds that fit between a gripper's fingers."""
+COMPACT = ("cube", "ball", "can", "spool")
+"""The names of the kinds of which several fit into one container."""
 CONTAINERS = tuple(name for name in KINDS if name not in GRASPABLE)
 """The names of the kinds that have room for any graspable kind."""

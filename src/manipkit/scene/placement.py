@@ -1,7 +1,7 @@
 """Puts objects in random places on the table."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -71,6 +71,7 @@ def scatter(
     gap: float = 0.03,
     max_yaw: float = math.pi,
     avoid: Sequence[Object] = (),
+    where: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> None:
     """Put objects on the table at random, without overlaps, in one episode's set-up.
 
@@ -86,6 +87,7 @@ def scatter(
         gap: The least distance between two objects' outlines, in metres, which leaves room for the fingers.
         max_yaw: Each object is turned about the vertical by up to this many radians either way.
         avoid: Objects that are placed already, from which these keep the same gap.
+        where: A function that marks those of (points, 2) places in the base frame at which an object may lie.
 
     Raises:
         UsageError: The objects do not fit into the region.
@@ -105,17 +107,36 @@ def scatter(
     ]
     obstacles += [(center, radius - gap / 2) for center, radius in first_body.keep_clear_of]
 
-    nominal = _draw_layout(radii, obstacles, region, np.random.default_rng(0)) if scale < 1 else None
-    layout = _points_at(region, np.array(_draw_layout(radii, obstacles, region, rng, nominal, scale)))
+    nominal = _draw_layout(radii, obstacles, region, where, np.random.default_rng(0)) if scale < 1 else None
+    layout = _points_at(region, np.array(_draw_layout(radii, obstacles, region, where, rng, nominal, scale)))
     yaws = scale * rng.uniform(-max_yaw, max_yaw, len(objects))
     for thing, (x, y), yaw in zip(objects, layout, yaws, strict=True):
         thing.place(setup, poses.from_frame(base_pose, (x, y, 0.0))[:2], yaw)
+
+
+def has_room(setup: np.ndarray, thing: Object, region: Region | Sector, points: np.ndarray) -> np.ndarray:
+    """Mark those of (points, 2) places in the base frame that are in a region, and keep an object off a low hand."""
+    coordinates = points
+    if isinstance(region, Sector):
+        x, y = (points - region.center).T
+        coordinates = np.column_stack([x**2 + y**2, np.arctan2(y, x)])
+    low, high = _coordinate_limits(region)
+    is_within = ((low <= coordinates) & (coordinates <= high)).all(axis=1)
+    return is_within & _is_clear(points, float(thing.radius(setup)), _body_of(thing, setup).keep_clear_of)
+
+
+def _is_clear(points: np.ndarray, radius: float, circles: Sequence[tuple[np.ndarray, float]]) -> np.ndarray:
+    is_clear = np.ones(len(points), bool)
+    for center, other_radius in circles:
+        is_clear &= np.linalg.norm(points - center, axis=1) >= radius + other_radius
+    return is_clear
 
 
 def _draw_layout(
     radii: list[float],
     obstacles: list[tuple[np.ndarray, float]],
     region: Region | Sector,
+    where: Callable[[np.ndarray], np.ndarray] | None,
     rng: np.random.Generator,
     nominal: list[np.ndarray] | None = None,
     scale: float = 1.0,
@@ -130,9 +151,9 @@ def _draw_layout(
             if nominal is not None:
                 candidates = nominal[index] + scale * (candidates - nominal[index])
             points = _points_at(region, candidates)
-            is_clear = np.ones(_CANDIDATES, bool)
-            for center, other_radius in circles:
-                is_clear &= np.linalg.norm(points - center, axis=1) >= radius + other_radius
+            is_clear = _is_clear(points, radius, circles)
+            if where is not None:
+                is_clear &= where(points)
             if not is_clear.any():
                 break
             circles.append((points[is_clear.argmax()], radius))

@@ -169,7 +169,7 @@ class Place(RuleSkill):
         """Name the object and its destination."""
         words = self._thing.description(setup)
         if self._container is not None:
-            return f"put the {words} in the {self._container.description(setup)}"
+            return f"put the {words} {self._container.preposition(setup)} the {self._container.description(setup)}"
         if self._support is not None:
             return f"put the {words} on the {self._support.description(setup)}"
         return f"put the {words} down"

@@ -1,11 +1,14 @@
-"""The arm picks up a cube, and puts the cube in a bowl."""
+"""The arm puts the object that the instruction names in a container."""
 
 import numpy as np
 
 from manipkit.authoring import (
-    Bowl,
-    Box,
+    CONTAINERS,
+    PUT_IN,
+    Arm,
+    ClutterSettings,
     EpisodeRng,
+    Item,
     OnlyWhere,
     Outcome,
     Pick,
@@ -15,72 +18,62 @@ from manipkit.authoring import (
     Sequence,
     SuiteTask,
     Together,
-    at_rest,
     distance,
     inside,
-    poses,
+    phrase,
+    reachable_area,
     register,
     scatter,
 )
-from manipkit.robots.arm import Arm
-from manipkit.skills.rules import norm
 from manipkit.world.observer import Arrays
-
-_CUBE_SIZE_M = 0.03
-_GAP_M = 0.04  # This leaves room for an open jaw between the cube and the bowl.
 
 
 @register("pick-place", seconds=40, fps=30)
 class PickPlace(SuiteTask):
-    """Pick up a cube, and put it in a bowl."""
+    """Put the named object in a bowl, a bin, a tray or a plate."""
+
+    settings_type = ClutterSettings
+    settings: ClutterSettings
 
     def build(self, scene: Scene) -> None:
-        """Add the cube and the bowl, and the variable that says which arm does the work."""
-        self.cube = scene.add(Box(_CUBE_SIZE_M, "red", name="cube"))
-        self.bowl = scene.add(Bowl(radius=0.055, height=0.03, fixed=True, name="bowl"))
+        """Add the objects, and the variable that says which arm does the work."""
+        self.target = scene.add(Item(target=True))
+        self.container = scene.add(Item(CONTAINERS, fixed=True, name="container"))
+        self.distractors = scene.leave_alone([scene.add(Item()) for _ in range(self.settings.distractors)])
         scene.variable("working_arm", np.int64)
 
     def reset(self, setup: np.ndarray, rng: EpisodeRng) -> None:
-        """Pick an arm, and scatter the two objects in front of that arm."""
+        """Pick an arm, and scatter the objects in front of that arm."""
         arm_names = list(self.robot.arms)
-        working_arm = rng.stream("arm").integers(len(arm_names))
-        setup["working_arm"] = working_arm
-        scatter(setup, [self.bowl, self.cube], self.robot.workspace_of(arm_names[working_arm]), rng, gap=_GAP_M)
-        # The cube lies on any of four faces. Always upright, its quaternion's x and y would only tremble in a dataset.
-        roll = rng.stream("face").integers(4) * np.pi / 2
-        cube_pose = self.cube.pose(setup)
-        cube_pose[3:] = poses.compose(cube_pose[3:], poses.from_rotvec(np.array([roll, 0.0, 0.0])))
+        setup["working_arm"] = rng.stream("arm").integers(len(arm_names))
+        area = reachable_area(self.robot, arm_names[setup["working_arm"]])
+        scatter(setup, [self.container, self.target, *self.distractors], area, rng)
 
     def instruction(self, setup: np.ndarray) -> str:
-        """Give the instruction, which is the same in every episode."""
-        return "Put the red cube in the bowl."
+        """Name the object and the container."""
+        return phrase(setup, PUT_IN, thing=self.target, container=self.container)
 
     def evaluate(self, state: np.ndarray) -> Outcome:
-        """Succeed once the cube lies still in the bowl, and no finger touches the cube."""
-        pad_forces = np.array([arm.gripper.pad_forces(state, self.cube) for arm in self.scene.arms.values()])
-        is_held = pad_forces.min(axis=2).max(axis=0) > 0
-        is_touched = pad_forces.any(axis=(0, 2))
-        is_placed = inside(state, self.cube, self.bowl)
+        """Succeed once the object has been let go in the container, if no other was taken."""
+        is_placed = inside(state, self.target, self.container)
         return Outcome(
-            success=is_placed & ~is_touched & at_rest(state, self.cube),
-            milestones={"grasped": is_held, "placed": is_placed},
-            metrics={"distance": distance(state, self.cube, self.bowl)},
+            success=is_placed & self.is_let_go(state, self.target) & ~self.distractors.were_taken(state),
+            milestones={"grasped": self.is_held(state, self.target), "placed": is_placed},
+            metrics={
+                "distance": distance(state, self.target, self.container),
+                "distractor_shift": self.distractors.shift(state),
+            },
         )
 
     def rewards(self, state: np.ndarray, outcome: Outcome) -> Arrays:
-        """Reward being near the cube, and having the cube near the bowl."""
-        cube = self.cube.position(state)
-        reaches = [norm(cube - arm.grasp_position(state)) for arm in self.scene.arms.values()]
-        return {
-            "reach": -np.min(reaches, axis=0),
-            "carry": -outcome.metrics["distance"],
-            "success": outcome.success.astype(float),
-        }
+        """Reward bringing the object to the container."""
+        progress = self.carrying_rewards(state, self.target, outcome.metrics["distance"], outcome.milestones["placed"])
+        return progress | {"success": outcome.success.astype(float)}
 
     def expert(self) -> Together:
-        """Have the working arm pick and place, while any other waits at home."""
+        """Have the working arm pick and place, while any other waits."""
         return Together(*(self._skill_of(index, arm) for index, arm in enumerate(self.scene.arms.values())))
 
     def _skill_of(self, index: int, arm: Arm) -> OnlyWhere:
-        work = Sequence(Pick(arm, self.cube), Place(arm, self.cube, into=self.bowl), Retreat(arm))
+        work = Sequence(Pick(arm, self.target), Place(arm, self.target, into=self.container), Retreat(arm))
         return OnlyWhere(lambda state: state["working_arm"] == index, work)
