@@ -4,8 +4,9 @@ The arm is a product of exponentials. Each joint is an axis and a point on it, a
 reference positions, and each joint carries everything after it. The TCP is the tool centre point.
 """
 
+import copy
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import mujoco
 import numpy as np
@@ -104,6 +105,17 @@ class KinematicChain:
 
     def __len__(self) -> int:
         return len(self._joints)
+
+    def narrowed(self, margin: float) -> Self:
+        """Return a copy whose inverse kinematics keeps each hinge this many radians inside its limits."""
+        chain = copy.copy(self)
+        margins = np.where(self._joints["slides"], 0.0, margin)
+        chain.low = self.low + margins
+        chain.high = self.high - margins
+        chain._joints = self._joints.copy()
+        chain._joints["low"] = chain.low
+        chain._joints["high"] = chain.high
+        return chain
 
     def forward_kinematics(self, joint_positions: np.ndarray) -> np.ndarray:
         """Give the (worlds, 7) TCP poses in the base frame for (worlds, joints) positions in radians."""

@@ -53,7 +53,8 @@ def from_yaw(angles: ArrayLike) -> np.ndarray:
 
 def as_matrix(quats: np.ndarray) -> np.ndarray:
     """Convert (..., 4) quaternions to (..., 3, 3) rotation matrices."""
-    return np.stack([rotate(quats, axis) for axis in np.eye(3)], axis=-1)
+    axes = np.eye(3).reshape(*(1,) * (quats.ndim - 1), 3, 3)
+    return np.ascontiguousarray(rotate(quats[..., None, :], axes).swapaxes(-1, -2))
 
 
 def from_matrix(matrix: ArrayLike) -> np.ndarray:

@@ -30,8 +30,8 @@ class SceneSurroundings:
         tops = np.full(shape, np.inf)
         for index, thing in enumerate(self._solids):
             # The rows of the rotation matrix are the world's axes in the object's frame.
-            world_axes = poses.as_matrix(thing.orientation(state))
-            half_x, half_y, half_z = (thing.half_extent(state, world_axes[:, axis]) for axis in range(3))
+            world_axes = poses.as_matrix(thing.orientation(state)).transpose(1, 0, 2)
+            half_x, half_y, half_z = thing.half_extent(state, world_axes)
             centers[:, index] = thing.center(state)
             radii[:, index] = np.maximum(thing.radius(state), np.maximum(half_x, half_y))
             tops[:, index] = centers[:, index, 2] + half_z

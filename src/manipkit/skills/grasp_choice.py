@@ -17,7 +17,7 @@ CLOSING_AXIS = (0.0, 1.0, 0.0)
 _STEEPEST_CLOSING_AXIS = 0.7  # The sine of the steepest slope along which the fingers are taken to close.
 _LEAST_FINGER_ROOM_M = 0.012
 _ROUND_TURNS = np.arange(12) * math.tau / 12  # The turns that are tried on an object that is alike from all sides.
-_ROUNDNESS = 1.05  # Such an object is at most this much wider across a diagonal than across an axis.
+_ROUNDNESS = 1.15  # Such an object is at most this much wider in one direction than in another.
 _MIN_ROOM_IN_JOINT_RAD = 0.25
 
 # A grasp's cost is the turn of the wrist in radians, and these.
@@ -96,11 +96,16 @@ def _candidates(
     level_widths = np.where(is_level, widths, np.inf)
     headings = np.arctan2(axes[..., 1], axes[..., 0])
 
+    # An object is round if it is as wide across a diagonal as across two level axes. It may lean a little.
     narrowest = level_widths.min(axis=1)
-    diagonals = (axes * is_level[..., None]).sum(axis=1)
+    is_square = (level_widths < _ROUNDNESS * narrowest[:, None]).sum(axis=1) > 1
+    level_axes = axes * is_level[..., None]
+    diagonals = level_axes.sum(axis=1)
     diagonals /= np.maximum(np.linalg.norm(diagonals, axis=1, keepdims=True), 1e-9)
-    diagonal_widths = 2 * thing.half_extent(state, poses.rotate(poses.inverse(thing.orientation(state)), diagonals))
-    is_round = (np.isfinite(level_widths).sum(axis=1) > 1) & (diagonal_widths < _ROUNDNESS * narrowest)
+    directions = np.concatenate([level_axes, diagonals[:, None]], axis=1)
+    directions = poses.rotate(poses.inverse(thing.orientation(state))[:, None], directions)
+    *along_axes, along_diagonal = (thing.half_extent(state, directions[:, index]) for index in range(4))
+    is_round = is_square & (along_diagonal < _ROUNDNESS * np.max(along_axes, axis=0))
     round_widths = np.repeat(np.where(is_round, narrowest, np.inf)[:, None], len(_ROUND_TURNS), axis=1)
     level_widths[is_round] = np.inf
     return (

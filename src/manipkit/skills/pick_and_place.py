@@ -65,7 +65,10 @@ class Pick(RuleSkill):
 
         offset = norm((hand - grasp.position)[:, :2])
         misalignment = arm.misalignment(state, grasp.orientation)
-        is_centered = offset < self._MAX_OFFSET_M
+        # A fixed finger goes straight to the object's side, or the moving one would have to push the object over to it.
+        sidestep = arm.gripper.grasp_offset(width) - arm.gripper.grasp_offset(np.minimum(grasp.width, width))
+        closing_position = grasp.position + sidestep[:, None] * poses.rotate(grasp.orientation, CLOSING_AXIS)
+        is_centered = np.minimum(offset, norm((hand - closing_position)[:, :2])) < self._MAX_OFFSET_M
         is_wide_enough = width > grasp.width - self._MAX_SQUEEZE_M
         is_aligned = misalignment < self._MAX_MISALIGNMENT_RAD
         # Fingers that have begun to close go on, even if a soft arm gives a little as they do.
@@ -83,7 +86,7 @@ class Pick(RuleSkill):
         waypoint = route(arm, state, at_height(grasp.position, height))
         width_on_the_way = self._width_on_the_way(state, grasp, offset, open_width)
         return [
-            Move("grasp", is_around, grasp.position, CLOSED, grasp.orientation),
+            Move("grasp", is_around, closing_position, CLOSED, grasp.orientation),
             Move("approach", True, waypoint, width_on_the_way, grasp.orientation),
         ]
 
