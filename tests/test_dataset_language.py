@@ -110,6 +110,7 @@ def test_the_default_features_are_those_of_the_real_robot(narrated):
     assert observations == {"observation.state", "observation.images.front", "observation.images.wrist"}
 
 
+@pytest.mark.slow
 def test_an_export_gives_what_collect_gives_with_other_features(narrated, tmp_path):
     changes = {"subtasks": False, "object_poses": True}
     collect(tmp_path / "collected", Narrator(subtask=PHRASES), episodes=3, **changes)
@@ -122,6 +123,7 @@ def test_an_export_gives_what_collect_gives_with_other_features(narrated, tmp_pa
     assert_same_content(tmp_path / "back", narrated)
 
 
+@pytest.mark.slow
 def test_a_repair_keeps_the_subtasks(narrated, tmp_path):
     damaged = shutil.copytree(narrated, tmp_path / "damaged")
     (damaged / "meta/stats.json").unlink()

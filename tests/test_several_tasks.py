@@ -95,6 +95,7 @@ def test_it_replays_even_when_its_tasks_are_gone(mixed, tmp_path):
     assert_same_content(tmp_path, mixed)
 
 
+@pytest.mark.slow
 def test_extending_gives_the_content_of_one_run(mixed, tmp_path):
     for episodes in (1, 2, 5):
         collect(tmp_path, episodes, tasks="touch, nudge")
