@@ -49,13 +49,13 @@ _WORKFLOWS = {
 }
 _AUTHORING_NAMES = """
     AppearanceRanges Arm ArmExpert Ball Bowl Box Button CLOSED COLORS COMPACT CONTAINERS Chest Choice ClutterSettings
-    Cylinder Ending Episode EpisodeRng Frame GRASPABLE ITEM_COLORS Insert Item JointRanges KINDS Kind Knob Lift Marker
-    MjcfObject Move OPEN Object Observations OnlyWhere Outcome PANDA PICK_UP PUT_IN Part Peg PhysicsRanges Pick Place
-    PoseRanges Post Press Pull Push Randomization Reach Region Retreat Ring Robot Role RuleSkill SO101 SO101_DUAL Scene
-    Sector Sequence Skill Socket Stow SuiteSettings SuiteTask TabletopSettings TabletopTask Target Task Term Together
-    Turn UR5E UR5E_PUSHER Wordings angle_between at_height at_rest distance draw_props hand_width has_moved_another
-    has_room horizontal_distance insertion inside is_inserted is_upright joint_position last_action on_top_of phrase
-    poses prop_size ramp reachable_area route scatter vary_set
+    Cylinder Ending Episode EpisodeRng Frame GRASPABLE ITEM_COLORS Insert Item JointRanges KINDS Kind Knob LOW_KINDS
+    Lift Marker MjcfObject Move OPEN Object Observations OnlyWhere Outcome PANDA PICK_UP PUT_IN Part Peg PhysicsRanges
+    Pick Place PoseRanges Post Press Pull Push Randomization Reach Region Retreat Ring Robot Role RuleSkill SO101
+    SO101_DUAL Scene Sector Sequence Skill Socket Stow SuiteSettings SuiteTask TabletopSettings TabletopTask Target Task
+    Term Together Turn UR5E UR5E_PUSHER Wordings angle_between at_height at_rest distance draw_props hand_width
+    has_moved_another has_room horizontal_distance insertion inside is_inserted is_upright joint_position last_action
+    on_top_of phrase poses prop_size ramp reachable_area route scatter vary_set
 """.split()  # noqa: SIM905
 _NEEDING_MUJOCO = {
     "Renderer": "manipkit.render.spatial.renderer:Renderer",

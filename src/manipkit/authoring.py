@@ -22,7 +22,7 @@ from manipkit.scene.mating import Peg, Post, Ring, Socket, insertion, is_inserte
 from manipkit.scene.objects import Object
 from manipkit.scene.parts import Part, joint_position
 from manipkit.scene.placement import Sector, has_room, reachable_area, scatter
-from manipkit.scene.props import draw_props, has_moved_another, prop_size
+from manipkit.scene.props import LOW_KINDS, draw_props, has_moved_another, prop_size
 from manipkit.scene.randomization import JointRanges, PhysicsRanges, PoseRanges, Randomization
 from manipkit.scene.relations import at_rest, distance, horizontal_distance, inside, is_upright, on_top_of
 from manipkit.scene.scene import Scene
@@ -55,6 +55,7 @@ __all__ = [
     "GRASPABLE",
     "ITEM_COLORS",
     "KINDS",
+    "LOW_KINDS",
     "OPEN",
     "PANDA",
     "PICK_UP",

@@ -9,8 +9,9 @@ from manipkit.geometry import poses
 from manipkit.robots.robot import Region, Robot
 from manipkit.runtime.errors import check_count
 from manipkit.scene.objects import Bounds
+from manipkit.scene.placement import Sector, reachable_area
 from manipkit.scene.props import Prop, PropPart
-from manipkit.scene.ranges import draw_from
+from manipkit.scene.ranges import dr_scale_of, draw_from
 
 # These lengths are those at size 1. The origin is on the table, under the middle of the front, and x points outwards.
 _WIDTH_M = 0.18
@@ -31,7 +32,9 @@ _MAX_DRAWERS = 4
 _ASIDE_M = (0.15, 0.17)
 _NEARER_M = (0.035, 0.055)
 _SPLAY_RAD = (0.25, 0.55)  # How far the front is turned from facing sideways, towards a camera that faces the robot.
-_FREE_FROM_M = 0.05  # This far beyond the middle, at size 1, the fingers on an open drawer touch nothing.
+# This far beyond the middle, as a length at size 1 or as an angle, the fingers on an open drawer touch nothing.
+_FREE_FROM_M = 0.06
+_FREE_FROM_RAD = 0.25
 
 Span = tuple[float, float]
 
@@ -41,7 +44,7 @@ class Drawer(PropPart):
 
     def __init__(self, owner: "Chest", name: str, inner_width: float) -> None:
         """Take the chest, the drawer's name, and its width inside at size 1, in metres."""
-        super().__init__(owner, name, "drawer", _HANDLE_WIDTH_M)
+        super().__init__(owner, name, ("drawer",), _HANDLE_WIDTH_M)
         center = (-_TRAY_DEPTH_M / 2 - _HANDLE_REACH_M, 0.0, (_FLOOR_M + _RIM_M) / 2 - _HANDLE_HEIGHT_M)
         self._center = owner.size * np.array(center)
         self._half_size = owner.size * np.array([_TRAY_DEPTH_M, inner_width, _RIM_M - _FLOOR_M]) / 2
@@ -102,13 +105,13 @@ class Chest(Prop):
         fronts = super().colors(state)
         return {**fronts, **{f"{name}_handle": rgba for name, rgba in fronts.items()}}
 
-    def stand_aside(self, setup: np.ndarray, robot: Robot, rng: np.random.Generator) -> Region:
+    def stand_aside(self, setup: np.ndarray, robot: Robot, rng: np.random.Generator) -> Region | Sector:
         """Stand the chest on the left or the right of the workspace, so that the drawers open towards the middle.
 
         Returns:
-            The other half of the workspace, which even an open drawer leaves free.
+            The other half of the arm's reach, which even an open drawer leaves free.
         """
-        scale = float(setup["dr_scale"]) if "dr_scale" in (setup.dtype.names or ()) else 1.0
+        scale = dr_scale_of(setup)
         middle_x, middle_y = np.mean(robot.workspace, axis=1)
         side = rng.choice([-1.0, 1.0])
         if len(robot.arms) > 1:
@@ -121,9 +124,13 @@ class Chest(Prop):
         self.place(setup, pose[:2])
         self.pose(setup)[3:] = pose[3:]
 
-        right, left = robot.workspace.y
+        area = reachable_area(robot)
+        if isinstance(area, Sector):
+            right, left = area.angle
+            return area._replace(angle=(right, -_FREE_FROM_RAD) if side > 0 else (_FREE_FROM_RAD, left))
+        right, left = area.y
         clear = self.size * _FREE_FROM_M
-        return Region(robot.workspace.x, (right, middle_y - clear) if side > 0 else (middle_y + clear, left))
+        return area._replace(y=(right, middle_y - clear) if side > 0 else (middle_y + clear, left))
 
     def _drawer_mjcf(self, name: str, middle: float, pitch: float) -> str:
         chest, _, _ = name.rpartition("_")

@@ -47,7 +47,7 @@ class Button(Prop):
     @cached_property
     def cap(self) -> PropPart:
         """The part that is pressed."""
-        return PropPart(self, self.part_names[0], "button", 2 * self._CAP_RADIUS_M)
+        return PropPart(self, self.part_names[0], ("button", "push button"), 2 * self._CAP_RADIUS_M)
 
     def is_lit(self, state: np.ndarray) -> np.ndarray:
         """Mark the worlds in which the button has been pressed home."""
@@ -103,7 +103,7 @@ class Knob(Prop):
     @cached_property
     def dial(self) -> PropPart:
         """The part that turns."""
-        return PropPart(self, self.part_names[0], "knob", self._BAR_WIDTH_M)
+        return PropPart(self, self.part_names[0], ("knob", "dial"), self._BAR_WIDTH_M)
 
     def colors(self, state: np.ndarray) -> Mapping[str, np.ndarray]:
         """Colour the bar, and the skirt under it."""

@@ -13,11 +13,14 @@ from manipkit.scene.choice import Choice
 from manipkit.scene.fitting import scale_mjcf
 from manipkit.scene.objects import Bounds
 from manipkit.scene.parts import Part
+from manipkit.scene.ranges import dr_scale_of
 from manipkit.scene.shapes import COLORS
 from manipkit.sim.mujoco.physics import ModelParameters
 
 PART_COLORS = ("red", "green", "blue", "yellow", "orange", "purple", "pink")
 """The colours of the parts. They stand out from the props' housings, and from the table."""
+LOW_KINDS = ("cube", "block", "ball", "pen", "spool", "book")
+"""The kinds of item that a palm passes over while the fingers work a prop."""
 
 _SIZE_SHARE = 0.08  # An episode's prop is larger or smaller than the nominal one by up to this share.
 _RESISTANCE_SHARE = 0.5  # The same for the stiffness and the friction of its joints.
@@ -100,10 +103,10 @@ class PropPart(Part):
 
     owner: Prop
 
-    def __init__(self, owner: Prop, name: str, noun: str, width: float) -> None:
-        """Take the prop, the part's name, the word for the part, and its width at size 1, in metres."""
+    def __init__(self, owner: Prop, name: str, nouns: Sequence[str], width: float) -> None:
+        """Take the prop, the part's name, the words for the part, and its width at size 1, in metres."""
         super().__init__(owner, name, name, width=owner.size * width)
-        self.noun = noun
+        self._nouns = nouns
         self._index = owner.part_names.index(name)
 
     def color(self, setup: np.ndarray) -> str:
@@ -112,7 +115,11 @@ class PropPart(Part):
 
     def description(self, setup: np.ndarray) -> str:
         """Give the part's colour and its noun, such as "red button"."""
-        return f"{self.color(setup)} {self.noun}"
+        return self.synonyms(setup)[0]
+
+    def synonyms(self, setup: np.ndarray) -> list[str]:
+        """Give the part's colour with each of its nouns."""
+        return [f"{self.color(setup)} {noun}" for noun in self._nouns]
 
     def lowest(self, state: np.ndarray) -> np.ndarray:
         """Give the (worlds,) lowest position that the joint has had in the episode."""
@@ -138,7 +145,7 @@ def draw_props(setup: np.ndarray, props: Sequence[Prop], rng: np.random.Generato
     part_count = sum(len(prop.part_names) for prop in props)
     if part_count > len(PART_COLORS):
         raise UsageError(f"The props have {part_count} parts, and there are {len(PART_COLORS)} colours to tell apart.")
-    scale = float(setup["dr_scale"]) if "dr_scale" in (setup.dtype.names or ()) else 1.0
+    scale = dr_scale_of(setup)
     colors = iter(rng.permutation(len(PART_COLORS)))
     for prop in props:
         record = setup[prop.name]
