@@ -23,6 +23,9 @@ _TOUCHING_HEIGHT_M = 0.001
 _ENTERED_HEIGHT_M = -0.002
 
 _CONTACT_GIVE_M = 0.001  # Soft contacts let parts that are pressed together overlap by this much.
+_NEAR_MISS_M = 0.0015
+_FUNNEL_SLOPE = 0.3
+_LIGHT_PRESS_M = 0.002
 _MAX_ENTRY_TILT_RAD = 0.2
 _TILT_RAMP_RAD = (0.2, 0.4)
 _LIFT_RAMP_M = (0.003, 0.02)
@@ -135,14 +138,19 @@ class Insert(RuleSkill):
         has_entered = (height < _ENTERED_HEIGHT_M) & (offset < 2 * play)
         overlap = np.minimum(-height, 2 * self._thing.half_height(state))
         is_wedged = has_entered & (tilt * overlap > 2 * play)
-        fits = np.where(has_entered, ~is_wedged, (offset < self._tolerance) & (tilt < _MAX_ENTRY_TILT_RAD))
-        is_jammed = ~fits & (height < _TOUCHING_HEIGHT_M) & (offset < FUNNEL_M[0])
+        # A soft arm wanders whenever it turns back. So an object that is only a little off centre keeps coming down,
+        # and rests lightly on the edge until it slips in.
+        is_in_funnel = offset < self._tolerance + _NEAR_MISS_M + _FUNNEL_SLOPE * height.clip(0, _HOVER_HEIGHT_M)
+        may_descend = np.where(has_entered, ~is_wedged, is_in_funnel & (tilt < _MAX_ENTRY_TILT_RAD))
+        is_jammed = ~may_descend & (height < _TOUCHING_HEIGHT_M) & (offset < FUNNEL_M[0])
 
         is_held = arm.is_grasping(state, self._thing, arm.gripper.firm_grasp)
         is_binding = is_wedged | (offset > self._tolerance + _CONTACT_GIVE_M / 2)
         is_home = self.is_finishing(state) & (is_binding | (hand[:, 2] < seat_height + _MAX_DROP_M))
         is_working = is_held & ~is_home
-        lowered = np.maximum(seat_height, hand[:, 2] - (_HUMAN_LEAD_M if is_human(state) else _LEAD_M))
+        is_off_center = ~has_entered & (offset > self._tolerance)
+        lowest = np.where(is_off_center, entry_height - _LIGHT_PRESS_M, seat_height)
+        lowered = np.maximum(lowest, hand[:, 2] - (_HUMAN_LEAD_M if is_human(state) else _LEAD_M))
         hover_height = entry_height + _HOVER_HEIGHT_M
         not_ready = np.maximum(ramp(offset, *FUNNEL_M), ramp(tilt, *_TILT_RAMP_RAD))
         travel = at_height(in_line, hover_height + manner_of(state).clearance * _TRAVEL_HEIGHT_M * not_ready)
@@ -154,7 +162,7 @@ class Insert(RuleSkill):
         withdrawn = at_height(around, self._clear_height(state) + _TRAVEL_HEIGHT_M)
         as_it_is = arm.tcp_pose(state)[:, 3:]
         return [
-            Move("insert", is_working & fits, at_height(in_line, lowered), CLOSED),
+            Move("insert", is_working & may_descend, at_height(in_line, lowered), CLOSED),
             Move("back off", is_working & is_jammed, at_height(in_line, hover_height), CLOSED),
             Move("carry", is_working, route(arm, state, travel, load=self._thing), CLOSED),
             Move("release", is_held | ~is_open, around, open_width, as_it_is),
