@@ -48,6 +48,8 @@ _WORKFLOWS = {
     "view": "manipkit.viewer.view:view",
 }
 _AUTHORING_NAMES = """
+    Candidates CarryTo CarryTogether GraspAt HandOver LetGo ServingTray StandUp TurnBack
+    left_and_right reach_costs standing_spot
     AppearanceRanges Arm ArmExpert Ball Bowl Box Button CLOSED COLORS COMPACT CONTAINERS Chest Choice ClutterSettings
     Cylinder Ending Episode EpisodeRng Frame GRASPABLE ITEM_COLORS Insert Item JointRanges KINDS Kind Knob LOW_KINDS
     Lift Marker MjcfObject Move OPEN Object Observations OnlyWhere Outcome PANDA PICK_UP PUT_IN Part Peg PhysicsRanges

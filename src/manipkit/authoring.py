@@ -27,23 +27,30 @@ from manipkit.scene.randomization import JointRanges, PhysicsRanges, PoseRanges,
 from manipkit.scene.relations import at_rest, distance, horizontal_distance, inside, is_upright, on_top_of
 from manipkit.scene.scene import Scene
 from manipkit.scene.shapes import COLORS, Ball, Bowl, Box, Cylinder, Marker
+from manipkit.scene.tray import ServingTray
 from manipkit.schema.signals import Frame, Role
 from manipkit.sensors.terms import Term
+from manipkit.skills.carrying_together import CarryTogether
 from manipkit.skills.composition import OnlyWhere, Sequence, Together
+from manipkit.skills.handing_over import HandOver
 from manipkit.skills.insertion import Insert
 from manipkit.skills.mechanisms import Press, Pull, Turn
 from manipkit.skills.pick_and_place import Lift, Pick, Place
+from manipkit.skills.pose_choice import Candidates, reach_costs
+from manipkit.skills.posed_handling import CarryTo, GraspAt, LetGo, TurnBack
 from manipkit.skills.pushing import Push
 from manipkit.skills.reach import Reach, Retreat
 from manipkit.skills.routes import route
 from manipkit.skills.rules import ArmExpert, Move, RuleSkill, angle_between, at_height, ramp
 from manipkit.skills.skill import Skill, Target
+from manipkit.skills.standing import StandUp, standing_spot
 from manipkit.skills.stowing import Stow
 from manipkit.tabletop.actions import last_action
 from manipkit.tabletop.observations import Observations
 from manipkit.tabletop.settings import TabletopSettings
 from manipkit.tabletop.suite import ClutterSettings, SuiteSettings, SuiteTask
 from manipkit.tabletop.task import TabletopTask
+from manipkit.tabletop.two_arms import left_and_right
 from manipkit.world.episode import Episode
 from manipkit.world.task import Ending, Outcome, Task
 
@@ -71,6 +78,9 @@ __all__ = [
     "Bowl",
     "Box",
     "Button",
+    "Candidates",
+    "CarryTo",
+    "CarryTogether",
     "Chest",
     "Choice",
     "ClutterSettings",
@@ -79,11 +89,14 @@ __all__ = [
     "Episode",
     "EpisodeRng",
     "Frame",
+    "GraspAt",
+    "HandOver",
     "Insert",
     "Item",
     "JointRanges",
     "Kind",
     "Knob",
+    "LetGo",
     "Lift",
     "Marker",
     "MjcfObject",
@@ -113,8 +126,10 @@ __all__ = [
     "Scene",
     "Sector",
     "Sequence",
+    "ServingTray",
     "Skill",
     "Socket",
+    "StandUp",
     "Stow",
     "SuiteSettings",
     "SuiteTask",
@@ -125,6 +140,7 @@ __all__ = [
     "Term",
     "Together",
     "Turn",
+    "TurnBack",
     "Wordings",
     "angle_between",
     "at_height",
@@ -141,14 +157,17 @@ __all__ = [
     "is_upright",
     "joint_position",
     "last_action",
+    "left_and_right",
     "on_top_of",
     "phrase",
     "poses",
     "prop_size",
     "ramp",
+    "reach_costs",
     "reachable_area",
     "register",
     "route",
     "scatter",
+    "standing_spot",
     "vary_set",
 ]
