@@ -48,7 +48,7 @@ _WORKFLOWS = {
     "view": "manipkit.viewer.view:view",
 }
 _AUTHORING_NAMES = """
-    Candidates CarryTo CarryTogether GraspAt HandOver LetGo ServingTray StandUp TurnBack
+    Candidates CarryTo CarryTogether GraspAt HandOver LayIn LetGo ServingTray StandUp TurnBack
     left_and_right reach_costs standing_spot
     AppearanceRanges Arm ArmExpert Ball Bowl Box Button CLOSED COLORS COMPACT CONTAINERS Chest Choice ClutterSettings
     Cylinder Ending Episode EpisodeRng Frame GRASPABLE ITEM_COLORS Insert Item JointRanges KINDS Kind Knob LOW_KINDS

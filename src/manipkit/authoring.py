@@ -32,7 +32,7 @@ from manipkit.schema.signals import Frame, Role
 from manipkit.sensors.terms import Term
 from manipkit.skills.carrying_together import CarryTogether
 from manipkit.skills.composition import OnlyWhere, Sequence, Together
-from manipkit.skills.handing_over import HandOver
+from manipkit.skills.handing_over import HandOver, LayIn
 from manipkit.skills.insertion import Insert
 from manipkit.skills.mechanisms import Press, Pull, Turn
 from manipkit.skills.pick_and_place import Lift, Pick, Place
@@ -96,6 +96,7 @@ __all__ = [
     "JointRanges",
     "Kind",
     "Knob",
+    "LayIn",
     "LetGo",
     "Lift",
     "Marker",

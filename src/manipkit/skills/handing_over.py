@@ -10,15 +10,18 @@ from manipkit.robots.arm import Arm
 from manipkit.robots.robot import POINTING_DOWN
 from manipkit.runtime.errors import UsageError
 from manipkit.scene.objects import Object
+from manipkit.scene.relations import inside
 from manipkit.skills.composition import OnlyWhere, Sequence
 from manipkit.skills.pose_choice import Candidates
-from manipkit.skills.posed_handling import CarryTo, Condition, GraspAt, LetGo, holds_firmly
+from manipkit.skills.posed_handling import CarryTo, Condition, GraspAt, LetGo, TurnBack, holds_firmly
 from manipkit.skills.reach import Retreat
-from manipkit.skills.rules import norm
+from manipkit.skills.rules import at_height, norm
 from manipkit.skills.skill import Skill
 
 _END_SHARE = 0.76  # A hand holds the object this share of its half length from its centre.
 _OFFERED_SHARE = 0.7  # The taker sets out once the object is this share of its half length from the meeting.
+_LAYING_YAWS_RAD = np.arange(6) * math.tau / 6
+_MAX_DROP_M = 0.004
 
 
 class HandOver:
@@ -88,15 +91,16 @@ class HandOver:
     def _held_out(self, state: np.ndarray) -> np.ndarray:
         """Give the object's pose at the meeting: level, on the face that is down, with the held end to the giver."""
         meeting = self._meeting(state)
-        held_end = self._towards_giver(state)
-        turn = poses.compose(meeting[:, 3:], poses.from_yaw(-np.arctan2(held_end[:, 1], held_end[:, 0])))
-        orientation = poses.compose(turn, _leveled(self._thing.orientation(state)))
-        center = poses.rotate(orientation, self._thing.bounds(state).center)
-        return poses.pose(meeting[:, :3] - center, orientation)
+        is_reversed = (self._towards_giver(state) * self._lengthwise(state)).sum(axis=1) < 0
+        heading = poses.compose(meeting[:, 3:], poses.from_yaw(math.pi * is_reversed))
+        return _lying_flat(state, self._thing, meeting[:, :3], heading)
 
     def _grasp(self, state: np.ndarray, to_end: np.ndarray) -> np.ndarray:
         """Give the poses of a hand over the end of the object that (worlds, 3) unit vectors point to."""
         position = self._thing.center(state) + _END_SHARE * self._thing.bounds(state).half_size[..., :1] * to_end
+        # The fingertips must stay above the object's underside, or they would touch down first.
+        least_height = self._giver.min_grasp_height - self._giver.surroundings.table_height
+        position[:, 2] = np.maximum(position[:, 2], self._thing.bottom(state) + least_height)
         heading = poses.from_yaw(np.arctan2(to_end[:, 1], to_end[:, 0]))
         return poses.pose(position, poses.compose(heading, POINTING_DOWN))
 
@@ -109,10 +113,31 @@ class HandOver:
         return np.where((lengthwise * to_giver).sum(axis=1, keepdims=True) > 0, lengthwise, -lengthwise)
 
 
-def _leveled(orientations: np.ndarray) -> np.ndarray:
-    """Give the nearest (worlds, 4) quaternions in which an object lies on one of the four faces around its x axis."""
-    rotation = poses.as_matrix(orientations)
-    yaw = np.arctan2(rotation[:, 1, 0], rotation[:, 0, 0])
-    quarter_turns = np.round(np.arctan2(rotation[:, 2, 1], rotation[:, 2, 2]) / (math.pi / 2))
+class LayIn(Sequence):
+    """Lays a long object that is held at one end flat in a container, turned as the arm finds easiest, and lets go."""
+
+    def __init__(self, arm: Arm, thing: Object, container: Object) -> None:
+        """Take the object, which is long along its x axis, and a container with room for it at any yaw."""
+        self._thing = thing
+        self._container = container
+        carry = CarryTo(arm, thing, self._goals, until=self._is_down, verb="put down")
+        super().__init__(carry, LetGo(arm, thing), TurnBack(arm))
+
+    def _goals(self, state: np.ndarray) -> Candidates:
+        half_thickness = self._thing.bounds(state).half_size[..., 1:].min(axis=-1)
+        center = at_height(self._container.center(state), self._container.floor_height(state) + half_thickness)
+        goals = [_lying_flat(state, self._thing, center, poses.from_yaw(yaw)) for yaw in _LAYING_YAWS_RAD]
+        return Candidates(np.stack(goals, axis=1))
+
+    def _is_down(self, state: np.ndarray) -> np.ndarray:
+        is_low = self._thing.bottom(state) < self._container.floor_height(state) + _MAX_DROP_M
+        return is_low & inside(state, self._thing, self._container)
+
+
+def _lying_flat(state: np.ndarray, thing: Object, centers: np.ndarray, headings: np.ndarray) -> np.ndarray:
+    """Give an object's (worlds, 7) poses with the face down that is lowest now, and its x axis along the headings'."""
+    _, y_height, z_height = poses.as_matrix(thing.orientation(state))[:, 2].T
+    quarter_turns = np.round(np.arctan2(y_height, z_height) / (math.pi / 2))
     roll = poses.from_rotvec(np.outer(quarter_turns * math.pi / 2, (1.0, 0.0, 0.0)))
-    return poses.compose(poses.from_yaw(yaw), roll)
+    orientations = poses.compose(headings, roll)
+    return poses.pose(centers - poses.rotate(orientations, thing.bounds(state).center), orientations)

@@ -12,10 +12,10 @@ from manipkit.authoring import (
     EpisodeRng,
     HandOver,
     Item,
+    LayIn,
     OnlyWhere,
     Outcome,
     Pick,
-    Place,
     Region,
     Retreat,
     Scene,
@@ -39,7 +39,7 @@ _BARS = (
     replace(KINDS["pen"], width=(0.3, 0.32), elongation=(5.9, 6.1)),
     replace(KINDS["block"], nouns=("bar", "long block"), width=(0.34, 0.37), height=None, elongation=(5.2, 5.3)),
 )
-_PLATE = replace(KINDS["plate"], width=(2.7, 2.85))
+_PLATE = replace(KINDS["plate"], width=(3.0, 3.1), height=(0.29, 0.32))
 _GAP = 0.25
 
 # Places are in metres from the robot's base, times the robot's scale. Outwards is measured from an arm's own base.
@@ -54,6 +54,9 @@ _MEETING_BOX = np.array([(0.45, -0.03, 0.12), (0.5, 0.03, 0.15)])
 _MEETING_YAW_RAD = (math.radians(40), math.radians(60))
 
 _AIRBORNE_M = 0.01
+# The usual overview, from one side, would not show the table's whole width.
+_OVERVIEW_EYE = (0.72, -0.3, 1.3)
+_OVERVIEW_TARGET = (-0.08, -0.02, 0.78)
 
 _WORDINGS = Wordings(
     usual=(
@@ -86,6 +89,7 @@ class HandOverTask(SuiteTask):
         self.others = [scene.add(Item(("cube", "ball", "book", "spool"))) for _ in range(2)]
         self.plate = scene.add(Item(_PLATE, fixed=True, name="plate"))
         self.distractors = scene.leave_alone([self.rival, *self.others])
+        scene.camera("overview", eye=_OVERVIEW_EYE, target=_OVERVIEW_TARGET)
         scene.variable("giver", np.int64)  # 0 for the left arm, and 1 for the right.
         scene.variable("meeting", shape=7)
         scene.variable("was_shared", bool)
@@ -159,7 +163,7 @@ class HandOverTask(SuiteTask):
         )
 
     def _deliver(self, arm: Arm) -> Sequence:
-        return Sequence(Pick(arm, self.target), Place(arm, self.target, into=self.plate), Retreat(arm))
+        return Sequence(Pick(arm, self.target), LayIn(arm, self.target, self.plate), Retreat(arm))
 
     @property
     def _arms(self) -> list[Arm]:
