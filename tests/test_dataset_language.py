@@ -67,7 +67,7 @@ def instructions(root):
     return [text for (text,) in episodes["tasks"].to_pylist()]
 
 
-PHRASES = ["reach", "reach", "grasp", "", "reach", "lift"]
+PHRASES = ["reach", "reach", "grasp", "", "lift", "place"]
 
 
 @pytest.fixture(scope="module")
@@ -79,10 +79,16 @@ def narrated(tmp_path_factory):
 
 
 def test_each_row_has_the_subtask_of_its_step(narrated):
-    assert subtask_of_each_row(narrated) == ["reach", "reach", "grasp", "grasp", "reach", "lift"] * 3
+    assert subtask_of_each_row(narrated) == ["reach", "reach", "grasp", "grasp", "lift", "place"] * 3
     report = manipkit.validate(narrated, replay=True, workers=1)
     assert report["proof"] == "bit-exact"
     assert LANGUAGE not in json.dumps([report["findings"], report["skipped"]])
+
+
+def test_a_subtask_that_only_flickers_is_dropped_and_a_retry_is_kept(tmp_path):
+    phrases = ["pick", "place", "pick", "place", "place", "pick", "pick", "place"]
+    collect(tmp_path, Narrator(subtask=phrases), max_episode_steps=8, fps=5)
+    assert subtask_of_each_row(tmp_path) == ["pick", "pick", "pick", "place", "place", "pick", "pick", "place"]
 
 
 def test_two_arms_share_one_subtask_at_a_time(tmp_path):
@@ -165,7 +171,7 @@ def test_a_replay_catches_a_subtask_that_begins_late(narrated, tmp_path):
 
 def test_the_viewer_reads_each_frames_subtask(narrated):
     episode = EpisodeReader(open_dataset(narrated), 2)
-    assert [episode.subtask(frame) for frame in (1, 2, 5)] == ["reach", "grasp", "lift"]
+    assert [episode.subtask(frame) for frame in (1, 2, 5)] == ["reach", "grasp", "place"]
 
 
 def test_the_info_has_the_instruction_that_the_dataset_stores(narrated):

@@ -147,7 +147,7 @@ def compare_subtasks(root: Path, episode: Episode, rows: EpisodeRows) -> Fault |
     if rows.data_file is None:
         return None
     found = read_subtasks(root, rows.data_file, rows.index)
-    for frame, (text, expected) in enumerate(zip(found, subtasks_of(episode), strict=False)):
+    for frame, (text, expected) in enumerate(zip(found, subtasks_of(episode, rows.fps), strict=False)):
         if text != expected:
             return Fault(
                 "replay-rows",

@@ -145,7 +145,8 @@ class LeRobotLayout(Layout):
                 )
                 episode_columns.append(columns)
                 if self._has_subtasks:
-                    subtask_cells.append(language.subtask_cells(subtasks_of(entry.episode), columns["timestamp"]))
+                    subtasks = subtasks_of(entry.episode, self._fps)
+                    subtask_cells.append(language.subtask_cells(subtasks, columns["timestamp"]))
 
                 row = self._episode_row(entry, shard, frames_written)
                 episode_rows.append(row | _stats_cells(columns, entry.encoded))
