@@ -14,14 +14,14 @@ class Touch(SuiteTask):
 
     def build(self, scene):
         self.thing = scene.add(Box(0.03, name="cube"))
-        scene.variable("wording", np.int64)
+        scene.variable("serial", np.int64)
 
     def reset(self, setup, rng):
         scatter(setup, self.scene.objects, self.robot.workspace, rng, gap=0.02)
-        setup["wording"] = rng.stream("wording").integers(10_000)
+        setup["serial"] = rng.stream("serial").integers(10_000)
 
     def instruction(self, setup):
-        return f"Touch the {self.thing.name}, in wording {setup['wording']}."
+        return f"Touch the {self.thing.name}, in wording {setup['serial']}."
 
     def evaluate(self, state):
         distances = np.linalg.norm(self.arm.grasp_position(state) - self.thing.position(state), axis=1)
@@ -44,7 +44,7 @@ class Nudge(Touch):
 
     def build(self, scene):
         self.thing, *_ = [scene.add(Ball(0.015, name=f"ball{number}")) for number in range(self.settings.balls)]
-        scene.variable("wording", np.int64)
+        scene.variable("serial", np.int64)
 
 
 class Clap(Touch):
