@@ -1,4 +1,6 @@
-"""Draws the docs' figures of the arm tasks, the robots, the observation modes and a scanned room. It needs Matplotlib.
+"""Draws the docs' figures of the arm tasks, the robots, the items, the observation modes and a scanned room.
+
+It needs Matplotlib.
 
 python -m examples.figures [FOLDER]
 """
@@ -19,6 +21,7 @@ from examples.splat_room import room, write
 PALETTE = np.random.default_rng(3).random((100, 3))
 # The point clouds leave out the floor, by showing only what is higher than this.
 MIN_POINT_HEIGHT_M = 0.7
+KIND_COLORS = "red orange blue red green purple black yellow blue white pink green orange".split()  # noqa: SIM905
 
 
 def play(name, steps, seed=0, **settings):
@@ -47,6 +50,40 @@ def draw_robots():
         env, _ = play("PickPlace", 65 if robot.startswith("so101") else 48, seed=1, robot=robot, dr_scale=None)
         images.append(env.render()[:, 80:-80])
     return Image.fromarray(np.hstack(images))
+
+
+class EveryKind(manipkit.SuiteTask):
+    """Shows one item of each kind, in two rows on the table."""
+
+    robot = manipkit.UR5E
+
+    def build(self, scene):
+        self.items = [
+            scene.add(manipkit.Item(kind, color)) for kind, color in zip(manipkit.KINDS, KIND_COLORS, strict=True)
+        ]
+        view = {"eye": (0.07, -0.95, 1.25), "target": (0.07, -0.27, 0.73), "fov": 0.36, "width": 1500, "height": 560}
+        scene.camera("kinds", **view, shadows=True, antialias=True)
+
+    def reset(self, setup, rng):
+        graspable_count = len(manipkit.GRASPABLE)
+        for number, item in enumerate(self.items[:graspable_count]):
+            item.place(setup, (-0.24 + 0.077 * number, -0.36), yaw=0.9 if item.kinds == ("pen",) else 0.5)
+        for number, item in enumerate(self.items[graspable_count:]):
+            item.place(setup, (-0.19 + 0.18 * number, -0.19))
+
+    def instruction(self, setup):
+        return "Look at the items."
+
+    def evaluate(self, state):
+        return manipkit.Outcome(success=np.zeros(len(state), bool))
+
+
+def draw_kinds():
+    """Draw one item of each kind, at the size that suits the UR5e."""
+    manipkit.register("every-kind")(EveryKind)
+    env = gym.make("manipkit/EveryKind-v0", obs_mode="rgbd", cameras=["kinds"], dr_scale=None)
+    observation, _ = env.reset(seed=0)
+    return Image.fromarray(observation["image"]["kinds"]["rgb"])
 
 
 def draw_modes():
@@ -115,5 +152,6 @@ if __name__ == "__main__":
     out = Path(sys.argv[1] if len(sys.argv) > 1 else "docs")
     draw_tasks().save(out / "arm-tasks.jpg", quality=90)
     draw_robots().save(out / "robots.jpg", quality=88)
+    draw_kinds().save(out / "kinds.jpg", quality=88)
     draw_modes().savefig(out / "modes.jpg", dpi=110)
     draw_scanned_room().save(out / "splats.jpg", quality=88)

@@ -58,6 +58,7 @@ _AUTHORING_NAMES = """
     Term Together Turn UR5E UR5E_PUSHER Wordings angle_between at_height at_rest distance draw_props hand_width
     has_moved_another has_room horizontal_distance insertion inside is_inserted is_upright joint_position last_action
     on_top_of phrase poses prop_size ramp reachable_area route scatter vary_set
+    MeshItem
 """.split()  # noqa: SIM905
 _NEEDING_MUJOCO = {
     "Renderer": "manipkit.render.spatial.renderer:Renderer",

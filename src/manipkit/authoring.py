@@ -19,6 +19,7 @@ from manipkit.scene.item_pairs import ITEM_COLORS
 from manipkit.scene.items import Item, hand_width
 from manipkit.scene.kinds import COMPACT, CONTAINERS, GRASPABLE, KINDS, Kind
 from manipkit.scene.mating import Peg, Post, Ring, Socket, insertion, is_inserted, vary_set
+from manipkit.scene.meshes.item import MeshItem
 from manipkit.scene.objects import Object
 from manipkit.scene.parts import Part, joint_position
 from manipkit.scene.placement import Sector, has_room, reachable_area, scatter
@@ -100,6 +101,7 @@ __all__ = [
     "LetGo",
     "Lift",
     "Marker",
+    "MeshItem",
     "MjcfObject",
     "Move",
     "Object",

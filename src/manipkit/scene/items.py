@@ -15,7 +15,7 @@ from manipkit.robots.robot import Robot
 from manipkit.robots.table import TABLE_HEIGHT_M
 from manipkit.runtime.errors import UsageError, unknown_name_error
 from manipkit.scene.bodies import Body, Mjcf
-from manipkit.scene.geom_pool import pool_of
+from manipkit.scene.geom_pool import GeomPool, pool_of
 from manipkit.scene.item_pairs import ITEM_COLORS, Pair, draw_pair
 from manipkit.scene.kinds import FLOOR_THICKNESS_M, GRASPABLE, KINDS, Kind, Outline, Span
 from manipkit.scene.objects import Bounds, Grasps
@@ -137,7 +137,7 @@ class Item(Body):
         """
         options = self._own_pairs
         if kinds is not None or colors is not None:
-            options = self._pairs(self.kinds if kinds is None else kinds, self._colors if colors is None else colors)
+            options = self._pairs(kinds, self._colors if colors is None else colors)
         others = [other for other in self._neighbors if isinstance(other, Item) and other is not self]
         rivals = [other for other in others if other._record(setup)["is_settled"]] if distinct else []
         self._draw_pair(setup, rng, options, others, rivals)
@@ -294,19 +294,17 @@ class Item(Body):
         kind = max(self._kinds, key=lambda kind: len(kind.geoms(0, 0, 0)))
         size = self._size_of(kind, self._scale, np.random.default_rng(0), dr_scale=0.0)
         root, body = self._body_element(size, kind.density_kg_m3)
-        pool = pool_of(self._kinds)
-        values = pool.values(np.array([self._kinds.index(kind)]), size[None], _RGBA[:1])
-        for number, slot in enumerate(pool.slots):
+        values = self._pool.values(np.array([self._kinds.index(kind)]), size[None], _RGBA[:1])
+        for number, slot in enumerate(self._pool.slots):
             shape = {field.removeprefix("geom_"): rows[0, number].round(6) for field, rows in values.items()}
-            physics = self._contact_attributes(slot.type) if slot.is_solid else {"contype": 0, "conaffinity": 0}
+            can_roll = slot.type in _ROLLING_TYPES and any(kind.preposition is None for kind in self._kinds)
+            physics = self._contact_attributes(can_roll) if slot.is_solid else {"contype": 0, "conaffinity": 0}
             add_element(body, "geom", name=f"{self.name}/{number}", type=slot.type, **shape, **physics)
         return Mjcf(root, {})
 
     def parameters(self, setups: np.ndarray) -> ModelParameters:
         """Give each episode's geoms, and the mass and friction of an item that can move."""
-        parameters: dict[tuple[str, Any], np.ndarray] = {}
-        for field, values in self._geom_values(setups).items():
-            parameters[field, self._geom_range] = values
+        parameters = self._geom_parameters(setups)
         if self.is_free:
             body = int(self.body_ids[0])
             mass = self.mass(setups)
@@ -317,11 +315,12 @@ class Item(Body):
             parameters["geom_friction", self._solid_range] = friction
         return parameters
 
-    def _geom_values(self, setups: np.ndarray) -> dict[str, np.ndarray]:
+    def _geom_parameters(self, setups: np.ndarray) -> dict[tuple[str, Any], np.ndarray]:
         record = self._record(setups)
-        return pool_of(self._kinds).values(record["kind"], self.size(setups), _RGBA[record["color"]])
+        values = self._pool.values(record["kind"], self.size(setups), _RGBA[record["color"]])
+        return {(field, self._geom_range): rows for field, rows in values.items()}
 
-    def _body_element(self, size: np.ndarray, density: float) -> tuple[ElementTree.Element, ElementTree.Element]:
+    def _body_element(self, size: np.ndarray, density: float, center_of_mass: ArrayLike = (0, 0, 0)) -> tuple[ElementTree.Element, ElementTree.Element]:
         """Write the MJCF's root, and in it the body without its geoms."""
         root = ElementTree.Element("mujoco")
         worldbody = ElementTree.SubElement(root, "worldbody")
@@ -329,17 +328,18 @@ class Item(Body):
         if self.is_free:
             add_element(body, "freejoint", name=self.name)
         mass = density * size.prod()
-        add_element(body, "inertial", pos=(0, 0, 0), mass=mass, diaginertia=mass * _box_inertia_per_kg(size))
+        add_element(body, "inertial", pos=center_of_mass, mass=mass, diaginertia=mass * _box_inertia_per_kg(size))
         return root, body
 
-    def _contact_attributes(self, geom_type: str) -> dict[str, Any]:
-        if geom_type in _ROLLING_TYPES and any(kind.preposition is None for kind in self._kinds):
+    def _contact_attributes(self, can_roll: bool) -> dict[str, Any]:
+        if can_roll:
             return contact_attributes(self._friction, _ROLLING_FRICTION_M) | {"condim": 6}
         return contact_attributes(self._friction)
 
-    def _pairs(self, kinds: Names, colors: Names) -> list[Pair]:
+    def _pairs(self, kinds: Names | None, colors: Names) -> list[Pair]:
         """List the pairs of these kinds and colours that are held out, or that are not, as the item needs."""
-        kinds = _checked_names(f"kind of {self.name}", kinds, self.kinds)
+        own_kinds = tuple(kind.name for kind in self._kinds)
+        kinds = own_kinds if kinds is None else _checked_names(f"kind of {self.name}", kinds, own_kinds)
         colors = _checked_names("colour", colors, _COLOR_NAMES)
         pairs = [Pair(color, kind) for kind in self._kinds if kind.name in kinds for color in colors]
         options = [pair for pair in pairs if pair.is_held_out == self._takes_held_out_pair]
@@ -414,7 +414,7 @@ class Item(Body):
 
     @cached_property
     def _own_pairs(self) -> list[Pair]:
-        return self._pairs(self.kinds, self._colors)
+        return self._pairs(None, self._colors)
 
     @cached_property
     def _fixed_meanings(self) -> set[tuple[str, str]]:
@@ -424,6 +424,10 @@ class Item(Body):
             color, _, noun = thing.description().partition(" ")
             meanings |= {(color, kind.family) for kind in KINDS.values() if noun in kind.nouns}
         return meanings
+
+    @cached_property
+    def _pool(self) -> GeomPool:
+        return pool_of(self._kinds)
 
     @cached_property
     def _geom_range(self) -> range:

@@ -1,5 +1,6 @@
 """Compiles an arena, a robot and objects into one MuJoCo model, and finds their parts by name."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -106,8 +107,11 @@ def compile_scene(
         )
         texture.data = pixels
     try:
-        for arm_name in robot.arms:
-            _attach_arm(spec, robot, arm, arm_name)
+        with warnings.catch_warnings():
+            # MuJoCo warns if the objects have files and the arm has none, though that matters only to a nested attach.
+            warnings.filterwarnings("ignore", "Attaching a child without asset dict")
+            for arm_name in robot.arms:
+                _attach_arm(spec, robot, arm, arm_name)
         for body in spec.body(MOUNT_BODY).find_all("body"):
             body.gravcomp = float(compensates_gravity)
         model = spec.compile()

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from manipkit.geometry import poses
 
-# A tall object is held no farther than this below its top, so that it stays clear of the gripper's palm.
-_MAX_GRASP_DEPTH_M = 0.03
+MAX_GRASP_DEPTH_M = 0.03
+"""A tall object is held no farther than this below its top, so that it stays clear of the gripper's palm."""
 
 
 class Bounds(NamedTuple):
@@ -128,7 +128,7 @@ class Object(ABC):
     def grasps(self, state: np.ndarray) -> Grasps:
         """Give the ways to hold the object from above."""
         position = self.center(state)
-        position[:, 2] += np.maximum(self.half_height(state) - _MAX_GRASP_DEPTH_M, 0)
+        position[:, 2] += np.maximum(self.half_height(state) - MAX_GRASP_DEPTH_M, 0)
         closing_axes = poses.as_matrix(self.orientation(state)).transpose(0, 2, 1)
         widths = np.broadcast_to(2 * self.bounds(state).half_size, position.shape)
         return Grasps(position, closing_axes, widths)

@@ -3,7 +3,7 @@
 import copy
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 from xml.etree import ElementTree
 
 import numpy as np
@@ -20,6 +20,8 @@ from manipkit.scene.contacts import Contact
 from manipkit.scene.distractors import Distractors
 from manipkit.scene.isolation import check_angle_units, isolate
 from manipkit.scene.items import Item
+from manipkit.runtime.assets import Asset
+from manipkit.scene.meshes.item import MeshItem, can_stand_in_for
 from manipkit.scene.model import SceneModel, tool_prefix
 from manipkit.scene.objects import Object
 from manipkit.scene.obstacles import SceneSurroundings
@@ -45,20 +47,24 @@ class Scene:
         cameras: The settings of every camera that can be asked for by name.
         default_cameras: The names of those that are on unless the user says otherwise.
         home_pose: The (7,) pose in which each TCP starts, in its arm's base frame, or (poses, 7) to try in turn.
+        mesh_archive: The file in which a user's object travels, once that has taken a target's place.
         arms: The robot's arms by name, once the scene is compiled.
     """
 
-    def __init__(self, robot: Robot, starts_at_rest: bool = False, held_out_pairs: bool = False) -> None:
+    def __init__(self, robot: Robot, starts_at_rest: bool = False, held_out_pairs: bool = False, mesh: MeshItem | None = None) -> None:
         """Begin an empty scene.
 
         Args:
             robot: The robot.
             starts_at_rest: Whether a robot that has a rest pose starts there, and not at home.
             held_out_pairs: Whether each target item takes a colour and a kind that are held out of datasets.
+            mesh: A user's object, which takes the place of the first target item that is added.
         """
         self.robot = robot
         self._starts_at_rest = starts_at_rest
         self._held_out_pairs = held_out_pairs
+        self._mesh = mesh
+        self.mesh_archive: Asset | None = None
         self.arena = TABLE_ARENA
         self.objects: list[Body] = []
         self.choices: list[Choice] = []
@@ -82,7 +88,7 @@ class Scene:
         if added.name in taken:
             raise UsageError(f"The scene already has something named {added.name}. Give each object its own name.")
         if isinstance(added, Item):
-            added.join(self.robot, self.objects, takes_held_out_pair=self._held_out_pairs and added.is_target)
+            added = cast(BodyType, self._joined(added))
         self.objects.append(added)
         return added
 
@@ -191,6 +197,8 @@ class Scene:
 
     def source(self) -> SceneSource:
         """Write the arena, the objects and their sensors as one MJCF, with the files that the MJCF needs."""
+        if self._mesh is not None and self.mesh_archive is None:
+            raise UsageError("This task has no everyday item as its target, so objects= has nothing to replace.")
         root = ElementTree.parse(self.arena.mjcf_file).getroot()
         for mount in root.iterfind(f"worldbody/body[@name='{MOUNT_BODY}']"):
             mount.set("pos", _as_text(self.robot.mount))
@@ -224,6 +232,17 @@ class Scene:
             thing.bind(scene_model)
             if rest_deg is not None:
                 thing.keep_clear_of = resting_footprint(self.robot, self.arms)
+
+    def _joined(self, item: Item) -> Item:
+        """Tell an item, or the user's mesh in its place, about the robot and the other objects."""
+        takes_held_out_pair = self._held_out_pairs and item.is_target
+        if self._mesh is None or self.mesh_archive is not None or not can_stand_in_for(item):
+            item.join(self.robot, self.objects, takes_held_out_pair)
+            return item
+        stand_in = self._mesh.in_place_of(item)
+        stand_in.join(self.robot, self.objects, takes_held_out_pair)
+        self.mesh_archive = stand_in.archive
+        return stand_in
 
     def _fit_around(self, base: ArrayLike, position: ArrayLike) -> np.ndarray:
         position = np.asarray(position, float)

@@ -2,6 +2,8 @@
 
 import functools
 from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -11,6 +13,7 @@ from manipkit.datasets.manifest import TaskDescription
 from manipkit.runtime.assets import Asset
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.seeding import Streams
+from manipkit.scene.meshes.model import ARCHIVE_SUFFIX
 from manipkit.scene.source import read_archive
 from manipkit.scene.variations import StoredVariation
 from manipkit.schema.signals import Signal
@@ -28,6 +31,12 @@ class RecordedSettings(WorkcellSettings):
     """A dataset's settings. The recorded task's own are kept too, unchecked, so that an export can pass them on."""
 
     model_config = pydantic.ConfigDict(extra="allow")
+    file_keys = (*WorkcellSettings.file_keys, "objects")
+
+    @classmethod
+    def names_file(cls, key: str, value: Any) -> bool:
+        """Say whether a setting's value names a file. A task outside the suite may mean anything by `objects`."""
+        return super().names_file(key, value) and (key != "objects" or value.endswith(ARCHIVE_SUFFIX))
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
@@ -73,6 +82,10 @@ class RecordedTask(Task):
     ) -> Self:
         """Make the task from the scene file that a dataset carries. `files` stand in for those that settings name."""
         blueprint = _read_blueprint(description, scene_file, settings.robot, files.get("robot"))
+        mesh_file = getattr(settings, "objects", "")
+        if settings.names_file("objects", mesh_file):
+            mesh_archive = files.get("objects") or Asset.from_file(Path(mesh_file), ARCHIVE_SUFFIX)
+            blueprint = replace(blueprint, mesh_archive=mesh_archive)
         settings = complete_settings(settings, blueprint.robot, description.fps, settings.robot is None)
         return cls(settings, description, compile_workcell(blueprint, settings, files))
 

@@ -11,6 +11,11 @@ from manipkit.runtime.errors import UsageError
 from manipkit.runtime.seeding import Streams
 from manipkit.scene.instructions import WORDING_FIELD, draw_wording
 from manipkit.scene.manner import Style
+from manipkit.runtime.assets import Asset
+from manipkit.schema.settings import Number
+from manipkit.tabletop.workcell_settings import FileName
+from manipkit.scene.meshes.item import MeshItem
+from manipkit.scene.meshes.model import Units, UpAxis
 from manipkit.scene.objects import Object
 from manipkit.scene.relations import at_rest, distance, inside
 from manipkit.scene.scene import Scene
@@ -26,9 +31,17 @@ _GRASP_REWARD = 0.25
 class SuiteSettings(TabletopSettings):
     """The keywords of a task of the suite."""
 
+    file_keys = (*TabletopSettings.file_keys, "objects")
+
     style: Style = Field("human", description="human or direct")
     held_out: Literal["wordings", "pairs", "both"] | None = Field(None, description="wordings, pairs or both")
     """What to draw of all that datasets leave out: the instruction's form, or the target's colour and kind."""
+    objects: FileName = Field(None, description="the path of an OBJ, STL or GLB file")
+    """A user's mesh, which takes the place of the target item. `MeshItem` describes the next four."""
+    object_size: Number | None = Field(None, description="the longest side of the object, in metres")
+    object_units: Units | None = Field(None, description="m, cm, mm or in")
+    object_up: UpAxis | None = Field(None, description="x, y or z")
+    object_words: str | None = Field(None, pattern=r"\S", description="the words for the object, without its colour")
     # By default a dataset holds only what the real robot would record, and words.
     object_poses: bool = False
     subtasks: bool = True
@@ -60,10 +73,25 @@ class SuiteTask(TabletopTask):
         draw_wording(setup, streams.rng("wording"), self._holds_out("wordings"))
         return setup
 
-    def _empty_scene(self) -> Scene:
-        scene = Scene(self.robot, self.starts_at_rest, self._holds_out("pairs"))
+    def _empty_scene(self, files: Mapping[str, Asset]) -> Scene:
+        scene = Scene(self.robot, self.starts_at_rest, self._holds_out("pairs"), self._users_mesh(files))
         scene.variable(WORDING_FIELD, np.int64)
         return scene
+
+    def _users_mesh(self, files: Mapping[str, Asset]) -> MeshItem | None:
+        settings = self.settings
+        if settings.objects is None:
+            for key in ("object_size", "object_units", "object_up", "object_words"):
+                if getattr(settings, key) is not None:
+                    raise UsageError(f"{key} describes an object from a file. Give objects=FILE beside it.")
+            return None
+        return MeshItem(
+            files.get("objects", settings.objects),
+            size=settings.object_size,
+            units=settings.object_units,
+            up=settings.object_up,
+            words=settings.object_words,
+        )
 
     def _holds_out(self, what: str) -> bool:
         return self.settings.held_out in (what, "both")

@@ -91,7 +91,7 @@ class TabletopTask(Task):
         self.fps = self.settings.fps or default_fps
         self.horizon = max(round(seconds * self.fps), 1)
 
-        scene = self._empty_scene()
+        scene = self._empty_scene(files if workcell is None else workcell.files)
         self.scene = scene
         if self.settings.style == "human":
             scene.variable(MANNER_FIELD, float, len(Manner._fields))
@@ -109,6 +109,7 @@ class TabletopTask(Task):
                 default_cameras=scene.default_cameras,
                 home_pose=scene.home_pose,
                 robot_file=robot_file,
+                mesh_archive=scene.mesh_archive,
             )
             workcell = compile_workcell(blueprint, self.settings, files)
         scene.bind(workcell.scene_model, workcell.arms)
@@ -132,7 +133,7 @@ class TabletopTask(Task):
             self._is_frozen = True  # The trial must not leave anything on the task either.
             check_first_state(self, self.dynamics, observations)
 
-    def _empty_scene(self) -> Scene:
+    def _empty_scene(self, files: Mapping[str, Asset]) -> Scene:
         return Scene(self.robot, self.starts_at_rest)
 
     @functools.cached_property

@@ -55,6 +55,8 @@ class Blueprint:
     """The archive that `source` was read from, if the blueprint comes from a dataset."""
     robot_file: Asset | None = None
     """The file in which the robot travels, if the robot is a user's."""
+    mesh_archive: Asset | None = None
+    """The file in which a user's object travels, if the `objects` keyword names one."""
 
 
 @dataclass(frozen=True)
@@ -213,6 +215,8 @@ def compile_workcell(blueprint: Blueprint, settings: WorkcellSettings, files: Ma
     carried_files = {"arm_mjcf": arm_model.bundle} if arm_model.bundle else {}
     if blueprint.robot_file:
         carried_files["robot"] = blueprint.robot_file
+    if blueprint.mesh_archive:
+        carried_files["objects"] = blueprint.mesh_archive
     scan = None
     if settings.splat is not None:
         carried_files["splat"] = files.get("splat") or check_scan_file(settings.splat)

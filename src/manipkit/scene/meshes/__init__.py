@@ -1,0 +1,1 @@
+"""A user's OBJ, STL or GLB file as an item."""
