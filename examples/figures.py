@@ -61,15 +61,15 @@ class EveryKind(manipkit.SuiteTask):
         self.items = [
             scene.add(manipkit.Item(kind, color)) for kind, color in zip(manipkit.KINDS, KIND_COLORS, strict=True)
         ]
-        view = {"eye": (0.07, -0.95, 1.25), "target": (0.07, -0.27, 0.73), "fov": 0.36, "width": 1500, "height": 560}
+        view = {"eye": (0.95, 0.0, 1.25), "target": (0.2, 0.0, 0.73), "fov": 0.33, "width": 1500, "height": 560}
         scene.camera("kinds", **view, shadows=True, antialias=True)
 
     def reset(self, setup, rng):
         graspable_count = len(manipkit.GRASPABLE)
         for number, item in enumerate(self.items[:graspable_count]):
-            item.place(setup, (-0.24 + 0.077 * number, -0.36), yaw=0.9 if item.kinds == ("pen",) else 0.5)
+            item.place(setup, (0.3, -0.3 + 0.075 * number), yaw=2.3)
         for number, item in enumerate(self.items[graspable_count:]):
-            item.place(setup, (-0.19 + 0.18 * number, -0.19))
+            item.place(setup, (0.1, -0.285 + 0.19 * number), yaw=np.pi / 2)
 
     def instruction(self, setup):
         return "Look at the items."
@@ -80,7 +80,7 @@ class EveryKind(manipkit.SuiteTask):
 
 def draw_kinds():
     """Draw one item of each kind, at the size that suits the UR5e."""
-    manipkit.register("every-kind")(EveryKind)
+    manipkit.register("every-kind", seconds=1)(EveryKind)
     env = gym.make("manipkit/EveryKind-v0", obs_mode="rgbd", cameras=["kinds"], dr_scale=None)
     observation, _ = env.reset(seed=0)
     return Image.fromarray(observation["image"]["kinds"]["rgb"])

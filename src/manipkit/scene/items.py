@@ -320,7 +320,9 @@ class Item(Body):
         values = self._pool.values(record["kind"], self.size(setups), _RGBA[record["color"]])
         return {(field, self._geom_range): rows for field, rows in values.items()}
 
-    def _body_element(self, size: np.ndarray, density: float, center_of_mass: ArrayLike = (0, 0, 0)) -> tuple[ElementTree.Element, ElementTree.Element]:
+    def _body_element(
+        self, size: np.ndarray, density: float, center_of_mass: ArrayLike = (0, 0, 0)
+    ) -> tuple[ElementTree.Element, ElementTree.Element]:
         """Write the MJCF's root, and in it the body without its geoms."""
         root = ElementTree.Element("mujoco")
         worldbody = ElementTree.SubElement(root, "worldbody")

@@ -116,8 +116,8 @@ def _can(length: float, width: float, height: float) -> list[Geom]:
     radius = width / 2
     top = height / 2
     body = _upright(radius, -top, top)
-    lid = _upright(radius + _PAINT_M, 0.86 * top, top + _PAINT_M)
-    tab = _upright(0.28 * radius, 0.9 * top, top + 2 * _PAINT_M, x=0.4 * radius)
+    lid = _upright(0.78 * radius, 0.86 * top, top + _PAINT_M)
+    tab = _upright(0.24 * radius, 0.9 * top, top + 2 * _PAINT_M, x=0.35 * radius)
     return [body, _drawn(lid, _STEEL), _drawn(tab, _DARK_STEEL)]
 
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from manipkit.geometry import poses
 from manipkit.robots.arm import Arm, Fields
 from manipkit.robots.robot import STAND, Robot
+from manipkit.runtime.assets import Asset
 from manipkit.runtime.errors import UsageError
 from manipkit.scene.arena import MOUNT_BODY, TABLE_ARENA, TABLE_BODY
 from manipkit.scene.bodies import Body
@@ -20,7 +21,6 @@ from manipkit.scene.contacts import Contact
 from manipkit.scene.distractors import Distractors
 from manipkit.scene.isolation import check_angle_units, isolate
 from manipkit.scene.items import Item
-from manipkit.runtime.assets import Asset
 from manipkit.scene.meshes.item import MeshItem, can_stand_in_for
 from manipkit.scene.model import SceneModel, tool_prefix
 from manipkit.scene.objects import Object
@@ -51,7 +51,9 @@ class Scene:
         arms: The robot's arms by name, once the scene is compiled.
     """
 
-    def __init__(self, robot: Robot, starts_at_rest: bool = False, held_out_pairs: bool = False, mesh: MeshItem | None = None) -> None:
+    def __init__(
+        self, robot: Robot, starts_at_rest: bool = False, held_out_pairs: bool = False, mesh: MeshItem | None = None
+    ) -> None:
         """Begin an empty scene.
 
         Args:

@@ -7,21 +7,20 @@ import numpy as np
 from pydantic import Field
 
 from manipkit.robots.so101 import SO101
+from manipkit.runtime.assets import Asset
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.seeding import Streams
 from manipkit.scene.instructions import WORDING_FIELD, draw_wording
 from manipkit.scene.manner import Style
-from manipkit.runtime.assets import Asset
-from manipkit.schema.settings import Number
-from manipkit.tabletop.workcell_settings import FileName
 from manipkit.scene.meshes.item import MeshItem
 from manipkit.scene.meshes.model import Units, UpAxis
 from manipkit.scene.objects import Object
 from manipkit.scene.relations import at_rest, distance, inside
 from manipkit.scene.scene import Scene
-from manipkit.schema.settings import NonNegativeInt
+from manipkit.schema.settings import NonNegativeInt, Number
 from manipkit.tabletop.settings import TabletopSettings
 from manipkit.tabletop.task import TabletopTask
+from manipkit.tabletop.workcell_settings import FileName
 from manipkit.world.observer import Arrays
 
 _MAX_DISTRACTORS = 3  # No more fit within the SO-101's reach.

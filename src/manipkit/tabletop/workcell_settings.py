@@ -69,7 +69,7 @@ class WorkcellSettings(TaskSettings):
         "splat_hides",
         "subtasks",
     )
-    file_keys = ("robot", "arm_mjcf", "robot_meshes", "splat")
+    file_keys: ClassVar[tuple[str, ...]] = ("robot", "arm_mjcf", "robot_meshes", "splat")
 
     # Where these are None, the robot decides. The settings of a task that has been made hold what it decided.
     action_mode: ActionModeName | None = Field(None, description=f"one of {', '.join(get_args(ActionModeName))}")

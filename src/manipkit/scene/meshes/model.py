@@ -21,7 +21,7 @@ _DATA_FILE = "object.json"
 class MeshOptions(pydantic.BaseModel, frozen=True):
     """How to read a file. `MeshItem` describes each option."""
 
-    size: float | None = pydantic.Field(None, ge=0.005, le=0.5)
+    size: float | None = pydantic.Field(default=None, ge=0.005, le=0.5)
     units: Units | None = None
     up: UpAxis | None = None
 

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import trimesh
+from numpy.typing import ArrayLike
 
 from manipkit.runtime.errors import UsageError
 from manipkit.scene.meshes.analysis import find_grasp, resting_rotation
 from manipkit.scene.meshes.hulls import convex_hulls
-from manipkit.scene.meshes.model import MeshModel, MeshOptions, Surface
+from manipkit.scene.meshes.model import MeshModel, MeshOptions, Surface, Vector
 from manipkit.scene.meshes.reading import Patch, main_color, noun_of, read_patches
 
 _METERS_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
@@ -19,6 +20,7 @@ _LONGEST_SIDE_LIMITS_M = (0.005, 0.5)
 _MIN_THICKNESS_SHARE = 0.02  # Of the longest side.
 # Without units, a size is believed if it is within these factors of the largest that suits the task.
 _BELIEVABLE_SIZES = (0.25, 1.2)
+_DECIMALS = 6
 _MIN_VERTICES = 4  # MuJoCo refuses a mesh with fewer.
 
 
@@ -77,7 +79,7 @@ def prepare_mesh(path: Path, options: MeshOptions, usual_size: np.ndarray, max_g
         volume_m3=float(f"{solid.volume:.4g}"),
         center_of_mass=_rounded(solid.center_mass),
         grasp_position=_rounded(grasp.position),
-        grasp_widths=(grasp.width_along_x and round(grasp.width_along_x, 6), *_rounded([grasp.width, solid.extents[2]])),
+        grasp_widths=(grasp.width_along_x, grasp.width, solid.extents[2]),
         surfaces=surfaces,
         hull_files=hull_files,
         files=files,
@@ -141,8 +143,9 @@ def _obj(vertices: np.ndarray, faces: np.ndarray, uv: np.ndarray | None = None) 
     return text.getvalue()
 
 
-def _rounded(values: object) -> tuple[float, ...]:
-    return tuple(np.asarray(values).round(6).tolist())
+def _rounded(values: ArrayLike) -> Vector:
+    x, y, z = np.round(values, _DECIMALS).tolist()
+    return x, y, z
 
 
 def _in_millimeters(lengths: np.ndarray) -> str:

@@ -28,7 +28,7 @@ class Patch(NamedTuple):
 
     vertices: np.ndarray
     faces: np.ndarray
-    rgb: tuple[float, float, float] | None = None
+    rgb: tuple[float, ...] | None = None
     """The colour from 0 to 1, which multiplies any texture, or None if the file gives none."""
     uv: np.ndarray | None = None
     """(vertices, 2) coordinates in the texture."""
