@@ -61,13 +61,14 @@ class EveryKind(manipkit.SuiteTask):
         self.items = [
             scene.add(manipkit.Item(kind, color)) for kind, color in zip(manipkit.KINDS, KIND_COLORS, strict=True)
         ]
+        scene.start_tcp_at((0.35, 0.0, 0.2))  # From here, the arm casts no shadow on the items.
         view = {"eye": (0.95, 0.0, 1.25), "target": (0.2, 0.0, 0.73), "fov": 0.33, "width": 1500, "height": 560}
         scene.camera("kinds", **view, shadows=True, antialias=True)
 
     def reset(self, setup, rng):
         graspable_count = len(manipkit.GRASPABLE)
         for number, item in enumerate(self.items[:graspable_count]):
-            item.place(setup, (0.3, -0.3 + 0.075 * number), yaw=2.3)
+            item.place(setup, (0.3, -0.3 + 0.075 * number), yaw=2.7 if item.kinds == ("pen",) else 1.2)
         for number, item in enumerate(self.items[graspable_count:]):
             item.place(setup, (0.1, -0.285 + 0.19 * number), yaw=np.pi / 2)
 

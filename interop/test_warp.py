@@ -131,3 +131,8 @@ def test_a_scan_is_laid_over_its_images_too(tmp_path):
         for envs in pair(LIFT, 1, splat=tmp_path / "room.ply", splat_hides="table*", **SEEING)
     )
     assert (np.abs(ours["depth"] - theirs["depth"]) < 1e-3).mean() > 0.99
+
+
+def test_each_worlds_own_items_are_drawn_as_on_the_cpu():
+    cpu, warp = (envs.reset(seed=0)[0]["image"]["front"] for envs in pair("manipkit/PickPlace-v0", 16, **SEEING))
+    assert (np.abs(cpu["depth"] - warp["depth"]) > 1e-3).mean() < 0.002

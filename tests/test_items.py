@@ -123,7 +123,8 @@ def test_items_rest_still(alone, lying):
     start = item.position(sim.state).copy()
     hold_still(alone, sim, seconds=1)
     settled = item.pose(sim.state).copy()
-    assert np.abs(settled[:, :3] - start).max() < 1e-3
+    rolls_onto_its_handle = item.is_kind(sim.state, "mug") & lying
+    assert np.abs(settled[:, :3] - start)[~rolls_onto_its_handle].max() < 1e-3
     hold_still(alone, sim, seconds=2)
     assert np.abs(item.position(sim.state) - settled[:, :3]).max() < 1e-4
     assert np.abs(item.orientation(sim.state) - settled[:, 3:]).max() < 2e-3

@@ -48,17 +48,15 @@ _WORKFLOWS = {
     "view": "manipkit.viewer.view:view",
 }
 _AUTHORING_NAMES = """
-    Candidates CarryTo CarryTogether GraspAt HandOver LayIn LetGo ServingTray StandUp TurnBack
-    left_and_right reach_costs standing_spot
-    AppearanceRanges Arm ArmExpert Ball Bowl Box Button CLOSED COLORS COMPACT CONTAINERS Chest Choice ClutterSettings
-    Cylinder Ending Episode EpisodeRng Frame GRASPABLE ITEM_COLORS Insert Item JointRanges KINDS Kind Knob LOW_KINDS
-    Lift Marker MjcfObject Move OPEN Object Observations OnlyWhere Outcome PANDA PICK_UP PUT_IN Part Peg PhysicsRanges
-    Pick Place PoseRanges Post Press Pull Push Randomization Reach Region Retreat Ring Robot Role RuleSkill SO101
-    SO101_DUAL Scene Sector Sequence Skill Socket Stow SuiteSettings SuiteTask TabletopSettings TabletopTask Target Task
-    Term Together Turn UR5E UR5E_PUSHER Wordings angle_between at_height at_rest distance draw_props hand_width
+    AppearanceRanges Arm ArmExpert Ball Bowl Box Button CLOSED COLORS COMPACT CONTAINERS Candidates CarryTo
+    CarryTogether Chest Choice ClutterSettings Cylinder Ending Episode EpisodeRng Frame GRASPABLE GraspAt HandOver
+    ITEM_COLORS Insert Item JointRanges KINDS Kind Knob LOW_KINDS LayIn LetGo Lift Marker MeshItem MjcfObject Move OPEN
+    Object Observations OnlyWhere Outcome PANDA PICK_UP PUT_IN Part Peg PhysicsRanges Pick Place PoseRanges Post Press
+    Pull Push Randomization Reach Region Retreat Ring Robot Role RuleSkill SO101 SO101_DUAL Scene Sector Sequence
+    ServingTray Skill Socket StandUp Stow SuiteSettings SuiteTask TabletopSettings TabletopTask Target Task Term
+    Together Turn TurnBack UR5E UR5E_PUSHER Wordings angle_between at_height at_rest distance draw_props hand_width
     has_moved_another has_room horizontal_distance insertion inside is_inserted is_upright joint_position last_action
-    on_top_of phrase poses prop_size ramp reachable_area route scatter vary_set
-    MeshItem
+    left_and_right on_top_of phrase poses prop_size ramp reach_costs reachable_area route scatter standing_spot vary_set
 """.split()  # noqa: SIM905
 _NEEDING_MUJOCO = {
     "Renderer": "manipkit.render.spatial.renderer:Renderer",

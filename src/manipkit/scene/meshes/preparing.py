@@ -144,7 +144,7 @@ def _obj(vertices: np.ndarray, faces: np.ndarray, uv: np.ndarray | None = None) 
 
 
 def _rounded(values: ArrayLike) -> Vector:
-    x, y, z = np.round(values, _DECIMALS).tolist()
+    x, y, z = np.asarray(values).round(_DECIMALS).tolist()
     return x, y, z
 
 
