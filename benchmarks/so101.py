@@ -18,6 +18,8 @@ from benchmarks.measure import timed
 
 PEER = "so101-nexus[mjbatch]==0.10.0"
 ENV_ID = "manipkit/PickPlace-v0"
+# The peer's task has one free object. In this style, the expert has grasped and carried it within `STEPS`.
+ONE_OBJECT = {"distractors": 0, "style": "direct"}
 WORLDS = 256
 STEPS = 90
 ROUNDS = 5
@@ -55,7 +57,7 @@ def wandering_actions(env, steps):
 
 
 def expert_actions(env, steps):
-    """Record the expert's actions, which grasp and carry the cube in every world."""
+    """Record the expert's actions, which grasp and carry the object in every world."""
     expert = manipkit.expert_for(env)
     env.reset(seed=0)
     actions = []
@@ -75,8 +77,8 @@ def simulated_seconds_per_cpu_second(env, actions, worlds):
 def main():
     """Print the median speed of each env, and its median ratio to the peer's single env in the same round."""
     os.environ["MANIPKIT_THREADS"] = "1"
-    batch = gym.make_vec(ENV_ID, WORLDS)
-    single = gym.make(ENV_ID).unwrapped
+    batch = gym.make_vec(ENV_ID, WORLDS, **ONE_OBJECT)
+    single = gym.make(ENV_ID, **ONE_OBJECT).unwrapped
     runs = {
         "manipkit, 256 worlds, wandering": (batch, wandering_actions(batch, STEPS), WORLDS),
         "manipkit, 256 worlds, grasping and carrying": (batch, expert_actions(batch, STEPS), WORLDS),

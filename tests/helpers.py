@@ -14,6 +14,9 @@ LEWM_RECIPE = {"seed": "pusht-wall05-contact2", "settings": {"contact_friction":
 
 T_CORNERS = np.array([-60, 60, 60 + 30j, 15 + 30j, 15 + 120j, -15 + 120j, -15 + 30j, -60 + 30j])
 
+# With these settings, an episode of pick-place takes a fifth of the time.
+BRISK = {"style": "direct", "distractors": 0}
+
 
 def cli(*arguments, **options):
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)

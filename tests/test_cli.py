@@ -56,7 +56,7 @@ def test_list_as_json_needs_neither_mujoco_nor_the_robots_models():
     assert tasks["pusht"]["robots"] == []
     assert tasks["pick-place"] == {
         "name": "pick-place",
-        "summary": "Pick up a cube, and put it in a bowl.",
+        "summary": "Put the named object in a bowl, a bin, a tray or a plate.",
         "env_ids": ["manipkit/PickPlace-v0"],
         "robots": list(ROBOTS),
     }

@@ -26,7 +26,7 @@ from manipkit.tasks import push_puck
 from manipkit.world.policy import Policy
 from tests.archives import only_task
 from tests.authoring.tasks import imported_example, restored_registry
-from tests.helpers import assert_same_content, cli, columns, snapshot
+from tests.helpers import BRISK, assert_same_content, cli, columns, snapshot
 
 SAMPLES = Path(__file__).parent / "samples"
 SMALL = {"size": 16, "workers": 1}
@@ -48,7 +48,7 @@ def puck(tmp_path_factory):
 def so101(tmp_path_factory):
     """One solved episode of the SO-101, as LeRobot records it. Do not change it."""
     root = tmp_path_factory.mktemp("shared") / "so101"
-    assert manipkit.collect("pick-place", root, episodes=1, settings={"cameras": "front"}, **SMALL).solved == 1
+    assert manipkit.collect("pick-place", root, episodes=1, settings=BRISK | {"cameras": "front"}, **SMALL).solved == 1
     return root
 
 
@@ -177,8 +177,8 @@ def test_the_arm_meets_an_object_that_has_left_its_stored_path(so101):
     converted = installed_task(only_task(so101), {"action_mode": "ee_pose"})
     (episode,) = episodes_of(so101)
     setup = np.array(episode.setup)
-    x, y, _ = original.cube.position(setup)
-    original.cube.place(setup, (x, y + np.copysign(0.04, y - original.bowl.position(setup)[1])))
+    x, y, _ = original.target.position(setup)
+    original.target.place(setup, (x, y + np.copysign(0.04, y - original.container.position(setup)[1])))
 
     follower = Follower(original, converted, original.horizon, converted.horizon, "solved", keep_lost=False)
     (followed,) = follower.convert([replace(episode, setup=setup)])

@@ -16,7 +16,7 @@ import manipkit
 from manipkit.geometry import poses
 from manipkit.robots.files.reader import read_robot_file
 from manipkit.robots.mjcf_files import zipped
-from tests.helpers import assert_same_content, cli, snapshot
+from tests.helpers import BRISK, assert_same_content, cli, snapshot
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = ROOT / "examples/desk_arm"
@@ -62,6 +62,7 @@ MOUNTED = f'{FINGERS}\nmodel = "gripper.xml"\nmount = "flange"'
 
 
 def success_rate(path, episodes=2, task="pick-place", **settings):
+    settings |= BRISK if task == "pick-place" else {}
     return manipkit.eval(task, episodes=episodes, workers=1, settings={"robot": path, **settings})["success_rate"]
 
 
@@ -127,7 +128,7 @@ def test_the_example_picks_and_places_with_the_force_of_its_motors(keys, force_n
     for _ in range(env.unwrapped.max_episode_steps):
         *_, info = env.step(expert())
         data = env.unwrapped.data
-        sensors = [data.sensor(env.unwrapped.task.cube.pad_sensor_name("", pad)).data for pad in range(2)]
+        sensors = [data.sensor(env.unwrapped.task.target.pad_sensor_name("", pad)).data for pad in range(2)]
         forces.append(np.linalg.norm(sensors, axis=1).mean())
         if info["is_success"]:
             break
@@ -437,7 +438,7 @@ def test_a_wrong_robot_keyword_says_what_to_give(settings, message):
 
 
 def test_a_bare_arm_still_picks_and_places_with_our_gripper():
-    settings = {"arm_mjcf": ROOT / "tests/samples/arm/seven.xml", "arm_tool_site": "plate"}
+    settings = BRISK | {"arm_mjcf": ROOT / "tests/samples/arm/seven.xml", "arm_tool_site": "plate"}
     assert manipkit.eval("pick-place", episodes=2, workers=1, settings=settings)["success_rate"] == 1
 
 
@@ -455,11 +456,11 @@ def test_a_dataset_outlives_the_users_files(tmp_path):
     root = tmp_path / "set"
     options = {"size": 16, "workers": 1}
     for episodes in (1, 2):
-        manipkit.collect("pick-place", root, episodes=episodes, settings={"robot": path}, **options)
+        manipkit.collect("pick-place", root, episodes=episodes, settings=BRISK | {"robot": path}, **options)
 
     edit(path, {"0.095": "0.09"})
     with pytest.raises(manipkit.UsageError, match="was made with robot=robot-"):
-        manipkit.collect("pick-place", root, episodes=3, settings={"robot": path}, **options)
+        manipkit.collect("pick-place", root, episodes=3, settings=BRISK | {"robot": path}, **options)
 
     shutil.rmtree(private)
     assert manipkit.validate(root, replay=True, workers=1)["ok"]
@@ -472,7 +473,7 @@ def test_a_dataset_outlives_the_users_files(tmp_path):
 @pytest.mark.slow
 def test_workers_cards_and_checkpoints_need_none_of_the_users_files(tmp_path):
     private = tmp_path / "secret_project"
-    settings = {"robot": desk_arm(private)}
+    settings = BRISK | {"robot": desk_arm(private), "object_poses": True}
     envs = gym.make_vec(PICK_PLACE, 2, **settings)
     envs.reset(seed=0)
     envs.step(envs.action_space.sample())

@@ -13,6 +13,7 @@ from manipkit.tasks import catalog
 from manipkit.training.options import StudentOptions, TeacherOptions
 from manipkit.training.pipelines import build_pipeline
 from manipkit.world.rollout import rollout
+from tests.helpers import BRISK
 
 ENTRY = catalog.find("pick-place")
 QUICK = {"validation_episodes": 1, "video": False}
@@ -41,7 +42,7 @@ def checkpoint(tmp_path_factory):
     [{}, {"robot": "so101-dual", "action_mode": "ee_pose"}, {"robot": "panda", "action_mode": "joint_position"}],
 )
 def test_an_experts_motion_is_of_unit_size_to_a_network_and_comes_back(settings):
-    task = catalog.make_task(ENTRY.env_id, {"obs_mode": "state", "dr_scale": 0, **settings})
+    task = catalog.make_task(ENTRY.env_id, {"obs_mode": "state", "dr_scale": 0, **BRISK, **settings})
     (episode,) = rollout(task, catalog.make_expert(ENTRY, task, ""), [0], 15, "horizon")
     processor = processor_for(ENTRY, task)
     history = processor.empty_history(1)
@@ -63,7 +64,7 @@ def test_exploration_moves_a_target_by_steps_and_not_across_its_range():
 def test_a_checkpoint_brings_its_own_settings(checkpoint):
     result = manipkit.eval("pick-place", policy=checkpoint, episodes=1, settings={"robot": "so101"}, workers=1)
     assert result["settings"].items() >= OWN_SETTINGS.items()
-    assert result["max_episode_steps"] == 20 * 5
+    assert result["max_episode_steps"] == 40 * 5
 
     policy = manipkit.load_policy(checkpoint)
     env = gym.make(ENTRY.env_id, **policy.settings)
@@ -100,14 +101,14 @@ def test_a_teacher_labels_only_its_own_robot():
 @pytest.mark.slow
 def test_cloning_teaches_the_so101_to_pick_and_place(tmp_path):
     """So short a run solves about 40%. With targets that are only scaled to their range, it solves next to none."""
-    manipkit.collect("pick-place", tmp_path / "set", episodes=100, settings={"cameras": []}, workers=1)
+    manipkit.collect("pick-place", tmp_path / "set", episodes=100, settings=BRISK | {"cameras": [], "object_poses": True}, workers=1)
     manipkit.train("bc", tmp_path / "set", tmp_path / "clone", updates=2000, **QUICK)
     assert manipkit.eval("pick-place", policy=tmp_path / "clone", episodes=60, workers=1)["success_rate"] >= 0.25
 
 
 @pytest.mark.slow
 def test_a_student_of_two_arms_sees_all_three_cameras(tmp_path):
-    settings = {"robot": "so101-dual", "fps": 5}
+    settings = BRISK | {"robot": "so101-dual", "fps": 5}
     manipkit.train("student", "pick-place", tmp_path, settings=settings, episodes=2, updates=2, size=16, **QUICK)
     inputs = json.loads((tmp_path / "policy.json").read_text())["contract"]["observation"]
     shapes = {name: spec["shape"] for name, spec in inputs.items() if name.endswith("/rgb")}

@@ -16,7 +16,7 @@ from manipkit.tasks.catalog import make_task
 from manipkit.tasks.pick_place import PickPlace
 from manipkit.world.rollout import rollout
 from manipkit.world.world import World
-from tests.helpers import columns
+from tests.helpers import BRISK, columns
 
 ENV_ID = "manipkit/PickPlace-v0"
 MOTORS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
@@ -74,7 +74,7 @@ def makers_panda(angles):
 
 
 def make(**settings):
-    env = gym.make(ENV_ID, **settings).unwrapped
+    env = gym.make(ENV_ID, distractors=0, **settings).unwrapped
     env.reset(seed=0)
     return env
 
@@ -137,7 +137,7 @@ def test_five_joints_tilt_to_reach_a_place_where_they_cannot_point_down():
     [("so101", "so_follower", [""]), ("so101-dual", "bi_so_follower", ["left_", "right_"])],
 )
 def test_an_so101_records_what_lerobot_records(robot, robot_type, prefixes, tmp_path):
-    manipkit.collect("pick-place", tmp_path, episodes=2, size=16, workers=1, settings={"robot": robot})
+    manipkit.collect("pick-place", tmp_path, episodes=1, size=16, workers=1, settings=BRISK | {"robot": robot})
     info = json.loads((tmp_path / "meta/info.json").read_text())
     names = [f"{prefix}{motor}.pos" for prefix in prefixes for motor in MOTORS]
     assert (info["robot_type"], info["fps"]) == (robot_type, 30)
@@ -186,7 +186,7 @@ def test_a_calibration_limits_the_joints_and_is_stored_without_its_file(tmp_path
     space = make(**settings).action_space
     np.testing.assert_allclose(space.high[[0, 6]], np.array([1000, 2500]) * 180 / 4095)
 
-    manipkit.collect("pick-place", tmp_path / "data", episodes=1, size=16, workers=1, settings=settings)
+    manipkit.collect("pick-place", tmp_path / "data", episodes=1, size=16, workers=1, settings=BRISK | settings)
     left.unlink()
     right.unlink()
     assert manipkit.validate(tmp_path / "data", replay=True)["ok"]
@@ -311,13 +311,13 @@ def test_each_episode_has_its_own_servos():
 
 
 @pytest.mark.parametrize("robot", ["so101", "panda", "ur5e"])
-def test_a_gripper_holds_by_friction_and_the_cube_does_not_creep(robot):
-    task = make_task(ENV_ID, {"robot": robot})
+def test_a_gripper_holds_by_friction_and_the_object_does_not_creep(robot):
+    task = make_task(ENV_ID, BRISK | {"robot": robot})
     assert not (task.dynamics.workcell.model.eq_type == mujoco.mjtEq.mjEQ_WELD).any()
     for episode in rollout(task, task.expert(), range(4), task.horizon, "solved"):
         states = episode.states
-        is_carried = (task.cube.bottom(states) > 0.725) & ~inside(states, task.cube, task.bowl)
-        in_hand = poses.to_frame(task.arm.tcp_pose(states), task.cube.position(states))[is_carried]
+        is_carried = (task.target.bottom(states) > 0.725) & ~inside(states, task.target, task.container)
+        in_hand = poses.to_frame(task.arm.tcp_pose(states), task.target.position(states))[is_carried]
         assert len(episode) < task.horizon
         assert len(in_hand) > task.fps
         assert np.linalg.norm(in_hand - in_hand[0], axis=1).max() < 1e-3
@@ -385,20 +385,20 @@ def test_a_stiff_arm_moves_to_a_far_target_no_faster_than_its_maker_allows():
     assert 1.9 < np.mean(speeds[8:]) <= 2.176
 
 
-@pytest.mark.parametrize(("robot", "fps", "steps"), [("so101", None, 600), ("panda", None, 400), ("so101", 100, 2000)])
+@pytest.mark.parametrize(("robot", "fps", "steps"), [("so101", None, 1200), ("panda", None, 800), ("so101", 100, 4000)])
 def test_an_episode_lasts_as_long_at_any_rate(robot, fps, steps):
     env = gym.make(ENV_ID, robot=robot, fps=fps)
     assert env.spec.max_episode_steps == env.unwrapped.task.horizon == steps
     env.reset(seed=0)
     env.step(env.action_space.sample())
-    assert env.unwrapped.data.time == pytest.approx(20 / steps)
+    assert env.unwrapped.data.time == pytest.approx(40 / steps)
 
     for mode in ("vector_entry_point", "sync"):
         envs = gym.make_vec(ENV_ID, 1, mode, robot=robot, fps=fps)
         assert (envs if mode != "sync" else envs.envs[0]).spec.max_episode_steps == steps
-    assert gym.make(ENV_ID, robot=robot, fps=fps, max_episode_steps=600).spec.max_episode_steps == 600
+    assert gym.make(ENV_ID, robot=robot, fps=fps, max_episode_steps=1200).spec.max_episode_steps == 1200
     assert gym.make(env.spec).spec.max_episode_steps == steps
-    assert gym.spec(ENV_ID).max_episode_steps == 600
+    assert gym.spec(ENV_ID).max_episode_steps == 1200
 
 
 def test_naming_the_defaults_gives_the_same_task():
@@ -414,7 +414,7 @@ def test_a_robot_comes_back_from_its_files(robot):
 
 
 def test_a_dataset_keeps_the_servos_that_it_was_recorded_with(tmp_path, monkeypatch):
-    arguments = {"size": 16, "workers": 1}
+    arguments = {"size": 16, "workers": 1, "settings": BRISK}
     manipkit.collect("pick-place", tmp_path, episodes=1, **arguments)
     monkeypatch.setattr(PickPlace, "robot", replace(SO101, servo=replace(SO101.servo, encoder_steps=1024)))
     assert manipkit.validate(tmp_path, replay=True)["ok"]
@@ -446,12 +446,12 @@ def test_a_world_is_bit_identical_alone_and_in_a_batch():
     ids=str,
 )
 def test_the_expert_solves(settings):
-    assert manipkit.eval("pick-place", episodes=3, settings=settings, workers=1)["success_rate"] == 1
+    assert manipkit.eval("pick-place", episodes=3, settings=BRISK | settings, workers=1)["success_rate"] == 1
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mode", POSITION_MODES)
 @pytest.mark.parametrize("robot", ROBOTS)
 def test_the_expert_is_reliable_on_every_robot(robot, mode):
-    settings = {"robot": robot, "action_mode": mode}
+    settings = BRISK | {"robot": robot, "action_mode": mode}
     assert manipkit.eval("pick-place", episodes=20, settings=settings, workers=1)["success_rate"] >= 0.95

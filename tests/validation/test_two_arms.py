@@ -5,12 +5,13 @@ import pytest
 
 import manipkit
 from tests.helpers import columns, decode
+from tests.helpers import BRISK
 from tests.validation.editor import encode
 
 
 @pytest.fixture
 def recorded(tmp_path):
-    settings = {"robot": "so101-dual", "dr_scale": 0}
+    settings = BRISK | {"robot": "so101-dual", "dr_scale": 0}
     return manipkit.collect("pick-place", tmp_path / "set", episodes=1, size="32x24", settings=settings, workers=1)
 
 
