@@ -110,7 +110,7 @@ def test_the_converted_actions_solve_the_task_in_an_env_of_the_new_mode_and_rate
     assert (result.episodes, result.solved, result.lost) == (1, 1, [])
     assert manipkit.validate(tmp_path, replay=True, workers=1)["proof"] == "bit-exact"
 
-    env = gym.make("manipkit/PickPlace-v0", **settings)
+    env = gym.make("manipkit/PickPlace-v0", **BRISK, **settings)
     env.reset(seed=int(episode_table(so101)["seed"][0]))
     successes = [env.step(action)[-1]["is_success"] for action in rows(tmp_path)["action"]]
     assert successes.index(True) == len(successes) - 1
@@ -119,7 +119,7 @@ def test_the_converted_actions_solve_the_task_in_an_env_of_the_new_mode_and_rate
     assert info["fps"] == 20
     assert info["features"]["observation.images.wrist"]["shape"] == [16, 32, 3]
     (recipe,) = read_manifest(tmp_path).recipe.tasks
-    assert recipe.max_episode_steps == 20 * 20
+    assert recipe.max_episode_steps == 40 * 20
     assert recipe.settings["frame_skip"] == env.unwrapped.world.task.settings.frame_skip
 
     (old,), (new,) = episodes_of(so101), episodes_of(tmp_path)

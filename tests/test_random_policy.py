@@ -63,3 +63,15 @@ def test_a_dataset_of_it_extends(task, tmp_path):
 def test_someone_elses_env_is_refused():
     with pytest.raises(manipkit.UsageError, match="module:callable"):
         manipkit.eval("Pendulum-v1", policy="random", episodes=1)
+
+
+@pytest.mark.slow
+def test_play_handles_objects_that_the_instruction_does_not_name_and_is_the_same_in_any_batch():
+    entry = catalog.find("pick-place")
+    task = catalog.make_task(entry.env_id, {"style": "direct", "fps": 10})
+    episodes = rollout(task, play_policy(entry, task), range(4), 150, "horizon")
+    (alone,) = rollout(task, play_policy(entry, task), [2], 150, "horizon")
+    assert alone.actions.tobytes() == episodes[2].actions.tobytes()
+    assert any(task.distractors.were_taken(episode.states).any() for episode in episodes)
+    verbs = {subtask.split()[0] for episode in episodes for subtask in episode.notes["subtask"]}
+    assert verbs == {"move", "push", "pick", "put"}

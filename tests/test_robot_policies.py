@@ -101,7 +101,9 @@ def test_a_teacher_labels_only_its_own_robot():
 @pytest.mark.slow
 def test_cloning_teaches_the_so101_to_pick_and_place(tmp_path):
     """So short a run solves about 40%. With targets that are only scaled to their range, it solves next to none."""
-    manipkit.collect("pick-place", tmp_path / "set", episodes=100, settings=BRISK | {"cameras": [], "object_poses": True}, workers=1)
+    manipkit.collect(
+        "pick-place", tmp_path / "set", episodes=100, settings=BRISK | {"cameras": [], "object_poses": True}, workers=1
+    )
     manipkit.train("bc", tmp_path / "set", tmp_path / "clone", updates=2000, **QUICK)
     assert manipkit.eval("pick-place", policy=tmp_path / "clone", episodes=60, workers=1)["success_rate"] >= 0.25
 

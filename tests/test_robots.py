@@ -423,7 +423,7 @@ def test_a_dataset_keeps_the_servos_that_it_was_recorded_with(tmp_path, monkeypa
 
 
 def test_a_world_is_bit_identical_alone_and_in_a_batch():
-    task = make_task(ENV_ID, {})
+    task = make_task(ENV_ID, {"distractors": 0})
     batch = rollout(task, task.expert(), [3, 4, 5], 60, "horizon")
     env = make()
     env.reset(seed=4)

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import manipkit
-from tests.helpers import columns, decode
-from tests.helpers import BRISK
+from tests.helpers import BRISK, columns, decode
 from tests.validation.editor import encode
 
 

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from manipkit.files.paths import user_path
 from manipkit.policies.batch_size import play_first_batch
-from manipkit.policies.exploration import random_policy
+from manipkit.policies.exploration import play_policy, random_policy
 from manipkit.policies.function import as_policy
 from manipkit.policies.learned.checkpoint import open_checkpoint
 from manipkit.policies.learned.loading import load_for_task
@@ -34,6 +34,7 @@ _SLOW_BATCH_S = 8  # After a batch that took longer, its episodes are saved befo
 _SCRIPTED_POLICIES: dict[str, Callable[[Entry, Task], Policy]] = {
     "expert": partial(catalog.make_expert, fix=_WITHOUT_AN_EXPERT),
     "random": random_policy,
+    "play": play_policy,
 }
 """What makes each policy that needs no training, by the policy's name. No episode of these depends on its batch."""
 

@@ -35,7 +35,7 @@ class Sequence(Skill):
 
     def target(self, state: np.ndarray) -> Target:
         """Give each world the target of the skill that is in charge there."""
-        return _targets_by_world(self._skills, self._in_charge(state), state)
+        return targets_by_world(self._skills, self._in_charge(state), state)
 
     def is_finished(self, state: np.ndarray) -> np.ndarray:
         """Ask the last skill."""
@@ -71,7 +71,7 @@ class OnlyWhere(Skill):
 
     def target(self, state: np.ndarray) -> Target:
         """Give each world the target of its skill."""
-        return _targets_by_world(self._skills, self._is_wanted(state).astype(int), state)
+        return targets_by_world(self._skills, self._is_wanted(state).astype(int), state)
 
     def is_finished(self, state: np.ndarray) -> np.ndarray:
         """Ask each world's skill."""
@@ -104,6 +104,11 @@ class Together(Policy):
         for skill in self._skills:
             skill.reset(mask)
 
+    def begin(self, seeds: abc.Sequence[int], instructions: abc.Sequence[str]) -> None:
+        """Tell each skill."""
+        for skill in self._skills:
+            skill.begin(seeds, instructions)
+
     def is_finished(self, state: np.ndarray) -> np.ndarray:
         """Mark the worlds in which every arm has finished."""
         return np.all([skill.is_finished(state) for skill in self._skills], axis=0)
@@ -121,7 +126,7 @@ def with_idle_arms(expert: Policy, arms: Iterable[Arm]) -> Policy:
     return Together(expert, *waiting) if waiting else expert
 
 
-def _targets_by_world(skills: abc.Sequence[Skill], in_charge: np.ndarray, state: np.ndarray) -> Target:
+def targets_by_world(skills: abc.Sequence[Skill], in_charge: np.ndarray, state: np.ndarray) -> Target:
     """Give each world the target of the skill whose index `in_charge` holds for that world."""
     tcp_poses = np.empty((len(state), 7))
     widths = np.empty(len(state))

@@ -27,7 +27,7 @@ class AbsoluteTargetProcessor(Processor):
     def __init__(self, task: TabletopTask) -> None:
         super().__init__(task)
         self.history_size = self.action_size
-        self._home_action = _home_action(task)
+        self._rest_action = _rest_action(task)
 
         self._is_target = np.zeros(self.action_size, bool)
         self._step_sizes = np.ones(self.action_size)
@@ -56,13 +56,16 @@ class AbsoluteTargetProcessor(Processor):
         return np.where(self._is_target, targets, super().decode(leaves, history, outputs))
 
     def _previous_actions(self, history: np.ndarray) -> np.ndarray:
-        return np.where(np.isnan(history), self._home_action, history)
+        return np.where(np.isnan(history), self._rest_action, history)
 
 
-def _home_action(task: TabletopTask) -> np.ndarray:
-    """Give the action that holds the arms at home, which stands for the previous one when an episode starts."""
+def _rest_action(task: TabletopTask) -> np.ndarray:
+    """Give the action that holds the arms at rest, which stands for the previous one when an episode starts."""
     state: np.ndarray = np.zeros(1, task.dynamics.state_type)
-    copy_shared_fields(state, task.dynamics.nominal_setup()[None])
+    setup = task.dynamics.nominal_setup()
+    for arm in task.scene.arms.values():
+        arm.write_nominal(setup)
+    copy_shared_fields(state, setup[None])
     for arm in task.scene.arms.values():
         arm.update(state)
         arm.controller.hold_still(state)
