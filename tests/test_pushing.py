@@ -183,6 +183,19 @@ def test_only_the_named_part_counts(env_id, mate, others):
         assert succeeds(world) == (part is task.target)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("robot", ["so101", "panda"])
+def test_a_peg_that_has_fallen_over_is_fetched_and_inserted(robot):
+    task = make_task("manipkit/InsertPeg-v0", {"robot": robot})
+    world = started(task)
+    x, y, _ = task.target.position(world.state)[0]
+    move(world, task.target, (x, y, TABLE_HEIGHT + task.target.radius(world.state)[0]), poses.from_rotvec([0, 1.57, 0]))
+    expert = task.expert()
+    while not succeeds(world) and world.steps[0] < task.horizon:
+        world.step(expert.act(world.state))
+    assert succeeds(world)
+
+
 def test_mistakes_are_named():
     task = task_of(PANDA, [(Peg(), (0, 0.1)), (Socket(), (0, 0))])
     peg, socket = task.things

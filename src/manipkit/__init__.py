@@ -57,6 +57,7 @@ _AUTHORING_NAMES = """
     Together Turn TurnBack UR5E UR5E_PUSHER Wordings angle_between at_height at_rest distance draw_props hand_width
     has_moved_another has_room horizontal_distance insertion inside is_inserted is_upright joint_position last_action
     left_and_right on_top_of phrase poses prop_size ramp reach_costs reachable_area route scatter standing_spot vary_set
+    fetching_if_fallen
 """.split()  # noqa: SIM905
 _NEEDING_MUJOCO = {
     "Renderer": "manipkit.render.spatial.renderer:Renderer",

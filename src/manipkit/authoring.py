@@ -33,6 +33,7 @@ from manipkit.schema.signals import Frame, Role
 from manipkit.sensors.terms import Term
 from manipkit.skills.carrying_together import CarryTogether
 from manipkit.skills.composition import OnlyWhere, Sequence, Together
+from manipkit.skills.fallen import fetching_if_fallen
 from manipkit.skills.handing_over import HandOver, LayIn
 from manipkit.skills.insertion import Insert
 from manipkit.skills.mechanisms import Press, Pull, Turn
@@ -150,6 +151,7 @@ __all__ = [
     "at_rest",
     "distance",
     "draw_props",
+    "fetching_if_fallen",
     "hand_width",
     "has_moved_another",
     "has_room",

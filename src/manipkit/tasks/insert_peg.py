@@ -6,6 +6,7 @@ from manipkit.authoring import (
     ClutterSettings,
     EpisodeRng,
     Insert,
+    OnlyWhere,
     Outcome,
     Peg,
     Pick,
@@ -15,6 +16,7 @@ from manipkit.authoring import (
     Socket,
     SuiteTask,
     Wordings,
+    fetching_if_fallen,
     insertion,
     is_inserted,
     phrase,
@@ -26,6 +28,7 @@ from manipkit.authoring import (
 from manipkit.scene.items import hand_width
 from manipkit.scene.mating import lower_end
 from manipkit.skills.rules import norm
+from manipkit.skills.standing import standing_spot
 from manipkit.world.observer import Arrays
 
 CLEARANCE_M = 0.001
@@ -69,6 +72,7 @@ class InsertPeg(SuiteTask):
         others = [scene.add(Peg(*size, name=f"peg{number + 1}")) for number in range(self.settings.distractors)]
         self.distractors = scene.leave_alone(others)
         self.pegs = [self.target, *others]
+        scene.variable("spot", shape=2)  # Where an arm of five joints stands the peg up if it falls over.
 
     def reset(self, setup: np.ndarray, rng: EpisodeRng) -> None:
         """Draw the parts' colours and sizes, and scatter the parts."""
@@ -76,6 +80,7 @@ class InsertPeg(SuiteTask):
         gap = _GAP_M * self.robot.scale
         scatter(setup, [self.socket], self.robot.workspace_of(self.arm.name), rng)
         scatter(setup, self.pegs, reachable_area(self.robot), rng, gap=gap, avoid=[self.socket])
+        setup["spot"] = standing_spot(self.arm, setup, self.target, [self.socket, *self.pegs[1:]])
 
     def instruction(self, setup: np.ndarray) -> str:
         """Name the peg by its colour."""
@@ -99,7 +104,8 @@ class InsertPeg(SuiteTask):
             "success": outcome.success.astype(float),
         }
 
-    def expert(self) -> Sequence:
-        """Pick and insert."""
+    def expert(self) -> OnlyWhere:
+        """Pick and insert. A peg that has fallen over is fetched first."""
         insert = Insert(self.arm, self.target, into=self.socket, tolerance=CLEARANCE_M)
-        return Sequence(Pick(self.arm, self.target), insert, Retreat(self.arm))
+        work = Sequence(Pick(self.arm, self.target), insert, Retreat(self.arm))
+        return fetching_if_fallen(self.target, lambda state: state["spot"], work)
