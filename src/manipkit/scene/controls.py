@@ -9,26 +9,37 @@ from manipkit.scene.props import Prop, PropPart
 
 
 class Button(Prop):
-    """A sprung button. The ring around its cap lights up once the cap has been pressed home, and stays lit."""
+    """A sprung button. The ring around its cap lights up once the cap has been pressed home, and stays lit.
+
+    The ring is also a guard. Only a fingertip inside it presses the cap home, as no glancing blow can.
+    """
 
     TRAVEL_M = 0.006
     """How far the cap goes down, at any size."""
     _SWITCHING_SHARE = 0.8  # Of the travel.
-    _CAP_RADIUS_M = 0.014
+    _CAP_RADIUS_M = 0.018
+    _RING_RADIUS_M = 0.0205  # To the middle of its wall.
+    _RING_SEGMENTS = 12
     _DARK_RGBA = (0.3, 0.3, 0.32, 1.0)
     _LIT_RGBA = (1.0, 1.0, 0.8, 1.0)
 
     def __init__(self, name: str = "button", size: float = 1.0) -> None:
-        """Make a button whose housing is 44 mm wide at size 1. Each button of a scene needs a name of its own."""
+        """Make a button whose housing is 52 mm wide at size 1. Each button of a scene needs a name of its own."""
         cap = f"{name}_cap"
-        self._lamp = f"{name}_lamp"
+        self._ring = [f"{name}_ring{number}" for number in range(self._RING_SEGMENTS)]
+        # MuJoCo collides only convex shapes, so the ring is made of boxes.
+        ring = "".join(
+            f'<frame euler="0 0 {360 * number / self._RING_SEGMENTS}">'
+            f'<geom name="{geom}" type="box" pos="{self._RING_RADIUS_M} 0 0.021" size="0.002 0.006 0.005"/></frame>'
+            for number, geom in enumerate(self._ring)
+        )
         mjcf = f"""
 <mujoco>
   <worldbody>
     <body name="{name}">
-      <geom name="{name}_foot" type="box" pos="0 0 0.003" size="0.022 0.022 0.003" rgba="0.1 0.1 0.11 1"/>
-      <geom name="{name}_housing" type="box" pos="0 0 0.011" size="0.021 0.021 0.005" rgba="0.17 0.17 0.19 1"/>
-      <geom name="{self._lamp}" type="cylinder" pos="0 0 0.017" size="0.0195 0.001" contype="0" conaffinity="0"/>
+      <geom name="{name}_foot" type="box" pos="0 0 0.003" size="0.026 0.026 0.003" rgba="0.1 0.1 0.11 1"/>
+      <geom name="{name}_housing" type="box" pos="0 0 0.011" size="0.025 0.025 0.005" rgba="0.17 0.17 0.19 1"/>
+      {ring}
       <body name="{cap}">
         <!-- The spring is preloaded, so the cap takes 1.5 N to move and 3 N to press home. A limit's stiffness goes
              with the mass, so without the armature an arm would push the light cap through its stop. -->
@@ -56,7 +67,7 @@ class Button(Prop):
     def colors(self, state: np.ndarray) -> Mapping[str, np.ndarray]:
         """Colour the cap, and light the ring."""
         lamp = np.where(self.is_lit(state)[:, None], self._LIT_RGBA, self._DARK_RGBA)
-        return {**super().colors(state), self._lamp: lamp}
+        return {**super().colors(state), **dict.fromkeys(self._ring, lamp)}
 
 
 class Knob(Prop):

@@ -106,7 +106,7 @@ class Press(_PartSkill):
     _PRESSED_SHARE = 0.9  # Of the joint's range.
     _MAX_OFFSET_M = 0.01
     _MAX_STEP_M = 0.003  # Fingertips that have not yet pressed the part home go on by this much at a time.
-    _WIDTH_RAMP_M = (0.012, 0.03)  # Over this range of the fingers' width, their target rises to the standoff.
+    _WIDTH_RAMP_M = (0.009, 0.02)  # Over this range of the fingers' width, their target rises to the standoff.
 
     def __init__(self, arm: Arm, part: Object, *, until: StateFunction | None = None) -> None:
         """Take the part, and perhaps a function that marks the worlds in which the press has had its effect.

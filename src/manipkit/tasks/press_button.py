@@ -22,7 +22,6 @@ from manipkit.authoring import (
     has_moved_another,
     joint_position,
     phrase,
-    prop_size,
     reachable_area,
     register,
     scatter,
@@ -52,7 +51,7 @@ _WORDINGS = Wordings(
 )
 
 
-@register("press-button", seconds=20, fps=30)
+@register("press-button", seconds=15, fps=30)
 class PressButton(SuiteTask):
     """Press the button of the named colour, and no other."""
 
@@ -61,8 +60,8 @@ class PressButton(SuiteTask):
 
     def build(self, scene: Scene) -> None:
         """Add the buttons, of which each episode picks one, and some loose items."""
-        size = prop_size(self.robot)
-        self.buttons = [scene.add(Button(f"button{number + 1}", size)) for number in range(_BUTTONS)]
+        # The buttons do not grow with the gripper, or a hand that wanders would too often press the right one.
+        self.buttons = [scene.add(Button(f"button{number + 1}")) for number in range(_BUTTONS)]
         self.target = scene.choice("target", [button.cap for button in self.buttons])
         self.distractors = scene.leave_alone([scene.add(Item(LOW_KINDS)) for _ in range(self.settings.distractors)])
 
