@@ -20,6 +20,8 @@ _TABLE_CLEARANCE_M = 0.01
 _HEIGHT_IN_DIAGONALS = 0.5
 _MAX_YAW_RAD = 0.9
 _MAX_TILT_RAD = 0.25
+# A small arm cannot point down when it is high up. So above the height of home, the tool leans away from the base.
+_LEAN_RAD_PER_DIAGONAL = 3.5
 _GRIPPER_PERIOD_S = 1.5
 _LEAVING_START_S = 2.0  # In this time, the TCP goes over from where it started to its curve.
 
@@ -61,12 +63,19 @@ class WanderingArms(Wandering):
         x, y, z = self._noise(waypoints_per_step, f"{arm.prefix}position", 3).T
         turns = self._noise(waypoints_per_step, f"{arm.prefix}orientation", 3)
 
-        home_poses = poses.from_frame(arm.base_pose(state), arm.home_pose)
+        base_poses = arm.base_pose(state)
+        home_poses = poses.from_frame(base_poses, arm.home_pose)
         in_base = np.column_stack([within(*workspace.x, x), within(*workspace.y, y), np.zeros_like(z)])
         positions = poses.from_frame(self._scene.base_pose(state), in_base)
         positions[:, 2] = arm.min_tcp_height + within(_TABLE_CLEARANCE_M, _HEIGHT_IN_DIAGONALS * diagonal_m, z)
         rotations = poses.from_rotvec(turns * (_MAX_TILT_RAD, _MAX_TILT_RAD, _MAX_YAW_RAD))
-        return poses.pose(positions, poses.compose(rotations, home_poses[:, 3:]))
+        orientations = poses.compose(rotations, home_poses[:, 3:])
+
+        above_home_m = np.maximum(positions[:, 2:] - home_poses[:, 2:3], 0)
+        lean_axes = np.cross(positions - base_poses[:, :3], (0, 0, 1))
+        lean_axes /= np.linalg.norm(lean_axes, axis=1, keepdims=True)
+        leans = poses.from_rotvec(lean_axes * _LEAN_RAD_PER_DIAGONAL * above_home_m / diagonal_m)
+        return poses.pose(positions, poses.compose(leans, orientations))
 
     def _widths(self, arm: Arm, progress: float) -> np.ndarray:
         if not arm.has_gripper:
