@@ -7,6 +7,10 @@ from pathlib import Path
 import av
 import numpy as np
 import pyarrow.parquet as pq
+import pytest
+
+import manipkit
+from manipkit.tasks import catalog
 
 COMMAND = [sys.executable, "-m", "manipkit"]
 OFFICIAL = Path(__file__).parent / "samples/official"
@@ -78,3 +82,9 @@ def assert_snapshots_repeat(env):
             world.step(action)
         endings.append(world.state["qpos"].tolist())
     assert endings[0] != endings[1] == endings[2]
+
+
+def slow_if_of_the_suite(env_id, value=None):
+    """Make a test's parameter, which is left to the slow tests if the env is one of the suite's many."""
+    is_of_the_suite = issubclass(catalog.task_type(env_id), manipkit.SuiteTask)
+    return pytest.param(value or env_id, marks=[pytest.mark.slow] if is_of_the_suite else [])

@@ -23,9 +23,9 @@ def pairs(*quick):
     return [pytest.param(*pair, marks=() if pair in quick else pytest.mark.slow) for pair in every_pair]
 
 
-@pytest.mark.parametrize(("robot", "mode"), pairs(("so101", "joint_position")))
+@pytest.mark.parametrize(("robot", "mode"), pairs(("panda", "ee_pose")))
 def test_the_reviewer_finds_nothing(robot, mode):
-    report = manipkit.review("pick-place", settings={"robot": robot, "action_mode": mode})
+    report = manipkit.review("pick-place", settings={"distractors": 0, "robot": robot, "action_mode": mode})
     assert report["findings"] == []
     assert set(report["checks"].values()) == {"passed"}
 

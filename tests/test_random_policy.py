@@ -67,10 +67,10 @@ def test_someone_elses_env_is_refused():
 
 @pytest.mark.slow
 def test_play_handles_objects_that_the_instruction_does_not_name_and_is_the_same_in_any_batch():
-    entry = catalog.find("pick-place")
-    task = catalog.make_task(entry.env_id, {"style": "direct", "fps": 10})
-    episodes = rollout(task, play_policy(entry, task), range(4), 150, "horizon")
-    (alone,) = rollout(task, play_policy(entry, task), [2], 150, "horizon")
+    player = Player("pick-place", "play", {"style": "direct", "fps": 10})
+    task = player.task
+    episodes = rollout(task, player.make_policy(), range(4), 150, "horizon")
+    (alone,) = rollout(task, player.make_policy(), [2], 150, "horizon")
     assert alone.actions.tobytes() == episodes[2].actions.tobytes()
     assert any(task.distractors.were_taken(episode.states).any() for episode in episodes)
     verbs = {subtask.split()[0] for episode in episodes for subtask in episode.notes["subtask"]}

@@ -11,7 +11,7 @@ import manipkit
 from manipkit.envs.tabletop import TabletopEnv
 from manipkit.envs.vector import TaskVectorEnv
 from manipkit.tasks.push_puck import PushPuck
-from tests.helpers import cli
+from tests.helpers import cli, slow_if_of_the_suite
 
 PUCK = "manipkit/PushPuck-v0"
 OURS = [env_id for env_id in gym.registry if env_id.startswith("manipkit/")]
@@ -379,7 +379,7 @@ def test_a_vector_mutant_is_caught(mutant, code, monkeypatch):
     assert [finding["code"] for finding in manipkit.review(spec.id)["findings"]] == [code]
 
 
-@pytest.mark.parametrize("env_id", OURS)
+@pytest.mark.parametrize("env_id", [slow_if_of_the_suite(env_id) for env_id in OURS])
 def test_every_env_of_ours_passes(env_id):
     result = manipkit.review(env_id)
     assert result["ok"], result["findings"]

@@ -53,7 +53,7 @@ def test_an_experts_motion_is_of_unit_size_to_a_network_and_comes_back(settings)
 
 def test_exploration_moves_a_target_by_steps_and_not_across_its_range():
     options = TeacherOptions.from_keywords({"start": "scratch", "frames": 1, "worlds": 4})
-    (ppo,) = build_pipeline("pick-place", options, {}, no_progress).learners
+    (ppo,) = build_pipeline("pick-place", options, BRISK, no_progress).learners
     ppo.learn(0, np.random.default_rng(0))
     world = ppo._env.env.world
     last_step_deg = np.diff(world.state["actions"][:, :2, :5], axis=1)

@@ -14,9 +14,13 @@ from manipkit.tasks.catalog import task_type
 from manipkit.tasks.lift_bottle import LiftBottle
 from manipkit.tasks.open_cabinet import OpenCabinet
 from manipkit.world.rollout import rollout
-from tests.helpers import columns
+from tests.helpers import columns, slow_if_of_the_suite
 
-OUR_TASKS = [entry.name for entry in manipkit.list() if task_type(entry.env_id).__module__.startswith("manipkit.")]
+OUR_TASKS = [
+    slow_if_of_the_suite(entry.env_id, entry.name)
+    for entry in manipkit.list()
+    if task_type(entry.env_id).__module__.startswith("manipkit.")
+]
 WORK = [("push-puck", {}), ("open-cabinet", {}), ("open-cabinet", {"part": "drawer"}), ("lift-bottle", {})]
 DESK_ARM = str(Path(__file__).parents[1] / "examples/desk_arm/desk_arm.toml")
 MOTORS = ["shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper"]
