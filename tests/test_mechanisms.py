@@ -138,7 +138,8 @@ def test_press_holds_a_users_button_down(inside, robot, pressed):
     assert skill.is_done(states).all()
 
 
-@pytest.mark.parametrize("robot", [SO101, slow(PANDA), slow(UR5E)], ids=lambda robot: robot.name)
+@pytest.mark.slow
+@pytest.mark.parametrize("robot", [SO101, PANDA, UR5E], ids=lambda robot: robot.name)
 @pytest.mark.parametrize(
     ("inside", "skill_type", "to", "goal", "tolerance"),
     [(GATE, Pull, None, math.radians(60), 0.1), (TAP, Turn, -2.0, -2.0, 0.1), (SLIDER, Pull, 0.03, 0.03, 0.004)],

@@ -50,6 +50,7 @@ def test_a_button_that_is_held_down_does_not_count_yet():
     assert task.evaluate(world.state).milestones["pressed"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mistake", [None, "other knob", "other way"])
 def test_a_wrong_turn_fails_even_if_the_right_one_follows(mistake):
     task, world, setup = start("turn-knob")

@@ -8,7 +8,13 @@ import numpy as np
 from manipkit.scene.props import Prop, PropPart
 
 
-class Button(Prop):
+class _RoundProp(Prop):
+    def radius(self, state: np.ndarray) -> np.ndarray:
+        """Give the radius of the round housing, in metres."""
+        return self.bounds(state).half_size[..., 0]
+
+
+class Button(_RoundProp):
     """A sprung button. The ring around its cap lights up once the cap has been pressed home, and stays lit.
 
     The ring is also a guard. Only a fingertip inside it presses the cap home, as no glancing blow can.
@@ -24,7 +30,7 @@ class Button(Prop):
     _LIT_RGBA = (1.0, 1.0, 0.8, 1.0)
 
     def __init__(self, name: str = "button", size: float = 1.0) -> None:
-        """Make a button whose housing is 52 mm wide at size 1. Each button of a scene needs a name of its own."""
+        """Make a button whose housing is 54 mm wide at size 1. Each button of a scene needs a name of its own."""
         cap = f"{name}_cap"
         self._ring = [f"{name}_ring{number}" for number in range(self._RING_SEGMENTS)]
         # MuJoCo collides only convex shapes, so the ring is made of boxes.
@@ -37,8 +43,8 @@ class Button(Prop):
 <mujoco>
   <worldbody>
     <body name="{name}">
-      <geom name="{name}_foot" type="box" pos="0 0 0.003" size="0.026 0.026 0.003" rgba="0.1 0.1 0.11 1"/>
-      <geom name="{name}_housing" type="box" pos="0 0 0.011" size="0.025 0.025 0.005" rgba="0.17 0.17 0.19 1"/>
+      <geom name="{name}_foot" type="cylinder" pos="0 0 0.003" size="0.027 0.003" rgba="0.1 0.1 0.11 1"/>
+      <geom name="{name}_housing" type="cylinder" pos="0 0 0.011" size="0.025 0.005" rgba="0.17 0.17 0.19 1"/>
       {ring}
       <body name="{cap}">
         <!-- The spring is preloaded, so the cap takes 1.5 N to move and 3 N to press home. A limit's stiffness goes
@@ -70,7 +76,7 @@ class Button(Prop):
         return {**super().colors(state), **dict.fromkeys(self._ring, lamp)}
 
 
-class Knob(Prop):
+class Knob(_RoundProp):
     """A knob like a cooker's, with a bar to hold it by. Friction keeps it where it is left.
 
     A white line on the bar is the pointer. The plate has a mark where the pointer starts, and one a quarter turn to

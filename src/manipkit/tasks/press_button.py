@@ -29,7 +29,7 @@ from manipkit.authoring import (
 from manipkit.world.observer import Arrays
 
 _BUTTONS = 3
-_GAP_M = 0.015
+_GAP_M = 0.02
 _NEAR_M = 0.04  # The fingers are at the button within this distance.
 _MAX_WRONG_TRAVEL_M = Button.TRAVEL_M / 2  # Pressing another button farther than this fails the episode.
 _RELEASED_M = 0.0005

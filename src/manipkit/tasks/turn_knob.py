@@ -32,7 +32,7 @@ from manipkit.authoring import (
 from manipkit.world.observer import Arrays
 
 _KNOBS = 3
-_GAP_M = 0.015
+_GAP_M = 0.02
 _QUARTER_TURN_RAD = math.pi / 2
 _TOLERANCE_RAD = math.radians(12)
 _MAX_WRONG_TURN_RAD = math.radians(20)  # Turning another knob this far, or this one the wrong way, fails the episode.
