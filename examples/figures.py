@@ -44,10 +44,10 @@ def draw_tasks():
 
 
 def draw_robots():
-    """Draw the four robots side by side, each while it carries the cube."""
+    """Draw the four robots side by side, each while it carries an object."""
     images = []
     for robot in ("so101", "so101-dual", "panda", "ur5e"):
-        env, _ = play("PickPlace", 65 if robot.startswith("so101") else 48, seed=1, robot=robot, dr_scale=None)
+        env, _ = play("PickPlace", 190 if robot.startswith("so101") else 135, seed=1, robot=robot, dr_scale=None)
         images.append(env.render()[:, 80:-80])
     return Image.fromarray(np.hstack(images))
 

@@ -13,43 +13,42 @@ from PIL import Image
 import manipkit
 
 SEED = 1
+DR_SCALE = 0.2  # This keeps the table to about its usual colour.
 ROBOTS = ("so101", "panda", "ur5e")
-WIDTH = 256
-HEIGHT = 192
-# An animation shows this many frames of each second of an episode, and plays them at twice the speed.
-FRAMES_PER_SECOND = 5
-FRAME_MS = 100
+WIDTH = 240
+HEIGHT = 180
+FRAMES = 28
+FRAME_MS = 180
+LAST_FRAME_MS = 1000
 
 
 def film(env_id, robot):
-    """Give the frames of one of the expert's episodes, up to its success."""
+    """Give evenly spaced frames of one of the expert's episodes, up to its success."""
     eye = np.array((0.62, 0.26, 0.36) if robot.startswith("so101") else (1.25, 0.5, 0.62))
     target = np.array((0.17, 0.0, 0.05) if robot.startswith("so101") else (0.47, 0.0, 0.12))
     camera = {"mount": "base", "eye": eye, "target": target, "fov": 0.6, "width": WIDTH, "height": HEIGHT}
     cameras = {"gallery": camera | {"shadows": True, "antialias": True}}
-    env = gym.make(env_id, robot=robot, camera_cfgs=cameras, cameras=["gallery"]).unwrapped
+    env = gym.make(env_id, robot=robot, dr_scale=DR_SCALE, camera_cfgs=cameras, cameras=["gallery"]).unwrapped
     env.reset(seed=SEED)
     expert = manipkit.expert_for(env)
     (stream,) = env.task.observer.camera_streams(None).values()
 
-    frames = []
-    for step in range(env.task.horizon):
-        if step % (env.task.fps // FRAMES_PER_SECOND) == 0:
-            frames.append(stream.draw(env.world.state)[0].copy())
+    states = [env.world.state.copy()]
+    for _ in range(env.task.horizon):
         _, _, is_solved, _, _ = env.step(expert())
+        states.append(env.world.state.copy())
         if is_solved:
             break
-    return [*frames, stream.draw(env.world.state)[0]]
+    return [stream.draw(states[step])[0].copy() for step in np.linspace(0, len(states) - 1, FRAMES).astype(int)]
 
 
 def save_animation(entry, path):
-    """Film a task on each robot. A robot that has finished keeps its last frame."""
+    """Film a task on each robot."""
     robots = [robot for robot in ROBOTS if robot in entry.robots] or entry.robots
     films = [film(entry.env_id, robot) for robot in robots]
-    length = max(map(len, films)) + FRAMES_PER_SECOND
-    rows = [np.hstack([frames[min(index, len(frames) - 1)] for frames in films]) for index in range(length)]
-    first, *others = map(Image.fromarray, rows)
-    first.save(path, save_all=True, append_images=others, duration=FRAME_MS, loop=0, quality=60)
+    first, *others = (Image.fromarray(np.hstack(frames)) for frames in zip(*films, strict=True))
+    durations = [FRAME_MS] * (FRAMES - 1) + [LAST_FRAME_MS]
+    first.save(path, save_all=True, append_images=others, duration=durations, loop=0, quality=40, minimize_size=True)
 
 
 def main():
