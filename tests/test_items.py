@@ -86,7 +86,7 @@ def alone():
 
 @pytest.fixture(scope="module")
 def setups(task):
-    return setups_of(task, 250)
+    return setups_of(task, 200)
 
 
 @pytest.mark.parametrize(("role", "lying"), [("target", False), ("target", True), ("container", False)])

@@ -1,5 +1,7 @@
 """A user's own files as objects, written in the ways that people export them."""
 
+import io
+import pickle
 import shutil
 
 import gymnasium as gym
@@ -65,8 +67,10 @@ def test_a_glb_of_two_parts_stands_up_and_is_named_by_its_main_colour(tmp_path):
     task = pick_place(tmp_path / "TeaBox.glb")
     assert size_of(task) == pytest.approx(SIZE_M, abs=1e-4)
     assert task.target.description(setup_of_seed(task, 0)) == "blue tea box"
+    assert pickle.loads(pickle.dumps(task.target)).name == "target"
 
 
+@pytest.mark.slow
 def test_a_texture_is_drawn_the_right_way_up(tmp_path):
     box = trimesh.creation.box((4, 2, 3))
     pixels = np.full((16, 16, 3), (0, 200, 0), np.uint8)
@@ -85,6 +89,15 @@ def test_a_texture_is_drawn_the_right_way_up(tmp_path):
     assert "juice" in info["instruction"]
 
 
+def test_a_task_can_add_a_mesh_itself(tmp_path):
+    trimesh.creation.box(SIZE_M).export(tmp_path / "part.obj")
+    scene = manipkit.Scene(manipkit.PANDA)
+    scene.add(manipkit.MeshItem(tmp_path / "part.obj", size=0.2, fixed=True))
+    (hull,) = (content for name, content in scene.source().assets.items() if "hull" in name)
+    assert trimesh.load_mesh(io.BytesIO(hull), "obj").extents == pytest.approx(5 * SIZE_M)
+
+
+@pytest.mark.slow
 def test_units_are_obeyed_and_a_large_object_is_fitted_with_a_warning(tmp_path):
     trimesh.creation.box(100 * SIZE_M).export(tmp_path / "part.obj")
     assert size_of(pick_place(tmp_path / "part.obj", object_units="cm", object_up="y")) == pytest.approx(

@@ -13,22 +13,19 @@ from manipkit.geometry import poses
 from manipkit.robots.arm import Fields
 from manipkit.robots.robot import Robot
 from manipkit.robots.table import TABLE_HEIGHT_M
-from manipkit.runtime.errors import UsageError, unknown_name_error
+from manipkit.runtime.errors import UsageError
 from manipkit.scene.bodies import Body, Mjcf
 from manipkit.scene.geom_pool import GeomPool, pool_of
+from manipkit.scene.item_checks import Names, checked_kinds, checked_names, checked_scale, checked_size
 from manipkit.scene.item_pairs import ITEM_COLORS, Pair, draw_pair
 from manipkit.scene.kinds import FLOOR_THICKNESS_M, GRASPABLE, KINDS, Kind, Outline, Span
 from manipkit.scene.objects import Bounds, Grasps
 from manipkit.scene.ranges import dr_scale_of, draw_from
-from manipkit.scene.shapes import COLORS, add_element, check_lengths, contact_attributes
+from manipkit.scene.shapes import COLORS, add_element, contact_attributes
 from manipkit.sim.mujoco.physics import ModelParameters
-
-Names = str | Sequence[str]
-"""One name, or several to draw from."""
 
 _MAX_HAND_WIDTH_M = 0.085
 _MAX_HAND_WIDTH_PER_SCALE_M = 0.15  # A small arm with a wide gripper still needs items that fit into its workspace.
-_SCALE_LIMITS = (0.2, 5.0)
 _ROLLING_FRICTION_M = 0.001
 _ROLLING_TYPES = ("sphere", "cylinder")
 _MAX_UPRIGHT_TILT_RAD = 0.35
@@ -93,13 +90,13 @@ class Item(Body):
         super().__init__("target" if target else "item", name)
         if not 0 <= friction < math.inf:
             raise UsageError(f"An item needs a friction of 0 or more, and not {friction}.")
-        self._kinds = _checked_kinds(kinds)
+        self._kinds = checked_kinds(kinds)
         self.kinds = tuple(kind.name for kind in self._kinds)
         self.is_target = target
         self.is_free = not fixed
         self.is_graspable = not fixed
-        self._colors = _checked_names("colour", colors, _COLOR_NAMES)
-        self._scale = _checked_scale(scale)
+        self._colors = checked_names("colour", colors, _COLOR_NAMES)
+        self._scale = checked_scale(scale)
         self._friction = friction
 
     def join(self, robot: Robot, neighbors: Sequence[Body], takes_held_out_pair: bool) -> None:
@@ -141,7 +138,7 @@ class Item(Body):
         others = [other for other in self._neighbors if isinstance(other, Item) and other is not self]
         rivals = [other for other in others if other._record(setup)["is_settled"]] if distinct else []
         self._draw_pair(setup, rng, options, others, rivals)
-        self._draw_size(setup, rng, self._scale if scale is None else _checked_scale(scale), size)
+        self._draw_size(setup, rng, self._scale if scale is None else checked_scale(scale), size)
         self._record(setup)["is_settled"] = 1
 
         for other in others:
@@ -173,7 +170,7 @@ class Item(Body):
 
     def is_kind(self, state: np.ndarray, kinds: Names) -> np.ndarray:
         """Mark the worlds in which the item has one of these kinds."""
-        names = _checked_names("kind", kinds, (*KINDS, *self.kinds))
+        names = checked_names("kind", kinds, (*KINDS, *self.kinds))
         return np.array([kind.name in names for kind in self._kinds])[self._record(state)["kind"]]
 
     def kind_one_hot(self, state: np.ndarray) -> np.ndarray:
@@ -341,8 +338,8 @@ class Item(Body):
     def _pairs(self, kinds: Names | None, colors: Names) -> list[Pair]:
         """List the pairs of these kinds and colours that are held out, or that are not, as the item needs."""
         own_kinds = tuple(kind.name for kind in self._kinds)
-        kinds = own_kinds if kinds is None else _checked_names(f"kind of {self.name}", kinds, own_kinds)
-        colors = _checked_names("colour", colors, _COLOR_NAMES)
+        kinds = own_kinds if kinds is None else checked_names(f"kind of {self.name}", kinds, own_kinds)
+        colors = checked_names("colour", colors, _COLOR_NAMES)
         pairs = [Pair(color, kind) for kind in self._kinds if kind.name in kinds for color in colors]
         options = [pair for pair in pairs if pair.is_held_out == self._takes_held_out_pair]
         if not options:
@@ -382,7 +379,7 @@ class Item(Body):
         kind = self._pair(setup).kind
         lengths = self._size_of(kind, scale, rng, dr_scale_of(setup))
         if size is not None:
-            lengths = _checked_size(kind, size)
+            lengths = checked_size(kind, size)
         self._record(setup)["half_size"] = lengths / 2
         pose = self.pose(setup)
         pose[2] = TABLE_HEIGHT_M + lengths[2] / 2
@@ -472,44 +469,3 @@ def _axes_about(long_axes: np.ndarray) -> np.ndarray:
 def _box_inertia_per_kg(size: np.ndarray) -> np.ndarray:
     squares = size**2
     return (squares.sum(axis=-1, keepdims=True) - squares) / 12
-
-
-def _checked_names(noun: str, names: Names, known: tuple[str, ...]) -> tuple[str, ...]:
-    if isinstance(names, str):
-        names = [names]
-    if not isinstance(names, Sequence | np.ndarray) or len(names) == 0:
-        raise UsageError(f"An item's {noun} is a name, or a list of names to draw from, and not {names!r:.80}.")
-    for name in names:
-        if not isinstance(name, str) or name not in known:
-            raise unknown_name_error(noun, name, known)
-    return tuple(dict.fromkeys(map(str, names)))
-
-
-def _checked_kinds(kinds: str | Kind | Sequence[str | Kind]) -> tuple[Kind, ...]:
-    listed = list(kinds) if isinstance(kinds, list | tuple) else [kinds]
-    known = KINDS | {kind.name: kind for kind in listed if isinstance(kind, Kind)}
-    names: list[Any] = [kind.name if isinstance(kind, Kind) else kind for kind in listed]
-    return tuple(known[name] for name in _checked_names("kind", names, tuple(known)))
-
-
-def _checked_scale(scale: float | Span) -> Span:
-    least, most = _SCALE_LIMITS
-    if np.shape(scale) in ((), (2,)) and np.asarray(scale).dtype.kind in "iuf":
-        low, high = np.broadcast_to(scale, 2).tolist()
-        if least <= low <= high <= most:
-            return low, high
-    raise UsageError(f"An item's scale is a factor from {least} to {most}, or (low, high), and not {scale!r:.80}.")
-
-
-def _checked_size(kind: Kind, size: Sequence[float]) -> np.ndarray:
-    if np.shape(size) != (3,):
-        raise UsageError(f"An item's size is a length, a width and a height, and not {size!r:.80}.")
-    check_lengths(kind.name, size=size)
-    length, width, height = size
-    if kind.outline is not Outline.BOX and not kind.has_handle and length != width:
-        raise UsageError(f"A {kind.name} is round, so its length must equal its width, unlike in {size!r}.")
-    if kind.height is None and height != width:
-        raise UsageError(f"A {kind.name}'s height must equal its width, unlike in {size!r}.")
-    if any(min(geom.size) < 0 for geom in kind.geoms(*size)):
-        raise UsageError(f"A {kind.name} cannot have the proportions of {size!r}.")
-    return np.array(size, float)

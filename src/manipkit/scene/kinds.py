@@ -224,9 +224,8 @@ def _open_box(length: float, width: float, height: float) -> list[Geom]:
     return geoms
 
 
-# A set-up stores a kind as its place in this list, so a new kind goes at the end.
 _KINDS = (
-    Kind(("cube", "cubic block"), _block, Outline.BOX, (0.42, 0.56), held_out_colors=("purple", "white")),
+    Kind(("cube", "cubic block"), _block, Outline.BOX, width=(0.42, 0.56), held_out_colors=("purple", "white")),
     Kind(
         ("block", "brick"),
         _block,
@@ -238,7 +237,14 @@ _KINDS = (
         looks_like="cube",
         held_out_colors=("purple", "white"),
     ),
-    Kind(("ball", "sphere"), _ball, Outline.SPHERE, (0.45, 0.58), density_kg_m3=400, held_out_colors=("green", "pink")),
+    Kind(
+        ("ball", "sphere"),
+        _ball,
+        Outline.SPHERE,
+        width=(0.45, 0.58),
+        density_kg_m3=400,
+        held_out_colors=("green", "pink"),
+    ),
     Kind(
         ("can", "tin"),
         _can,
@@ -300,12 +306,38 @@ _KINDS = (
         closing_axes="yz",
         held_out_colors=("black", "red"),
     ),
-    Kind(("bowl",), _bowl, Outline.CYLINDER, (1.95, 2.15), (0.46, 0.54), density_kg_m3=300, preposition="in"),
     Kind(
-        ("plate", "saucer"), _plate, Outline.CYLINDER, (2.05, 2.25), (0.26, 0.29), density_kg_m3=500, preposition="on"
+        ("bowl",), _bowl, Outline.CYLINDER, width=(1.95, 2.15), height=(0.46, 0.54), density_kg_m3=300, preposition="in"
     ),
-    Kind(("bin", "crate"), _open_box, Outline.BOX, (1.6, 1.7), (0.5, 0.56), (1.0, 1.1), 300, preposition="in"),
-    Kind(("tray",), _open_box, Outline.BOX, (1.55, 1.65), (0.26, 0.29), (1.15, 1.25), 500, preposition="on"),
+    Kind(
+        ("plate", "saucer"),
+        _plate,
+        Outline.CYLINDER,
+        width=(2.05, 2.25),
+        height=(0.26, 0.29),
+        density_kg_m3=500,
+        preposition="on",
+    ),
+    Kind(
+        ("bin", "crate"),
+        _open_box,
+        Outline.BOX,
+        width=(1.6, 1.7),
+        height=(0.5, 0.56),
+        elongation=(1.0, 1.1),
+        density_kg_m3=300,
+        preposition="in",
+    ),
+    Kind(
+        ("tray",),
+        _open_box,
+        Outline.BOX,
+        width=(1.55, 1.65),
+        height=(0.26, 0.29),
+        elongation=(1.15, 1.25),
+        density_kg_m3=500,
+        preposition="on",
+    ),
 )
 
 KINDS = {kind.name: kind for kind in _KINDS}

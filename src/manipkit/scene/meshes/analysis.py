@@ -10,7 +10,8 @@ from manipkit.scene.objects import MAX_GRASP_DEPTH_M
 _SAMPLES = 40_000
 _STEP_M = 0.001  # Between the places at which a grasp is tried.
 _PAD_HALF_WIDTH_M = 0.008
-_CONTACT_HALF_SIZE_M = np.array([0.0015, 0.003])  # Along the pad's width, and along its height.
+_CONTACT_HALF_WIDTH_M = 0.0015
+_CONTACT_HALF_HEIGHT_M = 0.003
 _CONTACT_DEPTH_M = 0.0005
 _MIN_BELOW_TOP_M = 0.004
 _HEIGHTS_TRIED = 5
@@ -77,8 +78,10 @@ def find_grasp(solid: trimesh.Trimesh, center_of_mass: np.ndarray, max_width: fl
     best = None
     for x in np.arange(near, far, _STEP_M):
         is_between_pads = np.abs(points[:, 0] - x) < _PAD_HALF_WIDTH_M
+        slab = points[is_between_pads]
+        slab_slopes = slopes[is_between_pads]
         for z in heights:
-            contact = _contact(points[is_between_pads], slopes[is_between_pads], x, z)
+            contact = _contact(slab, slab_slopes, x, z)
             if contact is not None and contact.width <= max_width:
                 position = np.array([x, contact.y, z])
                 lever = np.linalg.norm((position - center_of_mass)[:2])
@@ -86,7 +89,9 @@ def find_grasp(solid: trimesh.Trimesh, center_of_mass: np.ndarray, max_width: fl
                 if cost < best_cost:
                     best_cost = cost
                     best = MeshGrasp(position, contact.width, None)
-    return best and best._replace(width_along_x=_width_along_x(points, best.position))
+    if best is None:
+        return None
+    return best._replace(width_along_x=_width_along_x(points, best.position))
 
 
 class _Contact(NamedTuple):
@@ -98,13 +103,15 @@ class _Contact(NamedTuple):
 
 def _contact(points: np.ndarray, slopes: np.ndarray, x: float, z: float) -> _Contact | None:
     """Close two pads on the points that lie between them. Return None if they miss, or cannot come down that far."""
-    is_touchable = (np.abs(points[:, ::2] - (x, z)) < _CONTACT_HALF_SIZE_M).all(axis=1)
+    is_touchable = (np.abs(points[:, 0] - x) < _CONTACT_HALF_WIDTH_M) & (
+        np.abs(points[:, 2] - z) < _CONTACT_HALF_HEIGHT_M
+    )
     if not is_touchable.any():
         return None
     y = points[is_touchable, 1]
     low = y.min()
     high = y.max()
-    y_above = points[points[:, 2] > z - _CONTACT_HALF_SIZE_M[1], 1]
+    y_above = points[points[:, 2] > z - _CONTACT_HALF_HEIGHT_M, 1]
     if y_above.min() < low - _MAX_OVERHANG_M or y_above.max() > high + _MAX_OVERHANG_M:
         return None
     side_slopes = [slopes[is_touchable][np.abs(y - side) < _CONTACT_DEPTH_M].mean() for side in (low, high)]
@@ -113,7 +120,7 @@ def _contact(points: np.ndarray, slopes: np.ndarray, x: float, z: float) -> _Con
 
 def _width_along_x(points: np.ndarray, position: np.ndarray) -> float | None:
     _, y, z = (points - position).T
-    x = points[(np.abs(y) < _PAD_HALF_WIDTH_M) & (z > -_CONTACT_HALF_SIZE_M[1]), 0] - position[0]
+    x = points[(np.abs(y) < _PAD_HALF_WIDTH_M) & (z > -_CONTACT_HALF_HEIGHT_M), 0] - position[0]
     if len(x) == 0 or abs(x.max() + x.min()) / 2 > _MAX_ASYMMETRY_M:
         return None
     return float(np.ptp(x))

@@ -17,8 +17,9 @@ from manipkit.runtime.assets import Asset
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.extras import require_extra
 from manipkit.scene.bodies import Body, Mjcf
-from manipkit.scene.items import Item, Names, hand_width
-from manipkit.scene.kinds import GRASPABLE, KINDS, Kind, Outline, Span
+from manipkit.scene.item_checks import Names
+from manipkit.scene.items import Item, hand_width
+from manipkit.scene.kinds import GRASPABLE, KINDS, Geom, Kind, Outline, Span
 from manipkit.scene.meshes.model import ARCHIVE_SUFFIX, MeshModel, MeshOptions, Units, UpAxis
 from manipkit.scene.objects import Grasps
 from manipkit.scene.shapes import add_element
@@ -95,7 +96,7 @@ class MeshItem(Item):
         namesakes = [kind for kind in KINDS.values() if noun.split()[-1] in kind.nouns]
         kind = Kind(
             nouns=(noun,),
-            geoms=lambda length, width, height: [],
+            geoms=_no_geoms,
             outline=Outline.BOX,
             width=(1.0, 1.0),
             density_kg_m3=_DENSITY_KG_M3 * self._mesh.volume_m3 / math.prod(self._mesh.size),
@@ -191,6 +192,10 @@ class MeshItem(Item):
             for kind in self._kinds
         ]
         return hand_width(robot) * max(self._scale) * np.max(sizes, axis=0)
+
+
+def _no_geoms(length: float, width: float, height: float) -> list[Geom]:
+    return []
 
 
 def can_stand_in_for(thing: Body) -> bool:
