@@ -111,7 +111,7 @@ class CarryTo(RuleSkill):
     steers_grasp_point = True
     minds_wrist_limits = True
 
-    _LIFT_M = 0.012  # The object rises this far above the table before it is turned or carried.
+    _LIFT_M = 0.005  # The object rises this far above the table before it is turned or carried.
 
     def __init__(
         self, arm: Arm, thing: Object, goals: PoseFunction, *, until: Condition | None = None, verb: str = "carry"
@@ -155,7 +155,7 @@ class CarryTo(RuleSkill):
         not_aligned = ramp(arm.misalignment(state, chosen.orientation), *_MISALIGNMENT_RAMP_RAD)
         not_ready = np.maximum(not_centered, not_aligned)
         height = self._thing.bottom(state) - arm.surroundings.table_height
-        travel_height = np.maximum(goal[:, 2], hand[:, 2] - height + _standoff(arm) * 0.7)
+        travel_height = np.maximum(goal[:, 2], hand[:, 2] - height + _standoff(arm))
         lined_up = at_height(goal, goal[:, 2] + (travel_height - goal[:, 2]) * not_ready)
 
         must_lift = (height < self._LIFT_M) & (not_ready == 1)

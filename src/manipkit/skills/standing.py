@@ -18,15 +18,10 @@ from manipkit.skills.rules import norm
 # Fingers that slant towards the object's base at the pick slant down by the same angle at the place, which keeps the
 # wrist off the table. An arm of five joints can slant them only if the object lies along the arm.
 _SLANT_RAD = math.radians(30)
-_COST_OF_NO_SLANT = 0.1
-_COST_OF_UPSIDE_DOWN = 0.6  # The hand's x axis, on whose side a wrist camera sits, should end up on top.
-# Each grasp is a slant, a roll about the fingers, and a cost.
-_GRASPS = (
-    (_SLANT_RAD, 0.0, 0.0),
-    (0.0, 0.0, _COST_OF_NO_SLANT),
-    (_SLANT_RAD, math.pi, _COST_OF_UPSIDE_DOWN),
-)
-_JOINTS_FOR_A_POSE = 6
+# Each grasp is a slant, a roll about the fingers, and a cost. Without a roll, the hand's x axis ends up on top, and with
+# it any wrist camera. An arm of five joints never rolls, since under a level hand the camera would hit the table.
+_GRASPS = ((_SLANT_RAD, 0.0, 0.0), (_SLANT_RAD, math.pi, 0.01))
+_FIVE_JOINTS_GRASPS = ((_SLANT_RAD, 0.0, 0.0), (0.0, 0.0, 0.1))
 
 _GRASP_SHARE = 0.22  # The fingers hold the object this share of its half length above its centre.
 _PRESS_M = 0.002  # The hand aims this far too low, so that the base does touch the table.
@@ -71,7 +66,7 @@ class StandUp(Sequence):
 
         grasps = []
         costs = []
-        for slant, roll, cost in _GRASPS:
+        for slant, roll, cost in _GRASPS if self.arm.chain.holds_orientation else _FIVE_JOINTS_GRASPS:
             turn = poses.compose(poses.from_rotvec([0.0, -slant, 0.0]), poses.from_yaw(roll))
             grasp = poses.pose(position, poses.compose(along_object, turn))
             hand_on_object = poses.to_frame(object_pose, grasp)
@@ -134,9 +129,9 @@ def standing_spot(arm: Arm, setup: np.ndarray, thing: Object, others: Iterable[O
 def _placing_turns(arm: Arm) -> np.ndarray:
     """Give the angles from straight away from the arm's base, along which the fingers may point at the place.
 
-    An arm of seven joints places from the side. With the hand in line with the forearm, its elbow would swing out.
+    An arm that can does so from the side. A hand in line with the forearm would put its wrist near a singularity.
     """
-    return np.radians([-90, 90] if len(arm.chain) > _JOINTS_FOR_A_POSE else [0])
+    return np.radians([-90, 90] if arm.chain.holds_orientation else [0])
 
 
 def _unit_vectors(angles: np.ndarray) -> np.ndarray:
