@@ -17,7 +17,7 @@ from manipkit.skills.rules import norm
 
 # Fingers that slant towards the object's base at the pick slant down by the same angle at the place, which keeps the
 # wrist off the table. An arm of five joints can slant them only if the object lies along the arm.
-_SLANT_RAD = math.radians(30)
+_SLANT_RAD = math.radians(20)
 # Each grasp is a slant, a roll about the fingers, and a cost. Without a roll, the hand's x axis ends up on top, and with
 # it any wrist camera. An arm of five joints never rolls, since under a level hand the camera would hit the table.
 _GRASPS = ((_SLANT_RAD, 0.0, 0.0), (_SLANT_RAD, math.pi, 0.01))
@@ -29,7 +29,7 @@ _MAX_DROP_M = 0.0015
 _MAX_TILT_RAD = 0.15
 
 # An object is stood up at these places around the arm's first joint. Distances are in metres, times the arm's scale.
-_SPOT_DISTANCES = (0.56, 0.6, 0.64, 0.68)
+_SPOT_DISTANCES = (0.5, 0.55, 0.6)
 _SPOT_BEARINGS_RAD = np.radians(np.linspace(-26, 26, 27))
 # An arm of five joints may have to hold its hand level, which it can do only farther out. Straight ahead, that would
 # be below the view of the SO-101's front camera.
