@@ -128,6 +128,7 @@ def test_items_rest_still(alone, lying):
     hold_still(alone, sim, seconds=2)
     assert np.abs(item.position(sim.state) - settled[:, :3]).max() < 1e-4
     assert np.abs(item.orientation(sim.state) - settled[:, 3:]).max() < 2e-3
+    assert lying or np.abs(item.twist(sim.state)).max() < 1e-4
 
 
 def test_a_container_holds_what_is_dropped_on_its_floor(alone):

@@ -28,6 +28,7 @@ _ALONG_Z = (1.0, 0.0, 0.0, 0.0)
 _ALONG_X = (_SQRT_HALF, 0.0, _SQRT_HALF, 0.0)
 _PAINT_M = 0.0001  # A detail stands this far out from the surface that it lies on, so that it is drawn.
 _WALL_GAP_M = 0.0005  # A wall starts this far above the table, so that a container rests on its floor alone.
+_FOOT_HEIGHT_M = 0.001  # An object at rest sinks less than this into the table.
 _WALL_SEGMENTS = 16
 
 
@@ -100,6 +101,13 @@ def _lengthwise(radius: float, start: float, end: float) -> Geom:
     return Geom("cylinder", (radius, (end - start) / 2, 0.0), ((start + end) / 2, 0.0, 0.0), _ALONG_X)
 
 
+def _on_foot(radius: float, bottom: float, top: float, x: float = 0.0) -> list[Geom]:
+    """Give an upright cylinder on a low, square foot. On its own face, it would tremble and be slower to collide."""
+    half_side = 0.7 * radius
+    foot = Geom("box", (half_side, half_side, _FOOT_HEIGHT_M), (x, 0.0, bottom + _FOOT_HEIGHT_M))
+    return [_upright(radius, bottom + _FOOT_HEIGHT_M, top, x), foot]
+
+
 def _drawn(geom: Geom, rgba: Rgba | None = None) -> Geom:
     return geom._replace(is_solid=False, rgba=rgba)
 
@@ -115,22 +123,22 @@ def _ball(length: float, width: float, height: float) -> list[Geom]:
 def _can(length: float, width: float, height: float) -> list[Geom]:
     radius = width / 2
     top = height / 2
-    body = _upright(radius, -top, top)
+    body = _on_foot(radius, -top, top)
     lid = _upright(0.78 * radius, 0.86 * top, top + _PAINT_M)
     tab = _upright(0.24 * radius, 0.9 * top, top + 2 * _PAINT_M, x=0.35 * radius)
-    return [body, _drawn(lid, _STEEL), _drawn(tab, _DARK_STEEL)]
+    return [*body, _drawn(lid, _STEEL), _drawn(tab, _DARK_STEEL)]
 
 
 def _bottle(length: float, width: float, height: float) -> list[Geom]:
     radius = width / 2
     top = height / 2
     shoulder_z = 0.36 * top
-    body = _upright(radius, -top, shoulder_z)
+    body = _on_foot(radius, -top, shoulder_z)
     shoulder = Geom("ellipsoid", (radius, radius, 0.32 * top), (0.0, 0.0, shoulder_z))
     neck = _upright(0.38 * radius, shoulder_z, top)
     cap = _upright(0.45 * radius, 0.82 * top, top + _PAINT_M)
     label = _upright(radius + _PAINT_M, -0.4 * top, -0.05 * top)
-    return [body, neck, _drawn(shoulder), _drawn(cap, _STEEL), _drawn(label, _PAPER)]
+    return [*body, neck, _drawn(shoulder), _drawn(cap, _STEEL), _drawn(label, _PAPER)]
 
 
 def _mug(length: float, width: float, height: float) -> list[Geom]:
@@ -138,7 +146,7 @@ def _mug(length: float, width: float, height: float) -> list[Geom]:
     radius = width / 2
     top = height / 2
     axis_x = radius - length / 2
-    body = _upright(radius, -top, top, axis_x)
+    body = _on_foot(radius, -top, top, axis_x)
     coffee = _upright(0.82 * radius, 0.0, top + _PAINT_M, axis_x)
 
     thickness = 0.075 * width
@@ -149,7 +157,7 @@ def _mug(length: float, width: float, height: float) -> list[Geom]:
     for z in (-half_span, half_span):
         position = ((inner_x + outer_x) / 2, 0.0, z)
         handle.append(_drawn(Geom("capsule", (thickness, (outer_x - inner_x) / 2, 0.0), position, _ALONG_X)))
-    return [body, _drawn(coffee, _COFFEE), *handle]
+    return [*body, _drawn(coffee, _COFFEE), *handle]
 
 
 def _pen(length: float, width: float, height: float) -> list[Geom]:
@@ -168,11 +176,11 @@ def _pen(length: float, width: float, height: float) -> list[Geom]:
 def _spool(length: float, width: float, height: float) -> list[Geom]:
     radius = width / 2
     top = height / 2
-    hull = _upright(radius, -top, top)._replace(rgba=_UNSEEN)
+    hull = [geom._replace(rgba=_UNSEEN) for geom in _on_foot(radius, -top, top)]
     thread = _upright(0.84 * radius, -0.8 * top, 0.8 * top)
     flanges = [_upright(radius, -top, -0.8 * top), _upright(radius, 0.8 * top, top)]
     hole = _upright(0.25 * radius, 0.8 * top, top + _PAINT_M)
-    return [hull, _drawn(thread), *(_drawn(flange) for flange in flanges), _drawn(hole, _DARK_STEEL)]
+    return [*hull, _drawn(thread), *(_drawn(flange) for flange in flanges), _drawn(hole, _DARK_STEEL)]
 
 
 def _book(length: float, width: float, height: float) -> list[Geom]:
