@@ -43,7 +43,8 @@ _TRAY_DEPTH = 1.5
 _STAND = replace(
     KINDS["block"], nouns=("stand", "platform"), width=(1.8, 2.0), height=(0.25, 0.38), elongation=(0.64, 0.68)
 )
-_LOAD_SCALE = (0.7, 0.85)
+_LOAD_KINDS = ("cube", "ball", "spool")  # A taller item beside a handle would be in the way of the hand.
+_LOAD_SCALE = (0.65, 0.8)
 # These places are in hand widths too, with x from the near edge of the workspace. Near the base there is less room to
 # the sides, because the hands rest there.
 _NEAR = Region(x=(-0.2, -0.05), y=(-0.1, 0.1))
@@ -86,9 +87,7 @@ class LiftTray(SuiteTask):
         unit = hand_width(self.robot)
         self.tray = scene.add(ServingTray(_SPAN_SHARE * spacing, _TRAY_DEPTH * unit, opening=unit))
         self.support = scene.add(Item(_STAND, fixed=True, target=True, name="support"))
-        self.load = [
-            scene.add(Item(("cube", "ball", "can", "spool"), scale=_LOAD_SCALE, name=f"load{n}")) for n in "123"
-        ]
+        self.load = [scene.add(Item(_LOAD_KINDS, scale=_LOAD_SCALE, name=f"load{n}")) for n in "123"]
         self.others = [scene.add(Item()) for _ in range(2)]
         self.distractors = scene.leave_alone(self.others)
         scene.variable("was_carried", bool)
