@@ -27,7 +27,7 @@ _HANDLE_REACH_M = 0.024  # From the carcass to the middle of a handle.
 _HANDLE_HEIGHT_M = 0.024
 _MAX_DRAWERS = 4
 
-# The chest stands this far to one side of the workspace's middle, which leaves room for a resting arm beside an open
+# The chest stands this far (at size 1) to one side of the workspace's middle, which leaves room for a hand by an open
 # drawer, and this much nearer to the base, since the drawers open away from it.
 _ASIDE_M = (0.15, 0.17)
 _NEARER_M = (0.035, 0.055)
@@ -117,7 +117,7 @@ class Chest(Prop):
         if len(robot.arms) > 1:
             side = np.copysign(1.0, middle_y)  # The other arm rests on the inner side.
         x = middle_x - draw_from(_NEARER_M, rng, scale)
-        y = middle_y + side * draw_from(_ASIDE_M, rng, scale)
+        y = middle_y + side * self.size * draw_from(_ASIDE_M, rng, scale)
         yaw = side * (draw_from(_SPLAY_RAD, rng, scale) - np.pi / 2)
         base_pose = setup["mocap"][self.scene_model.mount_mocap]
         pose = poses.from_frame(base_pose, poses.pose((x, y, 0.0), poses.from_yaw(yaw)))
