@@ -22,13 +22,13 @@ _CLOSED_SHARE = 0.25  # Of the gripper's width. Wider fingers stay above the obj
 _TOLERANCE_RANGE_M = (0.005, 0.5)
 
 _RUN_UP_M = 0.012  # The tool comes down this far behind the object.
-_ROOM_ABOVE_TABLE_M = 0.002
+_ROOM_ABOVE_TABLE_M = 0.003
 _ROOM_ABOVE_OBJECT_M = 0.015
 _MAX_PUSH_HEIGHT_M = 0.006  # Above the height at which the tool pushes.
 
 # The tool's target is this far ahead of the tool, which sets the speed. A person closes a gap more slowly.
 _LEAD_M = 0.008
-_HUMAN_LEAD_M = 0.02
+_HUMAN_LEAD_M = 0.04
 _LEAST_LEAD_M = 0.004
 _STOP_SHARE = 0.35  # Of the tolerance. A push that is under way goes on until the object is this near to the goal.
 
