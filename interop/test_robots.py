@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import manipkit
+from tests.helpers import BRISK
 
 SEEDS = 50
 
@@ -82,5 +83,7 @@ def test_the_robot_is_theirs(name, load, pinch, folder):
 
 @pytest.mark.parametrize("name", ["panda", "ur5e"])
 def test_their_robots_dataset_replays(name, folder, tmp_path):
-    manipkit.collect("pick-place", tmp_path / "set", episodes=2, size=64, settings={"robot": folder / f"{name}.toml"})
+    manipkit.collect(
+        "pick-place", tmp_path / "set", episodes=2, size=64, settings=BRISK | {"robot": folder / f"{name}.toml"}
+    )
     assert manipkit.validate(tmp_path / "set", replay=True)["ok"]

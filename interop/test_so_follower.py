@@ -15,6 +15,7 @@ from lerobot.utils.feature_utils import hw_to_dataset_features
 from lerobot_env_manipkit import ManipkitEnv
 
 import manipkit
+from tests.helpers import BRISK
 
 WEBCAM = OpenCVCameraConfig(index_or_path=0, fps=30, width=640, height=480)
 NO_PORT = "unused"
@@ -50,7 +51,7 @@ def essentials(feature):
 @pytest.mark.parametrize(("robot", "make_real"), [("so101", one_arm), ("so101-dual", two_arms)])
 def test_a_default_dataset_has_what_lerobot_records_of_the_real_robot(robot, make_real, tmp_path):
     settings = {"robot": robot, "max_episode_steps": 10}
-    manipkit.collect("pick-place", tmp_path / "set", episodes=1, settings=settings, workers=1)
+    manipkit.collect("pick-place", tmp_path / "set", episodes=1, settings=BRISK | settings, workers=1)
     dataset = LeRobotDataset("local/ours", root=tmp_path / "set")
     real = make_real(tmp_path)
     declared = hw_to_dataset_features(real.action_features, "action")
@@ -106,5 +107,5 @@ def test_the_plug_in_states_the_rate_and_the_meaning_of_the_actions(settings, fp
     ((env,),) = (each.values() for each in make_env(config, n_envs=1).values())
     ours = gym.make("manipkit/PickPlace-v0", **settings)
     described = env.descriptor
-    assert (described.fps, described.control_mode, described.max_episode_steps) == (fps, control_mode, 20 * fps)
+    assert (described.fps, described.control_mode, described.max_episode_steps) == (fps, control_mode, 40 * fps)
     assert described.action_feature.names == ours.unwrapped.task.dynamics.action.names

@@ -8,7 +8,7 @@ import torch
 import manipkit
 from examples.splat_room import room, write
 from manipkit.sim.warp import physics
-from tests.helpers import assert_snapshots_repeat, psnr
+from tests.helpers import BRISK, assert_snapshots_repeat, psnr
 
 LIFT = "manipkit/LiftBottle-v0"
 SEEING = {"obs_mode": "rgbd", "camera_cfgs": {"width": 64, "height": 48, "add_segmentation": True}}
@@ -41,13 +41,13 @@ def test_the_other_tasks_are_solved(task):
 
 @pytest.mark.parametrize("robot", ["so101", "panda", "so101-dual"])
 def test_each_robot_picks_and_places(robot):
-    result = manipkit.eval("pick-place", episodes=2, settings={"backend": "warp", "robot": robot})
+    result = manipkit.eval("pick-place", episodes=2, settings=BRISK | {"backend": "warp", "robot": robot})
     assert (result["success_rate"], result["invalid_episodes"]) == (1, 0)
 
 
 def test_each_worlds_servos_move_the_so101_as_on_the_cpu():
     readings = []
-    for envs in pair("manipkit/PickPlace-v0", 4, randomisation={"arm": {"joints_deg": [0]}}):
+    for envs in pair("manipkit/PickPlace-v0", 4, **BRISK, randomisation={"arm": {"joints_deg": [0]}}):
         envs.reset(seed=0)
         raised = np.tile(np.float32([30, -20, -20, 30, 40, 80]), (4, 1))
         readings.append(np.array([envs.step(raised)[0]["agent_pos"] for _ in range(20)]))
