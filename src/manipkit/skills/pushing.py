@@ -28,7 +28,7 @@ _MAX_PUSH_HEIGHT_M = 0.006  # Above the height at which the tool pushes.
 
 # The tool's target is this far ahead of the tool, which sets the speed. A person closes a gap more slowly.
 _LEAD_M = 0.008
-_HUMAN_LEAD_M = 0.04
+_HUMAN_LEAD_M = 0.06
 _LEAST_LEAD_M = 0.004
 _STOP_SHARE = 0.35  # Of the tolerance. A push that is under way goes on until the object is this near to the goal.
 
