@@ -28,7 +28,7 @@ _HANDLE_HEIGHT_M = 0.024
 _MAX_DRAWERS = 4
 
 # The chest stands this far (at size 1) to one side of the workspace's middle, which leaves room for a hand by an open
-# drawer, and this much nearer to the base, since the drawers open away from it.
+# drawer. It stands this much nearer to the base, since the drawers open away from it.
 _ASIDE_M = (0.15, 0.17)
 _NEARER_M = (0.035, 0.055)
 _SPLAY_RAD = (0.25, 0.55)  # How far the front is turned from facing sideways, towards a camera that faces the robot.
