@@ -18,8 +18,8 @@ from manipkit.skills.rules import norm
 # Fingers that slant towards the object's base at the pick slant down by the same angle at the place, which keeps the
 # wrist off the table. An arm of five joints can slant them only if the object lies along the arm.
 _SLANT_RAD = math.radians(20)
-# Each grasp is a slant, a roll about the fingers, and a cost. Without a roll, the hand's x axis ends up on top, and with
-# it any wrist camera. An arm of five joints never rolls, since under a level hand the camera would hit the table.
+# Each grasp is a slant, a roll about the fingers, and a cost. Without a roll, the hand's x axis ends up on top,
+# and so does a wrist camera. An arm of five joints never rolls: under a level hand, the camera would hit the table.
 _GRASPS = ((_SLANT_RAD, 0.0, 0.0), (_SLANT_RAD, math.pi, 0.01))
 _FIVE_JOINTS_GRASPS = ((_SLANT_RAD, 0.0, 0.0), (0.0, 0.0, 0.1))
 
