@@ -27,6 +27,7 @@ from manipkit.skills.rules import norm
 from manipkit.world.observer import Arrays
 
 _GAP_M = 0.01
+_AT_HANDLE_M = 0.03  # Fingers that hold the chest within this distance of the handle are taken to hold the handle.
 _OPEN_SHARE = 0.8  # Of the drawer's travel.
 _MAX_WRONG_TRAVEL_M = 0.01  # Opening another drawer farther than this fails the episode.
 
@@ -47,9 +48,9 @@ _WORDINGS = Wordings(
 )
 
 
-@register("open-drawer", seconds=25, fps=30)
+@register("open-drawer", seconds=20, fps=30)
 class OpenDrawer(SuiteTask):
-    """Open the drawer of the named colour, and no other."""
+    """Open the drawer of the named colour by its handle, and no other."""
 
     settings_type = ClutterSettings
     settings: ClutterSettings
@@ -58,6 +59,7 @@ class OpenDrawer(SuiteTask):
         """Add the chest, of whose drawers each episode picks one, and some loose items."""
         self.chest = scene.add(Chest(size=prop_size(self.robot), drawers=3))
         self.target = scene.choice("target", self.chest.drawers)
+        scene.variable("has_held_handle", bool)
         self.distractors = scene.leave_alone([scene.add(Item(LOW_KINDS)) for _ in range(self.settings.distractors)])
 
     def reset(self, setup: np.ndarray, rng: EpisodeRng) -> None:
@@ -71,17 +73,23 @@ class OpenDrawer(SuiteTask):
         return phrase(setup, _WORDINGS, drawer=self.target)
 
     def track(self, state: np.ndarray) -> None:
-        """Have the chest note how far each drawer has been opened."""
+        """Have the chest note how far each drawer has been opened, and note whether the handle has been held."""
         self.chest.track(state)
+        is_at_handle = self._to_handle(state) < _AT_HANDLE_M
+        state["has_held_handle"] |= is_at_handle & self.is_held(state, self.target)
 
     def evaluate(self, state: np.ndarray) -> Outcome:
-        """Succeed once the drawer stands open and is let go, unless another has been opened."""
+        """Succeed once the drawer stands open and is let go, unless another has been opened.
+
+        The handle must have been held, since a hand that wanders may hook a drawer open by chance.
+        """
+        was_grasped = state["has_held_handle"].copy()
         opening = joint_position(state, self.target) / self.chest.travel
         is_open = opening > _OPEN_SHARE
         is_wrong = has_moved_another(state, self.target, _MAX_WRONG_TRAVEL_M) | self.distractors.were_taken(state)
         return Outcome(
-            success=is_open & self.is_let_go(state, self.target) & ~is_wrong,
-            milestones={"grasped": self.is_held(state, self.target), "opened": is_open},
+            success=was_grasped & is_open & self.is_let_go(state, self.target) & ~is_wrong,
+            milestones={"grasped": was_grasped, "opened": is_open},
             metrics={
                 "open_share": opening,
                 "mistake": is_wrong.astype(float),
@@ -91,9 +99,8 @@ class OpenDrawer(SuiteTask):
 
     def rewards(self, state: np.ndarray, outcome: Outcome) -> Arrays:
         """Reward being near the handle until the drawer is open, and opening it."""
-        reach = norm(self.arm.grasp_position(state) - self.target.position(state))
         return {
-            "reach": np.where(outcome.milestones["opened"], 0.0, -reach),
+            "reach": np.where(outcome.milestones["opened"], 0.0, -self._to_handle(state)),
             "open": outcome.metrics["open_share"],
             "mistake": -outcome.metrics["mistake"],
             "success": outcome.success.astype(float),
@@ -102,3 +109,6 @@ class OpenDrawer(SuiteTask):
     def expert(self) -> Sequence:
         """Pull the drawer all the way out."""
         return Sequence(Pull(self.arm, self.target), Retreat(self.arm))
+
+    def _to_handle(self, state: np.ndarray) -> np.ndarray:
+        return norm(self.arm.grasp_position(state) - self.target.position(state))
