@@ -1,4 +1,4 @@
-"""Measures how often each arm task's expert succeeds, on each robot and in each action mode, on evaluation seeds."""
+"""Measures how often the puck's, the cabinet's and the lift's experts succeed, on each robot and in each mode."""
 
 import argparse
 
@@ -10,7 +10,6 @@ from manipkit.robots.catalog import ROBOTS
 ACTION_MODES = ("joint_position", "ee_pose", "joint_target", "ee_delta", "torque")
 # Each run is a task and its settings.
 RUNS = [
-    ("pick-place", {}),
     ("push-puck", {}),
     ("open-cabinet", {"part": "door"}),
     ("open-cabinet", {"part": "drawer"}),

@@ -28,7 +28,8 @@ def film(env_id, robot):
     target = np.array((0.17, 0.0, 0.05) if robot.startswith("so101") else (0.47, 0.0, 0.12))
     camera = {"mount": "base", "eye": eye, "target": target, "fov": 0.6, "width": WIDTH, "height": HEIGHT}
     cameras = {"gallery": camera | {"shadows": True, "antialias": True}}
-    env = gym.make(env_id, robot=robot, dr_scale=DR_SCALE, camera_cfgs=cameras, cameras=["gallery"]).unwrapped
+    settings = {"robot": robot, "dr_scale": DR_SCALE, "obs_mode": "state"}
+    env = gym.make(env_id, camera_cfgs=cameras, cameras=["gallery"], **settings).unwrapped
     env.reset(seed=SEED)
     expert = manipkit.expert_for(env)
     (stream,) = env.task.observer.camera_streams(None).values()
