@@ -161,6 +161,7 @@ NUDGE = {"summary": "A nudge.", "envs": {"acme/Nudge-v0": "acme_task:Nudge"}, "m
 """
 
 
+@pytest.mark.slow
 def test_a_plug_ins_dataset_outlives_its_scene_and_the_plug_in_itself(tmp_path):
     package = tmp_path / "package"
     files = {

@@ -29,13 +29,18 @@ COMMANDS = {
 }
 
 
-@pytest.mark.parametrize("page", SNIPPETS)
+def pages(names):
+    """Only the README runs with the quick tests, since each page starts several processes."""
+    return [pytest.param(name, marks=[] if name == "README.md" else [pytest.mark.slow]) for name in names]
+
+
+@pytest.mark.parametrize("page", pages(SNIPPETS))
 def test_the_python_in_the_docs_runs(page, tmp_path):
     result = subprocess.run([sys.executable, "-c", SNIPPETS[page]], cwd=tmp_path, capture_output=True, timeout=200)
     assert result.returncode == 0, result.stderr.decode()
 
 
-@pytest.mark.parametrize("page", COMMANDS)
+@pytest.mark.parametrize("page", pages(COMMANDS))
 def test_the_commands_in_the_docs_parse_and_the_quick_ones_run(page, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     shutil.copytree(sorted(OFFICIAL.glob("*/meta"))[0].parent, tmp_path / "path/to/dataset")

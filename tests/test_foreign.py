@@ -177,6 +177,7 @@ NUDGE = {"summary": "A nudge.", "envs": {"acme/Nudge-v0": "acme_task:Nudge"}, "m
 """
 
 
+@pytest.mark.slow
 def test_a_package_adds_a_task_through_an_entry_point(tmp_path):
     files = {
         "acme_task.py": PLUGIN,

@@ -230,6 +230,7 @@ def test_a_part_shard_of_whole_episodes_extends_to_a_direct_run(lewm, tmp_path):
     assert_same_content(tmp_path, lewm)
 
 
+@pytest.mark.slow
 def test_a_failed_write_of_the_h5_is_explained_and_resumes(lewm, tmp_path):
     resource = pytest.importorskip("resource")
     limit = (lewm / "pusht.h5").stat().st_size - 100_000

@@ -388,6 +388,7 @@ def test_every_env_of_ours_passes(env_id):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["torque", "joint_target", "ee_delta"])
 def test_the_puck_task_passes_with_delay_and_noise(mode):
     result = manipkit.review(PUCK, settings={"action_mode": mode, "action_delay": [1, 3], "observation_noise": 1})

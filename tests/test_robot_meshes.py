@@ -174,7 +174,7 @@ def test_the_model_and_the_states_are_the_same_bit_for_bit(so101_file):
 def test_the_meshes_follow_edits_to_a_live_model(so101_file):
     env = make("so101", so101_file)
     before = image_of(env)
-    env.model.body("arm/lower_arm").pos[2] += 0.03
+    env.model.body("arm/lower_arm").pos[0] += 0.03  # The upper arm is folded back, so its x axis points up.
     after = image_of(env)
 
     def mean_row(image, body):

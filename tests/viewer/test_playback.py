@@ -14,6 +14,7 @@ def values(viewer, role):
     return [float(text) for text in viewer.page.locator(f"#{role}-values b").all_text_contents()]
 
 
+@pytest.mark.slow
 def test_scrubbing_moves_the_video_and_the_plots_together(view, lewm):
     viewer = view(lewm)
     viewer.type("Episode", 2)

@@ -70,6 +70,7 @@ def solve(viewer):
     viewer.shows("recording", episode="Solved. Keep or discard it.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["SIGINT", *(pytest.param(name, marks=pytest.mark.slow) for name in ("SIGTERM", "SIGHUP"))]
 )
