@@ -19,15 +19,16 @@ from manipkit.world.rollout import rollout
 ABSOLUTE_MODES = ("joint_position", "ee_pose")
 DELTA_MODES = ("joint_target", "ee_delta")
 POSITION_MODES = ABSOLUTE_MODES + DELTA_MODES
-# Each run is a task, its robot, and the number of episodes that are recorded in each source mode.
+EPISODES = 20  # These are recorded in each source mode.
+# Each run is a task and its robot.
 RUNS = [
-    ("pick-place", "so101", 50),
-    ("pick-place", "ur5e", 50),
-    ("pick-place", "panda", 20),
-    ("pick-place", "so101-dual", 20),
-    ("push-puck", "ur5e", 20),
-    ("open-cabinet", "ur5e", 20),
-    ("lift-bottle", "ur5e", 20),
+    ("pick-place", "so101"),
+    ("pick-place", "ur5e"),
+    ("pick-place", "panda"),
+    ("pick-place", "so101-dual"),
+    ("push-puck", "ur5e"),
+    ("open-cabinet", "ur5e"),
+    ("lift-bottle", "ur5e"),
 ]
 HASTE = 4
 NOISE = 0.005  # In metres and in radians.
@@ -95,12 +96,14 @@ COLUMNS = {
 }
 
 
-def measure(name, robot, episodes, policy, mode, changes):
+def measure(name, robot, policy, mode, changes):
     """Record one source and convert it. Give the episodes kept and the episodes that were solved, for each change."""
     env_id = find(name).env_id
     settings = {"robot": robot, "action_mode": mode}
+    if policy != "expert":
+        settings["style"] = "direct"  # A person's pace would be no strain.
     original = make_task(env_id, settings)
-    recorded = rollout(original, POLICIES[policy](name, original), range(episodes), original.horizon, "solved")
+    recorded = rollout(original, POLICIES[policy](name, original), range(EPISODES), original.horizon, "solved")
     solved = [episode for episode in recorded if is_solved(original, episode)]
 
     counts = []
@@ -131,10 +134,10 @@ def main():
 
     print("| Task | Robot |", " | ".join(COLUMNS), "|")
     print("|---" * (2 + len(COLUMNS)) + "|")
-    for name, robot, episodes in RUNS:
+    for name, robot in RUNS:
         cells = []
         for sources in COLUMNS.values():
-            jobs = [partial(measure, name, robot, episodes, *source) for source in sources]
+            jobs = [partial(measure, name, robot, *source) for source in sources]
             cells.append(cell(list(itertools.chain.from_iterable(run_jobs(jobs, workers, warm_up=False)))))
         print(f"| `{name}` | `{robot}` |", " | ".join(cells), "|", flush=True)
 

@@ -15,6 +15,13 @@ import manipkit
 SEED = 1
 DR_SCALE = 0.2  # This keeps the table to about its usual colour.
 ROBOTS = ("so101", "panda", "ur5e")
+# For each robot, where the camera is and what it looks at, in metres in the base frame.
+VIEWS = {
+    "so101": ((0.62, 0.26, 0.36), (0.17, 0.0, 0.05)),
+    "so101-dual": ((0.95, 0.1, 0.6), (0.15, 0.0, 0.05)),
+    "panda": ((1.25, 0.5, 0.62), (0.47, 0.0, 0.12)),
+    "ur5e": ((1.25, 0.5, 0.62), (0.47, 0.0, 0.12)),
+}
 WIDTH = 240
 HEIGHT = 180
 FRAMES = 28
@@ -24,8 +31,9 @@ LAST_FRAME_MS = 1000
 
 def film(env_id, robot):
     """Give evenly spaced frames of one of the expert's episodes, up to its success."""
-    eye = np.array((0.62, 0.26, 0.36) if robot.startswith("so101") else (1.25, 0.5, 0.62))
-    target = np.array((0.17, 0.0, 0.05) if robot.startswith("so101") else (0.47, 0.0, 0.12))
+    eye, target = VIEWS[robot]
+    if "Cabinet" in env_id:  # From the front, the cabinet would hide its own door.
+        eye = (target[0] / 2, 2.2 * eye[1], eye[2])
     camera = {"mount": "base", "eye": eye, "target": target, "fov": 0.6, "width": WIDTH, "height": HEIGHT}
     cameras = {"gallery": camera | {"shadows": True, "antialias": True}}
     settings = {"robot": robot, "dr_scale": DR_SCALE, "obs_mode": "state"}
