@@ -142,7 +142,7 @@ def test_other_units_and_a_calibration_describe_the_same_motion(so101, tmp_path)
 
 @pytest.mark.slow
 def test_a_policy_that_outruns_the_new_mode_is_slowed_along_the_same_path(tmp_path):
-    settings = {"robot": "ur5e", "action_mode": "ee_pose"}
+    settings = BRISK | {"robot": "ur5e", "action_mode": "ee_pose"}
     policy = Hasty("manipkit/PickPlace-v0", **settings)
     manipkit.collect("pick-place", tmp_path / "fast", episodes=1, policy=policy, settings=settings, **SMALL)
     assert convert(tmp_path / "fast", tmp_path / "out", action_mode="ee_delta").solved == 1

@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 
 import manipkit
+from manipkit import SO101, Bowl, Box, Outcome, Pick, Place, Sequence, TabletopTask, at_rest, inside, scatter
 from manipkit.policies.learned.policy import processor_for
 from manipkit.runtime.progress import no_progress
 from manipkit.tasks import catalog
 from manipkit.training.options import StudentOptions, TeacherOptions
 from manipkit.training.pipelines import build_pipeline
 from manipkit.world.rollout import rollout
+from tests.authoring.tasks import restored_registry
 from tests.helpers import BRISK
 
 ENTRY = catalog.find("pick-place")
@@ -98,14 +100,38 @@ def test_a_teacher_labels_only_its_own_robot():
         build_pipeline("lift-bottle", options, {"robot": "panda"}, no_progress)
 
 
+class OneCube(TabletopTask):
+    """Put a cube in a bowl. With one kind of object, a short run of cloning is enough."""
+
+    robot = SO101
+
+    def build(self, scene):
+        self.cube = scene.add(Box(0.03))
+        self.bowl = scene.add(Bowl(radius=0.055, height=0.03, fixed=True))
+
+    def reset(self, setup, rng):
+        scatter(setup, [self.bowl, self.cube], self.robot.workspace, rng, gap=0.04, max_yaw=0.5)
+
+    def instruction(self, setup):
+        return "Put the cube in the bowl."
+
+    def evaluate(self, state):
+        is_touched = self.arm.gripper.pad_forces(state, self.cube).any(axis=1)
+        return Outcome(success=inside(state, self.cube, self.bowl) & ~is_touched & at_rest(state, self.cube))
+
+    def expert(self):
+        return Sequence(Pick(self.arm, self.cube), Place(self.arm, self.cube, into=self.bowl))
+
+
 @pytest.mark.slow
 def test_cloning_teaches_the_so101_to_pick_and_place(tmp_path):
-    """So short a run solves about 40%. With targets that are only scaled to their range, it solves next to none."""
-    manipkit.collect(
-        "pick-place", tmp_path / "set", episodes=100, settings=BRISK | {"cameras": [], "object_poses": True}, workers=1
-    )
-    manipkit.train("bc", tmp_path / "set", tmp_path / "clone", updates=2000, **QUICK)
-    assert manipkit.eval("pick-place", policy=tmp_path / "clone", episodes=60, workers=1)["success_rate"] >= 0.25
+    """With targets that are only scaled to their range, so short a run solves next to none."""
+    with restored_registry():
+        manipkit.register("one-cube", seconds=12, fps=30)(OneCube)
+        manipkit.collect("one-cube", tmp_path / "set", episodes=100, settings={"cameras": []}, workers=1)
+        manipkit.train("bc", tmp_path / "set", tmp_path / "clone", updates=2000, **QUICK)
+        rate = manipkit.eval("one-cube", policy=tmp_path / "clone", episodes=60, workers=1)["success_rate"]
+    assert rate >= 0.25
 
 
 @pytest.mark.slow

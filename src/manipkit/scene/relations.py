@@ -35,8 +35,11 @@ def inside(state: np.ndarray, thing: Object, container: Object) -> np.ndarray:
         return is_near
 
     bottom = thing.bottom(state)
-    is_below_rim = bottom < container.top(state) - _RESTING_TOLERANCE_M
-    is_above_floor = bottom > container.floor_height(state) - _RESTING_TOLERANCE_M
+    rim = container.top(state)
+    floor = container.floor_height(state)
+    # A small plate is shallower than the tolerance.
+    is_below_rim = bottom < rim - np.minimum(_RESTING_TOLERANCE_M, (rim - floor) / 2)
+    is_above_floor = bottom > floor - _RESTING_TOLERANCE_M
     # Without this margin, an object could count that stands outside, under a rim that leans outwards.
     margin = thing.bounds(state).half_size.min(axis=-1)
     return _is_over(state, thing, container, margin) & is_below_rim & is_above_floor & is_upright(state, container)
