@@ -23,9 +23,6 @@ EPISODES = 20  # These are recorded in each source mode.
 # Each run is a task and its robot.
 RUNS = [
     ("pick-place", "so101"),
-    ("pick-place", "ur5e"),
-    ("pick-place", "panda"),
-    ("pick-place", "so101-dual"),
     ("push-puck", "ur5e"),
     ("open-cabinet", "ur5e"),
     ("lift-bottle", "ur5e"),
