@@ -9,7 +9,7 @@ import numpy as np
 
 from manipkit.datasets.manifest import PRIVATE_SCENE_PREFIX, ArmDescription
 from manipkit.geometry import poses
-from manipkit.robots.arm import Fields
+from manipkit.robots.arm import Arm, Fields
 from manipkit.runtime.assets import Asset
 from manipkit.runtime.errors import UsageError
 from manipkit.scene.source import write_archive
@@ -40,9 +40,18 @@ class TabletopDynamics(Dynamics):
     """
 
     def __init__(
-        self, task: Task, workcell: Workcell, variation: Variation, track: Callable[[np.ndarray], None] | None = None
+        self,
+        task: Task,
+        workcell: Workcell,
+        variation: Variation,
+        track: Callable[[np.ndarray], None] | None = None,
+        scene_arms: Mapping[str, Arm] | None = None,
     ) -> None:
-        """Make the dynamics of a task. After each step, `track` updates the fields that depend on the past."""
+        """Make the dynamics of a task.
+
+        After each step, `track` updates the fields that depend on the past. The `scene_arms` know where they rest.
+        Without them, the nominal set-up has the workcell's arms at home.
+        """
         self.workcell = workcell
         self.variation = variation
         self.robot_name = workcell.robot_name
@@ -72,14 +81,14 @@ class TabletopDynamics(Dynamics):
         state_fields = setup_fields + self._step_fields()
         _refuse_repeated_names(state_fields)
         self.state_type = np.dtype(state_fields, align=True)
-        self._nominal_setup = self._make_nominal_setup(np.dtype(setup_fields))
+        self._nominal_setup = self._make_nominal_setup(np.dtype(setup_fields), scene_arms or workcell.arms)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Be pickled as part of the task, which knows how to compile the scene again."""
         return getattr, (self._task, "dynamics")
 
     def nominal_setup(self) -> np.ndarray:
-        """Give a new set-up in which the arms are at home, and everything else has its pose from the model."""
+        """Give a new set-up in which the arms are at rest, and everything else has its pose from the model."""
         return self._nominal_setup.copy()
 
     def make_sim(self, worlds: int) -> TabletopSim:
@@ -208,11 +217,11 @@ class TabletopDynamics(Dynamics):
             ("unstable", "?"),
         ]
 
-    def _make_nominal_setup(self, setup_type: np.dtype) -> np.ndarray:
+    def _make_nominal_setup(self, setup_type: np.dtype, arms: Mapping[str, Arm]) -> np.ndarray:
         model = self.workcell.model
         setup = np.zeros((), setup_type)
         setup["qpos"] = model.qpos0
-        for arm in self.workcell.arms.values():
+        for arm in arms.values():
             arm.write_nominal(setup)
         is_mocap = model.body_mocapid >= 0
         setup["mocap"] = poses.pose(model.body_pos[is_mocap], model.body_quat[is_mocap])

@@ -121,7 +121,7 @@ class TabletopTask(Task):
             scale=self.settings.dr_scale,
             random_appearance=self.settings.has_random_appearance,
         )
-        self.dynamics = TabletopDynamics(self, workcell, self._randomizer, self._track_all)
+        self.dynamics = TabletopDynamics(self, workcell, self._randomizer, self._track_all, scene.arms)
         floating_markers = [thing for thing in scene.objects if isinstance(thing, Marker) and thing.is_floating]
         observations = self.observations()
         if not isinstance(observations, Observations):
@@ -173,8 +173,6 @@ class TabletopTask(Task):
     def sample(self, streams: Streams, options: Mapping[str, Any]) -> np.ndarray:
         """Draw what every task randomises, and then call `reset`."""
         setup = self.dynamics.nominal_setup()
-        for arm in self.scene.arms.values():
-            arm.write_nominal(setup)
         rng = EpisodeRng(streams)
         if self.settings.style == "human":
             setup[MANNER_FIELD] = draw_manner(rng.stream("manner"))

@@ -62,10 +62,7 @@ class AbsoluteTargetProcessor(Processor):
 def _rest_action(task: TabletopTask) -> np.ndarray:
     """Give the action that holds the arms at rest, which stands for the previous one when an episode starts."""
     state: np.ndarray = np.zeros(1, task.dynamics.state_type)
-    setup = task.dynamics.nominal_setup()
-    for arm in task.scene.arms.values():
-        arm.write_nominal(setup)
-    copy_shared_fields(state, setup[None])
+    copy_shared_fields(state, task.dynamics.nominal_setup()[None])
     for arm in task.scene.arms.values():
         arm.update(state)
         arm.controller.hold_still(state)
