@@ -19,6 +19,7 @@ _LEAST_FINGER_ROOM_M = 0.012
 _ROUND_TURNS = np.arange(12) * math.tau / 12  # The turns that are tried on an object that is alike from all sides.
 _ROUNDNESS = 1.15  # Such an object is at most this much wider in one direction than in another.
 _MIN_ROOM_IN_JOINT_RAD = 0.25
+_TURN_LEAD_S = 0.18  # The hand's turn trails its target by about this long.
 
 # A grasp's cost is the turn of the wrist in radians, and these.
 _COST_PER_TURN_LEFT = 0.3  # This keeps the hand to the grasp that it has begun.
@@ -57,11 +58,18 @@ def choose_grasp(arm: Arm, state: np.ndarray, thing: Object) -> Grasp:
 
 
 def choose_release(arm: Arm, state: np.ndarray, thing: Object, position: np.ndarray, width: np.ndarray) -> np.ndarray:
-    """Give the TCP's (worlds, 4) quaternions in which the fingers have room to open to a width at a position."""
-    preferred_heading = _natural_heading(arm, state, position) + manner_of(state).twist
-    headings = preferred_heading[:, None] + _ROUND_TURNS
+    """Give the TCP's (worlds, 4) quaternions on the way to a position where the fingers must open to a width.
+
+    The wrist takes its last angle at once, and then the hand swings with the base, as under a person's control. The
+    fingers then close towards the base, so they take the swing's outward pull square on, and nothing creeps.
+    """
+    turns = manner_of(state).twist[:, None] + _ROUND_TURNS
+    headings = _natural_heading(arm, state, position)[:, None] + turns
     costs = _costs(arm, state, thing, position, headings, width[:, None])
-    return _orientation(arm, state, position, headings[np.arange(len(state)), costs.argmin(axis=1)])
+    best_turn = turns[np.arange(len(state)), costs.argmin(axis=1)]
+    hand = arm.grasp_position(state)
+    ahead = hand + poses.clip_norm(position - hand, _TURN_LEAD_S * arm.speeds.tcp_m_s)
+    return _orientation(arm, state, ahead, _natural_heading(arm, state, ahead) + best_turn)
 
 
 def _costs(

@@ -13,7 +13,7 @@ from manipkit.skills.pick_and_place import checked_object
 from manipkit.skills.pose_choice import Candidates, PoseFunction, as_candidates, choose_pose
 from manipkit.skills.reach import Retreat
 from manipkit.skills.routes import route
-from manipkit.skills.rules import Move, RuleSkill, angle_between, at_height, norm, ramp, wrapped
+from manipkit.skills.rules import Move, RuleSkill, angle_between, at_height, norm, ramp
 from manipkit.skills.skill import Skill, Target
 
 APPROACH_AXIS = (0.0, 0.0, 1.0)
@@ -23,7 +23,6 @@ Condition = Callable[[np.ndarray], np.ndarray]
 """A function from a batch of states to (worlds,) booleans."""
 
 _UP = np.array([0.0, 0.0, 1.0])
-_MAX_SWEEP_RAD = 0.7
 _FINGER_ROOM_M = 0.024  # The fingers open this much wider than the object.
 # Over each of these ranges of error, the hand's target backs away from its goal. Beyond the first, the hand travels.
 _OFFSET_RAMP_M = (0.006, 0.03)
@@ -101,7 +100,7 @@ class GraspAt(RuleSkill):
         return [
             Move("grasp", is_around, goal, CLOSED, grasp.orientation),
             Move("approach", not_centered < 1, lined_up, open_width, grasp.turn_towards),
-            Move("reach", True, _route_round_base(arm, state, lined_up), open_width, grasp.turn_towards),
+            Move("reach", True, route(arm, state, lined_up), open_width, grasp.turn_towards),
         ]
 
 
@@ -163,7 +162,7 @@ class CarryTo(RuleSkill):
         return [
             Move("lift", must_lift, hand[:, :3] + _standoff(arm) * _UP, CLOSED, hand[:, 3:]),
             Move("lower", not_centered < 1, lined_up, CLOSED, chosen.turn_towards),
-            Move("carry", True, _route_round_base(arm, state, lined_up, self._thing), CLOSED, chosen.turn_towards),
+            Move("carry", True, route(arm, state, lined_up, load=self._thing), CLOSED, chosen.turn_towards),
         ]
 
 
@@ -213,16 +212,6 @@ class LetGo(RuleSkill):
             Move("release", is_touching | ~is_open, centered, open_width),
             Move("withdraw", True, centered + _standoff(arm) * away, open_width),
         ]
-
-
-def _route_round_base(arm: Arm, state: np.ndarray, goals: np.ndarray, load: Object | None = None) -> np.ndarray:
-    """Follow the `route`, but on an arc about the first joint, since a long straight way passes too near the base."""
-    pivot = poses.from_frame(arm.base_pose(state), arm.chain.first_anchor)
-    hand_x, hand_y, _ = (arm.grasp_position(state) - pivot).T
-    goal_x, goal_y, _ = (goals - pivot).T
-    sweep = wrapped(np.arctan2(goal_y, goal_x) - np.arctan2(hand_y, hand_x))
-    turn_back = poses.from_yaw(sweep.clip(-_MAX_SWEEP_RAD, _MAX_SWEEP_RAD) - sweep)
-    return route(arm, state, pivot + poses.rotate(turn_back, goals - pivot), load=load)
 
 
 def _standoff(arm: Arm) -> float:

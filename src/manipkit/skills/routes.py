@@ -1,14 +1,15 @@
-"""Finds the way for a hand that travels: over the objects in its path, and round the other arm."""
+"""Finds the way for a hand that travels: over the objects in its path, and round its base and the other arm."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
+from manipkit.geometry import poses
 from manipkit.robots.arm import Arm
 from manipkit.robots.surroundings import Obstacles
 from manipkit.scene.manner import manner_of
 from manipkit.scene.objects import Object
-from manipkit.skills.rules import norm, ramp
+from manipkit.skills.rules import norm, ramp, wrapped
 
 FUNNEL_M = (0.005, 0.03)
 """Over this range of horizontal distances from its goal, a hand stops keeping high, and comes down."""
@@ -19,6 +20,7 @@ _ROOM_ABOVE_TABLE_M = 0.008
 _SHORTEST_RUN_M = 0.004  # A hand that is too low, and beside an obstacle already, climbs as if it had this far to go.
 _MAX_CLIMB_M = 0.45  # Times the arm's scale. The hand goes round whatever is taller.
 _LONG_MOVE_M = (0.04, 0.14)  # Over this range of distances, a person's move becomes curved.
+_INNER_RADIUS_SHARE = 0.9  # A travelling hand keeps this share of its distance at home from the arm's first joint.
 
 
 def route(
@@ -63,6 +65,7 @@ def route(
     distance = np.maximum(norm(to_goal[:, :2]), 1e-9)
     curviness = ramp(distance, *_LONG_MOVE_M)
     bearing = np.arctan2(to_goal[:, 1], to_goal[:, 0]) + manner.bend * curviness
+    bearing = _bearing_clear_of_base(arm, state, hand, goals, bearing)
     if is_tall.any():
         bearing = _bearing_round(obstacles, is_tall, hand, bearing, distance, arm.base_pose(state))
 
@@ -73,6 +76,24 @@ def route(
 
     directions = np.column_stack([np.cos(bearing), np.sin(bearing), slope])
     return hand + directions * (norm(to_goal) / norm(directions))[:, None]
+
+
+def _bearing_clear_of_base(
+    arm: Arm, state: np.ndarray, hand: np.ndarray, goals: np.ndarray, bearing: np.ndarray
+) -> np.ndarray:
+    """Turn a bearing that passes close to the first joint, where the joints have to race, onto a circle round it."""
+    pivot = poses.from_frame(arm.base_pose(state), arm.chain.first_anchor)
+    to_pivot = (pivot - hand)[:, :2]
+    to_goal = (goals - hand)[:, :2]
+    home_radius = np.linalg.norm((arm.home_pose[:3] - arm.chain.first_anchor)[:2])
+    radius = np.minimum(norm(to_goal - to_pivot), _INNER_RADIUS_SHARE * home_radius)
+    half_angle = np.arcsin(np.minimum(radius / norm(to_pivot), 1))
+
+    inwards = np.arctan2(to_pivot[:, 1], to_pivot[:, 0])
+    side = np.sign(wrapped(np.arctan2(to_goal[:, 1], to_goal[:, 0]) - inwards))
+    is_beyond_tangent = norm(to_goal) > norm(to_pivot) * np.cos(half_angle)
+    cuts_circle = is_beyond_tangent & (side * wrapped(bearing - inwards) < half_angle)
+    return np.where(cuts_circle, inwards + side * half_angle, bearing)
 
 
 def _slope_over(
