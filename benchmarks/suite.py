@@ -10,6 +10,7 @@ import numpy as np
 import manipkit
 from manipkit import SuiteTask, poses
 from manipkit.policies.exploration import random_policy
+from manipkit.scene.choice import Choice
 from manipkit.tasks import catalog
 from manipkit.world.rollout import rollout
 from manipkit.world.task import judge
@@ -78,11 +79,58 @@ def demonstrations(name, robot, episodes):
     return [solved, moved, seconds, speed, saturated]
 
 
+def share_ever_solved(task, policy, episodes, steps):
+    """Give a cell with the share of a policy's episodes that are solved at any step."""
+    solved = []
+    for start in range(0, episodes, BATCH):
+        played = rollout(task, policy, range(start, min(start + BATCH, episodes)), steps, "solved")
+        solved += [judge(task, episode.states).solved.any() for episode in played]
+    return [f"{np.mean(solved):.1%}"]
+
+
 def random_successes(name, robot, episodes):
     """Give the share of episodes that `--policy random` ever solves."""
     task, _ = make(name, robot=robot)
-    played = rollout(task, random_policy(catalog.find(name), task), range(episodes), task.horizon, "solved")
-    return [f"{np.mean([judge(task, episode.states).solved.any() for episode in played]):.1%}"]
+    return share_ever_solved(task, random_policy(catalog.find(name), task), episodes, task.horizon)
+
+
+class NextOption(Choice):
+    """Stands for the option after the one that the episode picked."""
+
+    def index(self, state):
+        """Give the index of the wrong option."""
+        return (super().index(state) + 1) % len(self.options)
+
+    def chosen(self, setup):
+        """Give the wrong option."""
+        return self.options[self.index(setup)]
+
+
+def mistaken_expert(name, task):
+    """Make the task's expert with a wrong object in the place of the right one."""
+    *_, distractor = task.distractors
+    if name == "sort-objects":
+        (_, first_bin), *other_pairs = task.pairs
+        mistake = {"pairs": [(distractor, first_bin), *other_pairs]}
+    elif name == "clear-table":
+        mistake = {"things": [distractor, *task.things[1:]]}
+    elif name == "stack-blocks":
+        mistake = {"top": distractor}
+    elif isinstance(task.target, Choice):
+        mistake = {"target": NextOption(task.target.name, task.target.options)}
+    else:
+        mistake = {"target": getattr(task, "rival", distractor)}
+    mistaken_task = object.__new__(type(task))
+    vars(mistaken_task).update(vars(task), **mistake)
+    return mistaken_task.expert()
+
+
+def wrong_object_successes(name, robot, episodes):
+    """Give the share of episodes that are ever solved when the expert acts on a wrong object."""
+    if name == "lift-tray":  # There is only one tray, and one support.
+        return [""]
+    task, _ = make(name, robot=robot, style="direct")
+    return share_ever_solved(task, mistaken_expert(name, task), episodes, task.horizon // 3)
 
 
 def knock_out_of_hand(world, index, arm, thing, rng):
@@ -134,6 +182,7 @@ MEASURES = {
     "expert": (demonstrations, ["Solved", "Moved a distractor", "Length", "Fastest joint, deg/s", "Saturated"]),
     "knock": (recoveries, ["Solved after a knock", "Failed seeds"]),
     "random": (random_successes, ["Solved at random"]),
+    "wrong": (wrong_object_successes, ["Solved with a wrong object"]),
 }
 
 

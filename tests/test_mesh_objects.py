@@ -109,6 +109,17 @@ def test_units_are_obeyed_and_a_large_object_is_fitted_with_a_warning(tmp_path):
     assert 0.02 < size[1] < 0.04
 
 
+@pytest.mark.slow
+def test_a_tall_mesh_is_stood_up_by_its_narrow_neck_and_refused_where_a_long_one_is_needed(tmp_path):
+    hourglass = [(0, 0), (16, 0), (15, 8), (7, 20), (6, 45), (11, 52), (11, 62), (0, 68)]
+    trimesh.creation.revolve(hourglass, sections=12).export(tmp_path / "pawn.stl")
+    settings = {"objects": tmp_path / "pawn.stl", "style": "direct"}
+    task = make_task("manipkit/StandUpright-v0", settings)
+    assert all(len(episode) < 400 for episode in rollout(task, task.expert(), range(2), 400, "solved"))
+    with pytest.raises(UsageError, match="wrong proportions for this task"):
+        make_task("manipkit/HandOver-v0", settings)
+
+
 @pytest.mark.parametrize(
     ("name", "content", "settings", "message"),
     [

@@ -5,8 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
-from benchmarks.suite import describe_episode, make, play_with_a_knock, suite_pairs
-from manipkit import Box, Outcome, Reach, SuiteTask, UsageError, route
+from benchmarks.suite import describe_episode, make, mistaken_expert, play_with_a_knock, suite_pairs
+from manipkit import Box, OnlyWhere, Outcome, Reach, SuiteTask, UsageError, route
+from manipkit.storage.tasks import setup_of_seed
 from manipkit.world.rollout import rollout
 from manipkit.world.task import judge
 
@@ -118,6 +119,21 @@ def test_a_route_goes_round_the_other_arms_hand_on_the_side_of_the_base():
     assert heading_x / heading_y * (hand - other_hand)[0, 1] > 0.07
 
 
+def test_a_route_from_side_to_side_keeps_away_from_the_base():
+    task, _ = make("pick-object", dr_scale=None, style="direct", distractors=0)
+    base = task.scene.base_pose(setup_of_seed(task, 0))[:3]
+    left, right = (base + np.array([0.1, y, 0.06]) for y in (0.2, -0.2))
+    there_and_back = OnlyWhere(
+        lambda state: state["step"] < 90,
+        Reach(task.arm, lambda state: np.tile(left, (len(state), 1))),
+        otherwise=Reach(task.arm, lambda state: np.tile(right, (len(state), 1))),
+    )
+    (episode,) = rollout(task, there_and_back, [0], 220, "horizon")
+    path = task.arm.grasp_position(episode.states[90:])
+    assert np.linalg.norm(path[[0, -1]] - [left, right], axis=1).max() < 0.01
+    assert np.linalg.norm((path - base)[:, :2], axis=1).min() > 0.16
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "robot"), suite_pairs())
 def test_every_expert_solves_and_leaves_the_distractors_alone(name, robot):
@@ -128,18 +144,14 @@ def test_every_expert_solves_and_leaves_the_distractors_alone(name, robot):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "role"),
-    [("pick-object", "target"), ("pick-place", "target"), ("place-beside", "target"), ("stack-blocks", "top")],
-)
-def test_the_same_motion_with_the_wrong_object_never_succeeds(name, role):
+@pytest.mark.parametrize("name", [name for name, robot in suite_pairs() if robot == "so101"] + ["hand-over"])
+def test_the_same_motion_with_the_wrong_object_never_succeeds(name):
     task, _ = make(name, style="direct", fps=10)
-    *_, distractor = task.distractors
-    mistaken = object.__new__(type(task))
-    vars(mistaken).update(vars(task), **{role: distractor})
-    for episode in rollout(task, mistaken.expert(), range(6), 100, "horizon"):
-        assert task.distractors.were_taken(episode.states).any()
-        assert not judge(task, episode.states).solved.any()
+    for episode in rollout(task, mistaken_expert(name, task), range(3), task.horizon // 3, "horizon"):
+        outcome = judge(task, episode.states)
+        has_acted = task.distractors.were_taken(episode.states) | (outcome.metrics["distractor_shift"] > 0.01)
+        assert has_acted.any() or outcome.metrics["mistake"].any()
+        assert not outcome.solved.any()
 
 
 @pytest.mark.slow

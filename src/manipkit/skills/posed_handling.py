@@ -52,7 +52,7 @@ class GraspAt(RuleSkill):
     _MAX_OFFSET_M = 0.008
     _MAX_MISALIGNMENT_RAD = 0.2
     _MAX_SHORT_M = 0.004
-    _MAX_SQUEEZE_M = 0.006  # How much narrower than the object the fingers may be.
+    _LEAST_WIDTH_SHARE = 0.25  # Of the object's outline. It may be much narrower between the pads, as a neck is.
     _ROOM_RAMP_M = (0.016, 0.008)  # As the fingers' room falls over this range, the target backs away.
 
     def __init__(self, arm: Arm, thing: Object, grasps: PoseFunction) -> None:
@@ -82,14 +82,13 @@ class GraspAt(RuleSkill):
 
         object_width = _width_across(state, self._thing, grasp.pose[:, 3:])
         open_width = _open_width(arm, object_width)
-        room = arm.gripper.width(state) - object_width
         # Fingers that have begun to close go on, even if the object or a soft arm gives a little as they do.
         slack = 1 + ramp(open_width - arm.gripper.width(state), _FINGER_ROOM_M / 8, _FINGER_ROOM_M / 4)
         is_around = (
             (offset < self._MAX_OFFSET_M * slack)
             & (short < self._MAX_SHORT_M * slack)
             & (misalignment < self._MAX_MISALIGNMENT_RAD * slack)
-            & (room > -self._MAX_SQUEEZE_M)
+            & (arm.gripper.width(state) > self._LEAST_WIDTH_SHARE * object_width)
         )
 
         not_centered = ramp(offset, *_OFFSET_RAMP_M)

@@ -183,15 +183,15 @@ class MeshItem(Item):
 
         fingers = robot.tool.fingers
         max_grasp_width = fingers.max_width_m - _MIN_FINGER_ROOM_M if fingers and self.is_free else math.inf
-        return prepare_mesh(path, self._options, self._usual_size(robot), max_grasp_width)
+        return prepare_mesh(path, self._options, self._usual_sizes(robot), max_grasp_width)
 
-    def _usual_size(self, robot: Robot) -> np.ndarray:
-        """Give the greatest length, width and height of the kinds that the mesh stands for, in metres."""
-        sizes = [
-            (max(kind.width) * max(kind.elongation), max(kind.width), max(kind.height or kind.width))
-            for kind in self._kinds
-        ]
-        return hand_width(robot) * max(self._scale) * np.max(sizes, axis=0)
+    def _usual_sizes(self, robot: Robot) -> np.ndarray:
+        """Give the (2, 3) least and greatest length, width and height of the kinds that the mesh stands for."""
+        spans = np.array(
+            [(np.multiply(kind.width, kind.elongation), kind.width, kind.height or kind.width) for kind in self._kinds]
+        )
+        spans *= hand_width(robot) * np.array(self._scale)
+        return np.array([spans.min(axis=(0, 2)), spans.max(axis=(0, 2))])
 
 
 def _no_geoms(length: float, width: float, height: float) -> list[Geom]:

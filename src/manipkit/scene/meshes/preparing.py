@@ -20,21 +20,22 @@ _LONGEST_SIDE_LIMITS_M = (0.005, 0.5)
 _MIN_THICKNESS_SHARE = 0.02  # Of the longest side.
 # Without units, a size is believed if it is within these factors of the largest that suits the task.
 _BELIEVABLE_SIZES = (0.25, 1.2)
+_LEAST_SIDE_SHARE = 0.6  # No side of a mesh that is scaled to fit may be a smaller share of the least that suits.
 _DECIMALS = 6
 _MIN_VERTICES = 4  # MuJoCo refuses a mesh with fewer.
 
 
-def prepare_mesh(path: Path, options: MeshOptions, usual_size: np.ndarray, max_grasp_width: float) -> MeshModel:
+def prepare_mesh(path: Path, options: MeshOptions, usual_sizes: np.ndarray, max_grasp_width: float) -> MeshModel:
     """Make a file ready to simulate.
 
     Args:
         path: An OBJ, STL or GLB file.
         options: The size or the units, and which way is up.
-        usual_size: (3,) the greatest length, width and height that suit the task, in metres.
+        usual_sizes: (2, 3) the least and the greatest length, width and height that suit the task, in metres.
         max_grasp_width: The widest grasp that the gripper can take, in metres. It may be infinite.
 
     Raises:
-        UsageError: The file is damaged, or the object is flat, of an unlikely size, or too wide to grasp.
+        UsageError: The file is damaged, or the object is flat, of an unlikely size or shape, or too wide to grasp.
     """
     patches = read_patches(path)
     parts = [trimesh.Trimesh(patch.vertices, patch.faces, process=False) for patch in patches]
@@ -51,7 +52,7 @@ def prepare_mesh(path: Path, options: MeshOptions, usual_size: np.ndarray, max_g
     rotation = resting_rotation(solid.convex_hull, solid.center_mass, np.eye(3)["xyz".index(up_axis)])
     resting_vertices = solid.vertices @ rotation.T
     extents = np.ptp(resting_vertices, axis=0)
-    scale = longest_side * _meters_per_unit(path, options, longest_side * extents, usual_size)
+    scale = longest_side * _meters_per_unit(path, options, longest_side * extents, usual_sizes)
     middle = resting_vertices.min(axis=0) + extents / 2
 
     def in_meters(unit_vertices: np.ndarray) -> np.ndarray:
@@ -93,7 +94,7 @@ def _check_thickness(mesh: trimesh.Trimesh, path: Path) -> None:
         raise UsageError(f"{path} is flat, so nothing could hold it. Export the object with a thickness.")
 
 
-def _meters_per_unit(path: Path, options: MeshOptions, extents: np.ndarray, usual_size: np.ndarray) -> float:
+def _meters_per_unit(path: Path, options: MeshOptions, extents: np.ndarray, usual_sizes: np.ndarray) -> float:
     """Decide the length of the file's unit, from the resting mesh's (3,) extents in that unit."""
     if options.size is not None:
         return options.size / extents.max()
@@ -107,11 +108,18 @@ def _meters_per_unit(path: Path, options: MeshOptions, extents: np.ndarray, usua
             )
         return unit
 
-    fitting_unit = (usual_size / extents).min()
+    least_size, greatest_size = usual_sizes
+    fitting_unit = (greatest_size / extents).min()
     least, most = _BELIEVABLE_SIZES
     for name in _USUAL_UNITS:
         if least <= _METERS_PER_UNIT[name] / fitting_unit <= most:
             return _METERS_PER_UNIT[name]
+    if (fitting_unit * extents < _LEAST_SIDE_SHARE * least_size).any():
+        raise UsageError(
+            f"{path} has the wrong proportions for this task, whose objects measure from {_in_millimeters(least_size)} "
+            f"to {_in_millimeters(greatest_size)} in length, width and height. Scaled to fit, it would be only "
+            f"{_in_millimeters(fitting_unit * extents)}. Check which axis is up, or give a size to use it anyway."
+        )
     warnings.warn(
         f"{path.name} suits this robot neither in metres nor in millimetres, so it is scaled to "
         f"{_in_millimeters(fitting_unit * extents)}. Give its size or its units to choose for yourself.",
