@@ -159,27 +159,25 @@ def test_a_peg_that_lands_on_the_edge_of_the_hole_backs_off_and_goes_in():
     phases = []
     was_shifted = False
     while not succeeds(world) and len(phases) < 200:
-        gap = task.target.bottom(world.state)[0] - task.socket.top(world.state)[0]
+        gap = task.target.bottom(world.state)[0] - task.mate.top(world.state)[0]
         action = expert.act(world.state)
         phases.append(expert.notes()["phase"][0])
         if phases[-1] == "insert" and gap < 0.003 and not was_shifted:
-            world.sim.physics.mocap_pos[0, task.socket.mocap_index, 0] += 0.004
+            world.sim.physics.mocap_pos[0, task.mate.mocap_index, 0] += 0.004
             was_shifted = True
         world.step(action)
     assert "back off" in phases
     assert succeeds(world)
 
 
-@pytest.mark.parametrize(
-    ("env_id", "mate", "others"), [("InsertPeg", "socket", "pegs"), ("RingOnPeg", "post", "rings")]
-)
-def test_only_the_named_part_counts(env_id, mate, others):
+@pytest.mark.parametrize(("env_id", "others"), [("InsertPeg", "pegs"), ("RingOnPeg", "rings")])
+def test_only_the_named_part_counts(env_id, others):
     task = make_task(f"manipkit/{env_id}-v0", DIRECT_PANDA)
     for part in getattr(task, others):
         world = started(task)
-        move(world, part, getattr(task, mate).position(world.state)[0] + (0, 0, 0.04))
+        move(world, part, task.mate.position(world.state)[0] + (0, 0, 0.04))
         wait(world, 12)
-        assert is_inserted(world.state, part, getattr(task, mate))[0]
+        assert is_inserted(world.state, part, task.mate)[0]
         assert succeeds(world) == (part is task.target)
 
 

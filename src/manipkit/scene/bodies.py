@@ -124,15 +124,6 @@ class Body(Object):
         """Give the box around the object's geoms, with any joints at their initial positions."""
         return self._geom_bounds
 
-    def radius(self, state: np.ndarray) -> np.ndarray:
-        """Give the distance from the object's origin to the farthest vertical edge of the bounds, in metres."""
-        bounds = self.bounds(state)
-        return np.linalg.norm((np.abs(bounds.center) + bounds.half_size)[..., :2], axis=-1)
-
-    def floor_height(self, state: np.ndarray) -> np.ndarray:
-        """Give the (worlds,) height of the object's lowest point, since the thickness of a floor is not known."""
-        return self.bottom(state)
-
     def pad_forces(self, state: np.ndarray, arm_name: str) -> np.ndarray:
         """Give the (worlds, 2) size of the force between the object and each pad of one arm, in newtons."""
         if not self.is_graspable:

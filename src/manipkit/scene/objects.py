@@ -55,14 +55,6 @@ class Object(ABC):
         """Give the box around the object, in the object's frame."""
 
     @abstractmethod
-    def radius(self, state: np.ndarray) -> np.ndarray:
-        """Give the radius of the upright object's footprint about the origin, in metres."""
-
-    @abstractmethod
-    def floor_height(self, state: np.ndarray) -> np.ndarray:
-        """Give the (worlds,) height of a container's inner floor in the world, in metres."""
-
-    @abstractmethod
     def pad_forces(self, state: np.ndarray, arm_name: str) -> np.ndarray:
         """Give the (worlds, 2) size of the force between the object and each pad of one arm, in newtons."""
 
@@ -124,6 +116,15 @@ class Object(ABC):
     def bottom(self, state: np.ndarray) -> np.ndarray:
         """Give the (worlds,) height of the object's lowest point in the world."""
         return self.center(state)[..., 2] - self.half_height(state)
+
+    def radius(self, state: np.ndarray) -> np.ndarray:
+        """Give the radius of the upright object's footprint about the origin, in metres."""
+        bounds = self.bounds(state)
+        return np.linalg.norm((np.abs(bounds.center) + bounds.half_size)[..., :2], axis=-1)
+
+    def floor_height(self, state: np.ndarray) -> np.ndarray:
+        """Give the (worlds,) height of a container's inner floor in the world. By default that is its lowest point."""
+        return self.bottom(state)
 
     def grasps(self, state: np.ndarray) -> Grasps:
         """Give the ways to hold the object from above."""

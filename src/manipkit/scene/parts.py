@@ -147,15 +147,6 @@ class Part(Object):
         """Give a cube around the site, as wide as the part is there."""
         return Bounds(np.zeros(3), np.multiply.outer(self._size_factors(state), np.full(3, self._width / 2)))
 
-    def radius(self, state: np.ndarray) -> np.ndarray:
-        """Give the distance from the site to the farthest vertical edge of the bounds, in metres."""
-        bounds = self.bounds(state)
-        return np.linalg.norm((np.abs(bounds.center) + bounds.half_size)[..., :2], axis=-1)
-
-    def floor_height(self, state: np.ndarray) -> np.ndarray:
-        """Give the (worlds,) height of the bottom of the bounds."""
-        return self.bottom(state)
-
     def pad_forces(self, state: np.ndarray, arm_name: str) -> np.ndarray:
         """Give the (worlds, 2) size of the force between the whole object and each pad of one arm, in newtons."""
         return self.owner.pad_forces(state, arm_name)

@@ -181,7 +181,8 @@ class LiftTray(SuiteTask):
         unit = hand_width(self.robot)
         near_edge, _ = self.robot.workspace.x
         _, middle, _ = np.mean(list(self.robot.arms.values()), axis=0)
-        (near, far), (right, left) = unit * np.array(in_hand_widths) + [[near_edge], [middle]]
+        near, far = near_edge + unit * np.array(in_hand_widths.x)
+        right, left = middle + unit * np.array(in_hand_widths.y)
         return Region(x=(near, far), y=(right, left))
 
     def _load_tray(self, setup: np.ndarray, rng: np.random.Generator) -> None:

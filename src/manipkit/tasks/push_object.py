@@ -15,6 +15,7 @@ from manipkit.authoring import (
     SuiteTask,
     Wordings,
     at_rest,
+    hand_width,
     horizontal_distance,
     is_upright,
     phrase,
@@ -22,7 +23,6 @@ from manipkit.authoring import (
     register,
     scatter,
 )
-from manipkit.scene.items import hand_width
 from manipkit.world.observer import Arrays
 
 _KINDS = ("cube", "block", "book", "spool")  # These are too squat to topple, and do not roll.

@@ -44,8 +44,8 @@ class SortObjects(SuiteTask):
     def build(self, scene: Scene) -> None:
         """Add the bins, the objects to sort, and one that belongs in neither bin."""
         self.bins = [
-            scene.add(Item("bin", scale=scale, fixed=True, name="bin" + "2" * index))
-            for index, scale in enumerate((1.15, 0.9))
+            scene.add(Item("bin", scale=1.15, fixed=True, name="bin")),
+            scene.add(Item("bin", scale=0.9, fixed=True, name="bin2")),
         ]
         things = [scene.add(Item(COMPACT, target=index == 0)) for index in range(len(_BIN_OF_OBJECT))]
         self.pairs = [(thing, self.bins[index]) for thing, index in zip(things, _BIN_OF_OBJECT, strict=True)]
@@ -56,9 +56,8 @@ class SortObjects(SuiteTask):
         """Give each bin and its objects a colour, and scatter them all."""
         first_thing, _ = self.pairs[0]
         first_color = first_thing.color(setup)
-        second_color, stray_color, *_ = rng.permutation(
-            [color for color in ITEM_COLORS if color != first_color]
-        ).tolist()
+        other_colors = [color for color in ITEM_COLORS if color != first_color]
+        second_color, stray_color, *_ = rng.permutation(other_colors).tolist()
         for bin_, color in zip(self.bins, (first_color, second_color), strict=True):
             bin_.draw(setup, rng, colors=color)
         for thing, bin_ in self.pairs:

@@ -31,7 +31,8 @@ class Page:
         self.server = server
         self.scene = server.scene
         self.gui: Any = server.gui  # To mypy, the values of viser's controls look read-only.
-        self._callbacks = queue.SimpleQueue[Callable[[], object]]()
+        # A SimpleQueue's timed wait never ends if a signal, such as Ctrl-C, is handled as the time runs out.
+        self._callbacks = queue.Queue[Callable[[], object]]()
 
     @property
     def is_watched(self) -> bool:

@@ -266,5 +266,6 @@ def _closed_and_open(
     ends = sweep(model, parts, joint, (low, high), held=motors)[[0, -1]]
     rest = rest_positions(model, parts)
     tips = fingertips(model, parts, np.vstack([rest, ends]), rest)
-    at_rest, at_low, at_high = tips[:, 0] - tips[:, 1]
-    return (low, high) if (at_high - at_low) @ at_rest > 0 else (high, low)
+    gaps = tips[:, 0] - tips[:, 1]
+    gap_at_rest, gap_at_low, gap_at_high = gaps
+    return (low, high) if (gap_at_high - gap_at_low) @ gap_at_rest > 0 else (high, low)

@@ -272,7 +272,8 @@ def _find_workspace(arm: _Arm, home_joints: np.ndarray, down: Quaternion, descri
     if given:  # The user may know that a tilted grasp will do, so only the position near the table is checked.
         missed = ~reached.reshape(points.shape[:-1])[..., 0]
         if missed.any():
-            x, y, _ = points[missed][0, 0]
+            first_missed = points[missed][0, 0]
+            x, y, _ = first_missed
             raise UsageError(f"The arm cannot reach x = {x:.2f}, y = {y:.2f} of its workspace. Make that smaller.")
         return given
 

@@ -17,6 +17,7 @@ _MESH_SUFFIXES = (".stl", ".obj", ".STL", ".OBJ")
 _PACKAGE_SCHEME = "package://"
 _STL_HEADER_BYTES = 84
 _STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
+_STL_TEXT_VERTEX = re.compile(rb"vertex\s+(\S+)\s+(\S+)\s+(\S+)")
 _MAX_STL_TRIANGLES = 200_000
 # MuJoCo would otherwise drop the visual shapes and the fixed links, and refuse a link with no or a careless inertia.
 _COMPILER = {
@@ -85,8 +86,8 @@ def _readable_mesh(suffix: str, content: bytes) -> tuple[str, bytes]:
     is_binary = len(content) == _STL_HEADER_BYTES + triangles * _STL_TRIANGLE.itemsize
     if is_binary and triangles > _MAX_STL_TRIANGLES:
         corners = np.frombuffer(content, _STL_TRIANGLE, offset=_STL_HEADER_BYTES)["corners"]
-    elif not is_binary and (found := re.findall(rb"vertex\s+(\S+)\s+(\S+)\s+(\S+)", content)):
-        corners = np.array(found).astype(np.float32)
+    elif not is_binary and _STL_TEXT_VERTEX.search(content):
+        corners = np.array(_STL_TEXT_VERTEX.findall(content)).astype(np.float32)
     else:
         return suffix, content
 

@@ -53,7 +53,9 @@ def resting_rotation(hull: trimesh.Trimesh, center_of_mass: np.ndarray, up: np.n
     widths = np.ptp(outline @ directions, axis=0)
     lengths = np.roll(widths, len(angles) // 2)
     # A mug is equally narrow in many directions. Across the longest of them, the handle is farthest from the fingers.
-    x, y = directions[:, np.where(widths < _AS_NARROW * widths.min(), lengths, 0).argmax()]
+    is_narrowest = widths < _AS_NARROW * widths.min()
+    best = np.where(is_narrowest, lengths, 0).argmax()
+    x, y = directions[:, best]
     return np.array([[y, -x, 0], [x, y, 0], [0, 0, 1]]) @ standing
 
 
