@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 import manipkit
-from manipkit import SuiteTask, poses
+from manipkit import ServingTray, SuiteTask, poses
 from manipkit.policies.exploration import random_policy
 from manipkit.scene.choice import Choice
 from manipkit.tasks import catalog
@@ -29,6 +29,8 @@ MAX_KNOCK_DELAY_S = 1.5
 KNOCK_CLEARANCE_M = 0.015
 KNOCK_M_S = 0.1
 KNOCK_RAD_S = 3
+FORCED_OPEN_S = 0.5
+CENTERED_M = 0.01  # An object that is held within this distance of its centre may leave on either side.
 
 
 def suite_pairs():
@@ -134,18 +136,30 @@ def wrong_object_successes(name, robot, episodes):
 
 
 def knock_out_of_hand(world, index, arm, thing, rng):
-    """Put an object just beside the fingers in one world, and send it tumbling away from them."""
+    """Put an object just beside the fingers in one world, and send it tumbling away from them.
+
+    It leaves on the nearer side, or on either if it is held in the middle, but never into the table.
+    """
     state = world.state[index : index + 1]
-    sideways = poses.rotate(arm.tcp_pose(state)[:, 3:], (rng.choice([-1.0, 1.0]), 0.0, 0.0))
-    half_length = thing.half_extent(state, poses.rotate(poses.inverse(thing.orientation(state)), sideways))
-    thing.pose(state)[:, :3] += sideways * (half_length + KNOCK_CLEARANCE_M)
-    thing.twist(state)[:] = np.hstack([KNOCK_M_S * sideways[0], rng.uniform(-KNOCK_RAD_S, KNOCK_RAD_S, 3)])
+    (axis,) = poses.rotate(arm.tcp_pose(state)[:, 3:], (1.0, 0.0, 0.0))
+    (half_length,) = thing.half_extent(state, poses.rotate(poses.inverse(thing.orientation(state)), axis))
+    (off_center,) = (thing.center(state) - arm.grasp_position(state)) @ axis
+    side = np.sign(off_center + rng.uniform(-CENTERED_M, CENTERED_M))
+    (room_below,) = thing.bottom(state) - arm.surroundings.table_height
+    shifts = [(sign * (half_length + KNOCK_CLEARANCE_M) - off_center) * axis for sign in (side, -side)]
+    shift = next(shift for shift in shifts if -shift[2] < room_below)
+
+    velocity = KNOCK_M_S * shift / np.linalg.norm(shift)
+    thing.twist(state)[:] = np.hstack([velocity, rng.uniform(-KNOCK_RAD_S, KNOCK_RAD_S, 3)])
+    thing.pose(state)[:, :3] += shift
     world.sim.physics.qpos[index] = state["qpos"][0]
     world.sim.physics.qvel[index] = state["qvel"][0]
 
 
 def play_with_a_knock(task, expert, seeds):
     """Play episodes in which the first object that is raised is knocked out of the hand once.
+
+    A tray is too large to be put beside the fingers. So the left gripper is forced wide open, and drops its handle.
 
     Returns:
         Two (episodes,) masks: of those in which an object was knocked, and of those that were solved after that.
@@ -158,8 +172,12 @@ def play_with_a_knock(task, expert, seeds):
     steps_left = rng.uniform(0, MAX_KNOCK_DELAY_S * task.fps, len(seeds))
     knocked = np.zeros(len(seeds), bool)
     solved = np.zeros(len(seeds), bool)
+    forced_open_until = np.zeros(len(seeds))
+    left_gripper = len(task.arm.controller.action_names) - 1
     while not solved.all() and world.steps[0] < task.horizon:
-        world.step(expert.act(world.state))
+        actions = expert.act(world.state)
+        actions[world.steps < forced_open_until, left_gripper] = task.dynamics.action.high[left_gripper]
+        world.step(actions)
         solved |= judge(task, world.state).solved
         for arm in task.scene.arms.values():
             for thing, start_height in zip(things, start_heights, strict=True):
@@ -167,7 +185,10 @@ def play_with_a_knock(task, expert, seeds):
                 is_carried = arm.is_grasping(world.state, thing) & is_raised & ~knocked & ~solved
                 steps_left -= is_carried
                 for index in np.flatnonzero(is_carried & (steps_left < 0)):
-                    knock_out_of_hand(world, index, arm, thing, rng)
+                    if isinstance(thing, ServingTray):
+                        forced_open_until[index] = world.steps[index] + FORCED_OPEN_S * task.fps
+                    else:
+                        knock_out_of_hand(world, index, arm, thing, rng)
                     knocked[index] = True
     return knocked, solved & knocked
 

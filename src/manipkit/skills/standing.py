@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,15 +19,33 @@ from manipkit.skills.rules import norm
 # Fingers that slant towards the object's base at the pick slant down by the same angle at the place, which keeps the
 # wrist off the table. An arm of five joints can slant them only if the object lies along the arm.
 _SLANT_RAD = math.radians(20)
-# Each grasp is a slant, a roll about the fingers, and a cost. Without a roll, the hand's x axis ends up on top,
-# and so does a wrist camera. An arm of five joints never rolls: under a level hand, the camera would hit the table.
-_GRASPS = ((_SLANT_RAD, 0.0, 0.0), (_SLANT_RAD, math.pi, 0.01))
-_FIVE_JOINTS_GRASPS = ((_SLANT_RAD, 0.0, 0.0), (0.0, 0.0, 0.1))
+_LEAN_RAD = math.radians(35)
+
+
+class _Grasp(NamedTuple):
+    """How a hand that points down at a lying object is turned from there, in radians, and how much that is disliked."""
+
+    slant: float = 0.0
+    roll: float = 0.0
+    """About the fingers. Without a roll, the hand's x axis ends up on top, and so does a wrist camera."""
+    lean: float = 0.0
+    """About the object's axis. It lets a small arm reach an object that has rolled far away."""
+    cost: float = 0.0
+
+
+_GRASPS = (_Grasp(slant=_SLANT_RAD), _Grasp(slant=_SLANT_RAD, roll=math.pi, cost=0.01))
+# An arm of five joints never rolls: under a level hand, the camera would hit the table.
+_FIVE_JOINTS_GRASPS = (
+    _Grasp(slant=_SLANT_RAD),
+    _Grasp(cost=0.1),
+    _Grasp(lean=_LEAN_RAD, cost=0.2),
+    _Grasp(lean=-_LEAN_RAD, cost=0.2),
+)
 
 _GRASP_SHARE = 0.22  # The fingers hold the object this share of its half length above its centre.
 _PRESS_M = 0.002  # The hand aims this far too low, so that the base does touch the table.
 _MAX_DROP_M = 0.0015
-_MAX_TILT_RAD = 0.15
+_MAX_TILT_RAD = 0.35  # If a wrist is at its limit, the object is let go aslant. Should it topple, the arm tries again.
 
 # An object is stood up at these places around the arm's first joint. Distances are in metres, times the arm's scale.
 _SPOT_DISTANCES = (0.5, 0.55, 0.6)
@@ -66,9 +85,10 @@ class StandUp(Sequence):
 
         grasps = []
         costs = []
-        for slant, roll, cost in _GRASPS if self.arm.chain.holds_orientation else _FIVE_JOINTS_GRASPS:
+        for slant, roll, lean, cost in _GRASPS if self.arm.chain.holds_orientation else _FIVE_JOINTS_GRASPS:
             turn = poses.compose(poses.from_rotvec([0.0, -slant, 0.0]), poses.from_yaw(roll))
-            grasp = poses.pose(position, poses.compose(along_object, turn))
+            leaning = poses.compose(along_object, poses.from_rotvec([lean, 0.0, 0.0]))
+            grasp = poses.pose(position, poses.compose(leaning, turn))
             hand_on_object = poses.to_frame(object_pose, grasp)
             goals = self._upright_poses(state, hand_on_object[:, 3:])
             placing_costs = reach_costs(self.arm, state, poses.from_frame(goals.poses, hand_on_object[:, None]))
