@@ -55,6 +55,18 @@ def scale(a: Vector, factor: float) -> Vector:
 
 
 @inline
+def multiply(a: Vector, b: Vector) -> Vector:
+    """Multiply two vectors component by component."""
+    return a[0] * b[0], a[1] * b[1], a[2] * b[2]
+
+
+@inline
+def absolute(a: Vector) -> Vector:
+    """Return the absolute value of each component."""
+    return abs(a[0]), abs(a[1]), abs(a[2])
+
+
+@inline
 def dot(a: Vector, b: Vector) -> float:
     """Return the dot product of two vectors."""
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]

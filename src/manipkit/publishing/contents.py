@@ -26,8 +26,8 @@ from manipkit.runtime.errors import UsageError
 MAX_ENTRIES_PER_FOLDER = 10_000
 """The Hub's limit on the files and subfolders in one folder."""
 
-ASSET = re.compile(rf"{MANIPKIT_FOLDER}/([^/]+\.(ply|mjz)|({PRIVATE_SCENE_PREFIX}|robot|objects)-[^/]+)")
-"""A scan of the user's room, or an archive of their robot, meshes and textures."""
+ASSET = re.compile(rf"{MANIPKIT_FOLDER}/([^/]+\.(ply|mjz)|({PRIVATE_SCENE_PREFIX}|robot|objects|backdrop)-[^/]+)")
+"""A scan of the user's room, or an archive of their robot, meshes, textures or photos."""
 LOADED_BY_GLOB = re.compile(r"meta/episodes/.+\.parquet|videos/(.+/)?chunk-\d+/.+\.mp4")
 """An episode table or a video. Tools read every such file, so one that no episode uses breaks the dataset."""
 SCORE = re.compile(r"scores/[^./][^/]*\.parquet")

@@ -49,7 +49,7 @@ def publish(
         repo_id: The repository on the Hub, as `owner/name`.
         public: Make a new repository public, or allow an upload to one that is already public.
         replace: Overwrite another dataset in the repository, and files that were edited on the Hub.
-        with_assets: Also upload the room scan, arm, meshes and textures that the dataset was recorded with.
+        with_assets: Also upload the scan, photos, arm, meshes and textures that the dataset was recorded with.
         contract: A file of your features' shapes, ranges and masks, as for `validate`.
         tolerance: How far a timestamp may be off, in seconds.
         workers: How many processes validate the dataset. The default is one for each core.

@@ -1,7 +1,7 @@
 """The Franka Panda with its hand."""
 
 from manipkit.control.parameters import Speeds
-from manipkit.robots.robot import STAND, Fingers, Region, Robot, Tool, WidthCurve, builtin_mjcf
+from manipkit.robots.robot import STAND, STAND_WEBCAMS, Fingers, Region, Robot, Tool, WidthCurve, builtin_mjcf
 
 _FINGER_TRAVEL_M = 0.04
 
@@ -31,6 +31,7 @@ PANDA = Robot(
         "base_camera": {"mount": "base", "eye": (0.92, 0.0, 0.4), "target": (0.52, 0.0, 0.05)},
         "hand_camera": {"mount": "tool", "eye": (0.06, 0.0, 0.03), "target": (0.015, 0.0, 0.18), "up": (1, 0, 0)},
     },
+    webcams=STAND_WEBCAMS,
     speeds=Speeds(max_joint_rad_s=2.175),
 )
 """A Franka Panda on a stand beside the table."""

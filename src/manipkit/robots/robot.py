@@ -1,6 +1,7 @@
 """What a robot is made of, as plain data. A dataset stores this, so the names of the fields are part of its format."""
 
 import functools
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,6 +19,11 @@ POINTING_DOWN: Quaternion = (0.0, 1.0, 0.0, 0.0)
 """The orientation of a TCP that approaches from above, with its fingers closing from the left and the right."""
 STAND: Point = (-0.508274, -0.032741, 0.722606)
 """Where the base of a large arm stands beside the table, in metres in the world."""
+STAND_WEBCAMS = {
+    "base_camera": {"eye": (1.3, 0.0, 0.68), "target": (0.55, 0.0, 0.08), "fov": math.radians(48.5)},
+    "hand_camera": {"fov": math.radians(70)},
+}
+"""The `webcams` of an arm that stands there."""
 
 _DATA_FILE = "robot.json"
 _ARM_FILE = "arm.xml"
@@ -109,6 +115,8 @@ class Robot:
     """The part of the table on which the robot's first arm can grasp an object from above."""
     cameras: Mapping[str, Mapping[str, Any]]
     """The settings of the robot's cameras, by name, in the form that `camera_cfgs` takes. All are on by default."""
+    webcams: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """How the settings of some of `cameras` differ in the `desk` look."""
     home_orientation: Quaternion = POINTING_DOWN
     """The orientation in which each TCP starts, and in which skills grasp from above, in the base frame."""
     rest_deg: tuple[float, ...] | None = None
@@ -167,6 +175,10 @@ class Robot:
         x, y, _ = self.arms[arm_name]
         (near, far), (right, left) = self.workspace
         return Region(x=(near + x - first_x, far + x - first_x), y=(right + y - first_y, left + y - first_y))
+
+    def as_webcams(self) -> dict[str, dict[str, Any]]:
+        """Give the settings of the robot's cameras in the `desk` look."""
+        return {name: {**settings, **self.webcams.get(name, {})} for name, settings in self.cameras.items()}
 
     def camera_on(self, mount: str) -> str | None:
         """Name the robot's first camera on the "base" or on the "tool", if there is one."""

@@ -42,7 +42,7 @@ SO101 = Robot(
     rest_deg=(-1.0, -101.0, 94.5, 51.0, -3.0, -7.8),
     workspace=Region(x=(0.16, 0.25), y=(-0.13, 0.13)),
     cameras={
-        "front": {"mount": "base", "eye": (0.56, 0.0, 0.3), "target": (0.17, 0.0, 0.1), **_WEBCAM},
+        "front": {"mount": "base", "eye": (0.56, 0.0, 0.34), "target": (0.18, 0.0, 0.085), **_WEBCAM},
         "wrist": {
             "mount": "tool",
             "eye": (0.045, 0.055, 0.0),

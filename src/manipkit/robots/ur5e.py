@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from manipkit.robots.robot import STAND, Fingers, Region, Robot, Tool, WidthCurve, builtin_mjcf
+from manipkit.robots.robot import STAND, STAND_WEBCAMS, Fingers, Region, Robot, Tool, WidthCurve, builtin_mjcf
 
 _MAX_WIDTH_M = 0.085
 # The link that carries a pad reaches this far along the tool and across it, when the gripper is open.
@@ -42,6 +42,7 @@ UR5E = Robot(
         "base_camera": {"mount": "base", "eye": (0.92, 0.0, 0.4), "target": (0.52, 0.0, 0.05)},
         "hand_camera": {"mount": "tool", "eye": (0.09, 0.0, 0.045), "target": (0.02, 0.0, 0.22), "up": (1, 0, 0)},
     },
+    webcams=STAND_WEBCAMS,
 )
 """A UR5e with a two-finger gripper in the style of the 2F-85."""
 

@@ -85,12 +85,17 @@ def use_wide_vectors(typing_context: Any, count: Any) -> Any:
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        # llvmlite's own `add` accepts only the attributes that it knows.
-        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        prefer_wide_vectors(builder.function)
         (count_value,) = arguments
         return count_value
 
     return numba.intp(numba.intp), emit
+
+
+def prefer_wide_vectors(function: Any) -> None:
+    """Let an LLVM function use 512-bit vectors if the CPU has them."""
+    # llvmlite's own `add` accepts only the attributes that it knows.
+    set.add(function.attributes, '"prefer-vector-width"="512"')
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Literal
 
 import mujoco
 import numpy as np
@@ -14,6 +14,9 @@ from manipkit.scene.arena import FLOOR_GEOM, TABLE_GEOM
 from manipkit.scene.ranges import Ranges, Width
 from manipkit.scene.textures import TEXTURE_NAMES
 from manipkit.sensors.vision import CameraScene
+
+Look = Literal["desk", "wild"]
+"""A desk in a room as a webcam sees it, or a table of any colour on an endless floor."""
 
 _SURFACES = (TABLE_GEOM, FLOOR_GEOM)
 # The lift's stored appearances have room for this many groups of geoms, though the lift uses fewer.
@@ -45,6 +48,20 @@ class AppearanceRanges(Ranges):
     """The share of episodes in which the table gets another texture, and likewise the floor."""
 
 
+# Objects keep close to their colours, since instructions name them by those.
+USUAL_APPEARANCE = AppearanceRanges(
+    camera_shift_m=0.005,
+    camera_turn_deg=2,
+    camera_fov_share=0.04,
+    light_turn_deg=30,
+    light_brightness_share=0.3,
+    light_tint_share=0.1,
+    surface_colour=0.15,
+    object_colour=0.06,
+    other_texture_share=0.7,
+)
+
+
 class RandomAppearance:
     """Draws the appearances of one scene's episodes, and applies them.
 
@@ -65,7 +82,7 @@ class RandomAppearance:
         self._camera_names = sorted(camera_names, reverse=True)  # The lift's datasets store this order.
         self._surface_geoms = [model.geom(name).id for name in _SURFACES]
         self._color_groups = color_groups
-        self._texture_ids = np.array([NOTHING, *(model.texture(name).id for name in TEXTURE_NAMES)])
+        self._texture_ids = np.array([NOTHING, *(_texture_id(model, name) for name in TEXTURE_NAMES)])
         # Datasets store these field names, so they are frozen. "finishes" are the surfaces' textures.
         self.dtype = np.dtype(
             [
@@ -85,10 +102,16 @@ class RandomAppearance:
         appearance["finishes"] = np.where(has_other_texture, textures, 0)
 
     def apply(self, appearances: np.ndarray, visual_state: CameraScene) -> None:
-        """Give each world of a visual state the appearance in its row of the (worlds,) records."""
+        """Give each world's cameras and objects the appearance in its row of the (worlds,) records."""
         self._move_cameras(appearances["cameras"], visual_state)
+        object_draws = appearances["colours"][:, len(_SURFACES) :]
+        _tint(self._color_groups, self._ranges.object_colour * object_draws, visual_state)
+
+    def apply_to_arena(self, appearances: np.ndarray, visual_state: CameraScene) -> None:
+        """Give each world's light, table and floor their appearance in the `wild` look."""
         self._change_light(appearances["light"], visual_state)
-        self._tint(appearances["colours"], visual_state)
+        surfaces = [[geom] for geom in self._surface_geoms]
+        _tint(surfaces, self._ranges.surface_colour * appearances["colours"], visual_state)
         for geom, textures in zip(self._surface_geoms, appearances["finishes"].T, strict=True):
             (slot,) = visual_state.slots([geom])
             np.copyto(visual_state.geoms["texture"][:, slot], self._texture_ids[textures], where=textures > 0)
@@ -114,10 +137,14 @@ class RandomAppearance:
         visual_state.scan_gain *= direct
         visual_state.lights["ambient"] *= ambient[:, None]
 
-    def _tint(self, draws: np.ndarray, visual_state: CameraScene) -> None:
-        groups = [([geom], self._ranges.surface_colour) for geom in self._surface_geoms]
-        groups += [(list(geoms), self._ranges.object_colour) for geoms in self._color_groups]
-        rgba = visual_state.geoms["rgba"]
-        for index, (geoms, width) in enumerate(groups):
-            slots = visual_state.slots(geoms)
-            rgba[:, slots, :3] = (rgba[:, slots, :3] + width * draws[:, index, None]).clip(0, 1)
+
+def _texture_id(model: mujoco.MjModel, name: str) -> int:
+    return mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_TEXTURE, name)  # Only the `wild` look has these textures.
+
+
+def _tint(groups: Sequence[Sequence[int]], shifts: np.ndarray, visual_state: CameraScene) -> None:
+    """Add (worlds, groups, 3) shifts to the colours of groups of geoms."""
+    rgba = visual_state.geoms["rgba"]
+    for index, geoms in enumerate(groups):
+        slots = visual_state.slots(geoms)
+        rgba[:, slots, :3] = (rgba[:, slots, :3] + shifts[:, index, None]).clip(0, 1)

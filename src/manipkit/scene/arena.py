@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import mujoco
+import numpy as np
+
 from manipkit.robots.table import TABLE_CENTER_M, TABLE_HALF_SIZE_M, TABLE_HEIGHT_M
 
 
@@ -32,3 +35,15 @@ TABLE_BODY = "table"
 
 FLOOR_GEOM = "floor"
 TABLE_GEOM = "table_top"
+ROOM_PREFIX = "room/"
+ROOM_GROUP = 1
+
+
+def room_geom_ids(model: mujoco.MjModel) -> np.ndarray:
+    """Give the ids of the walls, the furniture and the clutter. There are none in the `wild` look."""
+    return np.flatnonzero([model.geom(geom).name.startswith(ROOM_PREFIX) for geom in range(model.ngeom)])
+
+
+def scenery_geom_ids(model: mujoco.MjModel) -> np.ndarray:
+    """Give the ids of all geoms but the robot's and the objects'."""
+    return np.flatnonzero(np.isin(model.geom_bodyid, [0, model.body(MOUNT_BODY).id, model.body(TABLE_BODY).id]))

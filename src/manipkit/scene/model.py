@@ -16,7 +16,7 @@ from manipkit.robots.robot import Robot, name_prefix
 from manipkit.runtime.errors import UsageError
 from manipkit.scene.arena import MOUNT_BODY, TABLE_BODY
 from manipkit.scene.source import SceneSource
-from manipkit.scene.textures import TEXTURE_SIDE_PX
+from manipkit.scene.textures import side_of
 
 _TOOL_CONTACT_TYPE = 4  # In our models, the parts of a tool have this `contype`, and no affinity for it.
 
@@ -102,9 +102,8 @@ def compile_scene(
         raise UsageError(f"MuJoCo cannot read the scene's objects: {_on_one_line(error)}") from None
     spec.option.timestep = timestep_s
     for name, pixels in source.textures.items():
-        texture = spec.add_texture(
-            name=name, type=mujoco.mjtTexture.mjTEXTURE_2D, width=TEXTURE_SIDE_PX, height=TEXTURE_SIDE_PX, nchannel=3
-        )
+        side = side_of(pixels)
+        texture = spec.add_texture(name=name, type=mujoco.mjtTexture.mjTEXTURE_2D, width=side, height=side, nchannel=3)
         texture.data = pixels
     try:
         with warnings.catch_warnings():

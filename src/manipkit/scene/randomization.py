@@ -12,11 +12,12 @@ from pydantic import Field
 
 from manipkit.geometry import poses
 from manipkit.robots.arm import Arm, Fields
-from manipkit.scene.appearance import AppearanceRanges, RandomAppearance
+from manipkit.scene.appearance import USUAL_APPEARANCE, AppearanceRanges, RandomAppearance
 from manipkit.scene.bodies import Body
 from manipkit.scene.episode_rng import EpisodeRng
 from manipkit.scene.model import SceneModel
 from manipkit.scene.ranges import Ranges, Width
+from manipkit.scene.room.room import Room
 from manipkit.scene.scene import Scene
 from manipkit.scene.servo_variation import RandomServos, ServoRanges
 from manipkit.sensors.vision import CameraScene
@@ -25,6 +26,8 @@ from manipkit.sim.mujoco.physics import ModelParameters
 # Datasets store the field's name, and every seed's draws follow from the stream's, so both names are frozen.
 _APPEARANCE_FIELD = "look"
 _APPEARANCE_STREAM = "look"
+_ROOM_SEED = "room_seed"
+_ROOM_SEEDS = 2**53
 
 
 class PoseRanges(Ranges):
@@ -82,18 +85,7 @@ class WorkcellRanges(Ranges):
     servos: ServoRanges = ServoRanges(
         stiffness_share=0.2, friction_share=0.4, speed_share=0.15, delay_share=0.4, backlash_share=0.3
     )
-    # Objects keep close to their colours, since instructions name them by those.
-    appearance: AppearanceRanges = AppearanceRanges(
-        camera_shift_m=0.005,
-        camera_turn_deg=2,
-        camera_fov_share=0.04,
-        light_turn_deg=30,
-        light_brightness_share=0.3,
-        light_tint_share=0.1,
-        surface_colour=0.15,
-        object_colour=0.06,
-        other_texture_share=0.7,
-    )
+    appearance: AppearanceRanges = USUAL_APPEARANCE
 
     def wider_sections(self, scale: float, other: Self, other_scale: float) -> Iterator[str]:
         """Describe each range, apart from those of the appearance, that can draw a value which the other's cannot."""
@@ -154,6 +146,10 @@ class Randomizer:
                 ranges.appearance, scene_model.model, scene.default_cameras, color_groups
             )
 
+        self._room = None
+        if scene.look == "desk":
+            self._room = Room(scene_model.model, scene.robot, ranges.appearance, scene.default_cameras)
+
     def fields(self) -> Fields:
         """List the fields that the scene's objects and variables, and the randomisation, add to set-ups and states."""
         fields: Fields = []
@@ -168,6 +164,8 @@ class Randomizer:
         fields += self._scene.variable_fields()
         if self._appearance:
             fields.append((_APPEARANCE_FIELD, self._appearance.dtype))
+            if self._room:
+                fields.append((_ROOM_SEED, "i8"))
         return fields
 
     def draw(self, setup: np.ndarray, rng: EpisodeRng) -> None:
@@ -206,6 +204,8 @@ class Randomizer:
             setup["friction_shifts"] = self._physics_ranges.friction_share * frictions
         if self._appearance:
             self._appearance.draw(setup[_APPEARANCE_FIELD], rng.stream(_APPEARANCE_STREAM), scale)
+            if self._room:
+                setup[_ROOM_SEED] = rng.stream("room").integers(_ROOM_SEEDS)
 
     def parameters(self, setups: np.ndarray) -> ModelParameters:
         """Give the values of the model that differ from episode to episode, for set-ups or for states."""
@@ -243,7 +243,19 @@ class Randomizer:
 
     def changes_appearance(self, state: np.ndarray) -> bool:
         """Say whether `apply_appearance` may change anything."""
-        return self._appearance is not None or any(thing.colors(state) for thing in self._scene.objects)
+        return bool(self._appearance or self._room) or any(thing.colors(state) for thing in self._scene.objects)
+
+    def scenery_parameters(self, setups: np.ndarray) -> ModelParameters:
+        """Give the values of the model that put one set-up's room there. Nothing in a room collides."""
+        if self._room is None:
+            return {}
+        (seed,), (scale,) = self._room_draws(setups)
+        return self._room.parameters(int(seed), float(scale))
+
+    def _room_draws(self, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self._appearance is None:
+            return np.zeros(len(state), int), np.zeros(len(state))
+        return state[_ROOM_SEED], state["dr_scale"]
 
     def apply_appearance(self, state: np.ndarray, visual_state: CameraScene) -> None:
         """Give each world of a visual state the episode's colours, light and camera offsets."""
@@ -253,6 +265,10 @@ class Randomizer:
                     visual_state.geoms["rgba"][:, slot] = rgba
         if self._appearance:
             self._appearance.apply(state[_APPEARANCE_FIELD], visual_state)
+        if self._room:
+            self._room.apply(*self._room_draws(state), visual_state)
+        elif self._appearance:
+            self._appearance.apply_to_arena(state[_APPEARANCE_FIELD], visual_state)
 
     def _move_table_and_base(self, setup: np.ndarray, rng: np.random.Generator, scale: float) -> None:
         table_pose = self._scene.table_pose(setup)

@@ -12,7 +12,7 @@ from manipkit.render.splats.compositor import ScanCompositor
 from manipkit.render.splats.scan import read_scan
 from manipkit.runtime.assets import Asset
 from manipkit.runtime.errors import unknown_name_error
-from manipkit.scene.arena import FLOOR_GEOM, TABLE_ARENA
+from manipkit.scene.arena import FLOOR_GEOM, TABLE_ARENA, room_geom_ids
 
 
 class PlacedScan:
@@ -28,17 +28,17 @@ class PlacedScan:
     def __init__(
         self, file: Asset, pose: Sequence[float], scale: float, hidden: Sequence[str], model: mujoco.MjModel
     ) -> None:
-        """Read the scan. `hidden` are the names or shell patterns of the geoms that the scan replaces."""
+        """Read the scan. `hidden` are the names or shell patterns of the geoms that it replaces, beside the room."""
         self.file = file
         self.scan = read_scan(file)
         self.scale = scale
         orientation = np.array(pose[3:])
         self.pose = poses.pose(pose[:3], orientation / np.linalg.norm(orientation))
         self._floor_geom = model.geom(FLOOR_GEOM).id
-        self._hidden_geoms = _matching_geoms(model, hidden)
+        self._hidden_geoms = np.concatenate([_matching_geoms(model, hidden), room_geom_ids(model)])
 
     @cached_property
-    def backdrop(self) -> ScanCompositor:
+    def compositor(self) -> ScanCompositor:
         """The renderer of the scan, which is made on first use."""
         surface_heights = (0, TABLE_ARENA.table_height)
         return ScanCompositor(self.scan, self.pose, self.scale, self._hidden_geoms, self._floor_geom, surface_heights)

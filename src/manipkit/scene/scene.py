@@ -14,6 +14,7 @@ from manipkit.robots.arm import Arm, Fields
 from manipkit.robots.robot import STAND, Robot
 from manipkit.runtime.assets import Asset
 from manipkit.runtime.errors import UsageError
+from manipkit.scene.appearance import Look
 from manipkit.scene.arena import MOUNT_BODY, TABLE_ARENA, TABLE_BODY
 from manipkit.scene.bodies import Body
 from manipkit.scene.choice import Choice
@@ -27,6 +28,8 @@ from manipkit.scene.objects import Object
 from manipkit.scene.obstacles import SceneSurroundings
 from manipkit.scene.parts import Part
 from manipkit.scene.placement import resting_footprint
+from manipkit.scene.room import materials as desk_materials
+from manipkit.scene.room.room import add_room
 from manipkit.scene.shapes import Marker
 from manipkit.scene.source import SceneSource
 from manipkit.scene.textures import generate_textures
@@ -40,6 +43,7 @@ class Scene:
 
     Attributes:
         robot: The robot, as data.
+        look: `desk` or `wild`.
         arena: The floor and the table. `arena.table_height` is the height of the table top, in metres.
         objects: The objects that were added, in order.
         choices: The choices that each episode makes among them.
@@ -52,17 +56,24 @@ class Scene:
     """
 
     def __init__(
-        self, robot: Robot, starts_at_rest: bool = False, held_out_pairs: bool = False, mesh: MeshItem | None = None
+        self,
+        robot: Robot,
+        look: Look,
+        starts_at_rest: bool = False,
+        held_out_pairs: bool = False,
+        mesh: MeshItem | None = None,
     ) -> None:
         """Begin an empty scene.
 
         Args:
             robot: The robot.
+            look: What surrounds the robot, and what kind of cameras it has.
             starts_at_rest: Whether a robot that has a rest pose starts there, and not at home.
             held_out_pairs: Whether each target item takes a colour and a kind that are held out of datasets.
             mesh: A user's object, which takes the place of the first target item that is added.
         """
         self.robot = robot
+        self.look = look
         self._starts_at_rest = starts_at_rest
         self._held_out_pairs = held_out_pairs
         self._mesh = mesh
@@ -72,7 +83,7 @@ class Scene:
         self.choices: list[Choice] = []
         self.distractors: Distractors | None = None
         self._variables: Fields = []
-        own_cameras = robot_cameras(robot.cameras, robot.arms)
+        own_cameras = robot_cameras(robot.as_webcams() if look == "desk" else robot.cameras, robot.arms)
         self.cameras: dict[str, dict[str, Any]] = own_cameras | self._room_cameras()
         self.default_cameras = tuple(own_cameras)
         self.home_pose = poses.pose(robot.home, robot.home_orientation)
@@ -206,6 +217,8 @@ class Scene:
             mount.set("pos", _as_text(self.robot.mount))
             if self.robot.is_clamped:
                 mount[:] = []  # These geoms are the stand.
+        if self.look == "desk":
+            add_room(root, self.robot)
 
         assets: dict[str, bytes] = {}
         object_roots = []
@@ -222,7 +235,8 @@ class Scene:
         for attributes in self._sensor_attributes():
             ElementTree.SubElement(sensors, "contact", attributes)
         scene_mjcf = ElementTree.tostring(root, "unicode")
-        return SceneSource(scene_mjcf=scene_mjcf, textures=generate_textures(), assets=assets)
+        textures = desk_materials.generate_textures() if self.look == "desk" else generate_textures()
+        return SceneSource(scene_mjcf=scene_mjcf, textures=textures, assets=assets)
 
     def bind(self, scene_model: SceneModel, arms: Mapping[str, Arm]) -> None:
         """Attach the scene to the compiled model. Nothing can be added after this."""

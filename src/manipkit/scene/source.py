@@ -14,7 +14,7 @@ from PIL import Image
 from manipkit.robots.mjcf_files import unzipped, zipped
 from manipkit.robots.robot import Robot
 from manipkit.runtime.errors import UsageError
-from manipkit.scene.textures import TEXTURE_SIDE_PX
+from manipkit.scene.textures import side_of
 
 _SCENE_FILE = "scene.xml"
 _TEXTURE_FOLDER = "finishes/"  # Datasets store this name, so it is frozen.
@@ -72,7 +72,7 @@ def _in_folder(files: dict[str, bytes], folder: str) -> dict[str, bytes]:
 
 def _encode_gray_png(pixels: bytes) -> bytes:
     buffer = io.BytesIO()
-    Image.frombytes("RGB", (TEXTURE_SIDE_PX, TEXTURE_SIDE_PX), pixels).getchannel(0).save(buffer, "png")
+    Image.frombytes("RGB", (side_of(pixels),) * 2, pixels).getchannel(0).save(buffer, "png")
     return buffer.getvalue()
 
 

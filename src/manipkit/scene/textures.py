@@ -1,17 +1,18 @@
-"""Generated grey textures that tile, for a material's colour to tint."""
+"""The generated grey textures of the `wild` look. They tile, and a material's colour tints them."""
 
 import functools
+import math
 
 import numpy as np
 
-TEXTURE_SIDE_PX = 256
+_SIDE_PX = 256
 TEXTURE_NAMES = ("wood", "marble", "speckle", "cloth", "stripes", "tiles")
 
 
 @functools.cache
 def generate_textures() -> dict[str, bytes]:
     """Give the RGB pixels of each texture, by name."""
-    y, x = np.mgrid[:TEXTURE_SIDE_PX, :TEXTURE_SIDE_PX] / TEXTURE_SIDE_PX
+    y, x = np.mgrid[:_SIDE_PX, :_SIDE_PX] / _SIDE_PX
     wood_rings = (9 * y + 0.35 * _noise(0, 2, 3)) % 1
     marble_veins = 1 - np.abs(np.sin(np.pi * (2 * (x + y) + 0.5 * _noise(3, 3, 3))))
     is_grout = (4 * x % 1 < 0.04) | (4 * y % 1 < 0.04)
@@ -23,17 +24,23 @@ def generate_textures() -> dict[str, bytes]:
         "stripes": np.where(8 * x % 1 < 0.5, 1, 0.7),
         "tiles": np.where(is_grout, 0.6, 0.95),
     }
-    return {name: _as_rgb(brightness[name]) for name in TEXTURE_NAMES}
+    return {name: as_rgb(brightness[name]) for name in TEXTURE_NAMES}
 
 
-def _as_rgb(brightness: np.ndarray) -> bytes:
+def side_of(pixels: bytes) -> int:
+    """Give the side of a square texture from its RGB pixels."""
+    return math.isqrt(len(pixels) // 3)
+
+
+def as_rgb(brightness: np.ndarray) -> bytes:
+    """Give the RGB pixels of a grey image, whose values run from 0 to 1."""
     return (255 * brightness.clip(0, 1)).astype(np.uint8).repeat(3).tobytes()
 
 
 def _noise(seed: int, cycles_x: float, cycles_y: float) -> np.ndarray:
     """Make smooth noise of unit variance, with about this many features along each side."""
-    cycles = np.fft.fftfreq(TEXTURE_SIDE_PX, 1 / TEXTURE_SIDE_PX)
-    white_noise = np.random.default_rng(seed).random((TEXTURE_SIDE_PX, TEXTURE_SIDE_PX)) - 0.5
+    cycles = np.fft.fftfreq(_SIDE_PX, 1 / _SIDE_PX)
+    white_noise = np.random.default_rng(seed).random((_SIDE_PX, _SIDE_PX)) - 0.5
     low_pass = np.exp(-((cycles / cycles_x) ** 2) - (cycles[:, None] / cycles_y) ** 2)
     smooth = np.fft.ifft2(np.fft.fft2(white_noise) * low_pass).real
     return (smooth - smooth.mean()) / smooth.std()

@@ -5,7 +5,7 @@ changes. An array's name says where the values belong:
 
     model/FIELD/ROW             a row of a field of the MuJoCo model, such as `model/geom_size/12`
     geoms/FIELD, lights/FIELD   a field of every drawn geom or light, such as `geoms/rgba`
-    camera_offsets/CAMERA, fov_factors/CAMERA, bodies, scan_light
+    camera_offsets/CAMERA, fov_factors/CAMERA, camera_gains/CAMERA, bodies, scan_light
 """
 
 from typing import Protocol
@@ -21,6 +21,7 @@ VariationArrays = dict[str, np.ndarray]
 """One episode's variation as a dataset stores it, under the names above."""
 
 _MODEL = "model"
+_CAMERA_GROUPS = ("camera_offsets", "fov_factors", "camera_gains")
 
 
 class Variation(Protocol):
@@ -34,6 +35,9 @@ class Variation(Protocol):
 
     def shape_parameters(self, setups: np.ndarray) -> ModelParameters:
         """Give at least those of `parameters` that may change what cameras see."""
+
+    def scenery_parameters(self, setups: np.ndarray) -> ModelParameters:
+        """Give the values that put one set-up's scenery into a model that users can see. They change no physics."""
 
     def changes_appearance(self, state: np.ndarray) -> bool:
         """Say whether `apply_appearance` may change anything."""
@@ -65,6 +69,10 @@ class StoredVariation:
 
     shape_parameters = parameters
 
+    def scenery_parameters(self, setups: np.ndarray) -> ModelParameters:
+        """Give no values, since a stored episode's scenery is only drawn."""
+        return {}
+
     def changes_appearance(self, state: np.ndarray) -> bool:
         """Say whether any array is not one of the model's."""
         return any(not name.startswith(f"{_MODEL}/") for name in self._arrays)
@@ -74,10 +82,8 @@ class StoredVariation:
         drawn_arrays = _arrays_of(visual_state)
         for name, values in self._arrays.items():
             group, _, camera = name.partition("/")
-            if group == "camera_offsets":
-                visual_state.camera_offsets[camera] = _rows_at(values, state["step"])
-            elif group == "fov_factors":
-                visual_state.fov_factors[camera] = _rows_at(values, state["step"])
+            if group in _CAMERA_GROUPS:
+                getattr(visual_state, group)[camera] = _rows_at(values, state["step"])
             elif group != _MODEL:
                 drawn_arrays[name][:] = _rows_at(values, state["step"])
 
@@ -103,10 +109,9 @@ def describe_appearance(variation: Variation, states: np.ndarray, visual_state: 
     for name, values in _arrays_of(visual_state).items():
         if not np.array_equal(values, nominal[name]):
             arrays[name] = _once_if_constant(values)
-    for camera, offsets in visual_state.camera_offsets.items():
-        arrays[f"camera_offsets/{camera}"] = _once_if_constant(np.broadcast_to(offsets, (len(states), 7)))
-    for camera, factors in visual_state.fov_factors.items():
-        arrays[f"fov_factors/{camera}"] = _once_if_constant(np.broadcast_to(factors, len(states)))
+    for group in _CAMERA_GROUPS:
+        for camera, values in getattr(visual_state, group).items():
+            arrays[f"{group}/{camera}"] = _once_if_constant(values)
     return arrays
 
 

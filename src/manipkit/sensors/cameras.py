@@ -7,12 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 import pydantic
+from numpy.typing import ArrayLike
 from pydantic import Field
 
 from manipkit.geometry import poses
+from manipkit.render.spatial.cameras import make_cameras
 from manipkit.robots.robot import Point, name_prefix
 from manipkit.runtime.errors import UsageError, unknown_name_error
-from manipkit.schema.settings import POSE_DESCRIPTION, ImageSide, Number, Pose, Settings
+from manipkit.schema.settings import POSE_DESCRIPTION, ImageSide, Number, Pose, PositiveInt, Settings
 from manipkit.schema.signals import Role
 from manipkit.schema.sizes import Size
 
@@ -24,6 +26,19 @@ PRIVILEGED_PREFIX = "privileged:"
 
 CameraSettings = Mapping[str, Any]
 
+_WEBCAM_VIGNETTING = 0.22
+
+
+class Intrinsics(Settings):
+    """A calibrated pinhole camera, in pixels of the images that it was calibrated with. Pixel centres lie at +0.5."""
+
+    fx: Number = Field(gt=0, description="the horizontal focal length in pixels, above 0")
+    fy: Number = Field(gt=0, description="the vertical focal length in pixels, above 0")
+    cx: Number = Field(description="the principal point's column")
+    cy: Number = Field(description="the principal point's row")
+    width: PositiveInt = Field(description="the width of the calibration's images, in pixels")
+    height: PositiveInt = Field(description="the height of the calibration's images, in pixels")
+
 
 class Camera(Settings):
     """The settings of one camera. The pose is in the mount's frame, and the camera looks along its -z axis."""
@@ -31,11 +46,13 @@ class Camera(Settings):
     width: ImageSide = 128
     height: ImageSide = 128
     fov: Number = Field(math.pi / 2, gt=0, lt=math.pi, description="the vertical angle in radians, between 0 and pi")
+    intrinsics: Intrinsics | None = Field(None, description="a dict of fx, fy, cx, cy, width and height, in pixels")
     near: Number = Field(0.01, gt=0, description="a distance in metres, above 0")
     far: Number = Field(10.0, description="a distance in metres")
     add_segmentation: bool = Field(False, description="true or false")
     shadows: bool = Field(False, description="true or false")
     antialias: bool = Field(False, description="true or false")
+    webcam: bool = Field(False, description="true or false")
     mount: str = Field("world", description="the name of what carries it")
     pose: Pose | None = Field(None, description=POSE_DESCRIPTION)
     eye: Point | None = Field(None, description="x, y, z")
@@ -61,6 +78,27 @@ class Camera(Settings):
     def role(self) -> Role:
         """The role of the camera's images. A user writes in `source` that no real robot could have the camera."""
         return Role.PRIVILEGED if self.source.startswith(PRIVILEGED_PREFIX) else Role.CAMERA
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether MuJoCo's own renderers can draw what the camera sees."""
+        return not (self.antialias or self.webcam or self.intrinsics)
+
+    def records(self, camera_poses: np.ndarray, fov_factors: ArrayLike, gains: ArrayLike) -> np.ndarray:
+        """Make the renderer's (worlds,) `CAMERA` records, from each world's pose and its factors on the settings."""
+        lens = self.intrinsics
+        fov = 2 * math.atan(lens.height / 2 / lens.fy) if lens else self.fov
+        cameras = make_cameras(camera_poses, np.multiply(fov, fov_factors), self.size, self.near, self.far)
+        if lens:  # As with `fov`, an image of another shape shows the same rows, and more or fewer columns.
+            cameras["focal"][:, 0] *= lens.fx / lens.fy
+            cameras["center"] += (
+                np.array([lens.cx - lens.width / 2, lens.cy - lens.height / 2]) * self.height / lens.height
+            )
+        if self.webcam:
+            cameras["gain"] = gains
+            cameras["vignetting"] = _WEBCAM_VIGNETTING
+            cameras["gamma"] = 2
+        return cameras
 
     def mounted_pose(self) -> np.ndarray:
         """Give the camera's (7,) pose in the mount's frame."""
@@ -99,6 +137,7 @@ def read_cameras(
     chosen: Sequence[str] | None,
     known: Mapping[str, CameraSettings],
     defaults: Sequence[str],
+    common: CameraSettings | None = None,
 ) -> dict[str, Camera]:
     """Work out which cameras an env has, and their settings.
 
@@ -108,6 +147,7 @@ def read_cameras(
         chosen: The user's `cameras`, which lists exactly the cameras that are wanted.
         known: The settings of the cameras that the scene has, by name.
         defaults: The names of those that are on unless `chosen` is given.
+        common: The settings that any camera of the scene has unless it or the user says otherwise.
     """
     shared = {key: value for key, value in camera_cfgs.items() if key in Camera.model_fields}
     named = {key: value for key, value in camera_cfgs.items() if key not in shared}
@@ -122,7 +162,9 @@ def read_cameras(
     if len(names) > MAX_CAMERAS:
         raise UsageError(f"There are {len(names)} cameras, and at most {MAX_CAMERAS} are allowed.")
     own_settings = {name: settings for name, settings in named.items() if isinstance(settings, Mapping)}
-    return {name: read_camera(name, known.get(name, {}), shared, own_settings.get(name, {})) for name in names}
+    return {
+        name: read_camera(name, common or {}, known.get(name, {}), shared, own_settings.get(name, {})) for name in names
+    }
 
 
 def read_camera(name: str, *layers: CameraSettings) -> Camera:
@@ -131,6 +173,8 @@ def read_camera(name: str, *layers: CameraSettings) -> Camera:
     for layer in layers:
         if layer.keys() & {"eye", "target"}:
             settings["pose"] = None
+        if "fov" in layer:
+            settings["intrinsics"] = None
         settings |= layer
     try:
         return Camera.from_keywords(settings)

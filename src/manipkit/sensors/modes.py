@@ -13,7 +13,7 @@ from manipkit.runtime.jit import kernel
 from manipkit.runtime.threads import map_rows
 from manipkit.schema.signals import Role, Signal
 from manipkit.sensors.cameras import Camera
-from manipkit.sensors.vision import CameraScene, Vision
+from manipkit.sensors.vision import CameraScene, Shot, Vision
 
 VISUAL_MODES = ("image", "rgbd", "pointcloud", "rgbd+robot_seg", "pointcloud+robot_seg")
 
@@ -81,11 +81,11 @@ class VisualMode:
 
     def observe(self, visual_state: CameraScene) -> dict[str, Any]:
         """Draw a batch of worlds through every camera."""
-        views = {name: self._vision.aim(visual_state, name, camera) for name, camera in self._cameras.items()}
-        images = {name: self._capture(visual_state, name, views[name]) for name in self._cameras}
+        shots = [self._vision.aim(visual_state, name, camera) for name, camera in self._cameras.items()]
+        images = {shot.name: self._capture(visual_state, shot) for shot in shots}
         if self._is_point_cloud:
             return {"pointcloud": _join_pixels(list(images.values()))}
-        matrices = {name: _camera_matrices(views[name], camera) for name, camera in self._cameras.items()}
+        matrices = {shot.name: _camera_matrices(shot.views) for shot in shots}
         return {"camera_param": matrices, "image": images}
 
     def _channel_signals(self, name: str, shape: tuple[int, ...]) -> dict[str, Signal]:
@@ -104,10 +104,11 @@ class VisualMode:
             )
         return signals
 
-    def _capture(self, visual_state: CameraScene, name: str, views: np.ndarray) -> dict[str, np.ndarray]:
-        keys = self._channels[name]
+    def _capture(self, visual_state: CameraScene, shot: Shot) -> dict[str, np.ndarray]:
+        keys = self._channels[shot.name]
+        views = shot.views
         needs_ids = any(key in self._id_tables for key in keys)
-        rgb, depth, ids = self._vision.capture(visual_state, views, self._cameras[name], ids=needs_ids)
+        rgb, depth, ids = self._vision.capture(visual_state, shot, ids=needs_ids)
         image = {}
         for key in keys:
             if key == "rgb":
@@ -167,7 +168,7 @@ def _join_pixels(images: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
     return cloud
 
 
-def _camera_matrices(views: np.ndarray, camera: Camera) -> dict[str, np.ndarray]:
+def _camera_matrices(views: np.ndarray) -> dict[str, np.ndarray]:
     positions = views["pose"][:, :3]
     axes = poses.as_matrix(views["pose"][:, 3:])
     matrices = {}
@@ -186,9 +187,9 @@ def _camera_matrices(views: np.ndarray, camera: Camera) -> dict[str, np.ndarray]
     extrinsic[:, :3, 3] = -(rotations * positions[:, None]).sum(axis=2)
 
     intrinsic = matrices["intrinsic_cv"]
-    intrinsic[:, 0, 0] = views["focal"]
-    intrinsic[:, 1, 1] = views["focal"]
-    intrinsic[:, :2, 2] = (camera.width / 2, camera.height / 2)
+    intrinsic[:, 0, 0] = views["focal"][:, 0]
+    intrinsic[:, 1, 1] = views["focal"][:, 1]
+    intrinsic[:, :2, 2] = views["center"]
     return matrices
 
 
@@ -207,13 +208,14 @@ def _write_camera_positions(views: np.ndarray, depth: np.ndarray, out: np.ndarra
     """Write x, y and z in the OpenGL camera frame, and a fourth value that is 1 only on the background."""
     worlds, height, width = depth.shape
     for world in range(worlds):
-        pixel_size = 1 / views[world].focal
+        focal_x, focal_y = views[world].focal
+        center_x, center_y = views[world].center
         beyond_far = views[world].far * (1 + 1e-6)
         for row in range(height):
             for column in range(width):
                 z = depth[world, row, column]
-                x = (column + 0.5 - width / 2) * pixel_size * z
-                y = (height / 2 - row - 0.5) * pixel_size * z
+                x = (column + 0.5 - center_x) * (1 / focal_x) * z
+                y = (center_y - row - 0.5) / focal_y * z
                 space.store((x, y, -1.0 * z, z / beyond_far if z else 1.0), out[world, row, column])
 
 
@@ -222,13 +224,14 @@ def _write_world_points(views: np.ndarray, depth: np.ndarray, out: np.ndarray) -
     """Write x, y, z and 1 in the world, or zeros on the background."""
     worlds, height, width = depth.shape
     for world in range(worlds):
-        pixel_size = 1 / views[world].focal
+        focal_x, focal_y = views[world].focal
+        center_x, center_y = views[world].center
         eye = space.vector(views[world].pose)
         orientation = space.quaternion(views[world].pose[3:])
-        column_step = space.rotate(orientation, (pixel_size, 0.0, 0.0))
+        column_step = space.rotate(orientation, (1 / focal_x, 0.0, 0.0))
         for row in range(height):
-            x = (0.5 - width / 2) * pixel_size
-            y = (height / 2 - row - 0.5) * pixel_size
+            x = (0.5 - center_x) / focal_x
+            y = (center_y - row - 0.5) / focal_y
             first_ray = space.rotate(orientation, (x, y, -1.0))
             for column in range(width):
                 z = depth[world, row, column]

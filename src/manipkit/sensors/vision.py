@@ -1,17 +1,21 @@
 """A model's cameras at work: from states to images."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from manipkit.geometry import poses
+from manipkit.render.spatial.backdrop import Backdrop
 from manipkit.render.spatial.kinematics import KinematicTree
-from manipkit.render.spatial.renderer import Images, Renderer, VisualState, make_cameras
+from manipkit.render.spatial.renderer import Images, Renderer, Style, VisualState
 from manipkit.render.spatial.substitution import Substitution
 from manipkit.render.splats.compositor import ScanCompositor
-from manipkit.schema.sizes import Size
 from manipkit.sensors.cameras import Camera
+
+# Frames are drawn in batches this small so that they are still in the CPU's cache when they are read.
+_PIXELS_PER_BATCH = 700_000
 
 
 @dataclass
@@ -22,11 +26,32 @@ class CameraScene(VisualState):
     """For a camera's name, (worlds, 7) poses in that camera's own frame."""
     fov_factors: dict[str, np.ndarray] = field(default_factory=dict)
     """For a camera's name, (worlds,) factors on that camera's field of view."""
+    camera_gains: dict[str, np.ndarray] = field(default_factory=dict)
+    """For a camera's name, (worlds, 3) factors on the red, green and blue light that it takes in, if it is a webcam."""
 
     def slots(self, geom_ids: Sequence[int]) -> list[int]:
         """Give the columns of `geoms` that hold these geoms of the model. Geoms that are not drawn are left out."""
         drawn = self.geoms["id"][0].tolist()
         return [drawn.index(geom) for geom in geom_ids if geom in drawn]
+
+
+class Surroundings(NamedTuple):
+    """What a user has put in place of the model's own surroundings."""
+
+    scan: ScanCompositor | None
+    backdrops: Mapping[str, Backdrop]
+    """The photo of each camera that has one."""
+    scenery_ids: np.ndarray
+    """The ids of the geoms that a photo stands in for."""
+
+
+class Shot(NamedTuple):
+    """One camera, as it stands in each world of a batch."""
+
+    name: str
+    camera: Camera
+    views: np.ndarray
+    """The renderer's (worlds,) `CAMERA` records."""
 
 
 class Vision:
@@ -37,7 +62,7 @@ class Vision:
         renderer: Renderer,
         mounts: Mapping[str, int],
         live: bool,
-        backdrop: ScanCompositor | None,
+        surroundings: Surroundings,
         substitution: Substitution | None = None,
     ) -> None:
         """Prepare to draw the renderer's model.
@@ -46,13 +71,13 @@ class Vision:
             renderer: The renderer of the model.
             mounts: The id of each body that a camera can be fixed to, by the name that `Camera.mount` gives.
             live: Whether the model may be edited, and so has to be read again for every render.
-            backdrop: The scan around the scene, if there is one.
+            surroundings: The user's scan and photos.
             substitution: What is drawn in place of some of the model's geoms. The renderer must have its assets.
         """
         self.renderer = renderer
         self._mounts = mounts
         self._live = live
-        self._backdrop = backdrop
+        self._surroundings = surroundings
         self._substitution = substitution
         self._kinematic_tree = KinematicTree(renderer.model)
         self._mounted_poses: dict[Camera, np.ndarray] = {}
@@ -64,44 +89,50 @@ class Vision:
             self._kinematic_tree = KinematicTree(self.renderer.model)
         return CameraScene(**vars(self.renderer.visual_state(self._kinematic_tree.body_poses(qpos, mocap))))
 
-    def aim(self, visual_state: CameraScene, name: str, camera: Camera) -> np.ndarray:
-        """Give the renderer's (worlds,) records of one camera, with the pose in the world and the focal length."""
+    def aim(self, visual_state: CameraScene, name: str, camera: Camera) -> Shot:
+        """Work out where a camera stands in each world, and its lens and exposure there."""
         if camera not in self._mounted_poses:
             self._mounted_poses[camera] = camera.mounted_pose()
         mount_poses = visual_state.body_poses[:, self._mounts[camera.mount]]
         camera_poses = poses.from_frame(mount_poses, self._mounted_poses[camera])
         if name in visual_state.camera_offsets:
             camera_poses = poses.from_frame(camera_poses, visual_state.camera_offsets[name])
-        fov = camera.fov * visual_state.fov_factors.get(name, 1.0)
-        return make_cameras(camera_poses, fov, camera.height, camera.near, camera.far)
+        fov_factors = visual_state.fov_factors.get(name, 1.0)
+        return Shot(name, camera, camera.records(camera_poses, fov_factors, visual_state.camera_gains.get(name, 1.0)))
 
     def capture(
-        self, visual_state: CameraScene, views: np.ndarray, camera: Camera, *, color: bool = True, ids: bool = False
+        self, visual_state: VisualState, shot: Shot, *, color: bool = True, depth: bool = True, ids: bool = False
     ) -> Images:
-        """Draw each world's depth, and the colour and ids if they are asked for. `views` are what `aim` gave."""
+        """Draw the channels that are asked for, in each world."""
+        style = self._style(shot, color, depth, ids)
+        return self._draw(self._as_seen(visual_state, style), shot, style)
+
+    def film(self, visual_state: VisualState, shot: Shot, *, depth: bool) -> Iterator[np.ndarray]:
+        """Yield each world's colour image in turn, or else its depth image, with only a few in memory at once."""
+        style = self._style(shot, color=not depth, depth=depth, ids=False)
+        state = self._as_seen(visual_state, style)
+        batch_size = max(_PIXELS_PER_BATCH // (shot.camera.width * shot.camera.height), 1)
+        for start in range(0, len(shot.views), batch_size):
+            rows = slice(start, start + batch_size)
+            batch = VisualState(state.body_poses[rows], state.geoms[rows], state.lights[rows], state.scan_gain[rows])
+            images = self._draw(batch, shot._replace(views=shot.views[rows]), style)
+            yield from images.depth if depth else images.rgb
+
+    def _style(self, shot: Shot, color: bool, depth: bool, ids: bool) -> Style:
+        backdrop = self._surroundings.backdrops.get(shot.name)
+        return Style(color, depth, ids, shot.camera.shadows, shot.camera.antialias, backdrop)
+
+    def _as_seen(self, state: VisualState, style: Style) -> VisualState:
+        """Put in the substitutes, and mark the geoms that the camera's backdrop stands in for."""
         if self._substitution:
-            visual_state = replace(visual_state, geoms=self._substitution.apply(visual_state.geoms))
-        if not (color and camera.antialias):
-            return self._draw(visual_state, views, camera, camera.size, color=color, ids=ids)
-        images = self._draw(visual_state, views, camera, camera.size, color=False, ids=ids)
-        doubled_views = views.copy()
-        doubled_views["focal"] *= 2
-        doubled_size = Size(2 * camera.width, 2 * camera.height)
-        doubled_rgb = self._draw(visual_state, doubled_views, camera, doubled_size, color=True, ids=False).rgb
-        return images._replace(rgb=_halve(doubled_rgb))
+            state = replace(state, geoms=self._substitution.apply(state.geoms))
+        if style.backdrop:
+            state = replace(state, geoms=state.geoms.view(np.uint8).copy().view(state.geoms.dtype))
+            state.geoms["shows_backdrop"] = np.isin(state.geoms["id"][0], self._surroundings.scenery_ids)
+        return state
 
-    def _draw(
-        self, visual_state: CameraScene, views: np.ndarray, camera: Camera, size: Size, *, color: bool, ids: bool
-    ) -> Images:
-        if self._backdrop is None:
-            return self.renderer.draw(visual_state, views, size, shadows=camera.shadows, color=color, ids=ids)
-        is_fixed = self.renderer.model.body_treeid[self._mounts[camera.mount]] < 0
-        return self._backdrop.draw(
-            self.renderer, visual_state, views, size, is_fixed, shadows=camera.shadows, color=color, ids=ids
-        )
-
-
-def _halve(rgb: np.ndarray) -> np.ndarray:
-    """Average each 2 x 2 block of (worlds, height, width, 3) bytes, with rounding."""
-    row_sums = rgb[:, ::2].astype(np.uint16) + rgb[:, 1::2]
-    return ((row_sums[:, :, ::2] + row_sums[:, :, 1::2] + 2) >> 2).astype(np.uint8)
+    def _draw(self, state: VisualState, shot: Shot, style: Style) -> Images:
+        is_fixed = self.renderer.model.body_treeid[self._mounts[shot.camera.mount]] < 0
+        if self._surroundings.scan and not style.backdrop:
+            return self._surroundings.scan.draw(self.renderer, state, shot.views, shot.camera.size, style, is_fixed)
+        return self.renderer.draw(state, shot.views, shot.camera.size, style, shot.name if is_fixed else None)

@@ -1,23 +1,24 @@
 """A workcell's cameras, and the renderers behind them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
+from manipkit.render.spatial.backdrop import Backdrop
 from manipkit.render.spatial.renderer import Renderer
-from manipkit.render.splats.compositor import ScanCompositor
 from manipkit.robots.robot import name_prefix
 from manipkit.runtime.errors import unknown_name_error
-from manipkit.scene.arena import MOUNT_BODY
+from manipkit.scene.arena import MOUNT_BODY, room_geom_ids, scenery_geom_ids
 from manipkit.scene.model import SceneModel
 from manipkit.scene.robot_meshes import RobotMeshes
 from manipkit.scene.scan import PlacedScan
 from manipkit.sensors.cameras import Camera, read_camera, read_cameras
-from manipkit.sensors.vision import Vision
+from manipkit.sensors.vision import Surroundings, Vision
 from manipkit.tabletop.workcell_settings import WorkcellSettings
 
 _OVERVIEW_FOR_PEOPLE = {"width": 640, "height": 480, "shadows": True, "antialias": True}
+_IN_A_ROOM = {"shadows": True, "antialias": True, "webcam": True}
 _FAR_ENOUGH_FOR_A_SCAN = {"far": 1000}
 
 
@@ -34,6 +35,9 @@ class CameraRig:
     scan: PlacedScan | None
     robot_meshes: RobotMeshes | None
     uses_device: bool
+    has_room: bool
+    backdrops: Mapping[str, Backdrop] = field(default_factory=dict)
+    """The photo of each camera that has one."""
     images_on_device: bool = False
     """Whether images are torch tensors that stay on the device."""
 
@@ -48,13 +52,15 @@ class CameraRig:
         robot_meshes: RobotMeshes | None,
     ) -> Self:
         """Apply the user's camera settings to the cameras of a scene."""
-        cameras = read_cameras(settings.camera_cfgs, settings.cameras, known_cameras, default_cameras)
+        has_room = len(room_geom_ids(scene_model.model)) > 0
+        common = _IN_A_ROOM if has_room else {}
+        cameras = read_cameras(settings.camera_cfgs, settings.cameras, known_cameras, default_cameras, common)
         mounts = _mounts(scene_model)
         for camera in cameras.values():
             if camera.mount not in mounts:
                 raise unknown_name_error("camera mount", camera.mount, filter(None, mounts))
         far_plane = _FAR_ENOUGH_FOR_A_SCAN if scan else {}
-        overview = read_camera("overview", known_cameras["overview"], _OVERVIEW_FOR_PEOPLE, far_plane)
+        overview = read_camera("overview", common, known_cameras["overview"], _OVERVIEW_FOR_PEOPLE, far_plane)
         return cls(
             scene_model,
             cameras=cameras,
@@ -63,12 +69,20 @@ class CameraRig:
             scan=scan,
             robot_meshes=robot_meshes,
             uses_device=settings.backend == "warp",
+            has_room=has_room,
         )
 
     @property
+    def fixed_cameras(self) -> list[str]:
+        """The names of the cameras that do not move with the robot or an object."""
+        tree_ids = self.scene_model.model.body_treeid
+        return [name for name, camera in self.cameras.items() if tree_ids[self.mounts[camera.mount]] < 0]
+
+    @property
     def draws_on_device(self) -> bool:
-        """Whether observations are drawn on the device. Warp draws only the geoms of the model that it simulates."""
-        return self.uses_device and self.robot_meshes is None
+        """Whether observations are drawn on the device, which can draw only a plain scene through plain cameras."""
+        is_plain_scene = not (self.has_room or self.backdrops or self.robot_meshes)
+        return self.uses_device and is_plain_scene and all(camera.is_plain for camera in self.cameras.values())
 
     @cached_property
     def vision(self) -> Vision:
@@ -79,7 +93,7 @@ class CameraRig:
 
         renderer = WarpRenderer(self.scene_model.model, self.scene_model.spec)
         renderer.on_device = self.images_on_device
-        return Vision(renderer, self.mounts, live=False, backdrop=self._backdrop)
+        return Vision(renderer, self.mounts, live=False, surroundings=self._surroundings)
 
     @cached_property
     def cpu_vision(self) -> Vision:
@@ -88,11 +102,12 @@ class CameraRig:
         model = self.scene_model.present_model
         substitution = self.robot_meshes.substitution(model) if self.robot_meshes else None
         renderer = Renderer(model, substitution.assets if substitution else None)
-        return Vision(renderer, self.mounts, live=is_live, backdrop=self._backdrop, substitution=substitution)
+        return Vision(renderer, self.mounts, live=is_live, surroundings=self._surroundings, substitution=substitution)
 
     @property
-    def _backdrop(self) -> ScanCompositor | None:
-        return self.scan.backdrop if self.scan else None
+    def _surroundings(self) -> Surroundings:
+        scan = self.scan.compositor if self.scan else None
+        return Surroundings(scan, self.backdrops, scenery_geom_ids(self.scene_model.model))
 
 
 def _mounts(scene_model: SceneModel) -> dict[str, int]:

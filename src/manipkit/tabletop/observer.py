@@ -1,7 +1,7 @@
 """What a tabletop task shows in each observation mode, and what datasets store of the task."""
 
 import collections
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -29,6 +29,8 @@ from manipkit.tabletop.observations import (
     state_dict_layout,
 )
 from manipkit.world.observer import Arrays, CameraStream, Observation, Observer
+
+_STATES_POSED_AT_ONCE = 128
 
 
 class TabletopObserver(Observer):
@@ -96,12 +98,11 @@ class TabletopObserver(Observer):
         for name, camera in cameras.items():
             resized = camera.model_copy(update=size._asdict()) if size else camera
             feature = f"observation.images.{name}"
-            streams[feature] = CameraStream(resized.size, partial(self._draw_color, name, resized))
+            streams[feature] = self._stream(name, resized, depth=False)
             if self._mode in VISUAL_MODES:
                 if f"{name}_depth" in cameras:
                     raise UsageError(f"The camera {name}_depth has the name of {name}'s depth. Give it another.")
-                draw_depth = partial(self._draw_depth, name, resized)
-                streams[f"{feature}_depth"] = CameraStream(resized.size, draw_depth, camera.far)
+                streams[f"{feature}_depth"] = self._stream(name, resized, depth=True)
         return streams
 
     def render(self, state: np.ndarray) -> np.ndarray:
@@ -111,7 +112,7 @@ class TabletopObserver(Observer):
             visual_state.geoms["rgba"][:, visual_state.slots(marker.geom_ids.tolist())] = marker.rgba_for_people
         vision = self._camera_rig.cpu_vision
         camera = self._camera_rig.overview
-        return vision.capture(visual_state, vision.aim(visual_state, "overview", camera), camera).rgb
+        return vision.capture(visual_state, vision.aim(visual_state, "overview", camera), depth=False).rgb
 
     def visual_state(self, state: np.ndarray) -> CameraScene:
         """Pose a batch of worlds for drawing, each with its own appearance."""
@@ -148,11 +149,19 @@ class TabletopObserver(Observer):
         camera_rig = self._camera_rig
         return VisualMode(self._mode, camera_rig.cameras, camera_rig.vision, self._workcell.scene_model.is_robot)
 
-    def _draw_color(self, name: str, camera: Camera, state: np.ndarray) -> np.ndarray:
-        return _SensorReadings(state, self._dynamics).color_image(name, camera)
+    def _stream(self, name: str, camera: Camera, depth: bool) -> CameraStream:
+        draw = partial(self._draw, name, camera, depth)
+        return CameraStream(camera.size, draw, camera.far if depth else None, partial(self._film, name, camera, depth))
 
-    def _draw_depth(self, name: str, camera: Camera, state: np.ndarray) -> np.ndarray:
-        return _SensorReadings(state, self._dynamics).capture(name, camera, color=False).depth
+    def _draw(self, name: str, camera: Camera, depth: bool, state: np.ndarray) -> np.ndarray:
+        images = _SensorReadings(state, self._dynamics).capture(name, camera, depth)
+        return images.depth if depth else images.rgb
+
+    def _film(self, name: str, camera: Camera, depth: bool, states: np.ndarray) -> Iterator[np.ndarray]:
+        vision = self._camera_rig.vision
+        for start in range(0, len(states), _STATES_POSED_AT_ONCE):
+            visual_state = self.visual_state(states[start : start + _STATES_POSED_AT_ONCE])
+            yield from vision.film(visual_state, vision.aim(visual_state, name, camera), depth=depth)
 
 
 class _SensorReadings(Readings):
@@ -179,12 +188,12 @@ class _SensorReadings(Readings):
         return self._visual_state
 
     def color_image(self, name: str, camera: Camera) -> np.ndarray:
-        return self.capture(name, camera, color=True).rgb
+        return self.capture(name, camera, depth=False).rgb
 
-    def capture(self, name: str, camera: Camera, *, color: bool) -> Images:
+    def capture(self, name: str, camera: Camera, depth: bool) -> Images:
         vision = self._dynamics.workcell.camera_rig.vision
-        views = vision.aim(self.visual_state, name, camera)
-        return vision.capture(self.visual_state, views, camera, color=color)
+        shot = vision.aim(self.visual_state, name, camera)
+        return vision.capture(self.visual_state, shot, color=not depth, depth=depth)
 
     def _with_encoder_noise(self) -> np.ndarray:
         workcell = self._dynamics.workcell

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import Field, SerializeAsAny, field_validator, model_validator
 
 from manipkit.runtime.errors import UsageError
+from manipkit.scene.appearance import Look
 from manipkit.scene.manner import Style
 from manipkit.scene.randomization import Randomization, WorkcellRanges
 from manipkit.schema.settings import Number
@@ -29,6 +30,8 @@ class TabletopSettings(WorkcellSettings):
     dr_scale: OptionalScale = 1.0
     """A factor on every range of `randomisation`. With None, episodes hold no randomisation at all."""
     randomisation: SerializeAsAny[WorkcellRanges] = Randomization()
+    look: Look = Field("desk", description="desk or wild")
+    """What the cameras see around the robot, and what kind of cameras they are."""
     style: Style = Field("direct", description="human or direct")
     """How the expert moves. It changes nothing of the physics."""
     object_poses: bool = True

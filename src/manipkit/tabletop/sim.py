@@ -6,7 +6,7 @@ import numpy as np
 
 from manipkit.scene.variations import Variation
 from manipkit.schema.records import copy_shared_fields
-from manipkit.sim.mujoco.physics import Physics
+from manipkit.sim.mujoco.physics import LivePhysics, Physics
 from manipkit.tabletop.actions import last_action
 from manipkit.tabletop.workcell import Workcell
 
@@ -38,7 +38,11 @@ class TabletopSim:
     def reset(self, worlds: np.ndarray, setups: np.ndarray) -> None:
         """Start the worlds with these indices afresh, with each arm holding the pose that the set-up gives."""
         physics = self.physics
-        physics.reset(worlds, self._dynamics.variation.parameters(setups))
+        variation = self._dynamics.variation
+        parameters = variation.parameters(setups)
+        if isinstance(physics, LivePhysics):  # Users may cast rays in this model, or draw it themselves.
+            parameters = {**parameters, **variation.scenery_parameters(setups)}
+        physics.reset(worlds, parameters)
         physics.qpos[worlds] = setups["qpos"]
         physics.mocap_pos[worlds] = setups["mocap"][..., :3]
         physics.mocap_quat[worlds] = setups["mocap"][..., 3:]

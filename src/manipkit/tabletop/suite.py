@@ -73,7 +73,8 @@ class SuiteTask(TabletopTask):
         return setup
 
     def _empty_scene(self, files: Mapping[str, Asset]) -> Scene:
-        scene = Scene(self.robot, self.starts_at_rest, self._holds_out("pairs"), self._users_mesh(files))
+        mesh = self._users_mesh(files)
+        scene = Scene(self.robot, self.settings.look, self.starts_at_rest, self._holds_out("pairs"), mesh)
         scene.variable(WORDING_FIELD, np.int64)
         return scene
 

@@ -134,7 +134,7 @@ class TabletopTask(Task):
             check_first_state(self, self.dynamics, observations)
 
     def _empty_scene(self, files: Mapping[str, Asset]) -> Scene:
-        return Scene(self.robot, self.starts_at_rest)
+        return Scene(self.robot, self.settings.look, self.starts_at_rest)
 
     @functools.cached_property
     def arm(self) -> Arm:

@@ -25,6 +25,7 @@ from manipkit.robots.robot import Robot, name_prefix
 from manipkit.runtime.assets import Asset
 from manipkit.runtime.extras import require_extra
 from manipkit.scene.arena import TABLE_ARENA
+from manipkit.scene.backdrops import bundle_photos, read_backdrops
 from manipkit.scene.model import SceneModel, compile_scene
 from manipkit.scene.robot_meshes import RobotMeshes
 from manipkit.scene.scan import PlacedScan
@@ -233,6 +234,9 @@ def compile_workcell(blueprint: Blueprint, settings: WorkcellSettings, files: Ma
         carried_files["robot_meshes"] = files.get("robot_meshes") or bundle_makers_model(settings.robot_meshes)
         robot_meshes = RobotMeshes(carried_files["robot_meshes"], settings.robot_meshes, scene_model, robot)
     camera_rig = CameraRig.of(scene_model, settings, blueprint.cameras, blueprint.default_cameras, scan, robot_meshes)
+    if settings.backdrop is not None:
+        carried_files["backdrop"] = files.get("backdrop") or bundle_photos(settings.backdrop, camera_rig.fixed_cameras)
+        camera_rig = replace(camera_rig, backdrops=read_backdrops(carried_files["backdrop"]))
 
     workcell = Workcell(
         blueprint=blueprint,

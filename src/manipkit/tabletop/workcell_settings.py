@@ -62,6 +62,7 @@ class WorkcellSettings(TaskSettings):
         "obs_mode",
         "camera_cfgs",
         "cameras",
+        "backdrop",
         "robot_meshes",
         "splat",
         "splat_pose",
@@ -69,7 +70,7 @@ class WorkcellSettings(TaskSettings):
         "splat_hides",
         "subtasks",
     )
-    file_keys: ClassVar[tuple[str, ...]] = ("robot", "arm_mjcf", "robot_meshes", "splat")
+    file_keys: ClassVar[tuple[str, ...]] = ("robot", "arm_mjcf", "backdrop", "robot_meshes", "splat")
 
     # Where these are None, the robot decides. The settings of a task that has been made hold what it decided.
     action_mode: ActionModeName | None = Field(None, description=f"one of {', '.join(get_args(ActionModeName))}")
@@ -92,6 +93,7 @@ class WorkcellSettings(TaskSettings):
     obs_mode: ObsMode = Field("default", description=f"one of {', '.join(get_args(ObsMode))}")
     camera_cfgs: CameraCfgs = Field({}, description="a dict of camera settings")
     cameras: Names = Field(None, description="a list of camera names")
+    backdrop: FileName = Field(None, description="the path of a photo, or CAMERA=PATH pairs with commas between")
     robot_meshes: FileName = Field(None, description="the path of the maker's MJCF file of the robot")
     splat: FileName = Field(None, description="the path of a Gaussian-splat .ply")
     splat_pose: Pose = Field((0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0), description=POSE_DESCRIPTION)

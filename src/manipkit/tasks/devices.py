@@ -14,7 +14,7 @@ def can_keep_images_on_device(task: Task) -> bool:
         return False
     tabletop_task: Any = task  # No other kind of task uses a device.
     camera_rig = tabletop_task.dynamics.workcell.camera_rig
-    needs_cpu = any(camera.antialias or camera.add_segmentation for camera in camera_rig.cameras.values())
+    needs_cpu = any(camera.add_segmentation for camera in camera_rig.cameras.values())
     is_drawn_on_device = camera_rig.draws_on_device and camera_rig.scan is None
     return tabletop_task.settings.obs_mode in ("default", "rgbd") and is_drawn_on_device and not needs_cpu
 
@@ -24,7 +24,7 @@ def with_images_on_device(task: Task) -> Task:
     if not can_keep_images_on_device(task):
         raise UsageError(
             "Images can stay on the device only with backend=warp in an arm task, the default or the rgbd obs_mode, "
-            "and no antialias, add_segmentation, splat or robot_meshes."
+            "look=wild, and no antialias, webcam, intrinsics, add_segmentation, backdrop, splat or robot_meshes."
         )
     require_extra("train", "Keeping images on the device", "torch")
     tabletop_task: Any = task

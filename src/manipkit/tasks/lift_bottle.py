@@ -28,7 +28,7 @@ from manipkit.authoring import (
     register,
 )
 from manipkit.geometry import poses
-from manipkit.scene.appearance import AppearanceRanges
+from manipkit.scene.appearance import AppearanceRanges, Look
 from manipkit.scene.bottle import Bottle, BottleRanges
 from manipkit.scene.fitting import aim_base_camera, finger_length, grip_scale, reach_scales, watch_first_arm
 from manipkit.scene.goals import draw_reachable_goal
@@ -124,7 +124,7 @@ class LiftSettings(TabletopSettings):
         return super().camera_keywords(size, keywords) | visual_env
 
 
-@register("lift-bottle", seconds=15)
+@register("lift-bottle", seconds=15, env_id="manipkit/LiftBottle-v1")
 class LiftBottle(TabletopTask):
     """Grasp a bottle and hold it at a goal, in a randomised cell."""
 
@@ -294,7 +294,20 @@ class LiftBottle(TabletopTask):
         return norm(self.bottle.position(state) - self.arm.grasp_position(state))
 
 
-class LiftStateSettings(LiftSettings):
+class LiftSettingsV0(LiftSettings):
+    """The defaults of the first version."""
+
+    look: Look = Field("wild", description="desk or wild")
+
+
+@register("lift-bottle", seconds=15)
+class LiftBottleV0(LiftBottle):
+    """The first version of the lift, whose images the shipped student learned from."""
+
+    settings_type = LiftSettingsV0
+
+
+class LiftStateSettings(LiftSettingsV0):
     """The keywords of the lift's state env."""
 
     visual: bool = Field(False, description=LiftSettings.model_fields["visual"].description)

@@ -23,6 +23,7 @@ from manipkit.authoring import (
     register,
 )
 from manipkit.geometry import poses
+from manipkit.scene.appearance import Look
 from manipkit.scene.fitting import aim_base_camera, grip_scale, scale_mjcf
 from manipkit.sensors.terms import POSE, TRACKER_NOISE_M
 from manipkit.skills.rules import angle_between, norm, ramp
@@ -228,6 +229,7 @@ class CabinetSettingsV0(CabinetSettings):
     """The defaults of the first version."""
 
     dr_scale: OptionalScale = None
+    look: Look = Field("wild", description="desk or wild")
 
 
 @register("open-cabinet", seconds=15)

@@ -23,6 +23,7 @@ from manipkit.authoring import (
     distance,
     register,
 )
+from manipkit.scene.appearance import Look
 from manipkit.scene.fitting import scale_mjcf, watch_first_arm
 from manipkit.scene.randomization import JointRanges, Randomization
 from manipkit.sensors.terms import TRACKER_NOISE_M
@@ -168,6 +169,7 @@ class PuckSettingsV0(PuckSettings):
     """The defaults of the first version."""
 
     dr_scale: OptionalScale = None
+    look: Look = Field("wild", description="desk or wild")
     planar_tracker: bool = Field(False, description=PuckSettings.model_fields["planar_tracker"].description)
     smooth_sliding: bool = Field(False, description=PuckSettings.model_fields["smooth_sliding"].description)
 

@@ -12,6 +12,7 @@ from manipkit.geometry import poses
 from manipkit.render.splats.scan import LOG_OPACITY
 from manipkit.robots.arm import Arm
 from manipkit.robots.gripper import CLOSED, OPEN
+from manipkit.scene.arena import room_geom_ids
 from manipkit.scene.bodies import Body
 from manipkit.scene.scan import PlacedScan
 from manipkit.scene.shapes import Marker
@@ -28,6 +29,7 @@ _ROOM_MIN = (-3, -3, 0)
 _ROOM_MAX = (3, 3, 3)
 _GOAL_GREEN = (50, 215, 80)
 # These suit a UR5e, and shrink with the robot.
+_HIDDEN_GROUP = 5
 _GOAL_RADIUS_M = 0.02
 _HANDLE_SIZE_M = 0.15
 
@@ -53,6 +55,8 @@ class ArmSceneView(SceneView):
         self._model = copy.copy(workcell.model)
         for rgba in (self._model.geom_rgba, self._model.mat_rgba):
             rgba[:, :3] = srgb_to_linear(rgba[:, :3])
+        # The room's walls and furniture would hide the table as the user's view goes round it.
+        self._model.geom_group[room_geom_ids(self._model)] = _HIDDEN_GROUP
         self._robot_meshes_view = None
         if workcell.camera_rig.robot_meshes:
             self._robot_meshes_view = RobotMeshesView(page, workcell.camera_rig.robot_meshes, self._model)

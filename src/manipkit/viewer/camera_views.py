@@ -67,13 +67,13 @@ class ArmCameraView:
         cloud_points = []
         cloud_colors = []
         for name, camera in self._camera_rig.cameras.items():
-            views = vision.aim(scene, name, camera)
-            rgb, depth, geom_ids = vision.capture(scene, views, camera, ids=True)
+            shot = vision.aim(scene, name, camera)
+            rgb, depth, geom_ids = vision.capture(scene, shot, ids=True)
             image = self._chosen_channel(rgb, depth, geom_ids)
             self._images[name].image = image[0].copy()
             if self._cloud_checkbox.value:
                 pixels = _cloud_pixels(depth)
-                cloud_points.append(world_points(views, depth).reshape(-1, 4)[pixels, :3])
+                cloud_points.append(world_points(shot.views, depth).reshape(-1, 4)[pixels, :3])
                 cloud_colors.append(image.reshape(-1, 3)[pixels])
 
         if cloud_points:

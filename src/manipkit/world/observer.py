@@ -1,7 +1,7 @@
 """What policies, datasets and people see of a task's worlds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,8 @@ class CameraStream(NamedTuple):
     """A function from a batch of states to a batch of images."""
     max_depth_m: float | None = None
     """The far end of a depth stream's range, in metres, or None for a colour stream."""
+    film: Callable[[np.ndarray], Iterator[np.ndarray]] | None = None
+    """A function that yields the images of an episode's states in turn, if that is faster than `draw` in batches."""
 
 
 class Observer(ABC):

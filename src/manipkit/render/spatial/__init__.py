@@ -1,8 +1,9 @@
 """A renderer for MuJoCo models that needs no GL.
 
-An image is drawn one *tile* of 16 x 8 pixels at a time. Each pixel of a tile is a *lane*. A loop over the lanes has a
-fixed length and no branches, so it compiles to vector instructions. Primitives are ray-cast analytically, and meshes
-are first rasterised into a z-buffer. Start reading at `renderer`, and then at `tiles`, which calls the other modules.
+An image is drawn one *tile* of 16 x 16 pixels at a time, and a tile one *cell* of 4 x 4 pixels at a time. A cell's
+pixels are the 16 lanes of `runtime.lanes`, so the code reads as if it drew one pixel. Primitives are ray-cast, and
+meshes are rasterised. The part of a tile that shows one geom is a *patch*, and patches are shaded one by one. Start
+reading at `renderer`, and then at `tiles`, which calls the other modules.
 
 Lengths are in metres. The kernels use these frames:
 

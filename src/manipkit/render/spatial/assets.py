@@ -1,12 +1,15 @@
 """Packs a model's meshes and textures into the flat arrays that the kernels read."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 from PIL import Image
 
-from manipkit.render.spatial.records import FACE_CORNERS, MESH_INFO, TEXTURE
+from manipkit.render.spatial.clusters import ClusteredMesh, cluster_mesh, face_normals, outline
+from manipkit.render.spatial.records import BOXES, CLUSTER, MESH, MESH_INFO, TEXTURE
+from manipkit.render.spatial.scene import is_drawn
+from manipkit.runtime.lanes import LANE_COUNT
 
 MAX_TEXTURE_SIDE = 1024
 """Larger textures are scaled down to this many texels a side, since a texel's address must be exact in float32."""
@@ -20,61 +23,69 @@ class Assets(NamedTuple):
 
     Attributes:
         meshes: (meshes,) `MESH_INFO` records, by mesh id.
-        vertices: (vertices, 3) positions of all meshes' vertices, in metres in the geom frame.
-        faces: (faces, 3) triangles of all meshes. Their indices count from their own mesh's first vertex.
-        corners: (faces,) `FACE_CORNERS` records.
+        clusters: The `CLUSTER` records of all meshes. `clusters.ClusteredMesh` describes this array and the next two.
+        cluster_boxes: The `BOXES` records around those clusters.
+        group_boxes: The `BOXES` records around groups of clusters.
         textures: (textures + 1,) `TEXTURE` records, by texture id. The extra one at the end is the sky.
-        texels: (texels,) int32 colours of all textures, with red in the lowest byte, then green and blue.
+        texels: (texels,) int32 values of all textures, as `pack_textures` describes them.
     """
 
     meshes: np.ndarray
-    vertices: np.ndarray
-    faces: np.ndarray
-    corners: np.ndarray
+    clusters: np.ndarray
+    cluster_boxes: np.ndarray
+    group_boxes: np.ndarray
     textures: np.ndarray
     texels: np.ndarray
 
 
 def pack_assets(model: mujoco.MjModel) -> Assets:
-    """Copy a model's meshes and textures."""
-    meshes, corners = pack_meshes(model)
-    textures, texels = pack_textures(model)
-    return Assets(meshes, model.mesh_vert.astype(float), model.mesh_face.copy(), corners, textures, texels)
-
-
-def pack_meshes(model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
-    """Return a `MESH_INFO` record for each mesh, and a `FACE_CORNERS` record for each face of every mesh."""
+    """Copy a model's meshes and textures. A mesh that only hidden groups use is left empty."""
     meshes = np.zeros(model.nmesh, MESH_INFO)
-    meshes["first_vertex"] = model.mesh_vertadr
-    meshes["end_vertex"] = model.mesh_vertadr + model.mesh_vertnum
-    meshes["first_face"] = model.mesh_faceadr
-    meshes["end_face"] = model.mesh_faceadr + model.mesh_facenum
-    meshes["has_uv"] = model.mesh_texcoordadr >= 0
+    parts = [ClusteredMesh(np.empty(0, CLUSTER), np.empty(0, BOXES), np.empty(0, BOXES))]
+    is_mesh = model.geom_type == MESH
+    hidden_ids = set(model.geom_dataid[is_mesh]) - set(model.geom_dataid[is_mesh & is_drawn(model.geom_group)])
+    cluster_count = 0
+    group_count = 0
+    for mesh_id in sorted(set(range(model.nmesh)) - hidden_ids):
+        part = _pack_mesh(model, mesh_id, meshes[mesh_id])
+        parts.append(part)
+        meshes[mesh_id]["first_cluster"] = cluster_count
+        meshes[mesh_id]["first_group"] = group_count
+        cluster_count += len(part.clusters)
+        group_count += LANE_COUNT * len(part.group_boxes)
+        meshes[mesh_id]["end_group"] = group_count
+    clusters, cluster_boxes, group_boxes = (join_records(*arrays) for arrays in zip(*parts, strict=True))
+    return Assets(meshes, clusters, cluster_boxes, group_boxes, *pack_textures(model))
 
-    corners = np.zeros(model.nmeshface, FACE_CORNERS)
-    for mesh_id, mesh in enumerate(meshes):
-        face_range = slice(mesh["first_face"], mesh["end_face"])
-        faces = model.mesh_face[face_range]
-        vertices = model.mesh_vert[mesh["first_vertex"] : mesh["end_vertex"]]
-        triangles = vertices[faces].astype(float)
-        mesh["half_extents"] = np.abs(vertices).max(axis=0)
-        mesh["is_closed"] = _is_watertight(faces) and _faces_outwards(triangles)
 
-        vertex_normals = model.mesh_normal[model.mesh_normaladr[mesh_id] + model.mesh_facenormal[face_range]]
-        corners["normal"][face_range] = _corner_normals(triangles, vertex_normals)
-        if mesh["has_uv"]:
-            uv_indices = model.mesh_texcoordadr[mesh_id] + model.mesh_facetexcoord[face_range]
-            corners["uv"][face_range] = model.mesh_texcoord[uv_indices]
-    return meshes, corners
+def join_records(*arrays: np.ndarray) -> np.ndarray:
+    """Concatenate records, and keep their layout. They are copied as bytes, since NumPy would copy a field at a time."""
+    return np.concatenate([array.view(np.uint8) for array in arrays]).view(arrays[0].dtype)
+
+
+def _pack_mesh(model: mujoco.MjModel, mesh_id: int, info: Any) -> ClusteredMesh:
+    """Cluster one mesh, and describe its shape in its `MESH_INFO` record."""
+    face_range = slice(model.mesh_faceadr[mesh_id], model.mesh_faceadr[mesh_id] + model.mesh_facenum[mesh_id])
+    faces = model.mesh_face[face_range]
+    vertices = model.mesh_vert[model.mesh_vertadr[mesh_id] :][: model.mesh_vertnum[mesh_id]]
+    triangles = vertices[faces].astype(float)
+    info["half_extents"] = np.abs(vertices).max(axis=0)
+    info["outline"] = outline(vertices).reshape(3, -1, LANE_COUNT)
+    info["is_closed"] = _is_watertight(faces) and _faces_outwards(triangles)
+    info["has_uv"] = model.mesh_texcoordadr[mesh_id] >= 0
+
+    vertex_normals = model.mesh_normal[model.mesh_normaladr[mesh_id] + model.mesh_facenormal[face_range]]
+    uvs = np.zeros((len(faces), 3, 2), np.float32)
+    if info["has_uv"]:
+        uvs = model.mesh_texcoord[model.mesh_texcoordadr[mesh_id] + model.mesh_facetexcoord[face_range]]
+    return cluster_mesh(triangles, _corner_normals(triangles, vertex_normals), uvs)
 
 
 def _corner_normals(triangles: np.ndarray, vertex_normals: np.ndarray) -> np.ndarray:
     """Use the vertex normal at each corner, but the face's own at a sharp edge. All arrays are (faces, 3, 3)."""
-    a, b, c = triangles.swapaxes(0, 1)
-    face_normals = np.cross(b - a, c - a)[:, None]
-    face_normals /= np.maximum(np.linalg.norm(face_normals, axis=2, keepdims=True), 1e-30)
-    cosines = (vertex_normals * face_normals).sum(axis=2, keepdims=True)
-    return np.where(cosines < _SHARP_EDGE_COSINE, face_normals, vertex_normals)
+    own_normals = face_normals(triangles)[:, None]
+    cosines = (vertex_normals * own_normals).sum(axis=2, keepdims=True)
+    return np.where(cosines < _SHARP_EDGE_COSINE, own_normals, vertex_normals)
 
 
 def _is_watertight(faces: np.ndarray) -> bool:
@@ -98,6 +109,9 @@ def pack_textures(model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
     A texture has 1 or 6 square faces, and is stored at every power-of-two side s up to its own. Within its block of
     texels, face f of the level with side s begins at (face_count + f) s^2. So no table of levels is needed.
 
+    A texel of a colour texture has red in its lowest byte, and then green and blue. A texel of a grey 2D texture holds
+    its own value, and then those to the right, below, and diagonally below, so that one read is enough to filter it.
+
     Returns:
         A `TEXTURE` record for each texture, and all their packed texels.
     """
@@ -115,7 +129,8 @@ def pack_textures(model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
         texture["first_texel"] = sum(len(mipmap) for mipmap in mipmaps)
         texture["side"] = side
         texture["face_count"] = len(faces)
-        mipmaps.append(_build_mipmap(faces, side))
+        texture["is_gray"] = len(faces) == 1 and _is_gray(faces[0])
+        mipmaps.append(_build_mipmap(faces, side, texture["is_gray"]))
     return textures, np.concatenate(mipmaps)
 
 
@@ -123,11 +138,19 @@ def _next_power_of_two(number: int) -> int:
     return 1 << (number - 1).bit_length()
 
 
-def _build_mipmap(faces: list[Image.Image], side: int) -> np.ndarray:
+def _is_gray(image: Image.Image) -> bool:
+    red, green, blue = (channel.tobytes() for channel in image.split())
+    return red == green == blue
+
+
+def _build_mipmap(faces: list[Image.Image], side: int, is_gray: bool) -> np.ndarray:
     mipmap = np.zeros(2 * len(faces) * side**2, "<i4")
     while side:
         faces = [face.resize((side, side), Image.Resampling.BOX) for face in faces]
         rgba = np.array([np.asarray(face.convert("RGBA")) for face in faces])
+        if is_gray:
+            for byte, shift in enumerate([(0, -1), (-1, 0), (-1, -1)], start=1):
+                rgba[..., byte] = np.roll(rgba[..., 0], shift, axis=(1, 2))
         level = rgba.view("<i4").ravel()
         mipmap[len(level) : 2 * len(level)] = level
         side //= 2

@@ -1,238 +1,143 @@
-"""Lights a tile by the Blinn-Phong model, with MuJoCo's lights and materials.
+"""Lights a patch by the Blinn-Phong model, with MuJoCo's lights and materials.
 
-All vectors are in the camera frame. Take the unit normal n, the unit direction l to a light, and the unit vector h
+All vectors are in view coordinates. Take the unit normal n, the unit direction l to a light, and the unit vector h
 halfway between l and the direction to the camera. Summing over the lights,
 
     diffuse   = emission + sum(light.ambient) + sum(strength light.diffuse max(n . l, 0))
     highlight = sum(strength light.specular specular max(n . h, 0)^(128 shininess)), where n . l > 0
     colour    = albedo diffuse + highlight
 
-A light's strength is the product of its visibility from the surface, its spotlight cone and its attenuation.
+A light's strength is the product of its visibility from the surface, its spotlight cone and its attenuation. A camera
+with a gamma of 2 takes the square root of `diffuse`, since an albedo is given as such a camera would show it.
 """
-
-import math
-from typing import Any
 
 import numpy as np
 
 from manipkit.geometry import space
-from manipkit.render.simd import ONE, ZERO, float32, maximum, minimum, select
-from manipkit.render.spatial.records import DIRECTIONAL, LANES, NOTHING, SPOT
-from manipkit.runtime.jit import Record, inline, inline_fastmath, subroutine, use_wide_vectors
+from manipkit.render.spatial import occlusion, primitives, projection, shadows, vectors
+from manipkit.render.spatial.frame import Frame
+from manipkit.render.spatial.records import DIRECTIONAL, MESH, SPOT
+from manipkit.runtime.jit import Record, inline, subroutine
+from manipkit.runtime.lanes import Lanes, floats, load, maximum, select, set_bits, sqrt
 
-_TINY = float32(1e-20)
-_MAX_SPECULAR_EXPONENT = float32(128)
-_NORMAL_OFFSET_TEXELS = 2.5  # A point is moved this far along its normal, so that no surface shadows itself.
-_COLUMN, _ROW, _DEPTH = range(3)  # The rows of a light's `shadow_matrix`.
+_MAX_SPECULAR_EXPONENT = 128
+_SHARP_BEVEL_M = 1e-9
+_BEVEL_PX = 1.2  # In an antialiased image, an edge between two faces of a primitive is rounded over this width.
+_BACKDROP_KEY_SHARE = 0.55  # A backdrop is taken to get this share of its light from the light that casts shadows.
 
 
 @subroutine
-def light_tile(tile: Record, lights: np.ndarray, light_views: np.ndarray, shadow_maps: np.ndarray) -> None:
-    """Sum the light that reaches each lane, into the tile's `diffuse_*` and `highlight_*`.
+def light_packets(tile: Record, frame: Frame, view: Record, occluders: np.ndarray, packets: int) -> None:
+    """Fill the tile's `diffuse` and `highlight`, and make its `patch_normal` a unit vector in view coordinates.
 
     Args:
-        tile: The `TILE` record, whose lanes know their depths, normals and materials.
-        lights: (lights,) `LIGHT` records of one world.
-        light_views: (lights,) `LIGHT_VIEW` records.
-        shadow_maps: (maps, side, side) depths in metres, as the first lights see them.
+        tile: The `TILE` record, which holds the patch.
+        frame: The image.
+        view: The `GEOM_VIEW` record of the patch's geom.
+        occluders: What `occlusion.find_occluders` listed for the patch.
+        packets: A bit for each of the patch's packets to light.
     """
-    ambient = (ZERO, ZERO, ZERO)
-    for index in range(len(lights)):
-        ambient = space.add(ambient, space.vector(lights[index].ambient))
-    for lane in range(use_wide_vectors(LANES)):
-        _face_camera(tile, lane)
-        _reset_light(tile, lane, ambient)
+    camera = frame.camera
+    for packet in set_bits(packets):
+        ray = projection.view_ray(tile, camera, load(tile.patch_x[packet]), load(tile.patch_y[packet]))
+        point = space.scale(ray, load(tile.patch_depth[packet]))
+        normal = _normal(tile, frame, view, packet, point)
+        key_share = floats(1)
+        ambient_share = floats(1)
+        if len(occluders):
+            softness = frame.lights[0].softness
+            key_share, ambient_share = occlusion.visibilities(frame.occluders, occluders, softness, view, point, normal)
 
-    map_count = len(shadow_maps)
-    for index in range(len(lights)):
-        if index < map_count:
-            _find_shadows(tile, light_views[index], shadow_maps[index])
-        elif index == map_count and map_count > 0:  # This light and the rest cast no shadows.
-            _clear_shadows(tile)
+        emission = (view.emission, view.emission, view.emission)
+        diffuse = space.add(space.scale(space.vector(camera.ambient), ambient_share), emission)
+        highlight = vectors.spread((0.0, 0.0, 0.0))
+        for index in range(len(frame.lights)):
+            light = frame.lights[index]
+            visibility = key_share if index == 0 else ambient_share
+            if index < len(frame.shadow_maps):
+                visibility = shadows.visibility(light, frame.shadow_maps[index], point, normal)
+                key_share = visibility if index == 0 else key_share
+            to_light, strength = _incidence(light, point)
+            strength *= visibility
+            cosine = space.dot(normal, to_light)
+            diffuse = space.add(diffuse, space.scale(space.vector(light.diffuse), strength * maximum(cosine, 0.0)))
+            if view.specular > 0 and space.vector(light.specular) != (0, 0, 0):
+                gloss = select(cosine > 0, strength * _gloss(view, normal, to_light, ray), 0.0)
+                highlight = space.add(highlight, space.scale(space.vector(light.specular), gloss))
 
-        if lights[index].type == DIRECTIONAL:
-            _add_directional_light(tile, lights[index], light_views[index])
+        if view.shows_backdrop:
+            shade = sqrt(_BACKDROP_KEY_SHARE * key_share + (1 - _BACKDROP_KEY_SHARE) * ambient_share)
+            diffuse = (shade, shade, shade)
+            highlight = vectors.spread((0.0, 0.0, 0.0))
         else:
-            _add_positional_light(tile, lights[index], light_views[index])
+            diffuse = space.multiply(_expose(camera, ray, diffuse), space.vector(view.rgba))
+        vectors.store_packet(normal, tile.patch_normal, packet)
+        vectors.store_packet(diffuse, tile.diffuse, packet)
+        vectors.store_packet(highlight, tile.highlight, packet)
 
 
 @inline
-def _normal(tile: Record, lane: int) -> space.Vector:
-    return tile.normal_x[lane], tile.normal_y[lane], tile.normal_z[lane]
+def _normal(tile: Record, frame: Frame, view: Record, packet: int, point: space.Vector) -> space.Vector:
+    """Give the unit normal, flipped towards the camera, so that a geom's inside or an open mesh is lit too."""
+    axes = projection.axes_of(view)
+    if view.type == MESH:
+        local_normal = vectors.load_packet(tile.patch_normal, packet)
+    else:
+        local_point = space.add(space.vector(view.origin), projection.from_view(axes, point))
+        bevel = floats(_SHARP_BEVEL_M)
+        if frame.options.antialias:
+            bevel = point[projection.DEPTH] * (_BEVEL_PX * frame.camera.pixel_size[1])
+        local_normal = primitives.normal_at(view, local_point, bevel)
+    normal = projection.to_view(axes, local_normal)
+    return space.scale(normal, select(space.dot(normal, point) < 0, 1.0, -1.0) / vectors.length(normal))
 
 
 @inline
-def _ray(tile: Record, lane: int) -> space.Vector:
-    return tile.ray_x[lane], tile.ray_y[lane], -ONE
+def _incidence(light: Record, point: space.Vector) -> tuple[space.Vector, Lanes]:
+    """Give the unit direction from a point to a light, and the light's strength there if nothing is in the way.
 
-
-@inline
-def _face_camera(tile: Record, lane: int) -> None:
-    """Normalise a lane's normal and flip it towards the camera, so that a geom's inside or an open mesh is lit too."""
-    normal = _normal(tile, lane)
-    faces_camera = space.dot(normal, _ray(tile, lane)) < ZERO
-    length = math.sqrt(space.dot(normal, normal) + _TINY)
-    unit_normal = space.scale(normal, select(faces_camera, ONE, -ONE) / length)
-    tile.normal_x[lane], tile.normal_y[lane], tile.normal_z[lane] = unit_normal
-
-
-@inline
-def _reset_light(tile: Record, lane: int, ambient: space.Vector) -> None:
-    red, green, blue = ambient
-    emission = tile.emission[lane]
-    tile.diffuse_r[lane] = red + emission
-    tile.diffuse_g[lane] = green + emission
-    tile.diffuse_b[lane] = blue + emission
-    tile.highlight_r[lane] = ZERO
-    tile.highlight_g[lane] = ZERO
-    tile.highlight_b[lane] = ZERO
-    tile.visibility[lane] = ONE
-
-
-@inline_fastmath
-def _add_directional_light(tile: Record, light: Record, view: Record) -> None:
-    """Add a light that comes from the same direction everywhere, and does not fade."""
-    to_light = space.scale(space.vector(view.dir), -ONE)
-    diffuse = space.vector(light.diffuse)
-    specular = space.vector(light.specular)
-    for lane in range(use_wide_vectors(LANES)):
-        _add_diffuse(tile, lane, to_light, tile.visibility[lane], diffuse)
-    if space.dot(specular, specular) > 0 and _has_specular_surface(tile):
-        for lane in range(use_wide_vectors(LANES)):
-            _add_highlight(tile, lane, to_light, tile.visibility[lane], specular)
-
-
-@inline_fastmath
-def _has_specular_surface(tile: Record) -> bool:
-    # Counting in 32 bits compiles to vector instructions, which an early return would prevent.
-    count = np.int32(0)
-    for lane in range(use_wide_vectors(LANES)):
-        is_specular = (tile.specular[lane] > ZERO) & (tile.slot[lane] != NOTHING)
-        count = np.int32(count + is_specular)
-    return bool(count)
-
-
-@inline_fastmath
-def _add_positional_light(tile: Record, light: Record, view: Record) -> None:
-    """Add a point light or a spotlight.
-
-    At the distance d, either is divided by constant + linear d + quadratic d^2. At the angle a from its axis, a
-    spotlight is also multiplied by cos(a)^exponent within its cutoff, and by 0 beyond it.
+    At the distance d, a point light or a spotlight is divided by constant + linear d + quadratic d^2. At the angle a
+    from its axis, a spotlight is also multiplied by cos(a)^exponent within its cutoff, and by 0 beyond it.
     """
-    position = space.vector(view.pos)
-    spot_axis = space.vector(view.dir)
+    if light.type == DIRECTIONAL:
+        return vectors.spread((-light.dir[0], -light.dir[1], -light.dir[2])), floats(1)
+    offset = space.subtract(space.vector(light.pos), point)
+    distance = vectors.length(offset)
+    to_light = space.scale(offset, 1 / distance)
     constant, linear, quadratic = space.vector(light.attenuation)
-    diffuse = space.vector(light.diffuse)
-    specular = space.vector(light.specular)
-    is_spot = light.type == SPOT
-    cos_cutoff = float32(math.cos(math.radians(light.cutoff)))
-    exponent = light.exponent
-    for lane in range(use_wide_vectors(LANES)):
-        offset = space.subtract(position, space.scale(_ray(tile, lane), tile.depth[lane]))
-        distance = math.sqrt(space.dot(offset, offset) + _TINY)
-        to_light = space.scale(offset, ONE / distance)
-        cos_angle = -space.dot(to_light, spot_axis)
-        spot_factor = select(cos_angle >= cos_cutoff, _approximate_power(cos_angle, exponent), ZERO)
-        cone = select(is_spot, spot_factor, ONE)
-        strength = tile.visibility[lane] * cone / (constant + distance * (linear + distance * quadratic))
-        _add_diffuse(tile, lane, to_light, strength, diffuse)
-        _add_highlight(tile, lane, to_light, strength, specular)
+    strength = 1 / (constant + distance * (linear + distance * quadratic))
+    if light.type == SPOT:
+        cosine = -space.dot(to_light, space.vector(light.dir))
+        strength *= select(cosine >= light.cos_cutoff, _approximate_power(cosine, light.exponent), 0.0)
+    return to_light, strength
 
 
-@inline_fastmath
-def _add_diffuse(tile: Record, lane: int, to_light: space.Vector, strength: float, color: space.Vector) -> None:
-    red, green, blue = color
-    intensity = strength * maximum(space.dot(_normal(tile, lane), to_light), ZERO)
-    tile.diffuse_r[lane] += intensity * red
-    tile.diffuse_g[lane] += intensity * green
-    tile.diffuse_b[lane] += intensity * blue
-
-
-@inline_fastmath
-def _add_highlight(tile: Record, lane: int, to_light: space.Vector, strength: float, color: space.Vector) -> None:
-    red, green, blue = color
-    normal = _normal(tile, lane)
-    to_camera = (-tile.ray_x[lane], -tile.ray_y[lane], ONE)
+@inline
+def _gloss(view: Record, normal: space.Vector, to_light: space.Vector, ray: space.Vector) -> Lanes:
     # Two vectors of the same length add up to one that lies halfway between them.
-    halfway = space.add(space.scale(to_light, math.sqrt(space.dot(to_camera, to_camera))), to_camera)
-    cosine = maximum(space.dot(normal, halfway), ZERO) / math.sqrt(space.dot(halfway, halfway) + _TINY)
-    exponent = _MAX_SPECULAR_EXPONENT * tile.shininess[lane]
-    intensity = strength * tile.specular[lane] * _approximate_power(cosine, exponent)
-    intensity = select(space.dot(normal, to_light) > ZERO, intensity, ZERO)
-    tile.highlight_r[lane] += intensity * red
-    tile.highlight_g[lane] += intensity * green
-    tile.highlight_b[lane] += intensity * blue
+    halfway = space.subtract(space.scale(to_light, vectors.length(ray)), ray)
+    cosine = maximum(space.dot(normal, halfway), 0.0) / vectors.length(halfway)
+    return view.specular * _approximate_power(cosine, np.float32(_MAX_SPECULAR_EXPONENT) * view.shininess)
 
 
-@inline_fastmath
-def _approximate_power(cosine: Any, exponent: Any) -> Any:
+@inline
+def _approximate_power(cosine: Lanes, exponent: float) -> Lanes:
     """Approximate cosine^exponent, closely enough for a highlight.
 
     Near x = 1, x^n is about exp(-n (1 - x)), and exp(-y) is about (1 - y / 8)^8.
     """
-    eighth_root = maximum(ONE - exponent * (ONE - cosine) * float32(0.125), ZERO)
+    eighth_root = maximum(1 - exponent * (1 - cosine) * 0.125, 0.0)
     fourth_root = eighth_root * eighth_root
     square_root = fourth_root * fourth_root
     return square_root * square_root
 
 
-@subroutine
-def _find_shadows(tile: Record, view: Record, shadow_map: np.ndarray) -> None:
-    """Set the share of one light that reaches each lane, by percentage-closer filtering.
-
-    A lane's surface point is projected into the (side, side) shadow map. Each of the four texels around it that holds
-    something nearer to the light takes away its bilinear weight. A point outside the map is fully lit.
-    """
-    side = len(shadow_map)
-    for lane in range(use_wide_vectors(LANES)):
-        tile.visibility[lane] = ONE
-        if tile.slot[lane] == NOTHING:
-            continue
-        point = space.scale(_ray(tile, lane), tile.depth[lane])
-        offset = _NORMAL_OFFSET_TEXELS * view.shadow_texel_size * _project(view, _DEPTH, point)
-        lifted = space.add(point, space.scale(_normal(tile, lane), offset))
-        depth = _project(view, _DEPTH, lifted)
-        x = _project(view, _COLUMN, lifted) / depth + side / 2 - 0.5
-        y = _project(view, _ROW, lifted) / depth + side / 2 - 0.5
-        if depth > 0 and 0 <= x < side - 1 and 0 <= y < side - 1:
-            for row in range(int(y), int(y) + 2):
-                for column in range(int(x), int(x) + 2):
-                    if 0 < shadow_map[row, column] < depth:
-                        tile.visibility[lane] -= (1 - abs(x - column)) * (1 - abs(y - row))
-
-
-@inline_fastmath
-def _project(view: Record, row: int, point: space.Vector) -> float:
-    """Multiply (x, y, z, 1) by one row of a light's shadow matrix."""
-    return space.dot(space.vector(view.shadow_matrix[row]), point) + view.shadow_matrix[row, 3]
-
-
-@inline_fastmath
-def _clear_shadows(tile: Record) -> None:
-    for lane in range(use_wide_vectors(LANES)):
-        tile.visibility[lane] = ONE
-
-
-@inline_fastmath
-def blend(tile: Record, slot: int, opacity: Any) -> None:
-    """Blend lit surfaces over the tile's `color_*`, as opacity surface + (1 - opacity) colour.
-
-    Args:
-        tile: The `TILE` record, after `light_tile`.
-        slot: The geom whose lanes are blended, or NOTHING for those of every geom.
-        opacity: From 0 to 1.
-    """
-    for lane in range(use_wide_vectors(LANES)):
-        is_shown = select(slot == NOTHING, tile.slot[lane] != NOTHING, tile.slot[lane] == slot)
-        red = tile.albedo_r[lane] * tile.diffuse_r[lane] + tile.highlight_r[lane]
-        green = tile.albedo_g[lane] * tile.diffuse_g[lane] + tile.highlight_g[lane]
-        blue = tile.albedo_b[lane] * tile.diffuse_b[lane] + tile.highlight_b[lane]
-        tile.color_r[lane] = _blend_channel(is_shown, red, tile.color_r[lane], opacity)
-        tile.color_g[lane] = _blend_channel(is_shown, green, tile.color_g[lane], opacity)
-        tile.color_b[lane] = _blend_channel(is_shown, blue, tile.color_b[lane], opacity)
-
-
-@inline_fastmath
-def _blend_channel(is_shown: bool, surface: Any, behind: Any, opacity: Any) -> Any:
-    clamped = minimum(maximum(surface, ZERO), ONE)
-    return select(is_shown, clamped * opacity + behind * (ONE - opacity), behind)
+@inline
+def _expose(camera: Record, ray: space.Vector, light: space.Vector) -> space.Vector:
+    """Give what the camera makes of some light, by its gain, its vignetting and its gamma."""
+    right, up, _ = ray
+    transmission = maximum(1 - camera.vignetting * (right * right + up * up), 0.0)
+    red, green, blue = space.scale(space.multiply(light, space.vector(camera.gain)), transmission)
+    if camera.has_gamma:
+        return sqrt(red), sqrt(green), sqrt(blue)
+    return red, green, blue

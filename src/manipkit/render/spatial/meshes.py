@@ -1,178 +1,251 @@
-"""Rasterises triangle meshes into a z-buffer, and interpolates their normals and texture coordinates.
+"""Rasterises the triangles of one mesh geom that lie in a tile.
 
-With the camera at the origin, a ray d meets the triangle a, b, c if the three weights
+Points are taken to *tile coordinates* (x d, y d, d), where d is the depth and (x, y) counts pixels from the middle of
+the tile. The ray r = (x, y, 1) meets the triangle a, b, c if the three weights
 
-    d . (b x c),  d . (c x a),  d . (a x b)
+    r . (b x c),  r . (c x a),  r . (a x b)
 
-all have one sign. Divided by their sum, they are the barycentric coordinates of the hit, which lies at
-d (a . (b x c)) / sum. This also holds for a triangle that crosses the near plane, so no triangle has to be clipped.
+all have one sign. Divided by their sum, they are the barycentric coordinates of the hit. This also holds for a triangle
+that crosses the near plane, so no triangle has to be clipped.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from manipkit.geometry import space
-from manipkit.render.spatial import projection
-from manipkit.render.spatial.projection import DEPTH, EMPTY_BOUNDS, Bounds
-from manipkit.render.spatial.records import LANES
-from manipkit.runtime.jit import Record, inline, subroutine, use_wide_vectors
+from manipkit.render.spatial import projection, vectors
+from manipkit.render.spatial.assets import Assets
+from manipkit.render.spatial.projection import DEPTH, Axes
+from manipkit.render.spatial.scratch import (
+    CELL_CENTER_X,
+    CELL_CENTER_Y,
+    CELL_COUNT,
+    CELL_SIDE,
+    CELLS_A_SIDE,
+    CORNERS,
+    FACET_BITS,
+    LAYER_OFFSETS,
+    SAMPLE_X,
+    SAMPLE_Y,
+    TILE_SIDE,
+)
+from manipkit.runtime.jit import Record, inline, subroutine
+from manipkit.runtime.lanes import (
+    ALL_LANES,
+    LANE_COUNT,
+    Lanes,
+    clamp,
+    floor,
+    ints,
+    load,
+    maximum,
+    minimum,
+    select,
+    set_bits,
+    store,
+    to_bits,
+)
+
+_HALF_TILE = TILE_SIDE / 2
+_TOLERANCE_PX = 0.001  # Bounds are this much too large, so that rounding loses no sample that lies on them.
+_BOTH_CORNER_PACKETS = 0b11
+_FIRST_CELL_OF_EACH_ROW = 0x1111
+
+
+class _Job(NamedTuple):
+    """One mesh in one tile."""
+
+    origin: space.Vector  # The camera's position, in the geom frame.
+    axes: Axes  # Their dot products with an offset from there give its tile coordinates.
+    near: float
+    farthest: float
+    surface: int
+    culls_back_faces: bool
+    has_uv: bool
+    first_layer: int
+    packets: int
 
 
 @subroutine
-def rasterize(
-    slot: int,
-    view: Record,
-    mesh: Record,
-    vertices: np.ndarray,
-    faces: np.ndarray,
+def trace(
+    tile: Record,
     camera: Record,
-    vertex_views: np.ndarray,
-    z_buffer: np.ndarray,
+    view: Record,
+    slot: int,
+    first_layer: int,
+    packets: int,
+    farthest: float,
+    assets: Assets,
 ) -> None:
-    """Draw one mesh geom into the z-buffer, wherever it is nearer than what is there.
+    """Do for a mesh what `primitives.trace` does for a primitive, and also set the samples' normals and uvs.
 
-    Args:
-        slot: The geom's slot.
-        view: The geom's `GEOM_VIEW` record.
-        mesh: Its `MESH_INFO` record.
-        vertices: `Assets.vertices`.
-        faces: `Assets.faces`.
-        camera: A `CAMERA` record.
-        vertex_views: Scratch space, with a `VERTEX_VIEW` record for each vertex of the mesh.
-        z_buffer: (height, width) `FRAGMENT` records, which are updated.
+    Nothing that lies beyond the depth `farthest` is drawn.
     """
-    height, width = z_buffer.shape
-    near = camera.near
-    focal = camera.focal
-    _view_vertices(view, vertices[mesh.first_vertex : mesh.end_vertex], vertex_views)
-
-    # Where the near plane cuts a mesh open, the camera sees its back faces.
-    may_be_cut = view.min_depth < near
-    for face in range(mesh.first_face, mesh.end_face):
-        # An unsigned index spares numba's test for a negative one.
-        a = vertex_views[np.uint32(faces[face, 0])]
-        b = vertex_views[np.uint32(faces[face, 1])]
-        c = vertex_views[np.uint32(faces[face, 2])]
-        if may_be_cut and min(a.pos[DEPTH], b.pos[DEPTH], c.pos[DEPTH]) < near:
-            bounds = _clipped_bounds(space.vector(a.pos), space.vector(b.pos), space.vector(c.pos), near)
-        elif mesh.is_closed and not may_be_cut and _is_back_face(a, b, c):
-            continue
-        else:
-            bounds = _corner_bounds(a, b, c)
-        pixels = projection.covered_pixels(bounds, focal, width, height)
-        if projection.is_empty(pixels):
-            continue
-
-        bc, ca, ab = _edge_normals(space.vector(a.pos), space.vector(b.pos), space.vector(c.pos))
-        # These rays are in pixels, so they reach the depth `focal` and not 1.
-        depth_numerator = space.dot(space.vector(a.pos), bc) * focal
-        for row in range(pixels.top, pixels.bottom_end):
-            for column in range(pixels.left, pixels.right_end):
-                ray = (column + 0.5 - width / 2, height / 2 - row - 0.5, focal)
-                weight_a = space.dot(ray, bc)
-                weight_b = space.dot(ray, ca)
-                weight_c = space.dot(ray, ab)
-                if min(weight_a, weight_b, weight_c) >= 0 or max(weight_a, weight_b, weight_c) <= 0:
-                    fragment = z_buffer[row, column]
-                    depth = depth_numerator / (weight_a + weight_b + weight_c)
-                    if near <= depth < fragment.depth:
-                        fragment.depth = depth
-                        fragment.slot = slot
-                        fragment.face = face
+    mesh = assets.meshes[view.mesh_id]
+    job = _Job(
+        origin=space.vector(view.origin),
+        axes=_tile_axes(tile, camera, view),
+        near=camera.near,
+        farthest=farthest,
+        surface=slot << FACET_BITS,
+        # Where the near plane cuts a mesh open, the camera sees its back faces.
+        culls_back_faces=mesh.is_closed and view.min_depth >= camera.near,
+        has_uv=mesh.has_uv,
+        first_layer=first_layer,
+        packets=packets,
+    )
+    for first_group in range(mesh.first_group, mesh.end_group, LANE_COUNT):
+        for group_lane in set_bits(_boxes_in_tile(job, assets.group_boxes[first_group // LANE_COUNT])):
+            first_cluster = mesh.first_cluster + (first_group + group_lane - mesh.first_group) * LANE_COUNT
+            for cluster_lane in set_bits(_boxes_in_tile(job, assets.cluster_boxes[first_cluster // LANE_COUNT])):
+                cluster = assets.clusters[first_cluster + cluster_lane]
+                for triangle in set_bits(_set_up_triangles(tile, job, cluster)):
+                    _draw_triangle(tile, job, cluster, triangle)
 
 
 @inline
-def _view_vertices(view: Record, vertices: np.ndarray, vertex_views: np.ndarray) -> None:
-    """Convert (vertices, 3) positions from the geom frame to view coordinates, and project them."""
-    origin = space.vector(view.origin)
-    axes = projection.axes_in_geom(view)
-    for index in range(len(vertices)):
-        right, up, depth = projection.to_view(axes, space.subtract(space.vector(vertices[index]), origin))
-        vertex = vertex_views[index]
-        space.store((right, up, depth), vertex.pos)
-        vertex.image_x = right / depth
-        vertex.image_y = up / depth
+def _tile_axes(tile: Record, camera: Record, view: Record) -> Axes:
+    right, up, forward = projection.axes_of(view)
+    middle_right, middle_up, _ = projection.view_ray(tile, camera, np.float32(_HALF_TILE), np.float32(_HALF_TILE))
+    x_axis = space.scale(
+        space.subtract(right, space.scale(forward, middle_right)), np.float32(1) / camera.pixel_size[0]
+    )
+    y_axis = space.scale(space.subtract(space.scale(forward, middle_up), up), np.float32(1) / camera.pixel_size[1])
+    return Axes(x_axis, y_axis, forward)
 
 
 @inline
-def _is_back_face(a: Record, b: Record, c: Record) -> bool:
-    """Test whether a triangle's corners run clockwise in the image. On a closed mesh, another face then hides it."""
-    return (b.image_x - a.image_x) * (c.image_y - a.image_y) < (b.image_y - a.image_y) * (c.image_x - a.image_x)
+def _to_tile(job: _Job, positions: np.ndarray) -> space.Vector:
+    """Convert (3, 16) positions in the geom frame to tile coordinates."""
+    return projection.to_view(job.axes, space.subtract(vectors.load_vector(positions), job.origin))
 
 
 @inline
-def _corner_bounds(a: Record, b: Record, c: Record) -> Bounds:
-    return Bounds(
-        min(a.image_x, b.image_x, c.image_x),
-        max(a.image_x, b.image_x, c.image_x),
-        min(a.image_y, b.image_y, c.image_y),
-        max(a.image_y, b.image_y, c.image_y),
+def _boxes_in_tile(job: _Job, boxes: Record) -> int:
+    """Give a bit for each of 16 bounding boxes that may be seen in the tile."""
+    x, y, depth = _to_tile(job, boxes.center)
+    half_extents = vectors.load_vector(boxes.half_extents)
+    x_radius = space.dot(half_extents, space.absolute(job.axes.right))
+    y_radius = space.dot(half_extents, space.absolute(job.axes.up))
+    depth_radius = space.dot(half_extents, space.absolute(job.axes.forward))
+    limit = (_HALF_TILE + _TOLERANCE_PX) * (depth + depth_radius)
+    return to_bits((maximum(abs(x) - x_radius, abs(y) - y_radius) <= limit) & (depth - depth_radius < job.farthest))
+
+
+@inline
+def _set_up_triangles(tile: Record, job: _Job, cluster: Record) -> int:
+    """Describe a cluster's triangles in the tile's record, and give a bit for each that may cover a sample."""
+    a = _to_tile(job, cluster.position[0])
+    b = _to_tile(job, cluster.position[1])
+    c = _to_tile(job, cluster.position[2])
+    # Differences keep the sign right for a triangle that is far smaller than its distance from the tile's middle.
+    volume = space.dot(a, space.cross(space.subtract(b, a), space.subtract(c, a)))
+    triangles = to_bits(volume < 0) if job.culls_back_faces else to_bits(volume != 0)
+    if triangles:
+        triangles &= _find_packets(tile, job, a, b, c)
+    if not triangles:
+        return 0
+
+    sign = select(volume < 0, -1.0, 1.0)
+    for corner, (start, end, opposite) in enumerate(((b, c, a), (c, a, b), (a, b, c))):
+        # This is 2 (start x end). In this form the triangle across the edge gets its exact opposite, so no crack opens.
+        per_x, per_y, constant = space.scale(space.cross(space.add(start, end), space.subtract(end, start)), sign)
+        store(per_x, tile.edges[corner, 0])
+        store(per_y, tile.edges[corner, 1])
+        store(constant, tile.edges[corner, 2])
+        store(abs(per_x) + abs(per_y), tile.edge_slopes[corner])
+        store(opposite[DEPTH], tile.corner_depth[corner])
+        triangles &= to_bits(constant + (_HALF_TILE + _TOLERANCE_PX) * (abs(per_x) + abs(per_y)) >= 0)
+    return triangles
+
+
+@inline
+def _find_packets(tile: Record, job: _Job, a: space.Vector, b: space.Vector, c: space.Vector) -> int:
+    """Note the packets that have a sample within each triangle's bounds. Give a bit for each triangle that has any."""
+    is_cut = minimum(minimum(a[DEPTH], b[DEPTH]), c[DEPTH]) < job.near
+    ax, ay, _ = space.scale(a, 1 / a[DEPTH])
+    bx, by, _ = space.scale(b, 1 / b[DEPTH])
+    cx, cy, _ = space.scale(c, 1 / c[DEPTH])
+    left, right = _range_in_tile(ax, bx, cx, is_cut)
+    top, bottom = _range_in_tile(ay, by, cy, is_cut)
+
+    triangles = 0
+    for index in range(_layer_count(job)):
+        layer = job.first_layer + index
+        per_pixel = 1 / CELL_SIDE if layer == CORNERS else 1.0
+        first_column, last_column = _samples_between(left, right, LAYER_OFFSETS[layer, 0], per_pixel)
+        first_row, last_row = _samples_between(top, bottom, LAYER_OFFSETS[layer, 1], per_pixel)
+        columns = ((2 << (last_column >> 2)) - (1 << (first_column >> 2))) * _FIRST_CELL_OF_EACH_ROW
+        rows = (16 << (last_row & -CELLS_A_SIDE)) - (1 << (first_row & -CELLS_A_SIDE))
+        packets = ints(_BOTH_CORNER_PACKETS) if layer == CORNERS else columns & rows
+        has_samples = (first_column <= last_column) & (first_row <= last_row)
+        packets = select(has_samples, packets & (job.packets >> CELL_COUNT * index & ALL_LANES), 0)
+        store(packets, tile.packets[layer])
+        triangles |= to_bits(packets != 0)
+    return triangles
+
+
+@inline
+def _layer_count(job: _Job) -> int:
+    return 4 if job.first_layer > CORNERS else 1 + (job.packets > ALL_LANES)
+
+
+@inline
+def _range_in_tile(a: Lanes, b: Lanes, c: Lanes, is_cut: Lanes) -> tuple[Lanes, Lanes]:
+    """Bound three coordinates, in pixels from the tile's corner. What the near plane cuts may lie anywhere."""
+    low = select(is_cut, 0.0, minimum(minimum(a, b), c) + (_HALF_TILE - _TOLERANCE_PX))
+    high = select(is_cut, TILE_SIDE, maximum(maximum(a, b), c) + (_HALF_TILE + _TOLERANCE_PX))
+    return clamp(low, 0.0, TILE_SIDE + 1), clamp(high, -1.0, TILE_SIDE)
+
+
+@inline
+def _samples_between(low: Lanes, high: Lanes, offset: float, per_pixel: float) -> tuple[Lanes, Lanes]:
+    """Give the first and the last sample of a lattice that lie within a range."""
+    return ints(-floor((offset - low) * per_pixel)), ints(floor((high - offset) * per_pixel))
+
+
+@inline
+def _draw_triangle(tile: Record, job: _Job, cluster: Record, triangle: int) -> None:
+    slopes = space.vector(tile.edge_slopes[:, triangle])
+    at_cell_centers = _weights(tile, triangle, load(CELL_CENTER_X), load(CELL_CENTER_Y))
+    touched_cells = to_bits(
+        _is_inside(at_cell_centers, space.scale(slopes, np.float32(-CELL_SIDE / 2 - _TOLERANCE_PX)))
+    )
+
+    for layer in range(job.first_layer, job.first_layer + _layer_count(job)):
+        for bit in set_bits(tile.packets[layer, triangle] & (ALL_LANES if layer == CORNERS else touched_cells)):
+            packet = layer * CELL_COUNT + bit
+            weights = _weights(tile, triangle, load(SAMPLE_X[packet]), load(SAMPLE_Y[packet]))
+            barycentric = space.scale(weights, 1 / (weights[0] + weights[1] + weights[2]))
+            depth = space.dot(barycentric, space.vector(tile.corner_depth[:, triangle]))
+            is_nearest = (depth >= job.near) & (depth < load(tile.depth[packet]))
+            is_shown = _is_inside(weights, (0.0, 0.0, 0.0)) & is_nearest
+            if not to_bits(is_shown):
+                continue
+
+            vectors.store_where(is_shown, depth, tile.depth[packet])
+            vectors.store_where(is_shown, job.surface + cluster.facet[triangle], tile.surface[packet])
+            for axis in range(3):
+                normal = space.dot(barycentric, space.vector(cluster.normal[:, axis, triangle]))
+                vectors.store_where(is_shown, normal, tile.mesh_normal[axis, packet])
+            if job.has_uv:
+                for axis in range(2):
+                    uv = space.dot(barycentric, space.vector(cluster.uv[:, axis, triangle]))
+                    vectors.store_where(is_shown, uv, tile.mesh_uv[axis, packet])
+
+
+@inline
+def _weights(tile: Record, triangle: int, x: Lanes, y: Lanes) -> space.Vector:
+    """Give a triangle's three weights at (x, y) pixels from the tile's corner."""
+    ray = (x - _HALF_TILE, y - _HALF_TILE, 1.0)
+    return (
+        space.dot(ray, space.vector(tile.edges[0, :, triangle])),
+        space.dot(ray, space.vector(tile.edges[1, :, triangle])),
+        space.dot(ray, space.vector(tile.edges[2, :, triangle])),
     )
 
 
 @inline
-def _clipped_bounds(a: space.Vector, b: space.Vector, c: space.Vector, near: float) -> Bounds:
-    """Bound the part of a triangle, in view coordinates, that lies beyond the near plane."""
-    bounds = projection.include_edge(EMPTY_BOUNDS, a, b, near)
-    bounds = projection.include_edge(bounds, b, c, near)
-    return projection.include_edge(bounds, c, a, near)
-
-
-@inline
-def _edge_normals(a: space.Vector, b: space.Vector, c: space.Vector) -> tuple[space.Vector, ...]:
-    """Return b x c, c x a and a x b: the normals of the planes through the camera and each edge."""
-    return space.cross(b, c), space.cross(c, a), space.cross(a, b)
-
-
-@subroutine
-def interpolate(
-    tile: Record, slot: int, view: Record, mesh: Record, vertices: np.ndarray, faces: np.ndarray, corners: np.ndarray
-) -> None:
-    """Set the normals and texture coordinates of the lanes that show a mesh geom, by barycentric interpolation.
-
-    Args:
-        tile: The `TILE` record, whose lanes know their slots and faces.
-        slot: The geom's slot.
-        view: The geom's `GEOM_VIEW` record.
-        mesh: Its `MESH_INFO` record.
-        vertices: `Assets.vertices`.
-        faces: `Assets.faces`.
-        corners: `Assets.corners`.
-    """
-    axes = projection.axes_in_geom(view)
-    origin = space.vector(view.origin)
-    first_vertex = mesh.first_vertex
-    for lane in range(use_wide_vectors(LANES)):
-        if tile.slot[lane] != slot:
-            continue
-        face = faces[tile.face[lane]]
-        face_corners = corners[tile.face[lane]]
-        a = space.subtract(space.vector(vertices[first_vertex + face[0]]), origin)
-        b = space.subtract(space.vector(vertices[first_vertex + face[1]]), origin)
-        c = space.subtract(space.vector(vertices[first_vertex + face[2]]), origin)
-        weights = _barycentric_weights(projection.lane_ray(tile, lane, axes), a, b, c)
-
-        normal = (
-            _weighted_sum(face_corners.normal[:, 0], weights),
-            _weighted_sum(face_corners.normal[:, 1], weights),
-            _weighted_sum(face_corners.normal[:, 2], weights),
-        )
-        right, up, forward = projection.to_view(axes, normal)
-        tile.normal_x[lane] = right
-        tile.normal_y[lane] = up
-        tile.normal_z[lane] = -forward
-        tile.u[lane] = _weighted_sum(face_corners.uv[:, 0], weights)
-        tile.v[lane] = _weighted_sum(face_corners.uv[:, 1], weights)
-
-
-@inline
-def _barycentric_weights(ray: space.Vector, a: space.Vector, b: space.Vector, c: space.Vector) -> space.Vector:
-    bc, ca, ab = _edge_normals(a, b, c)
-    weight_a = space.dot(ray, bc)
-    weight_b = space.dot(ray, ca)
-    weight_c = space.dot(ray, ab)
-    return space.scale((weight_a, weight_b, weight_c), 1 / (weight_a + weight_b + weight_c))
-
-
-@inline
-def _weighted_sum(corner_values: np.ndarray, weights: space.Vector) -> float:
-    return space.dot(space.vector(corner_values), weights)
+def _is_inside(weights: space.Vector, least_weights: space.Vector) -> Lanes:
+    return (weights[0] >= least_weights[0]) & (weights[1] >= least_weights[1]) & (weights[2] >= least_weights[2])

@@ -1,51 +1,36 @@
-"""Casts a tile's rays at one primitive geom, and sets the normals where they hit it.
-
-Each shape has loops of its own, since a branch on the shape inside a shared loop would keep it from being vectorised.
-"""
+"""Casts a tile's rays at one primitive geom, and gives the normals where they hit it."""
 
 from collections.abc import Callable
 
 from manipkit.geometry import space
-from manipkit.render.simd import FAR, minimum, select
-from manipkit.render.spatial import projection, shapes
-from manipkit.render.spatial.records import BOX, CAPSULE, CYLINDER, LANES, MESH, PLANE
-from manipkit.runtime.jit import Record, inline_fastmath, subroutine, use_wide_vectors
+from manipkit.render.spatial import projection, shapes, vectors
+from manipkit.render.spatial.records import BOX, CAPSULE, CYLINDER, PLANE
+from manipkit.render.spatial.scratch import CELL_COUNT, FACET_BITS, SAMPLE_X, SAMPLE_Y
+from manipkit.render.spatial.shapes import FAR
+from manipkit.runtime.jit import Record, inline, subroutine
+from manipkit.runtime.lanes import Lanes, load, minimum, select, set_bits, store
 
 
 def _make_trace_loop(shape_span: Callable[..., shapes.Span]) -> Callable[..., None]:
-    @inline_fastmath
-    def trace_shape(tile: Record, slot: int, view: Record, near: float) -> None:
+    """Give each shape a loop of its own, so that the compiler prepares only that shape's constants before it."""
+
+    @subroutine
+    def trace_shape(tile: Record, camera: Record, view: Record, slot: int, first_layer: int, packets: int) -> None:
         origin = space.vector(view.origin)
-        axes = projection.axes_in_geom(view)
         half_extents = space.vector(view.half_extents)
-        for lane in range(use_wide_vectors(LANES)):
-            start, end = shape_span(origin, projection.lane_ray(tile, lane, axes), half_extents)
+        rays = projection.tile_rays(tile, camera, projection.axes_of(view))
+        near = camera.near
+        for bit in set_bits(packets):
+            packet = first_layer * CELL_COUNT + bit
+            ray = projection.ray_at(rays, load(SAMPLE_X[packet]), load(SAMPLE_Y[packet]))
+            start, end = shape_span(origin, ray, half_extents)
             # A ray that enters the shape before the near plane shows the inside of its far wall.
-            far_wall = select(end >= near, end, FAR)
-            depth = select(start >= near, start, far_wall)
-            depth_so_far = tile.depth[lane]
-            nearest_slot = select(depth < depth_so_far, slot, tile.slot[lane])
-            tile.depth[lane] = minimum(depth, depth_so_far)
-            tile.slot[lane] = nearest_slot
+            depth = select(start >= near, start, select(end >= near, end, FAR))
+            depth_so_far = load(tile.depth[packet])
+            store(select(depth < depth_so_far, slot << FACET_BITS, load(tile.surface[packet])), tile.surface[packet])
+            store(minimum(depth, depth_so_far), tile.depth[packet])
 
     return trace_shape
-
-
-def _make_normal_loop(shape_normal: Callable[..., space.Vector]) -> Callable[..., None]:
-    @inline_fastmath
-    def set_shape_normals(tile: Record, slot: int, view: Record) -> None:
-        origin = space.vector(view.origin)
-        axes = projection.axes_in_geom(view)
-        half_extents = space.vector(view.half_extents)
-        for lane in range(use_wide_vectors(LANES)):
-            shows_geom = tile.slot[lane] == slot
-            point = space.add(origin, space.scale(projection.lane_ray(tile, lane, axes), tile.depth[lane]))
-            right, up, forward = projection.to_view(axes, shape_normal(point, half_extents))
-            tile.normal_x[lane] = select(shows_geom, right, tile.normal_x[lane])
-            tile.normal_y[lane] = select(shows_geom, up, tile.normal_y[lane])
-            tile.normal_z[lane] = select(shows_geom, -forward, tile.normal_z[lane])
-
-    return set_shape_normals
 
 
 _trace_plane = _make_trace_loop(shapes.plane_span)
@@ -54,46 +39,41 @@ _trace_cylinder = _make_trace_loop(shapes.cylinder_span)
 _trace_capsule = _make_trace_loop(shapes.capsule_span)
 _trace_ellipsoid = _make_trace_loop(shapes.ellipsoid_span)
 
-_set_plane_normals = _make_normal_loop(shapes.plane_normal)
-_set_box_normals = _make_normal_loop(shapes.box_normal)
-_set_cylinder_normals = _make_normal_loop(shapes.cylinder_normal)
-_set_capsule_normals = _make_normal_loop(shapes.capsule_normal)
-_set_ellipsoid_normals = _make_normal_loop(shapes.ellipsoid_normal)
 
-
-@subroutine
-def trace(tile: Record, slot: int, geom_type: int, view: Record, near: float) -> None:
-    """Give a geom's depth and slot to each lane whose ray meets it before anything that was traced earlier.
+@inline
+def trace(tile: Record, camera: Record, view: Record, slot: int, first_layer: int, packets: int) -> None:
+    """Give a geom's depth and surface to each sample whose ray meets it before anything that was traced earlier.
 
     Args:
         tile: The `TILE` record.
+        camera: The `CAMERA_VIEW` record.
+        view: The geom's `GEOM_VIEW` record. A sphere is traced as an ellipsoid.
         slot: The geom's slot.
-        geom_type: The geom's type. A sphere is traced as an ellipsoid. A mesh is skipped, since it is rasterised.
-        view: The geom's `GEOM_VIEW` record.
-        near: The depth of the near plane, in metres.
+        first_layer: The layer from whose first packet `packets` counts.
+        packets: A bit for each packet to trace, in up to four layers.
     """
-    if geom_type == PLANE:
-        _trace_plane(tile, slot, view, near)
-    elif geom_type == BOX:
-        _trace_box(tile, slot, view, near)
-    elif geom_type == CYLINDER:
-        _trace_cylinder(tile, slot, view, near)
-    elif geom_type == CAPSULE:
-        _trace_capsule(tile, slot, view, near)
-    elif geom_type != MESH:
-        _trace_ellipsoid(tile, slot, view, near)
-
-
-@subroutine
-def set_normals(tile: Record, slot: int, geom_type: int, view: Record) -> None:
-    """Set the normals, in the camera frame, of the lanes that show a primitive. The arguments are as for `trace`."""
-    if geom_type == PLANE:
-        _set_plane_normals(tile, slot, view)
-    elif geom_type == BOX:
-        _set_box_normals(tile, slot, view)
-    elif geom_type == CYLINDER:
-        _set_cylinder_normals(tile, slot, view)
-    elif geom_type == CAPSULE:
-        _set_capsule_normals(tile, slot, view)
+    if view.type == BOX:
+        _trace_box(tile, camera, view, slot, first_layer, packets)
+    elif view.type == PLANE:
+        _trace_plane(tile, camera, view, slot, first_layer, packets)
+    elif view.type == CYLINDER:
+        _trace_cylinder(tile, camera, view, slot, first_layer, packets)
+    elif view.type == CAPSULE:
+        _trace_capsule(tile, camera, view, slot, first_layer, packets)
     else:
-        _set_ellipsoid_normals(tile, slot, view)
+        _trace_ellipsoid(tile, camera, view, slot, first_layer, packets)
+
+
+@inline
+def normal_at(view: Record, point: space.Vector, bevel: Lanes) -> space.Vector:
+    """Give a primitive's normal at a point of its surface, as `shapes` defines it."""
+    half_extents = space.vector(view.half_extents)
+    if view.type == BOX:
+        return shapes.box_normal(point, half_extents, bevel)
+    if view.type == PLANE:
+        return vectors.spread((0.0, 0.0, 1.0))
+    if view.type == CYLINDER:
+        return shapes.cylinder_normal(point, half_extents, bevel)
+    if view.type == CAPSULE:
+        return shapes.capsule_normal(point, half_extents)
+    return shapes.ellipsoid_normal(point, half_extents)

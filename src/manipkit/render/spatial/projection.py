@@ -3,8 +3,11 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from manipkit.geometry import space
 from manipkit.runtime.jit import Record, inline
+from manipkit.runtime.lanes import Lanes
 
 DEPTH = 2
 """The index of the depth in a point's view coordinates."""
@@ -16,6 +19,14 @@ class Axes(NamedTuple):
     right: space.Vector
     up: space.Vector
     forward: space.Vector
+
+
+class Rays(NamedTuple):
+    """The rays of a tile, in some frame. The one at (x, y) pixels from the corner is corner + x across + y down."""
+
+    corner: space.Vector
+    across: space.Vector
+    down: space.Vector
 
 
 class Bounds(NamedTuple):
@@ -48,8 +59,8 @@ def axes_from_quat(quat: space.Quaternion) -> Axes:
 
 
 @inline
-def axes_in_geom(view: Record) -> Axes:
-    """Return the camera's axes in the geom frame of a `GEOM_VIEW`."""
+def axes_of(view: Record) -> Axes:
+    """Return the camera's axes in the geom frame of a `GEOM_VIEW`, or in the world frame of a `CAMERA_VIEW`."""
     return Axes(space.vector(view.right), space.vector(view.up), space.vector(view.forward))
 
 
@@ -60,10 +71,32 @@ def to_view(axes: Axes, vector: space.Vector) -> space.Vector:
 
 
 @inline
-def lane_ray(tile: Record, lane: int, axes: Axes) -> space.Vector:
-    """Return a lane's ray, ray_x right + ray_y up + forward, in the frame that `axes` are given in."""
-    sideways = space.add(space.scale(axes.right, tile.ray_x[lane]), space.scale(axes.up, tile.ray_y[lane]))
-    return space.add(sideways, axes.forward)
+def from_view(axes: Axes, vector: space.Vector) -> space.Vector:
+    """Convert a vector from view coordinates to the frame that `axes` are given in."""
+    right, up, forward = vector
+    sideways = space.add(space.scale(axes.right, right), space.scale(axes.up, up))
+    return space.add(sideways, space.scale(axes.forward, forward))
+
+
+@inline
+def view_ray(tile: Record, camera: Record, x: Lanes, y: Lanes) -> space.Vector:
+    """Return, in view coordinates, the ray at (x, y) pixels from a tile's top left corner."""
+    right = (np.float32(tile.left) - camera.center[0] + x) * camera.pixel_size[0]
+    up = (camera.center[1] - np.float32(tile.top) - y) * camera.pixel_size[1]
+    return right, up, np.float32(1)  # type: ignore[return-value]
+
+
+@inline
+def tile_rays(tile: Record, camera: Record, axes: Axes) -> Rays:
+    """Return a tile's rays in the frame that the camera's `axes` are given in."""
+    corner = from_view(axes, view_ray(tile, camera, np.float32(0), np.float32(0)))
+    return Rays(corner, space.scale(axes.right, camera.pixel_size[0]), space.scale(axes.up, -camera.pixel_size[1]))
+
+
+@inline
+def ray_at(rays: Rays, x: Lanes, y: Lanes) -> space.Vector:
+    """Return the ray at (x, y) pixels from the tile's top left corner."""
+    return space.add(space.add(rays.corner, space.scale(rays.across, x)), space.scale(rays.down, y))
 
 
 @inline
@@ -90,25 +123,18 @@ def include_edge(bounds: Bounds, start: space.Vector, end: space.Vector, near: f
 
 
 @inline
-def covered_pixels(bounds: Bounds, focal: float, width: int, height: int) -> PixelRect:
-    """Return the pixels of an image whose centres lie within `bounds`. `focal` is the focal length in pixels."""
-    left = width / 2 + focal * bounds.x_min
-    right = width / 2 + focal * bounds.x_max
-    top = height / 2 - focal * bounds.y_max
-    bottom = height / 2 - focal * bounds.y_min
-    # Centres lie at half-integers. A margin of 0.001 pixels keeps rounding from losing one that is on the boundary.
+def touched_pixels(bounds: Bounds, camera: Record, width: int, height: int) -> PixelRect:
+    """Return the pixels of a `CAMERA`'s image that overlap `bounds`."""
+    left = camera.center[0] + camera.focal[0] * bounds.x_min
+    right = camera.center[0] + camera.focal[0] * bounds.x_max
+    top = camera.center[1] - camera.focal[1] * bounds.y_max
+    bottom = camera.center[1] - camera.focal[1] * bounds.y_min
     return PixelRect(
-        _clamp_to_image(left + 0.499, width),
-        _clamp_to_image(right + 0.501, width),
-        _clamp_to_image(top + 0.499, height),
-        _clamp_to_image(bottom + 0.501, height),
+        _clamp_to_image(left, width),
+        _clamp_to_image(right + 1, width),
+        _clamp_to_image(top, height),
+        _clamp_to_image(bottom + 1, height),
     )
-
-
-@inline
-def is_empty(pixels: PixelRect) -> bool:
-    """Test whether a rectangle holds no pixel."""
-    return pixels.left >= pixels.right_end or pixels.top >= pixels.bottom_end
 
 
 @inline

@@ -1,7 +1,9 @@
-"""The structured array types that the kernels read and write. The package's docstring defines their frames."""
+"""The structured array types that describe what is drawn. The package's docstring defines their frames."""
 
 import mujoco
 import numpy as np
+
+from manipkit.runtime.lanes import LANE_COUNT
 
 PLANE = int(mujoco.mjtGeom.mjGEOM_PLANE)
 SPHERE = int(mujoco.mjtGeom.mjGEOM_SPHERE)
@@ -11,17 +13,13 @@ CYLINDER = int(mujoco.mjtGeom.mjGEOM_CYLINDER)
 BOX = int(mujoco.mjtGeom.mjGEOM_BOX)
 MESH = int(mujoco.mjtGeom.mjGEOM_MESH)
 
-SPOT = int(mujoco.mjtLightType.mjLIGHT_SPOT)
-DIRECTIONAL = int(mujoco.mjtLightType.mjLIGHT_DIRECTIONAL)
-POINT = int(mujoco.mjtLightType.mjLIGHT_POINT)
+# These are the values of `mjtLightType`, which MuJoCo 3.3.0 does not have yet.
+SPOT = 0
+DIRECTIONAL = 1
+POINT = 2
 
 NOTHING = -1
 """The value of an id or a slot that refers to no body, geom or texture."""
-
-TILE_WIDTH = 16
-TILE_HEIGHT = 8
-LANES = TILE_WIDTH * TILE_HEIGHT
-"""The number of pixels in a tile. They are numbered row by row from the top left."""
 
 # The inputs that may differ from world to world.
 
@@ -41,6 +39,7 @@ GEOM = np.dtype(
         ("texture", "i4"),  # The id of the colour texture, or NOTHING.
         ("texrepeat", "f4", 2),
         ("texuniform", "?"),  # Whether the texture's scale is set in metres, and not by the geom's size.
+        ("shows_backdrop", "?"),  # Whether a backdrop, if the camera has one, is seen in place of the geom.
     ],
     align=True,
 )
@@ -64,6 +63,7 @@ LIGHT = np.dtype(
         ("cutoff", "f4"),  # The half-angle of a spotlight's cone, in degrees.
         ("exponent", "f4"),  # How fast a spotlight fades away from its axis.
         ("casts_shadows", "?"),
+        ("softness", "f4"),  # The angular radius of the source, in radians. See `occlusion` for its effect.
     ],
     align=True,
 )
@@ -72,109 +72,55 @@ LIGHT = np.dtype(
 CAMERA = np.dtype(
     [
         ("pose", "f8", 7),  # The camera frame in the world: x, y, z, then a wxyz quaternion.
-        ("focal", "f8"),  # The focal length, in pixels.
+        ("focal", "f8", 2),  # The horizontal and the vertical focal length, in pixels.
+        ("center", "f8", 2),  # The principal point, in pixels from the image's top left corner.
         ("near", "f8"),  # The depths of the clipping planes.
         ("far", "f8"),
+        ("gain", "f8", 3),  # Factors on the red, green and blue light: the exposure and the white balance.
+        ("vignetting", "f8"),  # The share of the light that is lost in the image's corners.
+        ("gamma", "f8"),  # 1 if pixels are proportional to the light, as in MuJoCo, or 2 as in a real camera.
     ],
     align=True,
 )
-"""A pinhole camera with square pixels, whose principal point is the centre of the image."""
+"""A pinhole camera."""
 
-# The assets, which all worlds share. Every range includes its first index and excludes its end.
+# The assets, which all worlds share.
 
 MESH_INFO = np.dtype(
     [
-        ("first_vertex", "i4"),
-        ("end_vertex", "i4"),
-        ("first_face", "i4"),
-        ("end_face", "i4"),
+        ("first_group", "i4"),  # Its range in `Assets.group_boxes`, counted in lanes. Both are multiples of 16.
+        ("end_group", "i4"),
+        ("first_cluster", "i4"),  # Where it begins in `Assets.clusters`. This is a multiple of 16.
         ("half_extents", "f8", 3),  # Of a bounding box that is centred on the geom frame.
+        ("outline", "f4", (3, 2, LANE_COUNT)),  # The x, y and z of some of its outermost vertices.
         ("is_closed", "?"),  # Whether it is watertight and faces outwards, so that back faces can be culled.
         ("has_uv", "?"),  # Whether it has texture coordinates.
     ],
     align=True,
 )
-"""Where one mesh lies in the arrays of all vertices and faces, and what is known of its shape."""
+"""Where one mesh lies among the assets, and what is known of its shape. `clusters` describes the layout."""
 
-FACE_CORNERS = np.dtype([("normal", "f4", (3, 3)), ("uv", "f4", (3, 2))], align=True)
-"""The normal, in the geom frame, and the texture coordinates at each of a triangle's three corners."""
+BOXES = np.dtype([("center", "f4", (3, LANE_COUNT)), ("half_extents", "f4", (3, LANE_COUNT))], align=True)
+"""Sixteen bounding boxes in the geom frame. One that holds nothing has negative extents."""
+
+CLUSTER = np.dtype(
+    [
+        ("position", "f4", (3, 3, LANE_COUNT)),  # By corner, axis and triangle, in the geom frame.
+        ("normal", "f4", (3, 3, LANE_COUNT)),
+        ("uv", "f4", (3, 2, LANE_COUNT)),
+        ("facet", "i4", LANE_COUNT),  # Which of 27 directions is nearest to the triangle's normal.
+    ],
+    align=True,
+)
+"""Sixteen triangles that lie close together."""
 
 TEXTURE = np.dtype(
     [
         ("first_texel", "i8"),  # Where its block begins in the array of all texels.
         ("side", "f4"),  # Of the finest mipmap level, in texels. It is a power of two.
         ("face_count", "f4"),  # 1 for a 2D texture, and 6 for a cube.
+        ("is_gray", "?"),
     ],
     align=True,
 )
 """Where one texture's mipmap lies. `assets.pack_textures` gives the layout."""
-
-# The scratch space, which is filled again for every image.
-
-GEOM_VIEW = np.dtype(
-    [
-        ("origin", "f4", 3),  # The camera's position, in the geom frame.
-        ("right", "f4", 3),  # The camera's unit axes, in the geom frame.
-        ("up", "f4", 3),
-        ("forward", "f4", 3),
-        ("half_extents", "f4", 3),  # Of the geom's bounding box.
-        ("min_depth", "f4"),  # Of that box.
-        ("left", "i4"),  # The box may cover the columns from `left` up to but not including `right_end`,
-        ("right_end", "i4"),
-        ("top", "i4"),  # and the rows from `top` up to but not including `bottom_end`.
-        ("bottom_end", "i4"),
-    ],
-    align=True,
-)
-"""A geom as one camera sees it."""
-
-LIGHT_VIEW = np.dtype(
-    [
-        ("pos", "f4", 3),  # In the camera frame.
-        ("dir", "f4", 3),  # A unit vector in the camera frame.
-        ("shadow_matrix", "f4", (3, 4)),  # Projects a point of the camera frame into the light's shadow map.
-        ("shadow_texel_size", "f4"),  # The width of one of the map's texels, at depth 1 from the light.
-    ],
-    align=True,
-)
-"""A light as one camera sees it."""
-
-VERTEX_VIEW = np.dtype([("pos", "f8", 3), ("image_x", "f8"), ("image_y", "f8")], align=True)
-"""A mesh's vertex as one camera sees it: in view coordinates, and on the image plane."""
-
-FRAGMENT = np.dtype([("depth", "f4"), ("slot", "i4"), ("face", "i4")], align=True)
-"""One pixel of the z-buffer: the nearest triangle of any mesh."""
-
-TILE = np.dtype(
-    [
-        ("ray_x", "f4", LANES),  # The lane's ray is (ray_x, ray_y, -1) in the camera frame.
-        ("ray_y", "f4", LANES),
-        ("depth", "f4", LANES),  # Of the nearest surface found so far.
-        ("u", "f4", LANES),  # A mesh's texture coordinates.
-        ("v", "f4", LANES),
-        ("visibility", "f4", LANES),  # The share of the current light that is not in shadow, from 0 to 1.
-        ("specular", "f4", LANES),  # The material's, as are `shininess` and `emission`.
-        ("shininess", "f4", LANES),
-        ("normal_x", "f4", LANES),  # In the camera frame.
-        ("normal_y", "f4", LANES),
-        ("normal_z", "f4", LANES),
-        ("albedo_r", "f4", LANES),  # The surface's colour before lighting.
-        ("albedo_g", "f4", LANES),
-        ("albedo_b", "f4", LANES),
-        ("emission", "f4", LANES),
-        ("diffuse_r", "f4", LANES),  # The light that multiplies the albedo: ambient, emitted and diffuse.
-        ("diffuse_g", "f4", LANES),
-        ("diffuse_b", "f4", LANES),
-        ("highlight_r", "f4", LANES),  # The specular light, which is added to that product.
-        ("highlight_g", "f4", LANES),
-        ("highlight_b", "f4", LANES),
-        ("color_r", "f4", LANES),  # The pixel's colour so far, from 0 to 1.
-        ("color_g", "f4", LANES),
-        ("color_b", "f4", LANES),
-        ("slot", "i4", LANES),  # The geom that the lane shows, or NOTHING.
-        ("face", "i4", LANES),  # The triangle that the lane shows, if that geom is a mesh.
-        ("texel", "i4", LANES),  # First a texel's address, and then the packed colour that is fetched from it.
-    ],
-    align=True,
-)
-"""All that is known of a tile's pixels. It is one record, so that the compiler knows that its arrays do not overlap."""

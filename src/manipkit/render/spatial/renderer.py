@@ -1,8 +1,9 @@
 """Renders colour, depth and segmentation images of a batch of worlds on the CPU."""
 
+import functools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import mujoco
@@ -10,18 +11,25 @@ import numpy as np
 
 from manipkit.geometry import poses
 from manipkit.render.spatial import scene
-from manipkit.render.spatial.assets import Assets, pack_assets
+from manipkit.render.spatial.assets import Assets, join_records, pack_assets
+from manipkit.render.spatial.backdrop import Backdrop
+from manipkit.render.spatial.cameras import CameraChoice, read_cameras
+from manipkit.render.spatial.canvas import CanvasPool, CanvasSpec
+from manipkit.render.spatial.frame import Options
 from manipkit.render.spatial.records import CAMERA
+from manipkit.render.spatial.scratch import CELL_COUNT
 from manipkit.render.spatial.shadows import make_shadow_cameras
-from manipkit.render.spatial.tiles import draw_images
+from manipkit.render.spatial.tiles import Worlds, draw_images
 from manipkit.runtime import buffers
-from manipkit.runtime.errors import UsageError, check_count, unknown_name_error
-from manipkit.runtime.threads import map_rows
+from manipkit.runtime.errors import UsageError, check_count
+from manipkit.runtime.lanes import LANE_COUNT
+from manipkit.runtime.threads import map_rows, single_threaded
 from manipkit.schema.sizes import MAX_IMAGE_SIDE, Size
 
-_MIN_PIXELS_PER_THREAD = 100_000  # Fewer take less time to draw than a thread takes to wake.
+_MIN_PIXELS_PER_THREAD = 200_000  # Fewer take less time to draw than a thread takes to wake.
 _MIN_SHADOW_MAP_SIDE = 512
 _MAX_SHADOW_MAP_SIDE = 2048
+_NO_BACKDROP = np.empty((0, 0, CELL_COUNT, LANE_COUNT), np.int32)
 
 
 class Images(NamedTuple):
@@ -61,8 +69,29 @@ class VisualState:
     scan_gain: np.ndarray
 
 
+class Style(NamedTuple):
+    """Which images are drawn, and how.
+
+    Attributes:
+        color: Whether to draw the colour images.
+        depth: Whether to draw the depth images.
+        ids: Whether to draw the segmentation images.
+        shadows: Whether the lights that have `casts_shadows` cast them. If the first light has a softness, only that
+            light does, and there is contact shading too.
+        antialias: Whether edges and textures are smoothed in the colour images.
+        backdrop: What is seen in place of the sky, and of the geoms that have `shows_backdrop`.
+    """
+
+    color: bool = True
+    depth: bool = True
+    ids: bool = True
+    shadows: bool = False
+    antialias: bool = False
+    backdrop: Backdrop | None = None
+
+
 class Renderer:
-    """Draws the geoms of groups 0 to 2 of a MuJoCo model, with no GL.
+    """Draws the geoms and sites of groups 0 to 2 of a MuJoCo model, with no GL.
 
     `render` draws an `MjData` from one of the model's cameras. For a batch whose worlds differ in appearance, or for
     other cameras, make a `VisualState`, edit it, and pass it to `draw`.
@@ -84,6 +113,7 @@ class Renderer:
         scene.check_features(model)
         self.model = model
         self._assets = assets or pack_assets(model)
+        self._canvases = CanvasPool()
         self.refresh()
 
     def refresh(self) -> None:
@@ -111,172 +141,154 @@ class Renderer:
     def render(
         self,
         data: mujoco.MjData | Sequence[mujoco.MjData],
-        camera: str | int = 0,
+        camera: CameraChoice = 0,
         width: int = 128,
         height: int = 128,
         *,
         near: float = 0.01,
         far: float = 10.0,
         shadows: bool = False,
+        antialias: bool = False,
+        sites: bool = True,
     ) -> Images:
-        """Draw a simulation from one of the model's cameras, as it stood at the last `mj_forward`.
+        """Draw a simulation as it stood at the last `mj_forward`.
 
         Args:
             data: One simulation, or a sequence of them for a batch.
-            camera: The name or id of a camera in the model.
+            camera: The name or id of a camera in the model, -1 for the default free camera, or a `mujoco.MjvCamera`.
             width: The images' width in pixels.
             height: The images' height in pixels.
             near: The depth of the near clipping plane, in metres.
             far: The depth of the far clipping plane, in metres.
             shadows: Whether the lights that have `castshadow` cast shadows.
+            antialias: Whether edges and textures are smoothed in the colour image.
+            sites: Whether sites are drawn. They are not solid, so they appear only in the colour image.
 
         Returns:
             The colour, depth and segmentation images. They have a leading axis only if `data` is a sequence.
 
         Raises:
-            UsageError: If the camera is unknown, orthographic or off-centre, or a size or depth is out of range.
+            UsageError: If the camera is unknown or orthographic, or a size or depth is out of range.
         """
-        camera_id = self._find_camera(camera)
-        check_count("width", width, 1, MAX_IMAGE_SIDE)
-        check_count("height", height, 1, MAX_IMAGE_SIDE)
-        if not 0 < near < far:
-            raise UsageError(f"near must be above 0 and below far, but near is {near} and far is {far}.")
-
-        batch = [data] if isinstance(data, mujoco.MjData) else data
-        self.refresh()
-        body_poses = np.array([poses.pose(world.xpos, world.xquat) for world in batch])
-        camera_poses = np.array([_camera_pose(world, camera_id) for world in batch])
-        fovy = math.radians(self.model.cam_fovy[camera_id])
-        cameras = make_cameras(camera_poses, fovy, height, near, far)
-
-        images = self.draw(self.visual_state(body_poses), cameras, Size(width, height), shadows=shadows)
+        batch = [data] if isinstance(data, mujoco.MjData) else list(data)
+        style = Style(shadows=shadows, antialias=antialias)
+        images = self.draw_data(batch, camera, Size(width, height), near, far, style, sites)
         if isinstance(data, mujoco.MjData):
             return Images(images.rgb[0], images.depth[0], images.ids[0])
         return images
 
-    def draw(
+    def draw_data(
         self,
-        state: VisualState,
-        cameras: np.ndarray,
+        batch: list[mujoco.MjData],
+        camera: CameraChoice,
         size: Size,
-        *,
-        color: bool = True,
-        ids: bool = True,
-        shadows: bool = False,
+        near: float,
+        far: float,
+        style: Style,
+        sites: bool,
     ) -> Images:
-        """Draw each world from its own camera. Depth is always drawn.
+        """Draw a batch of simulations in any style. `render` describes the other arguments."""
+        check_count("width", size.width, 1, MAX_IMAGE_SIDE)
+        check_count("height", size.height, 1, MAX_IMAGE_SIDE)
+        if not 0 < near < far:
+            raise UsageError(f"near must be above 0 and below far, but near is {near} and far is {far}.")
+        cameras = read_cameras(self.model, batch, camera, size, near, far)
+        self.refresh()
+        state = self.visual_state(np.array([poses.pose(data.xpos, data.xquat) for data in batch]))
+        name = camera if isinstance(camera, str | int) else "free"
+
+        site_geoms = scene.read_sites(self.model, batch) if sites else None
+        if site_geoms is None or not site_geoms.size:
+            return self.draw(state, cameras, size, style, name)
+        geoms = np.array([join_records(*rows) for rows in zip(state.geoms, site_geoms, strict=True)])
+        with_sites = self.draw(replace(state, geoms=geoms), cameras, size, style._replace(depth=False, ids=False), name)
+        if not (style.depth or style.ids):
+            return with_sites
+        return self.draw(state, cameras, size, style._replace(color=False), name)._replace(rgb=with_sites.rgb)
+
+    def draw(
+        self, state: VisualState, cameras: np.ndarray, size: Size, style: Style, fixed_camera: Hashable = None
+    ) -> Images:
+        """Draw each world from its own camera.
 
         Args:
             state: The visual state of the worlds.
             cameras: (worlds,) `CAMERA` records, as `make_cameras` makes them.
             size: The images' size in pixels.
-            color: Whether to draw the colour images.
-            ids: Whether to draw the segmentation images.
-            shadows: Whether the lights that have `casts_shadows` cast them.
+            style: Which images to draw, and how.
+            fixed_camera: A name for these cameras, if they stand still. Their images are then kept, and the next call
+                with that name redraws only what has changed. It gives the same pixels, sooner.
 
         Returns:
             A batch of images. Those that were not asked for have a height of 0.
         """
         worlds = len(cameras)
         width, height = size
-        rgb_height = height if color else 0
-        ids_height = height if ids else 0
         images = Images(
-            buffers.empty((worlds, rgb_height, width, 3), np.uint8),
-            buffers.empty((worlds, height, width), np.float32),
-            buffers.empty((worlds, ids_height, width), np.int32),
+            buffers.empty((worlds, height if style.color else 0, width, 3), np.uint8),
+            buffers.empty((worlds, height if style.depth else 0, width), np.float32),
+            buffers.empty((worlds, height if style.ids else 0, width), np.int32),
         )
+        has_shadows = style.color and style.shadows
+        is_soft = has_shadows and bool((state.lights["softness"][:, :1] > 0).any())
+        options = Options(style.color, style.depth, style.ids, is_soft, style.color and style.antialias)
+        spec = CanvasSpec(size, options, state.geoms.shape[1], state.lights.shape[1])
+        draw_rows = functools.partial(self._draw_rows, spec, style.backdrop, fixed_camera, has_shadows and not is_soft)
 
-        inputs = (state.geoms, state.lights, state.body_poses, cameras)
-        outputs = (images.rgb.reshape(worlds, rgb_height, 3 * width), images.depth, images.ids)
-        draw_worlds = self._draw_with_shadows if shadows and color else self._draw_without_shadows
-        map_rows(
-            draw_worlds, *inputs, *outputs, min_rows_per_thread=math.ceil(_MIN_PIXELS_PER_THREAD / (width * height))
-        )
+        rgb_rows = images.rgb.reshape(*images.rgb.shape[:2], 3 * width)
+        outputs = (rgb_rows, images.depth.view(np.uint8), images.ids.view(np.uint8))
+        rows = (np.arange(worlds), state.geoms, state.lights, state.body_poses, cameras, *outputs)
+        map_rows(draw_rows, *rows, min_rows_per_thread=math.ceil(_MIN_PIXELS_PER_THREAD / (width * height)))
         return images
 
-    def _find_camera(self, camera: str | int) -> int:
-        """Return the id of a camera that can be drawn from."""
-        model = self.model
-        names = [model.camera(camera_id).name for camera_id in range(model.ncam)]
-        if camera not in (*names, *range(model.ncam)):
-            raise unknown_name_error("camera", camera, names)
-
-        camera_id = model.camera(camera).id
-        is_perspective = model.cam_projection[camera_id] == int(mujoco.mjtProjection.mjPROJ_PERSPECTIVE)
-        principal_point = model.cam_intrinsic[camera_id, 2:]
-        if not is_perspective or principal_point.any():
-            raise UsageError(
-                f"The renderer cannot draw from the camera {camera!r}, which is orthographic or off-centre. "
-                "Use a perspective camera whose principal point is the centre of its image."
-            )
-        return camera_id
-
-    def _draw_without_shadows(
-        self, geoms: np.ndarray, lights: np.ndarray, body_poses: np.ndarray, cameras: np.ndarray, *outputs: np.ndarray
-    ) -> None:
-        worlds = len(cameras)
-        no_shadow_cameras = np.empty((worlds, 0), CAMERA)
-        no_shadow_maps = np.empty((worlds, 0, 0, 0), np.float32)
-        draw_images(self._assets, geoms, lights, body_poses, cameras, no_shadow_cameras, no_shadow_maps, *outputs)
-
-    def _draw_with_shadows(
+    def _draw_rows(
         self,
+        spec: CanvasSpec,
+        backdrop: Backdrop | None,
+        fixed_camera: Hashable,
+        has_hard_shadows: bool,
+        numbers: np.ndarray,
         geoms: np.ndarray,
         lights: np.ndarray,
         body_poses: np.ndarray,
         cameras: np.ndarray,
-        rgb: np.ndarray,
-        depth: np.ndarray,
-        ids: np.ndarray,
+        *outputs: np.ndarray,
     ) -> None:
-        """Draw one world at a time, since a world's shadow maps are far larger than its image."""
-        _, height, width = depth.shape
-        side = int(np.clip(2 * max(height, width), _MIN_SHADOW_MAP_SIDE, _MAX_SHADOW_MAP_SIDE))
-        for world in range(len(cameras)):
-            shadow_cameras, shadow_maps = self._draw_shadow_maps(geoms[world], lights[world], body_poses[world], side)
-            row = slice(world, world + 1)
-            inputs = (geoms[row], lights[row], body_poses[row], cameras[row], shadow_cameras[None], shadow_maps[None])
-            draw_images(self._assets, *inputs, rgb[row], depth[row], ids[row])
+        """Draw one thread's share of a batch. `numbers` are its worlds' indices in the whole batch."""
+        count = len(cameras)
+        # The frames of one episode, or worlds that have the same camera, do best to follow each other on one canvas.
+        shares_canvas = fixed_camera is None or cameras[:1].tobytes() == cameras[-1:].tobytes()
+        name = (fixed_camera, backdrop, numbers[:1].tobytes())
+        tiled_backdrop = backdrop.tiled(spec.size) if backdrop else _NO_BACKDROP
+
+        with self._canvases.borrow(name, spec, 1 if shares_canvas or has_hard_shadows else count) as memory:
+            # With hard shadows one world is drawn at a time, since its shadow maps are far larger than its image.
+            for rows in [slice(row, row + 1) for row in range(count)] if has_hard_shadows else [slice(None)]:
+                shadows = (np.empty((count, 0), CAMERA), np.empty((count, 0, 0, 0), np.float32))
+                if has_hard_shadows:
+                    shadows = self._draw_shadow_maps(spec, geoms[rows], lights[rows], body_poses[rows])
+                worlds = Worlds(geoms[rows], lights[rows], body_poses[rows], cameras[rows], *shadows)
+                images = tuple(output[rows] for output in outputs)
+                draw_images(self._assets, spec.options, worlds, tiled_backdrop, *memory, *spec.size, images)
 
     def _draw_shadow_maps(
-        self, geoms: np.ndarray, lights: np.ndarray, body_poses: np.ndarray, side: int
+        self, spec: CanvasSpec, geoms: np.ndarray, lights: np.ndarray, body_poses: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return a camera and its (side, side) depth image for each light of one world that casts shadows."""
-        cameras = make_shadow_cameras(geoms, lights[lights["casts_shadows"]], self._assets.meshes, body_poses, side)
+        """For a batch of one world, give a camera and its depth image for each light that casts shadows."""
+        texels_a_pixel = 4 if spec.options.antialias else 2
+        side = min(max(texels_a_pixel * max(spec.size), _MIN_SHADOW_MAP_SIDE), _MAX_SHADOW_MAP_SIDE)
+        casting_lights = lights[lights["casts_shadows"]]
+        cameras = make_shadow_cameras(geoms[0], casting_lights, self._assets.meshes, body_poses[0], side)
         count = len(cameras)
         state = VisualState(
-            np.repeat(body_poses[None], count, axis=0),
-            np.repeat(geoms[None], count, axis=0),
-            np.repeat(lights[None], count, axis=0),
+            np.repeat(body_poses, count, axis=0),
+            _repeat_records(geoms[0], count),
+            _repeat_records(lights[0], count),
             np.ones((count, 3), np.float32),
         )
-        return cameras, self.draw(state, cameras, Size(side, side), color=False, ids=False).depth
-
-
-def make_cameras(
-    camera_poses: np.ndarray, fovy: float | np.ndarray, height: int, near: float, far: float
-) -> np.ndarray:
-    """Make the (worlds,) `CAMERA` records that `Renderer.draw` takes.
-
-    Args:
-        camera_poses: (worlds, 7) poses in the world frame: x, y, z in metres, then a wxyz quaternion. A camera looks
-            along its -z axis, with y up.
-        fovy: The vertical field of view in radians: one for all worlds, or (worlds,).
-        height: The images' height in pixels.
-        near: The depth of the near clipping plane, in metres.
-        far: The depth of the far clipping plane, in metres.
-    """
-    cameras = np.empty(len(camera_poses), CAMERA)
-    cameras["pose"] = camera_poses
-    cameras["focal"] = height / 2 / np.tan(fovy / 2)
-    cameras["near"] = near
-    cameras["far"] = far
-    return cameras
-
-
-def _camera_pose(data: mujoco.MjData, camera_id: int) -> np.ndarray:
-    return poses.pose(data.cam_xpos[camera_id], poses.from_matrix(data.cam_xmat[camera_id]))
+        with single_threaded():  # This may be one of the pool's threads already.
+            maps = self.draw(state, cameras, Size(side, side), Style(color=False, ids=False), "shadows").depth
+        return cameras[None], maps[None]
 
 
 def _repeat_records(records: np.ndarray, count: int) -> np.ndarray:

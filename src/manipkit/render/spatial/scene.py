@@ -1,6 +1,7 @@
 """Reads a model's geoms, materials and lights into records, and refuses what the renderer cannot draw."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import mujoco
@@ -13,15 +14,8 @@ from manipkit.runtime.errors import UsageError
 VISIBLE_GROUPS = (0, 1, 2)
 """The geom groups that are drawn."""
 
-_GEOM_TYPES = (
-    records.PLANE,
-    records.SPHERE,
-    records.CAPSULE,
-    records.ELLIPSOID,
-    records.CYLINDER,
-    records.BOX,
-    records.MESH,
-)
+_SITE_TYPES = (records.SPHERE, records.CAPSULE, records.ELLIPSOID, records.CYLINDER, records.BOX)
+_GEOM_TYPES = (*_SITE_TYPES, records.PLANE, records.MESH)
 _LIGHT_TYPES = (records.SPOT, records.DIRECTIONAL, records.POINT)
 _TRACKING_MODES = (int(mujoco.mjtCamLight.mjCAMLIGHT_TRACK), int(mujoco.mjtCamLight.mjCAMLIGHT_TRACKCOM))
 _FIRST_TARGETING_MODE = int(mujoco.mjtCamLight.mjCAMLIGHT_TARGETBODY)
@@ -37,24 +31,44 @@ def read_geoms(model: mujoco.MjModel) -> np.ndarray:
     """Return a `GEOM` record for each geom of the groups that are drawn, in the order of their ids.
 
     Raises:
-        UsageError: If a visible geom is a translucent mesh, or has a type that cannot be drawn.
+        UsageError: If a visible geom has a type that cannot be drawn.
     """
-    ids = np.flatnonzero(_is_drawn(model.geom_group))
-    geoms = np.zeros(len(ids), GEOM)
+    ids = np.flatnonzero(is_drawn(model.geom_group))
+    geoms = _read_shapes(model, "geom", ids)
     geoms["id"] = ids
-    geoms["type"] = model.geom_type[ids]
     geoms["body_id"] = model.geom_bodyid[ids]
     geoms["mesh_id"] = model.geom_dataid[ids]
     geoms["pos"] = model.geom_pos[ids]
     geoms["quat"] = model.geom_quat[ids]
-    geoms["size"] = model.geom_size[ids]
-    geoms["rgba"] = model.geom_rgba[ids]
-    geoms["specular"] = _DEFAULT_SPECULAR
-    geoms["shininess"] = _DEFAULT_SHININESS
-    geoms["texture"] = NOTHING
-    _apply_materials(model, geoms, model.geom_matid[ids])
     _check_geoms(model, geoms)
     return geoms
+
+
+def read_sites(model: mujoco.MjModel, batch: Sequence[mujoco.MjData]) -> np.ndarray:
+    """Return (worlds, sites) `GEOM` records of the visible sites of the groups that are drawn, in the world's body."""
+    ids = np.flatnonzero(is_drawn(model.site_group) & np.isin(model.site_type, _SITE_TYPES))
+    sites = _read_shapes(model, "site", ids)
+    is_visible = sites["rgba"][:, ALPHA] > 0
+    ids = ids[is_visible]
+    sites = np.tile(sites[is_visible], (len(batch), 1))
+    sites["id"] = NOTHING
+    for row, data in zip(sites, batch, strict=True):
+        row["pos"] = data.site_xpos[ids]
+        for quat, matrix in zip(row["quat"], data.site_xmat[ids], strict=True):
+            mujoco.mju_mat2Quat(quat, matrix)
+    return sites
+
+
+def _read_shapes(model: mujoco.MjModel, kind: str, ids: np.ndarray) -> np.ndarray:
+    """Make `GEOM` records with the shapes and materials of some geoms, or of some sites."""
+    shapes = np.zeros(len(ids), GEOM)
+    for field in ("type", "size", "rgba"):
+        shapes[field] = getattr(model, f"{kind}_{field}")[ids]
+    shapes["specular"] = _DEFAULT_SPECULAR
+    shapes["shininess"] = _DEFAULT_SHININESS
+    shapes["texture"] = NOTHING
+    _apply_materials(model, shapes, getattr(model, f"{kind}_matid")[ids])
+    return shapes
 
 
 def _apply_materials(model: mujoco.MjModel, geoms: np.ndarray, material_ids: np.ndarray) -> None:
@@ -73,19 +87,12 @@ def _apply_materials(model: mujoco.MjModel, geoms: np.ndarray, material_ids: np.
 
 
 def _check_geoms(model: mujoco.MjModel, geoms: np.ndarray) -> None:
-    alphas = geoms["rgba"][:, ALPHA]
-    is_visible = alphas > 0
-
+    is_visible = geoms["rgba"][:, ALPHA] > 0
     is_unsupported = is_visible & ~np.isin(geoms["type"], _GEOM_TYPES)
     if is_unsupported.any():
         geom = geoms[is_unsupported][0]
         type_name = mujoco.mjtGeom(geom["type"]).name.removeprefix("mjGEOM_").lower()
         raise _cannot_draw(f"the {type_name} geom {_label(model.geom(geom['id']))}")
-
-    is_translucent_mesh = is_visible & (alphas < 1) & (geoms["type"] == records.MESH)
-    if is_translucent_mesh.any():
-        geom = geoms[is_translucent_mesh][0]
-        raise _cannot_draw(f"the translucent mesh {_label(model.geom(geom['id']))}")
 
 
 def active_light_ids(model: mujoco.MjModel) -> np.ndarray:
@@ -115,8 +122,10 @@ def read_lights(model: mujoco.MjModel) -> np.ndarray:
 
 
 def _fill_model_lights(model: mujoco.MjModel, ids: np.ndarray, lights: np.ndarray) -> None:
-    for field in ("type", "pos", "dir", "ambient", "diffuse", "specular", "attenuation", "cutoff", "exponent"):
+    for field in ("pos", "dir", "ambient", "diffuse", "specular", "attenuation", "cutoff", "exponent"):
         lights[field] = getattr(model, f"light_{field}")[ids]
+    # Before MuJoCo 3.3.3, a light was either directional or a spotlight.
+    lights["type"] = (model.light_type if hasattr(model, "light_type") else model.light_directional)[ids]
     lights["body_id"] = model.light_bodyid[ids]
     lights["casts_shadows"] = model.light_castshadow[ids]
 
@@ -158,7 +167,7 @@ def check_features(model: mujoco.MjModel) -> None:
     _check_deformables(model, "skin", mujoco.mjtObj.mjOBJ_SKIN, model.skin_group)
     _check_tendons(model)
 
-    material_ids = model.geom_matid[(model.geom_matid >= 0) & _is_drawn(model.geom_group)]
+    material_ids = model.geom_matid[(model.geom_matid >= 0) & is_drawn(model.geom_group)]
     for material_id in np.unique(material_ids):
         for feature in _ignored_features(model, material_id):
             material = _label(model.material(material_id))
@@ -167,7 +176,7 @@ def check_features(model: mujoco.MjModel) -> None:
 
 
 def _check_deformables(model: mujoco.MjModel, noun: str, object_type: mujoco.mjtObj, groups: np.ndarray) -> None:
-    ids = np.flatnonzero(_is_drawn(groups))
+    ids = np.flatnonzero(is_drawn(groups))
     if len(ids):
         name = mujoco.mj_id2name(model, object_type, ids[0])
         label = repr(name) if name else f"number {ids[0]}"
@@ -176,7 +185,7 @@ def _check_deformables(model: mujoco.MjModel, noun: str, object_type: mujoco.mjt
 
 def _check_tendons(model: mujoco.MjModel) -> None:
     is_spatial = model.wrap_type[model.tendon_adr] != int(mujoco.mjtWrap.mjWRAP_JOINT)
-    is_visible = _is_drawn(model.tendon_group) & (model.tendon_rgba[:, ALPHA] > 0)
+    is_visible = is_drawn(model.tendon_group) & (model.tendon_rgba[:, ALPHA] > 0)
     ids = np.flatnonzero(is_spatial & is_visible)
     if len(ids):
         raise _cannot_draw(f"the spatial tendon {_label(model.tendon(ids[0]))}")
@@ -192,7 +201,8 @@ def _ignored_features(model: mujoco.MjModel, material_id: int) -> list[str]:
     return features
 
 
-def _is_drawn(groups: np.ndarray) -> np.ndarray:
+def is_drawn(groups: np.ndarray) -> np.ndarray:
+    """Mark the groups that are drawn."""
     return groups <= max(VISIBLE_GROUPS)
 
 

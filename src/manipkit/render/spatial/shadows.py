@@ -1,16 +1,20 @@
-"""Places the cameras through which lights see the scene. A light's shadow map is its camera's depth image."""
+"""Hard shadows. A light's *shadow map* is the depth image of a camera through which the light sees the scene."""
 
 import numpy as np
 
-from manipkit.geometry import poses
+from manipkit.geometry import poses, space
 from manipkit.render.spatial.records import CAMERA, DIRECTIONAL, MESH, PLANE
 from manipkit.render.spatial.views import light_in_world
+from manipkit.runtime.jit import Record, inline
+from manipkit.runtime.lanes import Lanes, clamp, floats, floor, gather, ints, select
 
 _DIRECTIONAL_DISTANCE = 40  # In radii of the scene. From there, a camera's rays are as good as parallel.
 _MAX_TAN_HALF_FOV = 3.0
 _RADIUS_MARGIN = 1.1
 _MIN_RADIUS_M = 0.01
 _NEAR_M = 0.01
+_NORMAL_OFFSET_TEXELS = 2.5  # A point is moved this far along its normal, so that no surface shadows itself.
+_COLUMN, _ROW, _DEPTH = range(3)  # The rows of a light's `shadow_matrix`.
 
 
 def make_shadow_cameras(
@@ -42,6 +46,7 @@ def make_shadow_cameras(
 
         camera["pose"] = poses.look_at(position, target)
         camera["focal"] = side / 2 / tan_half_fov
+        camera["center"] = side / 2
         camera["near"] = _NEAR_M
         camera["far"] = distance + radius
     return cameras
@@ -57,3 +62,34 @@ def _bounding_sphere(geoms: np.ndarray, meshes: np.ndarray, body_poses: np.ndarr
     center = (geom_centers.min(axis=0) + geom_centers.max(axis=0)) / 2 if len(geoms) else np.zeros(3)
     farthest_points = np.linalg.norm(geom_centers - center, axis=1) + geom_radii
     return center, _RADIUS_MARGIN * farthest_points.max(initial=_MIN_RADIUS_M)
+
+
+@inline
+def visibility(light: Record, shadow_map: np.ndarray, point: space.Vector, normal: space.Vector) -> Lanes:
+    """Give the share of a light that reaches a point in view coordinates, by percentage-closer filtering.
+
+    The point is projected into the (side, side) shadow map. Each of the four texels around it that holds something
+    nearer to the light takes away its bilinear weight. A point outside the map is fully lit.
+    """
+    side = len(shadow_map)
+    offset = _NORMAL_OFFSET_TEXELS * light.shadow_texel_size * _project(light, _DEPTH, point)
+    lifted = space.add(point, space.scale(normal, offset))
+    depth = _project(light, _DEPTH, lifted)
+    x = _project(light, _COLUMN, lifted) / depth + (side - 1) / 2
+    y = _project(light, _ROW, lifted) / depth + (side - 1) / 2
+    left = floor(clamp(x, 0, side - 2))
+    top = floor(clamp(y, 0, side - 2))
+
+    shadow = floats(0)
+    for row in (top, top + 1):
+        for column in (left, left + 1):
+            nearest = gather(shadow_map, ints(row * side + column))
+            shadow += select((nearest > 0) & (nearest < depth), (1 - abs(x - column)) * (1 - abs(y - row)), 0.0)
+    is_in_map = (depth > 0) & (x >= 0) & (x < side - 1) & (y >= 0) & (y < side - 1)
+    return select(is_in_map, 1 - shadow, 1.0)
+
+
+@inline
+def _project(light: Record, row: int, point: space.Vector) -> Lanes:
+    """Multiply (x, y, z, 1) by one row of a light's shadow matrix."""
+    return space.dot(point, space.vector(light.shadow_matrix[row])) + light.shadow_matrix[row, 3]

@@ -1,36 +1,37 @@
-"""Intersects rays with primitives and gives their normals, in float32 and in the geom frame.
+"""Intersects lanes of rays with primitives and gives their normals, in the geom frame.
 
 A ray is the points origin + t ray. Its *span* in a convex shape is the range of t, from entry to exit, over which it is
 inside. A ray that misses has a span that starts after it ends. A pixel's ray is scaled so that t is the depth.
 
 Every shape is centred on the origin and described by `half_extents`, half the sides of its bounding box in metres.
-Cylinders and capsules lie along z. A normal is not normalised and may point either way, since lighting corrects both.
+Cylinders and capsules lie along z. A normal is not normalised, and points outwards. Where two faces meet, it turns
+from one's to the other's over the distance `bevel`, which must be above 0.
 """
 
-import math
-from typing import Any
+from manipkit.geometry.space import Vector, cross, dot, multiply
+from manipkit.runtime.jit import inline
+from manipkit.runtime.lanes import Lanes, floats, maximum, minimum, select, sqrt
 
-from manipkit.geometry.space import Vector, cross, dot
-from manipkit.render.simd import FAR, ONE, ZERO, float32, maximum, minimum
-from manipkit.runtime.jit import inline_fastmath
+FAR = 1e30
+"""A depth beyond every surface."""
 
-Span = tuple[Any, Any]
+Span = tuple[Lanes, Lanes]
 """The depths at which a ray enters and leaves a shape."""
 
-_TINY = float32(1e-12)
+_TINY = 1e-12
 
 
-@inline_fastmath
-def _nonzero(value: float) -> float:
-    return value if abs(value) > _TINY else _TINY
+@inline
+def _nonzero(value: Lanes) -> Lanes:
+    return select(abs(value) > _TINY, value, _TINY)
 
 
-@inline_fastmath
-def _span_if(hits: bool, start: float, end: float) -> Span:
-    return (start if hits else FAR), (end if hits else -FAR)
+@inline
+def _span_if(hits: Lanes, start: Lanes, end: Lanes) -> Span:
+    return select(hits, start, FAR), select(hits, end, -FAR)
 
 
-@inline_fastmath
+@inline
 def _sphere_span(origin: Vector, ray: Vector, radius: float) -> Span:
     """Solve |o + t d| = r, as t = (-o . d +- sqrt(r^2 |d|^2 - |o x d|^2)) / |d|^2.
 
@@ -39,22 +40,22 @@ def _sphere_span(origin: Vector, ray: Vector, radius: float) -> Span:
     ray_squared = dot(ray, ray)
     moment = cross(origin, ray)
     discriminant = radius * radius * ray_squared - dot(moment, moment)
-    inverse = ONE / ray_squared
+    inverse = 1.0 / ray_squared
     middle = -dot(origin, ray) * inverse
-    half_chord = math.sqrt(maximum(discriminant, ZERO)) * inverse
-    return _span_if(discriminant >= ZERO, middle - half_chord, middle + half_chord)
+    half_chord = sqrt(maximum(discriminant, 0.0)) * inverse
+    return _span_if(discriminant >= 0.0, middle - half_chord, middle + half_chord)
 
 
-@inline_fastmath
-def _slab_span(origin: float, ray: float, half_width: float) -> Span:
+@inline
+def _slab_span(origin: float, ray: Lanes, half_width: float) -> Span:
     """Solve |o + t d| <= half_width along one axis."""
-    inverse = ONE / _nonzero(ray)
+    inverse = 1.0 / _nonzero(ray)
     lower_face = (-half_width - origin) * inverse
     upper_face = (half_width - origin) * inverse
     return minimum(lower_face, upper_face), maximum(lower_face, upper_face)
 
 
-@inline_fastmath
+@inline
 def _intersection(first: Span, second: Span) -> Span:
     first_start, first_end = first
     second_start, second_end = second
@@ -63,7 +64,7 @@ def _intersection(first: Span, second: Span) -> Span:
     return _span_if(start <= end, start, end)
 
 
-@inline_fastmath
+@inline
 def plane_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
     """Intersect a ray with a rectangle in z = 0. It is seen only from above, so the span has an entry and no exit."""
     origin_x, origin_y, origin_z = origin
@@ -71,33 +72,28 @@ def plane_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
     half_x, half_y, _ = half_extents
     depth = -origin_z / minimum(ray_z, -_TINY)
     is_inside = (abs(origin_x + depth * ray_x) <= half_x) & (abs(origin_y + depth * ray_y) <= half_y)
-    return (depth if is_inside else FAR), -FAR
+    return select(is_inside, depth, FAR), floats(-FAR)
 
 
-@inline_fastmath
+@inline
 def ellipsoid_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
     """Intersect a ray with an ellipsoid or a sphere, by scaling both until it is the unit sphere."""
     half_x, half_y, half_z = half_extents
-    scales = (ONE / half_x, ONE / half_y, ONE / half_z)
-    return _sphere_span(_multiply(origin, scales), _multiply(ray, scales), ONE)
+    scales = (1.0 / half_x, 1.0 / half_y, 1.0 / half_z)
+    return _sphere_span(multiply(origin, scales), multiply(ray, scales), 1.0)
 
 
-@inline_fastmath
-def _multiply(a: Vector, b: Vector) -> Vector:
-    return a[0] * b[0], a[1] * b[1], a[2] * b[2]
-
-
-@inline_fastmath
+@inline
 def cylinder_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
     """Intersect a ray with a cylinder: the part of a circle in x and y that lies within a slab in z."""
     origin_x, origin_y, origin_z = origin
     ray_x, ray_y, ray_z = ray
     radius, _, half_length = half_extents
-    circle = _sphere_span((origin_x, origin_y, ZERO), (_nonzero(ray_x), ray_y, ZERO), radius)
+    circle = _sphere_span((origin_x, origin_y, 0.0), (_nonzero(ray_x), ray_y, 0.0), radius)
     return _intersection(circle, _slab_span(origin_z, ray_z, half_length))
 
 
-@inline_fastmath
+@inline
 def capsule_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
     """Intersect a ray with a capsule: the union of a cylinder and a sphere at each of its ends."""
     x, y, z = origin
@@ -111,7 +107,7 @@ def capsule_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
     return start, end
 
 
-@inline_fastmath
+@inline
 def box_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
     """Intersect a ray with a box: the intersection of three slabs."""
     x_start, x_end = _slab_span(origin[0], ray[0], half_extents[0])
@@ -121,13 +117,7 @@ def box_span(origin: Vector, ray: Vector, half_extents: Vector) -> Span:
     return _intersection(xy_span, z_span)
 
 
-@inline_fastmath
-def plane_normal(point: Vector, half_extents: Vector) -> Vector:
-    """Return a plane's normal, which is the z axis."""
-    return ZERO, ZERO, ONE
-
-
-@inline_fastmath
+@inline
 def ellipsoid_normal(point: Vector, half_extents: Vector) -> Vector:
     """Return the normal at a point of an ellipsoid with semi-axes a, b and c: (x / a^2, y / b^2, z / c^2)."""
     x, y, z = point
@@ -135,16 +125,20 @@ def ellipsoid_normal(point: Vector, half_extents: Vector) -> Vector:
     return x / (a * a), y / (b * b), z / (c * c)
 
 
-@inline_fastmath
-def cylinder_normal(point: Vector, half_extents: Vector) -> Vector:
+@inline
+def cylinder_normal(point: Vector, half_extents: Vector, bevel: Lanes) -> Vector:
     """Return the normal at a point of a cylinder: axial on a cap, and radial on the side."""
     x, y, z = point
     radius, _, half_length = half_extents
-    is_on_cap = abs(z) - half_length > math.sqrt(x * x + y * y) - radius
-    return (ZERO if is_on_cap else x), (ZERO if is_on_cap else y), (ONE if is_on_cap else ZERO)
+    distance = sqrt(x * x + y * y + _TINY * _TINY)
+    radial_excess = distance - radius
+    axial_excess = abs(z) - half_length
+    largest = maximum(radial_excess, axial_excess)
+    radial = _face_weight(radial_excess, largest, bevel) / distance
+    return radial * x, radial * y, _with_sign(_face_weight(axial_excess, largest, bevel), z)
 
 
-@inline_fastmath
+@inline
 def capsule_normal(point: Vector, half_extents: Vector) -> Vector:
     """Return the normal at a point of a capsule, which leads there from the nearest point of the capsule's axis."""
     x, y, z = point
@@ -154,15 +148,26 @@ def capsule_normal(point: Vector, half_extents: Vector) -> Vector:
     return x, y, z - nearest_z
 
 
-@inline_fastmath
-def box_normal(point: Vector, half_extents: Vector) -> Vector:
+@inline
+def box_normal(point: Vector, half_extents: Vector, bevel: Lanes) -> Vector:
     """Return the normal at a point of a box: the axis along which the point lies furthest out."""
-    excess_x = abs(point[0]) - half_extents[0]
-    excess_y = abs(point[1]) - half_extents[1]
-    excess_z = abs(point[2]) - half_extents[2]
+    x, y, z = point
+    excess_x = abs(x) - half_extents[0]
+    excess_y = abs(y) - half_extents[1]
+    excess_z = abs(z) - half_extents[2]
     largest = maximum(excess_x, maximum(excess_y, excess_z))
     return (
-        ONE if excess_x == largest else ZERO,
-        ONE if excess_y == largest else ZERO,
-        ONE if excess_z == largest else ZERO,
+        _with_sign(_face_weight(excess_x, largest, bevel), x),
+        _with_sign(_face_weight(excess_y, largest, bevel), y),
+        _with_sign(_face_weight(excess_z, largest, bevel), z),
     )
+
+
+@inline
+def _face_weight(excess: Lanes, largest_excess: Lanes, bevel: Lanes) -> Lanes:
+    return maximum(excess - largest_excess + bevel, 0.0)
+
+
+@inline
+def _with_sign(magnitude: Lanes, sign: Lanes) -> Lanes:
+    return select(sign < 0, -magnitude, magnitude)

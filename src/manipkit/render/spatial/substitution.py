@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 import mujoco
 import numpy as np
 
-from manipkit.render.spatial.assets import Assets, pack_assets
+from manipkit.render.spatial.assets import Assets, join_records, pack_assets
 from manipkit.render.spatial.records import ALPHA, GEOM, MESH, NOTHING
 from manipkit.runtime import buffers
+from manipkit.runtime.lanes import LANE_COUNT
 
 _GEOM_BYTES = np.dtype((np.void, GEOM.itemsize))  # NumPy copies a record a field at a time, but copies these at once.
 
@@ -94,21 +95,16 @@ def _join_once(key: _AssetsByContent, second_model: mujoco.MjModel) -> Assets:
     second = _pack_once(second_model)
 
     second_meshes = second.meshes.copy()
-    for bound in ("first_vertex", "end_vertex"):
-        second_meshes[bound] += len(first.vertices)
-    for bound in ("first_face", "end_face"):
-        second_meshes[bound] += len(first.faces)
+    second_meshes["first_cluster"] += len(first.clusters)
+    for bound in ("first_group", "end_group"):
+        second_meshes[bound] += LANE_COUNT * len(first.group_boxes)
     second_textures = second.textures[:-1].copy()
     second_textures["first_texel"] += len(first.texels)
-
-    def join(*arrays: np.ndarray) -> np.ndarray:
-        return np.concatenate(arrays, dtype=arrays[0].dtype)
-
     return Assets(
-        meshes=join(first.meshes, second_meshes),
-        vertices=join(first.vertices, second.vertices),
-        faces=join(first.faces, second.faces),
-        corners=join(first.corners, second.corners),
-        textures=join(first.textures[:-1], second_textures, first.textures[-1:]),
-        texels=join(first.texels, second.texels),
+        meshes=join_records(first.meshes, second_meshes),
+        clusters=join_records(first.clusters, second.clusters),
+        cluster_boxes=join_records(first.cluster_boxes, second.cluster_boxes),
+        group_boxes=join_records(first.group_boxes, second.group_boxes),
+        textures=join_records(first.textures[:-1], second_textures, first.textures[-1:]),
+        texels=join_records(first.texels, second.texels),
     )

@@ -1,15 +1,39 @@
 """Works out, once for each image, where the geoms and lights lie as the camera sees them."""
 
+import math
+
 import numpy as np
 
 from manipkit.geometry import space
 from manipkit.render.spatial import projection
 from manipkit.render.spatial.projection import DEPTH, EMPTY_BOUNDS, Axes, Bounds
 from manipkit.render.spatial.records import ALPHA, BOX, CAPSULE, ELLIPSOID, MESH, NOTHING, PLANE, SPHERE
+from manipkit.render.spatial.scratch import CELL_SIDE
 from manipkit.runtime.jit import Record, inline, subroutine
 
 _ENDLESS_M = 1e6  # The half-width that stands in for an infinite plane's.
 _IDENTITY_QUAT = (1.0, 0.0, 0.0, 0.0)
+_HALF_CELL_PX = CELL_SIDE / 2 + 0.05  # The excess allows for rounding.
+
+
+@subroutine
+def view_camera(camera: Record, lights: np.ndarray, width: int, height: int, view: Record) -> None:
+    """Fill a `CAMERA_VIEW` record from a `CAMERA` record, and the (lights,) `LIGHT` records of its world."""
+    pixel_width = 1 / camera.focal[0]
+    pixel_height = 1 / camera.focal[1]
+    space.store((pixel_width, pixel_height), view.pixel_size)
+    space.store(camera.center, view.center)
+    view.near = camera.near
+    view.far = camera.far
+    _store_axes(projection.axes_from_quat(space.quaternion(camera.pose[3:])), view)
+
+    ambient = (0.0, 0.0, 0.0)
+    for index in range(len(lights)):
+        ambient = space.add(ambient, space.vector(lights[index].ambient))
+    space.store(ambient, view.ambient)
+    space.store(camera.gain, view.gain)
+    view.vignetting = camera.vignetting / ((width * pixel_width / 2) ** 2 + (height * pixel_height / 2) ** 2)
+    view.has_gamma = camera.gamma != 1
 
 
 @subroutine
@@ -21,9 +45,8 @@ def view_geoms(
     width: int,
     height: int,
     views: np.ndarray,
-    draw_order: np.ndarray,
-) -> int:
-    """Find the geoms whose bounding boxes are in sight, and sort them into the order in which to draw them.
+) -> None:
+    """Describe each geom as a camera sees it.
 
     Args:
         geoms: (slots,) `GEOM` records of one world.
@@ -32,35 +55,70 @@ def view_geoms(
         camera: A `CAMERA` record.
         width: The image's width in pixels.
         height: The image's height in pixels.
-        views: (slots,) `GEOM_VIEW` records. Those of the geoms in sight are filled.
-        draw_order: (slots,) integers, whose start is filled with the slots of the geoms in sight.
-
-    Returns:
-        The number of geoms in sight.
+        views: (slots,) `GEOM_VIEW` records, which are filled.
     """
     camera_pos = space.vector(camera.pose)
     camera_quat = space.quaternion(camera.pose[3:])
-    count = 0
     for slot in range(len(geoms)):
         geom = geoms[slot]
+        if geom.rgba[ALPHA] <= 0:
+            views[slot : slot + 1].view(np.int32)[:] = 0
+            continue
+        view = views[slot]
         origin, axes = _camera_in_geom_frame(camera_pos, camera_quat, geom, body_poses[geom.body_id])
         half_extents = _half_extents(geom, meshes)
         min_depth, bounds = _project_box(origin, axes, half_extents, camera.near)
-        pixels = projection.covered_pixels(bounds, camera.focal, width, height)
-        if geom.rgba[ALPHA] == 0 or min_depth > camera.far or projection.is_empty(pixels):
-            continue
 
-        view = views[slot]
+        view.is_visible = True
         space.store(origin, view.origin)
-        space.store(axes.right, view.right)
-        space.store(axes.up, view.up)
-        space.store(axes.forward, view.forward)
+        _store_axes(axes, view)
         space.store(half_extents, view.half_extents)
         view.min_depth = min_depth
-        view.left, view.right_end, view.top, view.bottom_end = pixels
-        _insert_sorted(slot, draw_order, count, geoms, views)
-        count += 1
-    return count
+        view.left, view.right_end, view.top, view.bottom_end = projection.touched_pixels(bounds, camera, width, height)
+        _prepare_culling(origin, axes, half_extents, camera, view)
+        _copy_material(geom, half_extents, view)
+
+
+@inline
+def _store_axes(axes: Axes, view: Record) -> None:
+    space.store(axes.right, view.right)
+    space.store(axes.up, view.up)
+    space.store(axes.forward, view.forward)
+
+
+@inline
+def _prepare_culling(
+    origin: space.Vector, axes: Axes, half_extents: space.Vector, camera: Record, view: Record
+) -> None:
+    """Fill the fields that `visibility.cells_in_reach` needs."""
+    across = space.scale(axes.right, _HALF_CELL_PX / camera.focal[0])
+    down = space.scale(axes.up, _HALF_CELL_PX / camera.focal[1])
+    moment_across = space.cross(origin, across)
+    moment_down = space.cross(origin, down)
+    for axis in range(3):
+        gap = abs(origin[axis]) - half_extents[axis]
+        view.gap[axis] = max(gap, 0.0)
+        view.inwards[axis] = -math.copysign(1.0, origin[axis]) if gap > 0 else 0.0
+        view.ray_margin[axis] = abs(across[axis]) + abs(down[axis])
+        view.moment_margin[axis] = abs(moment_across[axis]) + abs(moment_down[axis])
+
+
+@inline
+def _copy_material(geom: Record, half_extents: space.Vector, view: Record) -> None:
+    view.type = geom.type
+    view.label = geom.id + 1
+    view.body_id = geom.body_id
+    view.mesh_id = geom.mesh_id
+    space.store(geom.rgba, view.rgba)
+    view.specular = geom.specular
+    view.shininess = geom.shininess
+    view.emission = geom.emission
+    view.texture = geom.texture
+    space.store(geom.texrepeat, view.texrepeat)
+    view.shows_backdrop = geom.shows_backdrop
+    for axis in range(3):
+        is_in_meters = geom.texuniform or not 0 < half_extents[axis] < _ENDLESS_M
+        view.texture_scales[axis] = 1.0 if is_in_meters else 1 / half_extents[axis]
 
 
 @inline
@@ -124,24 +182,27 @@ def _project_box(origin: space.Vector, axes: Axes, half_extents: space.Vector, n
     return min_depth, bounds
 
 
-@inline
-def _insert_sorted(slot: int, draw_order: np.ndarray, count: int, geoms: np.ndarray, views: np.ndarray) -> None:
-    """Insert a slot among the first `count` of `draw_order`, which are sorted."""
-    key = _sort_key(geoms[slot], views[slot])
-    index = count
-    while index > 0:
-        previous = draw_order[index - 1]
-        if not _sort_key(geoms[previous], views[previous]) > key:
-            break
-        draw_order[index] = previous
-        index -= 1
-    draw_order[index] = slot
+@subroutine
+def sort_geoms_in_sight(views: np.ndarray, far: float, sort_keys: np.ndarray, draw_order: np.ndarray) -> int:
+    """Fill the start of `draw_order` with the slots of the geoms that may be in sight, and return their number.
 
-
-@inline
-def _sort_key(geom: Record, view: Record) -> float:
-    """Sort opaque geoms first and from the front, so that hidden ones can be skipped. Then the rest, from the back."""
-    return view.min_depth if geom.rgba[ALPHA] >= 1 else 2 * _ENDLESS_M - view.min_depth
+    Opaque geoms come first, and from the front, so that hidden ones can be skipped. The rest follow from the back.
+    """
+    count = 0
+    for slot in range(len(views)):
+        view = views[slot]
+        if view.left >= view.right_end or view.top >= view.bottom_end or view.min_depth > far:
+            continue
+        key = space.norm(space.vector(view.gap)) if view.rgba[ALPHA] >= 1 else 4 * _ENDLESS_M - view.min_depth
+        index = count
+        while index > 0 and sort_keys[index - 1] > key:
+            sort_keys[index] = sort_keys[index - 1]
+            draw_order[index] = draw_order[index - 1]
+            index -= 1
+        sort_keys[index] = key
+        draw_order[index] = slot
+        count += 1
+    return count
 
 
 @inline
@@ -165,44 +226,51 @@ def light_in_world(light: Record, body_poses: np.ndarray, camera: Record) -> tup
 
 @subroutine
 def view_lights(
-    lights: np.ndarray, body_poses: np.ndarray, camera: Record, shadow_cameras: np.ndarray, views: np.ndarray
+    lights: np.ndarray,
+    body_poses: np.ndarray,
+    camera: Record,
+    has_soft_shadows: bool,
+    shadow_cameras: np.ndarray,
+    views: np.ndarray,
 ) -> None:
-    """Convert the lights to the camera frame.
+    """Convert the lights to view coordinates.
 
     Args:
         lights: (lights,) `LIGHT` records of one world.
         body_poses: (bodies, 7) poses in the world frame.
         camera: A `CAMERA` record.
+        has_soft_shadows: Whether the first light's soft shadows are drawn.
         shadow_cameras: (maps,) `CAMERA` records, which drew the shadow maps of the first lights.
         views: (lights,) `LIGHT_VIEW` records, which are filled.
     """
     camera_pos = space.vector(camera.pose)
-    world_to_camera = space.inverse(space.quaternion(camera.pose[3:]))
+    axes = projection.axes_from_quat(space.quaternion(camera.pose[3:]))
     for index in range(len(lights)):
+        light = lights[index]
         view = views[index]
-        position, direction = light_in_world(lights[index], body_poses, camera)
-        space.store(space.rotate(world_to_camera, space.subtract(position, camera_pos)), view.pos)
-        space.store(space.rotate(world_to_camera, direction), view.dir)
+        position, direction = light_in_world(light, body_poses, camera)
+        view.type = light.type
+        space.store(projection.to_view(axes, space.subtract(position, camera_pos)), view.pos)
+        space.store(projection.to_view(axes, direction), view.dir)
+        space.store(light.diffuse, view.diffuse)
+        space.store(light.specular, view.specular)
+        space.store(light.attenuation, view.attenuation)
+        view.cos_cutoff = math.cos(math.radians(light.cutoff))
+        view.exponent = light.exponent
+        view.softness = light.softness if has_soft_shadows and index == 0 else 0
         if index < len(shadow_cameras):
-            _set_shadow_projection(view, shadow_cameras[index], camera_pos, world_to_camera)
+            _set_shadow_projection(view, shadow_cameras[index], camera_pos, axes)
 
 
 @inline
-def _set_shadow_projection(
-    view: Record, shadow_camera: Record, camera_pos: space.Vector, world_to_camera: space.Quaternion
-) -> None:
-    """Fill the matrix that takes a point (x, y, z, 1) of the camera frame to (column d, row d, d).
+def _set_shadow_projection(view: Record, shadow_camera: Record, camera_pos: space.Vector, axes: Axes) -> None:
+    """Fill the matrix that takes a point (right, up, forward, 1) to (column d, row d, d).
 
     Here d is the point's depth from the light, and the column and row count from the centre of the shadow map.
     """
-    focal = shadow_camera.focal
-    shadow_quat = space.quaternion(shadow_camera.pose[3:])
+    focal = shadow_camera.focal[0]
+    right, up, forward = projection.axes_from_quat(space.quaternion(shadow_camera.pose[3:]))
     light_to_camera = space.subtract(camera_pos, space.vector(shadow_camera.pose))
-    right = (focal, 0.0, 0.0)
-    down = (0.0, -focal, 0.0)
-    forward = (0.0, 0.0, -1.0)
-    for row, axis in enumerate((right, down, forward)):
-        axis_in_world = space.rotate(shadow_quat, axis)
-        x, y, z = space.rotate(world_to_camera, axis_in_world)
-        space.store((x, y, z, space.dot(axis_in_world, light_to_camera)), view.shadow_matrix[row])
+    for row, axis in enumerate((space.scale(right, focal), space.scale(up, -focal), forward)):
+        space.store((*projection.to_view(axes, axis), space.dot(axis, light_to_camera)), view.shadow_matrix[row])
     view.shadow_texel_size = 1 / focal

@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.render.simd import BYTE_MAX, FAR, HALF, ONE, ZERO, float32, maximum, minimum, select
 from manipkit.render.spatial.renderer import Images
 from manipkit.render.splats.projection import Footprints
 from manipkit.render.splats.records import LANES, LOG_MIN_ALPHA, TILE, TILE_SIDE
+from manipkit.render.splats.simd import BYTE_MAX, FAR, HALF, ONE, ZERO, float32, maximum, minimum, select
 from manipkit.runtime import buffers
 from manipkit.runtime.jit import Record, inline, inline_fastmath, kernel, subroutine, use_wide_vectors
 from manipkit.runtime.threads import map_rows

@@ -10,7 +10,7 @@ import numpy as np
 
 from manipkit.geometry import poses
 from manipkit.render.spatial.records import ALPHA
-from manipkit.render.spatial.renderer import Images, Renderer, VisualState
+from manipkit.render.spatial.renderer import Images, Renderer, Style, VisualState
 from manipkit.render.splats.blending import blend_unoccluded, composite
 from manipkit.render.splats.projection import Footprints, project
 from manipkit.render.splats.records import SCAN_CAMERA
@@ -83,7 +83,7 @@ class ScanCompositor:
         self._draw_count = 0
 
     def draw(
-        self, renderer: Renderer, state: VisualState, cameras: np.ndarray, size: Size, is_fixed: bool, **options: bool
+        self, renderer: Renderer, state: VisualState, cameras: np.ndarray, size: Size, style: Style, is_fixed: bool
     ) -> Images:
         """Draw the geoms and the scan together.
 
@@ -92,23 +92,23 @@ class ScanCompositor:
             state: The visual state of the worlds. The geoms that the scan stands in for are made transparent in it.
             cameras: (worlds,) `CAMERA` records.
             size: The images' size in pixels.
+            style: How to draw. Depth and segmentation are always drawn, since compositing needs them.
             is_fixed: Whether the cameras stay still, so that their views of the scan are worth caching.
-            **options: The keywords of `Renderer.draw`. Segmentation is always drawn, since compositing needs it.
 
         Returns:
             A batch of images. Where the splats stop more than half the light, the depth is theirs and the id is 0.
         """
         self._draw_count += 1
-        options = options | {"ids": True}
+        style = style._replace(depth=True, ids=True)
         alphas = state.geoms["rgba"][..., ALPHA]
         alphas[np.isin(state.geoms["id"], self._hidden_geom_ids)] = 0
-        images = renderer.draw(state, cameras, size, **options)
+        images = renderer.draw(state, cameras, size, style)
 
         opaque_images = None
         if images.rgb.size and ((alphas > 0) & (alphas < 1)).any():
             opaque_state = dataclasses.replace(state, geoms=state.geoms.copy())
             opaque_state.geoms["rgba"][alphas < 1, ALPHA] = 0
-            opaque_images = renderer.draw(opaque_state, cameras, size, **options)
+            opaque_images = renderer.draw(opaque_state, cameras, size, style)
 
         scan_cameras = self._to_scan_frame(cameras, size)
         for world in range(len(cameras)):
@@ -161,7 +161,7 @@ class ScanCompositor:
         scan_cameras["forward"] = -backward
         scan_cameras["width"] = size.width
         scan_cameras["height"] = size.height
-        for field in ("focal", "near", "far"):
+        for field in ("focal", "center", "near", "far"):
             scan_cameras[field] = cameras[field]
         return scan_cameras
 

@@ -89,9 +89,17 @@ def _to_camera(camera: Record, vector: space.Vector) -> space.Vector:
 @inline
 def _max_slopes(camera: Record) -> tuple[float, float]:
     """Return the largest |x / depth| and |y / depth| at which the projection's Jacobian is taken."""
-    max_slope_x = _JACOBIAN_FOV_FACTOR * camera.width / 2 / camera.focal
-    max_slope_y = _JACOBIAN_FOV_FACTOR * camera.height / 2 / camera.focal
-    return max_slope_x, max_slope_y
+    edge_slope_x, edge_slope_y = _edge_slopes(camera, 0.0)
+    return _JACOBIAN_FOV_FACTOR * edge_slope_x, _JACOBIAN_FOV_FACTOR * edge_slope_y
+
+
+@inline
+def _edge_slopes(camera: Record, margin_px: float) -> tuple[float, float]:
+    """Return the largest |x / depth| and |y / depth| within a margin of the image."""
+    center_x, center_y = camera.center
+    slope_x = (max(center_x, camera.width - center_x) + margin_px) / camera.focal[0]
+    slope_y = (max(center_y, camera.height - center_y) + margin_px) / camera.focal[1]
+    return slope_x, slope_y
 
 
 @kernel
@@ -110,8 +118,7 @@ def _cull(cameras: np.ndarray, spheres: np.ndarray, is_in_sight: np.ndarray) -> 
     max_slope_x, max_slope_y = _max_slopes(camera)
     radius_scale_x = meters_per_unit * math.hypot(1, max_slope_x)
     radius_scale_y = meters_per_unit * math.hypot(1, max_slope_y)
-    edge_slope_x = (camera.width / 2 + _BLUR_RADIUS_PX) / camera.focal
-    edge_slope_y = (camera.height / 2 + _BLUR_RADIUS_PX) / camera.focal
+    edge_slope_x, edge_slope_y = _edge_slopes(camera, _BLUR_RADIUS_PX)
     for splat in range(len(spheres)):
         x, y, depth = _to_camera(camera, space.subtract(space.vector(spheres[splat]), space.vector(camera.pos)))
         radius = spheres[splat, RADIUS]
@@ -158,7 +165,7 @@ def _project(
 
         _set_color(harmonics[splat], space.scale(offset, 1 / space.norm(offset)), footprint)
         radius = meters_per_unit * spheres[splat, RADIUS]
-        ground_bias = radius + _GROUND_BIAS_M + _GROUND_BIAS_PX * footprint.depth / camera.focal
+        ground_bias = radius + _GROUND_BIAS_M + _GROUND_BIAS_PX * footprint.depth / camera.focal[1]
         footprint.occlusion_depth = footprint.depth + (ground_bias if is_ground[splat] else 0.0)
 
 
@@ -169,7 +176,7 @@ def _set_shape(camera: Record, center: space.Vector, shape: np.ndarray, footprin
     The covariance in the image is J W S S' W' J' + blur I, in pixels squared. The columns of S are the splat's axes, W
     converts them to camera coordinates, and J is the projection's Jacobian at the splat's centre:
 
-        J = focal / depth [[1, 0, -x / depth], [0, 1, -y / depth]]
+        J = diag(focal) / depth [[1, 0, -x / depth], [0, 1, -y / depth]]
 
     Args:
         camera: A `SCAN_CAMERA` record.
@@ -181,21 +188,22 @@ def _set_shape(camera: Record, center: space.Vector, shape: np.ndarray, footprin
     max_slope_x, max_slope_y = _max_slopes(camera)
     slope_x = min(max(x / depth, -max_slope_x), max_slope_x)
     slope_y = min(max(y / depth, -max_slope_y), max_slope_y)
-    pixels_per_meter = camera.focal / depth
+    columns_per_meter = camera.focal[0] / depth
+    rows_per_meter = camera.focal[1] / depth
 
     cov_xx = _BLUR_VARIANCE_PX2
     cov_xy = 0.0
     cov_yy = _BLUR_VARIANCE_PX2
     for axis in range(3):
         right, down, forward = _to_camera(camera, space.vector(shape[3 * axis :]))
-        axis_x = pixels_per_meter * (right - slope_x * forward)
-        axis_y = pixels_per_meter * (down - slope_y * forward)
+        axis_x = columns_per_meter * (right - slope_x * forward)
+        axis_y = rows_per_meter * (down - slope_y * forward)
         cov_xx += axis_x * axis_x
         cov_xy += axis_x * axis_y
         cov_yy += axis_y * axis_y
 
-    center_x = camera.width / 2 + pixels_per_meter * x
-    center_y = camera.height / 2 + pixels_per_meter * y
+    center_x = camera.center[0] + columns_per_meter * x
+    center_y = camera.center[1] + rows_per_meter * y
     log_opacity = shape[LOG_OPACITY]
     # The squared Mahalanobis distance at which the splat's alpha falls to the least that is drawn.
     cutoff_squared = 2 * (log_opacity - LOG_MIN_ALPHA)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from manipkit.render.simd import float32
+from manipkit.render.splats.simd import float32
 
 TILE_SIDE = 8
 LANES = TILE_SIDE**2
@@ -19,7 +19,8 @@ SCAN_CAMERA = np.dtype(
         ("right", "f8", 3),  # The axes are in the scan's frame too. Their length is the metres in a unit of the scan,
         ("down", "f8", 3),  # so a dot product with one of them gives metres.
         ("forward", "f8", 3),
-        ("focal", "f8"),  # In pixels, as are `width` and `height`.
+        ("focal", "f8", 2),  # As in `CAMERA`. In pixels, as are the next three.
+        ("center", "f8", 2),
         ("width", "f8"),
         ("height", "f8"),
         ("near", "f8"),  # In metres, as is `far`.

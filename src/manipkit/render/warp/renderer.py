@@ -2,6 +2,7 @@
 
 import copy
 import functools
+from collections.abc import Hashable
 from typing import Any
 
 import mujoco
@@ -11,7 +12,7 @@ import warp as wp
 
 from manipkit.geometry import poses
 from manipkit.render.spatial.records import NOTHING
-from manipkit.render.spatial.renderer import Images, Renderer, VisualState
+from manipkit.render.spatial.renderer import Images, Renderer, Style, VisualState
 from manipkit.render.spatial.scene import active_light_ids
 from manipkit.schema.sizes import Size
 
@@ -49,30 +50,24 @@ class WarpRenderer(Renderer):
         self._device_batch = functools.lru_cache(_CACHED_BATCHES)(functools.partial(_DeviceBatch, render_model))
 
     def draw(
-        self,
-        state: VisualState,
-        cameras: np.ndarray,
-        size: Size,
-        *,
-        color: bool = True,
-        ids: bool = True,
-        shadows: bool = False,
+        self, state: VisualState, cameras: np.ndarray, size: Size, style: Style, fixed_camera: Hashable = None
     ) -> Images:
         """Draw as `Renderer.draw` does, with a few limits.
 
-        All worlds have the first camera's clipping planes and the model's headlight. No light follows a target body.
+        Cameras are plain: centred, with square pixels, MuJoCo's exposure, hard shadows and no antialiasing. All worlds
+        have the first camera's clipping planes and the model's headlight. No light follows a target body.
         """
         worlds = len(cameras)
         # Batches come in all sizes and each takes a while to set up, so only powers of two are made.
         capacity = 1 << (worlds - 1).bit_length()
         near = float(cameras["near"][0])
         far = float(cameras["far"][0])
-        batch = self._device_batch(capacity, size, near, far, shadows)
+        batch = self._device_batch(capacity, size, near, far, style.shadows)
         batch.upload(state, cameras)
         images = batch.render(worlds)
 
-        rgb_height = size.height if color else 0
-        ids_height = size.height if ids else 0
+        rgb_height = size.height if style.color else 0
+        ids_height = size.height if style.ids else 0
         return Images(
             self._export(images.rgb)[:, :rgb_height],
             self._export(images.depth),
@@ -154,7 +149,7 @@ class _DeviceBatch:
             _assign(getattr(self._model, f"light_{field}"), [light_ids], lights[field])
 
     def _upload_cameras(self, cameras: np.ndarray) -> None:
-        fovy = 2 * np.arctan(self._size.height / 2 / cameras["focal"])
+        fovy = 2 * np.arctan(self._size.height / 2 / cameras["focal"][:, 1])
         _assign(self._data.cam_xpos, [self._camera_id], cameras["pose"][:, :3])
         _assign(self._data.cam_xmat, [self._camera_id], poses.as_matrix(cameras["pose"][:, 3:]))
         _assign(self._model.cam_fovy, [self._camera_id], np.degrees(fovy))

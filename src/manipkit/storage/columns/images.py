@@ -20,6 +20,9 @@ def render_images(camera: CameraStream, states: np.ndarray) -> Iterator[np.ndarr
     Yields:
         (height, width, 3) uint8 RGB images or, from a depth camera, (height, width) depths in metres.
     """
+    if camera.film:
+        yield from camera.film(states)
+        return
     bytes_per_image = camera.size.width * camera.size.height * 3
     batch_size = max(_BYTES_PER_BATCH // bytes_per_image, 1)
     for start in range(0, len(states), batch_size):
