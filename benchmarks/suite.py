@@ -147,7 +147,7 @@ def knock_out_of_hand(world, index, arm, thing, rng):
     side = np.sign(off_center + rng.uniform(-CENTERED_M, CENTERED_M))
     (room_below,) = thing.bottom(state) - arm.surroundings.table_height
     shifts = [(sign * (half_length + KNOCK_CLEARANCE_M) - off_center) * axis for sign in (side, -side)]
-    shift = next(shift for shift in shifts if -shift[2] < room_below)
+    shift = shifts[0] if -shifts[0][2] < room_below else max(shifts, key=lambda shift: shift[2])
 
     velocity = KNOCK_M_S * shift / np.linalg.norm(shift)
     thing.twist(state)[:] = np.hstack([velocity, rng.uniform(-KNOCK_RAD_S, KNOCK_RAD_S, 3)])

@@ -64,6 +64,8 @@ class Player:
             name.
         has_content_hash: Whether `policy_revision` is a hash of the policy itself, and not just its name.
         batch_size: How many episodes a policy other than a scripted expert plays at once.
+        scripted_batch_size: How many episodes a scripted policy plays at once in this process, so that the jobs only
+            hand them over. With None, each job plays its own.
     """
 
     task: Task
@@ -93,6 +95,7 @@ class Player:
         entry = catalog.find_or_adopt(task)
         settings, horizon = catalog.split_keywords(task, keywords)
         self.batch_size = DEFAULT_BATCH_SIZE
+        self.scripted_batch_size: int | None = None
         self.has_content_hash = False
         self._entry = entry
         self._policy: Policy | None = None  # None for a scripted policy, which is built afresh for each job.
@@ -199,10 +202,11 @@ class Player:
                 batches = _fixed_batches(play, seeds, self.batch_size, start, stop)
         else:
             wanted_seeds = itertools.islice(seeds, start, stop)
-            if not self.task.dynamics.uses_device:
+            batch_size = _GPU_EXPERT_BATCH if self.task.dynamics.uses_device else self.scripted_batch_size
+            if batch_size is None:
                 play_scripted = partial(_play_scripted, self.policy_name, self._entry, self.task, self.horizon, until)
                 return split_into_jobs(play_scripted, wanted_seeds, pace)
-            batches = (partial(play, batch) for batch in batched(wanted_seeds, _GPU_EXPERT_BATCH))
+            batches = (partial(play, batch) for batch in batched(wanted_seeds, batch_size))
 
         if self._plays_on_cluster:
             return batches

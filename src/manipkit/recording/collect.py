@@ -1,5 +1,6 @@
 """`manipkit collect`: record the episodes of a policy as a dataset."""
 
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,7 +12,7 @@ from manipkit.foreign.task import ForeignTask
 from manipkit.policies.lineup import line_up
 from manipkit.policies.player import Player, PolicySpec
 from manipkit.recording.layouts import layout_type
-from manipkit.recording.layouts.base import SizeSpec
+from manipkit.recording.layouts.base import Layout, SizeSpec
 from manipkit.recording.likeness import SEVERAL_TASKS_DEFAULTS, unlike_tasks
 from manipkit.recording.policy_source import PolicySource
 from manipkit.recording.recipes import make_recipe
@@ -30,6 +31,10 @@ from manipkit.world.task import Ending, Task, Until
 _MAX_EPISODES = 10_000_000
 _MAX_FPS = 10_000
 _ROBOT_OF_ALL_TASKS = "so101"
+
+_PIXELS_TO_KEEP_A_WORKER_BUSY = 30_000  # Of one step. They take about as long as a large batch takes to play one.
+_EPISODES_PLAYED_AHEAD = 40
+_LEAST_PLAYED_AHEAD = 8  # Of each task.
 
 
 def collect(
@@ -123,7 +128,20 @@ def collect(
     )
     source = PolicySource(players, recipe, episodes)
     workers = workers_for(layout.tasks.values(), workers)
+    if ray is None:
+        _play_ahead_of_slow_jobs(players, layout, workers)
     return replace(record(root, recipe, layout, source, episodes, workers, progress, ray), left_out=left_out)
+
+
+def _play_ahead_of_slow_jobs(players: Mapping[str, Player], layout: Layout, workers: int) -> None:
+    """Have this process play an arm's scripted episodes in large batches, if the workers are busy enough with images.
+
+    A batch of any size costs much the same in Python, and a job has time to draw only one or two large episodes.
+    """
+    for name, player in players.items():
+        pixels = sum(math.prod(stream.size) for stream in player.task.observer.camera_streams(layout.size).values())
+        if find_or_adopt(name).is_tabletop and pixels >= _PIXELS_TO_KEEP_A_WORKER_BUSY * workers:
+            player.scripted_batch_size = max(_EPISODES_PLAYED_AHEAD // len(players), _LEAST_PLAYED_AHEAD)
 
 
 def _keywords_by_task(

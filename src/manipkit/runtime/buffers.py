@@ -43,6 +43,16 @@ def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return block[offset : offset + num_bytes].view(dtype).reshape(shape)
 
 
+def as_bytes(records: np.ndarray) -> np.ndarray:
+    """View each record as one run of bytes. NumPy copies a record a field at a time, but copies such a run at once."""
+    return records.view(np.dtype((np.void, records.itemsize)))
+
+
+def join_records(*arrays: np.ndarray) -> np.ndarray:
+    """Concatenate records along their last axis, quickly, and keep their padding. Given one array, this copies it."""
+    return np.concatenate([as_bytes(array) for array in arrays], axis=-1).view(arrays[0].dtype)
+
+
 @functools.cache  # One call is enough, and a forked process inherits the effect.
 def keep_freed_memory() -> None:
     """Stop glibc from returning a video encoder's buffers to the operating system after every episode.

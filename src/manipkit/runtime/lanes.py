@@ -1,7 +1,7 @@
 """Vectors of 16 numbers for compiled kernels, so that a function of one pixel computes 16 pixels at once.
 
-A value of this kind is called *lanes*. It holds float32s, int32s or booleans, and the boolean kind is a *mask*. Python's
-arithmetic, comparison and bitwise operators work on each lane, and a plain number stands for itself in every lane. The
+A value of this kind is called *lanes*. It holds float32s, int32s or booleans, and the boolean kind is a *mask*.
+Arithmetic, comparison and bitwise operators work on each lane, and a plain number stands for itself in every lane. The
 compiler keeps lanes in the processor's vector registers, whatever their width is.
 
     depth = load(tile.depth[cell])
@@ -11,7 +11,7 @@ The functions of this module can be called only from compiled code.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
@@ -303,19 +303,13 @@ def gather(typing: Any, array: Any, indices: Any) -> Any:
     return lanes(array, _INTS), emit
 
 
-@_primitive
-def permute(typing: Any, first: Any, second: Any, indices: Any) -> Any:
-    """Pick from the 32 values of two lanes. This is fast only if the compiler knows the indices."""
+def make_permutation(indices: Sequence[int]) -> Callable[[Lanes, Lanes], Lanes]:
+    """Make a function for kernels that picks, from the 32 values of two lanes, those with these 16 indices."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        both = _shuffle(builder, values[0], range(2 * LANE_COUNT), values[1])
-        result = first.vector(None)
-        for lane in map(_INT32, range(LANE_COUNT)):
-            picked = builder.extract_element(both, builder.extract_element(values[2], lane))
-            result = builder.insert_element(result, picked, lane)
-        return result
+    def permute(typing: Any, first: Any, second: Any) -> Any:
+        return first(first, first), lambda context, builder, _, values: _shuffle(builder, values[0], indices, values[1])
 
-    return first(first, first, _INTS), emit
+    return _primitive(permute)
 
 
 _RGB_BYTES = ir.VectorType(ir.IntType(8), 3 * LANE_COUNT)

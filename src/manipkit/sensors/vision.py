@@ -12,6 +12,7 @@ from manipkit.render.spatial.kinematics import KinematicTree
 from manipkit.render.spatial.renderer import Images, Renderer, Style, VisualState
 from manipkit.render.spatial.substitution import Substitution
 from manipkit.render.splats.compositor import ScanCompositor
+from manipkit.runtime.buffers import join_records
 from manipkit.sensors.cameras import Camera
 
 # Frames are drawn in batches this small so that they are still in the CPU's cache when they are read.
@@ -127,7 +128,7 @@ class Vision:
         if self._substitution:
             state = replace(state, geoms=self._substitution.apply(state.geoms))
         if style.backdrop:
-            state = replace(state, geoms=state.geoms.view(np.uint8).copy().view(state.geoms.dtype))
+            state = replace(state, geoms=join_records(state.geoms))
             state.geoms["shows_backdrop"] = np.isin(state.geoms["id"][0], self._surroundings.scenery_ids)
         return state
 

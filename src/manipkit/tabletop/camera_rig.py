@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from manipkit.render.spatial.backdrop import Backdrop
 from manipkit.render.spatial.renderer import Renderer
+from manipkit.render.spatial.scene import is_drawn
 from manipkit.robots.robot import name_prefix
 from manipkit.runtime.errors import unknown_name_error
 from manipkit.scene.arena import MOUNT_BODY, room_geom_ids, scenery_geom_ids
@@ -101,8 +104,16 @@ class CameraRig:
         is_live = self.scene_model.live_model is not None
         model = self.scene_model.present_model
         substitution = self.robot_meshes.substitution(model) if self.robot_meshes else None
-        renderer = Renderer(model, substitution.assets if substitution else None)
+        renderer = Renderer(model, substitution.assets if substitution else None, self._proxy_ids)
         return Vision(renderer, self.mounts, live=is_live, surroundings=self._surroundings, substitution=substitution)
+
+    @property
+    def _proxy_ids(self) -> list[int]:
+        """The robot's hidden collision shapes, which cast its shadows in a room."""
+        model = self.scene_model.model
+        collides = (model.geom_contype | model.geom_conaffinity) != 0
+        is_proxy = self.scene_model.is_robot[model.geom_bodyid] & collides & ~is_drawn(model.geom_group)
+        return np.flatnonzero(is_proxy).tolist() if self.has_room else []
 
     @property
     def _surroundings(self) -> Surroundings:

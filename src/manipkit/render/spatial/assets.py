@@ -9,6 +9,7 @@ from PIL import Image
 from manipkit.render.spatial.clusters import ClusteredMesh, cluster_mesh, face_normals, outline
 from manipkit.render.spatial.records import BOXES, CLUSTER, MESH, MESH_INFO, TEXTURE
 from manipkit.render.spatial.scene import is_drawn
+from manipkit.runtime.buffers import join_records
 from manipkit.runtime.lanes import LANE_COUNT
 
 MAX_TEXTURE_SIDE = 1024
@@ -39,14 +40,19 @@ class Assets(NamedTuple):
 
 
 def pack_assets(model: mujoco.MjModel) -> Assets:
-    """Copy a model's meshes and textures. A mesh that only hidden groups use is left empty."""
+    """Copy a model's meshes and textures. A mesh that only hidden groups use gets no triangles."""
     meshes = np.zeros(model.nmesh, MESH_INFO)
     parts = [ClusteredMesh(np.empty(0, CLUSTER), np.empty(0, BOXES), np.empty(0, BOXES))]
     is_mesh = model.geom_type == MESH
     hidden_ids = set(model.geom_dataid[is_mesh]) - set(model.geom_dataid[is_mesh & is_drawn(model.geom_group)])
     cluster_count = 0
     group_count = 0
-    for mesh_id in sorted(set(range(model.nmesh)) - hidden_ids):
+    for mesh_id in range(model.nmesh):
+        vertices = _vertices(model, mesh_id)
+        meshes[mesh_id]["half_extents"] = np.abs(vertices).max(axis=0)
+        meshes[mesh_id]["outline"] = outline(vertices).reshape(3, -1, LANE_COUNT)
+        if mesh_id in hidden_ids:
+            continue
         part = _pack_mesh(model, mesh_id, meshes[mesh_id])
         parts.append(part)
         meshes[mesh_id]["first_cluster"] = cluster_count
@@ -58,19 +64,15 @@ def pack_assets(model: mujoco.MjModel) -> Assets:
     return Assets(meshes, clusters, cluster_boxes, group_boxes, *pack_textures(model))
 
 
-def join_records(*arrays: np.ndarray) -> np.ndarray:
-    """Concatenate records, and keep their layout. They are copied as bytes, since NumPy would copy a field at a time."""
-    return np.concatenate([array.view(np.uint8) for array in arrays]).view(arrays[0].dtype)
+def _vertices(model: mujoco.MjModel, mesh_id: int) -> np.ndarray:
+    return model.mesh_vert[model.mesh_vertadr[mesh_id] :][: model.mesh_vertnum[mesh_id]]
 
 
 def _pack_mesh(model: mujoco.MjModel, mesh_id: int, info: Any) -> ClusteredMesh:
     """Cluster one mesh, and describe its shape in its `MESH_INFO` record."""
     face_range = slice(model.mesh_faceadr[mesh_id], model.mesh_faceadr[mesh_id] + model.mesh_facenum[mesh_id])
     faces = model.mesh_face[face_range]
-    vertices = model.mesh_vert[model.mesh_vertadr[mesh_id] :][: model.mesh_vertnum[mesh_id]]
-    triangles = vertices[faces].astype(float)
-    info["half_extents"] = np.abs(vertices).max(axis=0)
-    info["outline"] = outline(vertices).reshape(3, -1, LANE_COUNT)
+    triangles = _vertices(model, mesh_id)[faces].astype(float)
     info["is_closed"] = _is_watertight(faces) and _faces_outwards(triangles)
     info["has_uv"] = model.mesh_texcoordadr[mesh_id] >= 0
 

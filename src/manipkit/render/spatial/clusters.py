@@ -29,7 +29,7 @@ class ClusteredMesh(NamedTuple):
 
 
 def cluster_mesh(triangles: np.ndarray, normals: np.ndarray, uvs: np.ndarray) -> ClusteredMesh:
-    """Build the tree from the (faces, 3, 3) positions, the (faces, 3, 3) normals and the (faces, 3, 2) uvs of corners."""
+    """Build the tree from the corners' (faces, 3, 3) positions, (faces, 3, 3) normals and (faces, 3, 2) uvs."""
     order = _spatial_order(triangles.mean(axis=1))
     triangles = triangles[order]
     facets = (np.rint(_FACET_SCALE * face_normals(triangles)) + 1) @ (1, 3, 9)

@@ -28,7 +28,7 @@ _BACKDROP_KEY_SHARE = 0.55  # A backdrop is taken to get this share of its light
 
 @subroutine
 def light_packets(tile: Record, frame: Frame, view: Record, occluders: np.ndarray, packets: int) -> None:
-    """Fill the tile's `diffuse` and `highlight`, and make its `patch_normal` a unit vector in view coordinates.
+    """Fill the tile's `light` with `diffuse` and `highlight`, and turn its `patch_normal` to view coordinates.
 
     Args:
         tile: The `TILE` record, which holds the patch.
@@ -72,8 +72,8 @@ def light_packets(tile: Record, frame: Frame, view: Record, occluders: np.ndarra
         else:
             diffuse = space.multiply(_expose(camera, ray, diffuse), space.vector(view.rgba))
         vectors.store_packet(normal, tile.patch_normal, packet)
-        vectors.store_packet(diffuse, tile.diffuse, packet)
-        vectors.store_packet(highlight, tile.highlight, packet)
+        vectors.store_packet(diffuse, tile.light[:3], packet)
+        vectors.store_packet(highlight, tile.light[3:], packet)
 
 
 @inline

@@ -6,6 +6,8 @@ silhouette's edge, over a penumbra that widens with the distance from the geom.
 
 *Contact shading* is the loss of the room's diffuse light near a geom. It reaches about as far as the geom is high above
 the point's surface. For it, and to tell on which side of a geom a point lies, a mesh is taken as a rounded box.
+
+A robot's link has many small geoms, so its few collision shapes cast its shadows as *proxies*.
 """
 
 import math
@@ -16,7 +18,7 @@ import numpy as np
 from manipkit.geometry import space
 from manipkit.render.spatial import projection, vectors
 from manipkit.render.spatial.projection import Axes
-from manipkit.render.spatial.records import ALPHA, BOX, CYLINDER, ELLIPSOID, MESH, NOTHING, PLANE
+from manipkit.render.spatial.records import BOX, CYLINDER, ELLIPSOID, MESH, NOTHING, PLANE
 from manipkit.render.spatial.scratch import SLAB_COUNT
 from manipkit.runtime.jit import Record, inline, subroutine
 from manipkit.runtime.lanes import (
@@ -36,10 +38,11 @@ from manipkit.runtime.lanes import (
 )
 
 _LEAST_PENUMBRA_M = 0.0012  # Half of its width where a geom touches the surface.
-_REACH_IN_SIZES = 1.5
-_MAX_REACH_M = 0.3
-_CONTACT_STRENGTH = 0.55  # The share of the diffuse light that is lost at the foot of a wall.
+_REACH_IN_SIZES = 1.0
+_MAX_REACH_M = 0.22
+_CONTACT_STRENGTH = 0.45  # The share of the diffuse light that is lost at the foot of a wall.
 _MIN_SIZE_M = 0.005  # A geom that is thinner than this in two directions, such as a screw, shades nothing.
+_MIN_PLANE_SIZE_M = 2.0  # A smaller plane is a label or a picture on something else, and no wall.
 _ENDLESS = 1e9
 _ALL = -1  # In place of a lane, this stands for all 16 geoms of a record.
 
@@ -56,8 +59,8 @@ class Receiver(NamedTuple):
     """That of a sphere around it, in view coordinates."""
     radius: float
     slot: int
-    mesh_body_id: int
-    """The meshes of one body are parts of one shape, and do not shade each other."""
+    whole_body_id: int
+    """Occluders with the same one do not shade it, since a proxy or a mesh's rounded box may enclose it."""
     reach: float
     """No contact shading reaches it from farther than this."""
 
@@ -65,18 +68,13 @@ class Receiver(NamedTuple):
 @inline
 def receiver_on(view: Record, slot: int, center: space.Vector, radius: float) -> Receiver:
     """Describe the part of a geom's surface that lies within a sphere."""
-    return Receiver(center, radius, slot, _mesh_body_id(view), _reach(view))
+    return Receiver(center, radius, slot, view.whole_body_id, _reach(view))
 
 
 @inline
 def any_receiver(center: space.Vector, radius: float) -> Receiver:
     """Describe whatever may lie within a sphere."""
     return Receiver(center, radius, NOTHING, NOTHING, np.float32(_MAX_REACH_M))  # type: ignore[arg-type]
-
-
-@inline
-def _mesh_body_id(view: Record) -> int:
-    return view.body_id if view.type == MESH else NOTHING
 
 
 @inline
@@ -93,14 +91,14 @@ def _reach(view: Record) -> Any:
 @subroutine
 def add_occluder(table: np.ndarray, count: int, view: Record, slot: int, light: Record, meshes: np.ndarray) -> int:
     """Put a geom after the first `count` in a table of `OCCLUDERS`, if it shades anything. Return the new count."""
-    if view.rgba[ALPHA] < 1 or view.shows_backdrop or _middle_size(view) < _MIN_SIZE_M:
+    if not view.is_occluder or _middle_size(view) < (_MIN_PLANE_SIZE_M if view.type == PLANE else _MIN_SIZE_M):
         return count
     occluders = table[count // LANE_COUNT]
     lane = count % LANE_COUNT
     if lane == 0:
         store(NOTHING, occluders.slot)
     occluders.slot[lane] = slot
-    occluders.mesh_body_id[lane] = _mesh_body_id(view)
+    occluders.whole_body_id[lane] = view.whole_body_id
     space.store(view.origin, occluders.origin[:, lane])
     space.store(view.right, occluders.right[:, lane])
     space.store(view.up, occluders.up[:, lane])
@@ -196,22 +194,36 @@ def _to_geom_frame(occluders: Record, lane: int, point: space.Vector) -> space.V
 def _to_core(occluders: Record, lane: int, point: space.Vector) -> space.Vector:
     """Give the vector from a point in the geom frame to the nearest point of the geom's core."""
     x, y, z = point
+    if lane == _ALL or occluders.core_radius[np.uint32(lane)] < _ENDLESS:
+        inwards = minimum(_value(occluders.core_radius, lane) / sqrt(x * x + y * y), 1.0)
+        x *= inwards
+        y *= inwards
     half_x, half_y, half_z = _vector(occluders.core, lane)
-    inwards = minimum(_value(occluders.core_radius, lane) / sqrt(x * x + y * y), 1.0)
-    nearest = (clamp(x * inwards, -half_x, half_x), clamp(y * inwards, -half_y, half_y), clamp(z, -half_z, half_z))
+    nearest = (clamp(x, -half_x, half_x), clamp(y, -half_y, half_y), clamp(z, -half_z, half_z))
     return space.subtract(nearest, point)
 
 
 @inline
-def _outside_silhouette(occluders: Record, lane: int, point: space.Vector) -> Lanes:
-    """Give how far a point in the geom frame lies outside the silhouette. This is negative inside."""
+def _outside_slabs(occluders: Record, lane: int, point: space.Vector, slab_count: int) -> Lanes:
+    """Give how far a point in the geom frame lies outside the first slabs of the silhouette. It is negative inside."""
     distance = floats(-_ENDLESS)
-    for slab in range(SLAB_COUNT):
+    for slab in range(slab_count):
         offset = space.dot(point, _vector(occluders.slab_normal[slab], lane)) - _value(
             occluders.slab_middle[slab], lane
         )
         distance = maximum(distance, abs(offset) - _value(occluders.slab_half_width[slab], lane))
     return distance
+
+
+@inline
+def _may_any_shade(occluders: Record, softness: float, center: space.Vector, radius: float) -> bool:
+    """Make a quick and loose form of the tests in `find_occluders`, which rules out most records."""
+    x, y, z = space.subtract(space.absolute(center), vectors.load_vector(occluders.core))
+    least_gap = maximum(maximum(x, y), z) - load(occluders.rounding)
+    most_gap = maximum(x, 0.0) + maximum(y, 0.0) + maximum(z, 0.0) + load(occluders.core[0])
+    is_near = least_gap < load(occluders.reach) + radius
+    margin = _LEAST_PENUMBRA_M + radius + softness * (most_gap + radius)
+    return to_bits(is_near | (_outside_slabs(occluders, _ALL, center, 2) < margin)) != 0
 
 
 @subroutine
@@ -224,17 +236,19 @@ def find_occluders(table: np.ndarray, softness: float, receiver: Receiver, found
     for index in range(len(table)):
         occluders = table[index]
         center = _to_geom_frame(occluders, _ALL, receiver.center)
+        if not _may_any_shade(occluders, softness, center, receiver.radius):
+            continue
         to_core = _to_core(occluders, _ALL, center)
         gap = vectors.length(to_core) - load(occluders.rounding)
         is_near = gap < minimum(load(occluders.reach), receiver.reach) + receiver.radius
         penumbra = _LEAST_PENUMBRA_M + softness * (maximum(gap, 0.0) + receiver.radius)
         is_behind = space.dot(to_core, vectors.load_vector(occluders.to_light)) > -receiver.radius
-        is_in_shadow = is_behind & (_outside_silhouette(occluders, _ALL, center) < penumbra + receiver.radius)
+        is_in_shadow = is_behind & (_outside_slabs(occluders, _ALL, center, SLAB_COUNT) < penumbra + receiver.radius)
 
         slots = load(occluders.slot)
         others = to_bits((slots != NOTHING) & (slots != receiver.slot))
-        if receiver.mesh_body_id != NOTHING:
-            others &= to_bits(load(occluders.mesh_body_id) != receiver.mesh_body_id)
+        if receiver.whole_body_id != NOTHING:
+            others &= to_bits(load(occluders.whole_body_id) != receiver.whole_body_id)
         near = to_bits(is_near)
         shadowing = to_bits(is_in_shadow)
         for lane in set_bits(others & (near | shadowing)):
@@ -279,11 +293,12 @@ def visibilities(
             reach = minimum(_REACH_IN_SIZES * height, min(occluders.reach[lane], max_reach))
             nearness = maximum(1 - gap / reach, 0.0)
             elevation = clamp(1 + space.dot(direction, local_normal), 0.0, 1.5)
-            diffuse_share *= 1 - _CONTACT_STRENGTH * elevation * nearness * nearness * nearness
+            diffuse_share *= 1 - _CONTACT_STRENGTH * elevation * nearness * nearness
         if entry & _CASTS_SHADOW:
             per_penumbra = 1 / (_LEAST_PENUMBRA_M + softness * gap)
             darkest = minimum(occluders.least_half_width[lane] * per_penumbra, 1.0)
-            hidden = clamp(0.5 - 0.5 * per_penumbra * _outside_silhouette(occluders, lane, local_point), 0.0, darkest)
+            outside = _outside_slabs(occluders, lane, local_point, SLAB_COUNT)
+            hidden = clamp(0.5 - 0.5 * per_penumbra * outside, 0.0, darkest)
             is_behind = 4 * space.dot(direction, _vector(occluders.to_light, lane))
             shadow += hidden * clamp(minimum(is_behind, height * (0.5 / _LEAST_PENUMBRA_M)), 0.0, 1.0)
 

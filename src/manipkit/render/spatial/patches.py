@@ -14,7 +14,6 @@ from manipkit.render.spatial.records import ALPHA, MESH, NOTHING
 from manipkit.render.spatial.scratch import (
     CELL_COUNT,
     CELL_SIDE,
-    CORNERS_OF_CELLS,
     FACET_BITS,
     FIRST_SUBSAMPLE,
     LAYER_COUNT,
@@ -48,6 +47,8 @@ _MAX_SMOOTH_PIXEL_SIZE = 1 / 250  # With larger pixels, a thin shadow could pass
 _MAX_SMOOTH_LIGHT_CHANGE = 0.05
 _MAX_SMOOTH_NORMAL_CHANGE = 0.2
 
+_GREEN = 1
+_HIGHLIGHT = 3  # Where the highlight begins in the tile's `light`.
 _X_IN_CELL = SAMPLE_X[0] / np.float32(CELL_SIDE)
 _Y_IN_CELL = SAMPLE_Y[0] / np.float32(CELL_SIDE)
 
@@ -97,23 +98,33 @@ def shade(
             _take_samples(tile, view, packet)
         lighting.light_packets(tile, frame, view, occluders, CORNER_PACKETS)
         smooth_cells = whole_cells & _evenly_lit_cells(tile)
+        _blend_corners(tile, smooth_cells)
     if cells != smooth_cells:
         lighting.light_packets(tile, frame, view, occluders, cells & ~smooth_cells)
-    _paint(tile, frame, assets, view, cells, smooth_cells)
+
+    if view.shows_backdrop:
+        textures.set_backdrop(tile, frame.backdrop, cells)
+    elif view.texture != NOTHING:
+        textures.set_albedo(tile, frame, assets, view, cells)
+    _paint(tile, cells, bool(view.shows_backdrop) or view.texture != NOTHING, min(view.rgba[ALPHA], np.float32(1)))
 
 
 @subroutine
 def shade_background(tile: Record, frame: Frame, assets: Assets, edge_cells: int) -> None:
     """Start every pixel's colour as the sky's or the backdrop's, times the share of the pixel that shows no geom."""
+    cells = 0
     for cell in range(CELL_COUNT):
-        coverage = _coverage(tile, NOTHING, cell, edge_cells)
-        color = vectors.spread((0.0, 0.0, 0.0))
-        if to_bits(coverage > 0):
-            if len(frame.backdrop):
-                color = _backdrop_color(tile, frame, cell)
-            else:
-                color = textures.sky_color(tile, frame.camera, assets, load(SAMPLE_X[cell]), load(SAMPLE_Y[cell]))
-        vectors.store_packet(space.scale(color, coverage), tile.color, cell)
+        vectors.store_packet((0.0, 0.0, 0.0), tile.color, cell)
+        cells |= (to_bits(_coverage(tile, NOTHING, cell, edge_cells) > 0) != 0) << cell
+    if not cells:
+        return
+    if len(frame.backdrop):
+        textures.set_backdrop(tile, frame.backdrop, cells)
+    else:
+        textures.set_sky(tile, frame.camera, assets, cells)
+    for cell in set_bits(cells):
+        color = space.scale(vectors.load_packet(tile.albedo, cell), _coverage(tile, NOTHING, cell, edge_cells))
+        vectors.store_packet(color, tile.color, cell)
 
 
 @inline
@@ -209,7 +220,7 @@ def _may_blend_light(frame: Frame, occluder_count: int) -> bool:
 def _evenly_lit_cells(tile: Record) -> int:
     """Give a bit for each cell whose corners have much the same light and normal. Here the lanes are the cells."""
     normal_change = maximum(_change(tile.patch_normal[0]), _change(tile.patch_normal[1]))
-    light_change = _change(tile.diffuse[1]) + _change(tile.highlight[1])
+    light_change = _change(tile.light[_GREEN]) + _change(tile.light[_HIGHLIGHT + _GREEN])
     return to_bits((light_change < _MAX_SMOOTH_LIGHT_CHANGE) & (normal_change < _MAX_SMOOTH_NORMAL_CHANGE))
 
 
@@ -220,42 +231,30 @@ def _change(values: np.ndarray) -> Lanes:
 
 
 @inline
-def _blend_corners(values: np.ndarray, cell: int) -> Lanes:
-    return vectors.bilinear(
-        visibility.at_corner(values, CORNERS_OF_CELLS[0, cell]),
-        visibility.at_corner(values, CORNERS_OF_CELLS[1, cell]),
-        visibility.at_corner(values, CORNERS_OF_CELLS[2, cell]),
-        visibility.at_corner(values, CORNERS_OF_CELLS[3, cell]),
-        load(_X_IN_CELL),
-        load(_Y_IN_CELL),
-    )
+def _blend_corners(tile: Record, cells: int) -> None:
+    """Fill the tile's `light` in some cells from that at their corners."""
+    for channel in range(len(tile.light)):
+        top_left, top_right, bottom_left, bottom_right = visibility.at_corners(tile.light[channel])
+        store(top_left, tile.light_terms[0])
+        store(top_right - top_left, tile.light_terms[1])
+        store(bottom_left - top_left, tile.light_terms[2])
+        store(bottom_right - bottom_left - top_right + top_left, tile.light_terms[3])
+        x = load(_X_IN_CELL)
+        y = load(_Y_IN_CELL)
+        for cell in set_bits(cells):
+            constant, per_x, per_y, per_xy = tile.light_terms[:, cell]
+            store(constant + x * per_x + y * (per_y + x * per_xy), tile.light[channel, cell])
 
 
 @inline
-def _backdrop_color(tile: Record, frame: Frame, cell: int) -> space.Vector:
-    return textures.unpack_color(load(frame.backdrop[tile.top // TILE_SIDE, tile.left // TILE_SIDE, cell]))
-
-
-@inline
-def _paint(tile: Record, frame: Frame, assets: Assets, view: Record, cells: int, smooth_cells: int) -> None:
+def _paint(tile: Record, cells: int, has_albedo: bool, opacity: float) -> None:
     """Add the lit surface to the tile's colours. A translucent one also dims what lies behind it."""
-    opacity = view.rgba[ALPHA]
     for cell in set_bits(cells):
-        if view.shows_backdrop:
-            albedo = _backdrop_color(tile, frame, cell)
-        elif view.texture != NOTHING:
-            albedo = textures.texture_color(tile, frame, assets, view, cell)
-        else:
-            albedo = vectors.spread((1.0, 1.0, 1.0))
-
-        weight = load(tile.coverage[cell]) * min(opacity, np.float32(1))
+        weight = load(tile.coverage[cell]) * opacity
         kept = 1 - weight if opacity < 1 else floats(1)
         for channel in range(3):
-            if smooth_cells >> cell & 1:
-                diffuse = _blend_corners(tile.diffuse[channel], cell)
-                highlight = _blend_corners(tile.highlight[channel], cell)
-            else:
-                diffuse = load(tile.diffuse[channel, cell])
-                highlight = load(tile.highlight[channel, cell])
-            color = clamp(albedo[channel] * diffuse + highlight, 0.0, 1.0)
+            color = load(tile.light[channel, cell])
+            if has_albedo:
+                color *= load(tile.albedo[channel, cell])
+            color = clamp(color + load(tile.light[_HIGHLIGHT + channel, cell]), 0.0, 1.0)
             store(kept * load(tile.color[channel, cell]) + weight * color, tile.color[channel, cell])

@@ -10,6 +10,9 @@ from manipkit.render.spatial.shapes import FAR
 from manipkit.runtime.jit import Record, inline, subroutine
 from manipkit.runtime.lanes import Lanes, load, minimum, select, set_bits, store
 
+# Where two geoms have a face in common, the first keeps it. Otherwise rounding would speckle it with both.
+_CLEARLY_NEARER = 1 - 5e-6
+
 
 def _make_trace_loop(shape_span: Callable[..., shapes.Span]) -> Callable[..., None]:
     """Give each shape a loop of its own, so that the compiler prepares only that shape's constants before it."""
@@ -27,7 +30,7 @@ def _make_trace_loop(shape_span: Callable[..., shapes.Span]) -> Callable[..., No
             # A ray that enters the shape before the near plane shows the inside of its far wall.
             depth = select(start >= near, start, select(end >= near, end, FAR))
             depth_so_far = load(tile.depth[packet])
-            store(select(depth < depth_so_far, slot << FACET_BITS, load(tile.surface[packet])), tile.surface[packet])
+            vectors.store_where(depth < _CLEARLY_NEARER * depth_so_far, slot << FACET_BITS, tile.surface[packet])
             store(minimum(depth, depth_so_far), tile.depth[packet])
 
     return trace_shape

@@ -40,6 +40,8 @@ GEOM = np.dtype(
         ("texrepeat", "f4", 2),
         ("texuniform", "?"),  # Whether the texture's scale is set in metres, and not by the geom's size.
         ("shows_backdrop", "?"),  # Whether a backdrop, if the camera has one, is seen in place of the geom.
+        ("is_proxy", "?"),  # Whether it is an unseen, simple shape that casts its body's soft shadows.
+        ("has_proxy", "?"),  # Whether its body has such shapes, so that the geom casts no soft shadow itself.
     ],
     align=True,
 )

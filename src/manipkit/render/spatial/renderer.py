@@ -11,7 +11,7 @@ import numpy as np
 
 from manipkit.geometry import poses
 from manipkit.render.spatial import scene
-from manipkit.render.spatial.assets import Assets, join_records, pack_assets
+from manipkit.render.spatial.assets import Assets, pack_assets
 from manipkit.render.spatial.backdrop import Backdrop
 from manipkit.render.spatial.cameras import CameraChoice, read_cameras
 from manipkit.render.spatial.canvas import CanvasPool, CanvasSpec
@@ -100,12 +100,13 @@ class Renderer:
         model: The model. Its meshes and textures are read once, and its geoms, materials and lights by `refresh`.
     """
 
-    def __init__(self, model: mujoco.MjModel, assets: Assets | None = None) -> None:
+    def __init__(self, model: mujoco.MjModel, assets: Assets | None = None, proxy_ids: Sequence[int] = ()) -> None:
         """Read the model.
 
         Args:
             model: The model to draw.
             assets: The model's meshes and textures followed by others, if visual states will use those others too.
+            proxy_ids: Simple geoms of hidden groups, which cast soft shadows in place of their bodies' other geoms.
 
         Raises:
             UsageError: If the model shows something that cannot be drawn, such as a height field or a flex.
@@ -113,12 +114,15 @@ class Renderer:
         scene.check_features(model)
         self.model = model
         self._assets = assets or pack_assets(model)
+        self._proxy_ids = np.array(proxy_ids, int)
         self._canvases = CanvasPool()
         self.refresh()
 
     def refresh(self) -> None:
         """Read the model's geoms, materials and lights again, so that edits to them are drawn."""
         self._geoms = scene.read_geoms(self.model)
+        if len(self._proxy_ids):
+            self._geoms = scene.with_proxies(self.model, self._geoms, self._proxy_ids)
         self._lights = scene.read_lights(self.model)
 
     def geom_slots(self, geom_ids: int | np.ndarray) -> np.ndarray:
@@ -200,7 +204,7 @@ class Renderer:
         site_geoms = scene.read_sites(self.model, batch) if sites else None
         if site_geoms is None or not site_geoms.size:
             return self.draw(state, cameras, size, style, name)
-        geoms = np.array([join_records(*rows) for rows in zip(state.geoms, site_geoms, strict=True)])
+        geoms = buffers.join_records(state.geoms, site_geoms)
         with_sites = self.draw(replace(state, geoms=geoms), cameras, size, style._replace(depth=False, ids=False), name)
         if not (style.depth or style.ids):
             return with_sites

@@ -9,6 +9,7 @@ import numpy as np
 
 from manipkit.render.spatial import records
 from manipkit.render.spatial.records import ALPHA, GEOM, LIGHT, NOTHING
+from manipkit.runtime import buffers
 from manipkit.runtime.errors import UsageError
 
 VISIBLE_GROUPS = (0, 1, 2)
@@ -33,15 +34,30 @@ def read_geoms(model: mujoco.MjModel) -> np.ndarray:
     Raises:
         UsageError: If a visible geom has a type that cannot be drawn.
     """
-    ids = np.flatnonzero(is_drawn(model.geom_group))
+    geoms = _read_geoms(model, np.flatnonzero(is_drawn(model.geom_group)))
+    _check_geoms(model, geoms)
+    return geoms
+
+
+def _read_geoms(model: mujoco.MjModel, ids: np.ndarray) -> np.ndarray:
     geoms = _read_shapes(model, "geom", ids)
     geoms["id"] = ids
     geoms["body_id"] = model.geom_bodyid[ids]
     geoms["mesh_id"] = model.geom_dataid[ids]
     geoms["pos"] = model.geom_pos[ids]
     geoms["quat"] = model.geom_quat[ids]
-    _check_geoms(model, geoms)
     return geoms
+
+
+def with_proxies(model: mujoco.MjModel, geoms: np.ndarray, proxy_ids: np.ndarray) -> np.ndarray:
+    """Add hidden geoms after the `GEOM` records, to cast the soft shadows of their bodies if those can be seen."""
+    seen_bodies = geoms["body_id"][geoms["rgba"][:, ALPHA] >= 1]
+    proxies = _read_geoms(model, proxy_ids)
+    proxies["rgba"] = 0
+    proxies["is_proxy"] = np.isin(proxies["body_id"], seen_bodies)
+    joined = buffers.join_records(geoms, proxies)
+    joined["has_proxy"] = np.isin(joined["body_id"], proxies["body_id"])
+    return joined
 
 
 def read_sites(model: mujoco.MjModel, batch: Sequence[mujoco.MjData]) -> np.ndarray:
@@ -50,7 +66,7 @@ def read_sites(model: mujoco.MjModel, batch: Sequence[mujoco.MjData]) -> np.ndar
     sites = _read_shapes(model, "site", ids)
     is_visible = sites["rgba"][:, ALPHA] > 0
     ids = ids[is_visible]
-    sites = np.tile(sites[is_visible], (len(batch), 1))
+    sites = sites[np.tile(np.flatnonzero(is_visible), (len(batch), 1))]
     sites["id"] = NOTHING
     for row, data in zip(sites, batch, strict=True):
         row["pos"] = data.site_xpos[ids]

@@ -73,10 +73,10 @@ CAMERA_VIEW = np.dtype(
 
 GEOM_VIEW = np.dtype(
     [
-        ("is_visible", "i4"),  # If it is 0, so are all other fields.
+        ("is_occluder", "i4"),  # Whether it casts soft shadows.
         ("type", "i4"),
         ("label", "i4"),  # The geom's id + 1.
-        ("body_id", "i4"),
+        ("whole_body_id", "i4"),  # Its body if the body's geoms do not shade each other, and otherwise NOTHING.
         ("mesh_id", "i4"),
         ("origin", "f4", 3),  # The camera's position, in the geom frame.
         ("right", "f4", 3),  # The camera's unit axes, in the geom frame.
@@ -102,7 +102,7 @@ GEOM_VIEW = np.dtype(
         ("shows_backdrop", "i4"),
     ]
 )
-"""A geom as one camera sees it. It holds all of the geom that the image depends on."""
+"""A geom as one camera sees it. It holds all of the geom that the image depends on, or zeros if it is hidden."""
 
 LIGHT_VIEW = np.dtype(
     [
@@ -126,8 +126,8 @@ SLAB_COUNT = 6
 OCCLUDERS = np.dtype(
     [
         ("slot", "i4", LANE_COUNT),  # NOTHING in a spare lane.
-        ("mesh_body_id", "i4", LANE_COUNT),  # The body of a mesh, and NOTHING for a primitive.
-        ("origin", "f4", (3, LANE_COUNT)),  # These four are as in `GEOM_VIEW`.
+        ("whole_body_id", "i4", LANE_COUNT),
+        ("origin", "f4", (3, LANE_COUNT)),  # From `whole_body_id` to `forward`, as in `GEOM_VIEW`.
         ("right", "f4", (3, LANE_COUNT)),
         ("up", "f4", (3, LANE_COUNT)),
         ("forward", "f4", (3, LANE_COUNT)),
@@ -172,8 +172,11 @@ TILE = np.dtype(
         ("patch_normal", "f4", (3, *_PATCH_PACKETS)),
         ("patch_uv", "f4", (2, *_PATCH_PACKETS)),
         ("coverage", "f4", _PATCH_PACKETS),  # The share of the pixel that shows the geom.
-        ("diffuse", "f4", (3, *_PATCH_PACKETS)),  # The factors on the surface's red, green and blue.
-        ("highlight", "f4", (3, *_PATCH_PACKETS)),  # What is then added to them.
+        ("light", "f4", (6, *_PATCH_PACKETS)),  # Factors on the albedo's red, green and blue, and what is then added.
+        ("light_terms", "f4", (4, CELL_COUNT)),  # The coefficients of 1, x, y and xy that blend a cell's corners.
+        ("texel_address", "i4", (4, CELL_COUNT, LANE_COUNT)),  # Of the four texels that are blended.
+        ("texel_fraction", "f4", (2, CELL_COUNT, LANE_COUNT)),  # Where the point lies between them.
+        ("albedo", "f4", (3, CELL_COUNT, LANE_COUNT)),  # The texture's colour, from 0 to 1.
         # The cluster that is being rasterised, by triangle.
         ("edges", "f4", (3, 3, LANE_COUNT)),  # The coefficients of x, y and 1 in the weight of each corner.
         ("edge_slopes", "f4", (3, LANE_COUNT)),  # The most that each weight changes from a pixel to a neighbour.

@@ -8,12 +8,11 @@ from dataclasses import dataclass, field
 import mujoco
 import numpy as np
 
-from manipkit.render.spatial.assets import Assets, join_records, pack_assets
+from manipkit.render.spatial.assets import Assets, pack_assets
 from manipkit.render.spatial.records import ALPHA, GEOM, MESH, NOTHING
 from manipkit.runtime import buffers
+from manipkit.runtime.buffers import as_bytes, join_records
 from manipkit.runtime.lanes import LANE_COUNT
-
-_GEOM_BYTES = np.dtype((np.void, GEOM.itemsize))  # NumPy copies a record a field at a time, but copies these at once.
 
 
 @dataclass(frozen=True)
@@ -60,8 +59,10 @@ class Substitution:
 
         drawn_bytes = buffers.empty((len(geoms), (kept_count + len(self._geoms)) * GEOM.itemsize), np.uint8)
         drawn = drawn_bytes.view(GEOM)
-        drawn.view(_GEOM_BYTES)[:, :kept_count] = geoms.view(_GEOM_BYTES)[:, kept_slots]
-        drawn.view(_GEOM_BYTES)[:, kept_count:] = self._geoms.view(_GEOM_BYTES)
+        as_bytes(drawn)[:, :kept_count] = as_bytes(geoms)[:, kept_slots]
+        as_bytes(drawn)[:, kept_count:] = as_bytes(self._geoms)
+        proxied_bodies = geoms["body_id"][0][geoms["has_proxy"][0]]
+        drawn["has_proxy"][:, kept_count:] = (self._geoms["body_id"][:, None] == proxied_bodies).any(axis=1)
 
         is_visible = geoms["rgba"][..., ALPHA] > 0
         is_substitute_visible = (is_visible @ replaces) | self._replaces_nothing

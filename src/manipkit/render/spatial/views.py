@@ -61,15 +61,18 @@ def view_geoms(
     camera_quat = space.quaternion(camera.pose[3:])
     for slot in range(len(geoms)):
         geom = geoms[slot]
-        if geom.rgba[ALPHA] <= 0:
+        if geom.rgba[ALPHA] <= 0 and not geom.is_proxy:
             views[slot : slot + 1].view(np.int32)[:] = 0
             continue
         view = views[slot]
         origin, axes = _camera_in_geom_frame(camera_pos, camera_quat, geom, body_poses[geom.body_id])
         half_extents = _half_extents(geom, meshes)
         min_depth, bounds = _project_box(origin, axes, half_extents, camera.near)
+        if geom.is_proxy:
+            bounds = EMPTY_BOUNDS
 
-        view.is_visible = True
+        view.is_occluder = geom.is_proxy or not (geom.rgba[ALPHA] < 1 or geom.has_proxy or geom.shows_backdrop)
+        view.whole_body_id = geom.body_id if geom.type == MESH or geom.has_proxy else NOTHING
         space.store(origin, view.origin)
         _store_axes(axes, view)
         space.store(half_extents, view.half_extents)
@@ -107,7 +110,6 @@ def _prepare_culling(
 def _copy_material(geom: Record, half_extents: space.Vector, view: Record) -> None:
     view.type = geom.type
     view.label = geom.id + 1
-    view.body_id = geom.body_id
     view.mesh_id = geom.mesh_id
     space.store(geom.rgba, view.rgba)
     view.specular = geom.specular

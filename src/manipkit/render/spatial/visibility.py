@@ -28,14 +28,15 @@ from manipkit.runtime.lanes import (
     floats,
     greatest,
     load,
+    make_permutation,
     maximum,
-    permute,
     set_bits,
     store,
     to_bits,
 )
 
 CORNER_PACKETS = 0b11 << FIRST_CORNER_PACKET
+_top_left, _top_right, _bottom_left, _bottom_right = map(make_permutation, CORNERS_OF_CELLS.tolist())
 
 
 @inline
@@ -150,10 +151,10 @@ def at_corners(values: np.ndarray) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     first = load(values[FIRST_CORNER_PACKET])
     second = load(values[FIRST_CORNER_PACKET + 1])
     return (
-        permute(first, second, load(CORNERS_OF_CELLS[0])),
-        permute(first, second, load(CORNERS_OF_CELLS[1])),
-        permute(first, second, load(CORNERS_OF_CELLS[2])),
-        permute(first, second, load(CORNERS_OF_CELLS[3])),
+        _top_left(first, second),
+        _top_right(first, second),
+        _bottom_left(first, second),
+        _bottom_right(first, second),
     )
 
 

@@ -200,7 +200,7 @@ def _page() -> Material:
 
 def sheet_of_paper(place: Place) -> None:
     """Lay a printed sheet of A5 here."""
-    place.add("plane", (0, 0, 0.0002), (0.074, 0.105, 0), _page())
+    place.add("plane", (0, 0, 0.0002), (0.105, 0.074, 0), _page())
 
 
 def picture(place: Place, dice: Dice) -> None:

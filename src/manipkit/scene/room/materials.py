@@ -105,8 +105,8 @@ def generate_textures() -> dict[str, bytes]:
         "stone": 0.93 + sum(0.016 * _noise(rng, 256, cycles, cycles) for cycles in (3, 9, 25)),
         "cutting_mat": 0.72 + 0.26 * _lines(512, 4, 1.2).max(axis=0) + 0.07 * _lines(512, 20, 1.0).max(axis=0),
         "floor_tiles": 0.95 - 0.22 * _lines(256, 2, 1.3).max(axis=0) + 0.012 * _noise(rng, 256, 7, 7),
-        "bricks": _bricks(rng),
-        "print": _print(rng),
+        "bricks": _bricks(rng).T,  # A panel's x axis is its vertical one.
+        "print": _print(rng).T,
         "painting": 0.7 + 0.16 * np.rint(_noise(rng, 128, 2, 3)),
     }
     return {name: as_rgb(values) for name, values in brightness.items()}

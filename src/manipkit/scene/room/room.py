@@ -15,6 +15,7 @@ import numpy as np
 from manipkit.render.spatial.records import NOTHING
 from manipkit.render.spatial.scene import read_geoms, read_lights
 from manipkit.robots.robot import Robot
+from manipkit.runtime.buffers import as_bytes, join_records
 from manipkit.scene.appearance import USUAL_APPEARANCE, AppearanceRanges
 from manipkit.scene.arena import FLOOR_GEOM, ROOM_GROUP, ROOM_PREFIX, TABLE_BODY, TABLE_GEOM
 from manipkit.scene.room.furniture import Piece
@@ -69,7 +70,7 @@ def add_room(root: ElementTree.Element, robot: Robot) -> None:
     headlight.set("active", "0")
     (key,) = table.iterfind("light")
     table.remove(key)
-    key_colors = {"diffuse": lighting.key, "ambient": lighting.ambient, "specular": (1, 1, 1)}
+    key_colors = {"diffuse": lighting.key, "ambient": lighting.ambient, "specular": (0.55, 0.55, 0.55)}
     add_element(table, "light", name="key", mode="track", type="directional", dir=lighting.key_direction, **key_colors)
     no_shadows = {"castshadow": "false", "specular": (0, 0, 0)}
     lamp = {"pos": lighting.lamp_position, "diffuse": lighting.lamp, "attenuation": _LAMP_ATTENUATION}
@@ -108,8 +109,8 @@ class Room:
         """Give each world of a visual state the room of its seed and scale."""
         keys = list(zip(seeds.tolist(), scales.tolist(), strict=True))
         dressings = [self._dressing(*key) for key in (keys[:1] if len(set(keys)) == 1 else keys)]
-        _as_bytes(visual_state.geoms)[:, self._slots] = [dressing.geoms for dressing in dressings]
-        _as_bytes(visual_state.lights)[:, : len(self._nominal_lights)] = [dressing.lights for dressing in dressings]
+        as_bytes(visual_state.geoms)[:, self._slots] = [dressing.geoms for dressing in dressings]
+        as_bytes(visual_state.lights)[:, : len(self._nominal_lights)] = [dressing.lights for dressing in dressings]
         gains = np.array([dressing.gains for dressing in dressings])
         for index, name in enumerate(self._cameras):
             visual_state.camera_gains[name] = np.broadcast_to(gains[:, index], (len(keys), 3))
@@ -123,7 +124,7 @@ class Room:
     def _make_dressing(self, seed: int, scale: float) -> _Dressing:
         layout = draw_layout(self._robot, self._ranges, seed, scale, len(self._cameras))
         _, pieces, are_used = zip(*_pooled(layout, None, None), strict=True)
-        geoms = _as_bytes(self._nominal_geoms).copy().view(self._nominal_geoms.dtype)
+        geoms = join_records(self._nominal_geoms)
         pooled = geoms[: len(pieces)]
         pooled["pos"] = [piece.center for piece in pieces]
         pooled["quat"] = [_orientation(piece) for piece in pieces]
@@ -142,7 +143,7 @@ class Room:
         geoms["texrepeat"] = np.array([2 / period if period else 1 for period in periods])[:, None]
 
         lighting = layout.lighting
-        lights = _as_bytes(self._nominal_lights).copy().view(self._nominal_lights.dtype)
+        lights = join_records(self._nominal_lights)
         key, lamp, fill = lights[:3]
         key["dir"] = lighting.key_direction
         key["ambient"] = lighting.ambient
@@ -150,7 +151,7 @@ class Room:
         lamp["pos"] = lighting.lamp_position
         fill["dir"] = lighting.fill_direction
         lights["diffuse"][:3] = (lighting.key, lighting.lamp, lighting.fill)
-        return _Dressing(_as_bytes(geoms), _as_bytes(lights), np.reshape(layout.gains, (-1, 3)))
+        return _Dressing(as_bytes(geoms), as_bytes(lights), np.reshape(layout.gains, (-1, 3)))
 
 
 def _pooled(layout: Layout, world: object, table: object) -> Iterator[tuple[Any, Piece, bool]]:
@@ -170,8 +171,3 @@ def _orientation(piece: Piece) -> tuple[float, float, float, float]:
     cos_pitch = math.cos(piece.pitch / 2)
     sin_pitch = math.sin(piece.pitch / 2)
     return cos_yaw * cos_pitch, -sin_yaw * sin_pitch, cos_yaw * sin_pitch, sin_yaw * cos_pitch
-
-
-def _as_bytes(records: np.ndarray) -> np.ndarray:
-    """View records as plain bytes. NumPy copies a record a field at a time, but copies these at once."""
-    return records.view(np.dtype((np.void, records.itemsize)))
