@@ -174,9 +174,10 @@ def play_with_a_knock(task, expert, seeds):
     solved = np.zeros(len(seeds), bool)
     forced_open_until = np.zeros(len(seeds))
     left_gripper = len(task.arm.controller.action_names) - 1
+    wide_open = task.arm.controller.action_bounds()[1][left_gripper]
     while not solved.all() and world.steps[0] < task.horizon:
         actions = expert.act(world.state)
-        actions[world.steps < forced_open_until, left_gripper] = task.dynamics.action.high[left_gripper]
+        actions[world.steps < forced_open_until, left_gripper] = wide_open
         world.step(actions)
         solved |= judge(task, world.state).solved
         for arm in task.scene.arms.values():

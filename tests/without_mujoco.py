@@ -78,8 +78,9 @@ def check_what_is_refused(tasks):
         manipkit.export(SAMPLES / "v1-push-puck", "refused")
     with refused():
         manipkit.validate(SAMPLES / "v1-push-puck", replay=True)
-    with refused():
-        manipkit.Renderer(None)
+    if "Renderer" not in dir(manipkit):  # It works with MuJoCo 3.
+        with refused():
+            manipkit.Renderer(None)
     assert command("eval", "open-cabinet") == 2
     assert not Path("refused").exists()
 

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 from manipkit.registry.discovery import discover_tasks
 from manipkit.registry.entries import register
 from manipkit.runtime.errors import IntegrityError, ManipkitError, UsageError
-from manipkit.runtime.extras import has_recent_mujoco, require_mujoco
+from manipkit.runtime.extras import FOR_ARM_TASKS, FOR_DRAWING, has_recent_mujoco, require_mujoco
 
 if TYPE_CHECKING:
     from manipkit.authoring import *  # noqa: F403
     from manipkit.editing.repair import repair
     from manipkit.evaluation.evaluate import evaluate as eval
+    from manipkit.foreign.cameras import CpuCameras
     from manipkit.policies.expert_for import expert_for
     from manipkit.policies.learned.loading import load_policy
     from manipkit.publishing.publish import publish
@@ -59,30 +60,36 @@ _AUTHORING_NAMES = """
     left_and_right on_top_of phrase poses prop_size ramp reach_costs reachable_area route scatter standing_spot vary_set
     fetching_if_fallen
 """.split()  # noqa: SIM905
+# Each of these comes with the oldest version of MuJoCo that it works with.
 _NEEDING_MUJOCO = {
-    "Renderer": "manipkit.render.spatial.renderer:Renderer",
-    **{name: f"manipkit.authoring:{name}" for name in _AUTHORING_NAMES},
+    "CpuCameras": ("manipkit.foreign.cameras:CpuCameras", FOR_DRAWING),
+    "Renderer": ("manipkit.render.spatial.renderer:Renderer", FOR_DRAWING),
+    **{name: (f"manipkit.authoring:{name}", FOR_ARM_TASKS) for name in _AUTHORING_NAMES},
 }
+
+
+def _usable_names() -> "tuple[str, ...]":
+    return (*_WORKFLOWS, *(name for name, (_, oldest) in _NEEDING_MUJOCO.items() if has_recent_mujoco(oldest)))
+
 
 if not TYPE_CHECKING:
     # A star import must not hide the builtins `eval` and `list`, and must work without MuJoCo.
     __all__ = ["IntegrityError", "ManipkitError", "UsageError", "register"]
-    __all__ += sorted(_WORKFLOWS.keys() - {"eval", "list"})
-    if has_recent_mujoco():
-        __all__ += _NEEDING_MUJOCO
+    __all__ += sorted(set(_usable_names()) - {"eval", "list"})
 
 
 def __getattr__(name: str) -> Any:
     if name in _WORKFLOWS:
         return pkgutil.resolve_name(_WORKFLOWS[name])
     if name in _NEEDING_MUJOCO:
-        require_mujoco(f"manipkit.{name}")
-        return pkgutil.resolve_name(_NEEDING_MUJOCO[name])
+        target, oldest = _NEEDING_MUJOCO[name]
+        require_mujoco(f"manipkit.{name}", oldest)
+        return pkgutil.resolve_name(target)
     raise AttributeError(f"module 'manipkit' has no attribute {name!r}")
 
 
 def __dir__() -> "tuple[str, ...]":
-    return (*globals(), *_WORKFLOWS, *(_NEEDING_MUJOCO if has_recent_mujoco() else ()))
+    return (*globals(), *_usable_names())
 
 
 discover_tasks()

@@ -4,6 +4,8 @@ import contextlib
 import math
 import numbers
 import os
+import sys
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,9 +20,12 @@ from manipkit.foreign.spaces import features_of, is_image, signal_of
 from manipkit.registry.entries import MAX_EPISODE_STEPS
 from manipkit.runtime.callables import describe_exception, importable_env_id
 from manipkit.runtime.errors import UsageError
+from manipkit.runtime.extras import FOR_DRAWING, has_recent_mujoco
 from manipkit.schema.signals import Signal
 
 RENDER_FEATURE = "observation.images.render"
+CPU_CAMERAS = "cpu_cameras"
+"""The one keyword that is manipkit's and not the env's. Unless it is false, manipkit draws a MuJoCo env itself."""
 
 _OUTCOME_FIELDS = [("reward", "f8"), ("return", "f8"), ("ended", "?"), ("success", "?"), ("tells_success", "?")]
 _LARGE_SEED = 2**52
@@ -36,18 +41,24 @@ class ForeignEnv:
         columns: The other features, apart from empty ones.
         state_type: A record of all that the env last returned, with the images compressed.
         fps: The number of steps in a second, or 0 if the env does not say.
+        has_cpu_cameras: Whether `render()` is that of `CpuCameras`.
     """
 
     def __init__(self, name: str, keywords: Mapping[str, Any], may_import: bool) -> None:
         """Make one instance of the env. If `may_import` is false, as for a dataset's env, the id must be registered."""
         self.name = name
-        self._keywords = keywords
+        self._keywords = {key: value for key, value in keywords.items() if key != CPU_CAMERAS}
         self._may_import = may_import
         render_mode = keywords.get("render_mode")
         if render_mode not in (None, "rgb_array"):
             raise UsageError(f"The render_mode {render_mode!r} cannot be recorded. Give rgb_array, or none.")
 
-        with contextlib.closing(self.make()) as env:
+        wants_cpu_cameras = keywords.get(CPU_CAMERAS, True)
+        if not isinstance(wants_cpu_cameras, bool):
+            raise UsageError(f"The setting {CPU_CAMERAS} cannot be {wants_cpu_cameras!r:.80}. Give true or false.")
+
+        with contextlib.closing(self._make_plain()) as env:
+            self.has_cpu_cameras = bool(render_mode) and wants_cpu_cameras and _can_draw(env)
             self.observation_space = env.observation_space
             self.action_space = env.action_space
             self.features = features_of(env.observation_space)
@@ -55,7 +66,7 @@ class ForeignEnv:
             signals = {name: feature.signal for name, feature in self.features.items()}
             self.images = {name: signal for name, signal in signals.items() if is_image(signal)}
             if render_mode:
-                self.images[RENDER_FEATURE] = self._describe_render(env)
+                self.images[RENDER_FEATURE] = self._describe_render(self._with_cameras(env))
             self.fps = _steps_per_second(env)
             time_limit = env.spec.max_episode_steps if env.spec else None
             self.horizon = min(time_limit or MAX_EPISODE_STEPS, MAX_EPISODE_STEPS)
@@ -69,6 +80,16 @@ class ForeignEnv:
 
     def make(self) -> gym.Env:
         """Make a new instance of the env."""
+        return self._with_cameras(self._make_plain())
+
+    def _with_cameras(self, env: gym.Env) -> gym.Env:
+        if not self.has_cpu_cameras:
+            return env
+        from manipkit.foreign.cameras import CpuCameras
+
+        return CpuCameras(env)
+
+    def _make_plain(self) -> gym.Env:
         _, _, registered_id = self.name.rpartition(":")
         try:
             env_id = importable_env_id(self.name) if self._may_import else registered_id
@@ -120,6 +141,22 @@ class ForeignEnv:
         if not is_image(signal):
             raise UsageError(f"The render of {self.name} gave the shape {shape}, and not an RGB image.")
         return signal
+
+
+def _can_draw(env: gym.Env) -> bool:
+    """Say whether manipkit's renderer can draw an env. If it is a MuJoCo env that it cannot draw, warn of why not."""
+    if "mujoco" not in sys.modules or not has_recent_mujoco(FOR_DRAWING):
+        return False
+    from manipkit.foreign.cameras import CpuCameras, has_mujoco_model
+
+    if not has_mujoco_model(env):
+        return False
+    try:
+        CpuCameras(env, width=1, height=1).render()
+    except UsageError as error:
+        warnings.warn(f"The env draws its own images, which needs GL. {error}", stacklevel=1)
+        return False
+    return True
 
 
 def _without_private_paths(instruction: str, keywords: Mapping[str, Any]) -> str:

@@ -11,7 +11,7 @@ import pydantic
 from PIL import Image
 
 from manipkit.files.privacy import check_nothing_withheld
-from manipkit.foreign.env import ForeignEnv
+from manipkit.foreign.env import CPU_CAMERAS, ForeignEnv
 from manipkit.foreign.sim import ForeignSim
 from manipkit.foreign.spaces import assemble
 from manipkit.runtime.errors import UsageError
@@ -29,7 +29,7 @@ class ForeignSettings(TaskSettings):
     """The keywords of someone else's env."""
 
     model_config = pydantic.ConfigDict(extra="allow")
-    visual_keys = ("render_mode",)
+    visual_keys = ("render_mode", CPU_CAMERAS)
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
@@ -52,8 +52,10 @@ class ForeignTask(Task):
 
     def __init__(self, name: str, settings: TaskSettings, may_import: bool = True) -> None:
         """Adopt an env by id. If `may_import` is false, the env must be registered already."""
-        self.settings = settings
         self.env = ForeignEnv(name, dict(settings), may_import)
+        # Settings that are stored without this keyword stand for an env that drew its own images.
+        keywords = {key: value for key, value in settings if key != CPU_CAMERAS}
+        self.settings = type(settings)(**keywords, **({CPU_CAMERAS: True} if self.env.has_cpu_cameras else {}))
         self.fps = self.env.fps
         self.horizon = self.env.horizon
         self.dynamics = _ForeignDynamics(self.env)

@@ -20,7 +20,7 @@ POINTING_DOWN: Quaternion = (0.0, 1.0, 0.0, 0.0)
 STAND: Point = (-0.508274, -0.032741, 0.722606)
 """Where the base of a large arm stands beside the table, in metres in the world."""
 STAND_WEBCAMS = {
-    "base_camera": {"eye": (1.3, 0.0, 0.68), "target": (0.55, 0.0, 0.08), "fov": math.radians(48.5)},
+    "base_camera": {"eye": (1.09, 0.0, 0.59), "target": (0.54, 0.0, 0.04), "fov": math.radians(48.5)},
     "hand_camera": {"fov": math.radians(70)},
 }
 """The `webcams` of an arm that stands there."""
@@ -116,7 +116,7 @@ class Robot:
     cameras: Mapping[str, Mapping[str, Any]]
     """The settings of the robot's cameras, by name, in the form that `camera_cfgs` takes. All are on by default."""
     webcams: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    """How the settings of some of `cameras` differ in the `desk` look."""
+    """How the settings of some of `cameras` differ in the `desk` look, in which they frame the first arm's work."""
     home_orientation: Quaternion = POINTING_DOWN
     """The orientation in which each TCP starts, and in which skills grasp from above, in the base frame."""
     rest_deg: tuple[float, ...] | None = None

@@ -7,7 +7,7 @@ from manipkit.control.parameters import MotorUnits, Servo, Speeds
 from manipkit.robots.robot import Fingers, Region, Robot, Tool, WidthCurve, builtin_mjcf
 
 _JAW_TRAVEL_RAD = (math.radians(100), math.radians(-10))
-_WEBCAM = {"width": 640, "height": 480, "fov": math.radians(48.5)}
+_WEBCAM = {"width": 640, "height": 480, "fov": math.radians(48.5), "min_horizontal_fov": math.radians(61.5)}
 _SQRT_HALF = math.sqrt(0.5)
 
 SO101 = Robot(
@@ -68,5 +68,6 @@ SO101_DUAL = replace(
     arms={"left": (0.0, 0.15, 0.0), "right": (0.0, -0.15, 0.0)},
     workspace=Region(x=(0.16, 0.25), y=(0.02, 0.28)),
     cameras={**SO101.cameras, "front": {**SO101.cameras["front"], "eye": (0.72, 0.0, 0.4)}},
+    webcams={"front": {"eye": (0.56, 0.15, 0.34), "target": (0.18, 0.15, 0.085)}},
 )
 """Two SO-101s side by side, 30 cm apart."""

@@ -9,7 +9,9 @@ from importlib.util import find_spec
 
 from manipkit.runtime.errors import UsageError
 
-_MIN_MUJOCO_VERSION = (4, 2)
+FOR_ARM_TASKS = (4, 2)
+FOR_DRAWING = (3, 3)
+"""The oldest versions of MuJoCo that will do."""
 
 
 class MissingExtraError(UsageError):
@@ -32,20 +34,21 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
         raise MissingExtraError(f"{purpose} needs {', '.join(missing)}. {_how_to_install(extra)}")
 
 
-def require_mujoco(purpose: str) -> None:
-    """Import MuJoCo, after checking that it is recent enough for the arm tasks.
+def require_mujoco(purpose: str, oldest: tuple[int, int] = FOR_ARM_TASKS) -> None:
+    """Import MuJoCo, after checking that it is recent enough.
 
     Args:
         purpose: What needs MuJoCo, as the subject of a sentence.
+        oldest: The oldest version that will do.
 
     Raises:
         MissingExtraError: If MuJoCo is missing, too old or broken.
     """
-    major, minor = _MIN_MUJOCO_VERSION
+    major, minor = oldest
     requirement = f"{purpose} needs MuJoCo {major}.{minor} or newer"
     if mujoco_version() is None:
         raise MissingExtraError(f"{requirement}. {_how_to_install('arm')}")
-    if not has_recent_mujoco():
+    if not has_recent_mujoco(oldest):
         raise MissingExtraError(
             f"{requirement}, and this environment has {mujoco_version()}. If another package needs that version, use a "
             f"new environment. {_how_to_install('arm')}"
@@ -62,13 +65,13 @@ def require_mujoco(purpose: str) -> None:
         raise MissingExtraError(f"{requirement}, and the installed one cannot be imported: {error}") from None
 
 
-def has_recent_mujoco() -> bool:
-    """Say whether a MuJoCo that arm tasks can use is installed, without importing it."""
+def has_recent_mujoco(oldest: tuple[int, int] = FOR_ARM_TASKS) -> bool:
+    """Say whether this version of MuJoCo or a later one is installed, without importing it."""
     version = mujoco_version()
     if version is None:
         return False
     numbers = tuple(int(digits) for digits in re.findall(r"\d+", version))
-    return numbers >= _MIN_MUJOCO_VERSION
+    return numbers >= oldest
 
 
 @functools.cache

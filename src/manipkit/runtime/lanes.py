@@ -287,6 +287,26 @@ def store(typing: Any, value: Any, out: Any) -> Any:
     return types.void(lanes, out), emit
 
 
+class _VolatileStore(ir.StoreInstr):  # type: ignore[misc]
+    def descr(self, parts: list[str]) -> None:
+        super().descr(parts)
+        parts[-1] = parts[-1].replace("store", "store volatile", 1)
+
+
+@_primitive
+def store_where(typing: Any, mask: Any, value: Any, out: Any) -> Any:
+    """Write to those of the first 16 values of an array that a mask marks."""
+    lanes = _type_of_elements(out)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = builder.bitcast(_data(context, builder, out, values[2]), lanes.vector.as_pointer())
+        blended = builder.select(values[0], values[1], builder.load(pointer, align=4))
+        # LLVM would turn an ordinary store into a masked one, which takes AMD's older processors ten times as long.
+        builder.store(blended, pointer, align=4).__class__ = _VolatileStore
+
+    return types.void(_MASK, lanes, out), emit
+
+
 @_primitive
 def gather(typing: Any, array: Any, indices: Any) -> Any:
     """Give `array.flat[index]` in each lane. Every index must lie within the array."""
@@ -369,7 +389,7 @@ def set_bits(typing: Any, bits: Any) -> Any:
 def _next_set_bit(context: Any, builder: Any, signature: Any, values: Any, result: Any) -> None:
     bits = builder.load(values[0])
     result.set_valid(builder.icmp_unsigned("!=", bits, bits.type(0)))
-    result.yield_(builder.cttz(bits, cgutils.false_bit))
+    result.yield_(builder.cttz(bits, cgutils.true_bit))
     builder.store(builder.and_(bits, builder.sub(bits, bits.type(1))), values[0])
 
 

@@ -14,11 +14,12 @@ from manipkit.robots.robot import Robot
 from manipkit.robots.ur5e import UR5E
 from manipkit.runtime.errors import UsageError
 from manipkit.scene.scene import Scene
-from manipkit.sensors.cameras import read_camera
+from manipkit.sensors.cameras import CameraSettings, read_camera
 
 # The power of the scale by which each attribute of an MJCF is multiplied. With the cube, a small object would be so
 # light that any touch threw it over.
 _POWERS = {"pos": 1, "size": 1, "fromto": 1, "mass": 2, "diaginertia": 4}
+_CLOSER_AIM_M = 0.02  # A nearer camera aims this much nearer to itself, to keep the near corners of the work in view.
 
 
 def grip_scale(robot: Robot) -> float:
@@ -80,19 +81,22 @@ def scale_mjcf(mjcf: str, scale: float) -> str:
     return ElementTree.tostring(root, "unicode")
 
 
-def aim_base_camera(scene: Scene, eye: ArrayLike, target: ArrayLike) -> None:
+def aim_base_camera(scene: Scene, eye: ArrayLike, target: ArrayLike, webcam_share: float = 1.0) -> None:
     """Aim the robot's camera on its base, if it has one, so that it frames what the UR5e's would.
 
     Args:
         scene: The scene that is being built.
         eye: Where the UR5e's camera would stand, in metres in the base frame.
         target: What it would look at. A camera with a narrower view stands farther back from this point.
+        webcam_share: The share of the width of that camera's view that the work fills. A webcam shows only so much.
     """
     robot = scene.robot
     name = robot.camera_on("base")
     if name is None:
         return
-    zoom = _view_width(UR5E, "base_camera") / _view_width(robot, name)
+    zoom = _view_width(UR5E.cameras["base_camera"]) / _view_width(scene.cameras[name])
+    if scene.look == "desk":
+        zoom *= webcam_share
     farther_eye = np.asarray(eye) + (zoom - 1) * np.subtract(eye, target)
     offset = _first_arm_offset(robot)
     scene.camera(
@@ -104,9 +108,30 @@ def aim_base_camera(scene: Scene, eye: ArrayLike, target: ArrayLike) -> None:
     )
 
 
-def _view_width(robot: Robot, camera_name: str) -> float:
+def look_closer(scene: Scene, share: float, elevation_deg: float) -> None:
+    """Bring the webcam on the robot's base to a share of its distance, for a task whose objects are small."""
+    name = scene.robot.camera_on("base")
+    if scene.look != "desk" or name is None or "eye" not in scene.cameras[name]:
+        return
+    camera = scene.cameras[name]
+    x, y, _ = camera["target"]
+    distance = share * math.dist(camera["eye"], camera["target"])
+    elevation = math.radians(elevation_deg)
+    x += _CLOSER_AIM_M
+    eye = (round(x + distance * math.cos(elevation), 4), y, round(distance * math.sin(elevation), 4))
+    scene.camera(name, eye=eye, target=(x, y, 0.0))
+
+
+def show_all_arms(scene: Scene) -> None:
+    """Put the camera on the robot's base where it shows every arm, and not just the first one's work."""
+    name = scene.robot.camera_on("base")
+    if name is not None:
+        scene.camera(name, **scene.robot.cameras[name])
+
+
+def _view_width(settings: CameraSettings) -> float:
     """Give how many metres wide a camera's view is at a distance of one metre."""
-    camera = read_camera(camera_name, robot.cameras[camera_name])
+    camera = read_camera("the base's camera", settings)
     return 2 * math.tan(camera.fov / 2) * camera.width / camera.height
 
 

@@ -46,6 +46,7 @@ class Camera(Settings):
     width: ImageSide = 128
     height: ImageSide = 128
     fov: Number = Field(math.pi / 2, gt=0, lt=math.pi, description="the vertical angle in radians, between 0 and pi")
+    min_horizontal_fov: Number = Field(0.0, ge=0, lt=math.pi, description="an angle in radians, from 0 to pi")
     intrinsics: Intrinsics | None = Field(None, description="a dict of fx, fy, cx, cy, width and height, in pixels")
     near: Number = Field(0.01, gt=0, description="a distance in metres, above 0")
     far: Number = Field(10.0, description="a distance in metres")
@@ -87,7 +88,9 @@ class Camera(Settings):
     def records(self, camera_poses: np.ndarray, fov_factors: ArrayLike, gains: ArrayLike) -> np.ndarray:
         """Make the renderer's (worlds,) `CAMERA` records, from each world's pose and its factors on the settings."""
         lens = self.intrinsics
-        fov = 2 * math.atan(lens.height / 2 / lens.fy) if lens else self.fov
+        fov = max(self.fov, 2 * math.atan(math.tan(self.min_horizontal_fov / 2) * self.height / self.width))
+        if lens:
+            fov = 2 * math.atan(lens.height / 2 / lens.fy)
         cameras = make_cameras(camera_poses, np.multiply(fov, fov_factors), self.size, self.near, self.far)
         if lens:  # As with `fov`, an image of another shape shows the same rows, and more or fewer columns.
             cameras["focal"][:, 0] *= lens.fx / lens.fy
@@ -174,7 +177,7 @@ def read_camera(name: str, *layers: CameraSettings) -> Camera:
         if layer.keys() & {"eye", "target"}:
             settings["pose"] = None
         if "fov" in layer:
-            settings["intrinsics"] = None
+            settings |= {"intrinsics": None, "min_horizontal_fov": 0.0}
         settings |= layer
     try:
         return Camera.from_keywords(settings)

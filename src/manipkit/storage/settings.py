@@ -10,7 +10,7 @@ from manipkit.runtime.errors import MissingFileError, UsageError
 from manipkit.schema.settings import Settings
 from manipkit.storage.scenes import implied_settings, setting_files
 from manipkit.tabletop.workcell_settings import WorkcellSettings
-from manipkit.tasks.catalog import find, find_or_adopt, is_foreign, is_foreign_task, make_task, task_type
+from manipkit.tasks.catalog import find, is_foreign, is_foreign_task, make_task, task_type
 from manipkit.world.settings import TaskSettings
 from manipkit.world.task import Task
 
@@ -106,7 +106,7 @@ def with_oldest_defaults(task: str, stored: Mapping[str, Any]) -> dict[str, Any]
     Datasets and checkpoints store every setting, so one that is missing did not exist yet. The oldest version's default
     is what the task did without it.
     """
-    presets = _presets(task)
+    presets = _presets(task, stored)
     return _with_defaults(stored, presets[0] if presets else {})
 
 
@@ -116,7 +116,7 @@ def keywords_to_continue(task: str, stored: Mapping[str, Any], keywords: Mapping
     The command that began a folder then continues it, although the task's defaults have changed since.
     """
     stored = with_oldest_defaults(task, stored)
-    for preset in _presets(task):
+    for preset in _presets(task, stored):
         unspoken = {key: value for key, value in preset.items() if key not in (keywords or {})}
         if all(stored.get(key) == value for key, value in unspoken.items()):
             return {**unspoken, **(keywords or {})}
@@ -146,9 +146,11 @@ def _oldest_settings(task: str) -> dict[str, Any]:
     return make_task(find(task).env_id, with_oldest_defaults(task, {})).settings.model_dump(mode="json")
 
 
-def _presets(task: str) -> list[dict[str, Any]]:
+def _presets(task: str, stored: Mapping[str, Any]) -> list[dict[str, Any]]:
     """For each older version of a task, oldest first, give the settings that turn the present version into that one."""
-    entry = find_or_adopt(task)
+    if is_foreign(task):
+        return [{"cpu_cameras": False}] if stored.get("render_mode") else []
+    entry = find(task)
     if not entry.older_env_ids:
         return []
     present = _declared_defaults(entry.env_id)

@@ -76,14 +76,14 @@ def recorded_task(stored: StoredTask, changes: Mapping[str, Any] | None = None) 
 
 def installed_task(stored: StoredTask, changes: Mapping[str, Any] | None = None) -> Task:
     """Make the task of the stored name that is installed now, with the stored settings and `changes` to them."""
+    settings = with_oldest_defaults(stored.name, stored.settings)
     if is_foreign(stored.name):
         from manipkit.foreign.task import ForeignSettings, ForeignTask
 
-        foreign_settings = ForeignSettings.from_keywords({**stored.settings, **(changes or {})})
+        foreign_settings = ForeignSettings.from_keywords({**settings, **(changes or {})})
         task = ForeignTask(stored.name, foreign_settings, may_import=False)
         return task.with_fps(stated_fps(stored.root, stored.manifest) or task.fps)
     env_id = find(stored.name).env_id
-    settings = with_oldest_defaults(stored.name, stored.settings)
     return make_task(env_id, _keywords(task_type(env_id).settings_type, stored.root, settings, changes or {}))
 
 

@@ -32,6 +32,7 @@ from manipkit.authoring import (
     register,
     scatter,
 )
+from manipkit.scene.fitting import show_all_arms
 from manipkit.world.observer import Arrays
 
 # Sizes are in hand widths. A bar is long enough for two hands.
@@ -89,6 +90,7 @@ class HandOverTask(SuiteTask):
         self.others = [scene.add(Item(("cube", "ball", "book", "spool"))) for _ in range(2)]
         self.plate = scene.add(Item(_PLATE, fixed=True, name="plate"))
         self.distractors = scene.leave_alone([self.rival, *self.others])
+        show_all_arms(scene)
         scene.camera("overview", eye=_OVERVIEW_EYE, target=_OVERVIEW_TARGET)
         scene.variable("giver", np.int64)  # 0 for the left arm, and 1 for the right.
         scene.variable("meeting", shape=7)

@@ -59,6 +59,7 @@ _NOMINAL_SPOT_M = (0.0, -0.08)  # In the table's frame.
 _HOME_M = (0.656032, -0.138629, 0.265982)
 _PALM_CLEARANCE_M = 0.005  # Above the cap of a bottle that is held.
 _WRIST_IMAGE_SIZE = {"width": 320, "height": 200}
+_WIDE_IMAGE = {**_WRIST_IMAGE_SIZE, "min_horizontal_fov": math.radians(71)}
 
 # Each reward for a distance is a bell curve, which falls to 1/e at this width.
 _REACH_WIDTH_M = 0.2
@@ -153,15 +154,23 @@ class LiftBottle(TabletopTask):
 
         _, far_scale = reach_scales(robot)
         scene.start_tcp_at(np.multiply(_HOME_M, (far_scale, far_scale, robot.scale)))
-        if self.settings.robot is None:
-            aim_base_camera(scene, eye=(1.05, 0.0, 0.55), target=(0.6, 0.0, 0.0))
-        else:  # Another robot's work lies nearer to its base.
-            aim_base_camera(scene, eye=(1.0, 0.0, 0.55), target=(0.52, 0.0, 0.12))
+        self._aim_base_camera(scene)
         watch_first_arm(scene)
         camera = main_camera(robot)
         if camera and self.settings.obs_mode == "default":
             # A camera that states its own size keeps that.
             scene.camera(camera, **(_WRIST_IMAGE_SIZE | scene.cameras[camera]))
+
+    def _aim_base_camera(self, scene: Scene) -> None:
+        name = self.robot.camera_on("base")
+        if scene.look == "desk" and name:
+            # The bottle may stand far to either side, which a wide image shows best.
+            scene.camera(name, **(_WIDE_IMAGE | scene.cameras[name]))
+            aim_base_camera(scene, eye=(1.05, 0.0, 0.35), target=(0.58, 0.0, 0.13), webcam_share=1.05)
+        elif self.settings.robot is None:
+            aim_base_camera(scene, eye=(1.05, 0.0, 0.55), target=(0.6, 0.0, 0.0))
+        else:  # Another robot's work lies nearer to its base.
+            aim_base_camera(scene, eye=(1.0, 0.0, 0.55), target=(0.52, 0.0, 0.12))
 
     def reset(self, setup: np.ndarray, rng: EpisodeRng) -> None:
         """Draw the bottle, a spot on the table within reach, and draw a goal near the TCP's home."""

@@ -33,6 +33,7 @@ from manipkit.authoring import (
     register,
     scatter,
 )
+from manipkit.scene.fitting import show_all_arms
 from manipkit.scene.tray import Handle
 from manipkit.skills.rules import at_height, norm
 from manipkit.world.observer import Arrays
@@ -90,6 +91,7 @@ class LiftTray(SuiteTask):
         self.load = [scene.add(Item(_LOAD_KINDS, scale=_LOAD_SCALE, name=f"load{n}")) for n in "123"]
         self.others = [scene.add(Item()) for _ in range(2)]
         self.distractors = scene.leave_alone(self.others)
+        show_all_arms(scene)
         scene.variable("was_carried", bool)
         scene.variable("has_spilled", bool)
 

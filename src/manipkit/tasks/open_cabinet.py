@@ -143,7 +143,7 @@ class OpenCabinet(TabletopTask):
         self.goal_travel = DOOR_GOAL_RAD if self.settings.part == "door" else scale * DRAWER_GOAL_M
 
         scene.start_tcp_at(scale * (self._setback + _TCP_START_M), _START_ORIENTATIONS)
-        aim_base_camera(scene, eye=self._setback + _BASE_CAMERA_EYE_M, target=self._setback + _BASE_CAMERA_TARGET_M)
+        aim_base_camera(scene, self._setback + _BASE_CAMERA_EYE_M, self._setback + _BASE_CAMERA_TARGET_M, 0.65)
         overview_eye = scene.fit(self._setback + _OVERVIEW_EYE_M)
         overview_target = scene.fit(self._setback / 2 + _OVERVIEW_TARGET_M)
         scene.camera("overview", eye=tuple(overview_eye.tolist()), target=tuple(overview_target.tolist()))

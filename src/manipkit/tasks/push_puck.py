@@ -24,7 +24,7 @@ from manipkit.authoring import (
     register,
 )
 from manipkit.scene.appearance import Look
-from manipkit.scene.fitting import scale_mjcf, watch_first_arm
+from manipkit.scene.fitting import aim_base_camera, scale_mjcf, watch_first_arm
 from manipkit.scene.randomization import JointRanges, Randomization
 from manipkit.sensors.terms import TRACKER_NOISE_M
 from manipkit.skills.pushing import has_open_fingers, tip_radius
@@ -110,6 +110,8 @@ class PushPuck(TabletopTask):
         self.puck = scene.add(MjcfObject(scale_mjcf(puck_mjcf, scale)))
         self.goal = scene.add(MjcfObject(scale_mjcf(_GOAL, scale)))
         scene.start_tcp_at(np.multiply(scale, _TCP_START_M))
+        if scene.look == "desk":  # From so low, the tool does not hide the goal.
+            aim_base_camera(scene, eye=(0.95, 0.0, 0.3), target=(0.56, 0.0, 0.08))
         watch_first_arm(scene)
 
     def reset(self, setup: np.ndarray, rng: EpisodeRng) -> None:

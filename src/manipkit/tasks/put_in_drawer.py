@@ -26,6 +26,7 @@ from manipkit.authoring import (
     register,
     scatter,
 )
+from manipkit.scene.fitting import look_closer
 from manipkit.skills.rules import norm
 from manipkit.world.observer import Arrays
 
@@ -66,6 +67,7 @@ class PutInDrawer(SuiteTask):
         self.target = scene.add(Item(_KINDS, scale=_ITEM_SCALE, target=True))
         others = [scene.add(Item(_KINDS, scale=_ITEM_SCALE)) for _ in range(self.settings.distractors)]
         self.distractors = scene.leave_alone(others)
+        look_closer(scene, share=0.76, elevation_deg=55)
 
     def reset(self, setup: np.ndarray, rng: EpisodeRng) -> None:
         """Stand the chest to one side, and scatter the objects on the other."""

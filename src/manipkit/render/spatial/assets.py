@@ -1,5 +1,6 @@
 """Packs a model's meshes and textures into the flat arrays that the kernels read."""
 
+import hashlib
 from typing import Any, NamedTuple
 
 import mujoco
@@ -15,6 +16,12 @@ from manipkit.runtime.lanes import LANE_COUNT
 MAX_TEXTURE_SIDE = 1024
 """Larger textures are scaled down to this many texels a side, since a texel's address must be exact in float32."""
 
+_KEPT_MODELS = 4
+_PACKED_FIELDS = (
+    *(f"mesh_{name}" for name in ("vertadr", "vert", "faceadr", "face", "normal", "facenormal")),
+    *(f"mesh_{name}" for name in ("texcoordadr", "texcoord", "facetexcoord")),
+    *(f"tex_{name}" for name in ("type", "width", "height", "nchannel", "data")),
+)
 _CUBE_FACES = 6
 _SHARP_EDGE_COSINE = 0.8  # As in MuJoCo, a vertex normal that is further than this from its face's marks a sharp edge.
 
@@ -40,11 +47,32 @@ class Assets(NamedTuple):
 
 
 def pack_assets(model: mujoco.MjModel) -> Assets:
-    """Copy a model's meshes and textures. A mesh that only hidden groups use gets no triangles."""
+    """Copy a model's meshes and textures. Models that have the same ones, as many envs' do, share one copy."""
+    digest = hashlib.sha256(repr(_hidden_mesh_ids(model)).encode())
+    for field in _PACKED_FIELDS:
+        digest.update(getattr(model, field).reshape(-1).view(np.uint8))
+    key = digest.digest()
+    assets = _recently_packed.pop(key, None) or Assets(*_pack_meshes(model), *pack_textures(model))
+    _recently_packed[key] = assets
+    for old_key in list(_recently_packed)[:-_KEPT_MODELS]:
+        _recently_packed.pop(old_key, None)
+    return assets
+
+
+_recently_packed: dict[bytes, Assets] = {}
+
+
+def _hidden_mesh_ids(model: mujoco.MjModel) -> list[int]:
+    is_mesh = model.geom_type == MESH
+    drawn_ids = model.geom_dataid[is_mesh & is_drawn(model.geom_group)]
+    return np.setdiff1d(model.geom_dataid[is_mesh], drawn_ids).tolist()
+
+
+def _pack_meshes(model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Give the first four arrays of `Assets`. A mesh that only hidden groups use gets no triangles."""
     meshes = np.zeros(model.nmesh, MESH_INFO)
     parts = [ClusteredMesh(np.empty(0, CLUSTER), np.empty(0, BOXES), np.empty(0, BOXES))]
-    is_mesh = model.geom_type == MESH
-    hidden_ids = set(model.geom_dataid[is_mesh]) - set(model.geom_dataid[is_mesh & is_drawn(model.geom_group)])
+    hidden_ids = _hidden_mesh_ids(model)
     cluster_count = 0
     group_count = 0
     for mesh_id in range(model.nmesh):
@@ -61,7 +89,7 @@ def pack_assets(model: mujoco.MjModel) -> Assets:
         group_count += LANE_COUNT * len(part.group_boxes)
         meshes[mesh_id]["end_group"] = group_count
     clusters, cluster_boxes, group_boxes = (join_records(*arrays) for arrays in zip(*parts, strict=True))
-    return Assets(meshes, clusters, cluster_boxes, group_boxes, *pack_textures(model))
+    return meshes, clusters, cluster_boxes, group_boxes
 
 
 def _vertices(model: mujoco.MjModel, mesh_id: int) -> np.ndarray:

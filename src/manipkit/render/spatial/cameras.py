@@ -18,7 +18,7 @@ CameraChoice = str | int | mujoco.MjvCamera
 
 
 def make_cameras(camera_poses: np.ndarray, fovy: float | np.ndarray, size: Size, near: float, far: float) -> np.ndarray:
-    """Make (worlds,) `CAMERA` records with square pixels and a centred principal point, that expose as MuJoCo does.
+    """Make (worlds,) `CAMERA` records with square pixels, a centred principal point and a linear response.
 
     Args:
         camera_poses: (worlds, 7) poses in the world frame: x, y, z in metres, then a wxyz quaternion. A camera looks
@@ -36,6 +36,7 @@ def make_cameras(camera_poses: np.ndarray, fovy: float | np.ndarray, size: Size,
     cameras["far"] = far
     cameras["gain"] = 1
     cameras["gamma"] = 1
+    cameras["max_light"] = math.inf
     return cameras
 
 
@@ -48,16 +49,24 @@ def read_cameras(
         UsageError: If the camera is unknown or orthographic.
     """
     camera = _as_viewers_camera(model, choice)
-    if camera.type != mujoco.mjtCamera.mjCAMERA_FIXED:
-        if camera.orthographic:
-            raise UsageError("The renderer cannot draw from an orthographic free camera. Use a perspective one.")
+    if camera.type == mujoco.mjtCamera.mjCAMERA_FIXED:
+        cameras = _fixed_cameras(model, batch, camera.fixedcamid, size, near, far)
+    elif camera.orthographic:
+        raise UsageError("The renderer cannot draw from an orthographic free camera. Use a perspective one.")
+    else:
         camera_poses = np.array([_free_camera_pose(camera, data) for data in batch])
-        return make_cameras(camera_poses, math.radians(model.vis.global_.fovy), size, near, far)
+        cameras = make_cameras(camera_poses, math.radians(model.vis.global_.fovy), size, near, far)
+    cameras["max_light"] = 1  # So bright a light does not wash a texture out, just as in MuJoCo's own images.
+    return cameras
 
-    camera_id = camera.fixedcamid
-    # The field was renamed in MuJoCo 3.5. In both, 0 stands for a perspective camera.
+
+def _fixed_cameras(
+    model: mujoco.MjModel, batch: list[mujoco.MjData], camera_id: int, size: Size, near: float, far: float
+) -> np.ndarray:
+    # Older versions of MuJoCo have the second field. In both, 0 stands for a perspective camera.
     if (model.cam_projection if hasattr(model, "cam_projection") else model.cam_orthographic)[camera_id]:
-        raise UsageError(f"The renderer cannot draw from the orthographic camera {choice!r}. Use a perspective one.")
+        label = model.camera(camera_id).name or camera_id
+        raise UsageError(f"The renderer cannot draw from the orthographic camera {label!r}. Use a perspective one.")
     positions = [data.cam_xpos[camera_id] for data in batch]
     orientations = [poses.from_matrix(data.cam_xmat[camera_id]) for data in batch]
     cameras = make_cameras(

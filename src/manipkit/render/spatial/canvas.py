@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manipkit.geometry import space
-from manipkit.render.spatial import occlusion, visibility
+from manipkit.render.spatial import occlusion, projection, visibility
 from manipkit.render.spatial.frame import Frame, Options
 from manipkit.render.spatial.scratch import (
     CAMERA_VIEW,
@@ -189,8 +189,7 @@ def _mark_covered_tiles(tiles: np.ndarray, tile: Record, camera: Record, view: R
         for column in range(view.left // TILE_SIDE, math.ceil(view.right_end / TILE_SIDE)):
             history = tiles[row, column]
             if not history.is_stale:
-                tile.left = column * TILE_SIDE
-                tile.top = row * TILE_SIDE
+                projection.move_tile(tile, camera, column * TILE_SIDE, row * TILE_SIDE)
                 history.is_stale = visibility.cells_in_reach(tile, camera, view, camera.far) != 0
 
 

@@ -18,7 +18,7 @@ from manipkit.render.spatial import occlusion, primitives, projection, shadows, 
 from manipkit.render.spatial.frame import Frame
 from manipkit.render.spatial.records import DIRECTIONAL, MESH, SPOT
 from manipkit.runtime.jit import Record, inline, subroutine
-from manipkit.runtime.lanes import Lanes, floats, load, maximum, select, set_bits, sqrt
+from manipkit.runtime.lanes import Lanes, floats, load, maximum, minimum, select, set_bits, sqrt
 
 _MAX_SPECULAR_EXPONENT = 128
 _SHARP_BEVEL_M = 1e-9
@@ -70,7 +70,9 @@ def light_packets(tile: Record, frame: Frame, view: Record, occluders: np.ndarra
             diffuse = (shade, shade, shade)
             highlight = vectors.spread((0.0, 0.0, 0.0))
         else:
-            diffuse = space.multiply(_expose(camera, ray, diffuse), space.vector(view.rgba))
+            red, green, blue = space.multiply(_expose(camera, ray, diffuse), space.vector(view.rgba))
+            limit = camera.max_light
+            diffuse = (minimum(red, limit), minimum(green, limit), minimum(blue, limit))
         vectors.store_packet(normal, tile.patch_normal, packet)
         vectors.store_packet(diffuse, tile.light[:3], packet)
         vectors.store_packet(highlight, tile.light[3:], packet)

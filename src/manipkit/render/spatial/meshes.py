@@ -44,6 +44,7 @@ from manipkit.runtime.lanes import (
     select,
     set_bits,
     store,
+    store_where,
     to_bits,
 )
 
@@ -224,15 +225,15 @@ def _draw_triangle(tile: Record, job: _Job, cluster: Record, triangle: int) -> N
             if not to_bits(is_shown):
                 continue
 
-            vectors.store_where(is_shown, depth, tile.depth[packet])
-            vectors.store_where(is_shown, job.surface + cluster.facet[triangle], tile.surface[packet])
+            store_where(is_shown, depth, tile.depth[packet])
+            store_where(is_shown, job.surface + cluster.facet[triangle], tile.surface[packet])
             for axis in range(3):
                 normal = space.dot(barycentric, space.vector(cluster.normal[:, axis, triangle]))
-                vectors.store_where(is_shown, normal, tile.mesh_normal[axis, packet])
+                store_where(is_shown, normal, tile.mesh_normal[axis, packet])
             if job.has_uv:
                 for axis in range(2):
                     uv = space.dot(barycentric, space.vector(cluster.uv[:, axis, triangle]))
-                    vectors.store_where(is_shown, uv, tile.mesh_uv[axis, packet])
+                    store_where(is_shown, uv, tile.mesh_uv[axis, packet])
 
 
 @inline

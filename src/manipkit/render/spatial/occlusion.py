@@ -283,7 +283,7 @@ def visibilities(
         local_normal = projection.from_view(_axes(occluders, lane), normal)
         to_core = _to_core(occluders, lane, local_point)
         distance = vectors.length(to_core)
-        direction = space.scale(to_core, 1 / distance)
+        per_distance = 1 / distance
         gap = maximum(distance - occluders.rounding[lane], 0.0)
         # What is flush with the surface, or lower, shades nothing.
         top = space.dot(_vector(occluders.core, lane), space.absolute(local_normal)) + occluders.rounding[lane]
@@ -292,14 +292,14 @@ def visibilities(
         if entry & _SHADES_CONTACT:
             reach = minimum(_REACH_IN_SIZES * height, min(occluders.reach[lane], max_reach))
             nearness = maximum(1 - gap / reach, 0.0)
-            elevation = clamp(1 + space.dot(direction, local_normal), 0.0, 1.5)
+            elevation = clamp(1 + space.dot(to_core, local_normal) * per_distance, 0.0, 1.5)
             diffuse_share *= 1 - _CONTACT_STRENGTH * elevation * nearness * nearness
         if entry & _CASTS_SHADOW:
             per_penumbra = 1 / (_LEAST_PENUMBRA_M + softness * gap)
             darkest = minimum(occluders.least_half_width[lane] * per_penumbra, 1.0)
             outside = _outside_slabs(occluders, lane, local_point, SLAB_COUNT)
             hidden = clamp(0.5 - 0.5 * per_penumbra * outside, 0.0, darkest)
-            is_behind = 4 * space.dot(direction, _vector(occluders.to_light, lane))
+            is_behind = 4 * per_distance * space.dot(to_core, _vector(occluders.to_light, lane))
             shadow += hidden * clamp(minimum(is_behind, height * (0.5 / _LEAST_PENUMBRA_M)), 0.0, 1.0)
 
     # A sum is right for parts that lie side by side, as a bowl's do. The smooth step rounds the penumbra's two ends.

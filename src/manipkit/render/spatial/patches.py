@@ -38,6 +38,7 @@ from manipkit.runtime.lanes import (
     select,
     set_bits,
     store,
+    store_where,
     to_bits,
 )
 
@@ -186,14 +187,14 @@ def _take_subsamples(tile: Record, view: Record, slot: int, cell: int) -> None:
         packet = layer * CELL_COUNT + cell
         shows_geom = _shows(tile, packet, slot)
         takes_point = needs_point & shows_geom
-        vectors.store_where(takes_point, load(SAMPLE_X[packet]), tile.patch_x[cell])
-        vectors.store_where(takes_point, load(SAMPLE_Y[packet]), tile.patch_y[cell])
-        vectors.store_where(takes_point, load(tile.depth[packet]), tile.patch_depth[cell])
+        store_where(takes_point, load(SAMPLE_X[packet]), tile.patch_x[cell])
+        store_where(takes_point, load(SAMPLE_Y[packet]), tile.patch_y[cell])
+        store_where(takes_point, load(tile.depth[packet]), tile.patch_depth[cell])
         if view.type == MESH:
             sample_normal = vectors.load_packet(tile.mesh_normal, packet)
             normal = vectors.select_vector(shows_geom, space.add(normal, sample_normal), normal)
             for axis in range(2):
-                vectors.store_where(takes_point, load(tile.mesh_uv[axis, packet]), tile.patch_uv[axis, cell])
+                store_where(takes_point, load(tile.mesh_uv[axis, packet]), tile.patch_uv[axis, cell])
     vectors.store_packet(normal, tile.patch_normal, cell)
 
 

@@ -79,17 +79,26 @@ def from_view(axes: Axes, vector: space.Vector) -> space.Vector:
 
 
 @inline
+def move_tile(tile: Record, camera: Record, left: int, top: int) -> None:
+    """Put a `TILE`'s top left corner at a pixel of the image of a `CAMERA_VIEW`."""
+    tile.left = left
+    tile.top = top
+    tile.corner_ray[0] = (left - camera.center[0]) * camera.pixel_size[0]
+    tile.corner_ray[1] = (camera.center[1] - top) * camera.pixel_size[1]
+
+
+@inline
 def view_ray(tile: Record, camera: Record, x: Lanes, y: Lanes) -> space.Vector:
     """Return, in view coordinates, the ray at (x, y) pixels from a tile's top left corner."""
-    right = (np.float32(tile.left) - camera.center[0] + x) * camera.pixel_size[0]
-    up = (camera.center[1] - np.float32(tile.top) - y) * camera.pixel_size[1]
+    right = tile.corner_ray[0] + x * camera.pixel_size[0]
+    up = tile.corner_ray[1] - y * camera.pixel_size[1]
     return right, up, np.float32(1)  # type: ignore[return-value]
 
 
 @inline
 def tile_rays(tile: Record, camera: Record, axes: Axes) -> Rays:
     """Return a tile's rays in the frame that the camera's `axes` are given in."""
-    corner = from_view(axes, view_ray(tile, camera, np.float32(0), np.float32(0)))
+    corner = from_view(axes, (tile.corner_ray[0], tile.corner_ray[1], np.float32(1)))
     return Rays(corner, space.scale(axes.right, camera.pixel_size[0]), space.scale(axes.up, -camera.pixel_size[1]))
 
 

@@ -81,6 +81,7 @@ CAMERA = np.dtype(
         ("gain", "f8", 3),  # Factors on the red, green and blue light: the exposure and the white balance.
         ("vignetting", "f8"),  # The share of the light that is lost in the image's corners.
         ("gamma", "f8"),  # 1 if pixels are proportional to the light, as in MuJoCo, or 2 as in a real camera.
+        ("max_light", "f8"),  # The most that a texture's colour is multiplied by. In OpenGL that is 1.
     ],
     align=True,
 )

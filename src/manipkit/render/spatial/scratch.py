@@ -67,6 +67,7 @@ CAMERA_VIEW = np.dtype(
         ("gain", "f4", 3),
         ("vignetting", "f4"),  # The share of the light that is lost, over the squared distance on the image plane.
         ("has_gamma", "i4"),
+        ("max_light", "f4"),
     ]
 )
 """A camera as the kernels use it."""
@@ -187,6 +188,7 @@ TILE = np.dtype(
         ("cell_bytes", "u1", 4 * LANE_COUNT),
         ("left", "i4"),  # The tile's place in the image, in pixels.
         ("top", "i4"),
+        ("corner_ray", "f4", 2),  # Where the ray through its top left corner meets the image plane.
     ]
 )
 """All that is known of the tile that is being drawn. It is one record, so that functions pass one pointer."""

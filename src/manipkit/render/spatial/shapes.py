@@ -18,12 +18,12 @@ FAR = 1e30
 Span = tuple[Lanes, Lanes]
 """The depths at which a ray enters and leaves a shape."""
 
-_TINY = 1e-12
+_TINY = 1e-18
 
 
 @inline
 def _nonzero(value: Lanes) -> Lanes:
-    return select(abs(value) > _TINY, value, _TINY)
+    return value + _TINY  # Any other value of a ray is far too large for this to change it.
 
 
 @inline
@@ -50,9 +50,8 @@ def _sphere_span(origin: Vector, ray: Vector, radius: float) -> Span:
 def _slab_span(origin: float, ray: Lanes, half_width: float) -> Span:
     """Solve |o + t d| <= half_width along one axis."""
     inverse = 1.0 / _nonzero(ray)
-    lower_face = (-half_width - origin) * inverse
-    upper_face = (half_width - origin) * inverse
-    return minimum(lower_face, upper_face), maximum(lower_face, upper_face)
+    half_span = half_width * abs(inverse)
+    return -origin * inverse - half_span, -origin * inverse + half_span
 
 
 @inline
@@ -130,7 +129,7 @@ def cylinder_normal(point: Vector, half_extents: Vector, bevel: Lanes) -> Vector
     """Return the normal at a point of a cylinder: axial on a cap, and radial on the side."""
     x, y, z = point
     radius, _, half_length = half_extents
-    distance = sqrt(x * x + y * y + _TINY * _TINY)
+    distance = sqrt(x * x + y * y + _TINY)
     radial_excess = distance - radius
     axial_excess = abs(z) - half_length
     largest = maximum(radial_excess, axial_excess)

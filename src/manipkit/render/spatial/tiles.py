@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manipkit.render.spatial import canvas, occlusion, patches, vectors, views, visibility
+from manipkit.render.spatial import canvas, occlusion, patches, projection, vectors, views, visibility
 from manipkit.render.spatial.assets import Assets
 from manipkit.render.spatial.canvas import Canvases, Scratch
 from manipkit.render.spatial.frame import Frame, Options
@@ -124,12 +124,12 @@ def _draw_stale_tiles(frame: Frame, assets: Assets, scratch: Scratch, canvases: 
     count = views.sort_geoms_in_sight(frame.geoms, frame.camera.far, scratch.sort_keys, scratch.image_slots)
     in_image = scratch.image_slots[:count]
     for row in range(rows):
-        tile.top = row * TILE_SIDE
-        in_band = scratch.band_slots[: _select_for_band(in_image, frame.geoms, tile.top, scratch.band_slots)]
+        top = row * TILE_SIDE
+        in_band = scratch.band_slots[: _select_for_band(in_image, frame.geoms, top, scratch.band_slots)]
         for column in range(columns):
             history = canvases.tiles[index, row, column]
             if history.is_stale:
-                tile.left = column * TILE_SIDE
+                projection.move_tile(tile, frame.camera, column * TILE_SIDE, top)
                 in_tile = scratch.tile_slots[: _select_for_tile(in_band, frame.geoms, tile.left, scratch.tile_slots)]
                 _draw_tile(tile, frame, assets, scratch, in_tile, history)
                 _store_tile(tile, frame, canvases.rgb[index], canvases.depth[index], canvases.ids[index])

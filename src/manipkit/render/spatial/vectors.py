@@ -56,9 +56,3 @@ def bilinear(top_left: Lanes, top_right: Lanes, bottom_left: Lanes, bottom_right
     top = top_left + x * (top_right - top_left)
     bottom = bottom_left + x * (bottom_right - bottom_left)
     return top + y * (bottom - top)
-
-
-@inline
-def store_where(mask: Lanes, value: Lanes, out: np.ndarray) -> None:
-    """Write a value to the lanes of an array that a mask marks."""
-    store(select(mask, value, load(out)), out)

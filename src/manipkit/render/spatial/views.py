@@ -34,6 +34,7 @@ def view_camera(camera: Record, lights: np.ndarray, width: int, height: int, vie
     space.store(camera.gain, view.gain)
     view.vignetting = camera.vignetting / ((width * pixel_width / 2) ** 2 + (height * pixel_height / 2) ** 2)
     view.has_gamma = camera.gamma != 1
+    view.max_light = camera.max_light
 
 
 @subroutine

@@ -63,24 +63,26 @@ def trace_opaque(
         reached: For each of `slots`, the bits of the cells in which it was traced are set here.
     """
     all_packets = packets_of(cells, first_layer, frame.options.antialias)
-    for bit in set_bits(all_packets):
-        store(frame.camera.far, tile.depth[first_layer * CELL_COUNT + bit])
-        store(NOTHING, tile.surface[first_layer * CELL_COUNT + bit])
-
     farthest = frame.camera.far
+    for bit in set_bits(all_packets):
+        packet = np.uint32(first_layer * CELL_COUNT + bit)
+        store(farthest, tile.depth[packet])
+        store(NOTHING, tile.surface[packet])
+
     is_farthest_known = True
+    unreached_cells = cells
     for index in range(len(slots)):
         view = frame.geoms[slots[index]]
-        in_reach = cells & cells_in_reach(tile, frame.camera, view, farthest)
-        if in_reach and not is_farthest_known:
+        if not is_farthest_known:
             farthest = _farthest(tile, first_layer, all_packets)
             is_farthest_known = True
-            in_reach &= cells_in_reach(tile, frame.camera, view, farthest)
+        in_reach = cells & cells_in_reach(tile, frame.camera, view, farthest)
         if in_reach:
             packets = packets_of(in_reach, first_layer, frame.options.antialias)
             trace(tile, frame.camera, view, slots[index], first_layer, packets, farthest, assets)
             reached[index] |= in_reach
-            is_farthest_known = False
+            unreached_cells &= ~in_reach
+            is_farthest_known = unreached_cells != 0  # While any cell is empty, the farthest depth stays as it is.
 
 
 @inline
@@ -105,7 +107,7 @@ def trace(
 def _farthest(tile: Record, first_layer: int, packets: int) -> float:
     farthest = floats(0)
     for bit in set_bits(packets):
-        farthest = maximum(farthest, load(tile.depth[first_layer * CELL_COUNT + bit]))
+        farthest = maximum(farthest, load(tile.depth[np.uint32(first_layer * CELL_COUNT + bit)]))
     return greatest(farthest)
 
 
