@@ -130,9 +130,9 @@ def test_both_arms_of_a_pair_get_the_meshes(tmp_path):
 
 
 def test_materials_and_textures_are_the_files_and_the_scene_keeps_its_own(so101_file):
-    env = make("so101", so101_file, dr_scale=1)
+    env = make("so101", so101_file, dr_scale=1, look="wild")
     image = image_of(env)
-    plain = image_of(make("so101", None, dr_scale=1))
+    plain = image_of(make("so101", None, dr_scale=1, look="wild"))
     base_colors = image["rgb"][body_names(env, image) == "arm/base"]
     assert len(base_colors) > 5
     assert ((base_colors > 0) == np.greater(TEXTURE_RGB, 0)).all()

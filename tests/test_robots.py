@@ -409,7 +409,7 @@ def test_naming_the_defaults_gives_the_same_task():
 @pytest.mark.parametrize("robot", ROBOTS.values(), ids=ROBOTS)
 def test_a_robot_comes_back_from_its_files(robot):
     stored = Robot.from_files(robot.to_files())
-    assert replace(stored, cameras=robot.cameras) == robot  # JSON turns a camera's tuples into lists.
+    assert replace(stored, cameras=robot.cameras, webcams=robot.webcams) == robot  # JSON turns tuples into lists.
     assert stored.figures() == robot.figures()
 
 

@@ -43,7 +43,7 @@ def test_the_command_that_began_a_released_dataset_goes_on_extending_it(tmp_path
 def test_settings_from_before_randomisation_differ_from_the_present_defaults():
     released = only_task(RELEASED_CABINET).settings
     present = json.loads(gym.make("manipkit/OpenCabinet-v1").unwrapped.task.settings.model_dump_json())
-    assert differing_settings("open-cabinet", released, present) == [("dr_scale", None, 1.0)]
+    assert differing_settings("open-cabinet", released, present) == [("dr_scale", None, 1.0), ("look", "wild", "desk")]
 
 
 def test_a_released_checkpoint_runs_in_the_version_that_it_was_trained_for():

@@ -315,7 +315,7 @@ def test_an_objects_defaults_reach_its_materials():
     head = '<default><material rgba="0 1 0 1"/></default><asset><material name="paint"/></asset>'
     model = make_env(scene_of(brick(head, 'size="0.02" material="paint"'))).model
     assert model.material("paint").rgba.tolist() == [0, 1, 0, 1]
-    assert model.material("floor").rgba.tolist() == [1, 1, 1, 1]
+    assert model.material("floor").rgba.tolist() == make_env(scene_of(Box())).model.material("floor").rgba.tolist()
 
 
 @pytest.mark.parametrize(

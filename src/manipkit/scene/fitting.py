@@ -19,7 +19,6 @@ from manipkit.sensors.cameras import CameraSettings, read_camera
 # The power of the scale by which each attribute of an MJCF is multiplied. With the cube, a small object would be so
 # light that any touch threw it over.
 _POWERS = {"pos": 1, "size": 1, "fromto": 1, "mass": 2, "diaginertia": 4}
-_CLOSER_AIM_M = 0.02  # A nearer camera aims this much nearer to itself, to keep the near corners of the work in view.
 
 
 def grip_scale(robot: Robot) -> float:
@@ -117,7 +116,6 @@ def look_closer(scene: Scene, share: float, elevation_deg: float) -> None:
     x, y, _ = camera["target"]
     distance = share * math.dist(camera["eye"], camera["target"])
     elevation = math.radians(elevation_deg)
-    x += _CLOSER_AIM_M
     eye = (round(x + distance * math.cos(elevation), 4), y, round(distance * math.sin(elevation), 4))
     scene.camera(name, eye=eye, target=(x, y, 0.0))
 

@@ -58,7 +58,7 @@ class Scene:
     def __init__(
         self,
         robot: Robot,
-        look: Look,
+        look: Look = "desk",
         starts_at_rest: bool = False,
         held_out_pairs: bool = False,
         mesh: MeshItem | None = None,

@@ -83,7 +83,7 @@ class Camera(Settings):
     @property
     def is_plain(self) -> bool:
         """Whether MuJoCo's own renderers can draw what the camera sees."""
-        return not (self.antialias or self.webcam or self.intrinsics)
+        return not (self.webcam or self.intrinsics)
 
     def records(self, camera_poses: np.ndarray, fov_factors: ArrayLike, gains: ArrayLike) -> np.ndarray:
         """Make the renderer's (worlds,) `CAMERA` records, from each world's pose and its factors on the settings."""

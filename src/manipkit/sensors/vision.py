@@ -121,7 +121,7 @@ class Vision:
 
     def _style(self, shot: Shot, color: bool, depth: bool, ids: bool) -> Style:
         backdrop = self._surroundings.backdrops.get(shot.name)
-        return Style(color, depth, ids, shot.camera.shadows, shot.camera.antialias, backdrop)
+        return Style(color, depth, ids, shot.camera.shadows, shot.camera.webcam, backdrop)
 
     def _as_seen(self, state: VisualState, style: Style) -> VisualState:
         """Put in the substitutes, and mark the geoms that the camera's backdrop stands in for."""
@@ -133,7 +133,24 @@ class Vision:
         return state
 
     def _draw(self, state: VisualState, shot: Shot, style: Style) -> Images:
+        if not (style.color and shot.camera.antialias):
+            return self._draw_once(state, shot, style)
+        views = shot.views.copy()
+        views["focal"] *= 2
+        views["center"] *= 2
+        camera = shot.camera.model_copy(update={"width": 2 * shot.camera.width, "height": 2 * shot.camera.height})
+        doubled = self._draw_once(state, Shot(shot.name, camera, views), style._replace(depth=False, ids=False))
+        images = self._draw_once(state, shot, style._replace(color=False)) if style.depth or style.ids else doubled
+        return images._replace(rgb=_halve(doubled.rgb))
+
+    def _draw_once(self, state: VisualState, shot: Shot, style: Style) -> Images:
         is_fixed = self.renderer.model.body_treeid[self._mounts[shot.camera.mount]] < 0
         if self._surroundings.scan and not style.backdrop:
             return self._surroundings.scan.draw(self.renderer, state, shot.views, shot.camera.size, style, is_fixed)
         return self.renderer.draw(state, shot.views, shot.camera.size, style, shot.name if is_fixed else None)
+
+
+def _halve(rgb: np.ndarray) -> np.ndarray:
+    """Average each 2 x 2 block of (worlds, height, width, 3) bytes, with rounding."""
+    row_sums = rgb[:, ::2].astype(np.uint16) + rgb[:, 1::2]
+    return ((row_sums[:, :, ::2] + row_sums[:, :, 1::2] + 2) >> 2).astype(np.uint8)

@@ -20,8 +20,8 @@ from manipkit.sensors.cameras import Camera, read_camera, read_cameras
 from manipkit.sensors.vision import Surroundings, Vision
 from manipkit.tabletop.workcell_settings import WorkcellSettings
 
-_OVERVIEW_FOR_PEOPLE = {"width": 640, "height": 480, "shadows": True, "antialias": True}
-_IN_A_ROOM = {"shadows": True, "antialias": True, "webcam": True}
+_OVERVIEW_FOR_PEOPLE = {"width": 640, "height": 480, "shadows": True}
+_IN_A_ROOM = {"shadows": True, "webcam": True}
 _FAR_ENOUGH_FOR_A_SCAN = {"far": 1000}
 
 
@@ -63,7 +63,8 @@ class CameraRig:
             if camera.mount not in mounts:
                 raise unknown_name_error("camera mount", camera.mount, filter(None, mounts))
         far_plane = _FAR_ENOUGH_FOR_A_SCAN if scan else {}
-        overview = read_camera("overview", common, known_cameras["overview"], _OVERVIEW_FOR_PEOPLE, far_plane)
+        smooth_edges = common or {"antialias": True}
+        overview = read_camera("overview", smooth_edges, known_cameras["overview"], _OVERVIEW_FOR_PEOPLE, far_plane)
         return cls(
             scene_model,
             cameras=cameras,

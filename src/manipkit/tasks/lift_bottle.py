@@ -166,7 +166,7 @@ class LiftBottle(TabletopTask):
         if scene.look == "desk" and name:
             # The bottle may stand far to either side, which a wide image shows best.
             scene.camera(name, **(_WIDE_IMAGE | scene.cameras[name]))
-            aim_base_camera(scene, eye=(1.05, 0.0, 0.35), target=(0.58, 0.0, 0.13), webcam_share=1.05)
+            aim_base_camera(scene, eye=(1.03, 0.0, 0.24), target=(0.53, 0.0, 0.11))
         elif self.settings.robot is None:
             aim_base_camera(scene, eye=(1.05, 0.0, 0.55), target=(0.6, 0.0, 0.0))
         else:  # Another robot's work lies nearer to its base.

@@ -25,6 +25,7 @@ from manipkit.authoring import (
     register,
     scatter,
 )
+from manipkit.scene.fitting import look_closer, show_all_arms
 from manipkit.world.observer import Arrays
 
 
@@ -41,6 +42,9 @@ class PickPlace(SuiteTask):
         self.container = scene.add(Item(CONTAINERS, fixed=True, name="container"))
         self.distractors = scene.leave_alone([scene.add(Item()) for _ in range(self.settings.distractors)])
         scene.variable("working_arm", np.int64)
+        if len(self.robot.arms) > 1:
+            show_all_arms(scene)
+            look_closer(scene, share=0.97, elevation_deg=60)
 
     def reset(self, setup: np.ndarray, rng: EpisodeRng) -> None:
         """Pick an arm, and scatter the objects in front of that arm."""

@@ -67,7 +67,10 @@ class PutInDrawer(SuiteTask):
         self.target = scene.add(Item(_KINDS, scale=_ITEM_SCALE, target=True))
         others = [scene.add(Item(_KINDS, scale=_ITEM_SCALE)) for _ in range(self.settings.distractors)]
         self.distractors = scene.leave_alone(others)
-        look_closer(scene, share=0.76, elevation_deg=55)
+        if self.robot.is_clamped:
+            look_closer(scene, share=0.86, elevation_deg=52)
+        else:
+            look_closer(scene, share=0.72, elevation_deg=63)
 
     def reset(self, setup: np.ndarray, rng: EpisodeRng) -> None:
         """Stand the chest to one side, and scatter the objects on the other."""

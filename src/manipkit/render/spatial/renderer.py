@@ -279,8 +279,7 @@ class Renderer:
         self, spec: CanvasSpec, geoms: np.ndarray, lights: np.ndarray, body_poses: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """For a batch of one world, give a camera and its depth image for each light that casts shadows."""
-        texels_a_pixel = 4 if spec.options.antialias else 2
-        side = min(max(texels_a_pixel * max(spec.size), _MIN_SHADOW_MAP_SIDE), _MAX_SHADOW_MAP_SIDE)
+        side = min(max(2 * max(spec.size), _MIN_SHADOW_MAP_SIDE), _MAX_SHADOW_MAP_SIDE)
         casting_lights = lights[lights["casts_shadows"]]
         cameras = make_shadow_cameras(geoms[0], casting_lights, self._assets.meshes, body_poses[0], side)
         count = len(cameras)
