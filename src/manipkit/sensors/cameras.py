@@ -100,7 +100,7 @@ class Camera(Settings):
         if self.webcam:
             cameras["gain"] = gains
             cameras["vignetting"] = _WEBCAM_VIGNETTING
-            cameras["gamma"] = 2
+            cameras["is_webcam"] = True
         return cameras
 
     def mounted_pose(self) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -124,7 +125,8 @@ class VisualMode:
                 elif key == "xyzw":
                     map_rows(_write_world_points, views, depth, image[key], min_rows_per_thread=_WORLDS_PER_THREAD)
                 else:
-                    np.take(self._id_tables[key], ids, axis=0, out=image[key], mode="clip")
+                    look_up = partial(_look_up, self._id_tables[key])
+                    map_rows(look_up, ids, image[key], min_rows_per_thread=_WORLDS_PER_THREAD)
         return image
 
 
@@ -191,6 +193,18 @@ def _camera_matrices(views: np.ndarray) -> dict[str, np.ndarray]:
     intrinsic[:, 1, 1] = views["focal"][:, 1]
     intrinsic[:, :2, 2] = views["center"]
     return matrices
+
+
+def _look_up(table: np.ndarray, ids: np.ndarray, out: np.ndarray) -> None:
+    """Write each id's row of a table. The row is copied as one value, of 1 byte or of 16."""
+    row_type = np.complex128 if table[0].nbytes == 16 else np.uint8
+    _take(table.view(row_type).reshape(-1), ids.reshape(-1), out.view(row_type).reshape(-1))
+
+
+@kernel
+def _take(table: np.ndarray, indices: np.ndarray, out: np.ndarray) -> None:
+    for pixel in range(len(indices)):
+        out[pixel] = table[np.uint32(indices[pixel])]
 
 
 @kernel

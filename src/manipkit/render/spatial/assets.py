@@ -1,14 +1,15 @@
 """Packs a model's meshes and textures into the flat arrays that the kernels read."""
 
 import hashlib
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 from PIL import Image
 
-from manipkit.render.spatial.clusters import ClusteredMesh, cluster_mesh, face_normals, outline
-from manipkit.render.spatial.records import BOXES, CLUSTER, MESH, MESH_INFO, TEXTURE
+from manipkit.render.spatial.clusters import ClusteredMesh, cluster_mesh, face_normals, outline, simplify
+from manipkit.render.spatial.records import BOXES, CLUSTER, LEVELS_OF_DETAIL, MESH, MESH_INFO, TEXTURE
 from manipkit.render.spatial.scene import is_drawn
 from manipkit.runtime.buffers import join_records
 from manipkit.runtime.lanes import LANE_COUNT
@@ -22,6 +23,9 @@ _PACKED_FIELDS = (
     *(f"mesh_{name}" for name in ("texcoordadr", "texcoord", "facetexcoord")),
     *(f"tex_{name}" for name in ("type", "width", "height", "nchannel", "data")),
 )
+_CUBES_A_SIDE = 256 / 2 ** np.arange(LEVELS_OF_DETAIL - 1)
+_MIN_FACES_TO_SIMPLIFY = 1000
+_MAX_KEPT_SHARE = 0.7  # A level of detail that keeps more of the triangles of the last is not worth its memory.
 _CUBE_FACES = 6
 _SHARP_EDGE_COSINE = 0.8  # As in MuJoCo, a vertex normal that is further than this from its face's marks a sharp edge.
 
@@ -75,19 +79,20 @@ def _pack_meshes(model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray, np.ndar
     hidden_ids = _hidden_mesh_ids(model)
     cluster_count = 0
     group_count = 0
-    for mesh_id in range(model.nmesh):
+    meshes["cube_side"] = np.inf
+    for mesh_id, info in enumerate(meshes):
         vertices = _vertices(model, mesh_id)
-        meshes[mesh_id]["half_extents"] = np.abs(vertices).max(axis=0)
-        meshes[mesh_id]["outline"] = outline(vertices).reshape(3, -1, LANE_COUNT)
-        if mesh_id in hidden_ids:
-            continue
-        part = _pack_mesh(model, mesh_id, meshes[mesh_id])
-        parts.append(part)
-        meshes[mesh_id]["first_cluster"] = cluster_count
-        meshes[mesh_id]["first_group"] = group_count
-        cluster_count += len(part.clusters)
-        group_count += LANE_COUNT * len(part.group_boxes)
-        meshes[mesh_id]["end_group"] = group_count
+        info["half_extents"] = np.abs(vertices).max(axis=0)
+        info["outline"] = outline(vertices).reshape(3, -1, LANE_COUNT)
+        levels = () if mesh_id in hidden_ids else _levels_of_detail(model, mesh_id, info)
+        for level, (cube_side, part) in enumerate(levels):
+            parts.append(part)
+            info["cube_side"][level] = cube_side
+            info["first_cluster"][level] = cluster_count
+            info["first_group"][level] = group_count
+            cluster_count += len(part.clusters)
+            group_count += LANE_COUNT * len(part.group_boxes)
+            info["end_group"][level] = group_count
     clusters, cluster_boxes, group_boxes = (join_records(*arrays) for arrays in zip(*parts, strict=True))
     return meshes, clusters, cluster_boxes, group_boxes
 
@@ -96,11 +101,12 @@ def _vertices(model: mujoco.MjModel, mesh_id: int) -> np.ndarray:
     return model.mesh_vert[model.mesh_vertadr[mesh_id] :][: model.mesh_vertnum[mesh_id]]
 
 
-def _pack_mesh(model: mujoco.MjModel, mesh_id: int, info: Any) -> ClusteredMesh:
-    """Cluster one mesh, and describe its shape in its `MESH_INFO` record."""
+def _levels_of_detail(model: mujoco.MjModel, mesh_id: int, info: Any) -> Iterator[tuple[float, ClusteredMesh]]:
+    """Yield one mesh and its simpler forms, each with its cubes' side. Describe its shape in its `MESH_INFO` record."""
     face_range = slice(model.mesh_faceadr[mesh_id], model.mesh_faceadr[mesh_id] + model.mesh_facenum[mesh_id])
     faces = model.mesh_face[face_range]
-    triangles = _vertices(model, mesh_id)[faces].astype(float)
+    vertices = _vertices(model, mesh_id).astype(float)
+    triangles = vertices[faces]
     info["is_closed"] = _is_watertight(faces) and _faces_outwards(triangles)
     info["has_uv"] = model.mesh_texcoordadr[mesh_id] >= 0
 
@@ -108,7 +114,17 @@ def _pack_mesh(model: mujoco.MjModel, mesh_id: int, info: Any) -> ClusteredMesh:
     uvs = np.zeros((len(faces), 3, 2), np.float32)
     if info["has_uv"]:
         uvs = model.mesh_texcoord[model.mesh_texcoordadr[mesh_id] + model.mesh_facetexcoord[face_range]]
-    return cluster_mesh(triangles, _corner_normals(triangles, vertex_normals), uvs)
+    normals = _corner_normals(triangles, vertex_normals)
+    yield 0.0, cluster_mesh(triangles, normals, uvs)
+
+    face_count = len(faces)
+    for cube_side in np.ptp(vertices, axis=0).max() / _CUBES_A_SIDE:
+        if face_count < _MIN_FACES_TO_SIMPLIFY:
+            return
+        moved, is_kept = simplify(vertices, faces, cube_side)
+        if 0 < is_kept.sum() < _MAX_KEPT_SHARE * face_count:
+            face_count = is_kept.sum()
+            yield cube_side, cluster_mesh(moved[faces[is_kept]], normals[is_kept], uvs[is_kept])
 
 
 def _corner_normals(triangles: np.ndarray, vertex_normals: np.ndarray) -> np.ndarray:

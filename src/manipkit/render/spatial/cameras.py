@@ -34,8 +34,6 @@ def make_cameras(camera_poses: np.ndarray, fovy: float | np.ndarray, size: Size,
     cameras["center"] = (size.width / 2, size.height / 2)
     cameras["near"] = near
     cameras["far"] = far
-    cameras["gain"] = 1
-    cameras["gamma"] = 1
     cameras["max_light"] = math.inf
     return cameras
 

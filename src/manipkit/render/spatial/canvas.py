@@ -31,8 +31,6 @@ from manipkit.runtime.lanes import LANE_COUNT
 from manipkit.schema.sizes import Size
 
 _MAX_POOL_BYTES = 512 << 20
-_MAX_BYTES_OF_ONE_CAMERA = 128 << 20
-_MAX_BYTES_A_PIXEL = 12
 
 
 class Canvases(NamedTuple):
@@ -83,12 +81,10 @@ class CanvasPool:
 
     @contextlib.contextmanager
     def borrow(self, name: Hashable, spec: CanvasSpec, count: int) -> Iterator[tuple[Canvases, Scratch]]:
-        """Lend `count` canvases, or one if that many would be too large. They are the last ones of that name if it can.
+        """Lend `count` canvases, which are those last lent under this name if they are still kept.
 
         No lock is needed: taking them out is atomic, so two threads never get the same ones.
         """
-        if count * math.prod(spec.size) * _MAX_BYTES_A_PIXEL > _MAX_BYTES_OF_ONE_CAMERA:
-            count = 1
         key = (name, spec, count)
         borrowed = self._idle.pop(key, None)
         if borrowed is None:

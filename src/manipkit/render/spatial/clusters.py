@@ -30,7 +30,8 @@ class ClusteredMesh(NamedTuple):
 
 def cluster_mesh(triangles: np.ndarray, normals: np.ndarray, uvs: np.ndarray) -> ClusteredMesh:
     """Build the tree from the corners' (faces, 3, 3) positions, (faces, 3, 3) normals and (faces, 3, 2) uvs."""
-    order = _spatial_order(triangles.mean(axis=1))
+    # Ordering by both corners of the bounds keeps long slivers out of the boxes of small triangles.
+    order = _spatial_order(np.hstack([triangles.min(axis=1), triangles.max(axis=1)]).astype(np.float32))
     triangles = triangles[order]
     facets = (np.rint(_FACET_SCALE * face_normals(triangles)) + 1) @ (1, 3, 9)
 
@@ -43,6 +44,19 @@ def cluster_mesh(triangles: np.ndarray, normals: np.ndarray, uvs: np.ndarray) ->
     cluster_lows, cluster_highs = _bounds_of_sixteens(triangles.min(axis=1), triangles.max(axis=1))
     group_lows, group_highs = _bounds_of_sixteens(cluster_lows, cluster_highs)
     return ClusteredMesh(clusters, _boxes(cluster_lows, cluster_highs), _boxes(group_lows, group_highs))
+
+
+def simplify(vertices: np.ndarray, faces: np.ndarray, cube_side: float) -> tuple[np.ndarray, np.ndarray]:
+    """Merge the vertices within each cube of a grid into their mean. No vertex moves by more than a cube's diagonal.
+
+    Returns:
+        The moved (vertices, 3) positions, and a (faces,) mask of the triangles that still have three corners.
+    """
+    cubes = ((vertices - vertices.min(axis=0)) / cube_side).astype(np.int64)
+    _, owners, counts = np.unique(cubes @ (1, 1 << 20, 1 << 40), return_inverse=True, return_counts=True)
+    means = np.column_stack([np.bincount(owners, coordinates) for coordinates in vertices.T]) / counts[:, None]
+    a, b, c = owners[faces].T
+    return means[owners], (a != b) & (b != c) & (c != a)
 
 
 def face_normals(triangles: np.ndarray) -> np.ndarray:

@@ -15,6 +15,8 @@ class Options(NamedTuple):
     ids: bool
     soft_shadows: bool
     antialias: bool
+    mesh_tolerance_px: float
+    """A mesh is drawn at the coarsest level of detail whose cubes are no wider than this in the image."""
 
 
 class Frame(NamedTuple):

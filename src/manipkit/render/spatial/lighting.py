@@ -7,8 +7,8 @@ halfway between l and the direction to the camera. Summing over the lights,
     highlight = sum(strength light.specular specular max(n . h, 0)^(128 shininess)), where n . l > 0
     colour    = albedo diffuse + highlight
 
-A light's strength is the product of its visibility from the surface, its spotlight cone and its attenuation. A camera
-with a gamma of 2 takes the square root of `diffuse`, since an albedo is given as such a camera would show it.
+A light's strength is the product of its visibility from the surface, its spotlight cone and its attenuation. A webcam
+has a gamma of 2, so it takes the square root of `diffuse`, since an albedo is given as such a camera would show it.
 """
 
 import numpy as np
@@ -18,7 +18,7 @@ from manipkit.render.spatial import occlusion, primitives, projection, shadows, 
 from manipkit.render.spatial.frame import Frame
 from manipkit.render.spatial.records import DIRECTIONAL, MESH, SPOT
 from manipkit.runtime.jit import Record, inline, subroutine
-from manipkit.runtime.lanes import Lanes, floats, load, maximum, minimum, select, set_bits, sqrt
+from manipkit.runtime.lanes import Lanes, floats, load, maximum, minimum, select, set_bits, sqrt, to_bits
 
 _MAX_SPECULAR_EXPONENT = 128
 _SHARP_BEVEL_M = 1e-9
@@ -38,10 +38,12 @@ def light_packets(tile: Record, frame: Frame, view: Record, occluders: np.ndarra
         packets: A bit for each of the patch's packets to light.
     """
     camera = frame.camera
+    is_glossy = view.specular > 0
     for packet in set_bits(packets):
         ray = projection.view_ray(tile, camera, load(tile.patch_x[packet]), load(tile.patch_y[packet]))
         point = space.scale(ray, load(tile.patch_depth[packet]))
         normal = _normal(tile, frame, view, packet, point)
+        vectors.store_packet(normal, tile.patch_normal, packet)
         key_share = floats(1)
         ambient_share = floats(1)
         if len(occluders):
@@ -61,7 +63,7 @@ def light_packets(tile: Record, frame: Frame, view: Record, occluders: np.ndarra
             strength *= visibility
             cosine = space.dot(normal, to_light)
             diffuse = space.add(diffuse, space.scale(space.vector(light.diffuse), strength * maximum(cosine, 0.0)))
-            if view.specular > 0 and space.vector(light.specular) != (0, 0, 0):
+            if is_glossy and light.has_specular and to_bits(cosine > 0):
                 gloss = select(cosine > 0, strength * _gloss(view, normal, to_light, ray), 0.0)
                 highlight = space.add(highlight, space.scale(space.vector(light.specular), gloss))
 
@@ -73,7 +75,6 @@ def light_packets(tile: Record, frame: Frame, view: Record, occluders: np.ndarra
             red, green, blue = space.multiply(_expose(camera, ray, diffuse), space.vector(view.rgba))
             limit = camera.max_light
             diffuse = (minimum(red, limit), minimum(green, limit), minimum(blue, limit))
-        vectors.store_packet(normal, tile.patch_normal, packet)
         vectors.store_packet(diffuse, tile.light[:3], packet)
         vectors.store_packet(highlight, tile.light[3:], packet)
 
@@ -137,9 +138,9 @@ def _approximate_power(cosine: Lanes, exponent: float) -> Lanes:
 @inline
 def _expose(camera: Record, ray: space.Vector, light: space.Vector) -> space.Vector:
     """Give what the camera makes of some light, by its gain, its vignetting and its gamma."""
+    if not camera.is_webcam:
+        return light
     right, up, _ = ray
     transmission = maximum(1 - camera.vignetting * (right * right + up * up), 0.0)
     red, green, blue = space.scale(space.multiply(light, space.vector(camera.gain)), transmission)
-    if camera.has_gamma:
-        return sqrt(red), sqrt(green), sqrt(blue)
-    return red, green, blue
+    return sqrt(red), sqrt(green), sqrt(blue)

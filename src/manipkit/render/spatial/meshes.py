@@ -16,6 +16,7 @@ import numpy as np
 from manipkit.geometry import space
 from manipkit.render.spatial import projection, vectors
 from manipkit.render.spatial.assets import Assets
+from manipkit.render.spatial.frame import Options
 from manipkit.render.spatial.projection import DEPTH, Axes
 from manipkit.render.spatial.scratch import (
     CELL_CENTER_X,
@@ -35,6 +36,7 @@ from manipkit.runtime.lanes import (
     ALL_LANES,
     LANE_COUNT,
     Lanes,
+    bit_count,
     clamp,
     floor,
     ints,
@@ -51,6 +53,7 @@ from manipkit.runtime.lanes import (
 _HALF_TILE = TILE_SIDE / 2
 _TOLERANCE_PX = 0.001  # Bounds are this much too large, so that rounding loses no sample that lies on them.
 _BOTH_CORNER_PACKETS = 0b11
+_MAX_CELLS_TRIED_BLINDLY = 2
 _FIRST_CELL_OF_EACH_ROW = 0x1111
 
 
@@ -63,6 +66,7 @@ class _Job(NamedTuple):
     farthest: float
     surface: int
     culls_back_faces: bool
+    has_normals: bool
     has_uv: bool
     first_layer: int
     packets: int
@@ -72,6 +76,7 @@ class _Job(NamedTuple):
 def trace(
     tile: Record,
     camera: Record,
+    options: Options,
     view: Record,
     slot: int,
     first_layer: int,
@@ -92,17 +97,29 @@ def trace(
         surface=slot << FACET_BITS,
         # Where the near plane cuts a mesh open, the camera sees its back faces.
         culls_back_faces=mesh.is_closed and view.min_depth >= camera.near,
-        has_uv=mesh.has_uv,
+        has_normals=options.color,
+        has_uv=options.color and mesh.has_uv,
         first_layer=first_layer,
         packets=packets,
     )
-    for first_group in range(mesh.first_group, mesh.end_group, LANE_COUNT):
+    level = _level_of_detail(mesh, options.mesh_tolerance_px * view.min_depth * min(camera.pixel_size))
+    for first_group in range(mesh.first_group[level], mesh.end_group[level], LANE_COUNT):
         for group_lane in set_bits(_boxes_in_tile(job, assets.group_boxes[first_group // LANE_COUNT])):
-            first_cluster = mesh.first_cluster + (first_group + group_lane - mesh.first_group) * LANE_COUNT
+            first_cluster = (
+                mesh.first_cluster[level] + (first_group + group_lane - mesh.first_group[level]) * LANE_COUNT
+            )
             for cluster_lane in set_bits(_boxes_in_tile(job, assets.cluster_boxes[first_cluster // LANE_COUNT])):
                 cluster = assets.clusters[first_cluster + cluster_lane]
                 for triangle in set_bits(_set_up_triangles(tile, job, cluster)):
                     _draw_triangle(tile, job, cluster, triangle)
+
+
+@inline
+def _level_of_detail(mesh: Record, max_cube_side: float) -> int:
+    level = 0
+    while level + 1 < len(mesh.cube_side) and mesh.cube_side[level + 1] <= max_cube_side:
+        level += 1
+    return level
 
 
 @inline
@@ -143,6 +160,7 @@ def _set_up_triangles(tile: Record, job: _Job, cluster: Record) -> int:
     # Differences keep the sign right for a triangle that is far smaller than its distance from the tile's middle.
     volume = space.dot(a, space.cross(space.subtract(b, a), space.subtract(c, a)))
     triangles = to_bits(volume < 0) if job.culls_back_faces else to_bits(volume != 0)
+    triangles &= to_bits(minimum(minimum(a[DEPTH], b[DEPTH]), c[DEPTH]) < job.farthest)
     if triangles:
         triangles &= _find_packets(tile, job, a, b, c)
     if not triangles:
@@ -208,25 +226,25 @@ def _samples_between(low: Lanes, high: Lanes, offset: float, per_pixel: float) -
 
 @inline
 def _draw_triangle(tile: Record, job: _Job, cluster: Record, triangle: int) -> None:
-    slopes = space.vector(tile.edge_slopes[:, triangle])
-    at_cell_centers = _weights(tile, triangle, load(CELL_CENTER_X), load(CELL_CENTER_Y))
-    touched_cells = to_bits(
-        _is_inside(at_cell_centers, space.scale(slopes, np.float32(-CELL_SIDE / 2 - _TOLERANCE_PX)))
-    )
+    touched_cells = ALL_LANES
+    if bit_count(tile.packets[job.first_layer, triangle]) > _MAX_CELLS_TRIED_BLINDLY or job.first_layer > CORNERS:
+        margins = space.scale(space.vector(tile.edge_slopes[:, triangle]), np.float32(CELL_SIDE / 2 + _TOLERANCE_PX))
+        at_centers = _weights(tile, triangle, load(CELL_CENTER_X), load(CELL_CENTER_Y))
+        touched_cells = to_bits(_least_of(space.add(at_centers, margins), 0.0) >= 0)
 
     for layer in range(job.first_layer, job.first_layer + _layer_count(job)):
         for bit in set_bits(tile.packets[layer, triangle] & (ALL_LANES if layer == CORNERS else touched_cells)):
-            packet = layer * CELL_COUNT + bit
+            packet = np.uint32(layer * CELL_COUNT + bit)
             weights = _weights(tile, triangle, load(SAMPLE_X[packet]), load(SAMPLE_Y[packet]))
             barycentric = space.scale(weights, 1 / (weights[0] + weights[1] + weights[2]))
             depth = space.dot(barycentric, space.vector(tile.corner_depth[:, triangle]))
-            is_nearest = (depth >= job.near) & (depth < load(tile.depth[packet]))
-            is_shown = _is_inside(weights, (0.0, 0.0, 0.0)) & is_nearest
-            if not to_bits(is_shown):
-                continue
-
+            is_shown = _least_of(weights, depth - job.near) >= 0
+            is_shown &= depth < load(tile.depth[packet])
             store_where(is_shown, depth, tile.depth[packet])
             store_where(is_shown, job.surface + cluster.facet[triangle], tile.surface[packet])
+            if not (job.has_normals and to_bits(is_shown)):
+                continue
+
             for axis in range(3):
                 normal = space.dot(barycentric, space.vector(cluster.normal[:, axis, triangle]))
                 store_where(is_shown, normal, tile.mesh_normal[axis, packet])
@@ -248,5 +266,6 @@ def _weights(tile: Record, triangle: int, x: Lanes, y: Lanes) -> space.Vector:
 
 
 @inline
-def _is_inside(weights: space.Vector, least_weights: space.Vector) -> Lanes:
-    return (weights[0] >= least_weights[0]) & (weights[1] >= least_weights[1]) & (weights[2] >= least_weights[2])
+def _least_of(weights: space.Vector, other: Lanes) -> Lanes:
+    """Give the least of four values. One comparison with it is faster than four."""
+    return minimum(minimum(weights[0], weights[1]), minimum(weights[2], other))

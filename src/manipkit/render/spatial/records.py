@@ -78,9 +78,12 @@ CAMERA = np.dtype(
         ("center", "f8", 2),  # The principal point, in pixels from the image's top left corner.
         ("near", "f8"),  # The depths of the clipping planes.
         ("far", "f8"),
+        (
+            "is_webcam",
+            "?",
+        ),  # Whether it has a gamma of 2, and the next two. Otherwise pixels follow the light linearly.
         ("gain", "f8", 3),  # Factors on the red, green and blue light: the exposure and the white balance.
         ("vignetting", "f8"),  # The share of the light that is lost in the image's corners.
-        ("gamma", "f8"),  # 1 if pixels are proportional to the light, as in MuJoCo, or 2 as in a real camera.
         ("max_light", "f8"),  # The most that a texture's colour is multiplied by. In OpenGL that is 1.
     ],
     align=True,
@@ -89,11 +92,15 @@ CAMERA = np.dtype(
 
 # The assets, which all worlds share.
 
+LEVELS_OF_DETAIL = 5
+
 MESH_INFO = np.dtype(
     [
-        ("first_group", "i4"),  # Its range in `Assets.group_boxes`, counted in lanes. Both are multiples of 16.
-        ("end_group", "i4"),
-        ("first_cluster", "i4"),  # Where it begins in `Assets.clusters`. This is a multiple of 16.
+        # These four describe each level of detail, from the mesh itself to the coarsest.
+        ("cube_side", "f4", LEVELS_OF_DETAIL),  # As in `clusters.simplify`. It is infinite if there is no such level.
+        ("first_group", "i4", LEVELS_OF_DETAIL),  # The range in `Assets.group_boxes`, counted in lanes.
+        ("end_group", "i4", LEVELS_OF_DETAIL),
+        ("first_cluster", "i4", LEVELS_OF_DETAIL),  # Where it begins in `Assets.clusters`.
         ("half_extents", "f8", 3),  # Of a bounding box that is centred on the geom frame.
         ("outline", "f4", (3, 2, LANE_COUNT)),  # The x, y and z of some of its outermost vertices.
         ("is_closed", "?"),  # Whether it is watertight and faces outwards, so that back faces can be culled.

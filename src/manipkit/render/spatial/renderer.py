@@ -1,8 +1,9 @@
 """Renders colour, depth and segmentation images of a batch of worlds on the CPU."""
 
+import contextlib
 import functools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -16,17 +17,23 @@ from manipkit.render.spatial.backdrop import Backdrop
 from manipkit.render.spatial.cameras import CameraChoice, read_cameras
 from manipkit.render.spatial.canvas import CanvasPool, CanvasSpec
 from manipkit.render.spatial.frame import Options
-from manipkit.render.spatial.records import CAMERA
+from manipkit.render.spatial.records import CAMERA, PLANE
 from manipkit.render.spatial.scratch import CELL_COUNT
 from manipkit.render.spatial.shadows import make_shadow_cameras
 from manipkit.render.spatial.tiles import Worlds, draw_images
 from manipkit.runtime import buffers
 from manipkit.runtime.errors import UsageError, check_count
 from manipkit.runtime.lanes import LANE_COUNT
-from manipkit.runtime.threads import map_rows, single_threaded
+from manipkit.runtime.threads import map_rows
 from manipkit.schema.sizes import MAX_IMAGE_SIDE, Size
 
 _MIN_PIXELS_PER_THREAD = 200_000  # Fewer take less time to draw than a thread takes to wake.
+_COLOR_MESH_TOLERANCE_PX = 0.57  # No vertex then moves by more than a pixel.
+# A mesh in a shadow map may be off by as many texels as `shadows.visibility` lifts a point off its surface.
+_SHADOW_MAP_OPTIONS = Options(
+    color=False, depth=True, ids=False, soft_shadows=False, antialias=False, mesh_tolerance_px=2.5
+)
+_MAX_KEPT_PIXELS = 12_000_000  # Of one camera in one thread. Their canvases take about 130 MB.
 _MIN_SHADOW_MAP_SIDE = 512
 _MAX_SHADOW_MAP_SIDE = 2048
 _NO_BACKDROP = np.empty((0, 0, CELL_COUNT, LANE_COUNT), np.int32)
@@ -235,7 +242,8 @@ class Renderer:
         )
         has_shadows = style.color and style.shadows
         is_soft = has_shadows and bool((state.lights["softness"][:, :1] > 0).any())
-        options = Options(style.color, style.depth, style.ids, is_soft, style.color and style.antialias)
+        tolerance = 0.0 if style.depth or style.ids else _COLOR_MESH_TOLERANCE_PX
+        options = Options(style.color, style.depth, style.ids, is_soft, style.color and style.antialias, tolerance)
         spec = CanvasSpec(size, options, state.geoms.shape[1], state.lights.shape[1])
         draw_rows = functools.partial(self._draw_rows, spec, style.backdrop, fixed_camera, has_shadows and not is_soft)
 
@@ -264,34 +272,42 @@ class Renderer:
         shares_canvas = fixed_camera is None or cameras[:1].tobytes() == cameras[-1:].tobytes()
         name = (fixed_camera, backdrop, numbers[:1].tobytes())
         tiled_backdrop = backdrop.tiled(spec.size) if backdrop else _NO_BACKDROP
+        is_too_large = count * math.prod(spec.size) > _MAX_KEPT_PIXELS
 
-        with self._canvases.borrow(name, spec, 1 if shares_canvas or has_hard_shadows else count) as memory:
-            # With hard shadows one world is drawn at a time, since its shadow maps are far larger than its image.
-            for rows in [slice(row, row + 1) for row in range(count)] if has_hard_shadows else [slice(None)]:
-                shadows = (np.empty((count, 0), CAMERA), np.empty((count, 0, 0, 0), np.float32))
-                if has_hard_shadows:
-                    shadows = self._draw_shadow_maps(spec, geoms[rows], lights[rows], body_poses[rows])
-                worlds = Worlds(geoms[rows], lights[rows], body_poses[rows], cameras[rows], *shadows)
-                images = tuple(output[rows] for output in outputs)
-                draw_images(self._assets, spec.options, worlds, tiled_backdrop, *memory, *spec.size, images)
+        with self._canvases.borrow(
+            name, spec, 1 if shares_canvas or has_hard_shadows or is_too_large else count
+        ) as memory:
+            draw = functools.partial(draw_images, self._assets, spec.options, tiled_backdrop, *memory, *spec.size)
+            if not has_hard_shadows:
+                no_maps = (np.empty((count, 0), CAMERA), np.empty((count, 0, 0, 0), np.float32))
+                draw(Worlds(geoms, lights, body_poses, cameras, *no_maps), outputs)
+                return
+            # One world is drawn at a time, since its shadow maps are far larger than its image.
+            for row in (slice(world, world + 1) for world in range(count)):
+                with self._shadow_maps(spec.size, geoms[row], lights[row], body_poses[row]) as maps:
+                    world = Worlds(geoms[row], lights[row], body_poses[row], cameras[row], *maps)
+                    draw(world, tuple(output[row] for output in outputs))
 
-    def _draw_shadow_maps(
-        self, spec: CanvasSpec, geoms: np.ndarray, lights: np.ndarray, body_poses: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """For a batch of one world, give a camera and its depth image for each light that casts shadows."""
-        side = min(max(2 * max(spec.size), _MIN_SHADOW_MAP_SIDE), _MAX_SHADOW_MAP_SIDE)
-        casting_lights = lights[lights["casts_shadows"]]
-        cameras = make_shadow_cameras(geoms[0], casting_lights, self._assets.meshes, body_poses[0], side)
-        count = len(cameras)
-        state = VisualState(
-            np.repeat(body_poses, count, axis=0),
-            _repeat_records(geoms[0], count),
-            _repeat_records(lights[0], count),
-            np.ones((count, 3), np.float32),
+    @contextlib.contextmanager
+    def _shadow_maps(
+        self, size: Size, geoms: np.ndarray, lights: np.ndarray, body_poses: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For a batch of one world, lend a camera and its depth image for each light that casts shadows."""
+        side = min(max(2 * max(size), _MIN_SHADOW_MAP_SIDE), _MAX_SHADOW_MAP_SIDE)
+        cameras = make_shadow_cameras(
+            geoms[0], lights[lights["casts_shadows"]], self._assets.meshes, body_poses[0], side
         )
-        with single_threaded():  # This may be one of the pool's threads already.
-            maps = self.draw(state, cameras, Size(side, side), Style(color=False, ids=False), "shadows").depth
-        return cameras[None], maps[None]
+        count = len(cameras)
+        casters = _repeat_records(geoms[0], count)
+        casters["rgba"][casters["type"] == PLANE] = 0  # A floor or a wall would fill the map, and shade nothing.
+        no_maps = (np.empty((count, 0), CAMERA), np.empty((count, 0, 0, 0), np.float32))
+        worlds = Worlds(casters, _repeat_records(lights[0], count), body_poses.repeat(count, axis=0), cameras, *no_maps)
+
+        spec = CanvasSpec(Size(side, side), _SHADOW_MAP_OPTIONS, geoms.shape[1], lights.shape[1])
+        with self._canvases.borrow("shadow maps", spec, count) as (canvases, scratch):
+            no_outputs = (np.empty((count, 0, 0), np.uint8),) * 3  # The maps are read where they are drawn.
+            draw_images(self._assets, spec.options, _NO_BACKDROP, canvases, scratch, side, side, worlds, no_outputs)
+            yield cameras[None], canvases.depth.view(np.float32)[None]
 
 
 def _repeat_records(records: np.ndarray, count: int) -> np.ndarray:

@@ -66,7 +66,7 @@ CAMERA_VIEW = np.dtype(
         ("ambient", "f4", 3),  # The sum of all lights'.
         ("gain", "f4", 3),
         ("vignetting", "f4"),  # The share of the light that is lost, over the squared distance on the image plane.
-        ("has_gamma", "i4"),
+        ("is_webcam", "i4"),
         ("max_light", "f4"),
     ]
 )
@@ -112,11 +112,13 @@ LIGHT_VIEW = np.dtype(
         ("dir", "f4", 3),  # A unit vector in view coordinates.
         ("diffuse", "f4", 3),
         ("specular", "f4", 3),
+        ("has_specular", "i4"),
         ("attenuation", "f4", 3),
         ("cos_cutoff", "f4"),
         ("exponent", "f4"),
         ("softness", "f4"),  # It is 0 unless this light's shadows are drawn, and are soft.
         ("shadow_matrix", "f4", (3, 4)),  # Projects a point in view coordinates into the light's shadow map.
+        ("shadow_map_side", "f4"),  # In texels. The array that holds the map may be larger.
         ("shadow_texel_size", "f4"),  # The width of one of the map's texels, at depth 1 from the light.
     ]
 )
@@ -150,6 +152,7 @@ MAX_KEPT_PATCHES = 12
 TILE_HISTORY = np.dtype(
     [
         ("is_stale", "i4"),  # Whether the tile has to be drawn again.
+        ("is_blank", "i4"),  # Whether it has been drawn with no geom in it.
         ("patch_count", "i4"),
         ("spheres", "f4", (MAX_KEPT_PATCHES, 4)),  # Around its first patches: view coordinates, and then the radius.
     ]

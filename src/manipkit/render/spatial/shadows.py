@@ -6,7 +6,7 @@ from manipkit.geometry import poses, space
 from manipkit.render.spatial.records import CAMERA, DIRECTIONAL, MESH, PLANE
 from manipkit.render.spatial.views import light_in_world
 from manipkit.runtime.jit import Record, inline
-from manipkit.runtime.lanes import Lanes, clamp, floats, floor, gather, ints, select
+from manipkit.runtime.lanes import Lanes, clamp, floats, floor, gather, ints, select, to_bits
 
 _DIRECTIONAL_DISTANCE = 40  # In radii of the scene. From there, a camera's rays are as good as parallel.
 _MAX_TAN_HALF_FOV = 3.0
@@ -68,24 +68,26 @@ def _bounding_sphere(geoms: np.ndarray, meshes: np.ndarray, body_poses: np.ndarr
 def visibility(light: Record, shadow_map: np.ndarray, point: space.Vector, normal: space.Vector) -> Lanes:
     """Give the share of a light that reaches a point in view coordinates, by percentage-closer filtering.
 
-    The point is projected into the (side, side) shadow map. Each of the four texels around it that holds something
+    The point is projected into the shadow map. Each of the four texels around it that holds something
     nearer to the light takes away its bilinear weight. A point outside the map is fully lit.
     """
-    side = len(shadow_map)
+    side = light.shadow_map_side
     offset = _NORMAL_OFFSET_TEXELS * light.shadow_texel_size * _project(light, _DEPTH, point)
     lifted = space.add(point, space.scale(normal, offset))
     depth = _project(light, _DEPTH, lifted)
     x = _project(light, _COLUMN, lifted) / depth + (side - 1) / 2
     y = _project(light, _ROW, lifted) / depth + (side - 1) / 2
+    is_in_map = (depth > 0) & (x >= 0) & (x < side - 1) & (y >= 0) & (y < side - 1)
+    if not to_bits(is_in_map):
+        return floats(1)
     left = floor(clamp(x, 0, side - 2))
     top = floor(clamp(y, 0, side - 2))
 
     shadow = floats(0)
     for row in (top, top + 1):
         for column in (left, left + 1):
-            nearest = gather(shadow_map, ints(row * side + column))
+            nearest = gather(shadow_map, ints(row * shadow_map.shape[1] + column))
             shadow += select((nearest > 0) & (nearest < depth), (1 - abs(x - column)) * (1 - abs(y - row)), 0.0)
-    is_in_map = (depth > 0) & (x >= 0) & (x < side - 1) & (y >= 0) & (y < side - 1)
     return select(is_in_map, 1 - shadow, 1.0)
 
 

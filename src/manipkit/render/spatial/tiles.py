@@ -61,12 +61,12 @@ class Worlds(NamedTuple):
 def draw_images(
     assets: Assets,
     options: Options,
-    worlds: Worlds,
     backdrop: np.ndarray,
     canvases: Canvases,
     scratch: Scratch,
     width: int,
     height: int,
+    worlds: Worlds,
     outputs: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
     """Draw one image of each world.
@@ -74,12 +74,12 @@ def draw_images(
     Args:
         assets: The model's meshes and textures.
         options: What to draw.
-        worlds: The worlds and their cameras.
         backdrop: As in `Frame`.
         canvases: One for each world, or one for all.
         scratch: The working memory.
         width: The images' width in pixels.
         height: The images' height in pixels.
+        worlds: The worlds and their cameras.
         outputs: The (worlds, height, bytes of a row) bytes of the colours, the depths and the ids. Those that are not
             drawn have a height of 0.
     """
@@ -131,6 +131,10 @@ def _draw_stale_tiles(frame: Frame, assets: Assets, scratch: Scratch, canvases: 
             if history.is_stale:
                 projection.move_tile(tile, frame.camera, column * TILE_SIDE, top)
                 in_tile = scratch.tile_slots[: _select_for_tile(in_band, frame.geoms, tile.left, scratch.tile_slots)]
+                # Without colour, one blank tile is like any other. Most of a shadow map is blank.
+                if history.is_blank and len(in_tile) == 0 and not frame.options.color:
+                    continue
+                history.is_blank = len(in_tile) == 0
                 _draw_tile(tile, frame, assets, scratch, in_tile, history)
                 _store_tile(tile, frame, canvases.rgb[index], canvases.depth[index], canvases.ids[index])
 
@@ -191,7 +195,7 @@ def _draw_tile(
         if cells and index >= opaque_count:
             for layer in range(CENTERS, FIRST_SUBSAMPLE + options.antialias, FIRST_SUBSAMPLE):
                 packets = visibility.packets_of(cells, layer, False)
-                visibility.trace(tile, camera, frame.geoms[slot], slot, layer, packets, camera.far, assets)
+                visibility.trace(tile, frame, slot, layer, packets, camera.far, assets)
         if cells and options.color:
             patches.shade(tile, frame, assets, slot, cells, edge_cells, scratch.occluder_list, history)
 

@@ -33,7 +33,7 @@ def view_camera(camera: Record, lights: np.ndarray, width: int, height: int, vie
     space.store(ambient, view.ambient)
     space.store(camera.gain, view.gain)
     view.vignetting = camera.vignetting / ((width * pixel_width / 2) ** 2 + (height * pixel_height / 2) ** 2)
-    view.has_gamma = camera.gamma != 1
+    view.is_webcam = camera.is_webcam
     view.max_light = camera.max_light
 
 
@@ -257,6 +257,7 @@ def view_lights(
         space.store(projection.to_view(axes, direction), view.dir)
         space.store(light.diffuse, view.diffuse)
         space.store(light.specular, view.specular)
+        view.has_specular = max(space.vector(light.specular)) > 0
         space.store(light.attenuation, view.attenuation)
         view.cos_cutoff = math.cos(math.radians(light.cutoff))
         view.exponent = light.exponent
@@ -276,4 +277,5 @@ def _set_shadow_projection(view: Record, shadow_camera: Record, camera_pos: spac
     light_to_camera = space.subtract(camera_pos, space.vector(shadow_camera.pose))
     for row, axis in enumerate((space.scale(right, focal), space.scale(up, -focal), forward)):
         space.store((*projection.to_view(axes, axis), space.dot(axis, light_to_camera)), view.shadow_matrix[row])
+    view.shadow_map_side = 2 * shadow_camera.center[0]
     view.shadow_texel_size = 1 / focal

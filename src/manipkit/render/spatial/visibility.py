@@ -30,6 +30,7 @@ from manipkit.runtime.lanes import (
     load,
     make_permutation,
     maximum,
+    minimum,
     set_bits,
     store,
     to_bits,
@@ -79,7 +80,7 @@ def trace_opaque(
         in_reach = cells & cells_in_reach(tile, frame.camera, view, farthest)
         if in_reach:
             packets = packets_of(in_reach, first_layer, frame.options.antialias)
-            trace(tile, frame.camera, view, slots[index], first_layer, packets, farthest, assets)
+            trace(tile, frame, slots[index], first_layer, packets, farthest, assets)
             reached[index] |= in_reach
             unreached_cells &= ~in_reach
             is_farthest_known = unreached_cells != 0  # While any cell is empty, the farthest depth stays as it is.
@@ -87,20 +88,14 @@ def trace_opaque(
 
 @inline
 def trace(
-    tile: Record,
-    camera: Record,
-    view: Record,
-    slot: int,
-    first_layer: int,
-    packets: int,
-    farthest: float,
-    assets: Assets,
+    tile: Record, frame: Frame, slot: int, first_layer: int, packets: int, farthest: float, assets: Assets
 ) -> None:
     """Trace one geom of any type. `meshes.trace` describes the arguments."""
+    view = frame.geoms[slot]
     if view.type == MESH:
-        meshes.trace(tile, camera, view, slot, first_layer, packets, farthest, assets)
+        meshes.trace(tile, frame.camera, frame.options, view, slot, first_layer, packets, farthest, assets)
     else:
-        primitives.trace(tile, camera, view, slot, first_layer, packets)
+        primitives.trace(tile, frame.camera, view, slot, first_layer, packets)
 
 
 @inline
@@ -124,15 +119,13 @@ def cells_in_reach(tile: Record, camera: Record, view: Record, farthest: float) 
     x, y, z = space.add(space.absolute(ray), ray_margin)
     half_x, half_y, half_z = space.vector(view.half_extents)
     moment = space.subtract(space.absolute(space.cross(space.vector(view.origin), ray)), view.moment_margin)
-    meets_box = (
-        (moment[0] <= half_y * z + half_z * y)
-        & (moment[1] <= half_z * x + half_x * z)
-        & (moment[2] <= half_x * y + half_y * x)
-    )
+    limits = (half_y * z + half_z * y, half_z * x + half_x * z, half_x * y + half_y * x)
+    room_x, room_y, room_z = space.subtract(limits, moment)
 
     closed = space.scale(space.add(space.multiply(ray, space.vector(view.inwards)), ray_margin), farthest)
-    closes_gap = (closed[0] >= view.gap[0]) & (closed[1] >= view.gap[1]) & (closed[2] >= view.gap[2])
-    return to_bits(meets_box & closes_gap)
+    spare_x, spare_y, spare_z = space.subtract(closed, space.vector(view.gap))
+    # One comparison with the least of them is faster than six.
+    return to_bits(minimum(minimum(minimum(room_x, room_y), room_z), minimum(minimum(spare_x, spare_y), spare_z)) >= 0)
 
 
 @inline
