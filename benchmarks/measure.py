@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 # On Linux a child's peak memory starts from its parent's, so this small process stands between the two.
 _LAUNCHER = """
@@ -45,6 +46,15 @@ def run(*arguments):
         raise RuntimeError(result.stderr)
     cpu_s, wall_s, peak_mb = map(float, result.stdout.split())
     return Cost(cpu_s, wall_s, peak_mb)
+
+
+def install_beside(folder, *requirements):
+    """Install packages in a new environment, and give the path of its Python. This is for peers that need MuJoCo 3."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    python = Path(folder, "bin/python")
+    install = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--python", python]
+    subprocess.run([*install, *requirements], check=True)
+    return python
 
 
 def timed(function, /, *arguments, **keywords):

@@ -14,7 +14,7 @@ import gymnasium as gym
 import numpy as np
 
 import manipkit
-from benchmarks.measure import timed
+from benchmarks.measure import install_beside, timed
 
 PEER = "so101-nexus[mjbatch]==0.10.0"
 ENV_ID = "manipkit/PickPlace-v0"
@@ -25,14 +25,6 @@ STEPS = 90
 ROUNDS = 5
 # The arm wanders by this share of each joint's range in a step, as in `benchmarks/nexus_peer.py`.
 WANDER_SHARE = 0.01
-
-
-def install_peer(folder):
-    """Install the peer in a new environment, and give the path of its Python."""
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
-    python = Path(folder, "bin/python")
-    subprocess.run([sys.executable, "-m", "uv", "pip", "install", "--quiet", "--python", python, PEER], check=True)
-    return python
 
 
 def start_peer(python):
@@ -86,7 +78,7 @@ def main():
     }
     rounds = []
     with tempfile.TemporaryDirectory() as folder:
-        python = sys.argv[1] if len(sys.argv) > 1 else install_peer(folder)
+        python = sys.argv[1] if len(sys.argv) > 1 else install_beside(folder, PEER)
         with start_peer(python) as peer:
             for _ in range(ROUNDS):
                 speeds = {f"so101-nexus, {name}": ask(peer, name) for name in ("single", "batched")}

@@ -1,4 +1,4 @@
-"""Draws the docs' figures of the arm tasks, the robots, the items, the observation modes and a scanned room.
+"""Draws the docs' figures of the arm tasks, the robots, the rooms, the items, the observation modes and a scanned room.
 
 It needs Matplotlib.
 
@@ -25,8 +25,8 @@ KIND_COLORS = "red orange blue red green purple black yellow blue white pink gre
 
 
 def play(name, steps, seed=0, **settings):
-    """Let the expert take some steps in the env `manipkit/NAME-v0`, and return the env and its last observation."""
-    env = gym.make(f"manipkit/{name}-v0", **settings)
+    """Let the expert take some steps in the env `manipkit/NAME`, and return the env and its last observation."""
+    env = gym.make(f"manipkit/{name}", **settings)
     observation, _ = env.reset(seed=seed)
     expert = manipkit.expert_for(env)
     for _ in range(steps):
@@ -37,7 +37,7 @@ def play(name, steps, seed=0, **settings):
 def draw_tasks():
     """Draw the three arm tasks side by side, each part of the way through an episode."""
     images = []
-    for name, steps, seed in (("PushPuck", 24, 0), ("OpenCabinet", 100, 0), ("LiftBottleState", 90, 3)):
+    for name, steps, seed in (("PushPuck-v1", 24, 0), ("OpenCabinet-v1", 100, 1), ("LiftBottle-v1", 90, 5)):
         env, _ = play(name, steps, seed)
         images.append(env.render()[:, 60:-60])
     return Image.fromarray(np.hstack(images))
@@ -47,9 +47,21 @@ def draw_robots():
     """Draw the four robots side by side, each while it carries an object."""
     images = []
     for robot in ("so101", "so101-dual", "panda", "ur5e"):
-        env, _ = play("PickPlace", 190 if robot.startswith("so101") else 135, seed=1, robot=robot, dr_scale=None)
+        env, _ = play("PickPlace-v0", 190 if robot.startswith("so101") else 135, seed=1, robot=robot, dr_scale=None)
         images.append(env.render()[:, 80:-80])
     return Image.fromarray(np.hstack(images))
+
+
+def draw_rooms():
+    """Draw the front camera's image in fifty seeds of `pick-place`, each some way into its episode."""
+    envs = gym.make_vec("manipkit/PickPlace-v0", 50)
+    envs.reset(seed=0)
+    expert = manipkit.expert_for(envs)
+    for _ in range(120):
+        envs.step(expert())
+    front = envs.task.observer.camera_streams(None)["observation.images.front"]
+    thumbnails = [np.asarray(Image.fromarray(image).reduce(3)) for image in front.draw(envs.world.state)]
+    return Image.fromarray(np.vstack([np.hstack(thumbnails[start : start + 5]) for start in range(0, 50, 5)]))
 
 
 class EveryKind(manipkit.SuiteTask):
@@ -63,7 +75,7 @@ class EveryKind(manipkit.SuiteTask):
         ]
         scene.start_tcp_at((0.35, 0.0, 0.2))  # From here, the arm casts no shadow on the items.
         view = {"eye": (0.95, 0.0, 1.25), "target": (0.2, 0.0, 0.73), "fov": 0.33, "width": 1500, "height": 560}
-        scene.camera("kinds", **view, shadows=True, antialias=True)
+        scene.camera("kinds", **view)
 
     def reset(self, setup, rng):
         graspable_count = len(manipkit.GRASPABLE)
@@ -115,7 +127,7 @@ def draw_modes():
 
 def _observe_cabinet(obs_mode):
     camera_cfgs = {"add_segmentation": True, "width": 256, "height": 256}
-    _, observation = play("OpenCabinet", 80, obs_mode=obs_mode, camera_cfgs=camera_cfgs)
+    _, observation = play("OpenCabinet-v0", 80, obs_mode=obs_mode, camera_cfgs=camera_cfgs)
     return observation
 
 
@@ -139,7 +151,7 @@ def draw_scanned_room():
         path = Path(folder, "room.ply")
         write(path, *room(1_000_000))
         size = {"width": 320, "height": 240}
-        env, observation = play("LiftBottle", 25, seed=5, splat=path, obs_mode="rgbd", camera_cfgs=size)
+        env, observation = play("LiftBottle-v0", 25, seed=5, splat=path, obs_mode="rgbd", camera_cfgs=size)
 
     columns = [env.render()]
     for channels in observation["image"].values():
@@ -153,6 +165,7 @@ if __name__ == "__main__":
     out = Path(sys.argv[1] if len(sys.argv) > 1 else "docs")
     draw_tasks().save(out / "arm-tasks.jpg", quality=90)
     draw_robots().save(out / "robots.jpg", quality=88)
+    draw_rooms().save(out / "rooms.jpg", quality=80)
     draw_kinds().save(out / "kinds.jpg", quality=88)
     draw_modes().savefig(out / "modes.jpg", dpi=110)
     draw_scanned_room().save(out / "splats.jpg", quality=88)

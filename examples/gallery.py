@@ -12,8 +12,6 @@ from PIL import Image
 
 import manipkit
 
-SEED = 1
-DR_SCALE = 0.2  # This keeps the table to about its usual colour.
 ROBOTS = ("so101", "panda", "ur5e")
 # For each robot, where the camera is and what it looks at, in metres in the base frame.
 VIEWS = {
@@ -29,16 +27,16 @@ FRAME_MS = 180
 LAST_FRAME_MS = 1000
 
 
-def film(env_id, robot):
+def film(env_id, robot, seed):
     """Give evenly spaced frames of one of the expert's episodes, up to its success."""
     eye, target = VIEWS[robot]
     if "Cabinet" in env_id:  # From the front, the cabinet would hide its own door.
         eye = (target[0] / 2, 2.2 * eye[1], eye[2])
     camera = {"mount": "base", "eye": eye, "target": target, "fov": 0.6, "width": WIDTH, "height": HEIGHT}
-    cameras = {"gallery": camera | {"shadows": True, "antialias": True}}
-    settings = {"robot": robot, "dr_scale": DR_SCALE, "obs_mode": "state"}
-    env = gym.make(env_id, camera_cfgs=cameras, cameras=["gallery"], **settings).unwrapped
-    env.reset(seed=SEED)
+    env = gym.make(
+        env_id, robot=robot, obs_mode="state", camera_cfgs={"gallery": camera}, cameras=["gallery"]
+    ).unwrapped
+    env.reset(seed=seed)
     expert = manipkit.expert_for(env)
     (stream,) = env.task.observer.camera_streams(None).values()
 
@@ -54,7 +52,8 @@ def film(env_id, robot):
 def save_animation(entry, path):
     """Film a task on each robot."""
     robots = [robot for robot in ROBOTS if robot in entry.robots] or entry.robots
-    films = [film(entry.env_id, robot) for robot in robots]
+    first_seed = sum(entry.name.encode())  # Each task gets other rooms.
+    films = [film(entry.env_id, robot, first_seed + number) for number, robot in enumerate(robots)]
     first, *others = (Image.fromarray(np.hstack(frames)) for frames in zip(*films, strict=True))
     durations = [FRAME_MS] * (FRAMES - 1) + [LAST_FRAME_MS]
     first.save(path, save_all=True, append_images=others, duration=durations, loop=0, quality=40, minimize_size=True)

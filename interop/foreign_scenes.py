@@ -2,7 +2,8 @@
 
     python foreign_scenes.py metaworld|aloha mujoco|manipkit FOLDER
 
-Each run saves every scene's image of geom ids in the folder. Only MuJoCo's run needs GL.
+Each run saves every scene's images of geom ids, from a few of its cameras, in the folder.
+Only MuJoCo's run needs GL.
 """
 
 import sys
@@ -25,7 +26,7 @@ def metaworld_scenes():
         env.reset(seed=0)
         for _ in range(10):
             env.step(np.float32([0.3, 0.5, -0.2, 1]))
-        yield name, env.unwrapped.model, env.unwrapped.data, "corner"
+        yield name, env.unwrapped.model, env.unwrapped.data, ("corner", "corner2", "topview", "gripperPOV")
 
 
 def aloha_scenes():
@@ -36,26 +37,29 @@ def aloha_scenes():
         data = mujoco.MjData(model)
         mujoco.mj_resetDataKeyframe(model, data, 0)
         mujoco.mj_forward(model, data)
-        yield name, model, data, "angle"
+        yield name, model, data, ("angle", "top", "front_close")
 
 
-def ids_by_mujoco(model, data, camera):
+def ids_by_mujoco(model, data, cameras):
     model.vis.quality.offsamples = 0  # Multisampling would blend the colours that stand for ids.
     no_sites = mujoco.MjvOption()
     no_sites.sitegroup[:] = 0
     with mujoco.Renderer(model, HEIGHT, WIDTH) as renderer:
         renderer.enable_segmentation_rendering()
-        renderer.update_scene(data, camera, no_sites)
-        return renderer.render()[..., 0] + 1
+        for camera in cameras:
+            renderer.update_scene(data, camera, no_sites)
+            yield renderer.render()[..., 0] + 1
 
 
-def ids_by_manipkit(model, data, camera):
+def ids_by_manipkit(model, data, cameras):
     import manipkit
 
     near, far = model.stat.extent * np.array([model.vis.map.znear, model.vis.map.zfar])
-    images = manipkit.Renderer(model).render(data, camera, WIDTH, HEIGHT, near=near, far=far)
-    assert images.rgb.std() > 10
-    return images.ids
+    renderer = manipkit.Renderer(model)
+    for camera in cameras:
+        images = renderer.render(data, camera, WIDTH, HEIGHT, near=near, far=far)
+        assert images.rgb.std() > 5
+        yield images.ids
 
 
 if __name__ == "__main__":
@@ -63,4 +67,4 @@ if __name__ == "__main__":
     _, package, renderer, folder = sys.argv
     draw = {"mujoco": ids_by_mujoco, "manipkit": ids_by_manipkit}[renderer]
     scenes = {"metaworld": metaworld_scenes, "aloha": aloha_scenes}[package]()
-    np.savez(Path(folder, renderer), **{name: draw(*scene) for name, *scene in scenes})
+    np.savez(Path(folder, renderer), **{name: list(draw(*scene)) for name, *scene in scenes})

@@ -219,7 +219,10 @@ def test_colour_and_depth_are_recorded_and_export_adds_a_camera(tmp_path):
     assert_same_content(tmp_path / "direct", tmp_path / "exported")
     assert manipkit.validate(tmp_path / "exported", replay=True, strict=True)["ok"]
 
-    root, env = tmp_path / "direct", gym.make("manipkit/PushPuck-v1", camera_cfgs={"width": 64, "height": 64}, **settings)
+    root, env = (
+        tmp_path / "direct",
+        gym.make("manipkit/PushPuck-v1", camera_cfgs={"width": 64, "height": 64}, **settings),
+    )
     seed = columns(root / "meta/episodes/chunk-000/file-000.parquet", ["seed"])["seed"][0]
     image, videos = (
         env.reset(seed=int(seed))[0]["image"]["overview"],

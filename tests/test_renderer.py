@@ -10,7 +10,9 @@ import manipkit
 from benchmarks.meshes import knobbly_ball
 from manipkit.geometry import poses
 from manipkit.render.spatial.kinematics import KinematicTree
+from manipkit.render.spatial.renderer import Style
 from manipkit.runtime import buffers
+from manipkit.schema.sizes import Size
 
 KINDS = ("sphere", "capsule", "ellipsoid", "cylinder", "box", "mesh", "plane")
 
@@ -85,6 +87,130 @@ def test_ids_and_depth_agree_with_mj_ray(seed):
     ids, depth = cast_rays(model, data, width, height, near, 10)
     assert (pictures.ids == ids).mean() >= 0.999
     assert np.abs(pictures.depth - depth)[pictures.ids == ids].max() < 1e-4
+
+
+@pytest.mark.parametrize("seed", [0, 1, 3, 4, 5])  # In scene 2, the camera is inside a geom and sees no edge.
+def test_smooth_edges_change_neither_depth_nor_ids_and_are_close_to_a_larger_image(seed):
+    model, data = random_scene(seed)
+    model.geom_rgba[:, :3] = np.random.default_rng(seed).random((model.ngeom, 3))
+    model.vis.headlight.ambient, model.vis.headlight.diffuse, model.vis.headlight.specular = np.eye(3)[:, [0, 0, 0]]
+    renderer = manipkit.Renderer(model)
+    plain = renderer.render(data, 0, 320, 240)
+    smooth = renderer.render(data, 0, 320, 240, antialias=True)
+    assert np.array_equal(plain.depth, smooth.depth)
+    assert np.array_equal(plain.ids, smooth.ids)
+
+    true = renderer.render(data, 0, 4 * 320, 4 * 240).rgb.reshape(240, 4, 320, 4, 3).mean(axis=(1, 3))
+    plain_error, smooth_error = (np.sqrt(np.mean((images.rgb - true) ** 2)) for images in (plain, smooth))
+    assert smooth_error < 0.6 * plain_error
+
+
+@pytest.mark.parametrize("options", [{}, {"antialias": True}, {"shadows": True}], ids=str)
+def test_an_image_that_follows_another_is_the_same_as_one_drawn_alone(options):
+    model, data = random_scene(3)
+    renderer = manipkit.Renderer(model)
+    rng = np.random.default_rng(0)
+    for _ in range(12):
+        geom = rng.integers(model.ngeom)
+        model.geom_pos[geom] += rng.normal(scale=0.1, size=3)
+        model.geom_rgba[rng.integers(model.ngeom)] = [*rng.random(3), rng.choice([0, 0.5, 1])]
+        model.geom_sameframe[geom] = 0
+        mujoco.mj_forward(model, data)
+        following = renderer.render(data, 0, 150, 100, **options)
+        alone = manipkit.Renderer(model).render(data, 0, 150, 100, **options)
+        assert all(map(np.array_equal, following, alone))
+
+
+@pytest.mark.parametrize("principal", ["0 0", "40 -25"])
+def test_a_calibrated_camera_projects_as_its_matrix_says(principal):
+    xml = f"""<mujoco><worldbody><geom size=".03" pos=".2 .1 0"/>
+    <camera pos="0 0 1" resolution="320 240" sensorsize=".0064 .0048" focalpixel="300 220"
+            principalpixel="{principal}"/>
+    </worldbody></mujoco>"""
+    model, data = posed(mujoco.MjSpec.from_string(xml))
+    scene = mujoco.MjvScene(model, 10)
+    camera = mujoco.MjvCamera()
+    camera.type, camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, 0
+    mujoco.mjv_updateCamera(model, data, camera, scene)
+    frustum = scene.camera[0]  # This is what MuJoCo gives OpenGL.
+    x, y = np.multiply((0.2, 0.1), frustum.frustum_near)
+    column = 320 * (0.5 + (x - frustum.frustum_center) / (2 * frustum.frustum_width))
+    row = 240 * (frustum.frustum_top - y) / (frustum.frustum_top - frustum.frustum_bottom)
+
+    ids = manipkit.Renderer(model).render(data, 0, 320, 240).ids
+    assert np.argwhere(ids).mean(axis=0) + 0.5 == pytest.approx([row, column], abs=0.3)
+
+
+@pytest.mark.parametrize("is_tracking", [False, True])
+def test_a_free_camera_stands_where_mujoco_puts_it(is_tracking):
+    model, data = posed(
+        mujoco.MjSpec.from_string(
+            '<mujoco><worldbody><body pos=".3 .1 .2"><geom size=".1"/></body></worldbody></mujoco>'
+        )
+    )
+    camera = mujoco.MjvCamera()
+    camera.azimuth, camera.elevation, camera.distance, camera.lookat = (
+        40,
+        -25,
+        1.5,
+        (0.3, 0.1, 0.2) if is_tracking else (0, 0, 0.3),
+    )
+    if is_tracking:
+        camera.type, camera.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, 1
+    scene = mujoco.MjvScene(model, 10)
+    mujoco.mjv_updateCamera(model, data, camera, scene)
+    eye = np.mean([each.pos for each in scene.camera], axis=0)
+    forward, up = scene.camera[0].forward, scene.camera[0].up
+    offset = data.geom_xpos[0] - eye
+    focal = 100 / math.tan(math.radians(model.vis.global_.fovy / 2))
+    expected = 100 + focal * np.array([-offset @ up, offset @ np.cross(forward, up)]) / (offset @ forward)
+
+    renderer = manipkit.Renderer(model)
+    assert np.argwhere(renderer.render(data, camera, 200, 200).ids).mean(axis=0) + 0.5 == pytest.approx(
+        expected, abs=0.5
+    )
+    assert renderer.render(data, -1).ids[64, 64] == 1
+
+
+def test_a_site_is_seen_but_is_not_solid():
+    scene = '<geom type="plane" size="1 1 1" rgba="0 0 1 1"/><site pos="0 0 .2" size=".1" rgba="1 0 0 1"/>'
+    hidden_site = '<site pos=".5 0 .2" size=".1" rgba="0 1 0 1" group="3"/>'
+    shown, without = from_above(scene + hidden_site), from_above(scene, sites=False)
+    assert shown.rgb[32, 32].tolist() == [255, 0, 0]
+    assert not shown.rgb[..., 1].any()
+    assert (without.rgb == [0, 0, 255]).all()
+    assert np.array_equal(shown.depth, without.depth)
+    assert (shown.ids == 1).all()
+
+
+def test_a_translucent_mesh_blends_once():
+    slab = " ".join(f"{x} {y} {z}" for x in (-0.4, 0.4) for y in (-0.3, 0.3) for z in (-0.05, 0.05))
+    scene = '<geom type="plane" size="1 1 1" rgba="0 0 1 1"/><geom type="mesh" mesh="m" pos="0 0 .2" rgba="1 0 0 .25"/>'
+    for antialias in (False, True):
+        rgb, depth, ids = from_above(scene, f'<mesh name="m" vertex="{slab}"/>', antialias=antialias)
+        assert rgb[24:40, 24:40] == pytest.approx(np.broadcast_to([64, 0, 191], (16, 16, 3)), abs=1)
+        assert (ids[32, 32], depth[32, 32]) == (2, pytest.approx(0.75))
+
+
+def test_a_dense_mesh_is_simplified_only_for_colour_and_by_less_than_a_pixel():
+    spec = mujoco.MjSpec.from_string('<mujoco><worldbody><camera pos="0 0 .3"/></worldbody></mujoco>')
+    vertices, faces = knobbly_ball(60_000)
+    spec.add_mesh(name="ball", uservert=vertices.ravel(), userface=faces.ravel())
+    spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname="ball")
+    model, data = posed(spec)
+    renderer = manipkit.Renderer(model)
+    exact = renderer.render(data, 0, 40, 40)
+    ids, depth = cast_rays(model, data, 40, 40, 0.01, 10)
+    assert np.array_equal(exact.ids, ids)
+    assert exact.depth == pytest.approx(depth, abs=1e-5)
+
+    style = Style(depth=False, ids=False)
+    (simple,) = renderer.draw_data([data], 0, Size(40, 40), 0.01, 10, style, sites=False).rgb
+    assert not np.array_equal(simple, exact.rgb)
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(ids, 1), (3, 3))
+    is_drawn = simple.any(axis=2)
+    assert is_drawn[around.all(axis=(2, 3))].all()
+    assert not is_drawn[~around.any(axis=(2, 3))].any()
 
 
 def test_the_random_scenes_show_every_kind_of_geom_and_cut_meshes():
@@ -180,11 +306,6 @@ def test_a_meshs_own_texture_coordinates_are_used():
             '<flexcomp name="cloth" type="grid" count="2 2 1" dim="2"><edge equality="true"/></flexcomp>',
             "",
             "flex 'cloth'",
-        ),
-        (
-            '<geom type="mesh" mesh="m" rgba="1 1 1 .5"/>',
-            '<mesh name="m" vertex="0 0 0 1 0 0 0 1 0 0 0 1"/>',
-            "translucent mesh",
         ),
     ],
 )

@@ -64,7 +64,7 @@ class CpuCameras(gym.Wrapper, gym.utils.RecordConstructorArgs):
         """Always `rgb_array`, whatever the env was made with."""
         return "rgb_array"
 
-    def render(self) -> np.ndarray:  # type: ignore[override]
+    def render(self) -> np.ndarray:
         """Draw the wrapper's camera, as (height, width, 3) RGB bytes."""
         return self._draw(self._camera, self._style._replace(depth=False, ids=False)).rgb
 

@@ -19,7 +19,7 @@ POINTING_DOWN: Quaternion = (0.0, 1.0, 0.0, 0.0)
 """The orientation of a TCP that approaches from above, with its fingers closing from the left and the right."""
 STAND: Point = (-0.508274, -0.032741, 0.722606)
 """Where the base of a large arm stands beside the table, in metres in the world."""
-STAND_WEBCAMS = {
+STAND_WEBCAMS: dict[str, dict[str, Any]] = {
     "base_camera": {"eye": (1.09, 0.0, 0.59), "target": (0.54, 0.0, 0.04), "fov": math.radians(48.5)},
     "hand_camera": {"fov": math.radians(70)},
 }

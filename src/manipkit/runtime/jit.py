@@ -15,6 +15,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import cgutils, event
 from numba.extending import intrinsic, register_jitable
 
@@ -22,6 +23,13 @@ from manipkit.runtime.kernel_cache import KernelCache
 
 Record = Any
 """One row of a structured array, whose fields a kernel reads as attributes."""
+
+float32: Any = np.float32
+uint32: Any = np.uint32
+"""NumPy's types, declared so that mypy accepts their values wherever a kernel declares a `float` or an `int`.
+
+A float32 keeps arithmetic in single precision. An unsigned index spares numba's test for a negative one.
+"""
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -1,6 +1,7 @@
 """Makes the `CAMERA` records that the renderer draws from."""
 
 import math
+from typing import TypeAlias
 
 import mujoco
 import numpy as np
@@ -13,7 +14,7 @@ from manipkit.schema.sizes import Size
 FREE_CAMERA = -1
 """As in MuJoCo, this id stands for the model's default free camera."""
 
-CameraChoice = str | int | mujoco.MjvCamera
+CameraChoice: TypeAlias = str | int | mujoco.MjvCamera
 """The name or id of a camera in a model, `FREE_CAMERA`, or a camera as MuJoCo's viewers keep it."""
 
 

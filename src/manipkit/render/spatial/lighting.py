@@ -17,7 +17,7 @@ from manipkit.geometry import space
 from manipkit.render.spatial import occlusion, primitives, projection, shadows, vectors
 from manipkit.render.spatial.frame import Frame
 from manipkit.render.spatial.records import DIRECTIONAL, MESH, SPOT
-from manipkit.runtime.jit import Record, inline, subroutine
+from manipkit.runtime.jit import Record, float32, inline, subroutine
 from manipkit.runtime.lanes import Lanes, floats, load, maximum, minimum, select, set_bits, sqrt, to_bits
 
 _MAX_SPECULAR_EXPONENT = 128
@@ -120,7 +120,7 @@ def _gloss(view: Record, normal: space.Vector, to_light: space.Vector, ray: spac
     # Two vectors of the same length add up to one that lies halfway between them.
     halfway = space.subtract(space.scale(to_light, vectors.length(ray)), ray)
     cosine = maximum(space.dot(normal, halfway), 0.0) / vectors.length(halfway)
-    return view.specular * _approximate_power(cosine, np.float32(_MAX_SPECULAR_EXPONENT) * view.shininess)
+    return view.specular * _approximate_power(cosine, float32(_MAX_SPECULAR_EXPONENT) * view.shininess)
 
 
 @inline

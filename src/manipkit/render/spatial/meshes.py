@@ -31,14 +31,16 @@ from manipkit.render.spatial.scratch import (
     SAMPLE_Y,
     TILE_SIDE,
 )
-from manipkit.runtime.jit import Record, inline, subroutine
+from manipkit.runtime.jit import Record, float32, inline, subroutine, uint32
 from manipkit.runtime.lanes import (
     ALL_LANES,
     LANE_COUNT,
     Lanes,
     bit_count,
     clamp,
+    floats,
     floor,
+    greatest,
     ints,
     load,
     maximum,
@@ -63,7 +65,6 @@ class _Job(NamedTuple):
     origin: space.Vector  # The camera's position, in the geom frame.
     axes: Axes  # Their dot products with an offset from there give its tile coordinates.
     near: float
-    farthest: float
     surface: int
     culls_back_faces: bool
     has_normals: bool
@@ -93,7 +94,6 @@ def trace(
         origin=space.vector(view.origin),
         axes=_tile_axes(tile, camera, view),
         near=camera.near,
-        farthest=farthest,
         surface=slot << FACET_BITS,
         # Where the near plane cuts a mesh open, the camera sees its back faces.
         culls_back_faces=mesh.is_closed and view.min_depth >= camera.near,
@@ -104,14 +104,28 @@ def trace(
     )
     level = _level_of_detail(mesh, options.mesh_tolerance_px * view.min_depth * min(camera.pixel_size))
     for first_group in range(mesh.first_group[level], mesh.end_group[level], LANE_COUNT):
-        for group_lane in set_bits(_boxes_in_tile(job, assets.group_boxes[first_group // LANE_COUNT])):
+        for group_lane in set_bits(_boxes_in_tile(job, assets.group_boxes[first_group // LANE_COUNT], farthest)):
             first_cluster = (
                 mesh.first_cluster[level] + (first_group + group_lane - mesh.first_group[level]) * LANE_COUNT
             )
-            for cluster_lane in set_bits(_boxes_in_tile(job, assets.cluster_boxes[first_cluster // LANE_COUNT])):
+            clusters = _boxes_in_tile(job, assets.cluster_boxes[first_cluster // LANE_COUNT], farthest)
+            drawn_count = 0
+            for cluster_lane in set_bits(clusters):
                 cluster = assets.clusters[first_cluster + cluster_lane]
-                for triangle in set_bits(_set_up_triangles(tile, job, cluster)):
+                for triangle in set_bits(_set_up_triangles(tile, job, cluster, farthest)):
                     _draw_triangle(tile, job, cluster, triangle)
+                    drawn_count += 1
+            if drawn_count > LANE_COUNT:  # These may hide much of what follows.
+                farthest = farthest_depth(tile, first_layer, packets)
+
+
+@inline
+def farthest_depth(tile: Record, first_layer: int, packets: int) -> float:
+    """Give the greatest depth among some packets of a tile."""
+    farthest = floats(0)
+    for bit in set_bits(packets):
+        farthest = maximum(farthest, load(tile.depth[uint32(first_layer * CELL_COUNT + bit)]))
+    return greatest(farthest)
 
 
 @inline
@@ -125,11 +139,9 @@ def _level_of_detail(mesh: Record, max_cube_side: float) -> int:
 @inline
 def _tile_axes(tile: Record, camera: Record, view: Record) -> Axes:
     right, up, forward = projection.axes_of(view)
-    middle_right, middle_up, _ = projection.view_ray(tile, camera, np.float32(_HALF_TILE), np.float32(_HALF_TILE))
-    x_axis = space.scale(
-        space.subtract(right, space.scale(forward, middle_right)), np.float32(1) / camera.pixel_size[0]
-    )
-    y_axis = space.scale(space.subtract(space.scale(forward, middle_up), up), np.float32(1) / camera.pixel_size[1])
+    middle_right, middle_up, _ = projection.view_ray(tile, camera, float32(_HALF_TILE), float32(_HALF_TILE))
+    x_axis = space.scale(space.subtract(right, space.scale(forward, middle_right)), float32(1) / camera.pixel_size[0])
+    y_axis = space.scale(space.subtract(space.scale(forward, middle_up), up), float32(1) / camera.pixel_size[1])
     return Axes(x_axis, y_axis, forward)
 
 
@@ -140,7 +152,7 @@ def _to_tile(job: _Job, positions: np.ndarray) -> space.Vector:
 
 
 @inline
-def _boxes_in_tile(job: _Job, boxes: Record) -> int:
+def _boxes_in_tile(job: _Job, boxes: Record, farthest: float) -> int:
     """Give a bit for each of 16 bounding boxes that may be seen in the tile."""
     x, y, depth = _to_tile(job, boxes.center)
     half_extents = vectors.load_vector(boxes.half_extents)
@@ -148,11 +160,11 @@ def _boxes_in_tile(job: _Job, boxes: Record) -> int:
     y_radius = space.dot(half_extents, space.absolute(job.axes.up))
     depth_radius = space.dot(half_extents, space.absolute(job.axes.forward))
     limit = (_HALF_TILE + _TOLERANCE_PX) * (depth + depth_radius)
-    return to_bits((maximum(abs(x) - x_radius, abs(y) - y_radius) <= limit) & (depth - depth_radius < job.farthest))
+    return to_bits((maximum(abs(x) - x_radius, abs(y) - y_radius) <= limit) & (depth - depth_radius < farthest))
 
 
 @inline
-def _set_up_triangles(tile: Record, job: _Job, cluster: Record) -> int:
+def _set_up_triangles(tile: Record, job: _Job, cluster: Record, farthest: float) -> int:
     """Describe a cluster's triangles in the tile's record, and give a bit for each that may cover a sample."""
     a = _to_tile(job, cluster.position[0])
     b = _to_tile(job, cluster.position[1])
@@ -160,7 +172,7 @@ def _set_up_triangles(tile: Record, job: _Job, cluster: Record) -> int:
     # Differences keep the sign right for a triangle that is far smaller than its distance from the tile's middle.
     volume = space.dot(a, space.cross(space.subtract(b, a), space.subtract(c, a)))
     triangles = to_bits(volume < 0) if job.culls_back_faces else to_bits(volume != 0)
-    triangles &= to_bits(minimum(minimum(a[DEPTH], b[DEPTH]), c[DEPTH]) < job.farthest)
+    triangles &= to_bits(minimum(minimum(a[DEPTH], b[DEPTH]), c[DEPTH]) < farthest)
     if triangles:
         triangles &= _find_packets(tile, job, a, b, c)
     if not triangles:
@@ -228,13 +240,13 @@ def _samples_between(low: Lanes, high: Lanes, offset: float, per_pixel: float) -
 def _draw_triangle(tile: Record, job: _Job, cluster: Record, triangle: int) -> None:
     touched_cells = ALL_LANES
     if bit_count(tile.packets[job.first_layer, triangle]) > _MAX_CELLS_TRIED_BLINDLY or job.first_layer > CORNERS:
-        margins = space.scale(space.vector(tile.edge_slopes[:, triangle]), np.float32(CELL_SIDE / 2 + _TOLERANCE_PX))
+        margins = space.scale(space.vector(tile.edge_slopes[:, triangle]), float32(CELL_SIDE / 2 + _TOLERANCE_PX))
         at_centers = _weights(tile, triangle, load(CELL_CENTER_X), load(CELL_CENTER_Y))
         touched_cells = to_bits(_least_of(space.add(at_centers, margins), 0.0) >= 0)
 
     for layer in range(job.first_layer, job.first_layer + _layer_count(job)):
         for bit in set_bits(tile.packets[layer, triangle] & (ALL_LANES if layer == CORNERS else touched_cells)):
-            packet = np.uint32(layer * CELL_COUNT + bit)
+            packet = uint32(layer * CELL_COUNT + bit)
             weights = _weights(tile, triangle, load(SAMPLE_X[packet]), load(SAMPLE_Y[packet]))
             barycentric = space.scale(weights, 1 / (weights[0] + weights[1] + weights[2]))
             depth = space.dot(barycentric, space.vector(tile.corner_depth[:, triangle]))

@@ -11,7 +11,7 @@ A robot's link has many small geoms, so its few collision shapes cast its shadow
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from manipkit.render.spatial import projection, vectors
 from manipkit.render.spatial.projection import Axes
 from manipkit.render.spatial.records import BOX, CYLINDER, ELLIPSOID, MESH, NOTHING, PLANE
 from manipkit.render.spatial.scratch import SLAB_COUNT
-from manipkit.runtime.jit import Record, inline, subroutine
+from manipkit.runtime.jit import Record, float32, inline, subroutine, uint32
 from manipkit.runtime.lanes import (
     LANE_COUNT,
     Lanes,
@@ -74,7 +74,7 @@ def receiver_on(view: Record, slot: int, center: space.Vector, radius: float) ->
 @inline
 def any_receiver(center: space.Vector, radius: float) -> Receiver:
     """Describe whatever may lie within a sphere."""
-    return Receiver(center, radius, NOTHING, NOTHING, np.float32(_MAX_REACH_M))  # type: ignore[arg-type]
+    return Receiver(center, radius, NOTHING, NOTHING, float32(_MAX_REACH_M))
 
 
 @inline
@@ -84,8 +84,8 @@ def _middle_size(view: Record) -> float:
 
 
 @inline
-def _reach(view: Record) -> Any:
-    return np.float32(min(_REACH_IN_SIZES * _middle_size(view), _MAX_REACH_M))
+def _reach(view: Record) -> float:
+    return float32(min(_REACH_IN_SIZES * _middle_size(view), _MAX_REACH_M))
 
 
 @subroutine
@@ -172,7 +172,7 @@ def _extent_along(view: Record, direction: space.Vector, meshes: np.ndarray) -> 
 @inline
 def _value(field: np.ndarray, lane: int) -> Lanes:
     """Read a (16,) field of an `OCCLUDERS` record: for one geom, or with `_ALL` for each in its own lane."""
-    return load(field) if lane == _ALL else floats(field[np.uint32(lane)])
+    return load(field) if lane == _ALL else floats(field[uint32(lane)])
 
 
 @inline
@@ -194,7 +194,7 @@ def _to_geom_frame(occluders: Record, lane: int, point: space.Vector) -> space.V
 def _to_core(occluders: Record, lane: int, point: space.Vector) -> space.Vector:
     """Give the vector from a point in the geom frame to the nearest point of the geom's core."""
     x, y, z = point
-    if lane == _ALL or occluders.core_radius[np.uint32(lane)] < _ENDLESS:
+    if lane == _ALL or occluders.core_radius[uint32(lane)] < _ENDLESS:
         inwards = minimum(_value(occluders.core_radius, lane) / sqrt(x * x + y * y), 1.0)
         x *= inwards
         y *= inwards
@@ -276,7 +276,7 @@ def visibilities(
     diffuse_share = floats(1)
     max_reach = _reach(view)
     for entry in found:
-        index = np.uint32(entry) >> _FLAG_BITS
+        index = uint32(entry) >> _FLAG_BITS
         occluders = table[index // LANE_COUNT]
         lane = index % LANE_COUNT
         local_point = _to_geom_frame(occluders, lane, point)

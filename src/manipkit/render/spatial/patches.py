@@ -24,7 +24,7 @@ from manipkit.render.spatial.scratch import (
 )
 from manipkit.render.spatial.shapes import FAR
 from manipkit.render.spatial.visibility import CORNER_PACKETS
-from manipkit.runtime.jit import Record, inline, subroutine
+from manipkit.runtime.jit import Record, float32, inline, subroutine
 from manipkit.runtime.lanes import (
     Lanes,
     bit_count,
@@ -50,8 +50,8 @@ _MAX_SMOOTH_NORMAL_CHANGE = 0.2
 
 _GREEN = 1
 _HIGHLIGHT = 3  # Where the highlight begins in the tile's `light`.
-_X_IN_CELL = SAMPLE_X[0] / np.float32(CELL_SIDE)
-_Y_IN_CELL = SAMPLE_Y[0] / np.float32(CELL_SIDE)
+_X_IN_CELL = SAMPLE_X[0] / float32(CELL_SIDE)
+_Y_IN_CELL = SAMPLE_Y[0] / float32(CELL_SIDE)
 
 
 @subroutine
@@ -107,7 +107,7 @@ def shade(
         textures.set_backdrop(tile, frame.backdrop, cells)
     elif view.texture != NOTHING:
         textures.set_albedo(tile, frame, assets, view, cells)
-    _paint(tile, cells, bool(view.shows_backdrop) or view.texture != NOTHING, min(view.rgba[ALPHA], np.float32(1)))
+    _paint(tile, cells, bool(view.shows_backdrop) or view.texture != NOTHING, min(view.rgba[ALPHA], float32(1)))
 
 
 @subroutine
@@ -201,8 +201,8 @@ def _take_subsamples(tile: Record, view: Record, slot: int, cell: int) -> None:
 @inline
 def _sphere_around(tile: Record, camera: Record, min_depth: float, max_depth: float) -> tuple[space.Vector, float]:
     """Bound the part of a tile's rays between two depths, in view coordinates."""
-    half = np.float32(0.5)
-    half_tile = np.float32(TILE_SIDE / 2)
+    half = float32(0.5)
+    half_tile = float32(TILE_SIDE / 2)
     ray = projection.view_ray(tile, camera, half_tile, half_tile)
     half_depth = half * (max_depth - min_depth)
     sideways = half_tile * max_depth

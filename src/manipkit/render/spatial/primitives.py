@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from manipkit.geometry import space
 from manipkit.render.spatial import projection, shapes, vectors
 from manipkit.render.spatial.records import BOX, CAPSULE, CYLINDER, PLANE
 from manipkit.render.spatial.scratch import CELL_COUNT, FACET_BITS, SAMPLE_X, SAMPLE_Y
 from manipkit.render.spatial.shapes import FAR
-from manipkit.runtime.jit import Record, inline, subroutine
+from manipkit.runtime.jit import Record, inline, subroutine, uint32
 from manipkit.runtime.lanes import Lanes, load, select, set_bits, store_where
 
 # Where two geoms have a face in common, the first keeps it. Otherwise rounding would speckle it with both.
@@ -26,7 +24,7 @@ def _make_trace_loop(shape_span: Callable[..., shapes.Span]) -> Callable[..., No
         rays = projection.tile_rays(tile, camera, projection.axes_of(view))
         near = camera.near
         for bit in set_bits(packets):
-            packet = np.uint32(first_layer * CELL_COUNT + bit)
+            packet = uint32(first_layer * CELL_COUNT + bit)
             ray = projection.ray_at(rays, load(SAMPLE_X[packet]), load(SAMPLE_Y[packet]))
             start, end = shape_span(origin, ray, half_extents)
             # A ray that enters the shape before the near plane shows the inside of its far wall.

@@ -3,10 +3,8 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from manipkit.geometry import space
-from manipkit.runtime.jit import Record, inline
+from manipkit.runtime.jit import Record, float32, inline
 from manipkit.runtime.lanes import Lanes
 
 DEPTH = 2
@@ -92,13 +90,13 @@ def view_ray(tile: Record, camera: Record, x: Lanes, y: Lanes) -> space.Vector:
     """Return, in view coordinates, the ray at (x, y) pixels from a tile's top left corner."""
     right = tile.corner_ray[0] + x * camera.pixel_size[0]
     up = tile.corner_ray[1] - y * camera.pixel_size[1]
-    return right, up, np.float32(1)  # type: ignore[return-value]
+    return right, up, float32(1)
 
 
 @inline
 def tile_rays(tile: Record, camera: Record, axes: Axes) -> Rays:
     """Return a tile's rays in the frame that the camera's `axes` are given in."""
-    corner = from_view(axes, (tile.corner_ray[0], tile.corner_ray[1], np.float32(1)))
+    corner = from_view(axes, (tile.corner_ray[0], tile.corner_ray[1], float32(1)))
     return Rays(corner, space.scale(axes.right, camera.pixel_size[0]), space.scale(axes.up, -camera.pixel_size[1]))
 
 

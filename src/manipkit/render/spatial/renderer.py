@@ -208,7 +208,7 @@ class Renderer:
         state = self.visual_state(np.array([poses.pose(data.xpos, data.xquat) for data in batch]))
         name = camera if isinstance(camera, str | int) else "free"
 
-        site_geoms = scene.read_sites(self.model, batch) if sites else None
+        site_geoms = scene.read_sites(self.model, batch) if sites and self.model.nsite else None
         if site_geoms is None or not site_geoms.size:
             return self.draw(state, cameras, size, style, name)
         geoms = buffers.join_records(state.geoms, site_geoms)

@@ -6,6 +6,7 @@ from typing import Any
 
 import mujoco
 import numpy as np
+from numpy.typing import ArrayLike
 
 from manipkit.render.spatial import records
 from manipkit.render.spatial.records import ALPHA, GEOM, LIGHT, NOTHING
@@ -54,15 +55,15 @@ def with_proxies(model: mujoco.MjModel, geoms: np.ndarray, proxy_ids: np.ndarray
     seen_bodies = geoms["body_id"][geoms["rgba"][:, ALPHA] >= 1]
     proxies = _read_geoms(model, proxy_ids)
     proxies["rgba"] = 0
-    proxies["is_proxy"] = np.isin(proxies["body_id"], seen_bodies)
+    proxies["is_proxy"] = _is_among(proxies["body_id"], seen_bodies)
     joined = buffers.join_records(geoms, proxies)
-    joined["has_proxy"] = np.isin(joined["body_id"], proxies["body_id"])
+    joined["has_proxy"] = _is_among(joined["body_id"], proxies["body_id"])
     return joined
 
 
 def read_sites(model: mujoco.MjModel, batch: Sequence[mujoco.MjData]) -> np.ndarray:
     """Return (worlds, sites) `GEOM` records of the visible sites of the groups that are drawn, in the world's body."""
-    ids = np.flatnonzero(is_drawn(model.site_group) & np.isin(model.site_type, _SITE_TYPES))
+    ids = np.flatnonzero(is_drawn(model.site_group) & _is_among(model.site_type, _SITE_TYPES))
     sites = _read_shapes(model, "site", ids)
     is_visible = sites["rgba"][:, ALPHA] > 0
     ids = ids[is_visible]
@@ -104,7 +105,7 @@ def _apply_materials(model: mujoco.MjModel, geoms: np.ndarray, material_ids: np.
 
 def _check_geoms(model: mujoco.MjModel, geoms: np.ndarray) -> None:
     is_visible = geoms["rgba"][:, ALPHA] > 0
-    is_unsupported = is_visible & ~np.isin(geoms["type"], _GEOM_TYPES)
+    is_unsupported = is_visible & ~_is_among(geoms["type"], _GEOM_TYPES)
     if is_unsupported.any():
         geom = geoms[is_unsupported][0]
         type_name = mujoco.mjtGeom(geom["type"]).name.removeprefix("mjGEOM_").lower()
@@ -149,12 +150,12 @@ def _fill_model_lights(model: mujoco.MjModel, ids: np.ndarray, lights: np.ndarra
     lights["target_body_id"] = np.where(modes >= _FIRST_TARGETING_MODE, model.light_targetbodyid[ids], NOTHING)
 
     # A tracking light keeps the offset and direction that it has, in the world's axes, in the model's reference pose.
-    is_tracking = np.isin(modes, _TRACKING_MODES)
+    is_tracking = _is_among(modes, _TRACKING_MODES)
     lights["rotates_with_body"] = ~is_tracking
     lights["pos"][is_tracking] = model.light_pos0[ids][is_tracking]
     lights["dir"][is_tracking] = model.light_dir0[ids][is_tracking]
 
-    image_lights = ids[~np.isin(lights["type"], _LIGHT_TYPES)]
+    image_lights = ids[~_is_among(lights["type"], _LIGHT_TYPES)]
     if len(image_lights):
         raise UsageError(
             f"The renderer cannot draw the image light {_label(model.light(image_lights[0]))}. "
@@ -220,6 +221,11 @@ def _ignored_features(model: mujoco.MjModel, material_id: int) -> list[str]:
 def is_drawn(groups: np.ndarray) -> np.ndarray:
     """Mark the groups that are drawn."""
     return groups <= max(VISIBLE_GROUPS)
+
+
+def _is_among(values: np.ndarray, options: ArrayLike) -> np.ndarray:
+    """Do as `np.isin` does, in a tenth of its time for a few values. A live model is read again for every image."""
+    return (values[:, None] == np.asarray(options)).any(axis=1)
 
 
 def _label(element: Any) -> str:

@@ -28,7 +28,7 @@ from manipkit.render.spatial.scratch import (
     GEOM_VIEW,
     TILE_SIDE,
 )
-from manipkit.runtime.jit import Record, copy_bytes, inline, kernel, subroutine
+from manipkit.runtime.jit import Record, copy_bytes, inline, kernel, subroutine, uint32
 from manipkit.runtime.lanes import (
     ALL_LANES,
     LANE_COUNT,
@@ -67,7 +67,7 @@ def draw_images(
     width: int,
     height: int,
     worlds: Worlds,
-    outputs: tuple[np.ndarray, np.ndarray, np.ndarray],
+    outputs: tuple[np.ndarray, ...],
 ) -> None:
     """Draw one image of each world.
 
@@ -144,9 +144,9 @@ def _select_for_band(slots: np.ndarray, geoms: np.ndarray, top: int, out: np.nda
     """Copy to `out` the slots of the geoms that may overlap the row of tiles at `top`. Return their number."""
     count = 0
     for slot in slots:
-        view = geoms[np.uint32(slot)]  # An unsigned index spares numba's test for a negative one.
+        view = geoms[uint32(slot)]
         # Every slot is written, and the next one overwrites it unless it overlaps. So the loop has no branch.
-        out[np.uint32(count)] = slot
+        out[uint32(count)] = slot
         count += (view.top < top + TILE_SIDE) & (view.bottom_end > top)
     return count
 
@@ -156,8 +156,8 @@ def _select_for_tile(slots: np.ndarray, geoms: np.ndarray, left: int, out: np.nd
     """Copy to `out` the slots of the geoms that may overlap the tile that begins at `left`. Return their number."""
     count = 0
     for slot in slots:
-        view = geoms[np.uint32(slot)]
-        out[np.uint32(count)] = slot
+        view = geoms[uint32(slot)]
+        out[uint32(count)] = slot
         count += (view.left < left + TILE_SIDE) & (view.right_end > left)
     return count
 
@@ -229,8 +229,8 @@ def _to_byte(value: float) -> int:
 @inline
 def _copy_cell(tile: Record, cell: int, bytes_a_pixel: int, image: np.ndarray) -> None:
     """Copy the tile's `cell_bytes` into the four rows of an image that the cell lies in."""
-    top = np.uint32(tile.top + cell // CELLS_A_SIDE * CELL_SIDE)
-    left = np.uint32((tile.left + cell % CELLS_A_SIDE * CELL_SIDE) * bytes_a_pixel)
+    top = uint32(tile.top + cell // CELLS_A_SIDE * CELL_SIDE)
+    left = uint32((tile.left + cell % CELLS_A_SIDE * CELL_SIDE) * bytes_a_pixel)
     row_bytes = CELL_SIDE * bytes_a_pixel
     for row in range(CELL_SIDE):
         copy_bytes(image[top + row, left:], tile.cell_bytes[row * row_bytes :], row_bytes)

@@ -20,16 +20,13 @@ from manipkit.render.spatial.scratch import (
     FIRST_CORNER_PACKET,
     FIRST_SUBSAMPLE,
 )
-from manipkit.runtime.jit import Record, inline, subroutine
+from manipkit.runtime.jit import Record, inline, subroutine, uint32
 from manipkit.runtime.lanes import (
     ALL_LANES,
     LANE_COUNT,
     Lanes,
-    floats,
-    greatest,
     load,
     make_permutation,
-    maximum,
     minimum,
     set_bits,
     store,
@@ -66,7 +63,7 @@ def trace_opaque(
     all_packets = packets_of(cells, first_layer, frame.options.antialias)
     farthest = frame.camera.far
     for bit in set_bits(all_packets):
-        packet = np.uint32(first_layer * CELL_COUNT + bit)
+        packet = uint32(first_layer * CELL_COUNT + bit)
         store(farthest, tile.depth[packet])
         store(NOTHING, tile.surface[packet])
 
@@ -75,7 +72,7 @@ def trace_opaque(
     for index in range(len(slots)):
         view = frame.geoms[slots[index]]
         if not is_farthest_known:
-            farthest = _farthest(tile, first_layer, all_packets)
+            farthest = meshes.farthest_depth(tile, first_layer, all_packets)
             is_farthest_known = True
         in_reach = cells & cells_in_reach(tile, frame.camera, view, farthest)
         if in_reach:
@@ -96,14 +93,6 @@ def trace(
         meshes.trace(tile, frame.camera, frame.options, view, slot, first_layer, packets, farthest, assets)
     else:
         primitives.trace(tile, frame.camera, view, slot, first_layer, packets)
-
-
-@inline
-def _farthest(tile: Record, first_layer: int, packets: int) -> float:
-    farthest = floats(0)
-    for bit in set_bits(packets):
-        farthest = maximum(farthest, load(tile.depth[np.uint32(first_layer * CELL_COUNT + bit)]))
-    return greatest(farthest)
 
 
 @inline
@@ -156,4 +145,4 @@ def at_corners(values: np.ndarray) -> tuple[Lanes, Lanes, Lanes, Lanes]:
 @inline
 def at_corner(values: np.ndarray, corner: int) -> float:
     """Give the value of a (packets, 16) array at one of the 25 corners."""
-    return values[FIRST_CORNER_PACKET + np.uint32(corner) // LANE_COUNT, np.uint32(corner) % LANE_COUNT]
+    return values[FIRST_CORNER_PACKET + uint32(corner) // LANE_COUNT, uint32(corner) % LANE_COUNT]

@@ -1,17 +1,12 @@
 """Float32 constants and branch-free helpers, for loops that must compile to vector instructions.
 
 One Python float in an expression turns the whole loop into float64, which halves the width of its vectors. The
-rendering kernels therefore use these constants in place of literals.
+splat kernels therefore use these constants in place of literals.
 """
 
 from typing import Any
 
-import numpy as np
-
-from manipkit.runtime.jit import inline_fastmath
-
-float32: Any = np.float32
-"""`np.float32`, typed so that mypy accepts its values wherever a kernel declares a `float`."""
+from manipkit.runtime.jit import float32, inline_fastmath
 
 ZERO = float32(0)
 HALF = float32(0.5)
