@@ -242,3 +242,9 @@ def test_a_wrong_backdrop_is_refused(backdrop, message, photo):
 def test_the_fixed_camera_shows_the_named_objects(name, robot):
     task = catalog.make_task(catalog.find(name).env_id, {"robot": robot})
     assert np.mean(named_shares(task, range(50)) >= LEAST_SHARE) >= 0.96
+
+
+@pytest.mark.slow
+def test_two_arms_have_their_objects_in_view_and_find_room_for_all():
+    task = catalog.make_task("manipkit/PickPlace-v0", {"robot": "so101-dual", "distractors": 3, "dr_scale": 0.3})
+    assert np.mean(named_shares(task, range(100)) >= LEAST_SHARE) >= 0.99

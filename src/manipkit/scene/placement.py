@@ -160,6 +160,8 @@ def _draw_layout(
             layout.append(candidates[is_clear.argmax()])
         else:
             return layout
+    if nominal is not None:  # A crowded layout may leave no room to vary.
+        return nominal
     raise UsageError(
         f"The {len(radii)} objects do not fit into {region}. Give a larger region, a smaller gap, or fewer objects."
     )

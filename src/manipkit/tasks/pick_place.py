@@ -44,14 +44,19 @@ class PickPlace(SuiteTask):
         scene.variable("working_arm", np.int64)
         if len(self.robot.arms) > 1:
             show_all_arms(scene)
-            look_closer(scene, share=0.97, elevation_deg=60)
+            look_closer(scene, share=0.9, elevation_deg=60)
 
     def reset(self, setup: np.ndarray, rng: EpisodeRng) -> None:
         """Pick an arm, and scatter the objects in front of that arm."""
         arm_names = list(self.robot.arms)
         setup["working_arm"] = rng.stream("arm").integers(len(arm_names))
         area = reachable_area(self.robot, arm_names[setup["working_arm"]])
-        scatter(setup, [self.container, self.target, *self.distractors], area, rng)
+        things = [self.container, self.target, *self.distractors]
+        scatter(setup, things, area, rng, where=self._is_in_view if len(arm_names) > 1 else None)
+
+    def _is_in_view(self, points: np.ndarray) -> np.ndarray:
+        """Mark the (points, 2) places in the workspace's width. One camera cannot show all that two arms reach."""
+        return np.abs(points[:, 1]) <= max(map(abs, self.robot.workspace.y))
 
     def instruction(self, setup: np.ndarray) -> str:
         """Name the object and the container."""
