@@ -272,6 +272,26 @@ def test_a_shadow_falls_where_the_light_is_blocked(caster):
     assert [rows.min(), rows.max(), columns.min(), columns.max()] == pytest.approx([29, 34, 45, 50], abs=1)
 
 
+@pytest.mark.parametrize("antialias", [False, True])
+def test_a_renderer_draws_moving_shadows_as_a_fresh_one_does_and_can_turn_them_off(antialias):
+    model = mujoco.MjModel.from_xml_string("""<mujoco><worldbody>
+    <light type="directional" dir=".5 .2 -1"/><light type="spot" pos="-1 1 2" dir=".4 -.4 -1"/>
+    <camera pos="0 -2 1.6" xyaxes="1 0 0 0 .6 .8"/><geom type="plane" size="0 0 1"/>
+    <body pos="0 0 .4"><freejoint/><geom type="box" size=".1 .05 .02"/><geom size=".04" pos="0 0 .1"/></body>
+    </worldbody></mujoco>""")
+    data = mujoco.MjData(model)
+    renderer = manipkit.Renderer(model)
+    rng = np.random.default_rng(0)
+    for step in range(24):
+        if step % 2:
+            data.qpos[:] = [*rng.uniform((-0.8, -0.8, 0.1), 0.8), *rng.normal(size=4)]
+        mujoco.mj_forward(model, data)
+        options = {"width": 200, "height": 150, "shadows": step % 6 != 4, "antialias": antialias}
+        assert np.array_equal(
+            renderer.render(data, **options).rgb, manipkit.Renderer(model).render(data, **options).rgb
+        )
+
+
 def test_textures_repeat_as_their_material_says_and_translucent_geoms_blend():
     assets = """<texture name="t" type="2d" builtin="checker" rgb1="1 0 0" rgb2="0 0 1" width="64" height="64"/>
     <material name="m" texture="t" texrepeat="2 2"/>"""

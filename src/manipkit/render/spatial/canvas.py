@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manipkit.geometry import space
-from manipkit.render.spatial import occlusion, projection, visibility
+from manipkit.render.spatial import occlusion, projection, shadows, visibility
 from manipkit.render.spatial.frame import Frame, Options
 from manipkit.render.spatial.scratch import (
     CAMERA_VIEW,
@@ -31,6 +31,7 @@ from manipkit.runtime.lanes import LANE_COUNT
 from manipkit.schema.sizes import Size
 
 _MAX_POOL_BYTES = 512 << 20
+_FIRST_SHADOW_WORD = LIGHT_VIEW.fields["shadow_matrix"][1] // 4  # type: ignore[index]
 
 
 class Canvases(NamedTuple):
@@ -140,9 +141,8 @@ def mark_stale_tiles(canvases: Canvases, index: int, scratch: Scratch, frame: Fr
     """Mark the tiles of one canvas that differ in a new image, and take the new image's record as the canvas's own."""
     tiles = canvases.tiles[index]
     old_geoms = canvases.geoms[index]
-    is_all_stale = _differ(canvases.camera[index], scratch.camera) or _differ(canvases.lights[index], frame.lights)
-    if len(frame.shadow_maps):  # A shadow map changes all over whenever anything moves.
-        is_all_stale = is_all_stale or _differ(old_geoms, frame.geoms)
+    old_lights = canvases.lights[index]
+    is_all_stale = _differ(canvases.camera[index], scratch.camera) or _lights_differ(old_lights, frame.lights)
     for history in tiles.reshape(-1):
         history.is_stale = is_all_stale
 
@@ -158,9 +158,13 @@ def mark_stale_tiles(canvases: Canvases, index: int, scratch: Scratch, frame: Fr
         if count:
             moved = scratch.occluders[: math.ceil(count / LANE_COUNT)]
             _mark_shaded_tiles(tiles, moved, frame.lights[0].softness, scratch.occluder_list)
+        if len(frame.shadow_maps) and _differ(old_geoms, frame.geoms):  # A map changes all over if anything moves.
+            for light in range(len(frame.shadow_maps)):
+                _mark_tiles_under_map(tiles, old_lights[light])
+                _mark_tiles_under_map(tiles, frame.lights[light])
 
     _copy(canvases.camera[index], scratch.camera)
-    _copy(canvases.lights[index], frame.lights)
+    _copy(old_lights, frame.lights)
     _copy(old_geoms, frame.geoms)
 
 
@@ -172,6 +176,17 @@ def _differ(records: np.ndarray, others: np.ndarray) -> bool:
     for index in range(len(words)):
         differing_bits |= words[index] ^ other_words[index]
     return differing_bits != 0
+
+
+@inline
+def _lights_differ(lights: np.ndarray, others: np.ndarray) -> bool:
+    """Compare all of two rows of `LIGHT_VIEW` records but their shadow maps."""
+    differ = False
+    for index in range(len(lights)):
+        words = lights[index : index + 1].view(np.int32)
+        other_words = others[index : index + 1].view(np.int32)
+        differ |= _differ(words[:_FIRST_SHADOW_WORD], other_words[:_FIRST_SHADOW_WORD])
+    return differ
 
 
 @inline
@@ -198,3 +213,11 @@ def _mark_shaded_tiles(tiles: np.ndarray, moved: np.ndarray, softness: float, oc
                 break
             receiver = occlusion.any_receiver(space.vector(sphere), sphere[3])
             history.is_stale = occlusion.find_occluders(moved, softness, receiver, occluder_list) > 0
+
+
+@inline
+def _mark_tiles_under_map(tiles: np.ndarray, light: Record) -> None:
+    for history in tiles.reshape(-1):
+        history.is_stale |= history.patch_count > MAX_KEPT_PATCHES
+        for sphere in history.spheres[: history.patch_count]:
+            history.is_stale = history.is_stale or shadows.may_shade(light, space.vector(sphere), sphere[3])

@@ -83,10 +83,12 @@ def shade(
         return
 
     occluder_count = 0
-    if frame.options.soft_shadows:
+    if frame.options.soft_shadows or len(frame.shadow_maps):
         center, radius = _sphere_around(tile, frame.camera, min_depth, max_depth)
-        receiver = occlusion.receiver_on(view, slot, center, radius)
-        occluder_count = occlusion.find_occluders(frame.occluders, frame.lights[0].softness, receiver, occluder_list)
+        if frame.options.soft_shadows:
+            receiver = occlusion.receiver_on(view, slot, center, radius)
+            softness = frame.lights[0].softness
+            occluder_count = occlusion.find_occluders(frame.occluders, softness, receiver, occluder_list)
         if history.patch_count < MAX_KEPT_PATCHES:
             space.store((*center, radius), history.spheres[history.patch_count])
         history.patch_count += 1

@@ -19,7 +19,7 @@ from manipkit.render.spatial.canvas import CanvasPool, CanvasSpec
 from manipkit.render.spatial.frame import Options
 from manipkit.render.spatial.records import CAMERA, PLANE
 from manipkit.render.spatial.scratch import CELL_COUNT
-from manipkit.render.spatial.shadows import make_shadow_cameras
+from manipkit.render.spatial.shadows import make_shadow_cameras, occupied_bounds
 from manipkit.render.spatial.tiles import Worlds, draw_images
 from manipkit.runtime import buffers
 from manipkit.runtime.errors import UsageError, check_count
@@ -279,8 +279,7 @@ class Renderer:
         ) as memory:
             draw = functools.partial(draw_images, self._assets, spec.options, tiled_backdrop, *memory, *spec.size)
             if not has_hard_shadows:
-                no_maps = (np.empty((count, 0), CAMERA), np.empty((count, 0, 0, 0), np.float32))
-                draw(Worlds(geoms, lights, body_poses, cameras, *no_maps), outputs)
+                draw(_without_shadow_maps(geoms, lights, body_poses, cameras), outputs)
                 return
             # One world is drawn at a time, since its shadow maps are far larger than its image.
             for row in (slice(world, world + 1) for world in range(count)):
@@ -291,8 +290,8 @@ class Renderer:
     @contextlib.contextmanager
     def _shadow_maps(
         self, size: Size, geoms: np.ndarray, lights: np.ndarray, body_poses: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For a batch of one world, lend a camera and its depth image for each light that casts shadows."""
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """For a batch of one world, lend a camera, its depth image and its bounds for each light that casts shadows."""
         side = min(max(2 * max(size), _MIN_SHADOW_MAP_SIDE), _MAX_SHADOW_MAP_SIDE)
         cameras = make_shadow_cameras(
             geoms[0], lights[lights["casts_shadows"]], self._assets.meshes, body_poses[0], side
@@ -300,14 +299,20 @@ class Renderer:
         count = len(cameras)
         casters = _repeat_records(geoms[0], count)
         casters["rgba"][casters["type"] == PLANE] = 0  # A floor or a wall would fill the map, and shade nothing.
-        no_maps = (np.empty((count, 0), CAMERA), np.empty((count, 0, 0, 0), np.float32))
-        worlds = Worlds(casters, _repeat_records(lights[0], count), body_poses.repeat(count, axis=0), cameras, *no_maps)
+        worlds = _without_shadow_maps(casters, _repeat_records(lights[0], count), body_poses.repeat(count, 0), cameras)
 
         spec = CanvasSpec(Size(side, side), _SHADOW_MAP_OPTIONS, geoms.shape[1], lights.shape[1])
         with self._canvases.borrow("shadow maps", spec, count) as (canvases, scratch):
             no_outputs = (np.empty((count, 0, 0), np.uint8),) * 3  # The maps are read where they are drawn.
             draw_images(self._assets, spec.options, _NO_BACKDROP, canvases, scratch, side, side, worlds, no_outputs)
-            yield cameras[None], canvases.depth.view(np.float32)[None]
+            bounds = occupied_bounds(canvases.tiles["is_blank"] == 0, side)
+            yield cameras[None], canvases.depth.view(np.float32)[None], bounds[None]
+
+
+def _without_shadow_maps(geoms: np.ndarray, lights: np.ndarray, body_poses: np.ndarray, cameras: np.ndarray) -> Worlds:
+    count = len(cameras)
+    no_maps = np.empty((count, 0, 0, 0), np.float32)
+    return Worlds(geoms, lights, body_poses, cameras, np.empty((count, 0), CAMERA), no_maps, no_maps)
 
 
 def _repeat_records(records: np.ndarray, count: int) -> np.ndarray:

@@ -117,9 +117,12 @@ LIGHT_VIEW = np.dtype(
         ("cos_cutoff", "f4"),
         ("exponent", "f4"),
         ("softness", "f4"),  # It is 0 unless this light's shadows are drawn, and are soft.
+        ("has_shadow_map", "i4"),
+        # The fields from here on describe the shadow map, and change whenever a geom moves.
         ("shadow_matrix", "f4", (3, 4)),  # Projects a point in view coordinates into the light's shadow map.
         ("shadow_map_side", "f4"),  # In texels. The array that holds the map may be larger.
         ("shadow_texel_size", "f4"),  # The width of one of the map's texels, at depth 1 from the light.
+        ("shadow_bounds", "f4", (2, 2)),  # As `shadows.occupied_bounds` gives them.
     ]
 )
 """A light as one camera sees it."""

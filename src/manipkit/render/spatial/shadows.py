@@ -4,6 +4,7 @@ import numpy as np
 
 from manipkit.geometry import poses, space
 from manipkit.render.spatial.records import CAMERA, DIRECTIONAL, MESH, PLANE
+from manipkit.render.spatial.scratch import TILE_SIDE
 from manipkit.render.spatial.views import light_in_world
 from manipkit.runtime.jit import Record, inline
 from manipkit.runtime.lanes import Lanes, clamp, floats, floor, gather, ints, select, to_bits
@@ -14,6 +15,7 @@ _RADIUS_MARGIN = 1.1
 _MIN_RADIUS_M = 0.01
 _NEAR_M = 0.01
 _NORMAL_OFFSET_TEXELS = 2.5  # A point is moved this far along its normal, so that no surface shadows itself.
+_SPHERE_MARGIN_TEXELS = _NORMAL_OFFSET_TEXELS + 1  # The extra texel covers rounding.
 _COLUMN, _ROW, _DEPTH = range(3)  # The rows of a light's `shadow_matrix`.
 
 
@@ -64,6 +66,37 @@ def _bounding_sphere(geoms: np.ndarray, meshes: np.ndarray, body_poses: np.ndarr
     return center, _RADIUS_MARGIN * farthest_points.max(initial=_MIN_RADIUS_M)
 
 
+def occupied_bounds(is_occupied: np.ndarray, side: int) -> np.ndarray:
+    """Bound the points of each shadow map that may be in shadow, from a (maps, rows, columns) mask of its tiles.
+
+    Returns:
+        (maps, 2, 2) the first and the end column, and then row, where the centre of texel i lies at i.
+    """
+    bounds = np.zeros((len(is_occupied), 2, 2), np.float32)
+    for map_bounds, tiles in zip(bounds, is_occupied, strict=True):
+        if tiles.any():
+            for axis in (_COLUMN, _ROW):
+                occupied = np.flatnonzero(tiles.any(axis=axis))
+                map_bounds[axis] = (occupied[0] * TILE_SIDE - 1, (occupied[-1] + 1) * TILE_SIDE)
+    return bounds.clip(0, side - 1)
+
+
+@inline
+def may_shade(light: Record, center: space.Vector, radius: float) -> bool:
+    """Say whether a light's shadow map may darken any point of a sphere in view coordinates."""
+    depth = _project(light, _DEPTH, center)
+    reach = radius + _SPHERE_MARGIN_TEXELS * light.shadow_texel_size * (abs(depth) + radius)
+    forward = space.vector(light.shadow_matrix[_DEPTH])
+    for axis in (_COLUMN, _ROW):
+        # Each bound is a plane through the light. The first has the map on its positive side, and the end does not.
+        for index, sign in enumerate((1, -1)):
+            bound = light.shadow_bounds[axis, index] - (light.shadow_map_side - 1) / 2
+            normal = space.subtract(space.vector(light.shadow_matrix[axis]), space.scale(forward, bound))
+            if sign * (_project(light, axis, center) - bound * depth) < -reach * space.norm(normal):
+                return False
+    return True
+
+
 @inline
 def visibility(light: Record, shadow_map: np.ndarray, point: space.Vector, normal: space.Vector) -> Lanes:
     """Give the share of a light that reaches a point in view coordinates, by percentage-closer filtering.
@@ -77,7 +110,9 @@ def visibility(light: Record, shadow_map: np.ndarray, point: space.Vector, norma
     depth = _project(light, _DEPTH, lifted)
     x = _project(light, _COLUMN, lifted) / depth + (side - 1) / 2
     y = _project(light, _ROW, lifted) / depth + (side - 1) / 2
-    is_in_map = (depth > 0) & (x >= 0) & (x < side - 1) & (y >= 0) & (y < side - 1)
+    bounds = light.shadow_bounds
+    is_in_map = (depth > 0) & (x >= bounds[_COLUMN, 0]) & (x < bounds[_COLUMN, 1])
+    is_in_map &= (y >= bounds[_ROW, 0]) & (y < bounds[_ROW, 1])
     if not to_bits(is_in_map):
         return floats(1)
     left = floor(clamp(x, 0, side - 2))

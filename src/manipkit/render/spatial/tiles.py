@@ -55,6 +55,7 @@ class Worlds(NamedTuple):
     cameras: np.ndarray  # (worlds,) CAMERA
     shadow_cameras: np.ndarray  # (worlds, maps) CAMERA
     shadow_maps: np.ndarray  # (worlds, maps, side, side) depths in metres, from those cameras
+    shadow_bounds: np.ndarray  # (worlds, maps, 2, 2) as `shadows.occupied_bounds` gives them
 
 
 @kernel
@@ -89,7 +90,9 @@ def draw_images(
         lights = worlds.lights[world]
         poses = worlds.body_poses[world]
         views.view_camera(camera, lights, width, height, camera_view)
-        views.view_lights(lights, poses, camera, options.soft_shadows, worlds.shadow_cameras[world], scratch.lights)
+        shadow_cameras = worlds.shadow_cameras[world]
+        shadow_bounds = worlds.shadow_bounds[world]
+        views.view_lights(lights, poses, camera, options.soft_shadows, shadow_cameras, shadow_bounds, scratch.lights)
         views.view_geoms(worlds.geoms[world], assets.meshes, poses, camera, width, height, scratch.geoms)
         no_occluders = scratch.occluders[:0]
         shadow_maps = worlds.shadow_maps[world]

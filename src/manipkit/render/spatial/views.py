@@ -9,7 +9,7 @@ from manipkit.render.spatial import projection
 from manipkit.render.spatial.projection import DEPTH, EMPTY_BOUNDS, Axes, Bounds
 from manipkit.render.spatial.records import ALPHA, BOX, CAPSULE, ELLIPSOID, MESH, NOTHING, PLANE, SPHERE
 from manipkit.render.spatial.scratch import CELL_SIDE
-from manipkit.runtime.jit import Record, inline, subroutine
+from manipkit.runtime.jit import Record, copy_bytes, inline, subroutine
 
 _ENDLESS_M = 1e6  # The half-width that stands in for an infinite plane's.
 _IDENTITY_QUAT = (1.0, 0.0, 0.0, 0.0)
@@ -234,6 +234,7 @@ def view_lights(
     camera: Record,
     has_soft_shadows: bool,
     shadow_cameras: np.ndarray,
+    shadow_bounds: np.ndarray,
     views: np.ndarray,
 ) -> None:
     """Convert the lights to view coordinates.
@@ -244,6 +245,7 @@ def view_lights(
         camera: A `CAMERA` record.
         has_soft_shadows: Whether the first light's soft shadows are drawn.
         shadow_cameras: (maps,) `CAMERA` records, which drew the shadow maps of the first lights.
+        shadow_bounds: (maps, 2, 2) bounds of what those maps hold.
         views: (lights,) `LIGHT_VIEW` records, which are filled.
     """
     camera_pos = space.vector(camera.pose)
@@ -262,8 +264,10 @@ def view_lights(
         view.cos_cutoff = math.cos(math.radians(light.cutoff))
         view.exponent = light.exponent
         view.softness = light.softness if has_soft_shadows and index == 0 else 0
-        if index < len(shadow_cameras):
+        view.has_shadow_map = index < len(shadow_cameras)
+        if view.has_shadow_map:
             _set_shadow_projection(view, shadow_cameras[index], camera_pos, axes)
+            copy_bytes(view.shadow_bounds, shadow_bounds[index], view.shadow_bounds.nbytes)
 
 
 @inline
