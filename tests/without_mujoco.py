@@ -55,6 +55,7 @@ def check_what_works():
         ["validate", SAMPLES / "v1-push-puck"],
         ["report", SAMPLES / "v1-whole-push-puck", "--out=puck.html"],
         ["repair", SAMPLES / "v1-push-puck", "repaired"],
+        ["convert", SAMPLES / "v1-push-puck", "converted", "--to", "v2.1"],
     ]:
         assert command(*arguments) == 0, arguments
     assert manipkit.eval("CartPole-v1", policy=push_left, episodes=1)["episodes"] == 1

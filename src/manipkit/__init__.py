@@ -13,7 +13,10 @@ from manipkit.runtime.extras import FOR_ARM_TASKS, FOR_DRAWING, has_recent_mujoc
 
 if TYPE_CHECKING:
     from manipkit.authoring import *  # noqa: F403
+    from manipkit.editing.convert import convert
+    from manipkit.editing.merge import merge
     from manipkit.editing.repair import repair
+    from manipkit.editing.select import select
     from manipkit.evaluation.evaluate import evaluate as eval
     from manipkit.foreign.cameras import CpuCameras
     from manipkit.policies.expert_for import expert_for
@@ -35,15 +38,18 @@ _WORKFLOWS = {
     "Curriculum": "manipkit.scene.curriculum:Curriculum",
     "PushTExpert": "manipkit.pusht.expert:PushTExpert",
     "collect": "manipkit.recording.collect:collect",
+    "convert": "manipkit.editing.convert:convert",
     "eval": "manipkit.evaluation.evaluate:evaluate",
     "expert_for": "manipkit.policies.expert_for:expert_for",
     "export": "manipkit.recording.export:export",
     "list": "manipkit.registry.entries:list_tasks",
     "load_policy": "manipkit.policies.learned.loading:load_policy",
+    "merge": "manipkit.editing.merge:merge",
     "publish": "manipkit.publishing.publish:publish",
     "repair": "manipkit.editing.repair:repair",
     "report": "manipkit.reports.report:report",
     "review": "manipkit.reviewer.review:review",
+    "select": "manipkit.editing.select:select",
     "train": "manipkit.training.train:train",
     "validate": "manipkit.validation.validate:validate",
     "view": "manipkit.viewer.view:view",

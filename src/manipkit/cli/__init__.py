@@ -10,7 +10,8 @@ import os
 import sys
 from typing import NoReturn
 
-from manipkit.cli.commands import EXIT_CHECK_FAILED, app
+from manipkit.cli.commands import app
+from manipkit.cli.verdict import EXIT_CHECK_FAILED
 from manipkit.runtime.errors import IntegrityError, ManipkitError
 
 _EXIT_USAGE_ERROR = 2

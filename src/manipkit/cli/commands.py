@@ -4,18 +4,16 @@ Typer shows each command's docstring as its help.
 """
 
 import time
-from typing import Annotated, Any, Literal, NoReturn
+from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option, Typer
 
 import manipkit
-from manipkit.cli import display, options, training
+from manipkit.cli import display, editing, options, training
 from manipkit.cli.progress_bar import RESUME_HINT, progress_bar
+from manipkit.cli.verdict import exit_with_verdict
 from manipkit.registry.entries import MAX_ARM_FPS, MIN_ARM_FPS
 from manipkit.validation import TIMESTAMP_TOLERANCE_S
-
-EXIT_CHECK_FAILED = 1
-"""The exit status when the dataset or the env that was checked has errors."""
 
 _FPS_HELP = (
     f"The actions in a second: from {MIN_ARM_FPS} to {MAX_ARM_FPS} for an arm, or the rate of someone else's env. "
@@ -40,10 +38,6 @@ def _print_version(is_requested: bool) -> None:
     installed = versions()
     print(f"manipkit {installed['manipkit']}, commit {installed['commit']}")
     raise Exit
-
-
-def _exit_with_verdict(result: dict[str, Any]) -> NoReturn:
-    raise Exit(0 if result["ok"] else EXIT_CHECK_FAILED)
 
 
 @app.callback()
@@ -192,33 +186,11 @@ def validate(
             progress=progress,
         )
     display.print_validation(result)
-    _exit_with_verdict(result)
+    exit_with_verdict(result)
 
 
-@app.command()
-def repair(
-    dataset: Annotated[str, Argument(help="The folder of a LeRobot dataset, or hf://owner/name.")],
-    out: Annotated[str, Argument(help="A new or empty folder for the repaired copy.")],
-    contract: options.ContractFile = None,
-    tolerance: options.Tolerance = TIMESTAMP_TOLERANCE_S,
-    drop_episodes: Annotated[
-        bool, Option("--drop-episodes", help="Leave out the episodes that cannot be repaired.")
-    ] = False,
-    workers: options.Workers = None,
-) -> None:
-    """Write a repaired copy of a LeRobot dataset."""
-    with progress_bar() as progress:
-        result = manipkit.repair(
-            dataset,
-            out,
-            drop_episodes=drop_episodes,
-            contract=contract,
-            tolerance=tolerance,
-            workers=workers,
-            progress=progress,
-        )
-    display.print_repair(result)
-    _exit_with_verdict(result)
+for command in (editing.repair, editing.convert, editing.select, editing.merge):
+    app.command()(command)
 
 
 @app.command()
@@ -251,7 +223,7 @@ def report(
             progress=progress,
         )
     display.print_acceptance(result)
-    _exit_with_verdict(result)
+    exit_with_verdict(result)
 
 
 @app.command()
@@ -263,7 +235,7 @@ def review(
     """Check any Gymnasium env for the faults that spoil training."""
     result = manipkit.review(env, settings=options.parse_settings(assignments), report=report)
     display.print_review(result)
-    _exit_with_verdict(result)
+    exit_with_verdict(result)
 
 
 @app.command("eval")

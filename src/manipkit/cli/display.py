@@ -149,12 +149,12 @@ def print_validation(result: dict[str, Any]) -> None:
     _print_findings_in_full(result)
 
 
-def print_repair(result: dict[str, Any]) -> None:
-    """Print the changes that `manipkit.repair` made, and then the validation of the repaired copy."""
+def print_copy(result: dict[str, Any], if_unchanged: str) -> None:
+    """Print the changes that a dataset tool made, and then the validation of its copy."""
     for change in result["changes"]:
         _print_escaped(change)
     if not result["changes"]:
-        print("Nothing was repaired.")
+        print(if_unchanged)
     print()
     print_validation(result)
 

@@ -38,6 +38,7 @@ _ENCODERS = {
 _LOSSLESS_ENCODER = ("libx265", {"preset": "veryfast", "x265-params": f"{_X265_PARAMS}:lossless=1"})
 # In an image that is one block wide, x265 predicts from a margin that it never filled, so only keyframes are exact.
 _X265_BLOCK_PX = 64
+_SEEK_MARGIN_PACKETS = 32
 _COPIED_PROPERTIES = ("width", "height", "pix_fmt", "color_range", "color_primaries", "color_trc", "colorspace")
 
 
@@ -87,7 +88,8 @@ class VideoCutter:
         with open_video(root, file) as video:
             self._codec = video.codec
             scan = scan_packets(video)
-            self._times_s = np.sort(scan.timestamps) * float(video.stream.time_base)
+            self._timestamps = np.array(scan.timestamps)
+            self._times_s = np.sort(self._timestamps) * float(video.stream.time_base)
 
         # Packets are stored in the order of decoding, which with B-frames differs from the order of showing.
         self._frame_of_packet = np.argsort(np.argsort(scan.timestamps))
@@ -129,6 +131,10 @@ class VideoCutter:
             raise Fault("video-window", found, "one frame for each row", self._file)
         return range(first, first + length)
 
+    def can_copy(self, frames: range) -> tuple[np.ndarray, np.ndarray]:
+        """Mark, in two (frames,) masks, the frames with which a copied part of this range may start, and may end."""
+        return self._can_start[frames.start : frames.stop], self._can_stop[frames.start + 1 : frames.stop + 1]
+
     def plan(self, episodes: Sequence[range]) -> list[Cut]:
         """Share out episodes among new videos, so that as many as possible are copied.
 
@@ -158,13 +164,14 @@ class VideoCutter:
         groups = itertools.groupby(episodes, key=lambda episode: is_copied[episode])
         return [Cut(list(group), is_group_copied) for is_group_copied, group in groups]
 
-    def write(self, cut: Cut, path: Path, *, lossless: bool = False) -> None:
+    def write(self, cut: Cut, path: Path, *, lossless: bool = False, codec: str | None = None) -> None:
         """Write a cut as a new MP4 file, whose first frame is at 0 s. The sound of the kept frames is copied too.
 
         Args:
             cut: One of the cuts that `plan` returned.
             path: The file to write. Its folder is created if need be.
             lossless: Whether frames that are encoded again must keep their exact values, as depth must.
+            codec: The codec for such frames, in place of the source's.
 
         Raises:
             Fault: The source is damaged, or FFmpeg cannot put its content into an MP4.
@@ -172,20 +179,20 @@ class VideoCutter:
         """
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            self._write(cut, path, lossless)
+            self._write(cut, path, lossless, codec or self._codec)
         except av.FFmpegError as error:
             if isinstance(error, OSError):
                 raise
             found = f"{self._codec} video that FFmpeg cannot cut ({error.strerror})"
             raise Fault("file-unreadable", found, "a video that fits in an mp4", self._file) from None
 
-    def _write(self, cut: Cut, path: Path, lossless: bool) -> None:
+    def _write(self, cut: Cut, path: Path, lossless: bool, codec: str) -> None:
         with av.open(str(path), "w", format="mp4", options={"movflags": "faststart"}) as output:
             with open_video(self._root, self._file) as video:
                 if cut.is_copied:
                     stream = output.add_stream_from_template(video.stream, opaque=True)
                 else:
-                    stream = self._add_encoder(output, video.stream.codec_context, lossless)
+                    stream = self._add_encoder(output, video.stream.codec_context, lossless, codec)
                 stream.time_base = self._time_base
                 audio_streams = {
                     track.index: output.add_stream_from_template(track, opaque=True)
@@ -201,8 +208,9 @@ class VideoCutter:
     def _copy_frames(self, cut: Cut, output: Any, stream: Any) -> None:
         # Between two seams, the packets have the same numbers as the frames that they hold, though in another order.
         new_number_of = {old_number: new_number for new_number, old_number in enumerate(cut.frames)}
-        with contextlib.closing(self._video_packets()) as packets:
-            for packet_number, packet in enumerate(itertools.islice(packets, cut.episodes[-1].stop)):
+        first = cut.episodes[0].start
+        with contextlib.closing(self._video_packets(first)) as packets:
+            for packet_number, packet in zip(range(first, cut.episodes[-1].stop), packets, strict=False):
                 if packet_number not in new_number_of:
                     continue
                 frame_number = int(self._frame_of_packet[packet_number])
@@ -246,9 +254,9 @@ class VideoCutter:
             frames_written += frame_count
         return spans
 
-    def _add_encoder(self, output: Any, decoder: Any, lossless: bool) -> Any:
-        """Add a video stream that encodes frames in the format of `decoder`, with the source's codec if possible."""
-        encoder_name, options = _ENCODERS.get(self._codec, _LOSSLESS_ENCODER)
+    def _add_encoder(self, output: Any, decoder: Any, lossless: bool, codec: str) -> Any:
+        """Add a video stream that encodes frames in the format of `decoder`, with this codec if possible."""
+        encoder_name, options = _ENCODERS.get(codec, _LOSSLESS_ENCODER)
         if lossless or not _can_encode(encoder_name, decoder.pix_fmt):
             encoder_name, options = _LOSSLESS_ENCODER
         os.environ.setdefault("SVT_LOG", "1")  # The AV1 encoder would print its settings.
@@ -288,9 +296,15 @@ class VideoCutter:
 
     # The source is read in generators, so that a failure to write is not taken for a fault of the source.
 
-    def _video_packets(self) -> Generator[Any, None, None]:
+    def _video_packets(self, first: int) -> Generator[Any, None, None]:
+        """Yield the packets from an entry point on. Without the seek, a cut for each episode would take long."""
+        timestamp = int(self._timestamps[first])
         with open_video(self._root, self._file) as video:
-            yield from demux(video, [video.stream])
+            if first:
+                # Some containers are indexed by the time of decoding, so the seek aims a little early.
+                earlier = int(self._timestamps[max(first - _SEEK_MARGIN_PACKETS, 0)])
+                video.container.seek(min(earlier, timestamp), stream=video.stream)
+            yield from itertools.dropwhile(lambda packet: packet.pts != timestamp, demux(video, [video.stream]))
 
     def _audio_packets(self) -> Generator[Any, None, None]:
         with open_video(self._root, self._file) as video:

@@ -1,4 +1,4 @@
-"""Keeps the dataset card, `README.md`, true in a copy that has lost episodes or can no longer be replayed."""
+"""Keeps the dataset card, `README.md`, true in a copy that differs from the dataset that the card describes."""
 
 import contextlib
 import json
@@ -9,53 +9,57 @@ from typing import Any
 from manipkit.datasets.folder import fingerprint
 from manipkit.datasets.manifest import MANIFEST_PATH, MANIPKIT_FOLDER, read_manifest
 from manipkit.datasets.repair_log import REPAIR_LOG_PATH
-from manipkit.editing.plan import Plan
+from manipkit.editing.output import Output
 from manipkit.recording.card import CARD_PATH, dataset_title
 from manipkit.runtime.errors import UsageError
 
 _FRONT_MATTER = re.compile(r"\A\ufeff?---\n.*?^---\n", re.DOTALL | re.MULTILINE)
 # LeRobot's cards quote the whole of meta/info.json.
 _QUOTED_INFO = re.compile(r'(?<=```json\n)\{\s*"codebase_version".*?(?=\n```)', re.DOTALL)
-# A second repair finds the notice of the first by these words, so they must not change.
-_NOTICE_START = "> This is a repaired copy"
-_EARLIER_NOTICE = re.compile(rf"^{_NOTICE_START}.*\n+", re.MULTILINE)
+# A later copy finds the notice of an earlier one by these words, so they must not change.
+_EARLIER_NOTICE = re.compile(r"^> This is (a repaired|an edited) copy.*\n+", re.MULTILINE)
 
 
-def update_card(plan: Plan, out: Path, info: dict[str, Any]) -> list[str]:
+def update_card(output: Output, out: Path, info: dict[str, Any]) -> list[str]:
     """Bring the card that was copied to `out` up to date.
 
     A card that is still as manipkit recorded it is rewritten. Anyone else's text stays, under a notice.
 
     Args:
-        plan: What the copy holds.
+        output: What the copy holds.
         out: The copy's folder.
         info: The content of the copy's `meta/info.json`.
 
     Returns:
         A sentence that describes the change, or an empty list if the card needed none.
     """
-    root = plan.dataset.root
+    root = output.template.root
     card = out / CARD_PATH
     lost_replay_files = (root / MANIFEST_PATH).exists() and not (out / MANIFEST_PATH).exists()
-    is_outdated = bool(plan.dropped) or lost_replay_files
+    is_outdated = output.changes_rows or not output.keeps_form or lost_replay_files
     if not card.is_file() or not is_outdated:
         return []
 
     text = card.read_text("utf-8", errors="surrogateescape")
     body = _FRONT_MATTER.sub("", text)
     front_matter = text.removesuffix(body)
-    notice = (
-        f"{_NOTICE_START} of {info['total_episodes']:,} episodes and {info['total_frames']:,} frames. "
-        f"`{REPAIR_LOG_PATH}` lists the changes, and the episodes that were left out."
-    )
+    totals = f"{info['total_episodes']:,} episodes and {info['total_frames']:,} frames"
+    if output.is_repair:
+        notice = (
+            f"> This is a repaired copy of {totals}. "
+            f"`{REPAIR_LOG_PATH}` lists the changes, and the episodes that were left out."
+        )
+    else:
+        notice = f"> This is an edited copy of {totals}. The episode table gives the origin of each episode."
     if lost_replay_files:
         notice += f" The copy has no `{MANIPKIT_FOLDER}/`, so it cannot be replayed or exported."
 
-    if _has_unedited_manipkit_card(root):
+    if _has_unedited_manipkit_card(root) and not output.is_merged:
         title = dataset_title(read_manifest(root).recipe)
-        body = f"# {title}\n\nThe format is LeRobot v3.0, at {info['fps']} frames a second.\n"
+        body = f"# {title}\n\nThe format is LeRobot {output.layout}, at {info['fps']} frames a second.\n"
     else:
-        notice += " Any other counts below are those of the original."
+        original = "the first dataset that was merged" if output.is_merged else "the original"
+        notice += f" Any other counts below are those of {original}."
         body = _EARLIER_NOTICE.sub("", body).lstrip("\n")
         # The replacement is a function, so that the JSON's backslashes are not read as escapes.
         body = _QUOTED_INFO.sub(lambda _: json.dumps(info, indent=4), body)

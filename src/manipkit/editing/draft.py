@@ -6,12 +6,13 @@ leaves that folder behind, and the next run with the same `OUT` clears it.
 
 import contextlib
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import filelock
 
 from manipkit.datasets.folder import StagingArea, require_empty
+from manipkit.files.paths import check_outside_dataset
 from manipkit.runtime.errors import UsageError
 
 _DRAFT_NAME = "unfinished-copy"
@@ -21,19 +22,21 @@ _LOCK_TIMEOUT_S = 1
 
 
 @contextlib.contextmanager
-def draft_folder(out: Path, source: Path) -> Iterator[Path]:
+def draft_folder(out: Path, sources: Sequence[Path]) -> Iterator[Path]:
     """Provide a folder to fill, which becomes `out` if the `with` block raises nothing.
 
     Args:
         out: A new or empty folder.
-        source: The dataset that is being read, which must not be cleared as a killed run's leftovers.
+        sources: The datasets that are being read, which must not be cleared as a killed run's leftovers.
 
     Raises:
-        UsageError: `out` is not empty, or `OUT.partial` holds other files or is in use.
+        UsageError: `out` is not empty or lies in a source, or `OUT.partial` holds other files or is in use.
     """
+    for source in sources:
+        check_outside_dataset(out, source)
     destination = out.resolve()
     partial = destination.parent / f"{destination.name}.partial"
-    if source.resolve().is_relative_to(partial):
+    if any(source.resolve().is_relative_to(partial) for source in sources):
         raise UsageError(
             f"Writing {out} needs the temporary folder {partial}, which holds the dataset that is being read. "
             "Give another output folder."

@@ -1,16 +1,16 @@
-"""Writes the copy's `meta/` folder: its info, its task and episode tables, and its statistics."""
+"""Writes the output's info, its task table and its statistics."""
 
+import copy
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from manipkit.datasets import lerobot
+from manipkit.editing.output import Output
 from manipkit.editing.plan import Plan
 from manipkit.editing.statistics import RecomputedStats, stored_episode_stats, stored_overall_stats
 from manipkit.editing.task_table import extra_task_columns
@@ -19,30 +19,67 @@ from manipkit.validation.stated_stats import MOMENT_KEYS
 
 # v2.1 has no quantiles, and LeRobot's converter to v3.0 needs the same statistics in every line.
 _V2_STATISTICS = (*MOMENT_KEYS, "count")
+_V2_TOTALS = ("total_videos", "total_chunks")
+_V3_FILE_SIZES = ("data_files_size_in_mb", "video_files_size_in_mb")
 
 
-def updated_info(plan: Plan) -> dict[str, Any]:
-    """Return the content of the copy's `meta/info.json`: the original's, with the copy's totals and splits."""
-    dataset = plan.dataset
-    episode_count = len(plan.kept)
-    info = dict(dataset.raw_info)
+def updated_info(output: Output) -> dict[str, Any]:
+    """Return the content of the output's `meta/info.json`: the first source's, with the output's form and totals."""
+    plan = output.plans[0]
+    info = copy.deepcopy(output.template.raw_info)
+    if not output.keeps_form:
+        _change_form(info, output)
+
+    episode_count = len(output.lengths)
     info["total_episodes"] = episode_count
-    info["total_frames"] = int(plan.lengths.sum())
-    info["total_tasks"] = len(plan.tasks)
-
-    v2_totals = {
-        "total_videos": episode_count * len(plan.video_windows),
-        "total_chunks": math.ceil(episode_count / dataset.info.chunks_size),
-    }
-    for key, total in v2_totals.items():
-        if dataset.layout != "v3.0" or key in dataset.raw_info:
+    info["total_frames"] = int(output.lengths.sum())
+    info["total_tasks"] = len(output.tasks)
+    video_count = episode_count * len(output.with_new_names(plan.video_windows))
+    chunk_count = math.ceil(episode_count / output.template.info.chunks_size)
+    for key, total in zip(_V2_TOTALS, (video_count, chunk_count), strict=True):
+        if output.layout != "v3.0" or key in info:
             info[key] = total
 
     if any(finding.code == "version-mismatch" for finding in plan.fixed):
-        info["codebase_version"] = dataset.layout
-    if info.get("splits"):
+        info["codebase_version"] = output.layout
+    if output.is_merged:
+        info["splits"] = {"train": f"0:{episode_count}"}
+    elif info.get("splits"):
         info["splits"] = _updated_splits(plan, info["splits"])
     return info
+
+
+def _change_form(info: dict[str, Any], output: Output) -> None:
+    """State the output's version, its features, and the paths that LeRobot's own tools assume."""
+    is_v3 = output.layout == "v3.0"
+    info["codebase_version"] = output.layout
+    info["chunks_size"] = output.template.info.chunks_size
+    info["features"] = output.with_new_names(info["features"])
+    info["features"].setdefault("frame_index", lerobot.scalar_feature("int64"))
+    if output.robot_type:
+        info["robot_type"] = output.robot_type
+    for feature in info["features"].values():
+        if "video_info" in feature:  # This is the name that v2.0 gave it.
+            feature.setdefault("info", feature.pop("video_info"))
+
+    has_videos = any(feature["dtype"] == "video" for feature in info["features"].values())
+    info["data_path"] = lerobot.DATA_PATH if is_v3 else lerobot.V2_DATA_PATH
+    video_path = lerobot.VIDEO_PATH if is_v3 else lerobot.V2_VIDEO_PATH
+    info["video_path"] = video_path if has_videos else None
+    for key in _V2_TOTALS if is_v3 else _V3_FILE_SIZES:
+        info.pop(key, None)
+    if is_v3:
+        info.update({key: int(getattr(output.template.info, key)) or 1 for key in _V3_FILE_SIZES})
+    if output.template.fps.is_integer():
+        info["fps"] = int(output.template.fps)
+
+
+def state_codecs(info: dict[str, Any], codecs: Mapping[str, str]) -> None:
+    """Put in the content of `meta/info.json` the codec that most videos of some cameras now have."""
+    for camera, codec in codecs.items():
+        encoding = info["features"][camera].get("info")
+        if isinstance(encoding, dict):
+            encoding["video.codec"] = codec
 
 
 def write_info(out: Path, info: dict[str, Any]) -> None:
@@ -50,13 +87,17 @@ def write_info(out: Path, info: dict[str, Any]) -> None:
     _write_text(out / lerobot.INFO_PATH, json.dumps(info, indent=4))
 
 
-def write_tasks(plan: Plan, out: Path) -> None:
-    """Write the copy's task table, with any columns that the user added to the original's."""
-    texts = list(plan.tasks.values())
-    extras = extra_task_columns(plan.dataset, plan.tasks)
-    if plan.dataset.layout != "v3.0":
+def write_tasks(output: Output, out: Path) -> None:
+    """Write the task table, with any columns that the user added to the sources' tables."""
+    texts = output.tasks
+    extras: list[dict[str, Any]] = [{} for _ in texts]
+    for plan in output.plans:
+        stored_extras = extra_task_columns(plan.dataset, plan.tasks)
+        for index, stored in zip(output.task_indices(plan).values(), stored_extras, strict=True):
+            extras[index] = stored | extras[index]
+    if output.layout != "v3.0":
         lines = [{"task_index": index, "task": text} | extras[index] for index, text in enumerate(texts)]
-        _write_json_lines(out / lerobot.V2_TASKS_PATH, lines)
+        write_json_lines(out / lerobot.V2_TASKS_PATH, lines)
         return
 
     extra_columns = {}
@@ -67,80 +108,22 @@ def write_tasks(plan: Plan, out: Path) -> None:
     lerobot.write_tasks(out / lerobot.TASKS_PATH, texts, extra_columns)
 
 
-def write_episodes(
-    plan: Plan,
-    out: Path,
-    data_file_numbers: list[int],
-    video_columns: dict[str, np.ndarray],
-    stats: RecomputedStats,
-) -> None:
-    """Write the copy's episode table. Columns that the copy does not affect keep the original's values.
-
-    Args:
-        plan: What the copy holds.
-        out: The copy's folder.
-        data_file_numbers: The number of the data file that holds each episode.
-        video_columns: The (episodes,) columns that locate each episode in the videos. Only v3.0 has them.
-        stats: The recomputed statistics. Only v3.0 keeps them in this table.
-    """
-    records = plan.dataset.episodes.records
-    record_numbers = plan.dataset.episodes.stored_row[plan.table_rows]
-    if isinstance(records, list):
-        lines = []
-        for episode, record_number in enumerate(record_numbers):
-            lines.append(records[record_number] | {"episode_index": episode, "length": int(plan.lengths[episode])})
-        _write_json_lines(out / lerobot.V2_EPISODES_PATH, lines)
-        return
-
-    kept_records = records.take(record_numbers)
-    columns = {name: kept_records[name] for name in kept_records.column_names}
-    columns |= _v3_index_columns(plan, data_file_numbers)
-    columns |= video_columns
-    columns |= _v3_stats_columns(stats)
-    path = out / lerobot.EPISODES_PATH.format(**lerobot.file_position(0))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    pq.write_table(pa.table(columns), path)
-
-
-def write_stats(plan: Plan, out: Path, stats: RecomputedStats) -> None:
-    """Write the copy's statistics file, with the recomputed statistics in place of the original's."""
-    if plan.dataset.layout != "v2.1":
-        overall = stored_overall_stats(plan) | stats.overall
-        _write_text(out / lerobot.STATS_PATH, json.dumps(overall, indent=4))
+def write_stats(output: Output, out: Path, stats: RecomputedStats) -> None:
+    """Write the statistics file, with the recomputed statistics in place of a lone source's."""
+    # GR00T reads the overall statistics in any version.
+    if output.layout != "v2.1" or output.modality:
+        stored = {} if output.is_merged else output.with_new_names(stored_overall_stats(output.plans[0]))
+        _write_text(out / lerobot.STATS_PATH, json.dumps(stored | stats.overall, indent=4))
+    if output.layout != "v2.1":
         return
 
     lines = []
-    for episode, stored in enumerate(stored_episode_stats(plan)):
-        episode_stats = dict(stored)
+    for episode, stored in enumerate(stored for plan in output.plans for stored in stored_episode_stats(plan)):
+        episode_stats = output.with_new_names(stored)
         for name, recomputed in stats.per_episode[episode].items():
             episode_stats[name] = {statistic: recomputed[statistic] for statistic in _V2_STATISTICS}
         lines.append({"episode_index": episode, "stats": episode_stats})
-    _write_json_lines(out / lerobot.V2_STATS_PATH, lines)
-
-
-def _v3_index_columns(plan: Plan, data_file_numbers: list[int]) -> dict[str, np.ndarray]:
-    """Make the columns that number each episode, and locate it among the rows and the files."""
-    row_stops = plan.lengths.cumsum()
-    chunk_index, file_index = np.divmod(data_file_numbers, plan.dataset.info.chunks_size)
-    return {
-        "episode_index": np.arange(len(plan.kept)),
-        "length": plan.lengths,
-        "dataset_from_index": row_stops - plan.lengths,
-        "dataset_to_index": row_stops,
-        "data/chunk_index": chunk_index,
-        "data/file_index": file_index,
-        # The copy's whole episode table is one file.
-        "meta/episodes/chunk_index": np.zeros_like(row_stops),
-        "meta/episodes/file_index": np.zeros_like(row_stops),
-    }
-
-
-def _v3_stats_columns(stats: RecomputedStats) -> dict[str, list[Any]]:
-    columns = {}
-    for name, feature_stats in stats.overall.items():
-        for statistic in feature_stats:
-            columns[f"stats/{name}/{statistic}"] = [episode[name][statistic] for episode in stats.per_episode]
-    return columns
+    write_json_lines(out / lerobot.V2_STATS_PATH, lines)
 
 
 def _updated_splits(plan: Plan, splits: Any) -> dict[str, Any]:
@@ -165,8 +148,9 @@ def _updated_splits(plan: Plan, splits: Any) -> dict[str, Any]:
     return updated
 
 
-def _write_json_lines(path: Path, lines: Iterable[dict[str, Any]]) -> None:
-    _write_text(path, "\n".join(json.dumps(line) for line in lines))
+def write_json_lines(path: Path, lines: Iterable[dict[str, Any]]) -> None:
+    """Write a table of v2, with a JSON object on each line."""
+    _write_text(path, "\n".join(json.dumps(line, default=str) for line in lines))
 
 
 def _write_text(path: Path, text: str) -> None:

@@ -20,6 +20,8 @@ from manipkit.datasets.manifest import MANIPKIT_FOLDER, read_manifest
 from manipkit.datasets.reader.files import glob_names, is_dataset_file
 from manipkit.datasets.reader.rows import read_batches
 from manipkit.datasets.repair_log import REPAIR_LOG_PATH
+from manipkit.editing.modality import MODALITY_PATH
+from manipkit.editing.output import Output
 from manipkit.editing.plan import Plan
 from manipkit.runtime.errors import IntegrityError, UsageError
 from manipkit.validation.metadata import TEXT_DTYPES
@@ -47,7 +49,7 @@ class OtherFiles:
     not_renumbered: list[str] = field(default_factory=list)
     """The files that refer to episodes, but could not be given the new indices."""
 
-    def describe_changes(self) -> list[str]:
+    def describe(self) -> list[str]:
         """Describe what became of the files in a few sentences, however many files there are."""
         left_out_by_folder = collections.defaultdict(list)
         for name in self.left_out:
@@ -67,7 +69,7 @@ class OtherFiles:
         if self.not_renumbered:
             changes.append(
                 f"Renumbered the episodes, but not in {len(self.not_renumbered):,} files of yours, such as "
-                f"{self.not_renumbered[0]}. {REPAIR_LOG_PATH} gives each episode's number in the original."
+                f"{self.not_renumbered[0]}. The episode table's `origin_episode` gives each episode's first number."
             )
         return changes
 
@@ -94,22 +96,28 @@ def require_copyable_metadata(plan: Plan) -> None:
             )
 
 
-def copy_other_files(plan: Plan, out: Path) -> OtherFiles:
-    """Copy the other files to `out`. A file that is named after an episode is dropped or renumbered with it."""
+def copy_other_files(output: Output, plan: Plan, out: Path) -> OtherFiles:
+    """Copy one source's other files to `out`. A file that is named after an episode is dropped or renumbered with it.
+
+    Of several sources' files with one name, the first is kept.
+    """
     root = plan.dataset.root
-    new_indices = {original: episode for episode, original in enumerate(plan.original_indices)}
+    new_indices = {original: index for index, original in enumerate(plan.original_indices, plan.first_episode)}
     indices_are_distinct = len(new_indices) == len(plan.kept)
     renames_files = plan.renumbers_episodes and indices_are_distinct and not _tables_refer_to_episode_files(plan)
-    keeps_replay_files = _replay_files_fit_copy(plan)
+    keeps_replay_files = _replay_files_fit_copy(output)
 
     result = OtherFiles()
     for name in _other_file_names(plan):
+        is_written_afresh = name in (lerobot.STATS_PATH, MODALITY_PATH) and (out / name).exists()
+        if is_written_afresh:
+            continue
         named_episodes = {int(match["index"]) for match in _EPISODE_IN_NAME.finditer(name)}
         belongs_to_kept_episode = bool(named_episodes) and named_episodes <= new_indices.keys()
         if name.startswith(MANIPKIT_FOLDER):
             is_wanted = keeps_replay_files
         else:
-            is_wanted = not _is_outdated(plan, name, named_episodes, belongs_to_kept_episode)
+            is_wanted = not _is_outdated(output, plan, name, named_episodes, belongs_to_kept_episode)
         if not is_wanted or not is_dataset_file(root / name, root):
             result.left_out.append(name)
             continue
@@ -172,34 +180,40 @@ def _walk_dataset(root: Path) -> Iterator[str]:
                 yield Path(folder, file_name).relative_to(root).as_posix()
 
 
-def _replay_files_fit_copy(plan: Plan) -> bool:
+def _replay_files_fit_copy(output: Output) -> bool:
     """Tell whether the copy has every episode that manipkit's replay files hold, under the same index.
 
     Otherwise `manipkit export` would bring back an episode that is gone.
     """
-    if plan.dropped or plan.renumbers_episodes:
+    if not output.is_same_data:
         return False
     with contextlib.suppress(UsageError, OSError):
-        return read_manifest(plan.dataset.root).episodes <= len(plan.kept)
+        return read_manifest(output.template.root).episodes <= len(output.lengths)
     return True
 
 
-def _is_outdated(plan: Plan, name: str, named_episodes: set[int], belongs_to_kept_episode: bool) -> bool:
+def _is_outdated(
+    output: Output, plan: Plan, name: str, named_episodes: set[int], belongs_to_kept_episode: bool
+) -> bool:
     """Tell whether a file may hold part of a dropped episode, or could be taken for another episode's file."""
     suffix = PurePosixPath(name).suffix
     top_folder = _top_folder(name)
     is_unused_video = top_folder == "videos" and suffix == ".mp4"
-    if is_unused_video and (plan.dropped or plan.dataset.layout != "v3.0"):
+    if is_unused_video and (output.changes_rows or not output.keeps_form or output.layout != "v3.0"):
+        return True
+    if not output.dropped_features.isdisjoint(PurePosixPath(name).parts):
         return True
     if belongs_to_kept_episode:
         return False
-    names_reused_index = any(index < len(plan.kept) for index in named_episodes)
-    if plan.renumbers_episodes and names_reused_index:
+    names_reused_index = any(index < len(output.lengths) for index in named_episodes)
+    if (plan.renumbers_episodes or output.is_merged) and names_reused_index:
         return True
-    if not plan.dropped:
+    if name == lerobot.STATS_PATH and not output.keeps_form:
+        return True
+    if not output.changes_rows:
         return False
 
-    if not named_episodes.isdisjoint(plan.dropped):
+    if not named_episodes.isdisjoint(plan.left_out):
         return True
     # v2.1 does not need this file, so it is not recomputed, and it would still cover the dropped episodes.
     if name == lerobot.STATS_PATH:

@@ -1,11 +1,13 @@
-"""Decides, from the validator's findings, what a repaired copy will hold."""
+"""Decides, from the validator's findings, what a copy of a dataset will hold."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from manipkit.datasets import lerobot
+from manipkit.datasets.hub import dataset_name
 from manipkit.datasets.reader.dataset import Dataset, VideoWindows
 from manipkit.editing.task_table import recover_task_table
 from manipkit.runtime.errors import IntegrityError, UsageError
@@ -35,7 +37,7 @@ class Plan:
 
     An episode of the original is numbered in three ways, which agree unless the dataset is damaged. Its *position*
     counts the runs of rows in the data files, its *table row* is its place in `dataset.episodes`, and its *index* is
-    its `episode_index`. The episodes of the copy are numbered from 0, in the order of `kept`.
+    its `episode_index`. The episodes of the copy are in the order of `kept`.
     """
 
     dataset: Dataset
@@ -49,7 +51,11 @@ class Plan:
     kept: np.ndarray
     """(episodes,) the position in the original of each episode of the copy."""
     dropped: dict[int, str]
-    """The code of the error for which each episode is dropped, by the episode's index in the original."""
+    """The meaning of the error for which each episode is dropped, by the episode's index in the original."""
+    left_out: set[int]
+    """The indices of all the episodes that the copy lacks, whether they were dropped or were not selected."""
+    damaged: set[int]
+    """The indices of the episodes that have errors which the copy does not fix."""
     fixed: list[Finding]
     """The findings that writing the copy fixes."""
     episodes_with_frame_gaps: set[int]
@@ -60,6 +66,28 @@ class Plan:
     These are relative actions, and cameras whose images are in doubt, so that their statistics are the better evidence.
     """
 
+    trims: dict[int, range] = field(default_factory=dict)
+    """The frames that are kept of each episode that is shortened, by the episode's place in `kept`."""
+    first_episode: int = 0
+    """The index of the first kept episode in the output, which in a merge holds other episodes before it."""
+
+    @property
+    def name(self) -> str:
+        """The original's name, which holds no path."""
+        return dataset_name(self.dataset.root)
+
+    @property
+    def loses_rows(self) -> bool:
+        """Whether the original has rows that the copy lacks."""
+        return bool(self.left_out or self.trims)
+
+    @cached_property
+    def first_frames(self) -> np.ndarray:
+        """The (episodes,) number of frames that are trimmed from the start of each episode of the copy."""
+        first_frames = np.zeros(len(self.kept), np.int64)
+        first_frames[list(self.trims)] = [frames.start for frames in self.trims.values()]
+        return first_frames
+
     @cached_property
     def table_rows(self) -> np.ndarray:
         """The (episodes,) rows of the original's episode table, one for each episode of the copy."""
@@ -68,7 +96,9 @@ class Plan:
     @cached_property
     def lengths(self) -> np.ndarray:
         """The (episodes,) lengths of the copy's episodes, in frames."""
-        return self.placement.row_counts[self.kept]
+        lengths = self.placement.row_counts[self.kept]
+        lengths[list(self.trims)] = [len(frames) for frames in self.trims.values()]
+        return lengths
 
     @cached_property
     def original_indices(self) -> list[int]:
@@ -78,25 +108,24 @@ class Plan:
     @cached_property
     def renumbers_episodes(self) -> bool:
         """Whether any episode has a different index in the copy."""
-        return self.original_indices != list(range(len(self.kept)))
+        return self.original_indices != list(range(self.first_episode, self.first_episode + len(self.kept)))
 
     @property
     def video_windows(self) -> dict[str, VideoWindows]:
         """Where each episode lies in the original's videos, by camera, as the validator corrected it."""
         return self.videos.windows
 
-    @property
-    def has_stale_relative_action_stats(self) -> bool:
-        """Whether the copy keeps statistics of relative actions although it drops episodes."""
-        return bool(self.dropped) and "action" in self.features_keeping_stats
 
-
-def plan_repair(inspection: Inspection, drop_episodes: bool) -> Plan:
-    """Decide which findings a repair fixes, and which episodes it keeps.
+def plan_copy(
+    inspection: Inspection, command: str, *, drop_damaged: bool = False, unselected: Collection[int] = ()
+) -> Plan:
+    """Decide which findings a copy fixes, and which episodes it keeps.
 
     Args:
         inspection: The validator's findings about the original.
-        drop_episodes: Leave out the episodes whose errors cannot be fixed.
+        command: The name of the command, for its errors.
+        drop_damaged: Leave out the episodes whose errors cannot be fixed.
+        unselected: The indices of other episodes to leave out.
 
     Raises:
         UsageError: The dataset has the lewm layout.
@@ -108,7 +137,7 @@ def plan_repair(inspection: Inspection, drop_episodes: bool) -> Plan:
     findings = inspection.findings
     if dataset is not None and dataset.layout == "lewm":
         raise UsageError(
-            "`manipkit repair` takes only LeRobot datasets, and this one has the lewm layout. "
+            f"`manipkit {command}` takes only LeRobot datasets, and this one has the lewm layout. "
             "Run `manipkit export DATASET OUT`, which writes every episode afresh by replaying it."
         )
     errors = [finding for finding in findings if _is_error(finding)]
@@ -129,12 +158,15 @@ def plan_repair(inspection: Inspection, drop_episodes: bool) -> Plan:
         if error.code in _FATAL_CODES or leaves_no_tasks:
             raise _cannot_repair(error)
 
-    if drop_episodes:
-        dropped = _damaged_episodes(unfixed_errors)
-    else:
-        _require_complete_episodes(unfixed_errors, placement)
-        dropped = {}
-    kept = _kept_positions(placement, dropped)
+    damaged = _damaged_episodes(unfixed_errors)
+    dropped = {index: CODES[code].meaning for index, code in damaged.items()} if drop_damaged else {}
+    left_out = {*dropped, *unselected}
+    if not drop_damaged:
+        remaining_errors = [error for error in unfixed_errors if not (error.episodes and error.episodes <= left_out)]
+        _require_complete_episodes(remaining_errors, placement, command)
+    kept = _kept_positions(placement, left_out)
+    if len(kept) == 0 and unselected:
+        raise UsageError("Nothing was written, because the selection holds no episode.")
     if len(kept) == 0:
         raise _cannot_repair(unfixed_errors[0], "Every episode has an error, so the copy would be empty.")
 
@@ -150,6 +182,8 @@ def plan_repair(inspection: Inspection, drop_episodes: bool) -> Plan:
         tasks=tasks,
         kept=kept,
         dropped=dropped,
+        left_out=left_out,
+        damaged=set(damaged),
         fixed=fixed,
         episodes_with_frame_gaps=episodes_with_frame_gaps,
         features_keeping_stats=features_keeping_stats,
@@ -196,7 +230,7 @@ def _damaged_episodes(errors: list[Finding]) -> dict[int, str]:
     return dict(sorted(first_codes.items()))
 
 
-def _require_complete_episodes(errors: list[Finding], placement: Placement) -> None:
+def _require_complete_episodes(errors: list[Finding], placement: Placement, command: str) -> None:
     """Raise if rows or whole episodes are lost, since the copy could not then keep every episode."""
     present_indices = set(placement.episode_indices.tolist())
     for error in errors:
@@ -206,13 +240,14 @@ def _require_complete_episodes(errors: list[Finding], placement: Placement) -> N
         if error.code in _INCOMPLETE_EPISODE_CODES or is_unreadable_table or names_absent_episode:
             count = len(_damaged_episodes(errors))
             episodes = "1 episode" if count == 1 else f"{count:,} episodes"
-            raise _cannot_repair(error, f"Give --drop-episodes to leave out the {episodes} that cannot be repaired.")
+            remedy = "Give --drop-episodes" if command == "repair" else "First run `manipkit repair --drop-episodes`"
+            raise _cannot_repair(error, f"{remedy} to leave out the {episodes} that cannot be repaired.")
 
 
-def _kept_positions(placement: Placement, dropped: dict[int, str]) -> np.ndarray:
-    """List the positions of the complete episodes that are not dropped, in the order of the episode table."""
-    is_dropped = np.isin(placement.episode_indices, list(dropped))
-    positions = np.flatnonzero(placement.is_whole & ~is_dropped)
+def _kept_positions(placement: Placement, left_out: set[int]) -> np.ndarray:
+    """List the positions of the complete episodes that are not left out, in the order of the episode table."""
+    is_left_out = np.isin(placement.episode_indices, list(left_out))
+    positions = np.flatnonzero(placement.is_whole & ~is_left_out)
     return positions[np.argsort(placement.table_rows[positions])]
 
 

@@ -14,11 +14,19 @@ from manipkit.datasets.reader.files import parse_object, read_json_lines, read_t
 from manipkit.datasets.reader.images import read_images
 from manipkit.datasets.reader.rows import read_blocks
 from manipkit.datasets.stats import Stats, array_stats, image_stats, streamed_stats
+from manipkit.editing.output import Output
 from manipkit.editing.plan import STATS_FILES, Plan
 from manipkit.runtime.errors import UsageError
-from manipkit.runtime.findings import Fault
+from manipkit.runtime.findings import Fault, Findings
 from manipkit.runtime.progress import Progress
-from manipkit.validation.stated_stats import has_stats, leftover_stats_are_loadable
+from manipkit.validation.codes import CODES
+from manipkit.validation.stated_stats import (
+    MOMENT_KEYS,
+    StatedStats,
+    has_stats,
+    leftover_stats_are_loadable,
+    read_stated_stats,
+)
 from manipkit.validation.statistics import find_chunk_length, rows_in_chunks
 
 # LeRobot samples this many frames of an episode of ordinary length.
@@ -27,6 +35,7 @@ _SAMPLED_FRAMES = 100
 _SAMPLED_SIDE_PX = 150
 _CHANNELS = 3
 _LEVELS = 256
+_POOLED_KEYS = (*MOMENT_KEYS, "count")
 # Fixing one of these findings changes the index columns.
 _RENUMBERING_CODES = ("episode-numbering", "episode-index-wrong", "index-wrong", "frame-index-wrong", "task-order")
 
@@ -44,20 +53,25 @@ class RecomputedStats:
     """The statistics of each episode of the copy."""
 
 
-def recompute_stats(plan: Plan, copy: Dataset, progress: Progress) -> RecomputedStats:
-    """Compute, from the copy, the statistics that were wrong or that dropping episodes made stale.
+def recompute_stats(output: Output, copy: Dataset, progress: Progress) -> RecomputedStats:
+    """Compute, from the copy, the statistics that were wrong or that the writer made stale.
 
     A feature with invalid values has no true statistics. It is left out of the result, and so keeps those that it had.
     """
-    recomputed = RecomputedStats(per_episode=[{} for _ in plan.kept])
-    for name in _stale_features(plan):
+    recomputed = RecomputedStats(per_episode=[{} for _ in output.lengths])
+    trusted_plans = [] if output.is_repair else output.plans
+    stated = [(plan, read_stated_stats(plan.dataset, Findings(CODES))) for plan in trusted_plans]
+    for source_name in _stale_features(output):
+        name = output.features[source_name]
+        feature = copy.info.features[name]
         with contextlib.suppress(UsageError):
             if name in copy.numeric_features:
                 per_episode, overall = _numeric_stats(copy, name, progress)
-                shape = copy.numeric_features[name].shape
+                shape = feature.shape
             else:
-                per_episode, overall = _image_stats(copy, name, progress)
-                shape = (_CHANNELS, 1, 1)
+                known = [each for plan, stats in stated for each in _known_stats(plan, stats, source_name)]
+                per_episode, overall = _camera_stats(copy, name, known, progress)
+                shape = (-1, 1, 1)
             recomputed.overall[name] = _as_json(overall, shape)
             for episode_stats, feature_stats in zip(recomputed.per_episode, per_episode, strict=True):
                 episode_stats[name] = _as_json(feature_stats, shape)
@@ -72,7 +86,7 @@ def stored_overall_stats(plan: Plan) -> JsonStats:
     except Fault:
         return {}
     stats = _without_unloadable(plan, stored, is_per_episode=False)
-    if plan.has_stale_relative_action_stats:
+    if plan.loses_rows and "action" in plan.features_keeping_stats:
         _recount_relative_actions(plan, stats["action"])
     return stats
 
@@ -115,11 +129,14 @@ def _recount_relative_actions(plan: Plan, action_stats: dict[str, Any]) -> None:
     action_stats["count"] = [rows_in_chunks(chunk_length, plan.lengths)]
 
 
-def _stale_features(plan: Plan) -> list[str]:
-    """List the features whose statistics must be recomputed."""
+def _stale_features(output: Output) -> list[str]:
+    """List the source names of the features whose statistics must be recomputed."""
+    plan = output.plans[0]
     dataset = plan.dataset
+    if not output.keeps_form:
+        return [name for name in output.features if has_stats(dataset, name)]
     faulty = _features_with_faulty_stats(plan)
-    all_are_stale = None in faulty or bool(plan.dropped)
+    all_are_stale = None in faulty or plan.loses_rows
     # The validator does not compare rows that are out of order with their statistics.
     rows_were_unchecked = plan.placement.row_order is not None
 
@@ -131,7 +148,7 @@ def _stale_features(plan: Plan) -> list[str]:
         if name in dataset.numeric_features:
             if is_stale or rows_were_unchecked:
                 stale.append(name)
-        elif is_stale and not feature.is_depth:
+        elif is_stale and not (feature.is_depth and output.is_repair):
             stale.append(name)
     return stale
 
@@ -169,24 +186,66 @@ def _numeric_stats(copy: Dataset, name: str, progress: Progress) -> tuple[list[S
     return per_episode, streamed_stats(read_batches)[name]
 
 
-def _image_stats(copy: Dataset, camera: str, progress: Progress) -> tuple[list[Stats], Stats]:
-    """Compute a camera's statistics for each episode, and over the whole dataset, from evenly spaced frames."""
+def _known_stats(plan: Plan, stated: StatedStats, camera: str) -> list[Stats | None]:
+    """Give a camera's statistics in each episode of a plan, or None where the source's do not hold."""
+    stored = stated.per_episode.get(camera, {})
+    is_faulty = not _features_with_faulty_stats(plan).isdisjoint({None, camera})
+    if is_faulty or not stored.keys() >= set(_POOLED_KEYS):
+        return [None] * len(plan.kept)
+
+    # Depth is not decoded here, so a trimmed episode keeps the statistics of all its frames.
+    is_depth = plan.dataset.info.features[camera].is_depth
+    known: list[Stats | None] = []
+    for episode, table_row in enumerate(plan.table_rows):
+        stats = {key: stored[key][:, table_row] for key in _POOLED_KEYS}
+        holds = (is_depth or episode not in plan.trims) and all(np.isfinite(each).all() for each in stats.values())
+        known.append(stats | {"count": stats["count"].astype(np.int64)} if holds else None)
+    return known
+
+
+def _camera_stats(
+    copy: Dataset, camera: str, known: list[Stats | None], progress: Progress
+) -> tuple[list[Stats], Stats]:
+    """Give a camera's statistics for each episode, and over the whole dataset.
+
+    Decoding costs far more than all the rest of a copy. So only the episodes whose statistics are not `known` are
+    decoded, at evenly spaced frames.
+    """
+    lengths = copy.episodes.length
     per_episode = []
     overall_histogram = np.zeros((_CHANNELS, _LEVELS), np.int64)
-    total_frames = 0
-    for episode, length in enumerate(copy.episodes.length.tolist()):
-        frames = np.unique(np.linspace(0, length - 1, _SAMPLED_FRAMES).astype(int)).tolist()
-        histogram = np.zeros((_CHANNELS, _LEVELS), np.int64)
-        for image in read_images(copy, camera, episode, frames):
-            histogram += _count_levels(image)
-        per_episode.append(image_stats(histogram, len(frames)))
+    for episode, length in enumerate(lengths.tolist()):
+        stats = known[episode] if known else None
+        if stats is None:
+            if copy.info.features[camera].is_depth:
+                raise UsageError(f"{camera} holds depth, whose statistics cannot be measured again.")
+            frames = np.unique(np.linspace(0, length - 1, _SAMPLED_FRAMES).astype(int)).tolist()
+            histogram = np.zeros((_CHANNELS, _LEVELS), np.int64)
+            for image in read_images(copy, camera, episode, frames):
+                histogram += _count_levels(image)
+            stats = image_stats(histogram, len(frames))
+            # An episode weighs in by its length. The weight is whole, so every channel still counts as many pixels.
+            overall_histogram += histogram * (length * _SAMPLED_FRAMES // len(frames))
+        per_episode.append(stats)
+        progress(f"Statistics of {camera}", len(per_episode), len(lengths))
 
-        # An episode weighs in by its length. The weight is whole, so every channel still counts as many pixels.
-        weight = length * _SAMPLED_FRAMES // len(frames)
-        overall_histogram += histogram * weight
-        total_frames += len(frames)
-        progress(f"Statistics of {camera}", len(per_episode), len(copy.episodes))
-    return per_episode, image_stats(overall_histogram, total_frames)
+    if any(known):
+        return [{key: stats[key] for key in _POOLED_KEYS} for stats in per_episode], _pool(per_episode, lengths)
+    return per_episode, image_stats(overall_histogram, sum(stats["count"].item() for stats in per_episode))
+
+
+def _pool(per_episode: list[Stats], lengths: np.ndarray) -> Stats:
+    """Combine the episodes' moments and ranges. No quantile follows from those of the parts, so none is stated."""
+    stacked = {key: np.array([stats[key].ravel() for stats in per_episode]) for key in _POOLED_KEYS}
+    mean = np.average(stacked["mean"], axis=0, weights=lengths)
+    variance = np.average(stacked["std"] ** 2 + (stacked["mean"] - mean) ** 2, axis=0, weights=lengths)
+    return {
+        "min": stacked["min"].min(axis=0),
+        "max": stacked["max"].max(axis=0),
+        "mean": mean,
+        "std": np.sqrt(variance),
+        "count": stacked["count"].sum(axis=0),
+    }
 
 
 def _count_levels(image: np.ndarray) -> list[np.ndarray]:

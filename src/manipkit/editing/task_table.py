@@ -46,6 +46,21 @@ def recover_task_table(dataset: Dataset, placement: Placement, findings: Finding
     return stored, False
 
 
+def task_index_columns(dataset: Dataset) -> list[str]:
+    """Name the columns whose values are indices into the task table. GR00T's annotations are such indices too."""
+    return ["task_index", *(name for name in dataset.numeric_features if name.startswith("annotation."))]
+
+
+def used_tasks(dataset: Dataset, placement: Placement, positions: np.ndarray, tasks: dict[int, str]) -> dict[int, str]:
+    """Keep those of a dataset's tasks that the rows or the episode table give to some stored episodes."""
+    rows = np.concatenate([placement.stored_rows(position) for position in positions])
+    indices: set[float] = set()
+    for name in task_index_columns(dataset):
+        indices.update(np.unique(read_scalar_column(dataset, placement, name)[rows]).tolist())
+    texts = {text for row in placement.table_rows[positions].tolist() for text in dataset.episodes.tasks_of(row)}
+    return {index: text for index, text in tasks.items() if index in indices or text in texts}
+
+
 def extra_task_columns(dataset: Dataset, tasks: dict[int, str]) -> list[dict[str, Any]]:
     """Look up the columns that the user added to the task table.
 
@@ -106,7 +121,7 @@ def _texts_from_episodes(dataset: Dataset, placement: Placement) -> dict[int, se
 
     Only an episode with one task index and one text ties the two together, so a set may be empty.
     """
-    task_index = _read_task_index_column(dataset, placement)
+    task_index = read_scalar_column(dataset, placement, "task_index")
     texts_by_index: dict[int, set[str]] = collections.defaultdict(set)
     for position, table_row in enumerate(placement.table_rows.tolist()):
         used_indices = np.unique(task_index[placement.stored_rows(position)])
@@ -129,16 +144,16 @@ def _only_task_text(dataset: Dataset, table_row: int) -> str | None:
     return None
 
 
-def _read_task_index_column(dataset: Dataset, placement: Placement) -> np.ndarray:
-    """Read the (rows,) `task_index` of the whole dataset as floats, with NaN wherever it cannot be read."""
+def read_scalar_column(dataset: Dataset, placement: Placement, name: str) -> np.ndarray:
+    """Read a (rows,) column of the whole dataset as floats, with NaN wherever it cannot be read."""
     columns = [np.empty(0)]
     for file, row_count in zip(placement.files, np.diff(placement.file_bounds), strict=True):
         column = np.full(row_count, np.nan)
         # A ValueError means that the file lacks the column, or that part of the column holds no numbers.
         with contextlib.suppress(Fault, ValueError):
             parts = []
-            for batch in read_batches(dataset.root, file, ["task_index"]):
-                values = read_cells(batch["task_index"], (1,)).values
+            for batch in read_batches(dataset.root, file, [name]):
+                values = read_cells(batch[name], (1,)).values
                 if values is not None:
                     parts.append(values)
             column[:] = np.vstack(parts).ravel()

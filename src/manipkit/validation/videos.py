@@ -31,6 +31,7 @@ class VideoCheck:
     Attributes:
         spare_frames: By video file, the frames of dropped episodes that an earlier repair left in it.
         frame_counts: By video file, the number of frames in it. A file that cannot be read is left out.
+        codecs: By video file, FFmpeg's name for its codec. A file that cannot be read is left out.
         windows: By camera, each episode's file and window, corrected wherever there is only one right answer.
         is_usable: By camera, a (table rows,) mask of the episodes whose frames can be found through `windows`.
     """
@@ -49,6 +50,7 @@ class VideoCheck:
         """
         self.spare_frames: dict[str, int] = read_spare_frames(dataset.root)
         self.frame_counts: dict[str, int] = {}
+        self.codecs: dict[str, str] = {}
         self.windows: dict[str, VideoWindows] = {}
         self.is_usable: dict[str, np.ndarray] = {}
         self._dataset = dataset
@@ -103,6 +105,7 @@ class VideoCheck:
         for file, timing in timings.items():
             if isinstance(timing, VideoTiming):
                 self.frame_counts[file] = timing.frame_count
+                self.codecs[file] = timing.codec
         return timings
 
     def _match_files_by_length(self, stated: VideoWindows, present_files: list[str]) -> list[str]:

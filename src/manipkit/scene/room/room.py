@@ -25,7 +25,7 @@ from manipkit.scene.shapes import add_element
 from manipkit.sensors.vision import CameraScene
 from manipkit.sim.mujoco.physics import ModelParameters
 
-_POOL = {"plane": 24, "box": 38, "cylinder": 10, "ellipsoid": 6}
+_POOL = {"plane": 26, "box": 38, "cylinder": 11, "ellipsoid": 12}
 _POOL_ON_TABLE = {"plane": 1, "box": 1}
 _HIDDEN = Material((0.0, 0.0, 0.0))
 _SPARE_HALF_SIZE = (0.001, 0.001, 0.001)
