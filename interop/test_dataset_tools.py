@@ -2,10 +2,12 @@
 
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
-from lerobot.datasets.dataset_tools import merge_datasets
+from lerobot.datasets.dataset_tools import delete_episodes, merge_datasets
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
 from lerobot.scripts.convert_dataset_v21_to_v30 import convert_dataset
 
@@ -74,6 +76,13 @@ def test_the_official_merge_takes_our_selections(tmp_path):
     assert_same_rows(load(tmp_path / "both"), load(editor.root))
 
 
+def test_the_official_tools_edit_our_recording_in_another_codec(tmp_path):
+    manipkit.collect("pusht", tmp_path / "set", episodes=2, workers=1)
+    manipkit.convert(tmp_path / "set", tmp_path / "av1", codec="av1")
+    rest = delete_episodes(LeRobotDataset("local/set", root=tmp_path / "av1"), [0], tmp_path / "rest", "local/rest")
+    assert len(load(rest.root)) == len(load(tmp_path / "set", [1]))
+
+
 def test_our_recording_goes_to_v2_1_and_through_the_official_converter(tmp_path):
     manipkit.collect("pick-object", tmp_path / "set", episodes=2, size=64, workers=1)
     assert manipkit.convert(tmp_path / "set", tmp_path / "out", to="v2.1")["ok"]
@@ -81,3 +90,43 @@ def test_our_recording_goes_to_v2_1_and_through_the_official_converter(tmp_path)
         assert row["task"] == other["task"]
         for name in STATE, "action", "observation.images.front", "observation.images.wrist":
             assert torch.equal(row[name], other[name]), name
+
+
+OLD_LEROBOT = ("lerobot==0.3.3", "datasets==3.6.0", "huggingface-hub==0.34.4", "jsonlines", "requests")
+READ_WITH_OLD_LEROBOT = """
+import sys, torch
+from lerobot.datasets.lerobot_dataset import CODEBASE_VERSION, LeRobotDataset
+assert CODEBASE_VERSION == "v2.1"
+dataset = LeRobotDataset("local/set", root=sys.argv[1], video_backend="torchcodec")
+torch.save([dataset[index] for index in range(len(dataset))], sys.argv[2])
+"""
+
+
+@pytest.fixture(scope="module")
+def old_lerobot(tmp_path_factory):
+    """A folder with the last release that wrote v2.1, to put before today's on the path. It shares today's torch."""
+    folder = tmp_path_factory.mktemp("old-lerobot")
+    install = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--no-deps", "--target", folder]
+    subprocess.run([*install, *OLD_LEROBOT], check=True)
+    return folder
+
+
+@pytest.mark.parametrize("source", ["videos", "images", "ours"])
+def test_lerobot_from_before_v3_loads_our_v2_1(source, old_lerobot, tmp_path):
+    root = tmp_path / "set"
+    if source == "ours":
+        manipkit.collect("pick-object", root, episodes=2, size=64, workers=1)
+    else:
+        editor = Editor("v3.0", root)
+    expected = load(root)
+    if source == "images":
+        editor.use_images()
+    manipkit.convert(root, tmp_path / "out", to="v2.1")
+    command = [sys.executable, "-c", READ_WITH_OLD_LEROBOT, tmp_path / "out", tmp_path / "rows.pt"]
+    subprocess.run(command, env=os.environ | {"PYTHONPATH": str(old_lerobot)}, check=True)
+    for row, other in zip(torch.load(tmp_path / "rows.pt"), expected, strict=True):
+        assert row["task"] == other["task"]
+        for name in other.keys() & row.keys() - {"task", "language_persistent"}:
+            is_converted_image = source == "images" and name == CAMERA
+            assert (row[name].float() - other[name].float()).abs().mean() <= (0.01 if is_converted_image else 0), name
+        assert {STATE, "action"} | {name for name in other if "images" in name} <= row.keys()

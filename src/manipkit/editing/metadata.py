@@ -20,6 +20,7 @@ from manipkit.validation.stated_stats import MOMENT_KEYS
 # v2.1 has no quantiles, and LeRobot's converter to v3.0 needs the same statistics in every line.
 _V2_STATISTICS = (*MOMENT_KEYS, "count")
 _V2_TOTALS = ("total_videos", "total_chunks")
+_ENCODER_SETTINGS = ("video.g", "video.crf", "video.preset", "video.fast_decode", "video.extra_options")
 _V3_FILE_SIZES = ("data_files_size_in_mb", "video_files_size_in_mb")
 
 
@@ -78,8 +79,11 @@ def state_codecs(info: dict[str, Any], codecs: Mapping[str, str]) -> None:
     """Put in the content of `meta/info.json` the codec that most videos of some cameras now have."""
     for camera, codec in codecs.items():
         encoding = info["features"][camera].get("info")
-        if isinstance(encoding, dict):
+        if isinstance(encoding, dict) and encoding.get("video.codec") != codec:
             encoding["video.codec"] = codec
+            # LeRobot's tools would pass the old encoder's settings to the new one, which refuses them.
+            for key in _ENCODER_SETTINGS:
+                encoding.pop(key, None)
 
 
 def write_info(out: Path, info: dict[str, Any]) -> None:
