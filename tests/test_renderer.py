@@ -292,6 +292,23 @@ def test_a_renderer_draws_moving_shadows_as_a_fresh_one_does_and_can_turn_them_o
         )
 
 
+def test_an_invisible_geom_leaves_no_trace_in_the_shadows():
+    scene = '<light pos="1 0 2" dir="-.5 0 -1"/><geom type="plane" size="2 2 1"/><geom size=".1" pos=".2 0 .1"/>'
+    hidden = '<geom size=".15" pos="-.5 .3 .8" rgba="0 0 1 0"/>'
+    assert np.array_equal(from_above(scene + hidden, shadows=True).rgb, from_above(scene, shadows=True).rgb)
+
+
+def test_an_endless_far_plane_leaves_the_background_empty_and_other_data_is_refused():
+    model = mujoco.MjModel.from_xml_string('<mujoco><worldbody><geom size=".1"/></worldbody></mujoco>')
+    data = mujoco.MjData(model)
+    mujoco.mj_forward(model, data)
+    renderer = manipkit.Renderer(model)
+    assert np.array_equal(renderer.render(data, -1, far=np.inf).depth, renderer.render(data, -1).depth)
+    for wrong in [], model, mujoco.MjData(mujoco.MjModel.from_xml_string("<mujoco/>")):
+        with pytest.raises(manipkit.UsageError, match="own model"):
+            renderer.render(wrong, -1)
+
+
 def test_textures_repeat_as_their_material_says_and_translucent_geoms_blend():
     assets = """<texture name="t" type="2d" builtin="checker" rgb1="1 0 0" rgb2="0 0 1" width="64" height="64"/>
     <material name="m" texture="t" texrepeat="2 2"/>"""

@@ -357,7 +357,7 @@ def test_a_lost_episode_stops_a_copy_unless_it_is_left_out(editor, originals, tm
     editor.data_files[1].unlink()
     with pytest.raises(IntegrityError, match=r"In .*set: .*repair --drop-episodes"):
         manipkit.merge([originals["v2.1"].root, editor.root], tmp_path / "out")
-    assert manipkit.select(editor.root, tmp_path / "out", drop=[1])["ok"]
+    assert manipkit.select(editor.root, tmp_path / "out", drop=[1], trim_idle=True)["ok"]
 
 
 @pytest.mark.parametrize("layout", ["v2.1"])

@@ -70,6 +70,14 @@ def _read_files(plan: Plan, layout: str) -> Iterator[tuple[list[int], pa.Table]]
         yield episodes, table
 
 
+def read_episodes(plan: Plan) -> Iterator[pa.Table]:
+    """Yield the rows of each of a plan's episodes, as its source has them."""
+    for episodes, table in _read_files(plan, plan.dataset.layout):
+        lengths = plan.lengths[episodes]
+        for stop, length in zip(lengths.cumsum(), lengths, strict=True):
+            yield table.slice(stop - length, length)
+
+
 def _group_episodes_by_file(plan: Plan, layout: str) -> list[list[int]]:
     """List the episodes of each data file. In v3.0, episodes that shared a file go on sharing one."""
     episodes = range(len(plan.kept))

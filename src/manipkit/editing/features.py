@@ -34,11 +34,13 @@ def features_to_drop(datasets: Sequence[Dataset], named: Iterable[str], version:
 def check_new_names(dataset: Dataset, new_names: Mapping[str, str], dropped: frozenset[str]) -> None:
     """Refuse to rename a feature that the dataset lacks, or to a name that is unusable or taken."""
     kept = [name for name in dataset.info.features if name not in dropped]
+    for name in dropped.intersection(new_names):
+        raise UsageError(f"{name} is left out, so it cannot be renamed.")
     _require_own_features(new_names, kept)
     result = [new_names.get(name, name) for name in kept]
     for name in new_names.values():
         if not _FEATURE_NAME.fullmatch(name):
-            raise UsageError(f"{name!r:.80} cannot name a feature. Use letters, digits, dots, _ and -.")
+            raise UsageError(f"{name[:80]!r} cannot name a feature. Use up to 200 letters, digits, dots, _ and -.")
         if result.count(name) > 1:
             raise UsageError(f"Two features would be named {name}. Rename or drop the other one too.")
 

@@ -4,12 +4,12 @@ import itertools
 from pathlib import Path
 from typing import Any
 
-from manipkit.datasets.reader.files import parse_object, read_text
+from manipkit.datasets.reader.files import BYTE_ORDER_MARK, parse_object, read_text
 from manipkit.datasets.reader.info import Feature
 from manipkit.editing.output import Output
 from manipkit.files.json_files import write_json
 from manipkit.runtime.errors import UsageError
-from manipkit.runtime.findings import FailFastFindings
+from manipkit.runtime.findings import Fault
 
 MODALITY_PATH = "meta/modality.json"
 
@@ -27,8 +27,11 @@ def make_modality(output: Output) -> dict[str, Any]:
     """Describe the output for GR00T. If its first source has a description, that is brought up to date."""
     source = output.template
     if (source.root / MODALITY_PATH).is_file():
-        with FailFastFindings(source.root).catching():
-            return _with_new_names(parse_object(read_text(source.root, MODALITY_PATH), MODALITY_PATH), output)
+        try:
+            text = read_text(source.root, MODALITY_PATH).removeprefix(BYTE_ORDER_MARK)
+            return _with_new_names(parse_object(text, MODALITY_PATH), output)
+        except Fault as fault:
+            raise UsageError(f"Cannot read the dataset's {MODALITY_PATH}. {fault} Fix or remove that file.") from None
 
     if source.state is None or source.action is None:
         raise UsageError(f"GR00T needs a state and an action, and {source.root} lacks one under any usual name.")

@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from manipkit.datasets.hub import dataset_path
 from manipkit.editing.draft import draft_folder
+from manipkit.editing.idle import find_trims
 from manipkit.editing.output import Output
 from manipkit.editing.plan import Plan, plan_copy
 from manipkit.editing.task_table import read_scalar_column, used_tasks
-from manipkit.editing.trimming import find_trims
 from manipkit.editing.writer import write_and_validate
 from manipkit.files.paths import user_path
 from manipkit.runtime.errors import UsageError, check_count, unknown_name_error
@@ -158,7 +158,7 @@ def _named_episodes(names: Episodes, inspection: Inspection) -> set[int]:
         else:
             found_codes = [finding.code for finding in inspection.findings]
             error = unknown_name_error("finding", item, dict.fromkeys([*_SEVERITIES, *found_codes]))
-            raise UsageError(f"{error} Give episodes as in 0-9,12.")
+            raise UsageError(f"{error} Any other code of the validator's works too, and so do episodes, as in 0-9,12.")
     return indices
 
 

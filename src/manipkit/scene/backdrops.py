@@ -1,6 +1,7 @@
 """The user's photos that fixed cameras show behind the robot and the objects."""
 
 import io
+import re
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -35,7 +36,7 @@ def bundle_photos(setting: str, fixed_cameras: Sequence[str]) -> Asset:
 
     paths = {fixed_cameras[0]: path}
     if "=" in setting and not path.is_file():
-        pairs = (pair.partition("=") for pair in setting.split(","))
+        pairs = (pair.partition("=") for pair in re.split(r",(?=\s*[\w-]+\s*=)", setting))
         paths = {camera.strip(): user_path(file.strip()) for camera, _, file in pairs}
     for camera in paths:
         if camera not in fixed_cameras:
@@ -58,7 +59,11 @@ def _as_png(path: Path) -> bytes:
         with Image.open(path, formats=_FORMATS) as file:
             photo = ImageOps.exif_transpose(file)
     except (OSError, Image.DecompressionBombError) as error:
-        raise UsageError(f"Cannot read the backdrop {path}. Give a JPEG, PNG or WebP photo. {error}") from None
+        raise UsageError(
+            f"Cannot read the backdrop {path}. Give a JPEG, PNG, WebP, AVIF, BMP or TIFF photo. {error}"
+        ) from None
+    if photo.mode == "F":
+        raise UsageError(f"The backdrop {path} holds floats, which have no fixed scale. Save it as a PNG or a JPEG.")
     if photo.mode.startswith("I"):  # Converting 16-bit grey would clip its values, and not scale them.
         photo = photo.convert("I").point(lambda value: value / 256)
     photo = photo.convert("RGB")

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -34,6 +34,7 @@ _SHADOW_MAP_OPTIONS = Options(
     color=False, depth=True, ids=False, soft_shadows=False, antialias=False, mesh_tolerance_px=2.5
 )
 _MAX_KEPT_PIXELS = 12_000_000  # Of one camera in one thread. Their canvases take about 130 MB.
+_MAX_FAR_M = 1e9  # The kernels give a ray that hits nothing a finite depth, which must lie beyond the far plane.
 _MIN_SHADOW_MAP_SIDE = 512
 _MAX_SHADOW_MAP_SIDE = 2048
 _NO_BACKDROP = np.empty((0, 0, CELL_COUNT, LANE_COUNT), np.int32)
@@ -181,12 +182,18 @@ class Renderer:
         Raises:
             UsageError: If the camera is unknown or orthographic, or a size or depth is out of range.
         """
-        batch = [data] if isinstance(data, mujoco.MjData) else list(data)
+        batch = list(data) if isinstance(data, Iterable) else [data]
+        if not batch or not all(map(self._is_own_data, batch)):
+            raise UsageError("render takes an MjData of the renderer's own model, or a list of one or more.")
         style = Style(shadows=shadows, antialias=antialias)
         images = self.draw_data(batch, camera, Size(width, height), near, far, style, sites)
         if isinstance(data, mujoco.MjData):
             return Images(images.rgb[0], images.depth[0], images.ids[0])
         return images
+
+    def _is_own_data(self, data: object) -> bool:
+        sizes = (self.model.nbody, self.model.ngeom)
+        return isinstance(data, mujoco.MjData) and (len(data.xpos), len(data.geom_xpos)) == sizes
 
     def draw_data(
         self,
@@ -203,7 +210,7 @@ class Renderer:
         check_count("height", size.height, 1, MAX_IMAGE_SIDE)
         if not 0 < near < far:
             raise UsageError(f"near must be above 0 and below far, but near is {near} and far is {far}.")
-        cameras = read_cameras(self.model, batch, camera, size, near, far)
+        cameras = read_cameras(self.model, batch, camera, size, near, min(far, _MAX_FAR_M))
         self.refresh()
         state = self.visual_state(np.array([poses.pose(data.xpos, data.xquat) for data in batch]))
         name = camera if isinstance(camera, str | int) else "free"

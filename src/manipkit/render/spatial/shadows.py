@@ -3,7 +3,7 @@
 import numpy as np
 
 from manipkit.geometry import poses, space
-from manipkit.render.spatial.records import CAMERA, DIRECTIONAL, MESH, PLANE
+from manipkit.render.spatial.records import ALPHA, CAMERA, DIRECTIONAL, MESH, PLANE
 from manipkit.render.spatial.scratch import TILE_SIDE
 from manipkit.render.spatial.views import light_in_world
 from manipkit.runtime.jit import Record, inline
@@ -22,7 +22,7 @@ _COLUMN, _ROW, _DEPTH = range(3)  # The rows of a light's `shadow_matrix`.
 def make_shadow_cameras(
     geoms: np.ndarray, lights: np.ndarray, meshes: np.ndarray, body_poses: np.ndarray, side: int
 ) -> np.ndarray:
-    """Make a camera at each light, which frames a sphere around all geoms but planes.
+    """Make a camera at each light, which frames a sphere around all visible geoms but planes.
 
     Args:
         geoms: (slots,) `GEOM` records of one world.
@@ -34,7 +34,8 @@ def make_shadow_cameras(
     Returns:
         (maps,) `CAMERA` records.
     """
-    center, radius = _bounding_sphere(geoms[geoms["type"] != PLANE], meshes, body_poses)
+    is_caster = (geoms["type"] != PLANE) & (geoms["rgba"][:, ALPHA] > 0)
+    center, radius = _bounding_sphere(geoms[is_caster], meshes, body_poses)
     cameras = np.zeros(len(lights), CAMERA)
     for camera, light in zip(cameras, lights.view(np.recarray), strict=True):
         position, direction = map(np.array, light_in_world(light, body_poses, camera=None))
