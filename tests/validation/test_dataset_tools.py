@@ -308,6 +308,17 @@ def test_a_merge_names_every_difference_and_can_drop_what_is_not_shared(editor, 
     assert info_of(tmp_path / "out")["features"][CAMERA]["info"]["video.codec"] == "h264"
 
 
+@pytest.mark.parametrize("layout", ["v3.0"])
+def test_a_merge_of_unlike_scenes_is_not_judged_by_its_first_episodes(editor, originals, tmp_path, monkeypatch):
+    with editor.frames() as episodes:
+        episodes[:] = [[rgb // 3 for rgb in pictures] for pictures in episodes]
+    manipkit.repair(editor.root, tmp_path / "dark")
+    monkeypatch.setattr("manipkit.validation.frame_summaries._MAX_FRAMES_DECODED_WHOLE", 0)
+    datasets = [originals["v3.0"].root] * 3 + [tmp_path / "dark"] * 2
+    assert codes(manipkit.merge(datasets, tmp_path / "out")) == ["episode-duplicate"]
+    assert codes(manipkit.validate(tmp_path / "out")) == ["episode-duplicate"]
+
+
 @every_layout
 def test_cameras_that_are_stored_in_the_rows_are_carried_too(editor, tmp_path):
     editor.use_images()

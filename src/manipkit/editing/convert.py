@@ -12,12 +12,12 @@ from manipkit.editing.modality import make_modality
 from manipkit.editing.output import Output
 from manipkit.editing.plan import plan_copy
 from manipkit.editing.units import unit_factors
-from manipkit.editing.writer import write_and_validate
+from manipkit.editing.writer import copying_options, write_and_validate
 from manipkit.files.paths import user_path
 from manipkit.runtime.errors import IntegrityError, UsageError
 from manipkit.runtime.progress import Progress, no_progress
 from manipkit.validation import TIMESTAMP_TOLERANCE_S
-from manipkit.validation.inspection import Inspection, InspectionOptions
+from manipkit.validation.inspection import Inspection
 
 
 def convert(
@@ -63,7 +63,7 @@ def convert(
         raise UsageError("A calibration only serves to convert units. Add --joint-units, or leave it out.")
     root = dataset_path(dataset)
     out_root = user_path(out)
-    options = InspectionOptions.from_arguments(None, tolerance, workers, progress)
+    options = copying_options(tolerance, workers, progress)
 
     with draft_folder(out_root, [root]) as draft:
         inspection = Inspection(root, options)

@@ -13,7 +13,7 @@ from manipkit.editing.draft import draft_folder
 from manipkit.editing.features import check_form, describe_dropped, features_to_drop
 from manipkit.editing.output import Output
 from manipkit.editing.plan import Plan, plan_copy
-from manipkit.editing.writer import write_and_validate
+from manipkit.editing.writer import copying_options, write_and_validate
 from manipkit.files.paths import user_path
 from manipkit.runtime.errors import IntegrityError, UsageError
 from manipkit.runtime.progress import Progress, no_progress
@@ -66,7 +66,7 @@ def merge(
         raise UsageError("Give two or more datasets to merge.")
     roots = [dataset_path(dataset) for dataset in datasets]
     out_root = user_path(out)
-    options = InspectionOptions.from_arguments(None, tolerance, workers, progress)
+    options = copying_options(tolerance, workers, progress)
 
     with draft_folder(out_root, roots) as draft:
         plans = [_plan(root, options) for root in roots]

@@ -16,13 +16,13 @@ from manipkit.editing.idle import find_trims
 from manipkit.editing.output import Output
 from manipkit.editing.plan import Plan, plan_copy
 from manipkit.editing.task_table import read_scalar_column, used_tasks
-from manipkit.editing.writer import write_and_validate
+from manipkit.editing.writer import copying_options, write_and_validate
 from manipkit.files.paths import user_path
 from manipkit.runtime.errors import UsageError, check_count, unknown_name_error
 from manipkit.runtime.progress import Progress, no_progress
 from manipkit.validation import TIMESTAMP_TOLERANCE_S
 from manipkit.validation.codes import CODES
-from manipkit.validation.inspection import Inspection, InspectionOptions
+from manipkit.validation.inspection import SAMPLED_EPISODES, Inspection, InspectionOptions
 
 Episodes = str | Iterable[int | str]
 
@@ -77,13 +77,19 @@ def select(
     check_count("seed", seed, 0, 2**63)
     root = dataset_path(dataset)
     out_root = user_path(out)
-    options = InspectionOptions.from_arguments(None, tolerance, workers, progress)
+    options = copying_options(tolerance, workers, progress)
 
     with draft_folder(out_root, [root]) as draft:
-        inspection = Inspection(root, options)
-        unselected = _named_episodes(drop, inspection)
+        dropped_items = _split_list(drop)
+        kept_items = [] if episodes is None else _split_list(episodes)
+        names_findings = not all(map(_RANGE.fullmatch, dropped_items + kept_items))
+        # A finding names only the episodes that were looked at, so these are the ones that `validate` looks at.
+        inspection = Inspection(
+            root, replace(options, sampled_episodes=SAMPLED_EPISODES) if names_findings else options
+        )
+        unselected = _named_episodes(dropped_items, inspection)
         if episodes is not None:
-            unselected |= _all_episodes(inspection) - _named_episodes(episodes, inspection)
+            unselected |= _all_episodes(inspection) - _named_episodes(kept_items, inspection)
         plan = plan_copy(inspection, "select", unselected=unselected)
         if task is not None:
             plan = _narrowed(plan, _has_task(plan, task), f"No selected episode has the task {task!r:.200}.")
@@ -134,13 +140,17 @@ def _all_episodes(inspection: Inspection) -> set[int]:
     return {*inspection.dataset.episodes.index.tolist(), *placement.episode_indices.tolist(), *placement.lost}
 
 
-def _named_episodes(names: Episodes, inspection: Inspection) -> set[int]:
-    """Give the indices that a list of indices, ranges and findings stands for."""
+def _split_list(names: Episodes) -> list[str]:
     text = names if isinstance(names, str) else ",".join(map(str, names))
+    # People copy lists from Python, and put spaces around dashes.
+    return re.findall(r"[^\s,\[\]]+", re.sub(r"(?<=\d)\s*[-\N{EN DASH}]\s*(?=\d)", "-", text))
+
+
+def _named_episodes(items: list[str], inspection: Inspection) -> set[int]:
+    """Give the indices that a list of indices, ranges and findings stands for."""
     existing = _all_episodes(inspection)
     indices: set[int] = set()
-    # People copy lists from Python, and put spaces around dashes.
-    for item in re.findall(r"[^\s,\[\]]+", re.sub(r"(?<=\d)\s*[-\N{EN DASH}]\s*(?=\d)", "-", text)):
+    for item in items:
         if match := _RANGE.fullmatch(item):
             first = int(match[1])
             last = int(match[2] or first)

@@ -1,6 +1,7 @@
 """The one writer of `repair`, `convert`, `select` and `merge`."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,20 @@ from manipkit.editing.plan import Plan
 from manipkit.editing.statistics import RecomputedStats, recompute_stats
 from manipkit.editing.videos import write_videos
 from manipkit.files.json_files import write_json
+from manipkit.runtime.progress import Progress
 from manipkit.validation.inspection import Inspection, InspectionOptions
 from manipkit.validation.validate import build_report
+
+_DECODED_EPISODES = 10
+
+
+def copying_options(tolerance: float, workers: int | None, progress: Progress) -> InspectionOptions:
+    """Say how a tool that only moves packets validates what it reads and writes.
+
+    Every row and every packet is checked. Decoding would take most of the time, so few episodes are decoded.
+    """
+    options = InspectionOptions.from_arguments(None, tolerance, workers, progress)
+    return replace(options, sampled_episodes=_DECODED_EPISODES)
 
 
 def write_and_validate(output: Output, draft: Path, out: Path, options: InspectionOptions) -> dict[str, Any]:

@@ -34,6 +34,7 @@ from manipkit.validation.two_arms import TwoArms
 from manipkit.validation.videos import VideoCheck
 
 _EPISODES_PER_JOB = 25
+_MIN_EPISODES_FOR_OVERALL_COLOR = 200  # The colour of a smaller sample may be far from that of all episodes.
 
 # A camera is frozen if this many decoded frames are the same while the state moves by this many standard deviations.
 _MIN_FROZEN_FRAMES = 3
@@ -208,7 +209,8 @@ class CameraCheck:
     def _check_colors(self, camera: str, colors: dict[int, ColorMoments]) -> None:
         check_episode_colors(camera, colors, self._dataset.episodes.index, self._stated)
         has_every_sampled_episode = len(colors) == len(self._chosen_frames)
-        if has_every_sampled_episode and self._placement.complete:
+        stands_for_all = len(colors) >= min(len(self._dataset.episodes), _MIN_EPISODES_FOR_OVERALL_COLOR)
+        if has_every_sampled_episode and stands_for_all and self._placement.complete:
             check_overall_color(camera, colors, self._placement.lengths, self._stated, self._findings)
 
     def _report(self, fault: Fault, camera: str, table_row: int, file: str | None) -> None:
