@@ -161,3 +161,18 @@ def test_few_large_jobs_are_pulled_ahead():
     with contextlib.closing(run_jobs(itertools.chain([partial(time.sleep, 0.2)], large), 2, warm_up=False)) as results:
         next(results)
     assert next(numbers) <= 6
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only there are workers forked.")
+def test_ctrl_c_during_a_fork_is_neither_lost_nor_printed():
+    script = """
+import os, signal
+from manipkit.runtime.workers import run_jobs
+os.register_at_fork(after_in_parent=lambda: signal.raise_signal(signal.SIGINT))
+try:
+    list(run_jobs([os.getpid] * 4, workers=2))
+except KeyboardInterrupt:
+    print("stopped")
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
+    assert (result.stdout, result.stderr) == ("stopped\n", "")

@@ -60,7 +60,7 @@ def _carried_records(output: Output) -> list[dict[str, Any]]:
         for episode, record_number in enumerate(plan.dataset.episodes.stored_row[plan.table_rows]):
             record = stored[record_number]
             numbers = {"episode_index": plan.first_episode + episode, "length": int(plan.lengths[episode])}
-            records.append(record | numbers | ({} if output.is_same_data else _origin(plan, episode, record)))
+            records.append(record | numbers | (_origin(plan, episode, record) if output.states_origins else {}))
     return records
 
 
@@ -81,7 +81,7 @@ def _carried_columns(output: Output, stats: RecomputedStats) -> dict[str, Any]:
         # Recomputed statistics may have fewer keys than the source's, which would then be stale.
         recomputed = tuple(f"stats/{name}/" for name in stats.overall)
         columns = {name: kept[name] for name in kept.column_names if not name.startswith(recomputed)}
-        if output.is_same_data:
+        if not output.states_origins:
             return columns
 
     records = _carried_records(output)

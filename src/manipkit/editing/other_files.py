@@ -49,7 +49,7 @@ class OtherFiles:
     not_renumbered: list[str] = field(default_factory=list)
     """The files that refer to episodes, but could not be given the new indices."""
 
-    def describe(self) -> list[str]:
+    def describe(self, is_repair: bool) -> list[str]:
         """Describe what became of the files in a few sentences, however many files there are."""
         left_out_by_folder = collections.defaultdict(list)
         for name in self.left_out:
@@ -67,9 +67,10 @@ class OtherFiles:
                 f"such as {self.renamed[0]}."
             )
         if self.not_renumbered:
+            record = REPAIR_LOG_PATH if is_repair else "The episode table"
             changes.append(
                 f"Renumbered the episodes, but not in {len(self.not_renumbered):,} files of yours, such as "
-                f"{self.not_renumbered[0]}. The episode table's `origin_episode` gives each episode's first number."
+                f"{self.not_renumbered[0]}. {record} gives each episode's number in the original."
             )
         return changes
 

@@ -80,6 +80,11 @@ class Output:
         """Whether the output holds just what its only source holds, under the same names and numbers."""
         return self.keeps_form and not self.changes_rows and not self.plans[0].renumbers_episodes
 
+    @property
+    def states_origins(self) -> bool:
+        """Whether the episode table says where each episode came from. A repair that keeps them all need not."""
+        return self.changes_rows if self.is_repair else not self.is_same_data
+
     @cached_property
     def tasks(self) -> list[str]:
         """The text of each task, in the order of `task_index`. A merge lists a text once."""

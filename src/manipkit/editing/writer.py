@@ -70,9 +70,9 @@ def _write(output: Output, out: Path, options: InspectionOptions) -> dict[str, A
     changes = [change for plan in output.plans for change in _describe_fixes(plan, stats)]
     changes += _describe_statistics(output, stats)
     changes += videos.changes
-    other_changes = [change for plan in output.plans for change in copy_other_files(output, plan, out).describe()]
+    other_files = [copy_other_files(output, plan, out) for plan in output.plans]
     changes += update_card(output, out, info)
-    changes += other_changes
+    changes += [change for files in other_files for change in files.describe(output.is_repair)]
     for plan in output.plans:
         changes = [_make_paths_relative(change, plan.dataset.root) for change in changes]
 

@@ -59,3 +59,21 @@ def deferred_interrupts() -> Iterator[Interrupts]:
         signal.signal(signal.SIGINT, signal.default_int_handler)
     if interrupts.was_pressed:
         raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Pass Ctrl-C to the present handler, whichever that is, only once the block has ended."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+
+    presses: list[int] = []
+    signal.signal(signal.SIGINT, lambda number, _: presses.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if presses:
+            signal.raise_signal(signal.SIGINT)

@@ -28,6 +28,7 @@ from typing import Any, TypeVar
 
 from manipkit.runtime.buffers import keep_freed_memory
 from manipkit.runtime.errors import ManipkitError, check_count
+from manipkit.runtime.interrupts import uninterrupted
 from manipkit.runtime.threads import single_threaded, usable_cores
 
 T = TypeVar("T")
@@ -207,7 +208,8 @@ class _Pool:
         context: Any = multiprocessing.get_context(_START_METHOD)
         parent_end, worker_end = context.Pipe()
         process = context.Process(target=_worker_main, args=(worker_end,))
-        with worker_end, _frozen_garbage_collector():
+        # Python prints and then ignores a KeyboardInterrupt in one of the hooks that it runs around a fork.
+        with uninterrupted(), worker_end, _frozen_garbage_collector():
             process.start()
             self._processes.append(process)
 
