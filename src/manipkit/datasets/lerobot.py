@@ -65,23 +65,6 @@ def v2_path(template: str, episode: int, chunk_size: int, **fields: str) -> str:
     return template.format(episode_chunk=episode // chunk_size, episode_index=episode, **fields)
 
 
-def numbered_path(info: Mapping[str, Any], layout: str, number: int, camera: str | None = None) -> str:
-    """Give the path of a dataset's data file, or of a camera's video, by its number. In v2 that is the episode's.
-
-    Args:
-        info: The content of `info.json`.
-        layout: The dataset's version.
-        number: The file's number, counted from 0 over all chunks.
-        camera: The camera's name, or None for a data file.
-    """
-    per_chunk = info.get("chunks_size", FILES_PER_CHUNK)
-    if layout == "v3.0":
-        template = info.get("video_path", VIDEO_PATH) if camera else info.get("data_path") or DATA_PATH
-        return template.format(video_key=camera, **file_position(number, per_chunk))
-    template = info.get("video_path", V2_VIDEO_PATH) if camera else info.get("data_path") or V2_DATA_PATH
-    return v2_path(template, number, per_chunk, video_key=camera or "")
-
-
 def scalar_feature(dtype: str) -> dict[str, Any]:
     """Return the entry in `info.json` of a feature that has one value in each row."""
     return {"dtype": dtype, "shape": [1], "names": None}

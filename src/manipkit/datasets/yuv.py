@@ -120,8 +120,10 @@ def _convert_changed_blocks(
     for row in range(row_count):
         for block in range(block_count):
             start = np.uint32(block * _BLOCK_BYTES)
-            new_top, new_bottom = new[2 * row, start:], new[2 * row + 1, start:]
-            old_top, old_bottom = old[2 * row, start:], old[2 * row + 1, start:]
+            new_top = new[2 * row, start:]
+            new_bottom = new[2 * row + 1, start:]
+            old_top = old[2 * row, start:]
+            old_bottom = old[2 * row + 1, start:]
             if not _differ(new_top, old_top) | _differ(new_bottom, old_bottom):
                 continue
             _count_block(old, row, block, image_number - shown_since[row, block], tallies)

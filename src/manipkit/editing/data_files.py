@@ -5,15 +5,14 @@ import itertools
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from manipkit.datasets import lerobot
 from manipkit.datasets.reader.files import read_parquet
+from manipkit.datasets.reader.info import Info
 from manipkit.editing.output import Output
 from manipkit.editing.plan import Plan
 from manipkit.editing.task_table import task_index_columns
@@ -26,7 +25,7 @@ _ROW_GROUP_BYTES = 32 * 2**20
 _JOINED_FILE_BYTES = 50 * 2**20
 
 
-def write_data_files(output: Output, info: dict[str, Any], out: Path, progress: Progress) -> list[int]:
+def write_data_files(output: Output, info: Info, out: Path, progress: Progress) -> list[int]:
     """Write the rows of the kept episodes under the folder `out`, at the paths that the output's `info` states.
 
     Returns:
@@ -36,14 +35,15 @@ def write_data_files(output: Output, info: dict[str, Any], out: Path, progress: 
     file_numbers: list[int] = []
     schema = None
     for plan in output.plans:
+        task_indices = output.task_indices(plan)
         for episodes, table in _read_files(plan, output.layout):
-            table = _renumber_rows(output, plan, table, episodes, episode_starts)
+            table = _renumber_rows(output, plan, table, episodes, episode_starts, task_indices)
             if not output.keeps_form:
                 table = _convert_features(output, table)
                 schema = schema or table.schema
                 table = _cast(table, schema, plan)
             file_number = file_numbers[-1] + 1 if file_numbers else 0
-            _write_table(table, out / lerobot.numbered_path(info, output.layout, file_number))
+            _write_table(table, out / info.numbered_path(output.layout, file_number))
             file_numbers += [file_number] * len(episodes)
             progress("Writing rows", len(file_numbers), len(output.lengths))
     return file_numbers
@@ -60,10 +60,9 @@ def _read_files(plan: Plan, layout: str) -> Iterator[tuple[list[int], pa.Table]]
     for episodes in _group_episodes_by_file(plan, layout):
         table = _gather_rows(plan, episodes, read_source_file)
         if plan.trims:
-            lengths = plan.placement.row_counts[plan.kept[episodes]]
+            whole_episodes = _split_by_episode(table, plan.placement.row_counts[plan.kept[episodes]])
             parts = []
-            for episode, stop, length in zip(episodes, lengths.cumsum(), lengths, strict=True):
-                rows = table.slice(stop - length, length)
+            for episode, rows in zip(episodes, whole_episodes, strict=True):
                 frames = plan.trims.get(episode)
                 parts.append(trim_episode(rows, frames, plan.dataset.fps) if frames else rows)
             table = pa.concat_tables(parts)
@@ -71,11 +70,13 @@ def _read_files(plan: Plan, layout: str) -> Iterator[tuple[list[int], pa.Table]]
 
 
 def read_episodes(plan: Plan) -> Iterator[pa.Table]:
-    """Yield the rows of each of a plan's episodes, as its source has them."""
+    """Yield the rows of each of a plan's episodes, with the index columns of its source."""
     for episodes, table in _read_files(plan, plan.dataset.layout):
-        lengths = plan.lengths[episodes]
-        for stop, length in zip(lengths.cumsum(), lengths, strict=True):
-            yield table.slice(stop - length, length)
+        yield from _split_by_episode(table, plan.lengths[episodes])
+
+
+def _split_by_episode(table: pa.Table, lengths: np.ndarray) -> list[pa.Table]:
+    return [table.slice(stop - length, length) for stop, length in zip(lengths.cumsum(), lengths, strict=True)]
 
 
 def _group_episodes_by_file(plan: Plan, layout: str) -> list[list[int]]:
@@ -111,7 +112,12 @@ def _gather_rows(plan: Plan, episodes: list[int], read_source_file: Callable[[in
 
 
 def _renumber_rows(
-    output: Output, plan: Plan, table: pa.Table, episodes: list[int], episode_starts: np.ndarray
+    output: Output,
+    plan: Plan,
+    table: pa.Table,
+    episodes: list[int],
+    episode_starts: np.ndarray,
+    task_indices: dict[int, int],
 ) -> pa.Table:
     """Replace the index columns of one data file with those of the copy.
 
@@ -121,6 +127,7 @@ def _renumber_rows(
         table: The rows of `episodes`.
         episodes: Consecutive episodes of the plan.
         episode_starts: (all episodes + 1,) the `index` of the first row of each episode of the output.
+        task_indices: The output's index of each task, by its index in the plan's rows.
     """
     lengths = plan.lengths[episodes]
     new_indices = plan.first_episode + np.array(episodes)
@@ -137,7 +144,7 @@ def _renumber_rows(
         columns["frame_index"] = pc.if_else(keeps_frame_index, table["frame_index"], columns["frame_index"])
     for name in task_index_columns(plan.dataset):
         if name in table.column_names and pa.types.is_integer(table[name].type):
-            columns[name] = _renumber_tasks(table[name], output.task_indices(plan), len(output.tasks))
+            columns[name] = _renumber_tasks(table[name], task_indices, len(output.tasks))
 
     if not output.keeps_form and "frame_index" not in table.column_names:  # GR00T's datasets lack it.
         table = table.append_column("frame_index", columns["frame_index"])

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from manipkit.datasets import lerobot
+from manipkit.datasets.reader.info import Info
 from manipkit.editing.metadata import write_json_lines
 from manipkit.editing.output import Output
 from manipkit.editing.plan import Plan
@@ -20,7 +21,7 @@ _LAYOUT_PREFIXES = ("stats/", "videos/", "data/", "meta/", "dataset_from_index",
 
 def write_episodes(
     output: Output,
-    info: dict[str, Any],
+    info: Info,
     out: Path,
     data_file_numbers: list[int],
     video_columns: dict[str, np.ndarray],
@@ -30,7 +31,7 @@ def write_episodes(
 
     Args:
         output: What the dataset holds.
-        info: The content of its `meta/info.json`.
+        info: Its `meta/info.json`.
         out: Its folder.
         data_file_numbers: The number of the data file that holds each episode.
         video_columns: The (episodes,) columns that locate each episode in the videos. Only v3.0 has them.
@@ -41,7 +42,7 @@ def write_episodes(
         return
 
     columns = _carried_columns(output, stats)
-    columns |= _index_columns(output.lengths, data_file_numbers, info.get("chunks_size", lerobot.FILES_PER_CHUNK))
+    columns |= _index_columns(output.lengths, data_file_numbers, info.chunks_size)
     columns |= video_columns
     columns |= _stats_columns(stats)
     path = out / lerobot.EPISODES_PATH.format(**lerobot.file_position(0))

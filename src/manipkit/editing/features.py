@@ -34,8 +34,9 @@ def features_to_drop(datasets: Sequence[Dataset], named: Iterable[str], version:
 def check_new_names(dataset: Dataset, new_names: Mapping[str, str], dropped: frozenset[str]) -> None:
     """Refuse to rename a feature that the dataset lacks, or to a name that is unusable or taken."""
     kept = [name for name in dataset.info.features if name not in dropped]
-    for name in dropped.intersection(new_names):
-        raise UsageError(f"{name} is left out, so it cannot be renamed.")
+    conflicts = dropped.intersection(new_names)
+    if conflicts:
+        raise UsageError(f"{min(conflicts)} is left out, so it cannot be renamed.")
     _require_own_features(new_names, kept)
     result = [new_names.get(name, name) for name in kept]
     for name in new_names.values():

@@ -151,7 +151,8 @@ def _named_episodes(items: list[str], inspection: Inspection) -> set[int]:
     existing = _all_episodes(inspection)
     indices: set[int] = set()
     for item in items:
-        if match := _RANGE.fullmatch(item):
+        match = _RANGE.fullmatch(item)
+        if match:
             first = int(match[1])
             last = int(match[2] or first)
             if last < first:

@@ -4,12 +4,11 @@ import collections
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from manipkit.datasets import lerobot
 from manipkit.datasets.reader.files import is_dataset_file
+from manipkit.datasets.reader.info import Info
 from manipkit.datasets.video_cutting import Cut, VideoCutter
 from manipkit.editing.other_files import copy_file
 from manipkit.editing.output import Output
@@ -33,7 +32,7 @@ class WrittenVideos:
     """The codec of most videos of each camera, if the output's form is new."""
 
 
-def write_videos(output: Output, info: dict[str, Any], out: Path, progress: Progress) -> WrittenVideos:
+def write_videos(output: Output, info: Info, out: Path, progress: Progress) -> WrittenVideos:
     """Copy each video that fits the output as it is, and cut the kept episodes out of the other videos.
 
     Raises:
@@ -64,7 +63,7 @@ class _Source:
 class _CameraWriter:
     """Writes one camera's videos. In v3.0 a video may hold many episodes, and in v2 each has its own."""
 
-    def __init__(self, output: Output, info: dict[str, Any], camera: str, out: Path, written: WrittenVideos) -> None:
+    def __init__(self, output: Output, info: Info, camera: str, out: Path, written: WrittenVideos) -> None:
         self._output = output
         self._info = info
         self._camera = camera
@@ -203,7 +202,7 @@ class _CameraWriter:
         file_number = len(self._codec_of_files) if self._is_v3 else episodes[0]
         self._codec_of_files.append(codec)
         self._file_numbers[episodes] = file_number
-        return lerobot.numbered_path(self._info, self._output.layout, file_number, self._new_name)
+        return self._info.numbered_path(self._output.layout, file_number, self._new_name)
 
     def _record_columns(self, keeps_names: bool) -> None:
         """Add the camera's columns of the episode table. The file columns are added only if they have changed."""
@@ -211,7 +210,7 @@ class _CameraWriter:
         columns = {}
         files = plan.video_windows[self._camera].files
         if not keeps_names:
-            columns["chunk_index"], columns["file_index"] = np.divmod(self._file_numbers, plan.dataset.info.chunks_size)
+            columns["chunk_index"], columns["file_index"] = np.divmod(self._file_numbers, self._info.chunks_size)
         elif files != plan.dataset.episodes.videos[self._camera].files:
             indices = np.array([_chunk_and_file_index(files[table_row]) for table_row in plan.table_rows])
             columns["chunk_index"], columns["file_index"] = indices.T

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from manipkit.datasets.reader.info import parse_info
 from manipkit.datasets.reader.opening import open_unfinished
 from manipkit.datasets.repair_log import REPAIR_LOG_PATH
 from manipkit.editing import metadata
@@ -55,15 +56,16 @@ def write_and_validate(output: Output, draft: Path, out: Path, options: Inspecti
 
 def _write(output: Output, out: Path, options: InspectionOptions) -> dict[str, Any]:
     info = metadata.updated_info(output)
-    data_file_numbers = write_data_files(output, info, out, options.progress)
-    videos = write_videos(output, info, out, options.progress)
+    parsed_info = parse_info(info, output.layout)
+    data_file_numbers = write_data_files(output, parsed_info, out, options.progress)
+    videos = write_videos(output, parsed_info, out, options.progress)
     metadata.state_codecs(info, videos.codecs)
 
     # The statistics are computed from the copy, so its episode table is first written without them.
-    write_episodes(output, info, out, data_file_numbers, videos.columns, RecomputedStats())
+    write_episodes(output, parsed_info, out, data_file_numbers, videos.columns, RecomputedStats())
     metadata.write_tasks(output, out)
     stats = recompute_stats(output, open_unfinished(out, info), options.progress)
-    write_episodes(output, info, out, data_file_numbers, videos.columns, stats)
+    write_episodes(output, parsed_info, out, data_file_numbers, videos.columns, stats)
     metadata.write_stats(output, out, stats)
     write_modality(output, out)
 

@@ -3,7 +3,7 @@
 import contextlib
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 
 class Interrupts:
@@ -62,18 +62,29 @@ def deferred_interrupts() -> Iterator[Interrupts]:
 
 
 @contextlib.contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Pass Ctrl-C to the present handler, whichever that is, only once the block has ended."""
-    handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield
-        return
-
-    presses: list[int] = []
-    signal.signal(signal.SIGINT, lambda number, _: presses.append(number))
+def recording_signals(numbers: Iterable[int], received: list[int]) -> Iterator[None]:
+    """Append to `received` each of these signals that arrives during the block, in place of its usual handling."""
+    earlier_handlers = {}
+    # Only the main thread may set handlers.
+    if threading.current_thread() is threading.main_thread():
+        for number in numbers:
+            # A signal that is ignored, as under nohup, stays so. None is a handler that Python cannot restore.
+            if signal.getsignal(number) not in (signal.SIG_IGN, None):
+                earlier_handlers[number] = signal.signal(number, lambda arrived, _: received.append(arrived))
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, handler)
+        for number, handler in earlier_handlers.items():
+            signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Pass Ctrl-C to the present handler, whichever that is, only once the block has ended."""
+    presses: list[int] = []
+    try:
+        with recording_signals([signal.SIGINT], presses):
+            yield
+    finally:
         if presses:
             signal.raise_signal(signal.SIGINT)

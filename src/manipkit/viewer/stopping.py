@@ -2,9 +2,9 @@
 
 import contextlib
 import signal
-import threading
-from collections.abc import Iterator
 from typing import Self
+
+from manipkit.runtime.interrupts import recording_signals
 
 # Ctrl-C, `kill` or a shutdown, a closed terminal, and Ctrl-Break. Not every system has them all.
 _SIGNAL_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
@@ -25,24 +25,9 @@ class DeferredSignals:
         """Tell whether a signal has arrived, so that the work should stop."""
         return bool(self._received)
 
-    @contextlib.contextmanager
-    def listening(self) -> Iterator[None]:
+    def listening(self) -> contextlib.AbstractContextManager[None]:
         """Record the signals that arrive during the block, in place of their usual handling."""
-        earlier_handlers = {}
-        # Only the main thread may set handlers.
-        if threading.current_thread() is threading.main_thread():
-            for number in _SIGNALS:
-                # A signal that is ignored, as under nohup, stays so. None is a handler that Python cannot restore.
-                if signal.getsignal(number) not in (signal.SIG_IGN, None):
-                    earlier_handlers[number] = signal.signal(number, self._record)
-        try:
-            yield
-        finally:
-            for number, handler in earlier_handlers.items():
-                signal.signal(number, handler)
-
-    def _record(self, number: int, frame: object) -> None:
-        self._received.append(number)
+        return recording_signals(_SIGNALS, self._received)
 
     def __enter__(self) -> Self:
         return self

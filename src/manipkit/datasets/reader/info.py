@@ -9,7 +9,15 @@ from typing import Annotated, Any, Self
 import pydantic
 from pydantic import AliasChoices, Field, StrictInt
 
-from manipkit.datasets.lerobot import DATA_PATH, INFO_PATH, V2_DATA_PATH, V2_VIDEO_PATH, VIDEO_PATH
+from manipkit.datasets.lerobot import (
+    DATA_PATH,
+    INFO_PATH,
+    V2_DATA_PATH,
+    V2_VIDEO_PATH,
+    VIDEO_PATH,
+    file_position,
+    v2_path,
+)
 from manipkit.datasets.reader.files import BYTE_ORDER_MARK, parse_object, read_text
 from manipkit.runtime.findings import Fault, Findings
 from manipkit.schema.sizes import Size
@@ -136,6 +144,14 @@ class Info(pydantic.BaseModel):
     """The template of a data file's path. It must pass `check_template` before it is filled."""
     video_path: str | None
     """The template of a video's path, which must pass the same check."""
+
+    def numbered_path(self, layout: str, number: int, camera: str = "") -> str:
+        """Give the path of a data file, or of a camera's video, by its number. In v2 that is the episode's index."""
+        template = self.video_path if camera else self.data_path
+        assert template
+        if layout == "v3.0":
+            return template.format(video_key=camera, **file_position(number, self.chunks_size))
+        return v2_path(template, number, self.chunks_size, video_key=camera)
 
 
 def read_json(root: Path, name: str, findings: Findings) -> dict[str, Any]:

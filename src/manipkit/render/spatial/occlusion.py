@@ -132,7 +132,8 @@ def _set_silhouette(occluders: Record, lane: int, view: Record, to_light: space.
     for slab, normal in enumerate((a, b, c, *between)):
         low, high = _extent_along(view, normal, meshes)
         if normal == (0.0, 0.0, 0.0):  # The light runs along these edges, so they bound nothing.
-            low, high = -_ENDLESS, _ENDLESS
+            low = -_ENDLESS
+            high = _ENDLESS
         half_width = -_ENDLESS if view.type == PLANE else (high - low) / 2  # A plane lets the light through.
         space.store(normal, occluders.slab_normal[slab, :, lane])
         occluders.slab_middle[slab, lane] = (low + high) / 2

@@ -130,7 +130,9 @@ def _pile_of_books(place: Place, dice: Dice) -> None:
 
 
 def _carton(place: Place, dice: Dice) -> None:
-    depth, width, height = dice.between(0.14, 0.24), dice.between(0.18, 0.3), dice.between(0.08, 0.2)
+    depth = dice.between(0.14, 0.24)
+    width = dice.between(0.18, 0.3)
+    height = dice.between(0.08, 0.2)
     material = dice.any_of((CARDBOARD, CARDBOARD, cover(dice)))
     place.box((depth, width, height), material)
     place.at(depth / 2 + 0.001, width / 5, height / 3).panel((0, width / 3, height / 2.5), _page(), "plane")
