@@ -79,7 +79,10 @@ def collect(
     ] = None,
     policy: options.Policy = "expert",
     solved_only: Annotated[bool, Option("--solved-only", help="Leave out the episodes that are not solved.")] = False,
+    like: options.Like = None,
+    camera: options.CameraPlaces = None,
     assignments: options.Assignments = None,
+    settings_file: options.SettingsFile = None,
     workers: options.Workers = None,
     ray: options.RayAddress = None,
 ) -> None:
@@ -102,6 +105,10 @@ def collect(
             policy=policy,
             solved_only=solved_only,
             settings=options.parse_settings(assignments),
+            settings_file=settings_file,
+            like=like,
+            camera_places=options.parse_pairs("--camera", "NAME=PLACE", camera),
+            announce=display.print_note,
             workers=workers,
             ray=ray,
             progress=progress,
@@ -289,9 +296,16 @@ def view(
         str | None, Option(help="With --record: any text, from which the episodes' seeds are derived.")
     ] = None,
     size: options.ImageSize = None,
+    like: options.Like = None,
+    camera: options.CameraPlaces = None,
     assignments: options.Assignments = None,
+    settings_file: options.SettingsFile = None,
 ) -> None:
-    """Watch a task or a dataset in a browser, or teleoperate."""
+    """Watch a task or a dataset in a browser, teleoperate, or line the cameras up with your own.
+
+    With --like, the dataset's first frame lies over each simulated camera. Drag the camera until the two agree, and
+    save it to the file of --settings, which by default is like.json.
+    """
     hint = "The episodes that you kept are safe. Run the same command to add them to the dataset."
     with progress_bar(if_interrupted=hint) as progress:
         result = manipkit.view(
@@ -303,6 +317,9 @@ def view(
             seed=seed,
             size=size,
             settings=options.parse_settings(assignments),
+            settings_file=settings_file,
+            like=like,
+            camera_places=options.parse_pairs("--camera", "NAME=PLACE", camera),
             progress=progress,
             announce=display.print_viewer_address,
         )

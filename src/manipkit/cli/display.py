@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from manipkit.registry.entries import ROBOT_NAMES, Entry
 
 if TYPE_CHECKING:
+    from manipkit.recording.like.notes import Note
     from manipkit.recording.recorder import Recorded
 
 _SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
@@ -46,6 +47,11 @@ def print_recorded(result: Recorded, seconds: float) -> None:
     else:
         print(f"Nothing to record: the dataset already holds {result.episodes:,} episodes.")
     print_dataset(result)
+
+
+def print_note(note: Note) -> None:
+    """Print one thing that `--like` matched or guessed."""
+    _print_row(note.kind.capitalize(), _escape(note.text))
 
 
 def print_recorded_as_json(result: Recorded) -> None:
@@ -146,6 +152,8 @@ def print_validation(result: dict[str, Any]) -> None:
     _print_escaped(heading)
     if result["proof"]:
         print(f"The stored states follow from the stored actions. Proof: {result['proof']}.")
+    elif result["proved_episodes"]:
+        print(f"In {result['proved_episodes']:,} of the episodes, the stored states follow from the stored actions.")
     _print_findings_in_full(result)
 
 

@@ -8,7 +8,6 @@ import manipkit
 from manipkit.cli import display, options
 from manipkit.cli.progress_bar import progress_bar
 from manipkit.cli.verdict import exit_with_verdict
-from manipkit.runtime.errors import UsageError
 from manipkit.validation import TIMESTAMP_TOLERANCE_S
 
 _Source = Annotated[str, Argument(help="The folder of a LeRobot dataset, or hf://owner/name.")]
@@ -69,7 +68,7 @@ def convert(
             dataset,
             out,
             to=to,
-            rename=_parse_renames(rename or []),
+            rename=options.parse_pairs("--rename", "OLD=NEW", rename),
             drop_features=drop_features or (),
             joint_units=joint_units,
             calibration=calibration,
@@ -155,16 +154,6 @@ def merge(
             progress=progress,
         )
     _finish(result)
-
-
-def _parse_renames(assignments: list[str]) -> dict[str, str]:
-    new_names: dict[str, str] = {}
-    for assignment in assignments:
-        old, _, new = (part.strip() for part in assignment.partition("="))
-        if not old or not new or old in new_names:
-            raise UsageError(f"--rename takes OLD=NEW, once for each feature, and not {assignment!r}.")
-        new_names[old] = new
-    return new_names
 
 
 def _finish(result: dict[str, Any], if_unchanged: str = "Nothing was changed.") -> None:

@@ -42,6 +42,22 @@ Assignments = Annotated[
         help="Set a keyword of gym.make, such as robot=panda, action_mode=ee_pose or fps=30. Repeat it to set more.",
     ),
 ]
+SettingsFile = Annotated[
+    str | None,
+    Option("--settings", metavar="FILE", help="A JSON file of such keywords, as `view --like` saves. --set wins."),
+]
+Like = Annotated[
+    str | None,
+    Option(metavar="DATASET", help="Take the robot, the rate, the units and the cameras from this LeRobot dataset."),
+]
+CameraPlaces = Annotated[
+    list[str] | None,
+    Option(
+        "--camera",
+        metavar="NAME=PLACE",
+        help="With --like: say where a camera is, such as phone=wrist. The others are front, top, left, right, back.",
+    ),
+]
 Imports = Annotated[
     list[str] | None,
     Option("--import", metavar="MODULE", help="Import a module that registers the dataset's env. It can be repeated."),
@@ -49,21 +65,26 @@ Imports = Annotated[
 
 
 def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
-    """Turn the `KEY=VALUE` texts of `--set` into a dict. A value is read as JSON if possible, and otherwise as text.
+    """Turn the `KEY=VALUE` texts of `--set` into a dict. A value is read as JSON if possible, and otherwise as text."""
+    return {key: _parse_value(text) for key, text in parse_pairs("--set", "KEY=VALUE", assignments).items()}
+
+
+def parse_pairs(option: str, form: str, assignments: list[str] | None) -> dict[str, str]:
+    """Split the texts of a repeated option at their equals signs. `form` is how its help writes one.
 
     Raises:
         UsageError: If an assignment has no key or no equals sign, or a key comes twice.
     """
-    settings: dict[str, Any] = {}
+    pairs: dict[str, str] = {}
     for assignment in assignments or ():
         key, equals_sign, text = assignment.partition("=")
         key = key.strip()
         if not key or not equals_sign:
-            raise UsageError(f"--set takes KEY=VALUE, not {assignment!r}.")
-        if key in settings:
-            raise UsageError(f"--set gives {key} twice. Give it once.")
-        settings[key] = _parse_value(text.strip())
-    return settings
+            raise UsageError(f"{option} takes {form}, not {assignment!r}.")
+        if key in pairs:
+            raise UsageError(f"{option} gives {key} twice. Give it once.")
+        pairs[key] = text.strip()
+    return pairs
 
 
 def _parse_value(text: str) -> Any:

@@ -10,8 +10,10 @@ import pydantic
 from manipkit.files.paths import user_path
 from manipkit.runtime.errors import UsageError
 
+DEGREES_PER_STEP = 360 / 4095
+"""LeRobot's own factor for a motor of 4,096 steps."""
+
 _MAX_FILE_BYTES = 2**20
-_DEGREES_PER_STEP = 360 / 4095  # This is LeRobot's own factor for a motor of 4,096 steps.
 _TWO_ARMS = ("left_", "right_")
 
 
@@ -67,7 +69,7 @@ def _read_file(path: Path) -> dict[str, float]:
         raise UsageError(f"The calibration {path} has no motors. Calibrate the arm again.")
 
     for name, motor in motors.items():
-        if not 0 < motor.range_max - motor.range_min <= round(360 / _DEGREES_PER_STEP):
+        if not 0 < motor.range_max - motor.range_min <= round(360 / DEGREES_PER_STEP):
             raise UsageError(
                 f"In {path}, {name} cannot range from {motor.range_min} to {motor.range_max}. Calibrate the arm again, "
                 "and move that joint through its whole range."
@@ -77,4 +79,4 @@ def _read_file(path: Path) -> dict[str, float]:
                 f"In {path}, {name} has a drive_mode of {motor.drive_mode}, so that motor turns the other way than the "
                 "simulated one. LeRobot writes 0 for every motor of an SO-101."
             )
-    return {name: (motor.range_max - motor.range_min) * _DEGREES_PER_STEP for name, motor in motors.items()}
+    return {name: (motor.range_max - motor.range_min) * DEGREES_PER_STEP for name, motor in motors.items()}

@@ -10,7 +10,8 @@ from manipkit.control.parameters import JointUnitName, MotorUnits
 
 GRIPPER = "gripper"
 """The name of the gripper's value in an action, and of its motor in a calibration."""
-_FULL_SCALE = 100.0
+FULL_SCALE = 100.0
+"""The value at the end of a motor's range, in the units that are not degrees."""
 
 
 @dataclass(frozen=True)
@@ -81,11 +82,11 @@ def lerobot_joint_units(
     names = tuple(f"{name}.pos" for name in in_radians.names)
     if unit == "degrees":
         return JointUnits(names, "deg", np.full(len(names), math.degrees(1)), np.degrees(low), np.degrees(high))
-    limits = np.full(len(names), _FULL_SCALE)
-    return JointUnits(names, "-100 to 100 of each joint's range", _FULL_SCALE / half_spans, -limits, limits)
+    limits = np.full(len(names), FULL_SCALE)
+    return JointUnits(names, "-100 to 100 of each joint's range", FULL_SCALE / half_spans, -limits, limits)
 
 
 def lerobot_gripper_units(travel_rad: float, spans_deg: Mapping[str, float]) -> GripperUnits:
     """Describe a gripper as LeRobot records it, from 0 when closed to 100 at the end of its calibrated span."""
     span_rad = math.radians(spans_deg[GRIPPER]) if spans_deg else travel_rad
-    return GripperUnits(f"{GRIPPER}.pos", _FULL_SCALE, 0.0, open_closure=1 - span_rad / travel_rad)
+    return GripperUnits(f"{GRIPPER}.pos", FULL_SCALE, 0.0, open_closure=1 - span_rad / travel_rad)

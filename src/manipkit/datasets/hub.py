@@ -6,7 +6,8 @@ A snapshot is the folder in which the Hub's client caches the files of one commi
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,12 +36,13 @@ def repository_name(location: str) -> str:
     return location.removeprefix(f"{SCHEME}datasets/").removeprefix(SCHEME).rstrip("/")
 
 
-def dataset_path(location: str | os.PathLike[str]) -> Path:
+def dataset_path(location: str | os.PathLike[str], only: list[str] | None = None) -> Path:
     """Return the local folder of a dataset, and fetch the dataset first if it is on the Hub.
 
     Args:
         location: A folder, or `hf://owner/name[@revision]`. Without a revision, the tag that LeRobot loads is
             fetched, or `main` if the repository lacks that tag.
+        only: Glob patterns of the files to fetch, or None for all.
 
     Raises:
         UsageError: The dataset cannot be fetched, or the client is offline and has no complete copy.
@@ -49,12 +51,13 @@ def dataset_path(location: str | os.PathLike[str]) -> Path:
         return user_path(location)
     repo_id, _, revision = repository_name(str(location)).partition("@")
     with hub_client(f"fetch {location}") as hub:
+        download = partial(hub.HfApi().snapshot_download, repo_id, repo_type="dataset", allow_patterns=only)
         if _COMMIT_HASH.fullmatch(revision):
             # A commit never changes, so a cached copy of it is as good as the Hub's.
-            return Path(hub.HfApi().snapshot_download(repo_id, repo_type="dataset", revision=revision))
+            return Path(download(revision=revision))
         if hub.constants.is_offline_mode():
-            return _find_cached_snapshot(hub, repo_id, revision)
-        return _fetch_current_snapshot(hub, repo_id, revision)
+            return _find_cached_snapshot(hub, repo_id, revision, download)
+        return _fetch_current_snapshot(hub, repo_id, revision, download)
 
 
 def dataset_name(root: Path) -> str:
@@ -111,7 +114,7 @@ def _explain_http_error(error: Any) -> str:
     return f"{cause}. Run it again."
 
 
-def _fetch_current_snapshot(hub: Any, repo_id: str, requested_revision: str) -> Path:
+def _fetch_current_snapshot(hub: Any, repo_id: str, requested_revision: str, download: Callable[..., str]) -> Path:
     """Fetch what the Hub holds at this moment.
 
     The client answers any failure with whatever it has cached, so its answer is compared with the Hub's commit.
@@ -129,7 +132,7 @@ def _fetch_current_snapshot(hub: Any, repo_id: str, requested_revision: str) -> 
         repo_info = api.repo_info(repo_id, repo_type="dataset", revision=revision)
 
     # Fetching by name, and not by commit, lets the cache find the snapshot again offline.
-    snapshot = Path(api.snapshot_download(repo_id, repo_type="dataset", revision=revision))
+    snapshot = Path(download(revision=revision))
     if snapshot.name != repo_info.sha:
         raise UsageError(f"While {repo_id} was being fetched, it changed or the Hub stopped answering. Run it again.")
     if lacks_default_tag:
@@ -140,13 +143,13 @@ def _fetch_current_snapshot(hub: Any, repo_id: str, requested_revision: str) -> 
     return snapshot
 
 
-def _find_cached_snapshot(hub: Any, repo_id: str, requested_revision: str) -> Path:
+def _find_cached_snapshot(hub: Any, repo_id: str, requested_revision: str, download: Callable[..., str]) -> Path:
     api = hub.HfApi()
     revisions = [requested_revision] if requested_revision else [_DEFAULT_TAG, "main"]
     for revision in revisions:
         try:
             resolved = api.resolve_revision(repo_id, repo_type="dataset", revision=revision, local_files_only=True)
-            return Path(api.snapshot_download(repo_id, repo_type="dataset", revision=resolved, local_files_only=True))
+            return Path(download(revision=resolved, local_files_only=True))
         except hub.errors.RevisionResolutionError:
             continue
         except hub.errors.LocalEntryNotFoundError:

@@ -97,7 +97,9 @@ def video_feature(size: Size, fps: int, encoding: dict[str, Any]) -> dict[str, A
     }
 
 
-def info(features: dict[str, Any], robot: str, fps: int, episodes: int, frames: int, tasks: int = 1) -> dict[str, Any]:
+def info(
+    features: dict[str, Any], robot: str | None, fps: int, episodes: int, frames: int, tasks: int = 1
+) -> dict[str, Any]:
     """Return the content of `info.json` for a v3.0 dataset.
 
     The loader warns of any key that it does not know, so manipkit's own metadata goes into the manifest.

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 
 import pydantic
 
+from manipkit.datasets.form import Form
 from manipkit.datasets.lerobot import INFO_PATH
 from manipkit.files.json_files import read_model, read_versioned
 from manipkit.runtime.errors import UsageError
@@ -92,6 +93,10 @@ class Recipe(pydantic.BaseModel):
     """The image size in pixels. None leaves it to the task."""
     conversions: list[Conversion] = []
     """The conversions that made these episodes out of the policy's own, in order."""
+    form: Form | None = None
+    """The features of the dataset that this one was made like. With None, it has manipkit's own."""
+    selection: str | None = None
+    """If only some of the recipe's episodes were kept, a hash of their seeds."""
 
     @pydantic.model_validator(mode="before")
     @classmethod

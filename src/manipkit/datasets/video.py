@@ -1,31 +1,56 @@
-"""Writes a camera's images as MP4 video: H.264 for colour, and lossless HEVC for depth.
+"""Writes a camera's images as MP4 video: H.264, AV1 or HEVC for colour, and lossless HEVC for depth.
 
 Each episode is encoded by itself, as a `Clip`. A `VideoWriter` then joins clips without encoding them again.
 """
 
+import os
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import av
 import numpy as np
+from PIL import Image
 
 from manipkit.datasets.depth import CODE_COUNT, DepthScale
+from manipkit.datasets.png import encode_png
 from manipkit.datasets.stats import BYTE_LEVELS
+from manipkit.datasets.video_packets import CODECS_WITH_NAL_UNITS
 from manipkit.datasets.yuv import YuvConverter
 from manipkit.schema.sizes import Size
 
 KEYFRAME_INTERVAL = 4
 """Frames from one keyframe to the next. Training reads at random, and each read decodes from the keyframe before."""
 
-# Measured on Push-T at 512 px, the `superfast` preset takes twice the time, and rate control takes a quarter more.
-_PRESET = "ultrafast"
-_QUANTIZER = 22
-_X264_PARAMS = "stitchable=1"
-_X265_PARAMS = "lossless=1:bframes=0:open-gop=0:pools=none:frame-threads=1:info=0:log-level=none"
+
+class _Encoder(NamedTuple):
+    """One of FFmpeg's encoders, and its options."""
+
+    name: str
+    preset: str
+    quality: dict[str, Any]
+    """The options that set the quality, which `info.json` states."""
+    tuning: dict[str, str]
+
+
+# Each works on one thread, and puts out each frame's packet in the order of the frames.
+_X265_PARAMS = "bframes=0:open-gop=0:pools=none:frame-threads=1:info=0:log-level=none"
+_COLOR_ENCODERS = {
+    # Measured on Push-T at 512 px, the `superfast` preset takes twice the time, and rate control takes a quarter more.
+    "h264": _Encoder("libx264", "ultrafast", {"qp": 22}, {"x264-params": "stitchable=1"}),
+    "av1": _Encoder("libsvtav1", "13", {"crf": 18}, {"svtav1-params": "lp=1:pred-struct=1:rtc=1"}),
+    "hevc": _Encoder("libx265", "ultrafast", {"qp": 20}, {"x265-params": _X265_PARAMS}),
+}
+_DEPTH_ENCODER = _Encoder(
+    "libx265", "ultrafast", {"x265-params": "lossless=1"}, {"x265-params": f"lossless=1:{_X265_PARAMS}"}
+)
 _X265_BLOCK_PX = 32
+
+COLOR_CODECS = tuple(_COLOR_ENCODERS)
+"""The codecs in which colour can be recorded. The first is the fastest by far."""
 
 # H.264 and HEVC data is a series of NAL units. An encoder puts a start code before each, and an MP4 the unit's length.
 _START_CODE = b"\x00\x00\x00\x01"
@@ -54,11 +79,17 @@ class Encoding:
     fps: int
     depth: DepthScale | None = None
     """How a depth camera's metres become codes. None for a colour camera."""
+    color_codec: str = "h264"
 
     @property
     def codec(self) -> str:
-        """FFmpeg's name for the encoder."""
-        return "libx265" if self.depth else "libx264"
+        """The name of the video's codec."""
+        return "hevc" if self.depth else self.color_codec
+
+    @property
+    def encoder(self) -> _Encoder:
+        """FFmpeg's encoder for that codec."""
+        return _DEPTH_ENCODER if self.depth else _COLOR_ENCODERS[self.color_codec]
 
     @property
     def pixel_format(self) -> str:
@@ -73,7 +104,7 @@ class Encoding:
     @property
     def keyframe_interval(self) -> int:
         """The number of frames from one keyframe to the next."""
-        if self.depth and self.size.width <= _X265_BLOCK_PX:
+        if self.codec == "hevc" and self.size.width <= _X265_BLOCK_PX:
             # In an image that is one block wide, x265 predicts from a margin that it never filled, so decoders get
             # other values than went in. A keyframe is not predicted from another frame.
             return 1
@@ -87,25 +118,24 @@ class Encoding:
     def info(self) -> dict[str, Any]:
         """Describe the encoding with the keys that LeRobot's `info.json` uses for a camera."""
         info: dict[str, Any] = {
-            "video.codec": "hevc" if self.depth else "h264",
+            "video.codec": self.codec,
             "video.pix_fmt": self.pixel_format,
             "video.channels": self.channels,
             "video.g": self.keyframe_interval,
             "video.crf": None,
-            "video.preset": _PRESET,
+            "video.preset": self.encoder.preset,
             "video.fast_decode": 0,
             "video.video_backend": "pyav",
+            "video.extra_options": self.encoder.quality,
         }
         if self.depth:
-            info["video.extra_options"] = {"x265-params": "lossless=1"}
             info.update(self.depth.info())
         else:
-            info["video.extra_options"] = {"qp": _QUANTIZER}
             info["is_depth_map"] = False
         return info
 
-    def configure(self, encoder: Any) -> None:
-        """Apply these settings to a PyAV codec context that has not been opened yet."""
+    def start(self, encoder: Any) -> None:
+        """Apply these settings to a new PyAV codec context, and open it."""
         encoder.width, encoder.height = self.size
         encoder.pix_fmt = self.pixel_format
         encoder.time_base = Fraction(1, self.fps)
@@ -113,13 +143,10 @@ class Encoding:
         encoder.flags |= av.codec.context.Flags.global_header
         encoder.thread_count = 1  # One thread also makes the bytes the same on any machine.
 
-        options = {"preset": _PRESET, "g": str(self.keyframe_interval)}
-        if self.depth:
-            options["x265-params"] = _X265_PARAMS
-        else:
-            options["qp"] = str(_QUANTIZER)
-            options["x264-params"] = _X264_PARAMS
-        encoder.options = options
+        options = {"preset": self.encoder.preset, "g": self.keyframe_interval}
+        options |= self.encoder.quality | self.encoder.tuning
+        encoder.options = {key: str(value) for key, value in options.items()}
+        open_encoder(encoder)
 
     def can_continue(self, path: Path) -> bool:
         """Tell whether the packets of a video that manipkit wrote can be joined with clips that are encoded here.
@@ -127,7 +154,6 @@ class Encoding:
         They can if the video's header holds the same parameter sets as this machine's encoder would give it.
         """
         encoder = self._create_encoder()
-        encoder.open()
         with av.open(str(path)) as container:
             stored_header = container.streams.video[0].codec_context.extradata or b""
         parameter_sets = [unit.rstrip(b"\x00") for unit in encoder.extradata.split(_SHORT_START_CODE)]
@@ -154,9 +180,37 @@ class Encoding:
         return Clip([(bytes(packet), packet.is_keyframe) for packet in packets], histogram)
 
     def _create_encoder(self) -> Any:
-        encoder = av.CodecContext.create(self.codec, "w")
-        self.configure(encoder)
+        encoder = av.CodecContext.create(self.encoder.name, "w")
+        self.start(encoder)
         return encoder
+
+
+def open_encoder(encoder: Any) -> None:
+    """Open a PyAV codec context for encoding."""
+    if encoder.name != "libsvtav1":
+        encoder.open()
+        return
+    os.environ.setdefault("SVT_LOG", "1")  # It would print its settings.
+    # Under root, this encoder leaves the thread that opened it at real-time priority.
+    with ThreadPoolExecutor(1) as throwaway_thread:
+        throwaway_thread.submit(encoder.open).result()
+
+
+@dataclass(frozen=True)
+class PngEncoding:
+    """Encodes a camera's images one by one, for a dataset that keeps them in its rows."""
+
+    size: Size
+    levels = BYTE_LEVELS
+
+    def encode(self, images: Iterable[np.ndarray]) -> Clip:
+        """Encode an episode's (height, width, 3) uint8 RGB images. Each packet is the content of a PNG file."""
+        histogram = np.zeros((3, len(self.levels)), np.int64)
+        packets = []
+        for rgb in images:
+            histogram += np.reshape(Image.fromarray(rgb).histogram(), histogram.shape)
+            packets.append((encode_png(rgb), True))
+        return Clip(packets, histogram)
 
 
 class VideoWriter:
@@ -167,8 +221,8 @@ class VideoWriter:
         self._time_base = Fraction(1, encoding.fps)
         self._container = av.open(str(path), "w", format="mp4", options={"movflags": "faststart"})
         # This stream's encoder is given no frame. It only supplies the header, which equals that of every clip.
-        self._stream = self._container.add_stream(encoding.codec, rate=encoding.fps)
-        encoding.configure(self._stream.codec_context)
+        self._stream = self._container.add_stream(encoding.encoder.name, rate=encoding.fps)
+        encoding.start(self._stream.codec_context)
 
     def append(self, clip: Clip) -> None:
         """Add a clip's frames to the end of the video."""
@@ -193,9 +247,11 @@ class VideoWriter:
 def read_packets(path: Path) -> Iterator[Packet]:
     """Yield the packets of a video that `VideoWriter` wrote, in the form in which the encoder made them."""
     with av.open(str(path)) as container:
+        has_nal_units = container.streams.video[0].codec_context.codec.canonical_name in CODECS_WITH_NAL_UNITS
         for packet in container.demux(video=0):
             if packet.size:
-                yield _restore_start_codes(bytes(packet)), packet.is_keyframe
+                data = bytes(packet)
+                yield _restore_start_codes(data) if has_nal_units else data, packet.is_keyframe
 
 
 def _restore_start_codes(data: bytes) -> bytes:
@@ -213,7 +269,7 @@ def _restore_start_codes(data: bytes) -> bytes:
 def _color_frames(images: Iterable[np.ndarray], size: Size, histogram: np.ndarray) -> Iterator[av.VideoFrame]:
     """Yield each RGB image as a frame to encode. After the last, add all their pixels to `histogram`."""
     converter = YuvConverter(size)
-    # One frame serves every image. It is a view of the converter's planes, which x264 copies before `encode` returns.
+    # One frame serves every image. It is a view of the converter's planes, which the encoder copies at once.
     frame = av.VideoFrame.from_numpy_buffer(converter.planes, format="yuv420p")
     for rgb in images:
         converter.update(rgb)

@@ -7,19 +7,17 @@ set of codec parameters and an episode lies in one video.
 
 import contextlib
 import itertools
-import os
 from collections.abc import Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from threading import Event
 from typing import Any, NamedTuple
 
 import av
 import numpy as np
 
 from manipkit.datasets.reader.images import open_video
+from manipkit.datasets.video import open_encoder
 from manipkit.datasets.video_packets import CODECS_WITH_NAL_UNITS, demux, scan_packets
 from manipkit.runtime.findings import Fault
 
@@ -201,7 +199,7 @@ class VideoCutter:
             if cut.is_copied:
                 self._copy_frames(cut, output, stream)
             else:
-                self._encode_on_separate_thread(cut, output, stream)
+                self._encode_frames(cut, output, stream)
             if audio_streams:
                 self._copy_audio(cut, output, audio_streams)
 
@@ -259,7 +257,6 @@ class VideoCutter:
         encoder_name, options = _ENCODERS.get(codec, _LOSSLESS_ENCODER)
         if lossless or not _can_encode(encoder_name, decoder.pix_fmt):
             encoder_name, options = _LOSSLESS_ENCODER
-        os.environ.setdefault("SVT_LOG", "1")  # The AV1 encoder would print its settings.
 
         is_one_block_wide = encoder_name == "libx265" and decoder.width <= _X265_BLOCK_PX
         keyframe_interval = 1 if is_one_block_wide else _KEYFRAME_INTERVAL
@@ -269,23 +266,13 @@ class VideoCutter:
         stream.codec_context.time_base = self._time_base
         return stream
 
-    def _encode_on_separate_thread(self, cut: Cut, output: Any, stream: Any) -> None:
-        """Encode on a throwaway thread: under root, the AV1 encoder leaves its opening thread at real-time priority."""
-        abandoned = Event()
-        with ThreadPoolExecutor(1) as thread:
-            try:
-                thread.submit(self._encode_frames, cut, output, stream, abandoned).result()
-            finally:
-                abandoned.set()  # After Ctrl-C, this stops the thread, which the executor waits for.
-
-    def _encode_frames(self, cut: Cut, output: Any, stream: Any, abandoned: Event) -> None:
+    def _encode_frames(self, cut: Cut, output: Any, stream: Any) -> None:
+        open_encoder(stream.codec_context)
         frame_types = av.video.frame.PictureType
         episode_starts = {episode.start for episode in cut.episodes}
         old_numbers = cut.frames
         with contextlib.closing(self._decoded_frames(old_numbers)) as frames:
             for new_number, frame in enumerate(frames):
-                if abandoned.is_set():
-                    break
                 frame.pts = new_number
                 frame.time_base = self._time_base
                 # With a keyframe at the start of each episode, any later cut can copy.

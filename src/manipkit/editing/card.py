@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from manipkit.datasets.folder import fingerprint
-from manipkit.datasets.manifest import MANIFEST_PATH, MANIPKIT_FOLDER, read_manifest
+from manipkit.datasets.manifest import MANIPKIT_FOLDER, read_manifest
+from manipkit.datasets.recordings import has_recordings
 from manipkit.datasets.repair_log import REPAIR_LOG_PATH
 from manipkit.editing.output import Output
 from manipkit.recording.card import CARD_PATH, dataset_title
@@ -35,7 +36,7 @@ def update_card(output: Output, out: Path, info: dict[str, Any]) -> list[str]:
     """
     root = output.template.root
     card = out / CARD_PATH
-    lost_replay_files = (root / MANIFEST_PATH).exists() and not (out / MANIFEST_PATH).exists()
+    lost_replay_files = has_recordings(root) and not has_recordings(out)
     is_outdated = output.changes_rows or not output.keeps_form or lost_replay_files
     if not card.is_file() or not is_outdated:
         return []
@@ -53,6 +54,8 @@ def update_card(output: Output, out: Path, info: dict[str, Any]) -> list[str]:
         notice = f"> This is an edited copy of {totals}. The episode table gives the origin of each episode."
     if lost_replay_files:
         notice += f" The copy has no `{MANIPKIT_FOLDER}/`, so it cannot be replayed or exported."
+    elif has_recordings(out):
+        notice += " `manipkit validate --replay` proves the episodes that manipkit recorded."
 
     if _has_unedited_manipkit_card(root) and not output.is_merged:
         title = dataset_title(read_manifest(root).recipe)

@@ -5,7 +5,6 @@ its recordings, and whatever the user keeps there.
 """
 
 import collections
-import contextlib
 import os
 import re
 import shutil
@@ -16,14 +15,14 @@ from pathlib import Path, PurePosixPath
 import pyarrow as pa
 
 from manipkit.datasets import lerobot
-from manipkit.datasets.manifest import MANIPKIT_FOLDER, read_manifest
+from manipkit.datasets.manifest import MANIPKIT_FOLDER
 from manipkit.datasets.reader.files import glob_names, is_dataset_file
 from manipkit.datasets.reader.rows import read_batches
 from manipkit.datasets.repair_log import REPAIR_LOG_PATH
 from manipkit.editing.modality import MODALITY_PATH
 from manipkit.editing.output import Output
 from manipkit.editing.plan import Plan
-from manipkit.runtime.errors import IntegrityError, UsageError
+from manipkit.runtime.errors import IntegrityError
 from manipkit.validation.metadata import TEXT_DTYPES
 
 _TOOL_FOLDER = re.compile(r"\.git|\.cache|\.manipkit(\..*)?")
@@ -106,7 +105,6 @@ def copy_other_files(output: Output, plan: Plan, out: Path) -> OtherFiles:
     new_indices = {original: index for index, original in enumerate(plan.original_indices, plan.first_episode)}
     indices_are_distinct = len(new_indices) == len(plan.kept)
     renames_files = plan.renumbers_episodes and indices_are_distinct and not _tables_refer_to_episode_files(plan)
-    keeps_replay_files = _replay_files_fit_copy(output)
 
     result = OtherFiles()
     for name in _other_file_names(plan):
@@ -115,10 +113,10 @@ def copy_other_files(output: Output, plan: Plan, out: Path) -> OtherFiles:
             continue
         named_episodes = {int(match["index"]) for match in _EPISODE_IN_NAME.finditer(name)}
         belongs_to_kept_episode = bool(named_episodes) and named_episodes <= new_indices.keys()
-        if name.startswith(MANIPKIT_FOLDER):
-            is_wanted = keeps_replay_files
-        else:
-            is_wanted = not _is_outdated(output, plan, name, named_episodes, belongs_to_kept_episode)
+        is_replay_file = name.startswith(MANIPKIT_FOLDER)
+        if is_replay_file and not output.has_replay_files_of_source:
+            continue  # The copy's own have been written.
+        is_wanted = is_replay_file or not _is_outdated(output, plan, name, named_episodes, belongs_to_kept_episode)
         if not is_wanted or not is_dataset_file(root / name, root):
             result.left_out.append(name)
             continue
@@ -179,18 +177,6 @@ def _walk_dataset(root: Path) -> Iterator[str]:
                     yield name
             for file_name in sorted(file_names):
                 yield Path(folder, file_name).relative_to(root).as_posix()
-
-
-def _replay_files_fit_copy(output: Output) -> bool:
-    """Tell whether the copy has every episode that manipkit's replay files hold, under the same index.
-
-    Otherwise `manipkit export` would bring back an episode that is gone.
-    """
-    if not output.is_same_data:
-        return False
-    with contextlib.suppress(UsageError, OSError):
-        return read_manifest(output.template.root).episodes <= len(output.lengths)
-    return True
 
 
 def _is_outdated(

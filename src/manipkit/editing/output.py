@@ -1,5 +1,6 @@
 """Describes the dataset that a tool writes: which episodes it takes from which datasets, and in what form."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -7,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from manipkit.datasets.manifest import read_manifest
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.editing.plan import Plan
+from manipkit.runtime.errors import UsageError
 
 
 @dataclass
@@ -79,6 +82,15 @@ class Output:
     def is_same_data(self) -> bool:
         """Whether the output holds just what its only source holds, under the same names and numbers."""
         return self.keeps_form and not self.changes_rows and not self.plans[0].renumbers_episodes
+
+    @cached_property
+    def has_replay_files_of_source(self) -> bool:
+        """Whether the source's replay files fit the output as they are. None may hold an episode that is gone."""
+        if not self.is_same_data:
+            return False
+        with contextlib.suppress(UsageError, OSError):
+            return read_manifest(self.template.root).episodes <= len(self.lengths)
+        return True
 
     @property
     def states_origins(self) -> bool:

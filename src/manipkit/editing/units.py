@@ -6,13 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from manipkit.control.calibration import read_spans
-from manipkit.control.units import GRIPPER
+from manipkit.control.units import FULL_SCALE, GRIPPER
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.rows import read_blocks
 from manipkit.runtime.errors import UsageError, unknown_name_error
 
 UNITS = ("degrees", "normalized")
-_FULL_SCALE = 100
 # A leader arm has its own calibration, so its commands may lie a little beyond the follower's range.
 _MOST_NORMALIZED = 115
 
@@ -37,7 +36,7 @@ def unit_factors(dataset: Dataset, unit: str, calibration: Any) -> dict[str, np.
         raise UsageError("Converting units needs the span of each joint. Give the follower's file as --calibration.")
     spans_deg = read_spans(calibration)
     degrees_per_unit = {
-        f"{motor}.pos": span / 2 / _FULL_SCALE for motor, span in spans_deg.items() if not motor.endswith(GRIPPER)
+        f"{motor}.pos": span / 2 / FULL_SCALE for motor, span in spans_deg.items() if not motor.endswith(GRIPPER)
     }
 
     factors = {}
@@ -62,7 +61,7 @@ def _require_other_unit(dataset: Dataset, name: str, unit: str, to_degrees: np.n
     """Refuse values that cannot be in the unit that they would be converted from."""
     extremes = [np.nan_to_num(np.abs(block.values[name])).max(axis=1) for block in read_blocks(dataset, [name])]
     largest = np.max(extremes, axis=0)
-    limits = _MOST_NORMALIZED * to_degrees if unit == "normalized" else _FULL_SCALE + 0.01
+    limits = _MOST_NORMALIZED * to_degrees if unit == "normalized" else FULL_SCALE + 0.01
     beyond = np.flatnonzero(is_joint & (largest > limits))
     if len(beyond):
         label = dataset.info.features[name].dimension_names(len(largest))[beyond[0]]

@@ -16,6 +16,7 @@ from manipkit.editing.modality import write_modality
 from manipkit.editing.other_files import copy_other_files, require_copyable_metadata
 from manipkit.editing.output import Output
 from manipkit.editing.plan import Plan
+from manipkit.editing.replay_files import write_replay_files
 from manipkit.editing.statistics import RecomputedStats, recompute_stats
 from manipkit.editing.videos import write_videos
 from manipkit.files.json_files import write_json
@@ -72,6 +73,8 @@ def _write(output: Output, out: Path, options: InspectionOptions) -> dict[str, A
     changes = [change for plan in output.plans for change in _describe_fixes(plan, stats)]
     changes += _describe_statistics(output, stats)
     changes += videos.changes
+    if not output.has_replay_files_of_source:
+        changes += write_replay_files(output, out)
     other_files = [copy_other_files(output, plan, out) for plan in output.plans]
     changes += update_card(output, out, info)
     changes += [change for files in other_files for change in files.describe(output.is_repair)]

@@ -20,6 +20,7 @@ from manipkit.datasets.reader.cells import read_cells
 from manipkit.datasets.reader.dataset import BOOKKEEPING_COLUMNS, Dataset
 from manipkit.datasets.reader.files import parse_object, read_json_lines, read_parquet, read_text
 from manipkit.datasets.reader.images import open_video
+from manipkit.datasets.recordings import INDEX_PATH
 from manipkit.datasets.repair_log import REPAIR_LOG_PATH
 from manipkit.publishing.repository import Repository
 from manipkit.runtime.findings import Fault
@@ -94,7 +95,7 @@ class _ConflictFinder:
 
     def _remote_only_files(self, files: set[str]) -> Iterator[str]:
         for name in sorted(self._repository.files.keys() - files):
-            if _is_data_file(name) or name in (MANIFEST_PATH, REPAIR_LOG_PATH):
+            if _is_data_file(name) or name in (MANIFEST_PATH, INDEX_PATH, REPAIR_LOG_PATH):
                 yield f"it has {name}, which this dataset lacks"
 
     def _feature_conflicts(self) -> Iterator[str]:

@@ -14,19 +14,24 @@ from manipkit.datasets.manifest import (
     MANIFEST_PATH,
     MANIPKIT_FOLDER,
     PRIVATE_SCENE_PREFIX,
-    read_manifest,
     read_shard_record,
     shard_record_path,
 )
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.files import is_dataset_file
+from manipkit.datasets.recordings import INDEX_PATH, RECORDING_FOLDER_PATTERN, has_recordings, read_recordings
 from manipkit.datasets.repair_log import REPAIR_LOG_PATH
 from manipkit.runtime.errors import UsageError
 
 MAX_ENTRIES_PER_FOLDER = 10_000
 """The Hub's limit on the files and subfolders in one folder."""
 
-ASSET = re.compile(rf"{MANIPKIT_FOLDER}/([^/]+\.(ply|mjz)|({PRIVATE_SCENE_PREFIX}|robot|objects|backdrop)-[^/]+)")
+MANIFEST = re.compile(rf"({RECORDING_FOLDER_PATTERN}/)?{re.escape(MANIFEST_PATH)}")
+"""The manifest of a dataset, or of one of the recordings in a copy."""
+ASSET = re.compile(
+    rf"({RECORDING_FOLDER_PATTERN}/)?{MANIPKIT_FOLDER}/"
+    rf"([^/]+\.(ply|mjz)|({PRIVATE_SCENE_PREFIX}|robot|objects|backdrop)-[^/]+)"
+)
 """A scan of the user's room, or an archive of their robot, meshes, textures or photos."""
 LOADED_BY_GLOB = re.compile(r"meta/episodes/.+\.parquet|videos/(.+/)?chunk-\d+/.+\.mp4")
 """An episode table or a video. Tools read every such file, so one that no episode uses breaks the dataset."""
@@ -88,9 +93,10 @@ def classify_files(dataset: Dataset) -> tuple[list[str], list[str]]:
 
     missing = sorted(replay_files - dataset_files)
     if missing:
+        entry = MANIFEST_PATH if MANIFEST_PATH in replay_files else INDEX_PATH
         raise UsageError(
             f"{root / missing[0]} is missing, so the published dataset could not be replayed. Restore the file, or "
-            f"download the whole dataset. To publish only the rows and videos, move {MANIFEST_PATH} away."
+            f"download the whole dataset. To publish only the rows and videos, move {entry} away."
         )
     return sorted(dataset_files), sorted(other_files)
 
@@ -145,12 +151,17 @@ def _walk_folder(root: Path) -> Iterator[str]:
 
 def _replay_file_names(root: Path) -> set[str]:
     """Name the manifest, the shard records and the stored episodes. Only a dataset that manipkit recorded has any."""
-    if not (root / MANIFEST_PATH).exists():
+    if not has_recordings(root):
         return set()
-    manifest = read_manifest(root)
-    names = {MANIFEST_PATH, *manifest.files}
-    for shard in manifest.shards:
-        names.add(shard_record_path(shard))
-        names.update(read_shard_record(root, shard).files)
+    names = set()
+    for recording in read_recordings(root):
+        own_names = {MANIFEST_PATH, *recording.manifest.files}
+        for shard in recording.manifest.shards:
+            own_names.add(shard_record_path(shard))
+            own_names.update(read_shard_record(recording.root, shard).files)
+        if recording.is_copied:
+            folder = recording.root.relative_to(root).as_posix()
+            own_names = {INDEX_PATH, *(f"{folder}/{name}" for name in own_names)}
+        names |= own_names
     # A copy from the Hub counts as whole without the assets that were withheld from it.
     return {name for name in names if name.startswith(MANIPKIT_FOLDER) and not ASSET.fullmatch(name)}

@@ -21,14 +21,14 @@ from manipkit.datasets.reader.files import parse_object, read_json_lines, read_p
 from manipkit.datasets.repair_log import REPAIR_LOG_PATH
 from manipkit.files.local_paths import is_local_path, without_local_paths
 from manipkit.files.privacy import WITHHELD, private_keywords
-from manipkit.publishing.contents import SCORE
+from manipkit.publishing.contents import MANIFEST, SCORE
 from manipkit.recording.card import CARD_PATH
 from manipkit.runtime.findings import Fault, unreadable_error
 from manipkit.tabletop.workcell_settings import WorkcellSettings
 from manipkit.tasks.catalog import is_foreign
 
 # These keys hold the names of features, tasks and videos, which other files refer to. A ROS topic can look like a path.
-_NEVER_REDACTED_KEYS = ("features", "tasks", "spare_frames")
+_NEVER_REDACTED_KEYS = ("features", "form", "tasks", "spare_frames")
 
 # A card quotes the command that recorded its dataset.
 _SHELL_WORD = r"""(?:'[^']*'|"(?:[^"\\]|\\.)*"|[^\s'"`\\])+"""
@@ -55,8 +55,8 @@ def stage_files(root: Path, files: Iterable[str], staged: Path) -> list[str]:
     for name in sorted(files, key=lambda name: name == MANIFEST_PATH):
         destination = staged / name
         destination.parent.mkdir(parents=True, exist_ok=True)
-        if name == MANIFEST_PATH:
-            _redact_manifest(root, staged, redacted)
+        if MANIFEST.fullmatch(name):
+            _redact_manifest(root, name, staged, redacted)
         else:
             _redact_file(root, name, destination)
 
@@ -116,9 +116,9 @@ def _private_settings(task: str, settings: dict[str, Any]) -> list[str]:
     return [key for key in private_keywords(settings) if key not in harmless_keys]
 
 
-def _redact_manifest(root: Path, staged: Path, redacted: list[str]) -> None:
+def _redact_manifest(root: Path, manifest_name: str, staged: Path, redacted: list[str]) -> None:
     """Withhold the manifest's paths and private settings, and update its fingerprints of the `redacted` files."""
-    manifest = json.loads((root / MANIFEST_PATH).read_text("utf-8-sig"))
+    manifest = json.loads((root / manifest_name).read_text("utf-8-sig"))
     public_manifest = _json_without_local_paths(manifest)
     recipe = public_manifest["recipe"]
     if "tasks" in recipe:  # In other files this key is never redacted, but here it holds settings.
@@ -132,7 +132,7 @@ def _redact_manifest(root: Path, staged: Path, redacted: list[str]) -> None:
     for name in redacted:
         if fingerprints.get(name) == fingerprint(root / name):
             fingerprints[name] = fingerprint(staged / name)
-    _write_json_if_changed(staged / MANIFEST_PATH, manifest, public_manifest)
+    _write_json_if_changed(staged / manifest_name, manifest, public_manifest)
 
 
 def _redact_json_lines(lines: list[dict[str, Any]], destination: Path) -> None:

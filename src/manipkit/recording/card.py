@@ -36,6 +36,7 @@ _CARD_TEMPLATE = """\
 
 {command}
 
+{selection_note}\
 The dataset was recorded with manipkit {versions[manipkit]}, commit `{versions[commit]}`. `{manifest_path}` holds
 the settings, and `meta/manipkit/` holds each episode's seed, exact actions and states.
 {replay_note}
@@ -64,6 +65,11 @@ was solved before a conversion, and not after.
 """
 _MAX_LOST_LISTED = 50
 
+_SELECTION_NOTE = (
+    "These episodes are a selection from a longer run of that command. `meta/episodes` gives their seeds.\n\n"
+)
+# `--like` measures these unless they are given, and a dataset's own rows would give other figures than its original's.
+_MEASURED_SETTINGS = ("joint_units", "calibration", "rest_deg", "pace", "work_area")
 _REPLAYABLE_NOTE = (
     "`manipkit validate --replay` simulates the episodes again, to prove that they follow from the actions."
 )
@@ -88,6 +94,7 @@ def card_text(manifest: Manifest, layout: Layout) -> str:
         versions=manifest.versions,
         instruction=_describe_instructions(task_table(layout.tasks, manifest)),
         command=command,
+        selection_note=_SELECTION_NOTE if manifest.recipe.selection else "",
         manifest_path=MANIFEST_PATH,
         replay_note=_NOT_REPLAYABLE_NOTE if manifest.replays is False else _REPLAYABLE_NOTE,
     )
@@ -178,6 +185,9 @@ def _recording_command(manifest: Manifest, tasks: Mapping[str, Task], out: str) 
         first_until, *other_untils = {task_recipe.until for task_recipe in recipe.tasks}
         if not other_untils:  # Otherwise each task had its own default.
             arguments.append(f"--until={first_until}")
+    if recipe.form is not None:
+        arguments.append("--like=.")
+        settings |= {key: recipe.tasks[0].settings[key] for key in _MEASURED_SETTINGS if key not in settings}
     if solved_only:
         arguments.append("--solved-only")
     if not is_teleoperated and recipe.seed_space != default_seed_space(recipe.seed):

@@ -2,17 +2,19 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, get_args
 
 from manipkit.datasets.manifest import Manifest, stated_fps
-from manipkit.files.paths import user_path
+from manipkit.files.paths import check_outside_dataset, user_path
+from manipkit.files.settings_file import with_settings_file
 from manipkit.foreign.task import ForeignTask
 from manipkit.policies.lineup import line_up
 from manipkit.policies.player import Player, PolicySpec
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import Layout, SizeSpec
+from manipkit.recording.like.notes import Note
 from manipkit.recording.likeness import SEVERAL_TASKS_DEFAULTS, unlike_tasks
 from manipkit.recording.policy_source import PolicySource
 from manipkit.recording.recipes import make_recipe
@@ -25,7 +27,7 @@ from manipkit.runtime.seeding import SeedSpace
 from manipkit.schema.sizes import video_size
 from manipkit.storage.jobs import workers_for
 from manipkit.tasks.catalog import find_or_adopt
-from manipkit.tasks.selection import TaskSpec, keywords_of_tasks, task_names
+from manipkit.tasks.selection import TaskSpec, keywords_of_tasks, require_arm_task, task_names
 from manipkit.world.task import Ending, Task, Until
 
 _MAX_EPISODES = 10_000_000
@@ -51,6 +53,10 @@ def collect(
     policy: PolicySpec = "expert",
     solved_only: bool = False,
     settings: Mapping[str, Any] | None = None,
+    settings_file: str | os.PathLike[str] | None = None,
+    like: str | os.PathLike[str] | None = None,
+    camera_places: Mapping[str, str] | None = None,
+    announce: Callable[[Note], None] = lambda _: None,
     workers: int | None = None,
     ray: str | None = None,
     progress: Progress = no_progress,
@@ -76,6 +82,11 @@ def collect(
             from a batch of observations to a batch of actions, or an object with such an `act` method.
         solved_only: Whether to skip the seeds that the policy does not solve.
         settings: The `gym.make` keywords. Each goes to the tasks that have such a setting.
+        settings_file: A JSON file of more keywords, such as `view` saves with `like`. Those in `settings` win.
+        like: A LeRobot dataset, as a folder or `hf://owner/name`, whose robot, rate, units, features and habits the
+            new one takes, so that the two can be merged.
+        camera_places: With `like`, the place of some of that dataset's cameras by name, such as `{"phone": "wrist"}`.
+        announce: With `like`, is called with each thing that was matched or guessed, before the recording starts.
         workers: The number of processes. The default is one for each core. It never changes the result.
         ray: The address of a Ray cluster on which to play and encode the episodes.
         progress: A function to call as the work goes on.
@@ -96,7 +107,21 @@ def collect(
 
     root = user_path(out)
     manifest = existing_manifest(root)
-    keywords_by_task = _keywords_by_task(task, settings or {}, fps, manifest)
+    settings = with_settings_file(settings_file, settings)
+    form = None
+    notes = []
+    if like is not None:
+        _check_fits_like(task, format, size)
+        from manipkit.recording.like.match import match_dataset  # This needs MuJoCo.
+
+        match = match_dataset(like, settings if fps is None else _with_fps_setting(settings, fps), camera_places or {})
+        check_outside_dataset(root, match.original.dataset.root)
+        settings = match.settings
+        form = match.form
+        notes = match.notes
+    elif camera_places:
+        raise UsageError("--camera places the cameras of the dataset that --like names. Give --like too.")
+    keywords_by_task = _keywords_by_task(task, settings, fps, manifest)
     # A cluster plays a checkpoint's episodes in whole batches, between which tasks could not take turns.
     on_cluster = ray is not None and len(keywords_by_task) == 1
     players, left_out = line_up(keywords_by_task, policy, may_leave_out=task == ALL_TASKS, on_cluster=on_cluster)
@@ -112,7 +137,7 @@ def collect(
         left_out |= unlike_tasks(_tasks_of(players), None if size is None else video_size(size))
         players = {name: player for name, player in players.items() if name not in left_out}
 
-    layout = layout_type(format)(_tasks_of(players), size)
+    layout = layout_type(format)(_tasks_of(players), size, form)
     if seed_space is None:
         seed_space = _required_seed_space(layout.first_task, manifest)
     recipe = make_recipe(
@@ -130,7 +155,17 @@ def collect(
     workers = workers_for(layout.tasks.values(), workers)
     if ray is None:
         _play_ahead_of_slow_jobs(players, layout, workers)
-    return replace(record(root, recipe, layout, source, episodes, workers, progress, ray), left_out=left_out)
+    for note in notes:
+        announce(note)
+    recorded = record(root, recipe, layout, source, episodes, workers, progress, ray)
+    return replace(recorded, left_out=left_out, notes=notes)
+
+
+def _check_fits_like(tasks: TaskSpec, format: str, size: SizeSpec) -> None:
+    if format != "lerobot" or size is not None:
+        raise UsageError("--like takes the format and the image sizes from the dataset. Leave out --format and --size.")
+    for name in task_names(tasks):
+        require_arm_task(name)
 
 
 def _play_ahead_of_slow_jobs(players: Mapping[str, Player], layout: Layout, workers: int) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from manipkit.datasets.form import Form
 from manipkit.datasets.hub import dataset_path
 from manipkit.datasets.manifest import Recipe, read_manifest
 from manipkit.files.paths import check_outside_dataset, user_path
@@ -18,6 +19,7 @@ from manipkit.recording.recorder import Recorded, record
 from manipkit.runtime.callables import import_modules
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.progress import Progress, no_progress
+from manipkit.schema.sizes import video_size
 from manipkit.storage.jobs import workers_for
 from manipkit.storage.scenes import is_carried
 from manipkit.storage.settings import VISUAL_FILE_KEYS, refuse_other_episodes, stored_settings, withheld_settings
@@ -26,6 +28,7 @@ from manipkit.storage.task_changes import installed_if_unchanged
 from manipkit.storage.tasks import installed_task, recorded_features, recorded_task
 from manipkit.tasks.catalog import split_keywords
 from manipkit.tasks.selection import share_keywords
+from manipkit.validation.sole_recording import sole_recording
 from manipkit.world.task import Task
 
 
@@ -73,10 +76,12 @@ def export(
             extended.
         IntegrityError: The source's states do not follow from its actions, or the result did not pass validation.
     """
-    source_root = dataset_path(dataset)
+    dataset_root = dataset_path(dataset)
     out_root = user_path(out)
-    manifest = read_manifest(source_root)
-    check_outside_dataset(out_root, source_root)
+    recording = sole_recording(dataset_root)
+    source_root = recording.root
+    manifest = recording.manifest
+    check_outside_dataset(out_root, dataset_root)
     import_modules(imports)
 
     source_recipe = manifest.recipe
@@ -91,7 +96,7 @@ def export(
         pairs = {name: _make_tasks(task, changes_by_task[name]) for name, task in stored.items()}
     original_tasks = {name: original for name, (original, _) in pairs.items()}
     export_tasks = {name: exported for name, (_, exported) in pairs.items()}
-    check_not_edited(source_root, manifest, original_tasks)
+    check_not_edited(dataset_root, recording, original_tasks)
     check_states_trustworthy(source_root, manifest, original_tasks)
 
     if not format:
@@ -99,12 +104,14 @@ def export(
     keeps_default_size = all(old.observer.image_size == new.observer.image_size for old, new in pairs.values())
     if size is None and format == source_recipe.format and keeps_default_size:
         size = source_recipe.size
-    layout = layout_type(format)(export_tasks, size)
+    form = _form_to_export(source_recipe.form, pairs.values(), size) if format == "lerobot" else None
+    layout = layout_type(format)(export_tasks, size, form)
     task_recipes = [
         recipe.model_copy(update={"settings": stored_settings(export_tasks[recipe.task])})
         for recipe in source_recipe.tasks
     ]
-    recipe = source_recipe.model_copy(update={"format": format, "size": layout.size, "tasks": task_recipes})
+    changed_fields = {"format": format, "size": layout.size, "form": form, "tasks": task_recipes}
+    recipe = source_recipe.model_copy(update=changed_fields)
     workers = workers_for(export_tasks.values(), workers)
 
     if is_conversion:
@@ -117,6 +124,22 @@ def export(
 
     source = DatasetSource(source_root, manifest, export_tasks)
     return record(out_root, recipe, layout, source, manifest.episodes, workers, progress)
+
+
+def _form_to_export(form: Form | None, pairs: Iterable[tuple[Task, Task]], size: SizeSpec) -> Form | None:
+    """Keep the features of a dataset that was made like another, unless it gets other cameras or vectors."""
+    if form is None:
+        return None
+    original, exported = next(iter(pairs))
+    streams = exported.observer.camera_streams(None if size is None else video_size(size))
+    if _signals(original) != _signals(exported) or streams.keys() != original.observer.camera_streams(None).keys():
+        return None
+    return form.with_cameras({name: stream.size for name, stream in streams.items()}, exported.fps)
+
+
+def _signals(task: Task) -> tuple[Any, ...]:
+    action = task.dynamics.action
+    return action.names, action.unit, recorded_features(task), task.observer.records_subtasks
 
 
 def _conversion_pairs(

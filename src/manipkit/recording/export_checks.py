@@ -10,6 +10,7 @@ from manipkit.datasets.lerobot import TASKS_PATH
 from manipkit.datasets.manifest import Manifest, archive_path, read_shard_record
 from manipkit.datasets.reader.opening import read_metadata
 from manipkit.datasets.reader.texts import read_tasks
+from manipkit.datasets.recordings import Recording
 from manipkit.foreign.task import ForeignTask
 from manipkit.runtime.errors import IntegrityError, UsageError
 from manipkit.runtime.findings import Fault, Findings
@@ -19,6 +20,7 @@ from manipkit.storage.stored_task import StoredTask, stored_tasks
 from manipkit.storage.task_changes import physics_change
 from manipkit.storage.tasks import task_table
 from manipkit.validation.codes import CODES
+from manipkit.validation.edits import find_first_edit
 from manipkit.validation.output_changes import changed_task_message, output_change
 from manipkit.validation.tasks import is_instruction
 from manipkit.world.task import Task
@@ -26,7 +28,7 @@ from manipkit.world.task import Task
 _FORMAT_1_EPISODES_REPLAYED = 3
 
 
-def check_not_edited(root: Path, manifest: Manifest, tasks: Mapping[str, Task]) -> None:
+def check_not_edited(root: Path, recording: Recording, tasks: Mapping[str, Task]) -> None:
     """Check that no other tool has added or removed episodes, or changed the instruction.
 
     An export is written from the stored episodes alone. That repairs damage to the other files, but it would also undo
@@ -35,6 +37,15 @@ def check_not_edited(root: Path, manifest: Manifest, tasks: Mapping[str, Task]) 
     Raises:
         UsageError: The dataset has an edit that the export would lose.
     """
+    if recording.is_copied:
+        edit = find_first_edit(root)
+        if edit is not None:
+            raise UsageError(
+                f"The rows of {root} are not as manipkit recorded them, and an export would undo that. {edit}"
+            )
+        return
+
+    manifest = recording.manifest
     # Metadata that cannot be read is damage and not an edit, so the export goes ahead and repairs it.
     with contextlib.suppress(Fault):
         dataset = read_metadata(root, Findings(CODES), partial=False)

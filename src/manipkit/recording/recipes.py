@@ -65,6 +65,7 @@ def make_recipe(
         solved_only=solved_only,
         format=format,
         size=layout.size,
+        form=layout.form,
     )
 
 

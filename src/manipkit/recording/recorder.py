@@ -12,6 +12,7 @@ from manipkit.datasets.folder import claim
 from manipkit.datasets.manifest import FORMAT_VERSION, SHARD_EPISODES, Manifest, Recipe, TaskTotals, read_shard_record
 from manipkit.recording.encoding import EncodedEpisode, encode_episodes
 from manipkit.recording.layouts.base import Layout
+from manipkit.recording.like.notes import Note
 from manipkit.recording.restoring import renderable_episodes
 from manipkit.recording.resume import manifest_to_resume
 from manipkit.recording.shards import ShardWriter
@@ -27,6 +28,7 @@ from manipkit.world.episode import Episode
 COMMIT_INTERVAL_S = 15.0
 """The seconds between commits of a shard that is not yet full. A killed run loses no more work than this."""
 
+_RECORDING_PER_REWRITING = 5
 # Every episode is rendered and encoded alike, so decoding the videos of more would show nothing new.
 _EPISODES_DECODED_IN_VALIDATION = 100
 
@@ -62,6 +64,8 @@ class Recorded:
     """After a conversion, the number of episodes in the source. Otherwise None."""
     lost: list[int] = field(default_factory=list)
     """After a conversion, the source's index of each episode that was solved and no longer is, in any run so far."""
+    notes: list[Note] = field(default_factory=list)
+    """After `collect` with `like`, the `kind` and the `text` of each thing that was matched or guessed."""
 
 
 def record(
@@ -191,11 +195,10 @@ class _Recorder:
 
         with contextlib.closing(stream):
             while self._received < self._total_episodes and self._stopped_by is None and not self._has_source_ended:
-                deadline = time.monotonic() + COMMIT_INTERVAL_S
                 # A commit starts only once it has an episode to add.
                 first_episode = self._receive(stream, interrupts)
                 if first_episode is not None:
-                    further_episodes = self._receive_until_commit(stream, interrupts, deadline)
+                    further_episodes = self._receive_until_commit(stream, interrupts, time.monotonic())
                     self._append_to_last_shard(itertools.chain([first_episode], further_episodes), runner)
         if self._has_source_ended:
             self._writer.note_end_of_source()
@@ -219,9 +222,11 @@ class _Recorder:
         return episode
 
     def _receive_until_commit(
-        self, stream: _EpisodeStream, interrupts: Interrupts, deadline: float
+        self, stream: _EpisodeStream, interrupts: Interrupts, started: float
     ) -> Iterator[EncodedEpisode]:
         """Yield episodes as they arrive, until it is time to commit them."""
+        # By now the shard's earlier episodes have been written again, which with images in the rows takes long.
+        deadline = started + max(COMMIT_INTERVAL_S, _RECORDING_PER_REWRITING * (time.monotonic() - started))
         while not self._is_commit_due(deadline):
             episode = self._receive(stream, interrupts)
             if episode is None:

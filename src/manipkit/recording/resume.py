@@ -79,6 +79,11 @@ def check_same_recipe(root: Path, stored: Recipe, requested: Recipe) -> None:
             f"{root} was made with task={stored.task_list}, not {requested.task_list}. Repeat its tasks in the same "
             "order, or give another folder."
         )
+    if stored.selection != requested.selection:
+        raise UsageError(f"{root} holds another selection of episodes, so it cannot be extended. Give another folder.")
+    if stored.form != requested.form:
+        cause = "without --like" if stored.form is None else "like a dataset with other features"
+        raise UsageError(f"{root} was made {cause}. Repeat its command, or give another folder.")
     for stored_task, requested_task in zip(stored.tasks, requested.tasks, strict=True):
         _check_same_options(root, _flatten_recipe(stored, stored_task), _flatten_recipe(requested, requested_task))
     for stored_conversion, requested_conversion in zip(stored.conversions, requested.conversions, strict=True):
@@ -131,7 +136,7 @@ def _flatten_conversion(conversion: Conversion) -> dict[str, Any]:
 def _flatten_recipe(recipe: Recipe, task: TaskRecipe) -> dict[str, Any]:
     """Put one task's settings and the recipe's other fields in one dict, with values as a user would type them."""
     options = task.settings | task.model_dump(mode="json", exclude={"settings"})
-    options |= recipe.model_dump(mode="json", exclude={"tasks", "conversions"})
+    options |= recipe.model_dump(mode="json", exclude={"tasks", "conversions", "form"})
     options["size"] = str(recipe.size)
     return options
 

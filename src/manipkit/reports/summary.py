@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from manipkit.datasets.manifest import MANIFEST_PATH, Manifest, read_manifest
+from manipkit.datasets.manifest import MANIFEST_PATH, Manifest
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.opening import open_dataset
 from manipkit.datasets.reader.rows import read_blocks
+from manipkit.datasets.recordings import Recording, has_recordings
 from manipkit.reports.measures import measured_features, row_measures, row_values
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.findings import Findings
@@ -21,6 +22,7 @@ from manipkit.storage.tasks import installed_task
 from manipkit.tasks.catalog import is_foreign
 from manipkit.validation.codes import CODES
 from manipkit.validation.inspection import Inspection, InspectionOptions
+from manipkit.validation.sole_recording import sole_recording
 from manipkit.world.observer import Arrays
 
 MAX_PLOTTED_DIMENSIONS = 16
@@ -94,15 +96,21 @@ def summarize_dataset(root: Path, options: InspectionOptions) -> DatasetSummary:
     validation_report = Inspection(root, options).findings.report()
     summary = DatasetSummary(dataset, validation_report["findings"])
     if (root / MANIFEST_PATH).exists():
-        _add_outcomes_if_unedited(summary, read_manifest(root))
+        _add_outcomes_if_unedited(summary, sole_recording(root))
+    elif has_recordings(root):
+        try:
+            _add_outcomes_if_unedited(summary, sole_recording(root))
+        except UsageError:
+            summary.why_no_outcomes = "it was merged, trimmed or converted after it was recorded"
     _add_rows(summary, options.progress)
     return summary
 
 
-def _add_outcomes_if_unedited(summary: DatasetSummary, manifest: Manifest) -> None:
+def _add_outcomes_if_unedited(summary: DatasetSummary, recording: Recording) -> None:
     """Add the outcomes of the stored episodes, but only if the rows still match them: a policy trains on the rows."""
     from manipkit.validation.edits import find_first_edit
 
+    manifest = recording.manifest
     # Someone else's env is made only when the user asks for it, and never because a dataset names it.
     if any(map(is_foreign, manifest.recipe.task_names)):
         return
@@ -116,7 +124,7 @@ def _add_outcomes_if_unedited(summary: DatasetSummary, manifest: Manifest) -> No
     try:
         edit = find_first_edit(summary.dataset.root)
         if edit is None:
-            _add_stored_episodes(summary, manifest)
+            _add_stored_episodes(summary, recording.root, manifest)
             summary.manifest = manifest
             return
     except UsageError as error:
@@ -134,12 +142,11 @@ def _add_outcomes_if_unedited(summary: DatasetSummary, manifest: Manifest) -> No
     summary.findings = edit_findings.report()["findings"] + summary.findings
 
 
-def _add_stored_episodes(summary: DatasetSummary, manifest: Manifest) -> None:
+def _add_stored_episodes(summary: DatasetSummary, root: Path, manifest: Manifest) -> None:
     """Add the outcomes, the expert's phases and the curves of the task's metrics."""
     from manipkit.storage.archive import stored_episodes
     from manipkit.storage.derivation import derived_of
 
-    root = summary.dataset.root
     # Format 1 stores no outcomes, so the installed task has to work them out.
     task: Any = None if manifest.descriptions else installed_task(stored_tasks(root, manifest)[0])
     curve_stride = math.ceil(manifest.episodes / _MAX_PLOTTED_CURVES)

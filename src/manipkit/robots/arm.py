@@ -24,6 +24,8 @@ from manipkit.runtime.errors import UsageError
 Fields = list[tuple[Any, ...]]
 """The fields of a NumPy record, each as a name, a type and perhaps a shape."""
 
+_CLOSED_FROM = 0.8  # Fingers that rest at a greater closure than this count as closed.
+
 
 @dataclass(frozen=True)
 class ArmParts:
@@ -62,7 +64,9 @@ class Arm:
         home_pose: The (7,) pose of the TCP at `home`, in the base frame.
         rest: The (joints,) positions in which the arm waits. They are `home`, unless the task starts at a rest pose.
         rest_pose: The (7,) pose of the TCP at `rest`, in the base frame.
+        is_parked: Whether `rest` is a rest pose, and not `home`.
         rests_closed: Whether the fingers are closed at rest.
+        pace: A factor on the speed of an expert that moves like a person.
         surroundings: The scene around the arm, once the arm is part of one.
         fps: The number of actions in a second.
         speeds: How fast a unit action moves the arm.
@@ -107,7 +111,9 @@ class Arm:
         self.home_pose = plant.chain.forward_kinematics(plant.home[None])[0]
         self.rest = self.home
         self.rest_pose = self.home_pose
+        self.is_parked = False
         self.rests_closed = False
+        self.pace = 1.0
         self.fps = plant.fps
         self.speeds = plant.speeds
         self.min_tcp_height = min_tcp_height
@@ -134,17 +140,29 @@ class Arm:
         self._joint_target_field = f"{self.prefix}joint_target"
         self._tcp_target_field = f"{self.prefix}tool_target"
 
-    def within(self, surroundings: Surroundings, rest_deg: tuple[float, ...] | None) -> Self:
-        """Return a copy that knows the scene around it, and that rests at `Robot.rest_deg` if that is given."""
+    def within(self, surroundings: Surroundings, rest_deg: tuple[float, ...] | None, pace: float) -> Self:
+        """Return a copy that knows the scene around it, and that rests at `rest_deg` if that is given."""
         arm = copy.copy(self)
         arm.surroundings = surroundings
+        arm.pace = pace
         if rest_deg is not None:
             *joint_positions, finger_position = np.radians(rest_deg)
-            arm.rest = np.array(joint_positions)
+            self._check_rest(np.array(joint_positions), finger_position)
+            units = self.motors.joint_units  # A calibration may narrow the joints' ranges.
+            arm.rest = np.clip(joint_positions, units.low / units.per_radian, units.high / units.per_radian)
             arm.rest_pose = self.chain.forward_kinematics(arm.rest[None])[0]
-            arm.rests_closed = True
+            arm.is_parked = True
+            arm.rests_closed = bool(self.gripper.closure_at(finger_position) > _CLOSED_FROM)
             arm._rest_finger_positions = {int(self._model.jnt_qposadr[self.gripper.joint_id]): finger_position}
         return arm
+
+    def _check_rest(self, joint_positions: np.ndarray, finger_position: np.ndarray) -> None:
+        limits = zip(self.joint_names, joint_positions, self.chain.low, self.chain.high, strict=True)
+        for name, position, low, high in limits:
+            if not low <= position <= high:
+                raise UsageError(f"In rest_deg, {name} must be from {np.degrees(low):.1f} to {np.degrees(high):.1f}.")
+        if not 0 <= round(float(self.gripper.closure_at(finger_position)), 6) <= 1:
+            raise UsageError("The last value of rest_deg lies beyond the travel of the gripper's joint.")
 
     @cached_property
     def outline(self) -> ToolOutline:

@@ -59,9 +59,8 @@ class Gripper:
         self._driver_address = model.jnt_qposadr[self.joint_id]
 
         # This table inverts the width curve. A jaw that swings far back stops getting wider, so that part is flat.
-        open_position, closed_position = fingers.travel
         self._table_closures = np.linspace(1, 0, _TABLE_POINTS)
-        positions = open_position + self._table_closures * (closed_position - open_position)
+        positions = self.joint_position_at(self._table_closures)
         self._table_widths = np.maximum.accumulate(fingers.width(positions))
 
     def joint_position(self, state: np.ndarray) -> np.ndarray:
@@ -97,6 +96,11 @@ class Gripper:
         """Give the closures at these positions of the joint that drives the fingers."""
         open_position, closed_position = self._fingers.travel
         return (joint_positions - open_position) / (closed_position - open_position)
+
+    def joint_position_at(self, closures: np.ndarray) -> np.ndarray:
+        """Give the positions of the joint that drives the fingers, at these closures."""
+        open_position, closed_position = self._fingers.travel
+        return open_position + closures * (closed_position - open_position)
 
     def closure_for(self, widths: np.ndarray) -> np.ndarray:
         """Give the (worlds,) closures that move the pads to about these widths, in metres."""

@@ -39,6 +39,15 @@ class Motors:
         """Give the (worlds, motors) true positions, in radians or metres."""
         return state["qpos"][:, self._qpos_indices]
 
+    def positions_for(self, readings: np.ndarray) -> np.ndarray:
+        """Turn (frames, motors) values in the robot's own units into positions, in radians or metres."""
+        joints = len(self.joint_units.names)
+        positions = readings[:, :joints] / self.joint_units.per_radian
+        if self._gripper is None:
+            return positions
+        closures = self.gripper_units.to_closures(readings[:, joints]).clip(0, 1)
+        return np.column_stack([positions, self._gripper.joint_position_at(closures)])
+
     def readings(self, state: np.ndarray) -> np.ndarray:
         """Give the (worlds, motors) positions as the encoders report them, in the robot's own units."""
         positions = self.positions(state)

@@ -34,14 +34,19 @@ def bundle_photos(setting: str, fixed_cameras: Sequence[str]) -> Asset:
     if not fixed_cameras:
         raise UsageError("A backdrop needs a camera that does not move, and all that are on move with the robot.")
 
-    paths = {fixed_cameras[0]: path}
-    if "=" in setting and not path.is_file():
-        pairs = (pair.partition("=") for pair in re.split(r",(?=\s*[\w-]+\s*=)", setting))
-        paths = {camera.strip(): user_path(file.strip()) for camera, _, file in pairs}
+    paths = photo_paths(setting, fixed_cameras[0])
     for camera in paths:
         if camera not in fixed_cameras:
             raise unknown_name_error("fixed camera for a backdrop", camera, fixed_cameras)
     return Asset.from_bytes(zipped({f"{camera}.png": _as_png(path) for camera, path in paths.items()}), _ARCHIVE_SUFFIX)
+
+
+def photo_paths(setting: str, first_fixed_camera: str) -> dict[str, Path]:
+    """Give the path of each camera's photo in a `backdrop` setting."""
+    if "=" not in setting or user_path(setting).is_file():
+        return {first_fixed_camera: user_path(setting)}
+    pairs = (pair.partition("=") for pair in re.split(r",(?=\s*[\w-]+\s*=)", setting))
+    return {camera.strip(): user_path(file.strip()) for camera, _, file in pairs}
 
 
 def read_backdrops(bundle: Asset) -> Mapping[str, Backdrop]:

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from manipkit.geometry import poses
 from manipkit.robots.arm import Fields
 from manipkit.robots.mjcf_files import gather_files, read_from_disk
-from manipkit.robots.robot import name_prefix
+from manipkit.robots.robot import Region, name_prefix
 from manipkit.runtime.errors import UsageError, unknown_name_error
 from manipkit.scene.model import SceneModel
 from manipkit.scene.objects import Bounds, Object
@@ -46,6 +46,8 @@ class Body(Object):
     """Whether the scene measures the object's contacts with the gripper's pads, which `is_grasping` needs."""
     keep_clear_of: Sequence[tuple[np.ndarray, float]] = ()
     """The circles that `scatter` keeps the object out of: x and y from the robot's base, and a radius, in metres."""
+    preferred_region: Region | None = None
+    """Where `scatter` puts the object if there is room, and otherwise puts it as near to as it can."""
 
     def __init__(self, words: str, name: str | None) -> None:
         """Take the words for instructions, and a name. Without a name, `Scene.add` makes one from the words."""

@@ -36,6 +36,13 @@ class Sector(NamedTuple):
     """x and y in metres from the robot's base."""
 
 
+class _Circle(NamedTuple):
+    """The room that an object needs, and where it should lie."""
+
+    radius: float
+    preferred_region: Region | None
+
+
 def reachable_area(robot: Robot, arm_name: str | None = None) -> Region | Sector:
     """Give an area with room for a container and four items, in which an arm can grasp. By default that is the first.
 
@@ -75,7 +82,8 @@ def scatter(
 ) -> None:
     """Put objects on the table at random, without overlaps, in one episode's set-up.
 
-    They keep clear of a hand that rests low over the table.
+    They keep clear of a hand that rests low over the table. All but distractors keep to the task's `work_area`, or
+    as near to it as the region and the other objects allow.
     A `dr_scale` below 1 draws the objects towards one fixed layout, so that the curriculum starts easy.
 
     Args:
@@ -106,9 +114,12 @@ def scatter(
         (poses.to_frame(base_pose, thing.position(setup))[:2], float(thing.radius(setup)) + gap / 2) for thing in avoid
     ]
     obstacles += [(center, radius - gap / 2) for center, radius in first_body.keep_clear_of]
+    circles = [
+        _Circle(radius, _body_of(thing, setup).preferred_region) for thing, radius in zip(objects, radii, strict=True)
+    ]
 
-    nominal = _draw_layout(radii, obstacles, region, where, np.random.default_rng(0)) if scale < 1 else None
-    layout = _points_at(region, np.array(_draw_layout(radii, obstacles, region, where, rng, nominal, scale)))
+    nominal = _draw_layout(circles, obstacles, region, where, np.random.default_rng(0)) if scale < 1 else None
+    layout = _points_at(region, np.array(_draw_layout(circles, obstacles, region, where, rng, nominal, scale)))
     yaws = scale * rng.uniform(-max_yaw, max_yaw, len(objects))
     for thing, (x, y), yaw in zip(objects, layout, yaws, strict=True):
         thing.place(setup, poses.from_frame(base_pose, (x, y, 0.0))[:2], yaw)
@@ -133,7 +144,7 @@ def _is_clear(points: np.ndarray, radius: float, circles: Sequence[tuple[np.ndar
 
 
 def _draw_layout(
-    radii: list[float],
+    circles: list[_Circle],
     obstacles: list[tuple[np.ndarray, float]],
     region: Region | Sector,
     where: Callable[[np.ndarray], np.ndarray] | None,
@@ -143,28 +154,38 @@ def _draw_layout(
 ) -> list[np.ndarray]:
     """Give a centre in the region's own coordinates for each circle. They are placed in turn, anew at a dead end."""
     low, high = _coordinate_limits(region)
-    for _ in range(_ATTEMPTS):
-        circles = list(obstacles)
+    for attempt in range(_ATTEMPTS):
+        # A large object in the middle of a small work area may leave the others no room.
+        follows_preferences = attempt < _ATTEMPTS // 2
+        placed = list(obstacles)
         layout = []
-        for index, radius in enumerate(radii):
+        for index, (radius, preferred_region) in enumerate(circles):
             candidates = rng.uniform(low, high, (_CANDIDATES, 2))
             if nominal is not None:
                 candidates = nominal[index] + scale * (candidates - nominal[index])
             points = _points_at(region, candidates)
-            is_clear = _is_clear(points, radius, circles)
+            is_clear = _is_clear(points, radius, placed)
             if where is not None:
                 is_clear &= where(points)
             if not is_clear.any():
                 break
-            circles.append((points[is_clear.argmax()], radius))
-            layout.append(candidates[is_clear.argmax()])
+            chosen = is_clear.argmax()
+            if preferred_region is not None and follows_preferences:
+                chosen = np.where(is_clear, _distances_to(preferred_region, points), np.inf).argmin()
+            placed.append((points[chosen], radius))
+            layout.append(candidates[chosen])
         else:
             return layout
     if nominal is not None:  # A crowded layout may leave no room to vary.
         return nominal
     raise UsageError(
-        f"The {len(radii)} objects do not fit into {region}. Give a larger region, a smaller gap, or fewer objects."
+        f"The {len(circles)} objects do not fit into {region}. Give a larger region, a smaller gap, or fewer objects."
     )
+
+
+def _distances_to(region: Region, points: np.ndarray) -> np.ndarray:
+    """Give how far each of (points, 2) places lies outside a region."""
+    return np.linalg.norm(points - points.clip(*_coordinate_limits(region)), axis=1)
 
 
 def _coordinate_limits(region: Region | Sector) -> np.ndarray:

@@ -56,7 +56,7 @@ class JointRanges(Ranges):
         widths = listed[np.minimum(np.arange(len(arm.home)), len(listed) - 1)]
         offsets = scale * widths * rng.uniform(-1, 1, len(widths))
         positions = (arm.rest + offsets).clip(arm.chain.low, arm.chain.high)
-        if arm.rests_closed:
+        if arm.is_parked:
             positions = _folded_clear_of_table(arm, offsets)
         qpos[arm.qpos_indices] = positions
 

@@ -20,6 +20,7 @@ from manipkit.scene.bodies import Body
 from manipkit.scene.choice import Choice
 from manipkit.scene.contacts import Contact
 from manipkit.scene.distractors import Distractors
+from manipkit.scene.habits import Habits
 from manipkit.scene.isolation import check_angle_units, isolate
 from manipkit.scene.items import Item
 from manipkit.scene.meshes.item import MeshItem, can_stand_in_for
@@ -59,7 +60,7 @@ class Scene:
         self,
         robot: Robot,
         look: Look = "desk",
-        starts_at_rest: bool = False,
+        habits: Habits | None = None,
         held_out_pairs: bool = False,
         mesh: MeshItem | None = None,
     ) -> None:
@@ -68,13 +69,13 @@ class Scene:
         Args:
             robot: The robot.
             look: What surrounds the robot, and what kind of cameras it has.
-            starts_at_rest: Whether a robot that has a rest pose starts there, and not at home.
+            habits: Where the arms rest, how fast they move, and where the objects lie.
             held_out_pairs: Whether each target item takes a colour and a kind that are held out of datasets.
             mesh: A user's object, which takes the place of the first target item that is added.
         """
         self.robot = robot
         self.look = look
-        self._starts_at_rest = starts_at_rest
+        self._habits = habits or Habits()
         self._held_out_pairs = held_out_pairs
         self._mesh = mesh
         self.mesh_archive: Asset | None = None
@@ -241,13 +242,19 @@ class Scene:
     def bind(self, scene_model: SceneModel, arms: Mapping[str, Arm]) -> None:
         """Attach the scene to the compiled model. Nothing can be added after this."""
         surroundings = SceneSurroundings(self.objects, arms, self.arena.table_height)
-        rest_deg = self.robot.rest_deg if self._starts_at_rest else None
-        self.arms = {name: arm.within(surroundings, rest_deg) for name, arm in arms.items()}
+        habits = self._habits
+        rests = habits.rest_of_arms(self.robot, len(next(iter(arms.values())).motors.names))
+        self.arms = {
+            name: arm.within(surroundings, rest_deg, habits.pace)
+            for (name, arm), rest_deg in zip(arms.items(), rests, strict=True)
+        }
         self._scene_model = scene_model
         for thing in self.objects:
             thing.bind(scene_model)
-            if rest_deg is not None:
+            if habits.rest_deg is not None:
                 thing.keep_clear_of = resting_footprint(self.robot, self.arms)
+            if thing not in list(self.distractors or ()):
+                thing.preferred_region = habits.work_area
 
     def _joined(self, item: Item) -> Item:
         """Tell an item, or the user's mesh in its place, about the robot and the other objects."""

@@ -19,7 +19,7 @@ from manipkit.schema.signals import Role
 from manipkit.schema.sizes import Size
 
 MAX_CAMERAS = 64
-PLACING_KEYS = {"pose", "eye", "target", "up", "mount"}
+PLACING_KEYS = {"pose", "eye", "target", "up", "mount", "based_on"}
 """The settings that place a camera. An unknown name with one of these makes a new camera."""
 PRIVILEGED_PREFIX = "privileged:"
 """In `observation_sources`, and so in a camera's `source`, this marks what no real robot could sense."""
@@ -60,6 +60,7 @@ class Camera(Settings):
     target: Point | None = Field(None, description="x, y, z")
     up: Point = Field((0, 0, 1), description="x, y, z")
     source: str = Field("a camera", description="its real-world source, in words")
+    based_on: str | None = Field(None, description="the name of one of the scene's cameras")
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
@@ -85,13 +86,18 @@ class Camera(Settings):
         """Whether MuJoCo's own renderers can draw what the camera sees."""
         return not (self.webcam or self.intrinsics)
 
+    @property
+    def vertical_fov(self) -> float:
+        """The vertical field of view in radians, as the lens or the image's shape makes it."""
+        if self.intrinsics:
+            return 2 * math.atan(self.intrinsics.height / 2 / self.intrinsics.fy)
+        return max(self.fov, 2 * math.atan(math.tan(self.min_horizontal_fov / 2) * self.height / self.width))
+
     def records(self, camera_poses: np.ndarray, fov_factors: ArrayLike, gains: ArrayLike) -> np.ndarray:
         """Make the renderer's (worlds,) `CAMERA` records, from each world's pose and its factors on the settings."""
         lens = self.intrinsics
-        fov = max(self.fov, 2 * math.atan(math.tan(self.min_horizontal_fov / 2) * self.height / self.width))
-        if lens:
-            fov = 2 * math.atan(lens.height / 2 / lens.fy)
-        cameras = make_cameras(camera_poses, np.multiply(fov, fov_factors), self.size, self.near, self.far)
+        fovs = np.multiply(self.vertical_fov, fov_factors)
+        cameras = make_cameras(camera_poses, fovs, self.size, self.near, self.far)
         if lens:  # As with `fov`, an image of another shape shows the same rows, and more or fewer columns.
             cameras["focal"][:, 0] *= lens.fx / lens.fy
             cameras["center"] += (
@@ -165,9 +171,14 @@ def read_cameras(
     if len(names) > MAX_CAMERAS:
         raise UsageError(f"There are {len(names)} cameras, and at most {MAX_CAMERAS} are allowed.")
     own_settings = {name: settings for name, settings in named.items() if isinstance(settings, Mapping)}
-    return {
-        name: read_camera(name, common or {}, known.get(name, {}), shared, own_settings.get(name, {})) for name in names
-    }
+    cameras = {}
+    for name in names:
+        own = own_settings.get(name, {})
+        base_name = own.get("based_on") or name
+        if base_name != name and base_name not in list(known):
+            raise unknown_name_error(f"camera to base {name} on", base_name, known)
+        cameras[name] = read_camera(name, common or {}, known.get(base_name, {}), shared, own)
+    return cameras
 
 
 def read_camera(name: str, *layers: CameraSettings) -> Camera:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import mujoco
 import numpy as np
 
 from manipkit.geometry import poses
@@ -96,10 +97,12 @@ class Vision:
             self._mounted_poses[camera] = camera.mounted_pose()
         mount_poses = visual_state.body_poses[:, self._mounts[camera.mount]]
         camera_poses = poses.from_frame(mount_poses, self._mounted_poses[camera])
-        if name in visual_state.camera_offsets:
-            camera_poses = poses.from_frame(camera_poses, visual_state.camera_offsets[name])
-        fov_factors = visual_state.fov_factors.get(name, 1.0)
-        return Shot(name, camera, camera.records(camera_poses, fov_factors, visual_state.camera_gains.get(name, 1.0)))
+        varies_as = camera.based_on or name
+        if varies_as in visual_state.camera_offsets:
+            camera_poses = poses.from_frame(camera_poses, visual_state.camera_offsets[varies_as])
+        fov_factors = visual_state.fov_factors.get(varies_as, 1.0)
+        gains = visual_state.camera_gains.get(varies_as, 1.0)
+        return Shot(name, camera, camera.records(camera_poses, fov_factors, gains))
 
     def capture(
         self, visual_state: VisualState, shot: Shot, *, color: bool = True, depth: bool = True, ids: bool = False
@@ -144,10 +147,15 @@ class Vision:
         return images._replace(rgb=_halve(doubled.rgb))
 
     def _draw_once(self, state: VisualState, shot: Shot, style: Style) -> Images:
-        is_fixed = self.renderer.model.body_treeid[self._mounts[shot.camera.mount]] < 0
+        is_fixed = is_fixed_body(self.renderer.model, self._mounts[shot.camera.mount])
         if self._surroundings.scan and not style.backdrop:
             return self._surroundings.scan.draw(self.renderer, state, shot.views, shot.camera.size, style, is_fixed)
         return self.renderer.draw(state, shot.views, shot.camera.size, style, shot.name if is_fixed else None)
+
+
+def is_fixed_body(model: mujoco.MjModel, body: int) -> bool:
+    """Tell whether no joint moves a body."""
+    return bool(model.body_treeid[body] < 0)
 
 
 def _halve(rgb: np.ndarray) -> np.ndarray:

@@ -25,7 +25,7 @@ _MAX_ABSOLUTE_SPEED_SHARE = 1.2
 _LAG_S = 0.09
 _TIME_TO_TOP_SPEED_S = 0.35
 _LOOKAHEAD_S = 0.1
-_CLEAR_OF_STOPS_RAD = 0.045  # People do not drive a joint against its stop.
+CLEAR_OF_STOPS_RAD = 0.045  # People do not drive a joint against its stop.
 
 _FINGER_RATE_PER_S = 7.0
 _MAX_FINGER_SPEED_M_S = 0.05
@@ -59,10 +59,10 @@ def _wanted_velocities(arm: Arm, joint_positions: np.ndarray, targets: np.ndarra
     orientations = poses.compose(poses.from_rotvec(angular * _LOOKAHEAD_S), start[:, 3:])
     waypoints = poses.pose(start[:, :3] + linear * _LOOKAHEAD_S, orientations)
     joint_waypoints = (
-        arm.chain.narrowed(_CLEAR_OF_STOPS_RAD).inverse_kinematics(joint_positions, waypoints).joint_positions
+        arm.chain.narrowed(CLEAR_OF_STOPS_RAD).inverse_kinematics(joint_positions, waypoints).joint_positions
     )
     share = _MAX_ABSOLUTE_SPEED_SHARE if arm.controller.mode.is_absolute else _MAX_SPEED_SHARE
-    return _slowed_to((joint_waypoints - joint_positions) / _LOOKAHEAD_S, share * speeds.joint_rad_s)
+    return _slowed_to(arm.pace * (joint_waypoints - joint_positions) / _LOOKAHEAD_S, share * speeds.joint_rad_s)
 
 
 def _velocities_towards(offsets: np.ndarray, usual_speed: float, braking_per_s: float, pace: np.ndarray) -> np.ndarray:

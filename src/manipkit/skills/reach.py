@@ -54,10 +54,13 @@ class Reach(RuleSkill):
 class Retreat(RuleSkill):
     """Takes the arm back to its rest pose. The skill is never done, so it ends a sequence."""
 
-    revision = "retreat2"
+    revision = "retreat3"
 
     _AT_REST_M = 0.006
     _AT_REST_RAD = 0.04
+    _NEAR_REST_M = 0.04
+    _STOPPED_RAD_S = 0.005
+    _LONGEST_TURN_RAD = 2.0
     _CLOSING_RAMP_RAD = (0.6, 0.25)  # Fingers that rest closed do so over this last part of the hand's turn.
 
     def subtask(self, setup: np.ndarray) -> str:
@@ -68,12 +71,22 @@ class Retreat(RuleSkill):
         """Mark the worlds in which the demonstration may end. A person's does so only at the rest pose."""
         if not is_human(state):
             return super().is_finished(state)
-        is_there = norm(self.arm.tcp_pose_in_base(state)[:, :3] - self.arm.rest_pose[:3]) < self._AT_REST_M
-        return is_there & (self._turn_left(state) < self._AT_REST_RAD)
+        distance = norm(self.arm.tcp_pose_in_base(state)[:, :3] - self.arm.rest_pose[:3])
+        is_there = (distance < self._AT_REST_M) & (self._turn_left(state) < self._AT_REST_RAD)
+        # A user's rest pose may lie where a stop or the table keeps the hand from quite getting there.
+        has_stopped = np.abs(self.arm.controller.expected_motion(state).velocities).max(axis=1) < self._STOPPED_RAD_S
+        return is_there | (has_stopped & (distance < self._NEAR_REST_M))
 
     def orientation(self, state: np.ndarray) -> np.ndarray:
-        """Give the orientation of the rest pose."""
-        return poses.compose(self.arm.base_pose(state)[:, 3:], self.arm.rest_pose[3:])
+        """Give the orientation of the rest pose, or one on the way there if the wrist has far to turn."""
+        arm = self.arm
+        orientations = arm.rest_pose[3:]
+        if arm.is_parked:  # The shortest turn to a far orientation may lead into the wrist's stop.
+            wrist = arm.joint_positions(state)[:, -1]
+            joints = np.tile(arm.rest, (len(state), 1))
+            joints[:, -1] = joints[:, -1].clip(wrist - self._LONGEST_TURN_RAD, wrist + self._LONGEST_TURN_RAD)
+            orientations = arm.chain.forward_kinematics(joints)[:, 3:]
+        return poses.compose(arm.base_pose(state)[:, 3:], orientations)
 
     def moves(self, state: np.ndarray) -> list[Move]:
         """Follow the route to the rest pose, with the fingers as they are there."""

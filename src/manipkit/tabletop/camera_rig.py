@@ -17,7 +17,7 @@ from manipkit.scene.model import SceneModel
 from manipkit.scene.robot_meshes import RobotMeshes
 from manipkit.scene.scan import PlacedScan
 from manipkit.sensors.cameras import Camera, read_camera, read_cameras
-from manipkit.sensors.vision import Surroundings, Vision
+from manipkit.sensors.vision import Surroundings, Vision, is_fixed_body
 from manipkit.tabletop.workcell_settings import WorkcellSettings
 
 _OVERVIEW_FOR_PEOPLE = {"width": 640, "height": 480, "shadows": True}
@@ -79,8 +79,8 @@ class CameraRig:
     @property
     def fixed_cameras(self) -> list[str]:
         """The names of the cameras that do not move with the robot or an object."""
-        tree_ids = self.scene_model.model.body_treeid
-        return [name for name, camera in self.cameras.items() if tree_ids[self.mounts[camera.mount]] < 0]
+        model = self.scene_model.model
+        return [name for name, camera in self.cameras.items() if is_fixed_body(model, self.mounts[camera.mount])]
 
     @property
     def draws_on_device(self) -> bool:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field, SerializeAsAny, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 
 from manipkit.runtime.errors import UsageError
 from manipkit.scene.appearance import Look
 from manipkit.scene.manner import Style
 from manipkit.scene.randomization import Randomization, WorkcellRanges
-from manipkit.schema.settings import Number
+from manipkit.schema.settings import Number, split_at_commas
 from manipkit.schema.sizes import Size
 from manipkit.tabletop.workcell_settings import WorkcellSettings
 
@@ -19,6 +19,20 @@ Scale = Annotated[Number, _SCALE_LIMITS]
 """The type of `dr_scale` in a task that is always randomised."""
 OptionalScale = Annotated[Number | None, _SCALE_LIMITS]
 """The type of `dr_scale` in a task whose randomisation None turns off."""
+
+MIN_PACE = 0.4
+MAX_PACE = 1.6
+
+_Interval = tuple[Number, Number]
+
+
+def _check_intervals(area: tuple[_Interval, _Interval] | None) -> tuple[_Interval, _Interval] | None:
+    if any(low > high for low, high in area or ()):
+        raise ValueError("the least comes first")
+    return area
+
+
+WorkArea = Annotated[tuple[_Interval, _Interval] | None, AfterValidator(_check_intervals)]
 
 
 class TabletopSettings(WorkcellSettings):
@@ -34,6 +48,14 @@ class TabletopSettings(WorkcellSettings):
     """What the cameras see around the robot, and what kind of cameras they are."""
     style: Style = Field("direct", description="human or direct")
     """How the expert moves. It changes nothing of the physics."""
+    pace: Number = Field(1.0, ge=MIN_PACE, le=MAX_PACE, description=f"a factor from {MIN_PACE} to {MAX_PACE}")
+    """A factor on the expert's speed under `style=human`. A slower expert is given as much more time."""
+    rest_deg: Annotated[tuple[Number, ...] | None, BeforeValidator(split_at_commas)] = Field(
+        None, description="the degrees of each joint and then of the gripper's joint"
+    )
+    """The rest pose in place of the robot's own, in a task that starts at rest."""
+    work_area: WorkArea = Field(None, description="[[near, far], [right, left]], in metres from the robot's base")
+    """Where the objects that are worked with lie, as far as the arm's reach and the room allow."""
     object_poses: bool = True
     """Whether datasets hold the task's own vectors, such as poses and goals, beside what the robot senses itself."""
 

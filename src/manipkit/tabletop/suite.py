@@ -74,7 +74,7 @@ class SuiteTask(TabletopTask):
 
     def _empty_scene(self, files: Mapping[str, Asset]) -> Scene:
         mesh = self._users_mesh(files)
-        scene = Scene(self.robot, self.settings.look, self.starts_at_rest, self._holds_out("pairs"), mesh)
+        scene = Scene(self.robot, self.settings.look, self._habits(), self._holds_out("pairs"), mesh)
         scene.variable(WORDING_FIELD, np.int64)
         return scene
 

@@ -11,12 +11,13 @@ import numpy as np
 from manipkit.geometry import poses
 from manipkit.registry.entries import DEFAULT_FPS
 from manipkit.robots.arm import Arm
-from manipkit.robots.robot import Robot
+from manipkit.robots.robot import Region, Robot
 from manipkit.robots.ur5e import UR5E
 from manipkit.runtime.assets import Asset
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.seeding import Streams
 from manipkit.scene.episode_rng import EpisodeRng
+from manipkit.scene.habits import Habits
 from manipkit.scene.manner import MANNER_FIELD, Manner, draw_manner
 from manipkit.scene.randomization import Randomizer
 from manipkit.scene.scene import Scene
@@ -89,6 +90,8 @@ class TabletopTask(Task):
         self.robot = robot
         self.settings = complete_settings(settings, robot, default_fps, is_default_robot)
         self.fps = self.settings.fps or default_fps
+        if self.settings.style == "human":
+            seconds /= min(self.settings.pace, 1)
         self.horizon = max(round(seconds * self.fps), 1)
 
         scene = self._empty_scene(files if workcell is None else workcell.files)
@@ -134,7 +137,12 @@ class TabletopTask(Task):
             check_first_state(self, self.dynamics, observations)
 
     def _empty_scene(self, files: Mapping[str, Asset]) -> Scene:
-        return Scene(self.robot, self.settings.look, self.starts_at_rest)
+        return Scene(self.robot, self.settings.look, self._habits())
+
+    def _habits(self) -> Habits:
+        settings = self.settings
+        rest_deg = (settings.rest_deg or self.robot.rest_deg) if self.starts_at_rest else None
+        return Habits(rest_deg, settings.pace, settings.work_area and Region(*settings.work_area))
 
     @functools.cached_property
     def arm(self) -> Arm:

@@ -5,6 +5,7 @@ from typing import Any
 
 from manipkit.registry.entries import ALL_TASKS, list_tasks
 from manipkit.runtime.errors import UsageError
+from manipkit.runtime.extras import require_mujoco
 from manipkit.tasks.catalog import find_or_adopt, is_foreign, task_type
 
 TaskSpec = str | Sequence[str]
@@ -32,6 +33,13 @@ def task_names(tasks: TaskSpec) -> list[str]:
             raise UsageError(f"The task {name} is given twice. Give it once.")
         find_or_adopt(name)
     return names
+
+
+def require_arm_task(name: str) -> None:
+    """Refuse, for `--like`, a task that has no arm or whose simulator is not installed."""
+    if not find_or_adopt(name).is_tabletop:
+        raise UsageError(f"--like is for the arm tasks of `manipkit list`, and {name} is not one.")
+    require_mujoco(f"The task {name}")
 
 
 def keywords_of_tasks(names: Sequence[str], keywords: Mapping[str, Any]) -> dict[str, dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Behaviour cloning from a dataset that manipkit recorded."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -67,13 +68,14 @@ class BehaviorCloning(ImitationLearner):
         return concatenate_rows(episode_rows)
 
 
-def check_dataset(task: Task, stored: StoredTask, renders_images: bool) -> None:
+def check_dataset(root: Path, task: Task, stored: StoredTask, renders_images: bool) -> None:
     """Check that a dataset's stored episodes are fit to clone.
 
     Cloning reads the stored simulator states, and not the dataset's rows. So the rows must still match those states,
     and the installed task must read them as the recording task did.
 
     Args:
+        root: The dataset's folder.
         task: The installed task, with the dataset's settings.
         stored: That task as the dataset stores it.
         renders_images: Whether the policy will see images, in which case the scene must be unchanged too.
@@ -81,7 +83,6 @@ def check_dataset(task: Task, stored: StoredTask, renders_images: bool) -> None:
     Raises:
         UsageError: If the dataset is unfinished or was edited, or if the task has changed since it was recorded.
     """
-    root = stored.root
     if not stored.manifest.finished:
         raise UsageError(f"The run that wrote {root} was stopped. Run it again, which also finishes the dataset.")
     edit = find_first_edit(root)

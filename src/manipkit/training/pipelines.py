@@ -5,7 +5,7 @@ from typing import Any
 
 from manipkit.datasets.folder import fingerprint
 from manipkit.datasets.hub import dataset_path
-from manipkit.datasets.manifest import archive_path, read_manifest
+from manipkit.datasets.manifest import archive_path
 from manipkit.policies.learned.card import Architecture
 from manipkit.policies.learned.checkpoint import Checkpoint, open_checkpoint
 from manipkit.policies.learned.loading import load_for_task
@@ -26,6 +26,7 @@ from manipkit.training.learner import Learner
 from manipkit.training.options import BcOptions, StudentOptions, TeacherOptions, TrainingOptions
 from manipkit.training.ppo import Ppo, hidden_widths
 from manipkit.training.task_settings import annealing_of, differences_beyond, presets_of
+from manipkit.validation.sole_recording import sole_recording
 from manipkit.world.policy import Policy
 from manipkit.world.task import Task
 
@@ -181,8 +182,9 @@ def _load_teacher(checkpoint: Checkpoint, task_name: str, student_task: Task) ->
 def _cloning_pipeline(dataset: str, options: BcOptions, settings: Keywords, progress: Progress) -> Pipeline:
     """Behaviour cloning, in the task that recorded the dataset."""
     root = dataset_path(dataset)
-    manifest = read_manifest(root)
-    stored = _task_to_clone(stored_tasks(root, manifest), options.task)
+    recording = sole_recording(root)
+    manifest = recording.manifest
+    stored = _task_to_clone(stored_tasks(recording.root, manifest), options.task)
     if catalog.is_foreign(stored.name):
         raise UsageError(
             f"{root} was recorded in {stored.name}, and `train bc` takes only the tasks of `manipkit list`. "
@@ -194,7 +196,7 @@ def _cloning_pipeline(dataset: str, options: BcOptions, settings: Keywords, prog
     entry = catalog.find(stored.name)
     has_cameras = options.see == "cameras"
     recorded_task = installed_task(stored, withheld_settings(stored.settings, settings))
-    check_dataset(recorded_task, stored, renders_images=has_cameras)
+    check_dataset(root, recorded_task, stored, renders_images=has_cameras)
 
     if has_cameras:
         overrides = _camera_overrides(type(recorded_task), options.size, stored.settings, settings)
@@ -208,7 +210,7 @@ def _cloning_pipeline(dataset: str, options: BcOptions, settings: Keywords, prog
     pipeline.provenance["dataset"] |= stored.recipe.model_dump(mode="json")
     pipeline.provenance["episodes"] = manifest.episodes
     # Two datasets of one recipe can differ, if the policy or the task was edited between them.
-    pipeline.provenance["first episodes"] = fingerprint(root / archive_path(0))
+    pipeline.provenance["first episodes"] = fingerprint(recording.root / archive_path(0))
     cloning = BehaviorCloning(pipeline.student, pipeline.state_task, options.updates, stored, progress)
     pipeline.learners.append(cloning)
     return pipeline

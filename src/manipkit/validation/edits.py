@@ -3,19 +3,22 @@
 Nothing is simulated, so this finds edits that were made to the rows after recording, but proves nothing of the physics.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from manipkit.datasets.form import Source, from_sources
 from manipkit.datasets.language import PERSISTENT_COLUMN
-from manipkit.datasets.manifest import MANIFEST_PATH, Manifest, read_manifest
-from manipkit.datasets.reader.dataset import Dataset
+from manipkit.datasets.manifest import MANIFEST_PATH
+from manipkit.datasets.reader.dataset import BOOKKEEPING_COLUMNS, Dataset
 from manipkit.datasets.reader.opening import open_dataset
 from manipkit.datasets.reader.rows import read_blocks
 from manipkit.datasets.reader.subtasks import read_subtasks
+from manipkit.datasets.reader.texts import read_tasks
+from manipkit.datasets.recordings import INDEX_PATH, Recording, read_recordings
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.findings import Fault
 from manipkit.storage.archive import stored_episodes
@@ -34,6 +37,7 @@ from manipkit.world.task import Task
 _RELATIVE_TOLERANCE = 1e-6
 # The absolute tolerance for values that the archive does not store, and that this machine computes again.
 _RECOMPUTED_TOLERANCE = 1e-3
+_RESCALED_TOLERANCE = 1e-4  # Each change of unit rounds once more.
 
 
 @dataclass(frozen=True)
@@ -48,13 +52,26 @@ class EpisodeRows:
     table_entry: dict[str, Any]
     """The episode's row of the episode table."""
     data_file: str | None
+    first_row_in_file: int
     table_file: str
     fps: float
     task_indices: Mapping[str, int]
-    """The `task_index` that the manifest gives each instruction."""
+    """The `task_index` of each instruction."""
     shared_columns: SharedColumns | None
     """How the vectors of several tasks lie in the rows, or None if the dataset has one task."""
     is_lewm: bool
+    root: Path
+    """The dataset's folder."""
+    sources: Mapping[str, Source] | None
+    """The source of each of the dataset's features, or None if it has manipkit's own."""
+    frames: slice
+    """The stored episode's frames that the rows hold."""
+
+    def source_name(self, feature: str) -> str | None:
+        """Give manipkit's own name for one of the dataset's features, or None if it did not record that one."""
+        if self.sources is None:
+            return feature
+        return self.sources[feature].name if feature in self.sources else None
 
 
 def find_first_edit(root: Path) -> Fault | None:
@@ -64,49 +81,76 @@ def find_first_edit(root: Path) -> Fault | None:
         UsageError: If the dataset cannot be read, or if it has format 1 and its task has changed.
     """
     dataset = open_dataset(root)
-    manifest = read_manifest(root)
-    if len(dataset.episodes) != manifest.episodes:
-        return Fault("replay-rows", f"{len(dataset.episodes)} episodes", manifest.episodes, MANIFEST_PATH)
+    recordings = read_recordings(root)
+    fault = compare_episode_counts(dataset, recordings, "replay-rows")
+    if fault is not None:
+        return fault
 
-    task = _task_for_rows(dataset, manifest)
-    for rows, episode in zip(read_episode_rows(dataset, manifest), stored_episodes(root, manifest), strict=True):
-        fault = compare_rows(task, episode, rows)
+    tasks = [_task_for_rows(dataset, recording) for recording in recordings]
+    for number, episode, rows in episodes_with_rows(dataset, recordings):
+        fault = compare_rows(tasks[number], episode, rows)
         if fault is not None:
             return fault
     return None
 
 
-def read_episode_rows(dataset: Dataset, manifest: Manifest) -> Iterator[EpisodeRows]:
-    """Yield the rows of each episode in turn.
+def compare_episode_counts(dataset: Dataset, recordings: Sequence[Recording], code: str) -> Fault | None:
+    """Give a fault with this code if episodes were added or removed behind the back of the recordings."""
+    count = len(dataset.episodes)
+    last = recordings[-1]
+    if not last.is_copied and count != last.manifest.episodes:
+        return Fault(code, f"{count} episodes", last.manifest.episodes, MANIFEST_PATH)
+    if last.is_copied and count <= last.indices[-1]:
+        return Fault(code, f"{count} episodes", f"at least {last.indices[-1] + 1}", INDEX_PATH)
+    return None
+
+
+def episodes_with_rows(dataset: Dataset, recordings: Sequence[Recording]) -> Iterator[tuple[int, Episode, EpisodeRows]]:
+    """Yield the number of each stored episode's recording, the episode, and what the dataset's tables say of it.
 
     Raises:
-        UsageError: If the rows do not lie as the episode table says.
+        UsageError: If an archive is damaged, or the rows do not lie as the episode table says.
     """
     table = dataset.episodes
     declared_features = dataset.raw_info.get("features", {})
     dimension_names = {name: declared_features.get(name, {}).get("names") for name in dataset.numeric_features}
-    task_indices = {text: index for index, text in enumerate(manifest.instructions)}
-    shared_columns = None
-    if manifest.recipe.has_several_tasks:
-        own_features = [description.recorded for description in manifest.descriptions]
-        shared_columns = SharedColumns(dict(zip(manifest.recipe.task_names, own_features, strict=True)))
+    first_rows = table.first_rows_in_files()
+    all_values = enumerate(_values_of_episodes(dataset))
 
-    for block in read_blocks(dataset, dataset.numeric_features):
-        for episode in range(len(block.starts)):
-            index = block.first_episode + episode
-            rows = block.rows(episode)
-            yield EpisodeRows(
+    for number, recording in enumerate(recordings):
+        manifest = recording.manifest
+        instructions = read_tasks(dataset).by_index if recording.is_copied else dict(enumerate(manifest.instructions))
+        task_indices = {text: index for index, text in instructions.items()}
+        shared_columns = None
+        if manifest.recipe.has_several_tasks:
+            own_features = [description.recorded for description in manifest.descriptions]
+            shared_columns = SharedColumns(dict(zip(manifest.recipe.task_names, own_features, strict=True)))
+
+        for index, episode in zip(recording.indices, stored_episodes(recording.root, manifest), strict=True):
+            frames = recording.trims.get(index, range(len(episode)))
+            rows = EpisodeRows(
                 index=index,
-                values={name: values[:, rows].T for name, values in block.values.items()},
+                values=next(values for position, values in all_values if position == index),
                 dimension_names=dimension_names,
-                table_entry=_table_entry(dataset, index),
+                table_entry=table.record(table.stored_row[index]),
                 data_file=table.data_file[index] if table.data_file else None,
+                first_row_in_file=int(first_rows[index]),
                 table_file=table.file,
                 fps=dataset.fps,
                 task_indices=task_indices,
                 shared_columns=shared_columns,
                 is_lewm=dataset.layout == "lewm",
+                root=dataset.root,
+                sources=recording.sources,
+                frames=slice(frames.start, frames.stop),
             )
+            yield number, episode, rows
+
+
+def _values_of_episodes(dataset: Dataset) -> Iterator[Arrays]:
+    for block in read_blocks(dataset, dataset.numeric_features):
+        for episode in range(len(block.starts)):
+            yield {name: values[:, block.rows(episode)].T for name, values in block.values.items()}
 
 
 def compare_rows(task: Task | None, episode: Episode, rows: EpisodeRows) -> Fault | None:
@@ -123,7 +167,8 @@ def compare_rows(task: Task | None, episode: Episode, rows: EpisodeRows) -> Faul
         columns, table_entry = _expected_lerobot_values(task, episode, rows)
 
     is_recomputed = rows.is_lewm or episode.derived is None
-    tolerance = _RECOMPUTED_TOLERANCE if is_recomputed else 0
+    is_rescaled = any(source.scale for source in (rows.sources or {}).values())
+    tolerance = _RECOMPUTED_TOLERANCE if is_recomputed else _RESCALED_TOLERANCE if is_rescaled else 0
     for name, column in columns.items():
         # `index` depends on the episodes before this one, and `rows` holds no text.
         if name == "index" or column.dtype.kind == "U":
@@ -142,12 +187,12 @@ def compare_rows(task: Task | None, episode: Episode, rows: EpisodeRows) -> Faul
     return None
 
 
-def compare_subtasks(root: Path, episode: Episode, rows: EpisodeRows) -> Fault | None:
+def compare_subtasks(episode: Episode, rows: EpisodeRows) -> Fault | None:
     """Find the first of an episode's rows whose subtask is not the one that the policy noted, if rows have any."""
     if rows.data_file is None:
         return None
-    found = read_subtasks(root, rows.data_file, rows.index)
-    for frame, (text, expected) in enumerate(zip(found, subtasks_of(episode, rows.fps), strict=False)):
+    found = read_subtasks(rows.root, rows.data_file, rows.index)
+    for frame, (text, expected) in enumerate(zip(found, subtasks_of(episode, rows.fps)[rows.frames], strict=False)):
         if text != expected:
             return Fault(
                 "replay-rows",
@@ -161,16 +206,9 @@ def compare_subtasks(root: Path, episode: Episode, rows: EpisodeRows) -> Fault |
     return None
 
 
-def _table_entry(dataset: Dataset, table_row: int) -> dict[str, Any]:
-    records = dataset.episodes.records
-    if isinstance(records, list):
-        return records[table_row]
-    return records[table_row : table_row + 1].to_pylist()[0]
-
-
-def _task_for_rows(dataset: Dataset, manifest: Manifest) -> Task | None:
+def _task_for_rows(dataset: Dataset, recording: Recording) -> Task | None:
     """Return the installed task if the rows can only be computed with it, and if it is available."""
-    stored, *_ = stored_tasks(dataset.root, manifest)  # Only a dataset of one task can need it.
+    stored, *_ = stored_tasks(recording.root, recording.manifest)  # Only a dataset of one task can need it.
     if dataset.layout == "lewm":
         return installed_task(stored)
     # Later formats store the derived values. A third-party env is never made just because a dataset names it.
@@ -200,16 +238,33 @@ def _expected_lerobot_values(task: Any, episode: Episode, rows: EpisodeRows) -> 
     """Return the columns, and the entry in the episode table, that the episode should have."""
     is_format_1 = episode.derived is None
     if is_format_1 and task is None:
-        return {"action": as_column(episode.actions)}, {"seed": episode.seed}
+        return _as_the_dataset_has({"action": as_column(episode.actions)}, rows), {"seed": episode.seed}
 
     derived = derived_of(task, episode)
     if rows.shared_columns is not None:
         derived = rows.shared_columns.widen(episode.task, derived)
-    task_index = rows.task_indices.get(episode.instruction, 0)  # Format 1 lists no instructions, and has one.
+    task_index = rows.task_indices.get(episode.instruction, 0)
     columns = lerobot.frame_columns(episode, derived, rows.fps, rows.index, 0, task_index)
     if is_format_1:
         columns |= _select_stored_dimensions(task, columns, rows)
-    return columns, {"seed": episode.seed, "solved": derived.solved, "task_name": episode.task}
+        del columns["task_index"]  # Format 1 does not store an episode's instruction.
+    table_entry: dict[str, Any] = {"seed": episode.seed, "solved": derived.solved}
+    if rows.shared_columns is not None:
+        table_entry["task_name"] = episode.task
+    return _as_the_dataset_has(columns, rows), table_entry
+
+
+def _as_the_dataset_has(columns: Arrays, rows: EpisodeRows) -> Arrays:
+    """Trim and rename an episode's columns. A trimmed episode counts from 0, and ends as the whole one did."""
+    trimmed = {}
+    for name, values in columns.items():
+        kept = values[rows.frames]
+        if name in BOOKKEEPING_COLUMNS:
+            kept = values[: len(kept)]
+        elif name == "next.done":
+            kept = values[len(values) - len(kept) :]
+        trimmed[name] = kept
+    return trimmed if rows.sources is None else from_sources(rows.sources, trimmed)
 
 
 def _select_stored_dimensions(task: Task, columns: Arrays, rows: EpisodeRows) -> Arrays:
@@ -217,9 +272,10 @@ def _select_stored_dimensions(task: Task, columns: Arrays, rows: EpisodeRows) ->
 
     The dimensions are matched by name, so a column that has lost values but kept their names still counts as edited.
     """
+    names_by_source = {rows.source_name(feature): names for feature, names in rows.dimension_names.items()}
     narrowed = {}
     for name, signal in task.observer.columns.items():
-        stored_names = rows.dimension_names.get(name)
+        stored_names = names_by_source.get(name)
         if signal.names and stored_names and set(map(str, stored_names)) < set(signal.names):
             stored_dimensions = [signal.names.index(dimension) for dimension in stored_names]
             narrowed[name] = columns[name][:, stored_dimensions]

@@ -16,6 +16,7 @@ from manipkit.datasets.reader.episodes import LEWM_VIDEO
 from manipkit.datasets.reader.info import CAMERA_DTYPES
 from manipkit.datasets.reader.opening import read_metadata
 from manipkit.datasets.reader.rows import into_blocks
+from manipkit.datasets.recordings import has_recordings
 from manipkit.files.paths import user_path
 from manipkit.runtime.errors import IntegrityError, UsageError
 from manipkit.runtime.findings import Fault, Findings
@@ -245,7 +246,7 @@ class Inspection:
             check_names.append("the lewm layout")
         if self._options.replay:
             check_names.append("replay")
-        elif (dataset.root / MANIFEST_PATH).exists():
+        elif has_recordings(dataset.root):
             findings.skipped["replay"] = "it runs only with --replay"
 
         if not rows_are_valid:

@@ -7,17 +7,18 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from manipkit.datasets.manifest import MANIFEST_PATH, SHARD_EPISODES, Manifest, archive_path, read_manifest
+from manipkit.datasets.manifest import SHARD_EPISODES, archive_path
 from manipkit.datasets.reader.dataset import Dataset, VideoWindows
+from manipkit.datasets.recordings import Recording, read_recordings
 from manipkit.files.privacy import WithheldError
 from manipkit.foreign.task import ForeignTask
 from manipkit.runtime.errors import ManipkitError, MissingFileError, UsageError
 from manipkit.runtime.findings import Fault, Findings
 from manipkit.runtime.progress import Progress
 from manipkit.runtime.workers import run_jobs
-from manipkit.storage.archive import stored_episodes
+from manipkit.schema.sizes import Size
 from manipkit.storage.foreign_proof import UnprovedError, prove_foreign, require_repeatable
 from manipkit.storage.jobs import workers_for
 from manipkit.storage.proof import Proof, prove
@@ -26,7 +27,13 @@ from manipkit.storage.settings import withheld_settings
 from manipkit.storage.stored_task import StoredTask, stored_tasks
 from manipkit.storage.task_changes import episode_change, installed_if_unchanged
 from manipkit.storage.tasks import recorded_task
-from manipkit.validation.edits import EpisodeRows, compare_rows, compare_subtasks, read_episode_rows
+from manipkit.validation.edits import (
+    EpisodeRows,
+    compare_episode_counts,
+    compare_rows,
+    compare_subtasks,
+    episodes_with_rows,
+)
 from manipkit.validation.output_changes import output_change
 from manipkit.validation.replay_images import VideoStart, require_matching_images
 from manipkit.world.episode import Episode
@@ -41,7 +48,7 @@ def check_replay(
     workers: int,
     progress: Progress,
 ) -> None:
-    """Replay every episode, and set the report's `proof` to the weakest kind of proof that any of them needed.
+    """Replay every stored episode, and set the report's `proof` to the weakest kind of proof that any of them needed.
 
     Args:
         dataset: A dataset whose rows lie as its episode table says.
@@ -56,29 +63,44 @@ def check_replay(
         UsageError: If `settings` has a key that the dataset does not withhold.
     """
     with _unreadable_archive_as_fault():
-        manifest = read_manifest(dataset.root)
-    if manifest.episodes != len(dataset.episodes):
-        raise Fault("replay-archive", f"{manifest.episodes} episodes", len(dataset.episodes), MANIFEST_PATH)
+        recordings = read_recordings(dataset.root)
+    fault = compare_episode_counts(dataset, recordings, "replay-archive")
+    if fault is not None:
+        raise fault
+    indices = [index for recording in recordings for index in recording.indices]
+    other_count = len(dataset.episodes) - len(indices)
+    if other_count:
+        findings.skipped[f"the replay of {other_count:,} of the episodes"] = "manipkit did not record them"
 
-    replayers = _make_replayers(stored_tasks(dataset.root, manifest), settings, findings)
-    jobs = _episode_jobs(replayers, dataset, manifest, windows)
+    replayers = _make_replayers(recordings, settings, findings)
+    jobs = _episode_jobs(replayers, dataset, recordings, windows)
     tasks = [replayer.task for replayer in replayers.values()]
     # A third-party env may have threads of its own, which a forked worker would wait for in vain.
     workers = 1 if any(isinstance(task, ForeignTask) for task in tasks) else workers_for(tasks, workers)
 
-    proofs: set[Proof | None] = set()
+    proofs: list[Proof | None] = []
+    proved_episodes = 0
     with _unreadable_archive_as_fault(), contextlib.closing(run_jobs(jobs, workers)) as results:
-        for index, result in enumerate(results):
-            proofs.add(result.proof)
+        for index, result in zip(indices, results, strict=True):
+            proofs.append(result.proof)
+            proved_episodes += result.proof is not None
             for fault in result.faults:
                 fault.episode = index
                 findings.add_fault(fault)
-            progress("Replaying", index + 1, manifest.episodes)
+            progress("Replaying", len(proofs), len(indices))
 
-    if None not in proofs:
+    findings.report_extras["proved_episodes"] = proved_episodes
+    if proved_episodes == len(dataset.episodes):
         # `Proof` lists its members from the strongest to the weakest.
         weakest = next(proof for proof in reversed(Proof) if proof in proofs)
         findings.report_extras["proof"] = weakest.value
+
+
+class _Cameras(NamedTuple):
+    """Where one episode's images are."""
+
+    video_starts: dict[str, VideoStart]
+    image_sizes: dict[str, Size]
 
 
 @dataclass
@@ -97,7 +119,7 @@ class _Replayer:
     installed_task: Task | None
     """The installed task, which each episode is also compared with. It is None if it is unavailable or has changed."""
 
-    def check_episode(self, episode: Episode, rows: EpisodeRows, video_starts: dict[str, VideoStart]) -> _EpisodeResult:
+    def check_episode(self, episode: Episode, rows: EpisodeRows, cameras: _Cameras) -> _EpisodeResult:
         result = _EpisodeResult()
         renderable_episode = None
         try:
@@ -105,14 +127,14 @@ class _Replayer:
         except UnprovedError as error:
             result.faults.append(_unproved_fault(error))
         except (ManipkitError, ValueError, IndexError) as error:
-            result.faults.append(self._archive_fault(error, rows.index))
+            result.faults.append(self._archive_fault(error, rows))
             return result
 
         fault = compare_rows(self.task, episode, rows)
         if fault is None and self.task.observer.records_subtasks:
-            fault = compare_subtasks(self.stored.root, episode, rows)
+            fault = compare_subtasks(episode, rows)
         if fault is None and renderable_episode is not None:
-            fault = self._compare_images(renderable_episode, rows, video_starts)
+            fault = self._compare_images(renderable_episode, rows, cameras)
         if fault is None and self.installed_task is not None:
             change = episode_change(self.installed_task, episode)
             fault = _task_changed_fault(self.stored, change) if change else None
@@ -129,16 +151,18 @@ class _Replayer:
             return prove_foreign(self.task, episode, self.stored.manifest)
         return prove(self.task, episode), episode
 
-    def _archive_fault(self, error: Exception, episode_index: int) -> Fault:
+    def _archive_fault(self, error: Exception, rows: EpisodeRows) -> Fault:
         expected = "the stored states"
         if self.stored.description is None:  # Format 1 is replayed in the installed task.
             expected += ", unless the task has changed since"
-        return Fault("replay-archive", error, expected, archive_path(episode_index // SHARD_EPISODES))
+        folder = self.stored.root.relative_to(rows.root)
+        file = archive_path(rows.index // SHARD_EPISODES) if self.stored.root == rows.root else folder.as_posix()
+        return Fault("replay-archive", error, expected, file)
 
-    def _compare_images(self, episode: Episode, rows: EpisodeRows, video_starts: dict[str, VideoStart]) -> Fault | None:
+    def _compare_images(self, episode: Episode, rows: EpisodeRows, cameras: _Cameras) -> Fault | None:
         task = task_of_episode(self.task, episode)
         try:
-            require_matching_images(task, episode, rows, self.stored.root, video_starts)
+            require_matching_images(task, episode, rows, *cameras)
         except Fault as fault:
             # A different image proves nothing if a third-party env does not render the same episode twice alike.
             if isinstance(self.task, ForeignTask):
@@ -150,14 +174,22 @@ class _Replayer:
         return None
 
 
-def _make_replayers(tasks: list[StoredTask], settings: Mapping[str, Any], findings: Findings) -> dict[str, _Replayer]:
-    withheld = {stored.name: withheld_settings(stored.settings, settings) for stored in tasks}
+def _make_replayers(
+    recordings: list[Recording], settings: Mapping[str, Any], findings: Findings
+) -> dict[tuple[int, str], _Replayer]:
+    """Make a replayer for each task, by the number of its recording and its name."""
+    tasks = {
+        (number, stored.name): stored
+        for number, recording in enumerate(recordings)
+        for stored in stored_tasks(recording.root, recording.manifest)
+    }
+    withheld = {key: withheld_settings(stored.settings, settings) for key, stored in tasks.items()}
     unexpected_keys = set(settings).difference(*withheld.values())
     if unexpected_keys:
         raise UsageError(
             f"--set is for the settings that a dataset withholds, and {min(unexpected_keys)} is not one of them."
         )
-    return {stored.name: _make_replayer(stored, withheld[stored.name], findings) for stored in tasks}
+    return {key: _make_replayer(stored, withheld[key], findings) for key, stored in tasks.items()}
 
 
 def _make_replayer(stored: StoredTask, withheld: Mapping[str, Any], findings: Findings) -> _Replayer:
@@ -195,14 +227,19 @@ def _unchanged_installed_task(stored: StoredTask, withheld: Mapping[str, Any], f
 
 
 def _episode_jobs(
-    replayers: Mapping[str, _Replayer], dataset: Dataset, manifest: Manifest, windows: dict[str, VideoWindows]
+    replayers: Mapping[tuple[int, str], _Replayer],
+    dataset: Dataset,
+    recordings: list[Recording],
+    windows: dict[str, VideoWindows],
 ) -> Iterator[partial[_EpisodeResult]]:
-    episodes = stored_episodes(dataset.root, manifest)
-    for episode, rows in zip(episodes, read_episode_rows(dataset, manifest), strict=True):
+    # The images in the rows of a lewm dataset have been compared with its videos.
+    image_cameras = {} if dataset.layout == "lewm" else dataset.cameras("image")
+    image_sizes = {camera: feature.image_size for camera, feature in image_cameras.items()}
+    for number, episode, rows in episodes_with_rows(dataset, recordings):
         video_starts = {}
         for camera, camera_windows in windows.items():
             video_starts[camera] = VideoStart(camera_windows.files[rows.index], camera_windows.start_s[rows.index])
-        yield partial(replayers[episode.task].check_episode, episode, rows, video_starts)
+        yield partial(replayers[number, episode.task].check_episode, episode, rows, _Cameras(video_starts, image_sizes))
 
 
 @contextlib.contextmanager

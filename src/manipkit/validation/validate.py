@@ -9,6 +9,7 @@ from typing import Any
 from manipkit.datasets.folder import PENDING_EPISODES_FOLDER
 from manipkit.datasets.hub import dataset_path
 from manipkit.datasets.manifest import MANIFEST_PATH
+from manipkit.datasets.recordings import has_recordings
 from manipkit.files.json_files import write_json
 from manipkit.files.paths import check_outside_dataset, output_file, user_path
 from manipkit.runtime.callables import import_modules
@@ -109,6 +110,7 @@ def build_report(root: Path, inspection: Inspection, strict: bool = False) -> di
         "frames": None if placement is None else placement.total_rows,
         "unknown_values": inspection.unknown_values,
         "proof": report.get("proof"),
+        "proved_episodes": report.get("proved_episodes"),
     }
 
 
@@ -121,7 +123,7 @@ def _refuse_overwriting_inputs(report_path: Path, root: Path, contract_path: Pat
 def _require_replayable(root: Path, partial: bool) -> None:
     if partial:
         raise UsageError("A snapshot cannot be replayed. Give --partial or --replay, not both.")
-    is_from_manipkit = (root / MANIFEST_PATH).exists() or (root / PENDING_EPISODES_FOLDER).exists()
+    is_from_manipkit = has_recordings(root) or (root / PENDING_EPISODES_FOLDER).exists()
     if root.is_dir() and not is_from_manipkit:
         raise UsageError(
             f"Only what manipkit recorded can be replayed, and {root} has no {MANIFEST_PATH}. Leave out --replay."

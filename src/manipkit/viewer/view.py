@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from manipkit.datasets.hub import dataset_name, dataset_path, is_on_hub
 from manipkit.datasets.lerobot import INFO_PATH
 from manipkit.datasets.manifest import TELEOPERATION
-from manipkit.files.paths import user_path
+from manipkit.files.paths import check_outside_dataset, user_path
+from manipkit.files.settings_file import with_settings_file
 from manipkit.policies.player import Player, PolicySpec
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
@@ -23,6 +25,7 @@ from manipkit.runtime.errors import UsageError, check_count, unknown_name_error
 from manipkit.runtime.extras import require_extra
 from manipkit.runtime.progress import Progress, no_progress
 from manipkit.tasks.catalog import find, make_task, split_keywords
+from manipkit.tasks.selection import require_arm_task
 from manipkit.viewer.stopping import DeferredSignals
 from manipkit.world.task import checked_horizon
 
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
 # People are slower than the experts for which the tasks' horizons are set. An episode gets the longer of these.
 _TELEOPERATION_STEPS = 3000
 _TELEOPERATION_S = 100
+_DEFAULT_SETTINGS_FILE = "like.json"
 
 
 class _Listener(NamedTuple):
@@ -68,6 +72,9 @@ def view(
     seed: str | int | None = None,
     size: SizeSpec = None,
     settings: Mapping[str, Any] | None = None,
+    settings_file: str | os.PathLike[str] | None = None,
+    like: str | os.PathLike[str] | None = None,
+    camera_places: Mapping[str, str] | None = None,
     announce: Callable[[str], None] = print,
     progress: Progress = no_progress,
 ) -> Recorded | None:
@@ -82,6 +89,9 @@ def view(
         seed: The seed of the dataset that `record` writes, as for `collect`.
         size: The image size of the dataset that `record` writes, as for `collect`.
         settings: The task's `gym.make` keywords.
+        settings_file: A JSON file of more keywords. With `like`, the page saves to it, and the default is `like.json`.
+        like: A LeRobot dataset, as for `collect`. With it, a person lines the task's cameras up with the dataset's.
+        camera_places: With `like`, the place of some of that dataset's cameras, as for `collect`.
         announce: Is called with the page's URL once it is ready.
         progress: Is told how many kept episodes have been written, after the page has closed.
 
@@ -93,8 +103,12 @@ def view(
     """
     check_count("port", port, 0, 65535)
     is_task = _is_task(target)
-    if not is_task and (policy is not None or record is not None or settings):
-        raise UsageError(f"{target} is a dataset. Only a task takes --policy, --set or --record.")
+    if not is_task and (policy is not None or record is not None or settings or settings_file or like):
+        raise UsageError(f"{target} is a dataset. Only a task takes --policy, --set, --settings, --like or --record.")
+    if like is not None and (policy is not None or record is not None):
+        raise UsageError("--like only lines the cameras up. Leave out --policy and --record.")
+    if like is None and camera_places:
+        raise UsageError("--camera places the cameras of the dataset that --like names. Give --like too.")
     if record is not None and policy is not None:
         raise UsageError("--record is for driving the task yourself. To record a policy, use `manipkit collect`.")
     if record is None and (seed is not None or size is not None):
@@ -102,6 +116,11 @@ def view(
     require_extra("view", "The viewer", "viser", "mjviser")
 
     listener = _Listener(host, port, announce)
+    if like is not None:
+        path = user_path(settings_file or _DEFAULT_SETTINGS_FILE)
+        _align_cameras(listener, os.fspath(target), like, settings, path, camera_places or {})
+        return None
+    settings = with_settings_file(settings_file, settings)
     if record is not None:
         return _teleoperate(listener, os.fspath(target), record, seed, size, settings, progress)
     if is_task:
@@ -144,6 +163,27 @@ def _play_dataset(listener: _Listener, target: str | os.PathLike[str]) -> None:
     dataset = open_despite_damage(root)
     with contextlib.suppress(KeyboardInterrupt), listener.open_page(dataset_name(root)) as page:
         panel = PlaybackPanel(page, dataset)
+        listener.announce_url(page)
+        page.run(panel.tick, panel.fps)
+
+
+def _align_cameras(
+    listener: _Listener,
+    task_name: str,
+    like: str | os.PathLike[str],
+    keywords: Mapping[str, Any] | None,
+    settings_path: Path,
+    camera_places: Mapping[str, str],
+) -> None:
+    require_arm_task(task_name)
+    from manipkit.viewer.alignment import Alignment
+    from manipkit.viewer.alignment_panel import AlignmentPanel
+
+    keywords = with_settings_file(settings_path if settings_path.exists() else None, keywords)
+    alignment = Alignment(task_name, like, keywords, camera_places)
+    check_outside_dataset(settings_path, alignment.dataset.root)
+    with contextlib.suppress(KeyboardInterrupt), listener.open_page(task_name) as page:
+        panel = AlignmentPanel(page, alignment, settings_path)
         listener.announce_url(page)
         page.run(panel.tick, panel.fps)
 

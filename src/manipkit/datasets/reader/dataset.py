@@ -1,5 +1,6 @@
 """A dataset's metadata, in one form for every layout."""
 
+import collections
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -58,6 +59,21 @@ class EpisodeTable:
 
     def __len__(self) -> int:
         return len(self.index)
+
+    def first_rows_in_files(self) -> np.ndarray:
+        """Give the (episodes,) row of its data file at which each episode starts."""
+        rows_so_far: collections.Counter[str] = collections.Counter()
+        first_rows = np.zeros(len(self), np.int64)
+        for row, file in enumerate(self.data_file or ()):
+            first_rows[row] = rows_so_far[file]
+            rows_so_far[file] += int(self.length[row])
+        return first_rows
+
+    def record(self, stored_row: int) -> dict[str, Any]:
+        """Return one entry of `records`."""
+        if isinstance(self.records, list):
+            return self.records[stored_row]
+        return self.records.slice(stored_row, 1).to_pylist()[0]
 
     def tasks_of(self, row: int) -> list[str]:
         """Return the instructions of the episode in this row, whether its cell holds a list, one value or null."""

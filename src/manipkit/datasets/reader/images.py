@@ -280,11 +280,9 @@ def _images_from_video(dataset: Dataset, camera: str, row: int, frames: list[int
 
 def _images_from_data_file(dataset: Dataset, camera: str, row: int, frames: list[int]) -> Iterator[np.ndarray]:
     episodes = dataset.episodes
-    files = np.array(episodes.data_file)
-    file = str(files[row])
-    # The episode starts after the earlier episodes that share its file.
-    shares_file = files[:row] == file
-    start = int(episodes.length[:row][shares_file].sum())
+    assert episodes.data_file is not None
+    file = episodes.data_file[row]
+    start = int(episodes.first_rows_in_files()[row])
     stop = start + frames[-1] + 1
 
     size = dataset.info.features[camera].image_size

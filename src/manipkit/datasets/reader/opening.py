@@ -4,12 +4,14 @@ import re
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import numpy as np
+
 from manipkit.datasets import lerobot
 from manipkit.datasets.lewm import schema
-from manipkit.datasets.reader.dataset import Dataset
+from manipkit.datasets.reader.dataset import Dataset, EpisodeTable
 from manipkit.datasets.reader.episodes import LEWM_VIDEO, read_episodes
 from manipkit.datasets.reader.files import glob_names
-from manipkit.datasets.reader.info import parse_info, read_json
+from manipkit.datasets.reader.info import Info, parse_info, read_json
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.findings import FailFastFindings, Fault, Findings
 
@@ -61,10 +63,27 @@ def read_metadata(root: Path, findings: Findings, partial: bool) -> Dataset:
     return _read_dataset(root, stated, findings, partial)
 
 
-def _read_dataset(root: Path, stated: dict[str, Any], findings: Findings, partial: bool) -> Dataset:
+def read_declarations(root: Path, findings: Findings) -> Dataset:
+    """Open a dataset by its `meta/info.json` alone, as one that has no episodes.
+
+    Raises:
+        UsageError: The folder is not a dataset, or that file has a fault.
+    """
+    _require_dataset_folder(root)
+    with FailFastFindings(root).catching():
+        stated = read_json(root, lerobot.INFO_PATH, findings)
+        layout, info = _read_info(root, stated, findings)
+    nothing = np.zeros(0, np.int64)
+    return Dataset(root, layout, stated, info, EpisodeTable("", nothing, nothing, nothing, []), [])
+
+
+def _read_info(root: Path, stated: dict[str, Any], findings: Findings) -> tuple[str, Info]:
     layout = _detect_layout(root, stated, findings)
-    info_content = _lewm_as_lerobot_info(stated) if layout == "lewm" else stated
-    info = parse_info(info_content, layout)
+    return layout, parse_info(_lewm_as_lerobot_info(stated) if layout == "lewm" else stated, layout)
+
+
+def _read_dataset(root: Path, stated: dict[str, Any], findings: Findings, partial: bool) -> Dataset:
+    layout, info = _read_info(root, stated, findings)
     episodes = read_episodes(root, layout, info, findings, partial)
     return Dataset(root, layout, stated, info, episodes, _list_data_files(root, layout))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from manipkit.datasets.folder import StagingArea
+from manipkit.datasets.form import Form
 from manipkit.datasets.manifest import Manifest, Recipe
 from manipkit.recording.likeness import require_alike
 from manipkit.runtime.progress import Progress
@@ -42,17 +43,20 @@ class Layout(ABC):
     Args:
         tasks: The tasks of the episodes, by name.
         size: The image size. The default is the tasks'.
+        form: The features to write in place of the tasks' own. Only the LeRobot layout takes one.
 
     Attributes:
         tasks: The tasks of the episodes, by name.
         size: The image size in pixels, or None if each camera has its own.
+        form: The features that are written, or None for the tasks' own.
     """
 
     default_until: ClassVar[Until]
     """When an episode ends, unless the user says otherwise."""
 
-    def __init__(self, tasks: Mapping[str, Task], size: SizeSpec) -> None:
+    def __init__(self, tasks: Mapping[str, Task], size: SizeSpec, form: Form | None = None) -> None:
         self.tasks = dict(tasks)
+        self.form = form
         if size is None:
             size = self.first_task.observer.image_size
         self.size = None if size is None else video_size(size)

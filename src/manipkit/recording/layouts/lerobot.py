@@ -2,24 +2,27 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from manipkit.datasets import language, lerobot
 from manipkit.datasets.arrow import from_column, read_table, to_column
 from manipkit.datasets.depth import DepthScale
 from manipkit.datasets.folder import StagingArea
+from manipkit.datasets.form import Form, Source
 from manipkit.datasets.manifest import Manifest, Recipe, read_shard_record
 from manipkit.datasets.parts import join_parts, read_part, write_part
+from manipkit.datasets.reader.images import image_cells
+from manipkit.datasets.reader.info import CAMERA_DTYPES, NUMERIC_DTYPES
 from manipkit.datasets.stats import Stats, array_stats, image_stats, streamed_stats
-from manipkit.datasets.video import Clip, Encoding, VideoWriter, read_packets
+from manipkit.datasets.video import Clip, Encoding, Packet, PngEncoding, VideoWriter, read_packets
 from manipkit.files.json_files import write_json
 from manipkit.recording.layouts.base import Layout, ShardEntry, SizeSpec
+from manipkit.recording.layouts.data_file import DataFileWriter, image_column
 from manipkit.runtime.progress import Progress
 from manipkit.schema.sizes import video_size
 from manipkit.storage.columns.images import render_images
@@ -30,7 +33,7 @@ from manipkit.storage.derivation import derived_of
 from manipkit.storage.scenes import task_of_episode
 from manipkit.storage.tasks import recorded_features, task_table
 from manipkit.world.episode import Derived, Episode
-from manipkit.world.observer import Arrays
+from manipkit.world.observer import Arrays, CameraStream
 from manipkit.world.task import Task
 
 # The whole episode table goes in one file. LeRobot's merge tool joins several such files without updating the
@@ -76,16 +79,24 @@ class LeRobotLayout(Layout):
 
     default_until = "solved"
 
-    def __init__(self, tasks: Mapping[str, Task], size: SizeSpec) -> None:
-        super().__init__(tasks, size)
-        task = self.first_task
-        self._fps = task.fps
-        self._has_subtasks = task.observer.records_subtasks
+    def __init__(self, tasks: Mapping[str, Task], size: SizeSpec, form: Form | None = None) -> None:
+        super().__init__(tasks, size, form)
+        self._fps = self.first_task.fps
         self._columns = SharedColumns({name: recorded_features(task) for name, task in tasks.items()})
-        self._encodings: dict[str, Encoding] = {}
-        for camera, stream in task.observer.camera_streams(self.size).items():
-            depth_scale = DepthScale(stream.max_depth_m) if stream.max_depth_m else None
-            self._encodings[camera] = Encoding(video_size(stream.size), task.fps, depth_scale)
+        self._form = form or self._own_form()
+        self._has_subtasks = language.PERSISTENT_COLUMN in self._form.features
+
+        self._video_encodings: dict[str, Encoding] = {}
+        self._image_encodings: dict[str, PngEncoding] = {}
+        streams = self.first_task.observer.camera_streams(self.size)
+        for camera in self._features_of_type(CAMERA_DTYPES):
+            feature = self._form.features[camera]
+            stream = streams[self._form.sources[camera].name]
+            if feature["dtype"] == "video":
+                self._video_encodings[camera] = _encoding(stream, self._fps, feature["info"]["video.codec"])
+            else:
+                self._image_encodings[camera] = PngEncoding(stream.size)
+        self._encodings: dict[str, Encoding | PngEncoding] = {**self._video_encodings, **self._image_encodings}
 
     def encode(self, episode: Episode) -> _CameraVideos:
         """Render the episode from each camera, and encode it as a video clip."""
@@ -95,14 +106,14 @@ class LeRobotLayout(Layout):
 
         videos = {}
         for camera, encoding in self._encodings.items():
-            clip = encoding.encode(render_images(streams[camera], states))
+            clip = encoding.encode(render_images(streams[self._form.sources[camera].name], states))
             stats = image_stats(clip.histogram, len(episode), encoding.levels)
             videos[camera] = _EpisodeVideo(clip, stats)
         return videos
 
     def read_encoded(self, root: Path, shard: int, episodes: Sequence[Episode]) -> Iterator[_CameraVideos] | None:
         """Split the shard's videos back into the clips of its episodes, without decoding them."""
-        for camera, encoding in self._encodings.items():
+        for camera, encoding in self._video_encodings.items():
             if not encoding.can_continue(root / _video_path(camera, shard)):
                 return None
 
@@ -110,8 +121,11 @@ class LeRobotLayout(Layout):
         histograms = read_shard_record(root, shard).totals
         readers = {}
         for camera in self._encodings:
-            path = root / _video_path(camera, shard)
-            readers[camera] = _read_episode_videos(camera, path, episode_rows, np.array(histograms[camera]))
+            if camera in self._video_encodings:
+                packets = read_packets(root / _video_path(camera, shard))
+            else:
+                packets = ((cell or b"", True) for cell in image_cells(root, _data_path(shard), camera))
+            readers[camera] = _read_episode_videos(camera, packets, episode_rows, np.array(histograms[camera]))
 
         def next_episode_videos() -> _CameraVideos:
             return {camera: next(reader) for camera, reader in readers.items()}
@@ -126,37 +140,29 @@ class LeRobotLayout(Layout):
         Returns:
             For each camera, the shard's (channels, levels) histogram of pixel values, as nested lists.
         """
-        episode_columns: list[Arrays] = []
-        subtask_cells: list[pa.Array] = []
         episode_rows: list[dict[str, Any]] = []
         histograms: dict[str, Any] = {}
         frames_written = 0
 
         with contextlib.ExitStack() as open_files:
+            data_file = open_files.enter_context(DataFileWriter(stage.path(_data_path(shard))))
             video_writers = {}
-            for camera, encoding in self._encodings.items():
+            for camera, encoding in self._video_encodings.items():
                 path = stage.path(_video_path(camera, shard))
                 video_writers[camera] = open_files.enter_context(VideoWriter(path, encoding))
 
             for entry in entries:
-                derived = self._columns.widen(entry.episode.task, self._derived(entry.episode))
-                columns = frame_columns(
-                    entry.episode, derived, self._fps, entry.index, entry.first_frame, entry.task_index
-                )
-                episode_columns.append(columns)
-                if self._has_subtasks:
-                    subtasks = subtasks_of(entry.episode, self._fps)
-                    subtask_cells.append(language.subtask_cells(subtasks, columns["timestamp"]))
-
+                columns = self._numeric_columns(entry)
+                data_file.append(self._data_columns(entry, columns))
                 row = self._episode_row(entry, shard, frames_written)
                 episode_rows.append(row | _stats_cells(columns, entry.encoded))
 
+                for camera, video_writer in video_writers.items():
+                    video_writer.append(entry.encoded[camera].clip)
                 for camera, video in entry.encoded.items():
-                    video_writers[camera].append(video.clip)
                     histograms[camera] = histograms.get(camera, 0) + video.clip.histogram
                 frames_written += len(entry.episode)
 
-        pq.write_table(_data_table(episode_columns, subtask_cells), stage.path(_data_path(shard)))
         write_part(stage, "episodes", shard, _episode_table(episode_rows))
         return {camera: histogram.tolist() for camera, histogram in histograms.items()}
 
@@ -170,8 +176,10 @@ class LeRobotLayout(Layout):
         instructions = task_table(self.tasks, manifest)
         lerobot.write_tasks(stage.path(lerobot.TASKS_PATH), instructions)
 
-        robot = self.first_task.dynamics.robot_name
-        info = lerobot.info(self._features(), robot, self._fps, manifest.episodes, manifest.frames, len(instructions))
+        form = self._form
+        info = lerobot.info(
+            form.features, form.robot_type, self._fps, manifest.episodes, manifest.frames, len(instructions)
+        )
         write_json(stage.path(lerobot.INFO_PATH), info)
 
     def card_sections(self, manifest: Manifest) -> tuple[str, str]:
@@ -180,16 +188,34 @@ class LeRobotLayout(Layout):
         text = _CARD_TEXT.format(name=name, fps=self._fps)
         return _CARD_HEADER, text + _CARD_SUBTASKS_TEXT if self._has_subtasks else text
 
+    def _features_of_type(self, dtypes: Collection[str]) -> list[str]:
+        return [name for name, feature in self._form.features.items() if feature["dtype"] in dtypes]
+
+    def _numeric_columns(self, entry: ShardEntry) -> Arrays:
+        derived = self._columns.widen(entry.episode.task, self._derived(entry.episode))
+        columns = frame_columns(entry.episode, derived, self._fps, entry.index, entry.first_frame, entry.task_index)
+        return self._form.reshape(columns)
+
+    def _data_columns(self, entry: ShardEntry, numeric_columns: Arrays) -> dict[str, pa.Array]:
+        """Give all that the data file holds of an episode, in the order of the features."""
+        columns = {name: to_column(values) for name, values in numeric_columns.items()}
+        if self._has_subtasks:
+            subtasks = subtasks_of(entry.episode, self._fps)
+            columns[language.PERSISTENT_COLUMN] = language.subtask_cells(subtasks, numeric_columns["timestamp"])
+        for camera in self._image_encodings:
+            columns[camera] = image_column([png for png, _ in entry.encoded[camera].clip.packets])
+        return {name: columns[name] for name in self._form.features if name in columns}
+
     def _derived(self, episode: Episode) -> Derived:
         return derived_of(self.tasks[episode.task], episode)
 
     def _dataset_stats(self, root: Path, manifest: Manifest) -> dict[str, Stats]:
         """Compute each feature's statistics over the whole dataset, holding one shard in memory at a time."""
+        numeric_names = self._features_of_type(NUMERIC_DTYPES)
 
         def read_shards() -> Iterator[Arrays]:
             for shard in manifest.shards:
-                table = read_table(root / _data_path(shard))
-                numeric_names = [name for name in table.column_names if name != language.PERSISTENT_COLUMN]
+                table = read_table(root / _data_path(shard), numeric_names)
                 yield {name: from_column(table[name]) for name in numeric_names}
 
         stats = streamed_stats(read_shards)
@@ -198,13 +224,14 @@ class LeRobotLayout(Layout):
             stats[camera] = image_stats(np.asarray(histogram), manifest.frames, encoding.levels)
         return stats
 
-    def _features(self) -> dict[str, Any]:
-        """Describe the features for `info.json`.
+    def _own_form(self) -> Form:
+        """Describe the features as the tasks record them.
 
         The names matter: LeRobot's training takes every `observation*` as an input, and every `action*` as an action.
         """
         features = {}
-        for camera, encoding in self._encodings.items():
+        for camera, stream in self.first_task.observer.camera_streams(self.size).items():
+            encoding = _encoding(stream, self._fps, "h264")
             features[camera] = lerobot.video_feature(encoding.size, encoding.fps, encoding.info())
         for name, feature in self._columns.features.items():
             features[name] = lerobot.vector_feature(feature.shape, feature.names)
@@ -216,9 +243,10 @@ class LeRobotLayout(Layout):
         features["timestamp"] = lerobot.scalar_feature("float32")
         for name in lerobot.INDEX_COLUMNS:
             features[name] = lerobot.scalar_feature("int64")
-        if self._has_subtasks:
+        if self.first_task.observer.records_subtasks:
             features[language.PERSISTENT_COLUMN] = lerobot.scalar_feature(language.LANGUAGE_DTYPE)
-        return features
+        sources = {name: Source(name=name) for name in features}
+        return Form(robot_type=self.first_task.dynamics.robot_name, features=features, sources=sources)
 
     def _episode_row(self, entry: ShardEntry, shard: int, first_video_frame: int) -> dict[str, Any]:
         """Build an episode's row in `meta/episodes`, apart from its statistics.
@@ -239,11 +267,11 @@ class LeRobotLayout(Layout):
 
         shard_position = lerobot.file_position(shard)
         row |= _with_prefix("data/", shard_position)
-        for camera in entry.encoded:
+        for camera in self._video_encodings:
             row |= _with_prefix(f"videos/{camera}/", shard_position)
         row |= _with_prefix("meta/episodes/", _EPISODE_TABLE_POSITION)
 
-        for camera in entry.encoded:
+        for camera in self._video_encodings:
             row[f"videos/{camera}/from_timestamp"] = first_video_frame / self._fps
             row[f"videos/{camera}/to_timestamp"] = (first_video_frame + length) / self._fps
 
@@ -252,6 +280,11 @@ class LeRobotLayout(Layout):
         if len(self.tasks) > 1:
             row["task_name"] = entry.episode.task
         return row
+
+
+def _encoding(stream: CameraStream, fps: int, color_codec: str) -> Encoding:
+    depth_scale = DepthScale(stream.max_depth_m) if stream.max_depth_m else None
+    return Encoding(video_size(stream.size), fps, depth_scale, color_codec)
 
 
 def _data_path(shard: int) -> str:
@@ -280,17 +313,6 @@ def _stats_cells(columns: Arrays, videos: _CameraVideos) -> dict[str, Any]:
     return cells
 
 
-def _data_table(episode_columns: list[Arrays], subtask_cells: list[pa.Array]) -> pa.Table:
-    """Join the frames of a shard's episodes into one table. Without `subtask_cells`, it has no language column."""
-    joined = {}
-    for name in episode_columns[0]:
-        values = np.concatenate([columns[name] for columns in episode_columns])
-        joined[name] = to_column(values)
-    if subtask_cells:
-        joined[language.PERSISTENT_COLUMN] = pa.concat_arrays(subtask_cells)
-    return pa.table(joined)
-
-
 def _episode_table(episode_rows: list[dict[str, Any]]) -> pa.Table:
     columns = {}
     for name in episode_rows[0]:
@@ -299,14 +321,13 @@ def _episode_table(episode_rows: list[dict[str, Any]]) -> pa.Table:
 
 
 def _read_episode_videos(
-    camera: str, path: Path, episode_rows: list[dict[str, Any]], shard_histogram: np.ndarray
+    camera: str, packets: Iterator[Packet], episode_rows: list[dict[str, Any]], shard_histogram: np.ndarray
 ) -> Iterator[_EpisodeVideo]:
     """Split one camera's video of a shard into the clips of its episodes.
 
     Only the whole shard's histogram is stored. The first clip gets all of it and the others get zeros, which gives
     the same sum when the shard is written again.
     """
-    packets = read_packets(path)
     prefix = f"stats/{camera}/"
     histogram = shard_histogram
     for row in episode_rows:

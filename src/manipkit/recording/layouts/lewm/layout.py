@@ -72,7 +72,7 @@ class LeWMLayout(Layout):
 
     default_until = "horizon"
 
-    def __init__(self, tasks: Mapping[str, Task], size: SizeSpec) -> None:
+    def __init__(self, tasks: Mapping[str, Task], size: SizeSpec, form: None = None) -> None:
         task, *others = tasks.values()
         if others or not isinstance(task, PushT):
             raise UsageError("The lewm format holds Push-T only. Use the lerobot format for any other task.")
