@@ -17,6 +17,7 @@ PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
 # These take minutes, serve until they are stopped, or need a cluster, the Hub or a file of the reader's.
 NOT_QUICK = re.compile(
     r"manipkit (train|view|publish)|--ray|hf://|--policy out/|arm_mjcf=|robot_meshes=|backdrop=|--import"
+    r"|my/recording"
 )
 
 

@@ -4,7 +4,11 @@ import errno
 import functools
 import itertools
 import json
+import os
 import shutil
+import signal
+import subprocess
+import sys
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -380,6 +384,34 @@ def test_a_full_disk_leaves_no_output(editor, tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         manipkit.merge([editor.root, editor.root], tmp_path / "out")
     assert [path.name for path in tmp_path.iterdir()] == ["set"]
+
+
+KILLED_RUN = """
+import os, signal, sys, manipkit
+
+root, out, activity = sys.argv[1:]
+
+def kill_at(current, done, total):
+    if current.startswith(activity):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+manipkit.{call}, workers=1, progress=kill_at)
+"""
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no SIGKILL")
+@pytest.mark.parametrize("layout", ["v3.0"])
+@pytest.mark.parametrize("activity", ["Writing rows", "Statistics"])
+@pytest.mark.parametrize(
+    "call", ["convert(root, out, to='v2.1'", "select(root, out, drop=[1]", "merge([root] * 2, out"]
+)
+def test_a_kill_leaves_the_input_whole_and_nothing_that_passes_for_a_dataset(call, activity, editor, tmp_path):
+    before = snapshot(editor.root)
+    command = [sys.executable, "-c", KILLED_RUN.format(call=call), editor.root, tmp_path / "out", activity]
+    assert subprocess.run(command, check=False).returncode == -signal.SIGKILL
+    assert snapshot(editor.root) == before
+    assert not (tmp_path / "out").exists()
+    assert list(tmp_path.rglob("info.json")) == [editor.root / "meta/info.json"]
 
 
 @pytest.mark.parametrize("layout", ["v3.0"])

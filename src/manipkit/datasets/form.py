@@ -9,9 +9,6 @@ from typing import Any, Self
 import numpy as np
 import pydantic
 
-from manipkit.datasets.reader.info import Feature
-from manipkit.schema.sizes import Size
-
 
 class Source(pydantic.BaseModel):
     """Where the values of one of a dataset's features come from."""
@@ -55,20 +52,6 @@ class Form(pydantic.BaseModel):
     """The entry of each feature in `meta/info.json`, in order."""
     sources: dict[str, Source]
     """The source of each feature."""
-
-    def with_cameras(self, sizes: Mapping[str, Size], fps: int) -> Self:
-        """Give this form at another rate, and with other image sizes, which are given by each camera's source."""
-        form = self.model_copy(deep=True)
-        for name, entry in form.features.items():
-            size = sizes.get(form.sources[name].name)
-            if size is None:
-                continue
-            is_channels_first = Feature.model_validate(entry).channels_first
-            entry["shape"] = [3, size.height, size.width] if is_channels_first else [size.height, size.width, 3]
-            if entry["dtype"] == "video":
-                changes = {"video.height": size.height, "video.width": size.width, "video.fps": fps}
-                entry["info"] |= {key: value for key, value in changes.items() if key in entry["info"]}
-        return form
 
     def reshape(self, columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Turn an episode's numeric columns into this form's."""

@@ -8,6 +8,7 @@ from typing import Any
 from manipkit.datasets.form import Form
 from manipkit.datasets.hub import dataset_path
 from manipkit.datasets.manifest import Recipe, read_manifest
+from manipkit.datasets.reader.info import Feature
 from manipkit.files.paths import check_outside_dataset, user_path
 from manipkit.files.privacy import WithheldError
 from manipkit.recording.conversion.tasks import conversion_tasks, converting_keys
@@ -19,7 +20,7 @@ from manipkit.recording.recorder import Recorded, record
 from manipkit.runtime.callables import import_modules
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.progress import Progress, no_progress
-from manipkit.schema.sizes import video_size
+from manipkit.schema.sizes import Size, video_size
 from manipkit.storage.jobs import workers_for
 from manipkit.storage.scenes import is_carried
 from manipkit.storage.settings import VISUAL_FILE_KEYS, refuse_other_episodes, stored_settings, withheld_settings
@@ -134,7 +135,22 @@ def _form_to_export(form: Form | None, pairs: Iterable[tuple[Task, Task]], size:
     streams = exported.observer.camera_streams(None if size is None else video_size(size))
     if _signals(original) != _signals(exported) or streams.keys() != original.observer.camera_streams(None).keys():
         return None
-    return form.with_cameras({name: stream.size for name, stream in streams.items()}, exported.fps)
+    return _with_cameras(form, {name: stream.size for name, stream in streams.items()}, exported.fps)
+
+
+def _with_cameras(form: Form, sizes: Mapping[str, Size], fps: int) -> Form:
+    """Give a form at another rate, and with other image sizes, which are given by each camera's source."""
+    form = form.model_copy(deep=True)
+    for name, entry in form.features.items():
+        size = sizes.get(form.sources[name].name)
+        if size is None:
+            continue
+        is_channels_first = Feature.model_validate(entry).channels_first
+        entry["shape"] = [3, size.height, size.width] if is_channels_first else [size.height, size.width, 3]
+        if entry["dtype"] == "video":
+            changes = {"video.height": size.height, "video.width": size.width, "video.fps": fps}
+            entry["info"] |= {key: value for key, value in changes.items() if key in entry["info"]}
+    return form
 
 
 def _signals(task: Task) -> tuple[Any, ...]:
