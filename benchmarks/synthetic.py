@@ -48,14 +48,17 @@ def write_dataset(root, episodes, frames, width=14, motion="smooth"):
     write_arrays(root, values[:, :-ACTION_LEAD_FRAMES], values[:, ACTION_LEAD_FRAMES:])
 
 
-def write_arrays(root, state, action):
-    """Write a dataset with these states and actions, each of which has the shape (episodes, frames, width)."""
+def write_arrays(root, state, action, names=None, fps=FPS):
+    """Write a dataset with these states and actions, each of which has the shape (episodes, frames, width).
+
+    `names` are those of the values, in both.
+    """
     episodes, frames, _ = state.shape
     episode_index, frame_index = np.indices((episodes, frames))
     columns = {
         "observation.state": state,
         "action": action,
-        "timestamp": (frame_index / FPS).astype(np.float32),
+        "timestamp": (frame_index / fps).astype(np.float32),
         "frame_index": frame_index,
         "episode_index": episode_index,
         "index": episode_index * frames + frame_index,
@@ -64,7 +67,7 @@ def write_arrays(root, state, action):
     _write_data_files(root, columns, episodes)
     _write_episode_table(root, columns, episodes, frames)
     _write_dataset_stats(root, columns, episodes * frames)
-    _write_info(root, columns, episodes, frames)
+    _write_info(root, columns, episodes, frames, names, fps)
     lerobot.write_tasks(root / lerobot.TASKS_PATH, [INSTRUCTION])
 
 
@@ -103,12 +106,13 @@ def _write_dataset_stats(root, columns, rows):
     (root / lerobot.STATS_PATH).write_text(json.dumps(stats))
 
 
-def _write_info(root, columns, episodes, frames):
+def _write_info(root, columns, episodes, frames, names, fps):
     features = {
         name: {"dtype": str(values.dtype), "shape": list(values.shape[2:] or [1]), "names": None}
         for name, values in columns.items()
     }
-    info = lerobot.info(features, "toy", FPS, episodes, episodes * frames)
+    features["observation.state"]["names"] = features["action"]["names"] = names
+    info = lerobot.info(features, "toy", fps, episodes, episodes * frames)
     (root / lerobot.INFO_PATH).write_text(json.dumps(info))
 
 

@@ -312,7 +312,7 @@ import os, signal, sys
 import manipkit
 from manipkit.recording import recorder
 
-recorder.COMMIT_INTERVAL_S = 0
+recorder.COMMIT_INTERVAL_S = recorder.RECORDING_PER_REWRITING = 0
 kill = lambda activity, done, total: done == 2 and os.kill(os.getpid(), signal.SIGKILL)
 manipkit.export(sys.argv[1], sys.argv[2], settings={TOO_SHORT}, workers=1, progress=kill)
 """

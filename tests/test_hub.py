@@ -449,14 +449,14 @@ def test_the_command_passes_its_options_on(hub, small, monkeypatch):
 def test_an_edited_copy_replays_from_the_hub(hub, small, tmp_path):
     manipkit.merge([small, small], tmp_path / "twice", workers=1)
     publish(tmp_path / "twice")
-    assert manipkit.validate("hf://me/set", replay=True, workers=1)["proof"] == "bit-exact"
+    assert manipkit.validate("hf://lab/set", replay=True, workers=1)["proof"] == "bit-exact"
 
 
 def test_data_is_made_like_a_dataset_on_the_hub_without_fetching_its_videos(hub, tmp_path):
     settings = {"max_episode_steps": 5, "pace": 1, "joint_units": "degrees"}
     manipkit.collect("pick-object", tmp_path / "real", episodes=1, size="32x24", settings=settings, workers=1)
     publish(tmp_path / "real")
-    manipkit.collect("pick-place", tmp_path / "sim", episodes=1, like="hf://me/set", settings=settings, workers=1)
+    manipkit.collect("pick-place", tmp_path / "sim", episodes=1, like="hf://lab/set", settings=settings, workers=1)
     real, sim = (json.loads((tmp_path / name / "meta/info.json").read_text()) for name in ("real", "sim"))
     assert sim["features"] == real["features"]
     assert not list((tmp_path / "home").rglob("*.mp4"))

@@ -88,7 +88,7 @@ import os, signal, sys
 import manipkit
 from manipkit.recording import recorder
 
-recorder.COMMIT_INTERVAL_S = 0
+recorder.COMMIT_INTERVAL_S = recorder.RECORDING_PER_REWRITING = 0
 kill = lambda activity, done, total: done == 17 and os.kill(os.getpid(), signal.SIGKILL)
 manipkit.collect("pusht", sys.argv[1], size=16, settings={"max_episode_steps": 8}, workers=1, progress=kill)
 """
@@ -117,6 +117,7 @@ def test_commits_by_time_do_not_change_the_content(task, options, tmp_path, monk
     size = {} if task == "pusht" else {"size": 34}
     manipkit.collect(task, tmp_path / "once", episodes=3, workers=1, **options, **size)
     monkeypatch.setattr(recorder, "COMMIT_INTERVAL_S", 0)
+    monkeypatch.setattr(recorder, "RECORDING_PER_REWRITING", 0)
     manipkit.collect(task, tmp_path / "often", episodes=3, workers=1, **options, **size)
     assert_same_content(tmp_path / "often", tmp_path / "once")
 

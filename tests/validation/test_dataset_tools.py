@@ -317,7 +317,7 @@ def test_a_merge_of_unlike_scenes_is_not_judged_by_its_first_episodes(editor, or
     with editor.frames() as episodes:
         episodes[:] = [[rgb // 3 for rgb in pictures] for pictures in episodes]
     manipkit.repair(editor.root, tmp_path / "dark")
-    monkeypatch.setattr("manipkit.validation.frame_summaries._MAX_FRAMES_DECODED_WHOLE", 0)
+    monkeypatch.setattr("manipkit.validation.cameras.sampling._MAX_FRAMES_DECODED_WHOLE", 0)
     datasets = [originals["v3.0"].root] * 3 + [tmp_path / "dark"] * 2
     assert codes(manipkit.merge(datasets, tmp_path / "out")) == ["episode-duplicate"]
     assert codes(manipkit.validate(tmp_path / "out")) == ["episode-duplicate"]

@@ -148,7 +148,9 @@ def test_a_dropped_episode_of_ours_cannot_be_brought_back(long_episodes, tmp_pat
     cell("data/chunk-000/file-000.parquet", 120, "action", lambda _: [np.nan] * 2)(root)
     result = manipkit.repair(root, tmp_path / "out", drop_episodes=True, workers=1)
     assert (result["findings"], result["dropped_episodes"]) == ([], [1])
-    assert not list((tmp_path / "out/meta").glob("manipkit*"))
+    (archive,) = (tmp_path / "out/meta/manipkit").rglob("episodes-00000.parquet")
+    seeds = pq.read_table(root / "meta/manipkit/episodes-00000.parquet")["seed"].to_pylist()
+    assert pq.read_table(archive)["seed"].to_pylist() == seeds[::2]
     originals = images_of(root)
     np.testing.assert_array_equal(images_of(tmp_path / "out"), originals[:117] + originals[234:])
     card = (tmp_path / "out/README.md").read_text()

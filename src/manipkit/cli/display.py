@@ -224,10 +224,10 @@ def _print_findings_in_full(result: dict[str, Any]) -> None:
     console = Console(soft_wrap=True, highlight=False)
     for finding in result["findings"]:
         heading = f"{finding['severity']}: {finding['code']}"
-        if finding["count"] > 1:
-            heading += f" ({finding['count']:,} times)"
         console.print(Text(f"\n{heading}", _SEVERITY_STYLES[finding["severity"]]))
         _print_escaped(f"  {finding['message']}")
+        if finding["cost"]:
+            print(f"  {finding['cost']}")
         print(f"  {finding['mend']}")
 
     checked = ", ".join(result["checked"]) or "nothing more"

@@ -1,6 +1,9 @@
 """The arguments and options that several commands share."""
 
+import ast
+import contextlib
 import json
+import warnings
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -65,7 +68,7 @@ Imports = Annotated[
 
 
 def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
-    """Turn the `KEY=VALUE` texts of `--set` into a dict. A value is read as JSON if possible, and otherwise as text."""
+    """Turn the `KEY=VALUE` texts of `--set` into a dict. A value is JSON, a Python literal, or else text."""
     return {key: _parse_value(text) for key, text in parse_pairs("--set", "KEY=VALUE", assignments).items()}
 
 
@@ -88,7 +91,19 @@ def parse_pairs(option: str, form: str, assignments: list[str] | None) -> dict[s
 
 
 def _parse_value(text: str) -> Any:
-    try:
+    with contextlib.suppress(ValueError, RecursionError):
         return json.loads(text)
-    except ValueError:
+    try:
+        # An unknown escape, as in a Windows path in quotes, only makes Python warn.
+        with warnings.catch_warnings(action="ignore"):
+            value = ast.literal_eval(_JsonWords().visit(ast.parse(text, mode="eval")))
+        return json.loads(json.dumps(value))  # A tuple becomes the list that JSON would have given.
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return text
+
+
+class _JsonWords(ast.NodeTransformer):
+    """Lets `true`, `false` and `null` stand in a Python literal, since people mix the two spellings."""
+
+    def visit_Name(self, node: ast.Name) -> ast.Constant:
+        return ast.Constant(json.loads(node.id.lower()))

@@ -108,10 +108,14 @@ class KinematicChain:
 
     def narrowed(self, margin: float) -> Self:
         """Return a copy whose inverse kinematics keeps each hinge this many radians inside its limits."""
-        chain = copy.copy(self)
         margins = np.where(self._joints["slides"], 0.0, margin)
-        chain.low = self.low + margins
-        chain.high = self.high - margins
+        return self.limited(self.low + margins, self.high - margins)
+
+    def limited(self, low: np.ndarray, high: np.ndarray) -> Self:
+        """Return a copy whose joints have these (joints,) limits."""
+        chain = copy.copy(self)
+        chain.low = low
+        chain.high = high
         chain._joints = self._joints.copy()
         chain._joints["low"] = chain.low
         chain._joints["high"] = chain.high

@@ -52,6 +52,8 @@ class Form(pydantic.BaseModel):
     """The entry of each feature in `meta/info.json`, in order."""
     sources: dict[str, Source]
     """The source of each feature."""
+    decoding_delays: dict[str, int] = {}
+    """The `Encoding.decoding_delay` of some videos. LeRobot's merge joins only videos that agree in it."""
 
     def reshape(self, columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Turn an episode's numeric columns into this form's."""

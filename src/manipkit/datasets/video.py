@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 
 import av
 import numpy as np
+from av.video.frame import PictureType
 from PIL import Image
 
 from manipkit.datasets.depth import CODE_COUNT, DepthScale
@@ -38,11 +39,16 @@ class _Encoder(NamedTuple):
 
 # Each works on one thread, and puts out each frame's packet in the order of the frames.
 _X265_PARAMS = "bframes=0:open-gop=0:pools=none:frame-threads=1:info=0:log-level=none"
+# LeRobot's merge keeps only the first HEVC video's header, so ours must equal that of LeRobot's own preset. None of
+# these changes it. The frames' types are forced, which keeps them in order.
+_X265_PARAMS_WITH_LEROBOTS_HEADER = (
+    "rd=2:me=dia:subme=1:b-adapt=0:rc-lookahead=5:open-gop=0:pools=1:frame-threads=1:info=0:log-level=none"
+)
 _COLOR_ENCODERS = {
     # Measured on Push-T at 512 px, the `superfast` preset takes twice the time, and rate control takes a quarter more.
     "h264": _Encoder("libx264", "ultrafast", {"qp": 22}, {"x264-params": "stitchable=1"}),
     "av1": _Encoder("libsvtav1", "13", {"crf": 18}, {"svtav1-params": "lp=1:pred-struct=1:rtc=1"}),
-    "hevc": _Encoder("libx265", "ultrafast", {"qp": 20}, {"x265-params": _X265_PARAMS}),
+    "hevc": _Encoder("libx265", "medium", {"crf": 22}, {"x265-params": _X265_PARAMS_WITH_LEROBOTS_HEADER}),
 }
 _DEPTH_ENCODER = _Encoder(
     "libx265", "ultrafast", {"x265-params": "lossless=1"}, {"x265-params": f"lossless=1:{_X265_PARAMS}"}
@@ -80,6 +86,8 @@ class Encoding:
     depth: DepthScale | None = None
     """How a depth camera's metres become codes. None for a colour camera."""
     color_codec: str = "h264"
+    decoding_delay: int = 0
+    """By how many frames the file says that each frame is decoded before it is shown."""
 
     @property
     def codec(self) -> str:
@@ -175,6 +183,8 @@ class Encoding:
         packets = []
         for number, frame in enumerate(frames):
             frame.pts = number
+            if self.codec == "hevc" and not self.depth:
+                frame.pict_type = PictureType.P if number % self.keyframe_interval else PictureType.I
             packets += encoder.encode(frame)
         packets += encoder.encode(None)  # This flushes the encoder.
         return Clip([(bytes(packet), packet.is_keyframe) for packet in packets], histogram)
@@ -218,6 +228,7 @@ class VideoWriter:
 
     def __init__(self, path: Path, encoding: Encoding) -> None:
         self._frame_count = 0
+        self._decoding_delay = encoding.decoding_delay
         self._time_base = Fraction(1, encoding.fps)
         self._container = av.open(str(path), "w", format="mp4", options={"movflags": "faststart"})
         # This stream's encoder is given no frame. It only supplies the header, which equals that of every clip.
@@ -232,7 +243,7 @@ class VideoWriter:
             packet.time_base = self._time_base
             packet.is_keyframe = is_keyframe
             packet.pts = self._frame_count
-            packet.dts = self._frame_count
+            packet.dts = self._frame_count - self._decoding_delay
             packet.duration = 1
             self._container.mux_one(packet)
             self._frame_count += 1

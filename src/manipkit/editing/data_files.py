@@ -3,7 +3,7 @@
 import functools
 import itertools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +38,7 @@ def write_data_files(output: Output, info: Info, out: Path, progress: Progress) 
         task_indices = output.task_indices(plan)
         for episodes, table in _read_files(plan, output.layout):
             table = _renumber_rows(output, plan, table, episodes, episode_starts, task_indices)
+            table = _wrap_images(table, plan.dataset.cameras("image"))
             if not output.keeps_form:
                 table = _convert_features(output, table)
                 schema = schema or table.schema
@@ -146,10 +147,10 @@ def _renumber_rows(
         if name in table.column_names and pa.types.is_integer(table[name].type):
             columns[name] = _renumber_tasks(table[name], task_indices, len(output.tasks))
 
-    if not output.keeps_form and "frame_index" not in table.column_names:  # GR00T's datasets lack it.
-        table = table.append_column("frame_index", columns["frame_index"])
     for name, column in columns.items():
-        if name in table.column_names and pa.types.is_primitive(table[name].type):
+        if name not in table.column_names:  # GR00T's datasets lack `frame_index`.
+            table = _describe_columns(table.append_column(name, column), plan.dataset.cameras("image"))
+        elif pa.types.is_primitive(table[name].type):
             column_number = table.column_names.index(name)
             table = table.set_column(column_number, table.field(column_number), column.cast(table[name].type))
     return table
@@ -176,9 +177,24 @@ def _convert_features(output: Output, table: pa.Table) -> pa.Table:
         position = table.column_names.index(name)
         table = table.set_column(position, table.field(position), scale_column(table[name], factors))
     table = table.rename_columns([output.new_names.get(name, name) for name in table.column_names])
+    return _describe_columns(table, output.with_new_names(output.template.cameras("image")))
 
-    # Hugging Face's description of the columns names types that its older releases lack. Only images need one.
-    images = {name: {"_type": "Image"} for name in output.with_new_names(output.template.cameras("image"))}
+
+def _wrap_images(table: pa.Table, cameras: Collection[str]) -> pa.Table:
+    """Store images that are plain bytes as Hugging Face does, in a struct of `bytes` and `path`."""
+    for position, field in enumerate(table.schema):
+        if field.name in cameras and field.type in (pa.binary(), pa.large_binary()):
+            chunks = [
+                pa.StructArray.from_arrays([chunk, pa.nulls(len(chunk), pa.string())], ["bytes", "path"])
+                for chunk in table[position].cast(pa.binary()).chunks
+            ]
+            table = _describe_columns(table.set_column(position, field.name, pa.chunked_array(chunks)), cameras)
+    return table
+
+
+def _describe_columns(table: pa.Table, cameras: Collection[str]) -> pa.Table:
+    """Replace Hugging Face's description of the columns. Only images need one, and older releases lack other types."""
+    images = {name: {"_type": "Image"} for name in cameras}
     return table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": images}})})
 
 

@@ -1,4 +1,4 @@
-"""Finds the idle start and end of each episode."""
+"""Chooses the frames that `select --trim-idle` keeps of each episode."""
 
 import functools
 from collections.abc import Iterator
@@ -11,11 +11,8 @@ from manipkit.editing.data_files import read_episodes
 from manipkit.editing.plan import Plan
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.findings import FailFastFindings
+from manipkit.validation.content.idle import jitter_frames, jitter_of, motion_bounds, motion_thresholds
 
-# A value has moved once it has changed by this share of its range in the episodes, and by more than its jitter.
-_MOVED_SHARE = 0.02
-_JITTER_STEPS = 4
-_JITTER_WINDOW_S = 0.3
 _MARGIN_S = 0.3
 _MAX_WIDENING_S = 0.5
 # An episode is not idle before its outcome is in.
@@ -76,25 +73,22 @@ def _sound_episodes(plan: Plan, names: list[str]) -> Iterator[tuple[int, np.ndar
 
 def _motion_thresholds(plan: Plan, names: list[str]) -> np.ndarray:
     """Give the (width,) distance by which each value must change to count as moving."""
-    window = max(round(_JITTER_WINDOW_S * plan.dataset.fps), 2)
+    window = jitter_frames(plan.dataset.fps)
     extremes = []
     jitters = []
     for _, values in _sound_episodes(plan, names):
         extremes += [values.min(axis=0), values.max(axis=0)]
-        jitters.append(np.sqrt(np.mean(np.diff(values[:window], axis=0) ** 2, axis=0)))
+        jitters.append(jitter_of(values[:window].T))
     if not extremes:
         return np.zeros(1)
-    return np.maximum(_MOVED_SHARE * np.ptp(extremes, axis=0), _JITTER_STEPS * np.median(jitters, axis=0))
+    return motion_thresholds(np.ptp(extremes, axis=0), jitters)
 
 
 def _moving_frames(values: np.ndarray, thresholds: np.ndarray, margin: int) -> range:
     """Give the frames from a margin before the first motion to a margin after the last, or all if there is none."""
-    has_started = np.flatnonzero((np.abs(values - values[0]) > thresholds).any(axis=1))
-    has_not_ended = np.flatnonzero((np.abs(values - values[-1]) > thresholds).any(axis=1))
-    if len(has_started) == 0 or len(has_not_ended) == 0:
+    (first,), (last,) = motion_bounds(values.T[:, None], thresholds)
+    if first == len(values):
         return range(len(values))
-    # In a slow drift, the values may come near their last ones before they are far from their first.
-    first, last = sorted((has_started[0], has_not_ended[-1] + 1))
     return range(max(first - max(margin, 1), 0), min(last + 1 + margin, len(values)))
 
 

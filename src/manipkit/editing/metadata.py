@@ -14,6 +14,7 @@ from manipkit.editing.output import Output
 from manipkit.editing.plan import Plan
 from manipkit.editing.statistics import RecomputedStats, stored_episode_stats, stored_overall_stats
 from manipkit.editing.task_table import extra_task_columns
+from manipkit.validation.codes import COUNTED_COLUMNS
 from manipkit.validation.metadata import parse_split
 from manipkit.validation.stated_stats import MOMENT_KEYS
 
@@ -28,6 +29,7 @@ def updated_info(output: Output) -> dict[str, Any]:
     """Return the content of the output's `meta/info.json`: the first source's, with the output's form and totals."""
     plan = output.plans[0]
     info = copy.deepcopy(output.template.raw_info)
+    _complete_declarations(info, plan)
     if not output.keeps_form:
         _change_form(info, output)
 
@@ -50,13 +52,23 @@ def updated_info(output: Output) -> dict[str, Any]:
     return info
 
 
+def _complete_declarations(info: dict[str, Any], plan: Plan) -> None:
+    """Add what LeRobot needs and a source's `meta/info.json` may lack."""
+    dataset = plan.dataset
+    for name in COUNTED_COLUMNS:
+        info["features"].setdefault(name, lerobot.scalar_feature("int64"))
+    info.setdefault("video_path", dataset.info.video_path if dataset.cameras("video") else None)
+    for finding in plan.fixed:
+        if finding.code == "camera-names":
+            info["features"][finding.feature]["names"] = dataset.info.features[str(finding.feature)].axis_names
+
+
 def _change_form(info: dict[str, Any], output: Output) -> None:
     """State the output's version, its features, and the paths that LeRobot's own tools assume."""
     is_v3 = output.layout == "v3.0"
     info["codebase_version"] = output.layout
     info["chunks_size"] = output.template.info.chunks_size
     info["features"] = output.with_new_names(info["features"])
-    info["features"].setdefault("frame_index", lerobot.scalar_feature("int64"))
     if output.robot_type:
         info["robot_type"] = output.robot_type
     for feature in info["features"].values():

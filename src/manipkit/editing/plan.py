@@ -12,7 +12,7 @@ from manipkit.datasets.reader.dataset import Dataset, VideoWindows
 from manipkit.editing.task_table import recover_task_table
 from manipkit.runtime.errors import IntegrityError, UsageError
 from manipkit.runtime.findings import Finding
-from manipkit.validation.codes import CODES, REPAIR
+from manipkit.validation.codes import CODES, COUNTED_COLUMNS, REPAIR
 from manipkit.validation.inspection import Inspection
 from manipkit.validation.placement import Placement
 from manipkit.validation.videos import VideoCheck
@@ -27,8 +27,6 @@ _FATAL_CODES = ("episode-table", "info-invalid", "path-unsafe")
 _INCOMPLETE_EPISODE_CODES = ("episode-missing", "episode-unlisted", "episode-lost", "row-missing", "row-extra")
 # A feature with one of these findings keeps the statistics that it has.
 _KEEP_STATS_CODES = ("camera-colours", "stats-relative")
-# The copy counts these columns afresh, which fills in their nulls.
-_COUNTED_COLUMNS = ("index", "episode_index", "frame_index")
 
 
 @dataclass
@@ -202,17 +200,17 @@ def _has_one_right_answer(finding: Finding, dataset: Dataset, videos: VideoCheck
         splits = dataset.raw_info["splits"]
         return not isinstance(splits, dict) or len(splits) == 1
     if finding.code == "value-null":
-        return example.feature in _COUNTED_COLUMNS
+        return example.feature in COUNTED_COLUMNS
 
     # A count above 1 means that some other file has the same fault.
     is_lost_stats_file = finding.code.startswith(("file-", "json-")) and example.file in STATS_FILES
     if is_lost_stats_file and finding.count == 1:
         return True
-    return CODES[finding.code].fix == REPAIR
+    return finding.fix == REPAIR
 
 
 def _is_error(finding: Finding) -> bool:
-    return CODES[finding.code].severity == "error"
+    return finding.severity == "error"
 
 
 def _is_task_table_error(finding: Finding) -> bool:
@@ -254,4 +252,4 @@ def _kept_positions(placement: Placement, left_out: set[int]) -> np.ndarray:
 def _cannot_repair(
     error: Finding, advice: str = "This cannot be repaired automatically. `manipkit validate` says what to do."
 ) -> IntegrityError:
-    return IntegrityError(f"Nothing was written. {CODES[error.code].meaning} {error.examples[0]} {advice}")
+    return IntegrityError(f"Nothing was written. {error.meaning} {error.describe()} {advice}")

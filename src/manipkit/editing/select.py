@@ -164,7 +164,7 @@ def _named_episodes(items: list[str], inspection: Inspection) -> set[int]:
             indices.update([first] if first == last else (index for index in existing if first <= index <= last))
         elif item in CODES or item in _SEVERITIES:
             for finding in inspection.findings:
-                if item == finding.code or _SEVERITIES.get(item) == CODES[finding.code].severity:
+                if item == finding.code or _SEVERITIES.get(item) == finding.severity:
                     indices.update(finding.episodes)
         else:
             found_codes = [finding.code for finding in inspection.findings]

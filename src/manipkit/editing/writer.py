@@ -101,8 +101,7 @@ def _describe_fixes(plan: Plan, stats: RecomputedStats) -> list[str]:
         kept_old_stats = example.feature in plan.dataset.info.features and example.feature not in stats.overall
         if finding.code.startswith("stats-") and kept_old_stats:
             continue
-        times = f" {finding.count:,} times" if finding.count > 1 else ""
-        changes.append(f"Fixed {finding.code}{times}. {example}")
+        changes.append(f"Fixed {finding.code}. {finding.describe()}")
     return changes + [f"Dropped episode {index}: {reason}" for index, reason in plan.dropped.items()]
 
 

@@ -188,7 +188,7 @@ class _ConflictFinder:
 
     def _length_and_first_frame(self, root: Path, name: str) -> tuple[int, np.ndarray]:
         with open_video(root, name) as video:
-            times = video.frame_times()
+            times, _ = video.packets()
             first_frame = next(video.frames_at(times[:1], self._dataset.fps))
         return len(times), first_frame.astype(float)
 

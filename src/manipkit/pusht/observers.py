@@ -20,6 +20,8 @@ KEYPOINTS = np.array([corner for piece in tee.PIECES for corner in box_corners_i
 _PUSHER = Signal((2,), "float64", 0, tee.ARENA_SIZE, "px", "encoders", ("x", "y"), Role.PROPRIOCEPTION)
 _MAX_POSE = (tee.ARENA_SIZE, tee.ARENA_SIZE, math.tau)
 _MAX_SPEED_PX_S = 512.0  # Full actions, held, level off near 400 px/s.
+# No wall stops the pusher, so relative actions can take it, and the T with it, this far in the longest episode.
+_MAX_STRAY_PX = 500_000.0
 
 
 class _PlanarObserver(Observer):
@@ -113,8 +115,8 @@ class GoalObserver(_PlanarObserver):
     @property
     def signals(self) -> Any:
         """The observation's description."""
-        low = np.array([0, 0, 0, 0, 0, -_MAX_SPEED_PX_S, -_MAX_SPEED_PX_S])
-        high = np.array([tee.ARENA_SIZE, tee.ARENA_SIZE, *_MAX_POSE, _MAX_SPEED_PX_S, _MAX_SPEED_PX_S])
+        low = np.array([*[-_MAX_STRAY_PX] * 4, 0, -_MAX_SPEED_PX_S, -_MAX_SPEED_PX_S])
+        high = np.array([*[_MAX_STRAY_PX] * 4, math.tau, _MAX_SPEED_PX_S, _MAX_SPEED_PX_S])
         proprio_bounds = (tuple(low[goal.PROPRIO]), tuple(high[goal.PROPRIO]))
         return {
             "state": Signal((7,), "float64", tuple(low), tuple(high), "px, rad, px/s", "encoders and a tracker"),

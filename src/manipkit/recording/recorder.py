@@ -28,7 +28,8 @@ from manipkit.world.episode import Episode
 COMMIT_INTERVAL_S = 15.0
 """The seconds between commits of a shard that is not yet full. A killed run loses no more work than this."""
 
-_RECORDING_PER_REWRITING = 5
+RECORDING_PER_REWRITING = 5
+"""A commit also waits for this many times as long as writing the earlier episodes of its shard again took."""
 # Every episode is rendered and encoded alike, so decoding the videos of more would show nothing new.
 _EPISODES_DECODED_IN_VALIDATION = 100
 
@@ -226,7 +227,7 @@ class _Recorder:
     ) -> Iterator[EncodedEpisode]:
         """Yield episodes as they arrive, until it is time to commit them."""
         # By now the shard's earlier episodes have been written again, which with images in the rows takes long.
-        deadline = started + max(COMMIT_INTERVAL_S, _RECORDING_PER_REWRITING * (time.monotonic() - started))
+        deadline = started + max(COMMIT_INTERVAL_S, RECORDING_PER_REWRITING * (time.monotonic() - started))
         while not self._is_commit_due(deadline):
             episode = self._receive(stream, interrupts)
             if episode is None:

@@ -163,10 +163,14 @@ class Probe:
             raise SkipCheck("every value that _get_obs returns changes from one call to the next")
         return {key: values for key, values in observation.items() if key not in noisy_keys}
 
+    def observe_after_forward(self) -> Snapshot:
+        """Call `mj_forward`, and observe again."""
+        mujoco.mj_forward(self.model, self.data)
+        return self.observe()
+
     def changes_after_forward(self, baseline: Snapshot) -> dict[str, str]:
         """Call `mj_forward`, observe again, and describe how each changed key of `baseline` differs."""
-        mujoco.mj_forward(self.model, self.data)
-        observation = self.observe()
+        observation = self.observe_after_forward()
         comparable = {key: observation[key] for key in baseline}
         return differences(baseline, comparable, ROUNDING_TOLERANCE)
 

@@ -24,6 +24,7 @@ from manipkit.runtime.errors import UsageError
 Fields = list[tuple[Any, ...]]
 """The fields of a NumPy record, each as a name, a type and perhaps a shape."""
 
+_ROUNDING_RAD = 1e-9
 _CLOSED_FROM = 0.8  # Fingers that rest at a greater closure than this count as closed.
 
 
@@ -106,7 +107,8 @@ class Arm:
         self.name = parts.name
         self.prefix = name_prefix(parts.name)
         self.joint_names = parts.joint_names
-        self.chain = plant.chain
+        self.chain = _calibrated_chain(plant)
+        self._model_limits = (plant.chain.low, plant.chain.high)
         self.home = plant.home
         self.home_pose = plant.chain.forward_kinematics(plant.home[None])[0]
         self.rest = self.home
@@ -148,8 +150,7 @@ class Arm:
         if rest_deg is not None:
             *joint_positions, finger_position = np.radians(rest_deg)
             self._check_rest(np.array(joint_positions), finger_position)
-            units = self.motors.joint_units  # A calibration may narrow the joints' ranges.
-            arm.rest = np.clip(joint_positions, units.low / units.per_radian, units.high / units.per_radian)
+            arm.rest = np.clip(joint_positions, self.chain.low, self.chain.high)
             arm.rest_pose = self.chain.forward_kinematics(arm.rest[None])[0]
             arm.is_parked = True
             arm.rests_closed = bool(self.gripper.closure_at(finger_position) > _CLOSED_FROM)
@@ -157,7 +158,7 @@ class Arm:
         return arm
 
     def _check_rest(self, joint_positions: np.ndarray, finger_position: np.ndarray) -> None:
-        limits = zip(self.joint_names, joint_positions, self.chain.low, self.chain.high, strict=True)
+        limits = zip(self.joint_names, joint_positions, *self._model_limits, strict=True)
         for name, position, low, high in limits:
             if not low <= position <= high:
                 raise UsageError(f"In rest_deg, {name} must be from {np.degrees(low):.1f} to {np.degrees(high):.1f}.")
@@ -315,3 +316,16 @@ class Arm:
         state[self._joint_vel_field] = state["qvel"][:, self.qvel_indices]
         state[self._tcp_in_base_field] = tcp_in_base
         state[self._tcp_field] = poses.from_frame(self.base_pose(state), tcp_in_base)
+
+
+def _calibrated_chain(plant: Plant) -> KinematicChain:
+    """Narrow the joints' limits to those of a calibration, so that an expert plans nothing that the motors refuse."""
+    chain = plant.chain
+    units = plant.joint_units
+    low = units.low / units.per_radian
+    high = units.high / units.per_radian
+    is_bounded = np.isfinite(chain.low)
+    return chain.limited(
+        np.where(is_bounded & (low > chain.low + _ROUNDING_RAD), low, chain.low),
+        np.where(is_bounded & (high < chain.high - _ROUNDING_RAD), high, chain.high),
+    )

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+_LEAST_LIKENESS = 0.75  # This is difflib's ratio. One wrong letter in four still passes.
+
 
 class ManipkitError(Exception):
     """A failure whose message gives the cause and the fix. The command line prints it without a traceback."""
@@ -21,7 +23,7 @@ class IntegrityError(ManipkitError):
 
 
 def unknown_name_error(noun: str, name: object, valid: Iterable[str]) -> UsageError:
-    """Return an error for a name that is not valid. Its message lists the valid names and suggests the closest.
+    """Return an error for a name that is not valid. Its message lists the valid names and suggests a near one.
 
     Args:
         noun: What the name should have named, such as `camera`.
@@ -30,14 +32,22 @@ def unknown_name_error(noun: str, name: object, valid: Iterable[str]) -> UsageEr
     """
     valid_names = list(valid)
     sentences = [f"Unknown {noun} {name!r}."]
-    close_matches = difflib.get_close_matches(str(name), valid_names, n=1)
-    if close_matches:
-        sentences.append(f"Did you mean {close_matches[0]!r}?")
+    nearest = _near_name(str(name), valid_names)
+    if nearest is not None:
+        sentences.append(f"Did you mean {nearest!r}?")
     if valid_names:
         sentences.append(f"Choose from: {', '.join(valid_names)}.")
     else:
         sentences.append("There are none.")
     return UsageError(" ".join(sentences))
+
+
+def _near_name(name: str, valid_names: list[str]) -> str | None:
+    """Find the valid name of which `name` is a misspelling, or the only one that it is the start of."""
+    by_lower_case = {valid.lower(): valid for valid in valid_names}
+    matches = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=_LEAST_LIKENESS)
+    matches = matches or [valid for valid in by_lower_case if len(name) > 2 and valid.startswith(name.lower())]
+    return by_lower_case[matches[0]] if len(matches) == 1 else None
 
 
 def check_count(name: str, value: int, minimum: int, maximum: int) -> None:

@@ -1,12 +1,13 @@
 """Collects what the checks of a dataset or an env find, and turns it into a report.
 
 A *fault* is one occurrence of a problem, such as a NaN in one frame. A *finding* groups the faults that have the same
-code and feature, so that one cause is reported once, with a count and a few examples.
+code and feature, so that one cause is reported once, with the episodes that it touches and a few examples.
 """
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, get_args
 
 from manipkit.runtime.errors import UsageError
@@ -18,6 +19,7 @@ MAX_EXAMPLES = 5
 """How many of its faults a finding keeps as examples."""
 
 _MAX_VALUE_LENGTH = 300
+_MAX_RANGES_IN_MESSAGE = 40
 
 
 class Code(NamedTuple):
@@ -27,11 +29,13 @@ class Code(NamedTuple):
         severity: How serious the problem is.
         meaning: A sentence that says what is wrong.
         fix: A sentence that says how to fix it.
+        cost: A sentence that says who is harmed, and how.
     """
 
     severity: Severity
     meaning: str
     fix: str
+    cost: str = ""
 
 
 @dataclass
@@ -48,6 +52,9 @@ class Fault(Exception):  # noqa: N818
         feature: The name of the column, camera or observation that is affected.
         count: How many occurrences this fault stands for.
         episodes: The indices of all affected episodes, if there are more than `episode`.
+        dimensions: The names of the feature's values that are affected, such as joints.
+        severity: How serious this fault is, where its size decides that and not its code.
+        fix: How to fix this fault, where that differs from the fix of its code.
     """
 
     code: str
@@ -59,6 +66,9 @@ class Fault(Exception):  # noqa: N818
     feature: str | None = None
     count: int = 1
     episodes: Iterable[int] = ()
+    dimensions: Sequence[str] = ()
+    severity: Severity | None = None
+    fix: str | None = None
 
     def __str__(self) -> str:
         sentence = f"Found {_format_value(self.found)}, expected {_format_value(self.expected)}"
@@ -97,15 +107,54 @@ class Finding:
 
     Attributes:
         code: The code that the faults share.
+        severity: That of the most serious fault.
+        meaning: A sentence that says what is wrong.
+        fix: A sentence that says how to fix it.
+        cost: A sentence that says who is harmed, and how.
         examples: The first few faults.
         count: How many occurrences there are in all.
         episodes: The indices of all affected episodes.
+        dimensions: The names of all affected values of the feature.
     """
 
     code: str
+    severity: Severity
+    meaning: str
+    fix: str
+    cost: str
     examples: list[Fault] = field(default_factory=list)
     count: int = 0
     episodes: set[int] = field(default_factory=set)
+    dimensions: list[str] = field(default_factory=list)
+
+    @property
+    def feature(self) -> str | None:
+        """The column, camera or observation that is affected."""
+        return self.examples[0].feature
+
+    def describe(self) -> str:
+        """Say what was found in the first case, and which episodes are affected in all."""
+        first = self.examples[0]
+        if self.episodes <= {first.episode}:
+            return str(first)
+        # A fault of a whole file lies in no one episode.
+        located = first if first.frame is not None or self.count > 1 else replace(first, episode=None)
+        return f"{located} It touches {describe_episodes(self.episodes, _MAX_RANGES_IN_MESSAGE)}."
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the finding as plain JSON data, for a report."""
+        return {
+            "code": self.code,
+            "severity": self.severity,
+            "message": f"{self.meaning} {self.describe()}",
+            **self.examples[0].to_dict(),
+            "episodes": ",".join(index_ranges(self.episodes)),
+            "dimensions": self.dimensions,
+            "cost": self.cost,
+            "mend": self.fix,
+            "count": self.count,
+            "examples": [fault.to_dict() for fault in self.examples],
+        }
 
 
 class Findings:
@@ -133,17 +182,36 @@ class Findings:
 
     def add_fault(self, fault: Fault) -> None:
         """Add a fault to the finding with its code and feature, unless it repeats one of that finding's examples."""
-        finding = self._by_code_and_feature.setdefault((fault.code, fault.feature), Finding(fault.code))
+        code = self._codes[fault.code]
+        severity = fault.severity or code.severity
+        key = (fault.code, fault.feature)
+        if key not in self._by_code_and_feature:
+            self._by_code_and_feature[key] = Finding(
+                fault.code, severity, code.meaning, fault.fix or code.fix, code.cost
+            )
+        finding = self._by_code_and_feature[key]
+        finding.episodes.update(map(int, fault.episodes))
         # Several checks may come upon the same damaged file.
         if any(fault.to_dict() == earlier.to_dict() for earlier in finding.examples):
             return
 
         if len(finding.examples) < MAX_EXAMPLES:
             finding.examples.append(fault)
+        finding.severity = min(finding.severity, severity, key=severity_rank)
         finding.count += int(fault.count)
-        finding.episodes.update(map(int, fault.episodes))
+        finding.dimensions += [name for name in fault.dimensions if name not in finding.dimensions]
         if fault.episode is not None:
             finding.episodes.add(int(fault.episode))
+
+    def withdraw(self, codes: Collection[str], episodes: Collection[int]) -> None:
+        """Take back the findings with these codes that touch only these episodes, because their cause is now known."""
+        for key, finding in list(self._by_code_and_feature.items()):
+            if finding.code in codes and finding.episodes and finding.episodes.issubset(episodes):
+                del self._by_code_and_feature[key]
+
+    def episodes_with(self, *codes: str) -> set[int]:
+        """Give the indices of the episodes that findings with these codes touch."""
+        return {episode for finding in self if finding.code in codes for episode in finding.episodes}
 
     @contextlib.contextmanager
     def catching(self, **location: Any) -> Iterator[None]:
@@ -172,9 +240,7 @@ class Findings:
         Args:
             strict: Whether a warning makes the report's `ok` false, as an error always does.
         """
-        rows = [self._report_row(finding) for finding in self]
-        severities = get_args(Severity)
-        rows.sort(key=lambda row: severities.index(row["severity"]))
+        rows = [finding.to_dict() for finding in sorted(self, key=lambda finding: severity_rank(finding.severity))]
         failing_severities = ("error", "warning") if strict else ("error",)
         return {
             "ok": not any(row["severity"] in failing_severities for row in rows),
@@ -182,19 +248,6 @@ class Findings:
             "checked": self.checked,
             "skipped": [{"check": check, "reason": reason} for check, reason in self.skipped.items()],
             **self.report_extras,
-        }
-
-    def _report_row(self, finding: Finding) -> dict[str, Any]:
-        code = self._codes[finding.code]
-        first_fault = finding.examples[0]
-        return {
-            "code": finding.code,
-            "severity": code.severity,
-            "message": f"{code.meaning} {first_fault}",
-            **first_fault.to_dict(),
-            "mend": code.fix,
-            "count": finding.count,
-            "examples": [fault.to_dict() for fault in finding.examples],
         }
 
 
@@ -217,6 +270,31 @@ class FailFastFindings(Findings):
 def unreadable_error(subject: object, fault: Fault) -> UsageError:
     """Return an error which says that `subject`, such as a dataset's path, cannot be read because of `fault`."""
     return UsageError(f"Cannot read {subject}. {fault} Run `manipkit validate` for the details.")
+
+
+def severity_rank(severity: Severity) -> int:
+    """Give 0 for an error, and higher numbers for the less serious."""
+    return get_args(Severity).index(severity)
+
+
+def index_ranges(indices: Iterable[int]) -> list[str]:
+    """Write indices as sorted ranges, such as `0-9` and `12`, which is how `select` takes them."""
+    ranges = []
+    for _, pairs in itertools.groupby(enumerate(sorted(indices)), key=lambda pair: pair[1] - pair[0]):
+        run = [index for _, index in pairs]
+        ranges.append(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]))
+    return ranges
+
+
+def describe_episodes(indices: Collection[int], most_ranges: int) -> str:
+    """Name some episodes in words, as in `11 episodes: 0-9, 12`."""
+    ranges = index_ranges(indices)
+    if len(indices) == 1:
+        return f"episode {ranges[0]}"
+    text = f"{len(indices):,} episodes: {', '.join(ranges[:most_ranges])}"
+    if len(ranges) > most_ranges:
+        text += f", and {len(ranges) - most_ranges:,} more ranges"
+    return text
 
 
 def _format_value(value: object) -> str:

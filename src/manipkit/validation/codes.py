@@ -1,4 +1,4 @@
-"""Lists every finding that validation can report, with its severity, its meaning and its fix.
+"""Lists every finding that validation can report, with its severity, its meaning, its fix and its cost.
 
 A code keeps its name and its meaning from release to release.
 """
@@ -9,7 +9,13 @@ REPAIR = "Run `manipkit repair`."
 """The fix for a fault that has one right answer, which `manipkit repair` can work out."""
 EXPORT = "Write the dataset again with `manipkit export`."
 """The fix for a fault in a dataset that can be written again from its stored episodes."""
+DROP = "Leave the episodes out with `manipkit select --drop`, or record them again."
+"""The fix for a fault that spoils what its episodes teach."""
+TRIM = "Run `manipkit select --trim-idle`."
+COUNTED_COLUMNS = ("index", "episode_index", "frame_index")
+"""The columns that `manipkit repair` counts afresh, which fills in whatever they lack."""
 
+_TEACHES_TO_IGNORE_CAMERA = "A policy learns to act without that camera, and so to ignore it."
 _RESTORE_FILE = "Restore the file from a copy, or drop its episodes with `manipkit repair --drop-episodes`."
 _RESTORE_EPISODE = "Restore the episode, or drop it with `manipkit repair --drop-episodes`."
 _FINISH_DOWNLOAD = "Finish the download, or go on without the missing episodes with `manipkit repair --drop-episodes`."
@@ -67,7 +73,24 @@ _METADATA_CODES = {
         "Check the feature's values yourself.",
     ),
     "feature-names": Code("warning", "A feature's `names` do not match its shape.", _EDIT_INFO),
-    "camera-names": Code("note", "A camera's `names` do not tell training which axis holds the channels.", _EDIT_INFO),
+    "camera-names": Code(
+        "error",
+        "A camera's `names` do not tell training which axis holds the channels.",
+        REPAIR,
+        "LeRobot cannot build a policy, or takes the image's height for its channels.",
+    ),
+    "info-incomplete": Code(
+        "error",
+        "meta/info.json lacks a key that LeRobot's converter to v3.0 reads.",
+        REPAIR,
+        "The converter stops, so today's LeRobot cannot train on the dataset.",
+    ),
+    "fps-fractional": Code(
+        "warning",
+        "The `fps` of a v2 dataset is not a whole number.",
+        "Convert the dataset with `manipkit convert --to v3.0`, which keeps the rate.",
+        "LeRobot's converter rounds it down, after which the rows and the videos disagree with it.",
+    ),
     "shape-mismatch": Code("error", "A column does not have its declared shape.", _EDIT_INFO),
     "dtype-mismatch": Code("error", "A column cannot be read as its declared dtype.", _EDIT_INFO),
     "dtype-differs": Code("warning", "A column is not stored in its declared dtype, so it is cast.", _EDIT_INFO),
@@ -128,8 +151,18 @@ STATISTICS_CODES = {
     "stats-shape": Code("error", "A statistic has the wrong shape.", REPAIR),
     "stats-nonfinite": Code("error", "A statistic is not a finite number.", REPAIR),
     "stats-stale": Code("error", "A statistic does not describe the data.", REPAIR),
-    "stats-quantile": Code("error", "A quantile is out of order, or too much of the data lies beyond it.", REPAIR),
-    "stats-image": Code("error", "Image statistics do not describe the decoded frames.", REPAIR),
+    "stats-quantile": Code(
+        "error",
+        "A quantile is out of order, or too much of the data lies beyond it.",
+        REPAIR,
+        "Only policies that normalise by quantiles are affected, such as pi05. ACT, Diffusion and SmolVLA are not.",
+    ),
+    "stats-image": Code(
+        "error",
+        "Image statistics do not describe the images.",
+        REPAIR,
+        "A policy that normalises images by them sees wrong values. By default, LeRobot uses ImageNet's instead.",
+    ),
     "stats-count": Code("warning", "The row count in the statistics is wrong, which skews a merge.", REPAIR),
     "stats-relative": Code(
         "note",
@@ -169,38 +202,152 @@ _VIDEO_CODES = {
     "video-order": Code("warning", "The windows in a video are not in the order of their episodes.", _REVIEW_EPISODE),
     "video-info": Code("warning", "A video does not match its feature's `info`.", _EDIT_INFO),
     "video-undecodable": Code("error", "A video frame cannot be decoded.", _RESTORE_FILE),
+    "image-binary": Code(
+        "error",
+        "Images are stored as plain bytes, and not as the struct of `bytes` and `path` that the loader needs.",
+        REPAIR,
+    ),
     "image-undecodable": Code("error", "A stored image cannot be decoded.", _RESTORE_EPISODE),
 }
 
-_CONTENT_CODES = {
-    "camera-black": Code("warning", "A camera's images are black or blank.", _REVIEW_EPISODE),
-    "camera-frozen": Code("warning", "A camera's image is frozen while the state moves.", _REVIEW_EPISODE),
+_CAMERA_CODES = {
+    "camera-black": Code("warning", "A camera's images are black or blank.", DROP, _TEACHES_TO_IGNORE_CAMERA),
+    "camera-frozen": Code(
+        "warning", "A camera's image is frozen while the state moves.", DROP, _TEACHES_TO_IGNORE_CAMERA
+    ),
+    "camera-repeats": Code(
+        "warning",
+        "A camera delivers fewer pictures than the dataset has frames, so it repeats them.",
+        "Record with the camera at the dataset's rate: try MJPG, more light, or a USB port of its own.",
+        "A policy learns from pictures that are out of date by varying amounts, which matters most in fast motion.",
+    ),
+    "camera-swapped": Code(
+        "warning",
+        "Two cameras swap places in some episodes.",
+        DROP,
+        "A policy cannot tell which view it is given.",
+    ),
     "camera-colours": Code(
         "warning",
         "A camera's red and blue channels seem to be swapped.",
         "Encode the images again from RGB, not BGR.",
+        "On the robot, a policy sees other colours than it learned.",
     ),
     "camera-stale-start": Code(
         "warning",
         "An episode's first image seems to be left over from the previous episode.",
         _REVIEW_EPISODE,
+        "One frame of each such episode teaches an action for the wrong scene.",
     ),
-    "action-frozen": Code("warning", "The action is frozen while the state keeps moving.", _REVIEW_EPISODE),
+}
+
+_JOINT_CODES = {
+    "joint-constant": Code(
+        "warning",
+        "A joint's reading stays the same while its action moves.",
+        f"Check the motor and its cable. {DROP}",
+        "A policy does not learn where that joint is, and meets unknown values once the joint reads again.",
+    ),
+    "joint-mirrored": Code(
+        "warning",
+        "A joint's reading moves against its action.",
+        f"Check the joint's direction in both arms' calibrations. {DROP}",
+        "A policy drives that joint the wrong way on a robot whose signs agree.",
+    ),
+    "joint-swapped": Code(
+        "warning",
+        "Two joints have each other's values.",
+        f"Check the motors' ids, and the order of the names. {DROP}",
+        "A policy takes one joint for another.",
+    ),
+    "joint-offset": Code(
+        "warning",
+        "A joint's action and its reading have different zeros.",
+        f"Calibrate the leader and the follower again. {DROP}",
+        "A policy learns the offset, and misses by that much once the arms are calibrated alike.",
+    ),
+    "joint-wraps": Code(
+        "warning",
+        "A joint's value wraps around, at the seam of its encoder.",
+        f"Calibrate with the joint in the middle of its range. {DROP}",
+        "Nearly equal poses get opposite values, and a policy that averages them swings the joint right round.",
+    ),
+    "joint-at-limit": Code(
+        "warning",
+        "A joint spends long at its limit.",
+        "Calibrate over the joint's whole range, or move the task within the arm's reach.",
+        "A policy learns actions that the robot cannot follow, and the motor may overheat.",
+    ),
+    "joint-lags": Code(
+        "warning",
+        "A joint follows its action far later than the others do.",
+        "Check the motor's gains, its load and its power supply.",
+        "A policy learns to lead that joint, and overshoots once the motor is mended.",
+    ),
+}
+
+_EPISODE_CODES = {
+    "state-frozen": Code(
+        "warning",
+        "The whole state is frozen while the action moves.",
+        DROP,
+        "A policy learns to ignore the state.",
+    ),
+    "action-frozen": Code(
+        "warning",
+        "The action is frozen while the state keeps moving.",
+        DROP,
+        "A policy learns to stand still where it should move.",
+    ),
     "action-trails": Code(
         "warning",
         "The action lags behind the state that it should cause.",
         "Realign the actions with the states.",
+        "A policy learns to go where the robot has already been, so it hardly moves.",
     ),
     "action-is-state": Code(
         "note",
         "The action is a copy of the same row's state.",
         "Check that you meant to record the state as the action.",
+        "A policy that predicts one step at a time learns to stand still.",
     ),
-    "episode-duplicate": Code("warning", "An episode is a copy of another.", "Delete one of the two episodes."),
+    "episode-units": Code(
+        "warning",
+        "Some episodes are in other units than the rest.",
+        "Take them out with `manipkit select`, convert them with `manipkit convert --units`, and merge them again.",
+        "One pose has two sets of values, and normalising squeezes the smaller into nearly a point.",
+    ),
+    "episode-duplicate": Code(
+        "warning",
+        "An episode is a copy of another.",
+        DROP,
+        "It counts twice, and may be both trained and validated on.",
+    ),
     "episode-reset": Code(
         "warning",
         "The scene seems to be reset inside an episode.",
         "Split the episode at the reset, or delete it.",
+        "A policy learns a jump that no action causes.",
+    ),
+    "episode-idle": Code("warning", "The robot never moves in an episode.", DROP, "A policy learns to stand still."),
+    "idle-start": Code(
+        "warning",
+        "The robot waits at the start of episodes.",
+        TRIM,
+        "A policy learns to wait in the first pose, and may never set off.",
+    ),
+    "idle-end": Code("note", "The robot waits at the end of episodes.", TRIM, "Those frames cost training time."),
+    "normalised-outliers": Code(
+        "warning",
+        "Normalising makes a few values of a dimension huge.",
+        "If those values are glitches, drop their episodes. Otherwise normalise by the minimum and the maximum.",
+        "Those frames swamp the loss. Quantiles affect policies such as pi05, and the deviation ACT and SmolVLA.",
+    ),
+    "normalised-constant": Code(
+        "warning",
+        "A dimension hardly varies, so normalising divides it by almost nothing.",
+        "Leave the dimension out of the policy's features, or record episodes in which it moves.",
+        "On the robot, the slightest change in it becomes a huge input to the policy.",
     ),
 }
 
@@ -250,18 +397,27 @@ _REPLAY_CODES = {
     ),
 }
 
-CODES = {
+_USUAL_COSTS = {
+    "error": "LeRobot stops on it, or hands a policy wrong data.",
+    "warning": "Training runs, but a tool that relies on it may go wrong.",
+    "note": "It does no harm.",
+}
+
+_ALL_CODES = {
     **_FILE_CODES,
     **_METADATA_CODES,
     **_ORDER_AND_TASK_CODES,
     **_ROW_CODES,
     **STATISTICS_CODES,
     **_VIDEO_CODES,
-    **_CONTENT_CODES,
+    **_CAMERA_CODES,
+    **_JOINT_CODES,
+    **_EPISODE_CODES,
     **_CONTRACT_CODES,
     **_LEWM_CODES,
     **_REPLAY_CODES,
 }
+CODES = {name: code._replace(cost=code.cost or _USUAL_COSTS[code.severity]) for name, code in _ALL_CODES.items()}
 """Every finding, by its code."""
 
 FIXES_THAT_RUN_REPAIR = (REPAIR, _RESTORE_FILE, _RESTORE_EPISODE, _FINISH_DOWNLOAD, _EDIT_SPLITS)

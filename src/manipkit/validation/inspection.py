@@ -13,7 +13,6 @@ import numpy as np
 from manipkit.datasets.manifest import MANIFEST_PATH, read_manifest
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.episodes import LEWM_VIDEO
-from manipkit.datasets.reader.info import CAMERA_DTYPES
 from manipkit.datasets.reader.opening import read_metadata
 from manipkit.datasets.reader.rows import into_blocks
 from manipkit.datasets.recordings import has_recordings
@@ -23,13 +22,16 @@ from manipkit.runtime.findings import Fault, Findings
 from manipkit.runtime.progress import Progress, no_progress
 from manipkit.runtime.workers import worker_count
 from manipkit.validation import TIMESTAMP_TOLERANCE_S, metadata, tasks
-from manipkit.validation.cameras import CameraCheck
+from manipkit.validation.cameras.check import CameraCheck
 from manipkit.validation.codes import CODES, STATISTICS_CODES
+from manipkit.validation.content.duplicates import DuplicateCheck
+from manipkit.validation.content.motion import check_done_flags, check_motion
+from manipkit.validation.content.robot import RobotMeasures, check_robot
+from manipkit.validation.content.sketch import Sketcher
 from manipkit.validation.contract import Contract, check_contract, read_contract
-from manipkit.validation.duplicates import DuplicateCheck
 from manipkit.validation.episode_table import check_episode_table
-from manipkit.validation.motion import check_done_flags, check_motion
 from manipkit.validation.placement import Placement
+from manipkit.validation.row_sample import RowSample
 from manipkit.validation.rows import RowBlock, RowCheck
 from manipkit.validation.stated_stats import StatedStats, read_stated_stats
 from manipkit.validation.statistics import StatisticsCheck
@@ -42,6 +44,7 @@ SAMPLED_EPISODES = 1000
 """The default for `InspectionOptions.sampled_episodes`."""
 
 _NOT_IN_A_SNAPSHOT = ("tasks", "statistics", "videos", "pictures")
+_CONTENT = "joints, units and idle time"
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,7 @@ class Inspection:
         dataset: The dataset's metadata, or None if it could not be read.
         placement: Where the episodes lie among the rows, or None if the checks stopped before they found out.
         videos: What was learned about the video files, or None if the checks did not reach them.
+        robot: What the checks of the content measured, or None if no episode could be judged.
         unknown_values: The number of values that the contract's masks mark as unknown.
     """
 
@@ -104,6 +108,7 @@ class Inspection:
         self.dataset: Dataset | None = None
         self.placement: Placement | None = None
         self.videos: VideoCheck | None = None
+        self.robot: RobotMeasures | None = None
         self.unknown_values = 0
         self._options = options
 
@@ -138,11 +143,13 @@ class Inspection:
         findings = self.findings
         is_snapshot = self._options.partial
 
-        findings.checked += ["files", "metadata", "episode ranges and order", "values"]
+        findings.checked += ["files", "metadata", "episode ranges and order"]
         metadata.check_totals(dataset, placement, findings, is_snapshot)
         metadata.check_splits(dataset, findings)
         if not is_snapshot and dataset.layout != "lewm":
             metadata.check_episode_columns(dataset, findings)
+        if not is_snapshot and dataset.layout.startswith("v2"):
+            metadata.check_convertible(dataset, findings)
 
         row_checks: dict[str, RowCheck] = {
             "timestamps": partial(check_timestamps, dataset.fps, self._options.tolerance_s),
@@ -155,7 +162,7 @@ class Inspection:
 
         if is_snapshot:
             findings.skipped |= dict.fromkeys(_NOT_IN_A_SNAPSHOT, "--partial leaves them out")
-            self._check_rows(dataset, placement, row_checks)
+            self._check_rows(dataset, placement, row_checks, _row_sample(dataset, placement, StatedStats()))
         else:
             self._check_whole_dataset(dataset, placement, row_checks)
 
@@ -165,16 +172,18 @@ class Inspection:
         is_lerobot = dataset.layout != "lewm"
 
         stated_stats = read_stated_stats(dataset, findings) if is_lerobot else StatedStats()
-        statistics_check = StatisticsCheck(dataset, stated_stats)
+        sample = _row_sample(dataset, placement, stated_stats)
+        statistics_check = StatisticsCheck(dataset, stated_stats, sample)
         camera_check = CameraCheck(dataset, placement, stated_stats, findings, self._options.sampled_episodes)
-        if dataset.cameras(*CAMERA_DTYPES):
-            row_checks["pictures"] = camera_check.note_states
-        if is_lerobot:
+        if stated_stats.overall or stated_stats.per_episode:
             row_checks["statistics"] = statistics_check.check_block
+        elif is_lerobot:
+            findings.skipped["statistics"] = "none could be read"
+        if is_lerobot:
             with findings.catching():
                 row_checks["tasks"] = tasks.check_task_table(dataset, findings)
 
-        self._check_rows(dataset, placement, row_checks)
+        self._check_rows(dataset, placement, row_checks, sample, camera_check.motion)
         rows_are_valid = not _has_error_outside_statistics(findings)
 
         if "tasks" in row_checks:
@@ -186,32 +195,46 @@ class Inspection:
         every_frame = self._options.replay or not camera_check.is_sampled
         self._check_manipkit_recording(dataset, videos, rows_are_valid, every_frame)
 
-    def _check_rows(self, dataset: Dataset, placement: Placement, row_checks: dict[str, RowCheck]) -> None:
-        """Read the rows once: check every cell, and pass blocks of whole episodes to each of `row_checks`."""
+    def _check_rows(
+        self,
+        dataset: Dataset,
+        placement: Placement,
+        row_checks: dict[str, RowCheck],
+        sample: RowSample,
+        *readers: RowCheck,
+    ) -> None:
+        """Read the rows once: check every cell, and pass blocks of whole episodes to each of the checks and readers."""
         findings = self.findings
         options = self._options
 
         contract = check_contract(options.contract, dataset, findings)
-        if options.contract:
+        if options.contract and placement.total_rows:
             findings.checked.append("the contract")
         value_check = ValueCheck(dataset, placement, contract, findings, options.partial)
 
-        if placement.row_order is None:
+        if placement.total_rows == 0:
+            findings.skipped |= dict.fromkeys(["values", *row_checks, _CONTENT], "no rows could be read")
+        elif placement.row_order is None:
+            sketcher = Sketcher(dataset, placement)
             for block in into_blocks(value_check.checked_pieces(), placement.bounds):
                 row_block = RowBlock(block.first_episode, block.bounds, block.values, placement, findings)
-                for check in row_checks.values():
+                for check in (*row_checks.values(), sample, sketcher, *readers):
                     check(row_block)
                 options.progress(
                     "Checking rows", block.first_episode + len(block.starts), len(placement.episode_indices)
                 )
-            findings.checked.extend(row_checks)
+            findings.checked += ["values", *row_checks]
+            sketch = sketcher.finish()
+            if sketch is None:
+                findings.skipped[_CONTENT] = "no episode has 8 or more sound frames of a state or an action"
+            else:
+                self.robot = check_robot(dataset, sketch, sample, findings)
         else:
             # Rows that are out of order cannot be cut into episodes. Reading them still checks their cells.
             for _ in value_check.checked_pieces():
                 pass
-            for name in row_checks:
-                if name != "pictures":  # The videos are decoded all the same.
-                    findings.skipped[name] = "the rows are out of order"
+            findings.checked.append("values")
+            findings.skipped |= dict.fromkeys([*row_checks, _CONTENT], "the rows are out of order")
 
         self.unknown_values = value_check.unknown_values
         metadata.check_features(dataset, findings)
@@ -223,15 +246,13 @@ class Inspection:
         self.videos = VideoCheck(dataset, placement.lengths, findings, options.tolerance_s, options.workers)
         for camera in dataset.episodes.videos:
             self.videos.check(camera)
-            camera_check.check(camera, self.videos, options.workers, options.progress)
-        if dataset.episodes.videos:
+        if self.videos.frame_counts:
             findings.checked.append("videos")
+        elif dataset.episodes.videos:
+            findings.skipped["videos"] = "none could be read"
 
-        # The images in a lewm dataset's rows are compared with its videos later.
-        if dataset.layout != "lewm":
-            for camera in dataset.cameras("image"):
-                if not findings.has("column-missing", feature=camera):
-                    camera_check.check(camera, self.videos, options.workers, options.progress)
+        cameras = [camera for camera in dataset.shown_cameras if not findings.has("column-missing", feature=camera)]
+        camera_check.check(cameras, self.videos, options.workers, options.progress)
         return self.videos
 
     def _check_manipkit_recording(
@@ -303,5 +324,9 @@ def _manifest_says_unfinished(root: Path) -> bool:
 
 
 def _has_error_outside_statistics(findings: Findings) -> bool:
-    codes = {finding.code for finding in findings} - STATISTICS_CODES.keys()
-    return any(CODES[code].severity == "error" for code in codes)
+    return any(finding.severity == "error" and finding.code not in STATISTICS_CODES for finding in findings)
+
+
+def _row_sample(dataset: Dataset, placement: Placement, stated: StatedStats) -> RowSample:
+    names = {dataset.state or "", dataset.action or "", *stated.overall}
+    return RowSample(dataset, names, placement.total_rows)

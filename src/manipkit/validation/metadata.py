@@ -1,6 +1,7 @@
 """Checks what `meta/info.json` declares against itself, the episode table and the rows."""
 
 import itertools
+import json
 import math
 import re
 from functools import partial
@@ -19,6 +20,7 @@ from manipkit.validation.placement import Placement
 TEXT_DTYPES = ("string", "large_string")
 """The dtypes of features that hold text."""
 
+_KEYS_THAT_THE_CONVERTER_READS = ("total_chunks", "total_videos", "video_path")
 _SPLIT_PATTERN = re.compile(r"\s*(?P<start>\d{1,15})\s*:\s*(?P<stop>\d{1,15})\s*")
 
 
@@ -95,8 +97,18 @@ def check_totals(dataset: Dataset, placement: Placement, findings: Findings, is_
     if dataset.layout.startswith("v2") and episodes_are_valid and not is_snapshot:
         videos = len(table) * len(dataset.cameras("video"))
         chunks = math.ceil(len(table) / dataset.info.chunks_size)
-        check_total(dataset, "total_videos", (videos,), findings, "total-stale")
-        check_total(dataset, "total_chunks", (chunks,), findings, "total-stale")
+        for key, total in (("total_videos", videos), ("total_chunks", chunks)):
+            if key in dataset.raw_info:
+                check_total(dataset, key, (total,), findings, "total-stale")
+
+
+def check_convertible(dataset: Dataset, findings: Findings) -> None:
+    """Check what LeRobot's converter to v3.0 takes for granted of a v2 dataset's `meta/info.json`."""
+    for key in _KEYS_THAT_THE_CONVERTER_READS:
+        if key not in dataset.raw_info:
+            findings.add("info-incomplete", f"no {key}", "that key", file=lerobot.INFO_PATH)
+    if not dataset.fps.is_integer():
+        findings.add("fps-fractional", dataset.fps, "a whole number", file=lerobot.INFO_PATH, feature="fps")
 
 
 def check_total(
@@ -178,19 +190,18 @@ def _check_dimension_names(name: str, feature: Feature, findings: Findings) -> N
 def _check_image_axis_names(name: str, feature: Feature, findings: Findings) -> None:
     """Check a camera's `names`. Training takes the channels to be last if the last name says so, and else first."""
     report = partial(findings.add, file=lerobot.INFO_PATH, feature=name)
-    expected = ["channels", "height", "width"] if feature.channels_first else ["height", "width", "channels"]
-    axis_names = feature.labels or []
-    if len(axis_names) != len(expected):
-        report("camera-names", feature.names, expected)
+    names = feature.names
+    if not isinstance(names, list) or len(names) < len(feature.axis_names):
+        report("camera-names", json.dumps(names), feature.axis_names)
         return
 
-    first_name, _, last_name = axis_names
-    spatial_axis_name = last_name if feature.channels_first else first_name
-    training_assumes_channels_first = last_name not in ("channel", "channels")
-    if "channel" in spatial_axis_name:
-        report("feature-names", axis_names, expected)
+    spatial_axis_name = names[2] if feature.channels_first else names[0]
+    training_assumes_channels_first = names[2] not in ("channel", "channels")
+    if "channel" in str(spatial_axis_name):
+        report("feature-names", names, feature.axis_names)
     elif training_assumes_channels_first != feature.channels_first:
-        report("camera-names", feature.names, expected)
+        # A policy is then built, and only those that go by the image's shape fail.
+        report("camera-names", names, feature.axis_names, severity="warning")
 
 
 def _report_uncheckable_dtype(name: str, dtype: str, findings: Findings) -> None:

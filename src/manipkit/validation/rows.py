@@ -22,6 +22,11 @@ class Moments(NamedTuple):
     mean: np.ndarray
     std: np.ndarray
 
+    @classmethod
+    def side_by_side(cls, parts: "list[Moments]") -> "Moments":
+        """Join the moments of several groups of episodes."""
+        return cls(*(np.hstack(moment) for moment in zip(*parts, strict=True)))
+
     def pooled(self, counts: np.ndarray) -> "Moments":
         """Combine the episodes into (width, 1) moments of all of their rows, given their (episodes,) row counts."""
         mean, std = _pool(self.mean, self.std, counts / counts.sum())

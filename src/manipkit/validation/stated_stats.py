@@ -29,6 +29,7 @@ MOMENT_KEYS = ("min", "max", "mean", "std")
 _NORMALIZED_PREFIXES = ("observation", "action", "state")
 _IMAGE_STATS_SHAPES = ((3, 1, 1), (1, 1, 1))
 _IMAGE_ORDER_TOLERANCE = 0.01
+_QUANTILE_SPAN_ALLOWANCE = 2
 # After one of these findings on a feature, its data is to blame for any fault in its statistics.
 _DATA_FAULTS = ("shape-mismatch", "value-nonfinite", "column-missing", "picture-size")
 
@@ -256,6 +257,7 @@ def _parse_feature(content: Any, feature: Feature, is_per_episode: bool) -> Stat
         quantile_keys = [key for key in QUANTILES if key in stats]
         _require_rising_from_0_to_1(stats, ["min", "mean", "max"])
         _require_rising_from_0_to_1(stats, ["min", *quantile_keys, "max"])
+        _require_possible_deviation(stats)
     if is_per_episode and "count" not in stats:
         raise Fault("stats-missing", "nothing", "a count, by which the loader weights the episodes")
     return stats
@@ -300,3 +302,21 @@ def _require_rising_from_0_to_1(stats: Stats, keys: list[str]) -> None:
     if (increments < -_IMAGE_ORDER_TOLERANCE).any():
         found = f"{', '.join(keys)} of {levels.round(3).tolist()}"
         raise Fault("stats-image", found, "values that rise in that order, between 0 and 1")
+
+
+def _require_possible_deviation(stats: Stats) -> None:
+    """Check a camera's deviation against the bounds that its other statistics set, whatever its images are."""
+    # This is the Bhatia-Davis inequality.
+    most = np.sqrt(np.maximum((stats["max"] - stats["mean"]) * (stats["mean"] - stats["min"]), 0))
+    # A share p of the values at either side of a span gives at least the span times the root of p / 2.
+    least = np.zeros_like(most)
+    for low, high in (("q01", "q99"), ("q10", "q90")):
+        if low in stats and high in stats:
+            least = np.maximum(least, np.sqrt(QUANTILES[low] / 2) * (stats[high] - stats[low]))
+    # LeRobot's overall quantiles are the widest of any episode's, so they may overstate the span.
+    is_too_small = stats["std"] < least / _QUANTILE_SPAN_ALLOWANCE
+    is_impossible = is_too_small | (stats["std"] > most + _IMAGE_ORDER_TOLERANCE)
+    if is_impossible.any():
+        channel = is_impossible.argmax()
+        expected = f"from {least[channel]:.3g} to {most[channel]:.3g}, as the other statistics imply"
+        raise Fault("stats-image", f"std {stats['std'][channel]:.3g}", expected)

@@ -6,9 +6,11 @@ import numpy as np
 
 from manipkit.datasets import lerobot
 from manipkit.datasets.reader.dataset import Dataset
-from manipkit.datasets.stats import QUANTILES, Stats
+from manipkit.datasets.stats import Stats
 from manipkit.runtime.findings import Fault, Findings
 from manipkit.validation.placement import Placement
+from manipkit.validation.quantiles import find_wrong_quantile
+from manipkit.validation.row_sample import RowSample
 from manipkit.validation.rows import Moments, RowBlock
 from manipkit.validation.stated_stats import MOMENT_KEYS, StatedStats
 
@@ -17,11 +19,6 @@ _RANGE_PARTS = 1000
 _MEAN_TOLERANCE_IN_STDS = 0.01
 _VARIANCE_RELATIVE_TOLERANCE = 0.02
 
-# The share of the data beyond a quantile may be double what it should be, provided that the excess is at most this.
-_MAX_EXCESS_SHARE = 0.05
-# This further share is always allowed.
-_SHARE_TOLERANCE = 0.01
-
 
 class StatisticsCheck:
     """Checks per-episode statistics block by block, and the overall statistics once every block has been seen.
@@ -29,15 +26,15 @@ class StatisticsCheck:
     Where a feature has an invalid or unknown value, its statistics cannot be judged.
     """
 
-    def __init__(self, dataset: Dataset, stated: StatedStats) -> None:
+    def __init__(self, dataset: Dataset, stated: StatedStats, sample: RowSample) -> None:
         self._stated = stated
+        self._sample = sample
+        self._declared = dataset.info.features
         self._features = [
             name for name in dataset.numeric_features if name in stated.overall or name in stated.per_episode
         ]
         self._block_moments: dict[str, list[Moments]] = collections.defaultdict(list)
         self._block_row_counts: dict[str, list[int]] = collections.defaultdict(list)
-        # By feature and quantile key: for each dimension, the number of rows that lie beyond the stated quantile.
-        self._rows_beyond: dict[tuple[str, str], np.ndarray] = collections.defaultdict(lambda: np.zeros(1))
 
     def check_block(self, block: RowBlock) -> None:
         """Check the statistics of the block's episodes, and gather what `check_overall` needs from its rows."""
@@ -49,7 +46,6 @@ class StatisticsCheck:
             if name in self._stated.overall:
                 self._block_moments[name].append(block.moments(name).pooled(block.lengths))
                 self._block_row_counts[name].append(block.total_rows)
-                self._count_rows_beyond_quantiles(name, block.values[name])
 
     def check_overall(self, placement: Placement, findings: Findings) -> None:
         """Check the statistics of the whole dataset, and report at most one fault for each feature."""
@@ -70,28 +66,10 @@ class StatisticsCheck:
                 fault.episode = block.episode_indices[episode]
                 self._stated.pending_faults.append(fault)
 
-    def _count_rows_beyond_quantiles(self, name: str, values: np.ndarray) -> None:
-        """Count the (width, rows) values that lie below each stated lower quantile, or above each upper one."""
-        stated = self._stated.overall[name]
-        # LeRobot reads its quantiles off a histogram, so one may miss a much repeated value by a bin.
-        margin = (stated["max"] - stated["min"]) / _RANGE_PARTS + 1e-6 * np.abs(stated["mean"]) + 1e-9
-
-        for key, level in QUANTILES.items():
-            if key not in stated:
-                continue
-            is_lower = level <= 0.5
-            is_beyond = np.less if is_lower else np.greater
-            stated_limits = stated[key] - margin if is_lower else stated[key] + margin
-            # If the statistics pool a matrix, each limit applies to several dimensions, and their counts are averaged.
-            limits = np.resize(stated_limits, len(values)).tolist()
-            counts = [np.count_nonzero(is_beyond(values[dimension], limit)) for dimension, limit in enumerate(limits)]
-            pooled_counts = np.reshape(counts, (-1, len(margin))).mean(axis=0)
-            self._rows_beyond[name, key] = self._rows_beyond[name, key] + pooled_counts
-
     def _check_overall_feature(self, name: str, placement: Placement, findings: Findings) -> None:
         stated = self._stated.overall[name]
         row_counts = np.array(self._block_row_counts[name])
-        actual = _concatenate(self._block_moments[name]).pooled(row_counts)
+        actual = Moments.side_by_side(self._block_moments[name]).pooled(row_counts)
         if np.isnan(actual.mean).any() or row_counts.sum() != placement.total_rows:
             findings.skipped[f"statistics of {name}"] = "the feature has invalid or unknown values"
             return
@@ -107,7 +85,11 @@ class StatisticsCheck:
         # The whole dataset is compared as if it were the one episode 0.
         fault = _compare_moments(stated, actual, row_counts.sum(keepdims=True)).get(0)
         if fault is None:
-            fault = self._first_wrong_quantile(name, actual, placement)
+            # Quantiles are pooled from those of the episodes, and each can let one row more than its share pass.
+            pooling_excess = len(placement.episode_indices) / placement.total_rows
+            names = self._declared[name].dimension_names(len(stated["mean"]))
+            margin = _extreme_tolerance(actual)
+            fault = find_wrong_quantile(stated, actual, self._sample.values(name), names, margin, pooling_excess)
         if fault is not None:
             fault.file = lerobot.STATS_PATH
             fault.feature = name
@@ -129,39 +111,6 @@ class StatisticsCheck:
         """Return the count in a feature's overall statistics, or 0 if there is none."""
         stats = self._stated.overall.get(name, {})
         return stats["count"].item() if "count" in stats else 0
-
-    def _first_wrong_quantile(self, name: str, actual: Moments, placement: Placement) -> Fault | None:
-        """Find a quantile that is out of order, or that too much of the data lies beyond.
-
-        Too little data beyond it is no fault, because LeRobot's own quantiles are only bounds.
-        """
-        stated = self._stated.overall[name]
-        margin = _extreme_tolerance(actual).ravel()
-        lowest = actual.min.ravel()
-        highest = actual.max.ravel()
-        # Quantiles are pooled from those of the episodes, and each of those can let one row more than its share pass.
-        pooling_excess = len(placement.episode_indices) / placement.total_rows
-
-        for key, level in QUANTILES.items():
-            if key not in stated:
-                continue
-            quantile = stated[key].ravel()
-            right_share = min(level, 1 - level)
-            allowed_share = right_share + min(right_share, _MAX_EXCESS_SHARE) + _SHARE_TOLERANCE + pooling_excess
-            shares = self._rows_beyond[name, key] / placement.total_rows
-            has_too_much_beyond = shares > allowed_share
-            is_out_of_order = (quantile < lowest - margin) | (quantile > highest + margin)
-
-            is_wrong = has_too_much_beyond | is_out_of_order
-            if is_wrong.any():
-                element = is_wrong.argmax()
-                if has_too_much_beyond[element]:
-                    expected = f"{right_share:.0%} of the data beyond it, not {shares[element]:.0%}"
-                else:
-                    expected = f"a value from {lowest[element]:.6g} to {highest[element]:.6g}"
-                return Fault("stats-quantile", f"{key} {quantile[element]:.6g} at element {element}", expected)
-            lowest = np.maximum(lowest, quantile)
-        return None
 
 
 def rows_in_chunks(chunk: int, lengths: np.ndarray) -> int:
@@ -186,15 +135,6 @@ def find_chunk_length(count: float, lengths: np.ndarray) -> int | None:
         if count % chunk == 0 and rows_in_chunks(chunk, lengths) == count:
             return chunk
     return None
-
-
-def _concatenate(parts: list[Moments]) -> Moments:
-    return Moments(
-        min=np.hstack([part.min for part in parts]),
-        max=np.hstack([part.max for part in parts]),
-        mean=np.hstack([part.mean for part in parts]),
-        std=np.hstack([part.std for part in parts]),
-    )
 
 
 def _pool_to_width(moments: Moments, stated_width: int) -> Moments:

@@ -13,10 +13,12 @@ from manipkit.datasets.reader.files import open_parquet
 from manipkit.datasets.reader.rows import Piece, read_batches
 from manipkit.runtime.findings import Fault, Findings
 from manipkit.validation import TIMESTAMP_TOLERANCE_S
+from manipkit.validation.codes import COUNTED_COLUMNS, REPAIR
 from manipkit.validation.contract import Contract
 from manipkit.validation.metadata import TEXT_DTYPES, is_language_column
 from manipkit.validation.placement import Describe, Placement
 
+_BINARY_TYPES = (pa.binary(), pa.large_binary())
 _NUMPY_NAMES_OF_ARROW_TYPES = {"halffloat": "float16", "float": "float32", "double": "float64"}
 
 
@@ -78,7 +80,8 @@ class ValueCheck:
     def _check_column_names(self, file: str, episodes: np.ndarray) -> None:
         dataset = self._dataset
         with open_parquet(dataset.root, file) as table:
-            stored = table.schema_arrow.names
+            schema = table.schema_arrow
+        stored = schema.names
 
         declared = [name for name, feature in dataset.info.features.items() if feature.dtype != "video"]
         required = list(declared)
@@ -90,7 +93,13 @@ class ValueCheck:
                 fault = missing_column(name, file)
                 fault.episode = episodes[0] if len(episodes) else None
                 fault.episodes = episodes
+                fault.fix = REPAIR if name in COUNTED_COLUMNS else None
                 self._findings.add_fault(fault)
+        for name in dataset.cameras("image"):
+            if name in stored and dataset.layout != "lewm" and schema.types[stored.index(name)] in _BINARY_TYPES:
+                self._findings.add(
+                    "image-binary", "plain bytes", "a struct", file=file, feature=name, episodes=episodes
+                )
         for name in stored:
             if name not in declared:
                 expected = "a feature for it in meta/info.json"
@@ -270,8 +279,11 @@ class ValueCheck:
             self._report_cells("contract-range", name, (values < low) | (values > high), values, list(term.range))
 
     def _report_batch(self, code: str, name: str, found: object, expected: object) -> None:
-        """Report the same fault in every row of the batch."""
-        self._report_rows(code, name, np.ones(len(self._batch_rows), bool), lambda _: (found, expected))
+        """Report a fault of a whole column, which counts once for each file."""
+        if self._batch_rows:
+            episodes = self._episodes_in_rows(self._batch_rows.start, self._batch_rows.stop)
+            file = self._placement.files[self._placement.file_numbers(np.array(self._batch_rows.start))]
+            self._findings.add(code, found, expected, file=file, feature=name, episodes=episodes)
 
     def _report_rows(self, code: str, name: str, is_wrong: np.ndarray, describe: Describe) -> None:
         """Report the rows of the batch where the (rows,) mask is true. `describe` takes a row of the batch."""

@@ -17,6 +17,7 @@ _RATE_RELATIVE_TOLERANCE = 5e-4
 _INTERVAL_RELATIVE_TOLERANCE = 0.1
 # An interval of more than this many frame periods holds a dropped frame.
 _GAP_PERIODS = 1.5
+_STEPS_PER_DOUBLING = 8
 
 
 @dataclass
@@ -26,6 +27,8 @@ class VideoTiming:
     size: Size
     codec: str
     frame_count: int
+    packet_sizes: np.ndarray
+    """(frames,) uint8 sizes of the packets on a logarithmic scale, with 0 for a keyframe."""
     fault: Fault | None = None
     """How the times depart, or None if they do not."""
     gaps_s: tuple[float, ...] = ()
@@ -45,9 +48,10 @@ def read_timings(root: Path, files: list[str], fps: float, tolerance_s: float) -
     for file in files:
         try:
             with open_video(root, file) as video:
-                times_s = video.frame_times()
+                times_s, sizes = video.packets()
                 fault, gaps_s = _check_times(times_s, fps, tolerance_s)
-                timings.append(VideoTiming(video.size, video.codec, len(times_s), fault, gaps_s))
+                log_sizes = (_STEPS_PER_DOUBLING * np.log2(1 + sizes)).astype(np.uint8)
+                timings.append(VideoTiming(video.size, video.codec, len(times_s), log_sizes, fault, gaps_s))
         except Fault as unreadable:
             timings.append(unreadable)
     return timings

@@ -53,6 +53,7 @@ class VideoCheck:
         self.codecs: dict[str, str] = {}
         self.windows: dict[str, VideoWindows] = {}
         self.is_usable: dict[str, np.ndarray] = {}
+        self._packet_sizes: dict[str, np.ndarray] = {}
         self._dataset = dataset
         self._findings = findings
         self._tolerance_s = tolerance_s
@@ -78,6 +79,12 @@ class VideoCheck:
         self._report_wrong_references(camera)
         self._check_files(camera, timings)
         self._report_unused_files(set(present_files) - set(windows.files))
+
+    def packet_sizes(self, camera: str, table_row: int) -> np.ndarray:
+        """Give the (frames,) sizes of a usable episode's packets, as `VideoTiming` has them."""
+        windows = self.windows[camera]
+        start = round(windows.start_s[table_row] * self._dataset.fps)
+        return self._packet_sizes[windows.files[table_row]][start : start + self._lengths[table_row]]
 
     def _list_files(self, camera: str) -> list[str]:
         if self._dataset.layout == "lewm":
@@ -106,6 +113,7 @@ class VideoCheck:
             if isinstance(timing, VideoTiming):
                 self.frame_counts[file] = timing.frame_count
                 self.codecs[file] = timing.codec
+                self._packet_sizes[file] = timing.packet_sizes
         return timings
 
     def _match_files_by_length(self, stated: VideoWindows, present_files: list[str]) -> list[str]:

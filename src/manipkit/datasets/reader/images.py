@@ -63,29 +63,35 @@ class Video:
         # One reformatter serves every frame, because setting one up costs more than converting a small frame.
         self._reformatter = VideoReformatter()
 
-    def frame_times(self) -> np.ndarray:
-        """Read when each frame is shown. The times come from the packets, so nothing is decoded.
+    def packets(self) -> tuple[np.ndarray, np.ndarray]:
+        """Read when each frame is shown, and how large its packet is. Nothing is decoded.
 
         Returns:
-            (frames,) times in seconds, in rising order, without the frames that the file hides from players.
+            (frames,) times in seconds, in rising order, without the frames that the file hides from players, and the
+            (frames,) size in bytes of each that is not a keyframe. A keyframe has 0.
 
         Raises:
             Fault: The file holds no frames, or fewer than its header states.
         """
         stored_count = 0
         shown_timestamps = []
+        sizes = []
         for packet in self.container.demux(self.stream):
-            if not packet.size or packet.is_corrupt or packet.pts is None:
+            size = packet.size
+            timestamp = packet.pts
+            if not size or timestamp is None or packet.is_corrupt:
                 continue
             stored_count += 1
             if not packet.is_discard:
-                shown_timestamps.append(packet.pts)
+                shown_timestamps.append(timestamp)
+                sizes.append(0 if packet.is_keyframe else size)
 
         stated_count = self.stream.frames
         if stored_count < max(stated_count, 1):
             expected = f"the {stated_count} that the video's header states"
             raise Fault("file-cut-short", f"{stored_count} frames", expected, self._file)
-        return np.sort(shown_timestamps) * float(self.stream.time_base)
+        order = np.argsort(shown_timestamps)
+        return np.array(shown_timestamps)[order] * float(self.stream.time_base), np.array(sizes)[order]
 
     def frames_at(
         self, times: Iterable[float], fps: float, size: Size | None = None, pixel_format: str = "rgb24"

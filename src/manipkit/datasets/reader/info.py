@@ -103,6 +103,11 @@ class Feature(pydantic.BaseModel):
         return "channel" in labels[0]
 
     @property
+    def axis_names(self) -> list[str]:
+        """The `names` that a camera of this shape should have."""
+        return ["channels", "height", "width"] if self.channels_first else ["height", "width", "channels"]
+
+    @property
     def image_size(self) -> Size:
         """The size of a camera's images, in pixels."""
         if self.channels_first:

@@ -93,7 +93,8 @@ class LeRobotLayout(Layout):
             feature = self._form.features[camera]
             stream = streams[self._form.sources[camera].name]
             if feature["dtype"] == "video":
-                self._video_encodings[camera] = _encoding(stream, self._fps, feature["info"]["video.codec"])
+                delay = self._form.decoding_delays.get(camera, 0)
+                self._video_encodings[camera] = _encoding(stream, self._fps, feature["info"]["video.codec"], delay)
             else:
                 self._image_encodings[camera] = PngEncoding(stream.size)
         self._encodings: dict[str, Encoding | PngEncoding] = {**self._video_encodings, **self._image_encodings}
@@ -282,9 +283,9 @@ class LeRobotLayout(Layout):
         return row
 
 
-def _encoding(stream: CameraStream, fps: int, color_codec: str) -> Encoding:
+def _encoding(stream: CameraStream, fps: int, color_codec: str, decoding_delay: int = 0) -> Encoding:
     depth_scale = DepthScale(stream.max_depth_m) if stream.max_depth_m else None
-    return Encoding(video_size(stream.size), fps, depth_scale, color_codec)
+    return Encoding(video_size(stream.size), fps, depth_scale, color_codec, decoding_delay)
 
 
 def _data_path(shard: int) -> str:

@@ -1,5 +1,6 @@
 """Makes the form of a recording that has the original's features."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,13 +8,17 @@ from manipkit.datasets import lerobot
 from manipkit.datasets.form import Form, Source
 from manipkit.datasets.language import LANGUAGE_DTYPE, PERSISTENT_COLUMN
 from manipkit.datasets.reader.dataset import BOOKKEEPING_COLUMNS, Dataset
+from manipkit.datasets.reader.images import open_video
 from manipkit.datasets.reader.info import CAMERA_DTYPES, NUMERIC_DTYPES, Feature
 from manipkit.datasets.video import COLOR_CODECS, Encoding
+from manipkit.datasets.video_packets import CODECS_WITH_NAL_UNITS, scan_packets
 from manipkit.recording.like.notes import Note
 from manipkit.recording.like.robot import find_dimensions
+from manipkit.runtime.findings import Fault
 from manipkit.schema.signals import Signal
 from manipkit.schema.sizes import video_size
 
+_DELAY_OF_LEROBOTS_ENCODERS = 2
 _OUTCOME_COLUMNS = ("next.reward", "next.done", "next.success")
 # LeRobot's merge lets these differ, so they can say how the simulated videos were really encoded.
 _ENCODER_KEYS = ("g", "crf", "preset", "fast_decode", "extra_options", "video_backend")
@@ -41,6 +46,8 @@ def make_form(
         declared = dataset.raw_info["features"][name]
         if feature.dtype in CAMERA_DTYPES:
             declared = _camera_entry(name, feature, declared, fps, notes)
+        if feature.dtype == "video" and declared["info"]["video.codec"] in CODECS_WITH_NAL_UNITS:
+            form.decoding_delays[name] = _decoding_delay(dataset, name)
         form.features[name] = declared
         form.sources[name] = source
 
@@ -60,6 +67,16 @@ def _source_of_same_name(name: str, feature: Feature, columns: Mapping[str, Sign
         return Source(name=name)
     dimensions = find_dimensions(feature, columns[name].names or ()) if name in columns else None
     return None if dimensions is None else Source(name=name, dimensions=dimensions)
+
+
+def _decoding_delay(dataset: Dataset, camera: str) -> int:
+    """Read a camera's decoding delay in frames from its first video, or else give what its writer would have used."""
+    if camera in dataset.episodes.videos:
+        with contextlib.suppress(Fault), open_video(dataset.root, dataset.episodes.videos[camera].files[0]) as video:
+            return round(scan_packets(video).stated_delay_s * dataset.fps)
+    stated = dataset.info.features[camera].info or {}
+    is_from_manipkit = stated.get("video.preset") == "ultrafast" and not stated.get("video.crf")
+    return 0 if is_from_manipkit else _DELAY_OF_LEROBOTS_ENCODERS
 
 
 def _camera_entry(name: str, feature: Feature, declared: dict[str, Any], fps: int, notes: list[Note]) -> dict[str, Any]:

@@ -29,6 +29,7 @@ _LOW_BAND_M = 0.03  # A hand lets go about this much higher than it grasps.
 _WORK_AREA_QUANTILES = (0.05, 0.95)
 _MARGIN_PER_SCALE_M = 0.025
 _MOST_UPWARDS = 0.4  # This is the sine of the steepest angle at which the expert can point the hand upwards.
+_LEAST_RADIUS_PER_SCALE_M = 0.37  # A hand that rests any nearer may get caught on the base as it sets off.
 _NUDGE_RAD = 0.005
 _MOST_NUDGES = 1000
 
@@ -95,12 +96,9 @@ def moving_speed(task: TabletopTask, episodes: list[np.ndarray]) -> float | None
 
 
 def _reachable_rest(arm: Arm, motor_positions: np.ndarray, base_height: float) -> np.ndarray:
-    """Move a real arm's pose off its stops and off the table, so that the expert can return to it."""
+    """Move a real arm's pose off its stops, its base and the table, so that the expert can return to it."""
     chain = arm.chain.narrowed(CLEAR_OF_STOPS_RAD)
-    units = arm.motors.joint_units
-    low = np.maximum(chain.low, units.low / units.per_radian + CLEAR_OF_STOPS_RAD / 2)
-    high = np.minimum(chain.high, units.high / units.per_radian - CLEAR_OF_STOPS_RAD / 2)
-    joints = motor_positions[:-1].clip(low, high)
+    joints = motor_positions[:-1].clip(chain.low, chain.high)
 
     def downwardness(tcp_poses: np.ndarray) -> np.ndarray:
         return _MOST_UPWARDS - poses.rotate(tcp_poses[:, 3:], (0.0, 0.0, 1.0))[:, 2]
@@ -108,14 +106,17 @@ def _reachable_rest(arm: Arm, motor_positions: np.ndarray, base_height: float) -
     def clearance(tcp_poses: np.ndarray) -> np.ndarray:
         return base_height + tcp_poses[:, 2] - arm.min_tcp_height
 
+    def distance_from_base(tcp_poses: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(tcp_poses[:, :2], axis=1) - _LEAST_RADIUS_PER_SCALE_M * arm.scale
+
     nudges = _NUDGE_RAD * np.vstack([np.zeros(len(joints)), np.eye(len(joints))])
-    for margin_of in (downwardness, clearance):
+    for margin_of in (downwardness, distance_from_base, clearance):
         for _ in range(_MOST_NUDGES):
             margin, *nudged_margins = margin_of(chain.forward_kinematics(joints + nudges))
             if margin > 0:
                 break
             slopes = np.subtract(nudged_margins, margin)
-            joints = (joints + _NUDGE_RAD * slopes / np.linalg.norm(slopes)).clip(low, high)
+            joints = (joints + _NUDGE_RAD * slopes / np.linalg.norm(slopes)).clip(chain.low, chain.high)
     return np.append(joints, motor_positions[-1])
 
 

@@ -15,7 +15,7 @@ from manipkit.datasets.reader.files import locate
 from manipkit.datasets.reader.images import decode_image, image_cells, open_video
 from manipkit.pusht import tee
 from manipkit.runtime.findings import Fault
-from manipkit.validation.frame_summaries import decode_chosen_images
+from manipkit.validation.cameras.summaries import decode_chosen_images
 from manipkit.validation.image_difference import images_match
 from manipkit.validation.lewm import h5
 from manipkit.validation.lewm.columns import Columns, first_marked_row, read_columns

@@ -14,6 +14,18 @@ MIN_TREND_FRAMES = 8
 _NOISE_STEP_RATIO = 0.8
 
 
+def steps_of(block: RowBlock, name: str) -> np.ndarray:
+    """Give a feature's (width, rows + 1) steps as `StateMotion.steps` has them, but in the feature's own units."""
+    values = block.values[name].astype(np.float32, copy=False)
+    steps = np.zeros((len(values), block.total_rows + 1), np.float32)
+    np.subtract(values[:, 1:], values[:, :-1], out=steps[:, 1:-1])
+    steps[:, block.starts] = 0
+    has_invalid_values = np.isnan(block.moments(name).mean).any()
+    if has_invalid_values:
+        np.nan_to_num(steps, copy=False)
+    return steps
+
+
 class StateMotion:
     """Holds the state of a block of episodes, and the steps between its rows.
 
@@ -27,23 +39,15 @@ class StateMotion:
         motion_scale: (width,) factors like `scale`, which are also 0 for the dimensions that are only noise.
     """
 
-    def __init__(self, block: RowBlock, name: str) -> None:
+    def __init__(self, block: RowBlock, name: str, steps: np.ndarray) -> None:
+        """Take over the result of `steps_of`, which is scaled in place."""
         self.block = block
         self.name = name
         self.state = block.values[name].astype(np.float32, copy=False)
         self.scale = block.inverse_std(name)
-        self.steps = self._compute_steps()
+        self.steps = steps
+        self.steps *= self.scale
         self.motion_scale = self._scale_without_noise()
-
-    def _compute_steps(self) -> np.ndarray:
-        steps = np.zeros((len(self.state), self.block.total_rows + 1), np.float32)
-        np.subtract(self.state[:, 1:], self.state[:, :-1], out=steps[:, 1:-1])
-        steps[:, self.block.starts] = 0
-        steps *= self.scale
-        has_invalid_values = np.isnan(self.block.moments(self.name).mean).any()
-        if has_invalid_values:
-            np.nan_to_num(steps, copy=False)
-        return steps
 
     def _scale_without_noise(self) -> np.ndarray:
         # The flicker of an idle joint's encoder, or a force reading, spans its whole deviation at every step.

@@ -6,8 +6,8 @@ import numpy as np
 
 from manipkit.datasets import lerobot
 from manipkit.datasets.stats import Stats
-from manipkit.runtime.findings import Fault, Findings
-from manipkit.validation.frame_summaries import ColorMoments
+from manipkit.runtime.findings import Fault
+from manipkit.validation.cameras.summaries import ColorMoments
 from manipkit.validation.stated_stats import StatedStats
 
 # This allows for compression, and for the writer having sampled frames.
@@ -17,6 +17,7 @@ _MIN_SWAP_ERROR = 0.02
 _SWAP_IMPROVEMENT = 3
 # Images that vary more than this cannot have a stated deviation of 0.
 _MAX_STD_STATED_AS_ZERO = 0.01
+_STANDARD_ERRORS = 3
 _LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114])
 
 
@@ -27,10 +28,10 @@ class _Color(NamedTuple):
     std: np.ndarray
 
 
-def check_episode_colors(
+def episode_faults(
     camera: str, colors: dict[int, ColorMoments], episode_indices: np.ndarray, stated: StatedStats
-) -> None:
-    """Compare each episode's stated statistics with its frames, and add the faults to `stated.pending_faults`.
+) -> list[Fault]:
+    """Compare each episode's stated statistics with its frames.
 
     Args:
         camera: The name of the camera's feature.
@@ -40,7 +41,8 @@ def check_episode_colors(
     """
     stats = stated.per_episode.get(camera)
     if stats is None or len(stats["mean"]) != 3:
-        return
+        return []
+    faults = []
     for table_row, color in colors.items():
         decoded = _from_moments(color.mean, color.mean_square)
         fault = _compare(_stated_color(stats, table_row), decoded, float(color.uncertainty.max()))
@@ -49,24 +51,24 @@ def check_episode_colors(
             fault.file = stated.per_episode_file
             fault.episode = episode_indices[table_row]
             fault.feature = camera
-            stated.pending_faults.append(fault)
+            faults.append(fault)
+    return faults
 
 
-def check_overall_color(
-    camera: str, colors: dict[int, ColorMoments], lengths: np.ndarray, stated: StatedStats, findings: Findings
-) -> None:
+def overall_fault(
+    camera: str, colors: dict[int, ColorMoments], lengths: np.ndarray, stated: StatedStats
+) -> Fault | None:
     """Compare a camera's overall statistics with its frames, unless an episode has shown red and blue swapped.
 
     Args:
         camera: The name of the camera's feature.
-        colors: The decoded colour of every sampled episode, by its table row.
+        colors: The decoded colour of some episodes, by their table row.
         lengths: (table rows,) the number of frames in each episode.
         stated: The dataset's statistics.
-        findings: Where a fault is recorded.
     """
     is_swapped = any(fault.code == "camera-colours" and fault.feature == camera for fault in stated.pending_faults)
     if camera not in stated.overall or is_swapped:
-        return
+        return None
 
     sampled_lengths = lengths[list(colors)]
     weights = sampled_lengths / sampled_lengths.sum()
@@ -75,12 +77,14 @@ def check_overall_color(
     decoded = _from_moments(means @ weights, mean_squares @ weights)
     # The episodes' sampling errors are independent, so they add in quadrature.
     uncertainty = np.linalg.norm(uncertainties * weights, axis=1).max()
+    # A few episodes may happen to differ from the rest.
+    unseen_share = 1 - len(colors) / len(lengths)
+    uncertainty += _STANDARD_ERRORS * means.std(axis=1).max() * np.sqrt(unseen_share / len(colors))
 
     fault = _compare(_stated_color(stated.overall[camera], column=0), decoded, uncertainty)
     if fault is not None:
         fault.file = lerobot.STATS_PATH
-        fault.feature = camera
-        findings.add_fault(fault)
+    return fault
 
 
 def _stated_color(stats: Stats, column: int) -> _Color:

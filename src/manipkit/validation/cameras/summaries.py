@@ -1,7 +1,6 @@
 """Decodes a sample of each episode's frames, and keeps the little that the camera checks need of them."""
 
 import itertools
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,17 +13,11 @@ from manipkit.datasets.reader.images import decode_image, image_cells, open_vide
 from manipkit.datasets.reader.info import Feature
 from manipkit.runtime.findings import Fault
 from manipkit.schema.sizes import Size
+from manipkit.validation.cameras.repeats import change_between, changes_in_burst
+from manipkit.validation.cameras.sampling import OPENING_FRAMES
+from manipkit.validation.cameras.swaps import signature_of
 from manipkit.validation.image_difference import max_difference
 
-OPENING_FRAMES = 3
-"""The number of consecutive frames that are decoded at the start of each sampled episode."""
-
-# A dataset within both of these limits is decoded whole.
-_MAX_FRAMES_DECODED_WHOLE = 3000
-_MAX_PIXELS_DECODED_WHOLE = 300_000_000
-
-_LATER_FRAMES = 5
-_CONSECUTIVE_EPISODES = 10
 _THUMBNAIL_SIDE_PX = 96
 
 # The most that compression alone changes a pixel of a frozen or black image, out of 255.
@@ -60,60 +53,51 @@ class FrameSummary:
     """(height, width, 3) uint8 thumbnails of the first `OPENING_FRAMES` frames, or of all if there are fewer."""
     last_image: np.ndarray
     """A thumbnail of the last frame."""
+    signature: np.ndarray
+    """What tells this camera's view from another's, at the start of the episode."""
+    changes: np.ndarray
+    """(steps,) how much the image changes in consecutive steps, which are those of the burst if there was one."""
+    first_change: int = 0
+    """The frame from which the first of those steps goes."""
+    decoded_frames: int = 0
+
+    def add_burst(self, burst: range, thumbnails: Iterable[np.ndarray]) -> None:
+        """Take `changes` from the thumbnails of a burst, as far as they are needed."""
+        if burst:
+            self.changes = changes_in_burst(thumbnails)
+            self.first_change = burst.start
+            self.decoded_frames += len(self.changes) + 1
 
 
 Summaries = dict[int, FrameSummary | Fault]
 """Each episode's summary, or the fault that prevented one, by its row in the episode table."""
 
 
+class Look(NamedTuple):
+    """Says which frames of one episode to decode."""
+
+    frames: np.ndarray
+    """(decoded,) frame indices within the episode, in rising order."""
+    burst: range = range(0)
+    """Consecutive frames in which to look for repeated pictures."""
+
+
 class VideoEpisode(NamedTuple):
-    """Says which frames of one episode to decode from a video."""
+    """One episode to decode from a video."""
 
     table_row: int
     start_s: float
     """The time in the video of the episode's first frame."""
-    frames: np.ndarray
-    """(decoded,) frame indices within the episode, in rising order."""
+    look: Look
 
 
 class ImageEpisode(NamedTuple):
-    """Says which frames of one episode to decode from the images in a data file."""
+    """One episode of the images in a data file."""
 
     table_row: int
     row_count: int
-    frames: np.ndarray
-    """(decoded,) frame indices within the episode, in rising order. It is empty if the episode is not sampled."""
-
-
-def choose_frames(lengths: np.ndarray, pixels_per_row: int, max_episodes: int | None) -> dict[int, np.ndarray]:
-    """Choose the frames to decode: all of a small dataset's, or else a few from each of a sample of episodes.
-
-    Args:
-        lengths: (table rows,) the length of each episode, or 0 to leave the episode out.
-        pixels_per_row: The number of pixels in one frame of all cameras together.
-        max_episodes: About how many episodes to sample. None chooses every frame, however many there are.
-
-    Returns:
-        The rising frame indices to decode, by the table row of each chosen episode.
-    """
-    table_rows = np.flatnonzero(lengths > 0)
-    total_frames = sum(lengths.tolist())
-    is_small = total_frames <= _MAX_FRAMES_DECODED_WHOLE and total_frames * pixels_per_row <= _MAX_PIXELS_DECODED_WHOLE
-    if max_episodes is None or is_small:
-        return {table_row: np.arange(lengths[table_row]) for table_row in table_rows.tolist()}
-
-    # Episodes are chosen in consecutive groups, so that most can be compared with the episode before them.
-    groups = np.arange(len(table_rows)) // _CONSECUTIVE_EPISODES
-    group_stride = math.ceil(len(table_rows) / max_episodes)
-    fractions = np.linspace(0, 1, _LATER_FRAMES + 1)
-
-    chosen = {}
-    for table_row in table_rows[groups % group_stride == 0].tolist():
-        length = int(lengths[table_row])
-        opening_frames = np.arange(min(OPENING_FRAMES, length))
-        evenly_spaced_frames = (fractions * (length - 1)).astype(int)
-        chosen[table_row] = np.union1d(opening_frames, evenly_spaced_frames)
-    return chosen
+    look: Look | None
+    """It is None if the episode is not sampled."""
 
 
 def summarize_video(root: Path, file: str, fps: float, episodes: list[VideoEpisode]) -> Summaries:
@@ -124,10 +108,12 @@ def summarize_video(root: Path, file: str, fps: float, episodes: list[VideoEpiso
         episode = remaining[0]  # It takes the blame if the video does not open.
         try:
             with open_video(root, file) as video:
+                size = _thumbnail_size(video.size)
                 for episode in remaining:
-                    times_s = episode.start_s + episode.frames / fps
-                    thumbnails = video.frames_at(times_s, fps, _thumbnail_size(video.size))
-                    summaries[episode.table_row] = _summarize(episode.frames, thumbnails)
+                    frames, burst = episode.look
+                    summary = _summarize(frames, video.frames_at(episode.start_s + frames / fps, fps, size))
+                    summary.add_burst(burst, video.frames_at(episode.start_s + np.array(burst) / fps, fps, size))
+                    summaries[episode.table_row] = summary
         except Fault as fault:
             summaries[episode.table_row] = fault
     return summaries
@@ -150,17 +136,31 @@ def summarize_images(root: Path, file: str, camera: str, feature: Feature, episo
     summaries: Summaries = {}
     for episode in episodes:
         episode_cells = itertools.islice(cells, episode.row_count)
-        images = decode_chosen_images(episode_cells, size, episode.frames, channels)
         try:
-            if len(episode.frames) > 0:
-                summaries[episode.table_row] = _summarize(episode.frames, map(_thumbnail, images))
+            if episode.look is None:
+                _exhaust(decode_chosen_images(episode_cells, size, (), channels))  # Every cell is checked.
             else:
-                _exhaust(images)  # Nothing is yielded, but every cell is checked.
+                summaries[episode.table_row] = _summarize_cells(episode_cells, episode.look, size, channels)
         except Fault as fault:
             fault.file = file
             summaries[episode.table_row] = fault
             _exhaust(episode_cells)  # The next episode must start at its own first cell.
     return summaries
+
+
+def _summarize_cells(cells: Iterable[bytes | None], look: Look, size: Size, channels: int | None) -> FrameSummary:
+    burst_cells = []
+
+    def keeping_burst() -> Iterator[bytes | None]:
+        for frame, cell in enumerate(cells):
+            if frame in look.burst:
+                burst_cells.append(cell)
+            yield cell
+
+    images = decode_chosen_images(keeping_burst(), size, look.frames, channels)
+    summary = _summarize(look.frames, map(_thumbnail, images))
+    summary.add_burst(look.burst, (_thumbnail(decode_image(cell, size)) for cell in burst_cells))
+    return summary
 
 
 def decode_chosen_images(
@@ -203,6 +203,8 @@ def _summarize(frames: np.ndarray, thumbnails: Iterable[np.ndarray]) -> FrameSum
     is_blank = []
     run_starts = []
     opening_images = []
+    changes = []
+    last_image = None
     run_start = 0
     run_image = None
 
@@ -226,12 +228,24 @@ def _summarize(frames: np.ndarray, thumbnails: Iterable[np.ndarray]) -> FrameSum
 
         if position < OPENING_FRAMES:
             opening_images.append(image)
+        if last_image is not None:
+            changes.append(change_between(image, last_image))
         last_image = image
 
-    if len(means) < len(frames):
+    if last_image is None or len(means) < len(frames):
         raise Fault("column-missing", "no images", "one in each row")
-    color = _estimate_color(frames, np.array(means), np.array(mean_squares))
-    return FrameSummary(frames, color, np.array(is_blank), np.array(run_starts), opening_images, last_image)
+    is_whole = len(frames) == frames[-1] + 1
+    return FrameSummary(
+        frames=frames,
+        color=_estimate_color(frames, np.array(means), np.array(mean_squares)),
+        is_blank=np.array(is_blank),
+        run_starts=np.array(run_starts),
+        opening_images=opening_images,
+        last_image=last_image,
+        signature=signature_of(opening_images[-1]),
+        changes=np.array(changes if is_whole else []),
+        decoded_frames=len(frames),
+    )
 
 
 def _estimate_color(frames: np.ndarray, means: np.ndarray, mean_squares: np.ndarray) -> ColorMoments:

@@ -16,17 +16,18 @@ class TwoArms:
     def __init__(self, dimension_names: list[str]) -> None:
         words = [_words(name) for name in dimension_names]
         index_of = {own: index for index, own in enumerate(words)}
-        self._twins = np.arange(len(words))
+        self.twins = np.arange(len(words))
+        """(width,) the place of each dimension's twin, or its own place if it has none."""
         self._sides = np.full(len(words), "", object)
         for index, own in enumerate(words):
             mirrored = tuple(_OTHER_SIDE.get(word, word) for word in own)
             if mirrored != own and mirrored in index_of:
-                self._twins[index] = index_of[mirrored]
+                self.twins[index] = index_of[mirrored]
                 self._sides[index] = _side_of(own)
 
     def shared_scale(self, inverse_std: np.ndarray) -> np.ndarray:
         """Give twins the (width, 1) factor of whichever moves more, since a waiting arm's deviation is only tremor."""
-        of_twin = inverse_std[self._twins]
+        of_twin = inverse_std[self.twins]
         return np.where(of_twin > 0, np.minimum(inverse_std, of_twin), inverse_std)
 
     def seen_by(self, camera: str) -> np.ndarray:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from manipkit.validation.state_motion import MIN_TREND_FRAMES, StateMotion
+from manipkit.validation.content.state_motion import MIN_TREND_FRAMES, StateMotion
 
 # A step of the whole state is a jump if it is longer than this,
 _MIN_JUMP = 1
@@ -23,19 +23,20 @@ _MIN_SMOOTH_TRAVEL = 2
 
 _QUATERNION_DIMENSIONS = 4
 _SIGN_FLIP_TOLERANCE = 0.02
-_FULL_TURNS = (math.tau, 360)  # In radians, and in degrees.
-_FULL_TURN_RELATIVE_TOLERANCE = 0.05
 
 
-def check_resets(motion: StateMotion) -> None:
-    """Report each row where most of the state jumps at once, by far more than it does nearby or on average."""
+def check_resets(motion: StateMotion, is_velocity: np.ndarray) -> None:
+    """Report each row where most of the state jumps at once, by far more than it does nearby or on average.
+
+    The dimensions of the (width,) mask `is_velocity` are left out, since a new command may change them at once.
+    """
     squared_steps = np.einsum("dt,dt->t", motion.steps, motion.steps)
     jump_rows = _find_jumps(motion, squared_steps)
     jump_rows = jump_rows[~_flips_a_quaternion(motion, jump_rows)]
     has_jumped = _dimensions_that_jump(motion, jump_rows)
 
     for jump, row in enumerate(jump_rows):
-        if _is_reset(motion, row, has_jumped[:, jump]):
+        if _is_reset(motion, row, has_jumped[:, jump], is_velocity):
             found = f"a jump of {math.sqrt(squared_steps[row]):.1f} standard deviations"
             motion.block.report("episode-reset", row, found, "a step like those around it", motion.name)
 
@@ -69,18 +70,14 @@ def _flips_a_quaternion(motion: StateMotion, rows: np.ndarray) -> np.ndarray:
 
 
 def _dimensions_that_jump(motion: StateMotion, rows: np.ndarray) -> np.ndarray:
-    """Return a (width, rows) mask of the dimensions that jump into each row. An angle that wraps has not jumped."""
+    """Return a (width, rows) mask of the dimensions that jump into each row."""
     step_sizes = np.abs(motion.steps[:, rows])
     is_large = step_sizes > _MIN_DIMENSION_JUMP
     is_sudden = step_sizes > _DIMENSION_JUMP_RATIO * _neighboring_steps(motion, rows)
-
-    change = np.abs(motion.state[:, rows] - motion.state[:, rows - 1])
-    turns = change[..., None] / _FULL_TURNS
-    wraps = np.abs(turns - 1).min(axis=-1) < _FULL_TURN_RELATIVE_TOLERANCE
-    return is_large & is_sudden & ~wraps
+    return is_large & is_sudden
 
 
-def _is_reset(motion: StateMotion, row: int, has_jumped: np.ndarray) -> bool:
+def _is_reset(motion: StateMotion, row: int, has_jumped: np.ndarray, is_velocity: np.ndarray) -> bool:
     """Tell whether enough dimensions jump into `row`, given the (width,) mask of those that do."""
     block = motion.block
     episode = int(block.episode_of(np.array(row)))
@@ -90,7 +87,7 @@ def _is_reset(motion: StateMotion, row: int, has_jumped: np.ndarray) -> bool:
     # A dimension that only ever snaps between two values, as a gripper does, says nothing about a reset.
     is_at_an_extreme = (state == state.min(axis=1, keepdims=True)) | (state == state.max(axis=1, keepdims=True))
     is_two_valued = is_at_an_extreme.all(axis=1)
-    is_evidence = ~is_two_valued & (motion.motion_scale > 0)
+    is_evidence = ~is_two_valued & ~is_velocity & (motion.motion_scale > 0)
 
     moments = block.moments(motion.name)
     extent = (moments.max[:, episode] - moments.min[:, episode]) * motion.scale.ravel()
