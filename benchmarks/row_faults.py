@@ -185,7 +185,9 @@ ROW_FAULTS = [
     RowFault("A sign is mirrored", "joint-mirrored", _mirror, ("state", "action", "action about its middle")),
     RowFault("Two joints are swapped", "joint-swapped", _swap, ("state", "action")),
     RowFault("The zeros differ", "joint-offset", _shift_zero, (0.5, -1, 3)),
-    RowFault("Episodes are in other units", "episode-units", _scale, (np.pi / 180, 10, 180 / np.pi, 1000), _SOME, False),
+    RowFault(
+        "Episodes are in other units", "episode-units", _scale, (np.pi / 180, 10, 180 / np.pi, 1000), _SOME, False
+    ),
     RowFault("A reading wraps", "joint-wraps", _wrap, (0.95, 0.7, 0.4)),
     RowFault("The start is idle", "idle-start", _wait, (2, 3, 5), names_joint=False),
     RowFault("The end is idle", "idle-end", _wait_at_end, (2, 3, 5), names_joint=False),

@@ -208,14 +208,14 @@ def report(
         str | None,
         Option(
             metavar="EVAL.json|DATASET",
-            help="Test whether the dataset behaves like this evaluation report or other dataset.",
+            help="Compare the dataset with this evaluation report, or joint by joint with this other dataset.",
         ),
     ] = None,
     contract: options.ContractFile = None,
     tolerance: options.Tolerance = TIMESTAMP_TOLERANCE_S,
     workers: options.Workers = None,
 ) -> None:
-    """Write an HTML page about a dataset, and accept or reject it.
+    """Say whether a dataset is fit to train on, and write an HTML page about it.
 
     The dataset is validated first.
     """
@@ -229,7 +229,7 @@ def report(
             workers=workers,
             progress=progress,
         )
-    display.print_acceptance(result)
+    display.print_report(result)
     exit_with_verdict(result)
 
 

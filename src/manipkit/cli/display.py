@@ -175,9 +175,17 @@ def print_review(result: dict[str, Any]) -> None:
     _print_findings_in_full(result)
 
 
-def print_acceptance(result: dict[str, Any]) -> None:
-    """Print the verdict of `manipkit.report`, and the measures in which the dataset differs from the reference."""
-    print(f"{result['verdict'].capitalize()}. {result['reason']}")
+def print_report(result: dict[str, Any]) -> None:
+    """Print the verdicts of `manipkit.report`, and the measures in which the dataset differs from the reference."""
+    if result["comparisons"]:
+        print(f"{result['verdict'].capitalize()}. {result['reason']}")
+    print(f"{result['fitness'].capitalize()}. {result['fitness_reason']}")
+    for number, step in enumerate(result["steps"], start=1):
+        print(f"  {number}. {step['text']}")
+        if step["command"]:
+            _print_escaped(f"     {step['command']}")
+    if result["findings"]:
+        print("Findings:")
     _print_findings_briefly(result["findings"])
     for row in result["comparisons"]:
         if row["shifted"]:
@@ -256,7 +264,7 @@ def _format_count(count: int, noun: str) -> str:
 
 def _print_findings_briefly(findings: list[dict[str, Any]]) -> None:
     for finding in findings:
-        _print_escaped(f"    {finding['severity']}: {finding['message']}")
+        _print_escaped(f"    {finding['severity']}: {finding['message']} [{finding['code']}]")
 
 
 def _print_names(label: str, names: list[str], explanation: str = "") -> None:

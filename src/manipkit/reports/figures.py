@@ -1,13 +1,17 @@
 """Draws each type of figure in a report, from plain arrays. Values that are not finite are left out."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap, LogNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import NullFormatter, PercentFormatter
+
+from manipkit.reports.side_by_side import JointPair
+from manipkit.reports.workspace import Workspace
 
 STYLE: Any = {
     "font.size": 9,
@@ -32,6 +36,10 @@ _GRID_COLUMNS = 4
 _SAMPLE_COLOR = "#2f6fb3"
 _REFERENCE_COLOR = "#d9822b"
 _UNSOLVED_COLOR = "#c23b3b"
+_WORKING_COLOR = "#1d2430"
+_UNVISITED_COLOR = "#edf0f4"
+_VISITS_COLORS = ("#c4daf2", _SAMPLE_COLOR)
+_WORKSPACE_INCHES = (7.0, 4.2)
 
 _HISTOGRAM_BINS = 30
 _MAX_SCATTER_POINTS = 1000
@@ -99,6 +107,49 @@ def curves_over_time(curves: list[np.ndarray], y_label: str) -> Figure:
     axes.fill_between(steps, low, high, color=_SAMPLE_COLOR, alpha=0.2, linewidth=0, label="10% to 90%")
     axes.plot(steps, median, color=_SAMPLE_COLOR, label="median")
     axes.legend()
+    return figure
+
+
+def workspace_map(workspace: Workspace, reference: Workspace | None) -> Figure:
+    """Shade each cell of the workspace by the time that is spent in it, and mark where the hand works."""
+    figure = Figure(_WORKSPACE_INCHES, layout="constrained")
+    x_label, y_label = map(_safe_label, workspace.labels)
+    axes = figure.add_subplot(xlabel=x_label, ylabel=y_label, aspect="equal" if workspace.is_table else "auto")
+    inside = np.where(workspace.is_inside, 1, np.nan)
+    axes.pcolormesh(*workspace.edges, inside.T, cmap=ListedColormap([_UNVISITED_COLOR]))
+    counts = workspace.counts(workspace.visited)
+    colors = LinearSegmentedColormap.from_list("visits", _VISITS_COLORS)
+    axes.pcolormesh(*workspace.edges, counts.T, cmap=colors, norm=LogNorm(1, max(counts.max(), 2)))
+
+    def mark(places: np.ndarray, color: str, label: str) -> None:
+        shown = places[:: max(len(places) // _MAX_SCATTER_POINTS, 1)]
+        axes.scatter(*shown.T, s=3, color=color, label=label, linewidths=0)
+
+    if workspace.working is not None:
+        mark(workspace.working, _WORKING_COLOR, "the hand at work")
+    if reference is not None and reference.labels == workspace.labels:
+        mark(reference.visited if reference.working is None else reference.working, _REFERENCE_COLOR, "reference")
+    if axes.get_legend_handles_labels()[0]:
+        figure.legend(loc="outside upper right", ncols=2, markerscale=3, handletextpad=0)
+    return figure
+
+
+def joint_paths(joints: Sequence[JointPair]) -> Figure:
+    """Draw each joint's median path through an episode, in a band from the 10th to the 90th percentile."""
+    columns = min(len(joints), _GRID_COLUMNS - 1 if len(joints) % _GRID_COLUMNS else _GRID_COLUMNS)
+    rows = math.ceil(len(joints) / columns)
+    figure = Figure((_GRID_WIDTH_INCHES, _GRID_ROW_HEIGHT_INCHES * rows), layout="constrained")
+    sides = (("this dataset", _SAMPLE_COLOR), ("reference", _REFERENCE_COLOR))
+    for place, joint in enumerate(joints):
+        axes = figure.add_subplot(rows, columns, place + 1, title=_safe_label(joint.name))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        for paths, (label, color) in zip(joint.paths, sides, strict=True):
+            progress = np.linspace(0, 1, paths.shape[1])
+            low, median, high = np.quantile(_finite_or_nan(paths), [0.1, 0.5, 0.9], axis=0)
+            axes.fill_between(progress, low, high, color=color, alpha=0.2, linewidth=0)
+            axes.plot(progress, median, color=color, label=None if place else label)
+    figure.supxlabel("share of the episode", fontsize="medium")
+    figure.legend(loc="outside upper right", ncols=2)
     return figure
 
 

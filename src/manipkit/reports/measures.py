@@ -38,17 +38,12 @@ class RowValues(NamedTuple):
     """(rows,) which is 1 where the task counts as done, and 0 elsewhere."""
 
 
-def measured_features(dataset: Dataset) -> list[str]:
-    """Name the dataset's features that `row_values` needs."""
-    candidates = (dataset.state, dataset.action, _REWARD_FEATURE, _SUCCESS_FEATURE)
-    return [name for name in candidates if name is not None and name in dataset.numeric_features]
-
-
 def row_values(dataset: Dataset, block: Block) -> RowValues:
-    """Pick the values that the measures need, as float64, out of a block that holds the `measured_features`."""
+    """Pick the values that the measures need out of a block, as float64."""
     values: dict[str | None, np.ndarray] = {}
-    for name in measured_features(dataset):
-        values[name] = block.values[name].astype(np.float64)
+    for name in (dataset.state, dataset.action, _REWARD_FEATURE, _SUCCESS_FEATURE):
+        if name is not None and name in block.values:
+            values[name] = block.values[name].astype(np.float64)
 
     state = values.get(dataset.state)
     speed = None

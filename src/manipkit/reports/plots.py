@@ -1,18 +1,23 @@
 """Chooses a report's plots. Each is drawn only if the dataset has what it shows."""
 
 import base64
+import contextlib
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.figure import Figure
 
 from manipkit.reports import figures
 from manipkit.reports.measures import START_STATE_PREFIX, outcome_measures
 from manipkit.reports.reference import PairedMeasures
-from manipkit.reports.summary import MAX_PLOTTED_DIMENSIONS, DatasetSummary
+from manipkit.reports.row_digest import MAX_PLOTTED_DIMENSIONS
+from manipkit.reports.summary import DatasetSummary
+
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -28,17 +33,29 @@ class Plot:
 
 def draw_plots(summary: DatasetSummary, paired: PairedMeasures | None) -> list[Plot]:
     """Draw the plots of a dataset. With `paired`, the histograms of measures also show the reference."""
-    plots = []
+    with _drawing():
+        return [_plot(title, figure) for title, figure in _titled_figures(summary, paired)]
+
+
+def draw_plot(title: str, make_figure: Callable[[], Figure]) -> Plot:
+    """Draw one figure."""
+    with _drawing():
+        return _plot(title, make_figure())
+
+
+@contextlib.contextmanager
+def _drawing() -> Iterator[None]:
     # Matplotlib would warn of missing glyphs and empty axes.
     with mpl.rc_context(figures.STYLE), warnings.catch_warnings(action="ignore"):
-        for title, figure in _titled_figures(summary, paired):
-            is_wide = figure.get_figwidth() > figures.WIDTH_INCHES
-            plots.append(Plot(title, _svg_data_url(figure), is_wide))
-    return plots
+        yield
+
+
+def _plot(title: str, figure: Figure) -> Plot:
+    return Plot(title, _svg_data_url(figure), is_wide=figure.get_figwidth() > figures.WIDTH_INCHES)
 
 
 def _titled_figures(summary: DatasetSummary, paired: PairedMeasures | None) -> Iterator[tuple[str, Figure]]:
-    measures = dict(summary.measures)
+    measures = {"length": summary.dataset.episodes.length} | summary.rows.measures
     if summary.outcomes:
         measures |= outcome_measures(summary.outcomes)
     reference_measures = paired.reference if paired else {}
@@ -47,10 +64,12 @@ def _titled_figures(summary: DatasetSummary, paired: PairedMeasures | None) -> I
         return figures.measure_histogram(measures[measure], reference_measures.get(measure), x_label)
 
     for name, curves in summary.curves.items():
+        if all(np.abs(curve).max() < _ROUNDING for curve in curves):
+            continue
         label = name.replace("_", " ")
         yield f"{label.capitalize()} over time", figures.curves_over_time(curves, label)
         if f"final_{name}" in measures:
-            yield f"Final {name}", histogram(f"final_{name}", f"{name} when solved, or at the end")
+            yield f"Final {label}", histogram(f"final_{name}", "when solved, or at the end")
 
     if "solved_step" in measures:
         yield "Steps to solve", histogram("solved_step", "steps")
@@ -74,12 +93,14 @@ def _titled_figures(summary: DatasetSummary, paired: PairedMeasures | None) -> I
         yield "Release reasons", figures.share_bars(release_reasons, "share of bouts")
         yield "Bouts (the expert's pushes)", histogram("bouts", "bouts in an episode")
 
-    if summary.sampled_speeds is not None:
-        yield "Speed", figures.speed_histogram(summary.sampled_speeds)
+    speeds = summary.rows.sampled_speeds
+    if speeds is not None:
+        yield "Speed", figures.speed_histogram(speeds)
+    actions = summary.rows.sampled_actions
     action_feature = summary.dataset.action
-    if action_feature and summary.sampled_actions is not None:
+    if action_feature and actions is not None:
         names = summary.dataset.info.features[action_feature].dimension_names(MAX_PLOTTED_DIMENSIONS)
-        yield "Actions", figures.action_histograms(summary.sampled_actions, names)
+        yield "Actions", figures.action_histograms(actions, names)
 
 
 def _svg_data_url(figure: Figure) -> str:

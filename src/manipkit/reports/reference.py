@@ -13,6 +13,7 @@ from manipkit.reports.measures import outcome_measures
 from manipkit.reports.summary import DatasetSummary, summarize_dataset
 from manipkit.runtime.errors import IntegrityError, UsageError
 from manipkit.storage.settings import differing_settings
+from manipkit.validation.codes import REPAIR
 from manipkit.validation.inspection import InspectionOptions
 from manipkit.world.observer import Arrays
 
@@ -71,32 +72,47 @@ class PairedMeasures:
     """The ways in which the two set-ups differ, each worded to follow "The set-ups differ in"."""
 
 
-def pair_with_reference(sample: DatasetSummary, path: Path, options: InspectionOptions) -> PairedMeasures:
-    """Read a reference, and pair its measures with those of the sample.
+def read_reference_dataset(path: Path, options: InspectionOptions) -> DatasetSummary | None:
+    """Validate and measure the reference if it is a dataset's folder. Give None if it is a file.
+
+    Raises:
+        UsageError: There is no such file or dataset.
+        IntegrityError: The dataset has errors that bear on its rows.
+    """
+    if not path.exists():
+        raise UsageError(f"The reference {path} does not exist. Give a report of `manipkit eval`, or a dataset.")
+    if not path.is_dir():
+        return None
+    reference = summarize_dataset(path, options)
+    for error in reference.errors:
+        # Neither the pictures nor the statistics are compared.
+        is_harmless = reference.is_open and (
+            error["feature"] in reference.dataset.shown_cameras or error["mend"] == REPAIR
+        )
+        if not is_harmless or not reference.rows.measures:
+            raise IntegrityError(
+                f"{path} cannot serve as a reference, because it has errors. {error['message']} "
+                "`manipkit validate` lists them all."
+            )
+    return reference
+
+
+def pair_with_reference(sample: DatasetSummary, path: Path, reference: DatasetSummary | None) -> PairedMeasures:
+    """Pair the measures of the sample with those of its reference.
 
     The two are measured by their outcomes if both have them, and otherwise by their rows.
 
     Args:
         sample: The dataset under test.
         path: The reference: a file that `manipkit eval --report` wrote, or a dataset's folder.
-        options: How to validate a reference that is a dataset.
+        reference: What `read_reference_dataset` gave for that path.
 
     Raises:
         UsageError: The reference cannot be read, is of other tasks, or is an evaluation while the sample has no
             outcomes.
-        IntegrityError: The reference is a dataset that has errors.
     """
-    if not path.exists():
-        raise UsageError(f"The reference {path} does not exist. Give a report of `manipkit eval`, or a dataset.")
-    if not path.is_dir():
+    if reference is None:
         return _pair_outcomes(sample, path, _evaluated_outcomes(path))
-
-    reference = summarize_dataset(path, options)
-    if reference.errors:
-        raise IntegrityError(
-            f"{path} cannot serve as a reference, because it has errors. {reference.errors[0]['message']} "
-            "`manipkit validate` lists them all."
-        )
     if sample.manifest and reference.manifest:
         return _pair_outcomes(sample, path, _recorded_outcomes(reference))
     return _pair_row_measures(sample, reference)
@@ -157,10 +173,14 @@ def _pair_outcomes(summary: DatasetSummary, path: Path, reference: dict[str, _Ta
 
 def _pair_row_measures(sample: DatasetSummary, reference: DatasetSummary) -> PairedMeasures:
     differences = []
-    unshared = sorted(sample.measures.keys() ^ reference.measures.keys())
+    if sample.dataset.fps != reference.dataset.fps:
+        differences.append(f"fps: {sample.dataset.fps:g} against {reference.dataset.fps:g}")
+    measures = sample.rows.measures
+    reference_measures = reference.rows.measures
+    unshared = sorted(measures.keys() ^ reference_measures.keys())
     if unshared:
         differences.append(f"their features, so these measures were not compared: {', '.join(unshared)}")
-    return PairedMeasures(dataset_name(reference.dataset.root), sample.measures, reference.measures, differences)
+    return PairedMeasures(dataset_name(reference.root), measures, reference_measures, differences)
 
 
 def _describe_differences(task: str, sample: dict[str, Any], reference: dict[str, Any]) -> list[str]:

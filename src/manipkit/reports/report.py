@@ -1,28 +1,21 @@
-"""`manipkit report`: write an HTML page about a dataset, and accept or reject the dataset as a sample."""
+"""`manipkit report`: say whether a dataset is fit to train on, and write an HTML page about it."""
 
 import dataclasses
 import os
-from importlib import resources
+from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
-from manipkit.datasets.hub import dataset_name, dataset_path
-from manipkit.files.local_paths import without_local_paths
+from manipkit.datasets.hub import dataset_name, dataset_path, is_on_hub
 from manipkit.files.paths import check_outside_dataset, output_file, write_atomically
-from manipkit.recording.card import dataset_title
-from manipkit.reports import acceptance
-from manipkit.reports.acceptance import Comparison
-from manipkit.reports.plots import Plot, draw_plots
-from manipkit.reports.reference import PairedMeasures, pair_with_reference
-from manipkit.reports.strips import FrameStrip, make_frame_strips
-from manipkit.reports.summary import DatasetSummary, summarize_dataset
-from manipkit.reports.verdict import Verdict, decide_verdict
-from manipkit.runtime.errors import UsageError
+from manipkit.reports.assessment import assess
+from manipkit.reports.page import render_page
 from manipkit.runtime.progress import Progress, no_progress
 from manipkit.validation import TIMESTAMP_TOLERANCE_S
 from manipkit.validation.inspection import InspectionOptions
+
+_SUFFIX_OF_COPY = "-fit"
 
 
 def report(
@@ -49,17 +42,23 @@ def report(
     Returns:
         A dict with these keys:
 
+        - `fitness`: `fit to train on`, `fit after these steps` or `not fit`.
+        - `fitness_reason`: why.
+        - `steps`: what to do before training. Each has a `text`, and a `command` or None.
         - `verdict`: `invalid`, `valid`, `rejected`, `too few to tell` or `accepted`.
         - `reason`: why the verdict was reached.
         - `ok`: whether the verdict is `valid` or `accepted`.
         - `path`: where the page was written.
         - `findings`: what the validator found.
+        - `episodes`: a row for each episode, worst first.
+        - `workspace`: a sentence on how much of the workspace is covered, or None.
+        - `joints`: each joint's figures in the dataset and in the reference.
         - `comparisons`: the result of the test of each measure against the reference.
         - `differences`: how the set-ups of the dataset and the reference differ.
 
     Raises:
-        UsageError: `out` cannot be written, the dataset's rows cannot be read, or the reference does not fit it.
-        IntegrityError: The reference is a dataset that has errors.
+        UsageError: `out` cannot be written, the dataset is not one, or the reference does not fit it.
+        IntegrityError: The reference is a dataset that has errors in its rows.
     """
     page_path = output_file(out, ".html")
     root = dataset_path(dataset)
@@ -70,102 +69,38 @@ def report(
         check_outside_dataset(page_path, reference_path)
     options = InspectionOptions.from_arguments(contract, tolerance, workers, progress)
 
-    paired = None
-    comparisons = []
     # Damaged values need no warnings: they are left out of the plots, and the findings name them.
     with np.errstate(all="ignore"):
-        summary = summarize_dataset(root, options)
-        # A dataset with errors is not compared, since no likeness to a reference could make up for them.
-        if reference_path is not None and not summary.errors:
-            paired = pair_with_reference(summary, reference_path, options)
-            comparisons = acceptance.compare(paired.sample, paired.reference)
-        plots = draw_plots(summary, paired)
-    verdict = decide_verdict(summary, paired, comparisons)
-
-    page = _render_page(summary, verdict, paired, comparisons, plots)
+        assessment = assess(root, reference_path, options)
+        steps = assessment.fitness.steps
+        name = dataset_name(root).rpartition("/")[2]
+        if is_on_hub(dataset):
+            own_paths = shared_paths = (str(dataset), name + _SUFFIX_OF_COPY)
+        else:
+            own_paths = (str(root), str(_beside(root)))
+            shared_paths = (name, name + _SUFFIX_OF_COPY)
+        page = render_page(assessment, [step.command(*shared_paths) for step in steps])
     write_atomically(page_path, page.encode("utf-8", errors="replace"))
+
+    verdict = assessment.verdict
     return {
         "ok": verdict.ok,
+        "fitness": assessment.fitness.name,
+        "fitness_reason": assessment.fitness.reason,
+        "steps": [{"text": step.text, "command": step.command(*own_paths)} for step in steps],
         "verdict": verdict.name,
         "reason": verdict.reason,
         "path": str(page_path),
-        "findings": summary.findings,
-        "comparisons": [dataclasses.asdict(comparison) for comparison in comparisons],
-        "differences": paired.differences if paired else [],
+        "findings": assessment.findings,
+        "episodes": assessment.ranking.rows if assessment.ranking else [],
+        "workspace": assessment.workspace and assessment.workspace.describe(),
+        "joints": [joint.to_dict() for joint in assessment.joints],
+        "comparisons": [dataclasses.asdict(comparison) for comparison in assessment.comparisons],
+        "differences": assessment.paired.differences if assessment.paired else [],
     }
 
 
-def _render_page(
-    summary: DatasetSummary,
-    verdict: Verdict,
-    paired: PairedMeasures | None,
-    comparisons: list[Comparison],
-    plots: list[Plot],
-) -> str:
-    """Fill in the page's template. A page gets shared, so it shows no local path."""
-    source = resources.files("manipkit.reports").joinpath("page.html").read_text("utf-8")
-    template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    return template.render(
-        name=dataset_name(summary.dataset.root),
-        facts=_header_facts(summary),
-        task_rows=_task_rows(summary),
-        verdict=verdict,
-        why_no_outcomes=without_local_paths(summary.why_no_outcomes or ""),
-        findings=[finding | {"message": without_local_paths(finding["message"])} for finding in summary.findings],
-        paired=paired,
-        comparisons=comparisons,
-        method=acceptance.METHOD_DESCRIPTION,
-        plots=plots,
-        strips_by_heading=_frame_strips_if_readable(summary),
-    )
-
-
-def _frame_strips_if_readable(summary: DatasetSummary) -> dict[str, list[FrameStrip]]:
-    try:
-        return make_frame_strips(summary)
-    except UsageError:
-        # The findings already say which video or image is damaged.
-        if summary.errors:
-            return {}
-        raise
-
-
-def _header_facts(summary: DatasetSummary) -> dict[str, str]:
-    """List the facts under the page's title, by their labels."""
-    dataset = summary.dataset
-    frame_count = int(summary.measures["length"].sum())
-    facts = {
-        "Episodes": f"{len(dataset.episodes):,}",
-        "Frames": f"{frame_count:,} at {dataset.fps:g} fps",
-        "Layout": "lewm" if dataset.layout == "lewm" else f"LeRobot {dataset.layout}",
-    }
-    robot = dataset.raw_info.get("robot_type")
-    if summary.manifest:
-        recipe = summary.manifest.recipe
-        facts["Solved"] = _describe_solved(summary.outcomes)
-        facts["Task"] = dataset_title(recipe)
-        if robot and robot != recipe.task_list:  # A task without an arm gives its own name.
-            facts["Robot"] = str(robot)
-        facts["Policy"] = f"{recipe.policy}, converted" if recipe.conversions else recipe.policy
-        facts["Seed"] = recipe.seed
-        return facts
-
-    if "succeeded" in summary.measures:
-        facts["Succeeded"] = f"{summary.measures['succeeded'].mean():.1%}"
-    facts["Robot"] = str(robot or "not stated")
-    return facts
-
-
-def _task_rows(summary: DatasetSummary) -> list[tuple[str, int, str]]:
-    """For each of several tasks, give its name, its number of episodes, and how many of them are solved."""
-    if not summary.has_several_tasks:
-        return []
-    return [(task, len(outcomes), _describe_solved(outcomes)) for task, outcomes in summary.outcomes_by_task().items()]
-
-
-def _describe_solved(outcomes: list[dict[str, Any]]) -> str:
-    steps_to_solve = [outcome["solved_step"] for outcome in outcomes if outcome["solved"]]
-    description = f"{len(steps_to_solve) / len(outcomes):.1%}"
-    if steps_to_solve:
-        description += f", in a median of {np.median(steps_to_solve):g} steps"
-    return description
+def _beside(root: Path) -> Path:
+    """Name a folder for the dataset's copy. `.` and `..` have no name to go by."""
+    folder = root.resolve() if root.name in ("", "..") else root
+    return folder.parent / (folder.name + _SUFFIX_OF_COPY)

@@ -1,6 +1,7 @@
 """Makes frame strips, which are rows of evenly spaced frames, of a dataset's typical episodes and its worst ones."""
 
 import base64
+import contextlib
 import io
 from dataclasses import dataclass
 
@@ -11,14 +12,17 @@ from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.images import read_images
 from manipkit.datasets.reader.info import CAMERA_DTYPES
 from manipkit.datasets.reader.texts import read_narratives
+from manipkit.reports.ranking import Ranking
 from manipkit.reports.summary import DatasetSummary
-from manipkit.runtime.findings import FailFastFindings
+from manipkit.runtime.errors import UsageError
+from manipkit.runtime.findings import Fault
 
 # The page lays each strip out in this many columns.
 _FRAMES_PER_STRIP = 8
 _EPISODES_PER_GROUP = 3
 _MAX_CAMERAS = 3
 _MAX_IMAGE_SIZE_PX = (256, 256)
+_MISPLACING_CODES = ("video-window", "video-file", "episode-file")
 
 
 @dataclass(frozen=True)
@@ -31,59 +35,30 @@ class FrameStrip:
     frames: list[int]
     """The indices of the frames within the episode."""
     images_by_camera: dict[str, list[str]]
-    """Each camera's image of each of those frames, as a `data:` URL."""
+    """Each camera's image of each of those frames, as a `data:` URL. There are none if they cannot be read."""
 
 
-def make_frame_strips(summary: DatasetSummary) -> dict[str, list[FrameStrip]]:
-    """Make strips of a few typical episodes, from the middle of the ranking, and of the worst few.
+def make_frame_strips(summary: DatasetSummary, ranking: Ranking) -> dict[str, list[FrameStrip]]:
+    """Make strips of a few typical episodes, from the middle of the ordinary ones, and of the worst few.
 
     Returns:
         The strips of each group, by the group's heading. No episode is in both groups.
-
-    Raises:
-        UsageError: A video or an image cannot be read.
     """
-    best_first, meaning_of_worst = _rank_episodes(summary)
-    half = len(best_first) // 2
-    group_size = min(_EPISODES_PER_GROUP, max(half, 1))
-    worst = best_first[::-1][:group_size]
-    others = best_first[:-group_size]
+    group_size = min(_EPISODES_PER_GROUP, max(len(ranking.worst_first) // 2, 1))
+    worst = ranking.worst_first[:group_size]
+    ordinary = [episode for episode in ranking.worst_first[group_size:] if ranking.is_ordinary[episode]]
+    start = max((len(ordinary) - group_size) // 2, 0)
+    typical = ordinary[start : start + group_size]
 
-    centered_start = half - group_size // 2
-    latest_start = len(others) - group_size
-    start = max(min(centered_start, latest_start), 0)
-    typical = others[start : start + group_size]
-
-    with FailFastFindings(summary.dataset.root).catching():
+    narrative_by_index = {}
+    with contextlib.suppress(Fault):  # The findings name whatever is damaged.
         narrative_by_index = read_narratives(summary.dataset)
-    groups = {"Typical episodes": typical, f"Worst episodes: {meaning_of_worst}": worst}
     strips = {}
-    for heading, episodes in groups.items():
-        if episodes:
-            strips[heading] = [_make_strip(summary, episode, narrative_by_index) for episode in episodes]
-    return strips
-
-
-def _rank_episodes(summary: DatasetSummary) -> tuple[list[int], str]:
-    """Sort the episodes from best to worst by the best evidence that the dataset has, and say what "worst" means."""
-    measures = summary.measures
-    if summary.outcomes:
-        is_unsolved = np.logical_not([outcome["solved"] for outcome in summary.outcomes])
-        steps = np.array([outcome["length"] for outcome in summary.outcomes])
-        keys = [is_unsolved, steps]
-        if "best_reward" in measures:
-            keys.append(-measures["best_reward"])
-        return _sort_by(*keys), "unsolved, or the slowest to solve"
-    if "succeeded" in measures and measures["succeeded"].any():
-        return _sort_by(~measures["succeeded"], measures["length"]), "unsuccessful, or the longest"
-    if "best_reward" in measures:
-        return _sort_by(-measures["best_reward"], measures["length"]), "those whose best reward is lowest"
-    return _sort_by(measures["length"]), "the longest"
-
-
-def _sort_by(*keys: np.ndarray) -> list[int]:
-    """Order the episodes by the first (episodes,) key, ascending. Each later key breaks the ties that are left."""
-    return np.lexsort(keys[::-1]).tolist()
+    for heading, episodes in {"Typical episodes": typical, "Worst episodes": worst}.items():
+        group = [_make_strip(summary, episode, narrative_by_index) for episode in episodes]
+        if any(images for strip in group for images in strip.images_by_camera.values()) or not summary.errors:
+            strips[heading] = group
+    return {heading: group for heading, group in strips.items() if group}
 
 
 def _make_strip(summary: DatasetSummary, episode: int, narrative_by_index: dict[int, str]) -> FrameStrip:
@@ -99,7 +74,7 @@ def _make_strip(summary: DatasetSummary, episode: int, narrative_by_index: dict[
         last_frame = min(length - 1, outcome["length"])
     else:
         title = f"Episode {index}: {length} frames"
-        last_frame = length - 1
+        last_frame = max(length - 1, 0)
     frames = np.unique(np.linspace(0, last_frame, _FRAMES_PER_STRIP).round().astype(int)).tolist()
 
     description = narrative_by_index.get(index)
@@ -108,8 +83,21 @@ def _make_strip(summary: DatasetSummary, episode: int, narrative_by_index: dict[
 
     images_by_camera = {}
     for camera in _color_cameras(dataset)[:_MAX_CAMERAS]:
-        images_by_camera[camera] = [_jpeg_data_url(image) for image in read_images(dataset, camera, episode, frames)]
+        images_by_camera[camera] = _readable_images(summary, camera, episode, frames)
     return FrameStrip(title, description, frames, images_by_camera)
+
+
+def _readable_images(summary: DatasetSummary, camera: str, episode: int, frames: list[int]) -> list[str]:
+    """Give a camera's images, or none if they are damaged or the metadata would lead to other frames."""
+    dataset = summary.dataset
+    index = dataset.episodes.index[episode]
+    for finding in summary.inspection.findings:
+        if finding.code in _MISPLACING_CODES and finding.feature in (camera, None) and index in finding.episodes:
+            return []
+    try:
+        return [_jpeg_data_url(image) for image in read_images(dataset, camera, episode, frames)]
+    except UsageError:
+        return []
 
 
 def _color_cameras(dataset: Dataset) -> list[str]:

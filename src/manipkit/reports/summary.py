@@ -1,4 +1,4 @@
-"""Gathers what a report needs to know about a dataset, in one pass over its rows and in bounded memory."""
+"""Gathers what a report needs to know about a dataset: what the validator saw, and what its stored episodes tell."""
 
 import collections
 import math
@@ -10,43 +10,26 @@ import numpy as np
 
 from manipkit.datasets.manifest import MANIFEST_PATH, Manifest
 from manipkit.datasets.reader.dataset import Dataset
-from manipkit.datasets.reader.opening import open_dataset
-from manipkit.datasets.reader.rows import read_blocks
 from manipkit.datasets.recordings import Recording, has_recordings
-from manipkit.reports.measures import measured_features, row_measures, row_values
+from manipkit.reports.row_digest import MAX_PLOTTED_CURVES, RowDigest
 from manipkit.runtime.errors import UsageError
-from manipkit.runtime.findings import Findings
-from manipkit.runtime.progress import Progress
 from manipkit.storage.stored_task import stored_tasks
 from manipkit.storage.tasks import installed_task
 from manipkit.tasks.catalog import is_foreign
-from manipkit.validation.codes import CODES
+from manipkit.validation.content.sketch import Sketch
 from manipkit.validation.inspection import Inspection, InspectionOptions
 from manipkit.validation.sole_recording import sole_recording
-from manipkit.world.observer import Arrays
-
-MAX_PLOTTED_DIMENSIONS = 16
-"""How many of the action's first dimensions are plotted."""
-
-_MAX_PLOTTED_ROWS = 200_000
-_MAX_PLOTTED_CURVES = 500
+from manipkit.validation.validate import build_report
 
 
 @dataclass
 class DatasetSummary:
-    """What a report knows about one dataset."""
+    """What a report knows about one dataset, however damaged that is."""
 
-    dataset: Dataset
-    findings: list[dict[str, Any]]
-    """What the validator found, with errors first."""
+    root: Path
+    inspection: Inspection
+    rows: RowDigest
 
-    measures: Arrays = field(default_factory=dict)
-    """The (episodes,) values of each measure of the rows."""
-    has_nonzero_action: bool = False
-    sampled_actions: np.ndarray | None = None
-    """(dimensions, rows) the first dimensions of the action, in evenly spaced rows."""
-    sampled_speeds: np.ndarray | None = None
-    """(rows,) the norm of the state's change per second, in evenly spaced rows."""
     curves: dict[str, list[np.ndarray]] = field(default_factory=lambda: collections.defaultdict(list))
     """For each quantity, such as the reward, its (steps,) values in each of some evenly spaced episodes."""
 
@@ -60,6 +43,27 @@ class DatasetSummary:
     """The name of the task of each of the outcomes."""
     phase_counts: collections.Counter[str] = field(default_factory=collections.Counter)
     """How many frames the expert spent in each of its phases."""
+
+    @property
+    def dataset(self) -> Dataset:
+        """The dataset's metadata. Ask for it only if `is_open`."""
+        assert self.inspection.dataset is not None
+        return self.inspection.dataset
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the metadata could be read, so that the dataset has a table of episodes."""
+        return self.inspection.placement is not None
+
+    @property
+    def sketch(self) -> Sketch | None:
+        """A little of each sound episode's state and action, if there is such an episode."""
+        return self.inspection.robot and self.inspection.robot.sketch
+
+    @property
+    def findings(self) -> list[dict[str, Any]]:
+        """What the validator found, with errors first."""
+        return build_report(self.root, self.inspection)["findings"]
 
     @property
     def errors(self) -> list[dict[str, Any]]:
@@ -90,11 +94,13 @@ def summarize_dataset(root: Path, options: InspectionOptions) -> DatasetSummary:
     """Validate the dataset in the folder `root`, and measure its episodes.
 
     Raises:
-        UsageError: The dataset's rows cannot be read at all.
+        UsageError: The folder is not a dataset at all.
     """
-    dataset = open_dataset(root)
-    validation_report = Inspection(root, options).findings.report()
-    summary = DatasetSummary(dataset, validation_report["findings"])
+    rows = RowDigest()
+    summary = DatasetSummary(root, Inspection(root, options, on_block=rows.add), rows)
+    if not summary.is_open:
+        return summary
+
     if (root / MANIFEST_PATH).exists():
         _add_outcomes_if_unedited(summary, sole_recording(root))
     elif has_recordings(root):
@@ -102,7 +108,9 @@ def summarize_dataset(root: Path, options: InspectionOptions) -> DatasetSummary:
             _add_outcomes_if_unedited(summary, sole_recording(root))
         except UsageError:
             summary.why_no_outcomes = "it was merged, trimmed or converted after it was recorded"
-    _add_rows(summary, options.progress)
+    # With the manifest of one task, the curves are those of the task's metrics.
+    if rows.reward_curves and (not summary.manifest or summary.has_several_tasks):
+        summary.curves["reward"] = rows.reward_curves
     return summary
 
 
@@ -137,9 +145,7 @@ def _add_outcomes_if_unedited(summary: DatasetSummary, recording: Recording) -> 
         return
 
     summary.why_no_outcomes = "its rows were edited after it was recorded"
-    edit_findings = Findings(CODES)
-    edit_findings.add_fault(edit)
-    summary.findings = edit_findings.report()["findings"] + summary.findings
+    summary.inspection.findings.add_fault(edit)
 
 
 def _add_stored_episodes(summary: DatasetSummary, root: Path, manifest: Manifest) -> None:
@@ -149,7 +155,7 @@ def _add_stored_episodes(summary: DatasetSummary, root: Path, manifest: Manifest
 
     # Format 1 stores no outcomes, so the installed task has to work them out.
     task: Any = None if manifest.descriptions else installed_task(stored_tasks(root, manifest)[0])
-    curve_stride = math.ceil(manifest.episodes / _MAX_PLOTTED_CURVES)
+    curve_stride = math.ceil(manifest.episodes / MAX_PLOTTED_CURVES)
     for index, episode in enumerate(stored_episodes(root, manifest)):
         derived = derived_of(task, episode)
         summary.outcomes.append(derived.outcome)
@@ -161,37 +167,3 @@ def _add_stored_episodes(summary: DatasetSummary, root: Path, manifest: Manifest
         if index % curve_stride == 0 and not manifest.recipe.has_several_tasks:
             for name, values in derived.metrics.items():
                 summary.curves[name].append(values)
-
-
-def _add_rows(summary: DatasetSummary, progress: Progress) -> None:
-    """Add the measures of the rows, and samples of the rows to plot."""
-    dataset = summary.dataset
-    row_stride = math.ceil(int(dataset.episodes.length.sum()) / _MAX_PLOTTED_ROWS)
-    curve_stride = math.ceil(len(dataset.episodes) / _MAX_PLOTTED_CURVES)
-
-    measure_parts = collections.defaultdict(list)
-    action_parts = []
-    speed_parts = []
-    for block in read_blocks(dataset, measured_features(dataset)):
-        values = row_values(dataset, block)
-        for name, measure in row_measures(dataset, block, values).items():
-            measure_parts[name].append(measure)
-
-        # Each sample is copied, since a view would keep its whole block in memory.
-        if values.action is not None:
-            summary.has_nonzero_action |= bool(values.action.any())
-            action_parts.append(values.action[:MAX_PLOTTED_DIMENSIONS, ::row_stride].copy())
-        if values.speed is not None:
-            speed_parts.append(values.speed[::row_stride].copy())
-        # With the manifest of one task, the curves are those of the task's metrics.
-        if values.reward is not None and (not summary.manifest or summary.has_several_tasks):
-            first_plotted = -block.first_episode % curve_stride
-            plotted_episodes = range(first_plotted, len(block.starts), curve_stride)
-            summary.curves["reward"] += [values.reward[block.rows(episode)].copy() for episode in plotted_episodes]
-        progress("Reading", block.first_episode + len(block.starts), len(dataset.episodes))
-
-    summary.measures = {name: np.concatenate(parts) for name, parts in measure_parts.items()}
-    if action_parts:
-        summary.sampled_actions = np.hstack(action_parts)
-    if speed_parts:
-        summary.sampled_speeds = np.concatenate(speed_parts)

@@ -428,3 +428,23 @@ TABLE_LACKS_EPISODES = ("episode-unlisted", "episode-lost")
 
 After one of them, videos and statistics that belong to no listed episode are not reported: the table is the cause.
 """
+
+SPOILING_WARNINGS = (
+    "camera-black",
+    "camera-frozen",
+    "camera-swapped",
+    "camera-colours",
+    "joint-constant",
+    "joint-mirrored",
+    "joint-swapped",
+    "joint-offset",
+    "joint-wraps",
+    "state-frozen",
+    "action-frozen",
+    "action-trails",
+    "episode-units",
+    "episode-duplicate",
+    "episode-reset",
+    "episode-idle",
+)
+"""The warnings whose episodes teach a policy something wrong, and are better left out."""

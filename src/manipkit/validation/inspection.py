@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -98,8 +98,10 @@ class Inspection:
         unknown_values: The number of values that the contract's masks mark as unknown.
     """
 
-    def __init__(self, root: Path, options: InspectionOptions) -> None:
-        """Check the dataset in the folder `root`.
+    def __init__(
+        self, root: Path, options: InspectionOptions, on_block: Callable[[Dataset, RowBlock], None] | None = None
+    ) -> None:
+        """Check the dataset in the folder `root`. `on_block` is shown every block of rows that can be read.
 
         Raises:
             UsageError: If the folder is not a dataset at all. Damage is recorded in `findings`, and not raised.
@@ -111,6 +113,7 @@ class Inspection:
         self.robot: RobotMeasures | None = None
         self.unknown_values = 0
         self._options = options
+        self._on_block = on_block
 
         report_waiting_episodes(root, self.findings)
         try:
@@ -220,6 +223,8 @@ class Inspection:
                 row_block = RowBlock(block.first_episode, block.bounds, block.values, placement, findings)
                 for check in (*row_checks.values(), sample, sketcher, *readers):
                     check(row_block)
+                if self._on_block is not None:
+                    self._on_block(dataset, row_block)
                 options.progress(
                     "Checking rows", block.first_episode + len(block.starts), len(placement.episode_indices)
                 )

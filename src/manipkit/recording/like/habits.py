@@ -1,7 +1,7 @@
 """Measures the rest pose, the pace and the work area of the person who recorded the original."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,14 @@ _NUDGE_RAD = 0.005
 _MOST_NUDGES = 1000
 
 
+class HandPlaces(NamedTuple):
+    """Places over the table, each as (frames, 2) in metres from the robot's base. x is forwards, and y to the left."""
+
+    visited: np.ndarray
+    working: np.ndarray
+    """Where a hand was at its lowest while away from rest, which is where it grasps and lets go."""
+
+
 def motor_positions(arms: Sequence[Arm], readings: np.ndarray) -> np.ndarray:
     """Turn (frames, motors) readings in the robot's units into (frames, arms, motors of one) positions in radians."""
     per_arm = np.split(readings, len(arms), axis=1)
@@ -57,7 +65,7 @@ def measure_habits(task: TabletopTask, episodes: list[np.ndarray]) -> dict[str, 
         rests = [_reachable_rest(arm, start, base_height) for arm, start in zip(arms, starts, strict=True)]
         habits["rest_deg"] = np.degrees(rests).ravel().round(1).tolist()
 
-    places = _working_places(task, positions, starts)
+    places = hand_places(task, episodes).working
     if len(places):
         margins = _MARGIN_PER_SCALE_M * task.robot.scale * np.array([-1, 1])
         habits["work_area"] = (np.quantile(places, _WORK_AREA_QUANTILES, axis=0).T + margins).round(3).tolist()
@@ -120,15 +128,19 @@ def _reachable_rest(arm: Arm, motor_positions: np.ndarray, base_height: float) -
     return np.append(joints, motor_positions[-1])
 
 
-def _working_places(task: TabletopTask, positions: list[np.ndarray], starts: np.ndarray) -> np.ndarray:
-    """Give the (frames, 2) places, from the robot's base, over which a hand was at its lowest while away from rest."""
-    places = [np.zeros((0, 2))]
+def hand_places(task: TabletopTask, episodes: list[np.ndarray]) -> HandPlaces:
+    """Work out where the hands were over the table. The arguments are those of `measure_habits`."""
+    positions = [motor_positions(list(task.scene.arms.values()), readings) for readings in episodes]
+    starts = np.median([episode[0] for episode in positions], axis=0)
+    visited = []
+    working = [np.zeros((0, 2))]
     for index, (name, arm) in enumerate(task.scene.arms.items()):
         rest = arm.chain.forward_kinematics(starts[index, None, :-1])[:, :3]
         for episode in positions:
             tcp = arm.chain.forward_kinematics(episode[:, index, :-1])[:, :3]
+            visited.append(tcp[:, :2] + task.robot.arms[name][:2])
             away = tcp[np.linalg.norm(tcp - rest, axis=1) > _AWAY_FROM_REST_PER_SCALE_M * task.robot.scale]
             if len(away):
                 is_low = away[:, 2] <= np.quantile(away[:, 2], _LOWEST_SHARE) + _LOW_BAND_M
-                places.append(away[is_low, :2] + task.robot.arms[name][:2])
-    return np.concatenate(places)
+                working.append(away[is_low, :2] + task.robot.arms[name][:2])
+    return HandPlaces(np.concatenate(visited), np.concatenate(working))

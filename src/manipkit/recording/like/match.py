@@ -57,23 +57,13 @@ def match_dataset(
     dataset = original.dataset
     if "cameras" in keywords and not isinstance(keywords.get("camera_cfgs"), Mapping):
         raise UsageError("--like takes the cameras from the dataset. To move one, give --camera NAME=PLACE.")
-    settings = {"robot": keywords.get("robot") or robot_name(original), "object_poses": False, **keywords}
-    settings["fps"] = _rate(original, keywords.get("fps"))
+    notes: list[Note] = []
+    settings, sources = match_robot(original, keywords, notes)
     settings["subtasks"] = PERSISTENT_COLUMN in dataset.info.features
     given = WorkcellSettings.from_keywords(_only(settings, (*_ROBOT_KEYS, "camera_cfgs")))
-    task = _plain_task(settings)
-    notes = [Note("matched", f"The robot is {task.robot.name}, at {task.fps} frames a second.")]
-
+    task = plain_task(settings)
     columns = task.observer.columns
-    state_names = columns[_STATE].names or ()
-    sources = {
-        original.state: match_vector(original, original.state, _STATE, state_names, notes),
-        original.action: match_vector(original, original.action, "action", task.dynamics.action.names or (), notes),
-    }
-    if task.robot.motor_units and task.dynamics.action.names == state_names:
-        motors = [motor_name(name) for name in state_names]
-        given_units = {key: getattr(given, key) for key in ("joint_units", "calibration") if key in keywords}
-        settings |= match_units(original, task.robot, motors, sources, given_units, notes)
+    if _is_calibrated_by_lerobot(task):
         settings |= _habits(original, settings, sources[original.state], notes)
 
     cameras = match_cameras(dataset, task.robot, given.camera_cfgs, camera_places, notes)
@@ -84,6 +74,39 @@ def match_dataset(
     form = make_form(dataset, sources, columns, task.fps, notes)
     notes.insert(1, Note("matched", _describe_features(original, form, cameras)))
     return Match(original, settings, form, cameras, notes)
+
+
+def match_robot(
+    original: Original, keywords: Mapping[str, Any], notes: list[Note]
+) -> tuple[dict[str, Any], dict[str, Source]]:
+    """Find the original's robot, rate and units.
+
+    Returns:
+        The user's keywords with those settings, and where the original's state and action lie in the robot's.
+
+    Raises:
+        UsageError: manipkit lacks the robot, the unit is ambiguous, or a keyword contradicts the dataset.
+    """
+    settings = {"robot": keywords.get("robot") or robot_name(original), "object_poses": False, **keywords}
+    settings["fps"] = _rate(original, keywords.get("fps"))
+    task = plain_task(settings)
+    notes.append(Note("matched", f"The robot is {task.robot.name}, at {task.fps} frames a second."))
+
+    state_names = task.observer.columns[_STATE].names or ()
+    sources = {
+        original.state: match_vector(original, original.state, _STATE, state_names, notes),
+        original.action: match_vector(original, original.action, "action", task.dynamics.action.names or (), notes),
+    }
+    if _is_calibrated_by_lerobot(task):
+        given = WorkcellSettings.from_keywords(_only(settings, _ROBOT_KEYS))
+        motors = [motor_name(name) for name in state_names]
+        given_units = {key: getattr(given, key) for key in ("joint_units", "calibration") if key in keywords}
+        settings |= match_units(original, task.robot, motors, sources, given_units, notes)
+    return settings, sources
+
+
+def _is_calibrated_by_lerobot(task: TabletopTask) -> bool:
+    return bool(task.robot.motor_units) and task.dynamics.action.names == task.observer.columns[_STATE].names
 
 
 def _rate(original: Original, requested: Any) -> int:
@@ -98,7 +121,8 @@ def _rate(original: Original, requested: Any) -> int:
     return int(fps)
 
 
-def _plain_task(settings: Mapping[str, Any]) -> TabletopTask:
+def plain_task(settings: Mapping[str, Any]) -> TabletopTask:
+    """Make a task that has the robot of these settings, for its names, units and kinematics."""
     keywords = _only(settings, _ROBOT_KEYS) | {"look": "wild", "dr_scale": None, "distractors": 0}
     task = make_task(find_or_adopt(_PLAIN_TASK).env_id, keywords)
     assert isinstance(task, TabletopTask)
@@ -116,7 +140,7 @@ def _habits(original: Original, settings: Mapping[str, Any], state: Source, note
         notes.append(Note("guessed", f"{text} Change them with --set {', '.join(HABIT_KEYS)}."))
         return {}
     episodes = [state.from_feature(rows[original.state]) for rows in original.episodes]
-    task = _plain_task(settings)
+    task = plain_task(settings)
     habits = {key: value for key, value in measure_habits(task, episodes).items() if key not in settings}
     if "pace" not in settings:
         pace = measure_pace(task, episodes, _only(settings, (*_ROBOT_KEYS, *HABIT_KEYS)) | habits)
