@@ -110,16 +110,23 @@ def _scale(rows, chosen, _, factor):
 def _wrap(rows, chosen, joint, quantile):
     turn = 360 if np.abs(rows.state).max() > 10 else 2 * np.pi
     values = rows.state[chosen, :, joint]
-    values[values > np.quantile(values, quantile)] -= turn
+    values[values > np.quantile(values, quantile, axis=1, keepdims=True)] -= turn
 
 
 def _wait(rows, chosen, _, seconds, at_end=False):
+    """Make the chosen episodes longer by a wait, and the others as long by slowing them down."""
     frames = rows.state.shape[1]
-    source = np.interp(np.arange(frames), [seconds * rows.fps, frames - 1], [0, frames - 1]).round().astype(int)
-    if at_end:
-        source = frames - 1 - source[::-1]
-    rows.state[chosen] = rows.state[chosen][:, source]
-    rows.action[chosen] = rows.action[chosen][:, source]
+    added = round(seconds * rows.fps)
+    padding = ((0, 0), (0, added) if at_end else (added, 0), (0, 0))
+    slowed_frames = np.linspace(0, frames - 1, frames + added).round().astype(int)
+    state = np.pad(rows.state, padding, "edge")
+    action = np.pad(rows.action, padding, "edge")
+    if at_end:  # A recording that was cut in mid-motion comes to rest where it was heading.
+        state[:, frames:] = action[:, frames:]
+    rows.state = rows.state[:, slowed_frames]
+    rows.action = rows.action[:, slowed_frames]
+    rows.state[chosen] = state[chosen]
+    rows.action[chosen] = action[chosen]
 
 
 def _wait_at_end(rows, chosen, joint, seconds):

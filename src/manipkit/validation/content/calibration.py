@@ -16,7 +16,7 @@ _SURELY_MIRRORED_CORRELATION = -0.85
 
 # An offset is the least error on one side, in all but this share of an episode.
 _SHARE_OF_EXCEPTIONS = 0.25
-_LEAST_COMMON_OFFSET = 0.2
+_LEAST_COMMON_OFFSET = 0.17
 # A load bends a soft arm, and does so for a whole episode if the joint is waiting.
 _LEAST_LONE_OFFSET = 0.25
 _LEAST_OFFSET_OF_WAITING_JOINT = 0.8

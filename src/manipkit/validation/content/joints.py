@@ -12,6 +12,7 @@ from manipkit.validation.content.sketch import Sketch, Trace
 # A joint moves in an episode if its target deviates by this share of `Joints.scale`.
 _LEAST_MOTION = 0.05
 _REACH_QUANTILE = 0.75
+_LEAST_SHARE_OF_SCALE = 0.5
 _SIMILAR_DEVIATION_FACTOR = 2
 
 # These decide whether the actions are targets at all. A fault may spoil most episodes, or half of the joints.
@@ -46,10 +47,19 @@ class Joints:
 
         It is the deviation of the joints that move most, since that of a waiting joint is only tremor.
         """
-        deviations = np.sqrt(np.mean(self.target.moments.std**2, axis=1))
+        deviations = self._deviations
         is_arm = (deviations > 0) & ~self.is_gripper
         reach = np.quantile(deviations[is_arm], _REACH_QUANTILE) if is_arm.any() else 0
         return np.maximum(deviations, reach)[:, None]
+
+    @cached_property
+    def own_scale(self) -> np.ndarray:
+        """(joints, 1) a large motion for each joint alone. It is less than `scale` in one that makes small motions."""
+        return np.maximum(self._deviations[:, None], _LEAST_SHARE_OF_SCALE * self.scale)
+
+    @cached_property
+    def _deviations(self) -> np.ndarray:
+        return np.sqrt(np.mean(self.target.moments.std**2, axis=1))
 
     @cached_property
     def is_switched(self) -> np.ndarray:

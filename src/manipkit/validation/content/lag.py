@@ -16,9 +16,10 @@ _LEAST_RATIO = 1.7
 # Fingers have weak motors. And one episode is little evidence, so it needs more of a lag than all together.
 _GRIPPER_FACTOR = 2
 _LONE_EPISODE_FACTOR = 2
-_LEAST_IMPROVEMENT = 0.6
+_LEAST_IMPROVEMENT = 0.95
 _LEAST_LONE_IMPROVEMENT = 0.25
 _FEWEST_JOINTS = 2
+_WORKING_DEVIATION = 0.15
 
 
 class Lags(NamedTuple):
@@ -41,16 +42,19 @@ def measure_lags(joints: Joints, is_judged: np.ndarray) -> Lags:
     if len(episodes) == 0 or most_frames < _LEAST_EXTRA_FRAMES:
         return Lags(np.full(len(is_late), np.nan), is_late)
 
-    is_used = (is_judged & joints.moves)[:, episodes] & ~joints.is_switched[:, None]
+    # Friction holds a joint back for long in the smallest motions.
+    is_working = joints.target.moments.std > _WORKING_DEVIATION * joints.scale
+    is_used = (is_judged & is_working)[:, episodes] & ~joints.is_switched[:, None]
     variances = np.stack([_error_variances(joints, index, delays) for index in sketch.indices[episodes]], axis=1)
     variances *= is_used[..., None]
     pooled = variances.sum(axis=1)
     explains_motion = pooled.min(axis=1) < 0.5 * (joints.target.moments.std[:, episodes] ** 2 * is_used).sum(axis=1)
     lags = np.where(explains_motion, delays[pooled.argmin(axis=1)], np.nan)
-    if explains_motion.sum() < _FEWEST_JOINTS:
+    is_compared = explains_motion & ~joints.is_gripper
+    if is_compared.sum() < _FEWEST_JOINTS:
         return Lags(lags / sketch.fps, is_late)
 
-    usual = np.quantile(lags[explains_motion], 0.5, method="lower")
+    usual = np.quantile(lags[is_compared], 0.5, method="lower")
     at_usual = int(np.searchsorted(delays, usual))
     extra = max(_LEAST_EXTRA_LAG_S * sketch.fps, _LEAST_EXTRA_FRAMES, (_LEAST_RATIO - 1) * usual)
     extras = extra * np.where(joints.is_gripper, _GRIPPER_FACTOR, 1)

@@ -45,6 +45,7 @@ def check_robot(dataset: Dataset, sketch: Sketch, sample: RowSample, findings: F
     other_units = find_other_units(sketch, sketch.traces if joints else sketch.traces[:1])
     if other_units is not None:
         findings.add_fault(other_units)
+        findings.withdraw(["joint-wraps"], set(other_units.episodes))  # A full turn is known by its size.
         sketch = sketch.only(~np.isin(sketch.indices, list(other_units.episodes)))
         joints = _commanded_joints(dataset, sketch)
     findings.checked += ["units", "idle time", "normalising"]
@@ -127,7 +128,11 @@ class _JointCheck:
         )
 
         is_constant = stuck.is_constant(joints)
+        stalls, stalls_short_of_limit = stuck.stalls(joints)
         shares = stuck.share_at_limit(joints)
+        # A reading that dies may happen to do so at its extreme, so the joint's other episodes decide.
+        is_dying = stalls_short_of_limit.sum(axis=1) > (shares > 0).sum(axis=1) / 2
+        shares[is_dying] = 0
         self._report(
             "joint-at-limit",
             shares > 0,
@@ -139,7 +144,7 @@ class _JointCheck:
         last_readings = joints.reading.points[..., -1]
         self._report(
             "joint-constant",
-            is_constant | stuck.stalls(joints),
+            is_constant | stalls,
             lambda joint, episodes: f"standing at {last_readings[joint, episodes][0]:.4g} while its action moves",
             "it to follow",
         )

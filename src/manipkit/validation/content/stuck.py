@@ -1,6 +1,6 @@
 """Finds readings that stand still while their targets move: at a joint's limit, in one joint, or in the whole state.
 
-Distances are shares of `Joints.scale`. Each function that finds something gives a (joints, episodes) mask.
+Distances are shares of a scale of `Joints`. Each function that finds something gives a (joints, episodes) mask.
 """
 
 import numpy as np
@@ -14,6 +14,7 @@ _FLICKER = 0.03
 _LEAST_COMMANDED_MOTION = 0.3
 _LEAST_STALL_S = 1.0
 _FAR_FROM_TARGET = 0.5
+_LEAST_ROOM = 0.15
 
 _NEAR_EXTREME = 0.01
 _BEYOND_LIMIT = 0.25
@@ -40,21 +41,35 @@ def is_constant(joints: Joints) -> np.ndarray:
     return is_still & (is_commanded | never_moves) & ~is_holding
 
 
-def stalls(joints: Joints) -> np.ndarray:
-    """Find the readings that stop for a part of an episode, in a way that no obstacle explains."""
+def stalls(joints: Joints) -> tuple[np.ndarray, np.ndarray]:
+    """Find the readings that stop for a part of an episode, in a way that no obstacle explains.
+
+    Returns:
+        A mask of them, and a mask of those among them that no limit of the joint explains either.
+    """
+    scale = joints.own_scale
     is_unchanged = joints.reading.points[..., 1:] == joints.reading.points[..., :-1]
-    found = np.zeros(is_unchanged.shape[:2], bool)
-    is_suspect = is_unchanged.any(axis=2) & (np.abs(joints.errors).max(axis=2) > _LEAST_COMMANDED_MOTION * joints.scale)
+    is_suspect = is_unchanged.any(axis=2) & (np.abs(joints.errors).max(axis=2) > _LEAST_COMMANDED_MOTION * scale)
     joint, episode = np.nonzero(is_suspect)
-    errors = joints.errors[joint, episode] / joints.scale[joint]
+    errors = joints.errors[joint, episode] / scale[joint]
     in_stall, is_long = _worst_stalls(joints, is_unchanged[joint, episode], errors, episode)
 
     # An obstacle stops a joint on one side only, and lets it go before the episode ends.
-    stall_errors = np.where(in_stall, errors, 0)
-    is_passed = np.minimum(stall_errors.max(axis=1), -stall_errors.min(axis=1)) > _LEAST_COMMANDED_MOTION / 2
-    ends_far = (np.abs(stall_errors[:, -1]) > _FAR_FROM_TARGET) & ~joints.is_gripper[joint]
-    found[joint, episode] = is_long & (is_passed | ends_far)
-    return found
+    highest = np.where(in_stall, errors, -np.inf).max(axis=1)
+    lowest = np.where(in_stall, errors, np.inf).min(axis=1)
+    is_passed = np.minimum(highest, -lowest) > _LEAST_COMMANDED_MOTION / 2 * (joints.scale / scale)[joint, 0]
+    never_ends = in_stall[:, -1] & ~joints.is_gripper[joint] & (highest - lowest > _FAR_FROM_TARGET)
+    ends_far = never_ends & (np.abs(errors[:, -1]) > _FAR_FROM_TARGET)
+
+    # A limit lies at the same place in every episode, and no reading gets beyond it.
+    moments = joints.reading.moments
+    stalled_at = joints.reading.points[joint, episode, in_stall.argmax(axis=1)]
+    room = np.minimum(moments.max.max(axis=1)[joint] - stalled_at, stalled_at - moments.min.min(axis=1)[joint])
+    is_short_of_limit = (never_ends | is_passed) & (room > _LEAST_ROOM * scale[joint, 0])
+
+    found = np.zeros((2, *is_suspect.shape), bool)
+    found[:, joint, episode] = is_long & np.stack([is_passed | ends_far | is_short_of_limit, is_short_of_limit])
+    return found[0], found[1]
 
 
 def all_stall(joints: Joints) -> np.ndarray:
@@ -81,11 +96,11 @@ def share_at_limit(joints: Joints) -> np.ndarray:
 def _share_held_back(joints: Joints) -> np.ndarray:
     """Measure how long a reading stays at its extreme while its target lies well beyond that."""
     reading = joints.reading
-    scale = joints.scale[..., None]
+    scale = joints.own_scale[..., None]
     shares = np.zeros(joints.moves.shape)
     for side, extremes in ((1, reading.moments.max), (-1, reading.moments.min)):
         overshoots = side * ((joints.target.moments.max if side > 0 else joints.target.moments.min) - extremes)
-        joint, episode = np.nonzero(overshoots > _BEYOND_LIMIT * joints.scale)
+        joint, episode = np.nonzero(overshoots > _BEYOND_LIMIT * joints.own_scale)
         distances = np.abs(reading.points[joint, episode] - extremes[joint, episode, None])
         is_at_extreme = distances <= _NEAR_EXTREME * scale[joint, 0]
         errors = side * joints.errors[joint, episode] / scale[joint, 0]
@@ -112,7 +127,7 @@ def _share_saturated(joints: Joints) -> np.ndarray:
     high = target.moments.max.max(axis=1).astype(np.float32)[:, None, None]
     is_cut_off = ((target.points == low) | (target.points == high))[..., 1:]
     shares = np.zeros(joints.moves.shape)
-    is_suspect = (is_cut_off.mean(axis=(1, 2)) > _LEAST_SHARE_SATURATED / 3) & joints.moves.any(axis=1)
+    is_suspect = (is_cut_off.mean(axis=(1, 2)) > _LEAST_SHARE_SATURATED / 3) & (joints.moves.mean(axis=1) > 0.5)
     # A velocity is at the end of its range whenever it is zero.
     suspects = np.flatnonzero(is_suspect & ~joints.is_gripper & ~is_named_as_velocity(joints.pairs.names))
     if len(suspects) == 0:

@@ -85,7 +85,8 @@ def _by_encoder_steps(sketch: Sketch, state: Trace) -> Fault | None:
     # A joint that moves fast may happen to show only every second step, but two joints do not at once.
     votes = np.bincount(np.concatenate([[], *(odd for _, odd, _ in groups)]).astype(int), minlength=len(sketch.indices))
     is_odd = votes >= _FEWEST_JOINTS_WITH_OTHER_STEPS
-    if not is_odd.any():
+    are_swapped = len(groups) == 2 and abs(np.log(groups[0][2] * groups[1][2])) < np.log(_LEAST_STEP_RATIO) / 4
+    if not is_odd.any() or are_swapped:
         return None
     joint, _, ratio = max(groups, key=lambda group: (is_odd[group[1]].sum(), abs(np.log(group[2]))))
     found = (
