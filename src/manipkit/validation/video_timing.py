@@ -28,7 +28,7 @@ class VideoTiming:
     codec: str
     frame_count: int
     packet_sizes: np.ndarray
-    """(frames,) uint8 sizes of the packets on a logarithmic scale, with 0 for a keyframe."""
+    """(frames,) sizes of the packets on a logarithmic scale. That of a keyframe is negative."""
     fault: Fault | None = None
     """How the times depart, or None if they do not."""
     gaps_s: tuple[float, ...] = ()
@@ -47,10 +47,10 @@ def read_timings(root: Path, files: list[str], fps: float, tolerance_s: float) -
     timings: list[VideoTiming | Fault] = []
     for file in files:
         try:
-            with open_video(root, file) as video:
+            with open_video(root, file, decodes=False) as video:
                 times_s, sizes = video.packets()
                 fault, gaps_s = _check_times(times_s, fps, tolerance_s)
-                log_sizes = (_STEPS_PER_DOUBLING * np.log2(1 + sizes)).astype(np.uint8)
+                log_sizes = np.copysign(_STEPS_PER_DOUBLING * np.log2(1 + np.abs(sizes)), sizes).astype(np.int16)
                 timings.append(VideoTiming(video.size, video.codec, len(times_s), log_sizes, fault, gaps_s))
         except Fault as unreadable:
             timings.append(unreadable)

@@ -25,6 +25,7 @@ _PYAV_MAJOR_VERSION = int(av.__version__.split(".")[0])
 _ACCEPT_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if _PYAV_MAJOR_VERSION < 19 else {}
 # Without these lists, FFmpeg would take a text file for a playlist, and follow it anywhere.
 _CONTAINER_OPTIONS = {"format_whitelist": "mov,mp4,matroska,webm,avi", "protocol_whitelist": "file"}
+_UNPARSED_PACKETS = {"fflags": "noparse+nofillin"}
 
 # To get further ahead than this, seeking is quicker than decoding the frames between.
 _MAX_FRAMES_WITHOUT_SEEK = 3
@@ -68,7 +69,7 @@ class Video:
 
         Returns:
             (frames,) times in seconds, in rising order, without the frames that the file hides from players, and the
-            (frames,) size in bytes of each that is not a keyframe. A keyframe has 0.
+            (frames,) size in bytes of each. The size of a keyframe is negative.
 
         Raises:
             Fault: The file holds no frames, or fewer than its header states.
@@ -78,13 +79,13 @@ class Video:
         sizes = []
         for packet in self.container.demux(self.stream):
             size = packet.size
-            timestamp = packet.pts
+            timestamp = packet.dts if packet.pts is None else packet.pts  # AVI stores no other.
             if not size or timestamp is None or packet.is_corrupt:
                 continue
             stored_count += 1
             if not packet.is_discard:
                 shown_timestamps.append(timestamp)
-                sizes.append(0 if packet.is_keyframe else size)
+                sizes.append(-size if packet.is_keyframe else size)
 
         stated_count = self.stream.frames
         if stored_count < max(stated_count, 1):
@@ -160,16 +161,17 @@ def _advance_to(frames: Iterator[Any], time: float, fps: float) -> Any:
 
 
 @contextlib.contextmanager
-def open_video(root: Path, file: str) -> Iterator[Video]:
-    """Open one of a dataset's videos for the length of a block.
+def open_video(root: Path, file: str, decodes: bool = True) -> Iterator[Video]:
+    """Open one of a dataset's videos for the length of a block. If nothing is decoded, its packets are read faster.
 
     Raises:
         Fault: The file is missing, cut short or not a video, or FFmpeg fails on it inside the block.
     """
     path = locate(root, file)
     was_opened = False
+    options = _CONTAINER_OPTIONS if decodes else _CONTAINER_OPTIONS | _UNPARSED_PACKETS
     try:
-        with av.open(str(path), container_options=_CONTAINER_OPTIONS, **_ACCEPT_ANY_TAGS) as container:
+        with av.open(str(path), container_options=options, **_ACCEPT_ANY_TAGS) as container:
             video = Video(container, file)
             was_opened = True
             yield video

@@ -15,7 +15,7 @@ from manipkit.validation.cameras import colors, decoding, sampling, stills
 from manipkit.validation.cameras.repeats import Pace, find_repeats, measure_pace
 from manipkit.validation.cameras.robot_motion import RobotMotion
 from manipkit.validation.cameras.summaries import ColorMoments, FrameSummary, Look
-from manipkit.validation.cameras.swaps import find_swaps
+from manipkit.validation.cameras.swaps import find_swaps, shows_other_view
 from manipkit.validation.placement import Placement
 from manipkit.validation.stated_stats import StatedStats
 from manipkit.validation.videos import VideoCheck
@@ -32,6 +32,8 @@ class _Seen:
     colors: dict[int, ColorMoments] = field(default_factory=dict)
     paces: dict[int, Pace | None] = field(default_factory=dict)
     decoded_frames: int = 0
+    is_partial: bool = False
+    """Whether some of the sampled episodes did not even get a glance."""
 
 
 class CameraCheck:
@@ -75,7 +77,13 @@ class CameraCheck:
             progress: A function that is told how many episodes have been decoded.
         """
         findings = self._findings
-        seen = {camera: self._see(camera, videos, workers, progress) for camera in cameras}
+        # A swap shows in both of its cameras, so the last camera needs glances only if another looks like it.
+        seen = {camera: self._see(camera, videos, camera != cameras[-1], workers, progress) for camera in cameras}
+        for last in cameras[-1:]:
+            if seen[last].is_partial and any(
+                shows_other_view(seen[camera].signatures, seen[last].signatures) for camera in cameras[:-1]
+            ):
+                seen[last] = self._see(last, videos, True, workers, progress)
         swapped_rows = self._report_swaps(seen)
         for camera, own in seen.items():
             # The pictures of a swapped episode are judged against another camera's statistics.
@@ -95,7 +103,7 @@ class CameraCheck:
             reason = f"{min(decoded_frames, total):,} of {total:,} pictures were sampled; --decode-all decodes them all"
             findings.skipped["decoding every frame"] = reason
 
-    def _see(self, camera: str, videos: VideoCheck, workers: int, progress: Progress) -> _Seen:
+    def _see(self, camera: str, videos: VideoCheck, glances: bool, workers: int, progress: Progress) -> _Seen:
         """Look closely at the suspects among a camera's episodes, and at all of them if that shows any fault."""
         rows = list(self._frames)
         if camera in videos.windows:
@@ -108,11 +116,12 @@ class CameraCheck:
 
         if self.is_sampled and camera in videos.windows and len(rows) > sampling.MOST_EPISODES_ALL_SEEN_CLOSELY:
             packet_sizes = {row: videos.packet_sizes(camera, row)[: self._lengths[row]] for row in rows}
-            if any(sizes.any() for sizes in packet_sizes.values()):
+            if any((sizes > 0).any() for sizes in packet_sizes.values()):
                 suspects = sampling.suspect_episodes(
                     packet_sizes, {row: self.motion.is_moving(camera, row) for row in rows}
                 )
-                seen = self._look(camera, videos, rows, suspects, workers, progress)
+                seen = self._look(camera, videos, rows if glances else sorted(suspects), suspects, workers, progress)
+                seen.is_partial = not glances
                 if not self._is_in_doubt(camera, seen):
                     return seen
         return self._look(camera, videos, rows, set(rows), workers, progress)

@@ -1,8 +1,8 @@
 """Chooses what to decode, since decoding is what validation mostly costs.
 
-Every sampled episode gets a *glance* at its first frame. Some also get a *close look*: at their opening frames, at a
-few later ones, and at a burst of consecutive frames in which the robot moves fast. The sizes of a video's packets say
-which episodes need one, because a picture that has not changed takes few bytes.
+Some episodes get a *close look*: at their opening frames, at a few later ones, and at a burst of consecutive frames in
+which the robot moves fast. The sizes of a video's packets say which episodes need one, because a picture that is blank
+or has not changed takes few bytes. The others get at most a *glance* at their first frame, which shows swapped cameras.
 """
 
 import math
@@ -25,7 +25,8 @@ _FEWEST_BURST_FRAMES = 30
 _BURST_OPENING_S = 0.5
 
 _EVENLY_SPACED_EPISODES = 8
-_EPISODES_WITH_SMALL_PACKETS = 6
+_EPISODES_WITH_SMALL_PACKETS = 4
+_EPISODES_WITH_A_SMALL_KEYFRAME = 2
 _EPISODES_WITH_A_LATE_CUT = 2
 _SMALL_PACKET_QUANTILE = 0.1
 
@@ -64,22 +65,26 @@ def suspect_episodes(packet_sizes: Mapping[int, np.ndarray], is_moving: Mapping[
     """Choose the episodes of one camera that get a close look.
 
     Args:
-        packet_sizes: By table row, the (frames,) size of each frame's packet on any rising scale, or 0 for a keyframe.
+        packet_sizes: By table row, the (frames,) sizes of the packets on any rising scale. A keyframe is negative.
         is_moving: By table row, the (frames - 1,) steps in which the robot moves fast.
     """
     rows = list(packet_sizes)
     smallest_sizes = []
+    keyframe_sizes = []
     second_sizes = []
     for row, sizes in packet_sizes.items():
         # A keyframe holds a whole picture, so its size says nothing of what changed.
         while_moving = np.sort(sizes[1:][is_moving[row] & (sizes[1:] > 0)])
         smallest_sizes.append(
-            while_moving[int(_SMALL_PACKET_QUANTILE * len(while_moving))] if len(while_moving) else 255
+            while_moving[int(_SMALL_PACKET_QUANTILE * len(while_moving))] if len(while_moving) else np.inf
         )
-        second_sizes.append(sizes[1:2].sum())
+        keyframe_sizes.append((-sizes[sizes < 0].astype(float)).min(initial=np.inf))
+        # An encoder may answer a cut with a keyframe.
+        second_sizes.append(np.abs(sizes[1:2]).sum())
 
     places = np.linspace(0, len(rows) - 1, _EVENLY_SPACED_EPISODES).astype(int).tolist()
     places += np.argsort(smallest_sizes, kind="stable")[:_EPISODES_WITH_SMALL_PACKETS].tolist()
+    places += np.argsort(keyframe_sizes, kind="stable")[:_EPISODES_WITH_A_SMALL_KEYFRAME].tolist()
     # A stale first image makes the second one large. It is known by the end of the episode before.
     for place in np.argsort(second_sizes, kind="stable")[-_EPISODES_WITH_A_LATE_CUT:].tolist():
         places += [place, max(place - 1, 0)]

@@ -15,6 +15,7 @@ _LEAST_COSINE = 0.35
 _NEARER = 0.7
 _MOST_EPISODES_COMPARED = 200
 _MOST_UNCLEAR_SHARE = 0.35
+_POWER_ITERATIONS = 8
 
 
 def signature_of(thumbnail: np.ndarray) -> np.ndarray:
@@ -40,8 +41,7 @@ def find_swaps(one: Mapping[int, np.ndarray], other: Mapping[int, np.ndarray]) -
     differences /= np.maximum(np.linalg.norm(differences, axis=1, keepdims=True), 1e-6)
 
     compared = differences[:: -(-len(episodes) // _MOST_EPISODES_COMPARED)]
-    _, weights = np.linalg.eigh(compared @ compared.T)
-    direction = weights[:, -1] @ compared
+    direction = _main_direction(compared)
     cosines = differences @ direction / max(np.linalg.norm(direction), 1e-6)
     balance = np.sign(cosines).sum()
     cosines *= np.sign(balance) or np.sign(cosines[0])
@@ -53,6 +53,28 @@ def find_swaps(one: Mapping[int, np.ndarray], other: Mapping[int, np.ndarray]) -
     for own, crossed in ((ones, others), (others, ones)):
         is_swapped &= _nearest(own, crossed[is_usual]) < _NEARER * _nearest(own, own[is_usual])
     return episodes[is_swapped].tolist()
+
+
+def shows_other_view(one: Mapping[int, np.ndarray], other: Mapping[int, np.ndarray]) -> bool:
+    """Tell whether one camera may show another's view in some episode, given only a few signatures of the other."""
+    if not one or not other:
+        return False
+    signatures = np.array(list(one.values()), np.float32)
+    own_known = signatures[np.isin(list(one), list(other))]
+    if len(own_known) == 0 or find_swaps(one, other):
+        return True
+    return bool(
+        (_nearest(signatures, np.array(list(other.values()), np.float32)) < _nearest(signatures, own_known)).any()
+    )
+
+
+def _main_direction(vectors: np.ndarray) -> np.ndarray:
+    """Find the line that (count, size) vectors lie along, by power iteration."""
+    direction = vectors[0]
+    for _ in range(_POWER_ITERATIONS):
+        direction = np.einsum("c,cs->s", np.einsum("cs,s->c", vectors, direction), vectors)
+        direction /= max(np.linalg.norm(direction), 1e-6)
+    return direction
 
 
 def _standardized(values: np.ndarray) -> np.ndarray:

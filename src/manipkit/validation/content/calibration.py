@@ -20,7 +20,9 @@ _LEAST_COMMON_OFFSET = 0.17
 # A load bends a soft arm, and does so for a whole episode if the joint is waiting.
 _LEAST_LONE_OFFSET = 0.25
 _LEAST_OFFSET_OF_WAITING_JOINT = 0.8
-_WORKING_DEVIATION = 0.25
+# A hobby servo sags by about 4 degrees, however small its motions are. This is a share of the arm's largest position.
+_SAG = 0.04
+_OPENING_POINTS = 3
 
 # These are in deviations of a joint over all episodes.
 _FAR_FROM_USUAL = 3
@@ -78,8 +80,7 @@ def _swapped_in_both(joints: Joints) -> np.ndarray:
 def is_mirrored(joints: Joints) -> np.ndarray:
     """Find the (joints, episodes) readings that move against their targets."""
     is_against = (joints.correlation < _MIRRORED_CORRELATION) & joints.moves_as_far
-    is_working = joints.target.moments.std > _WORKING_DEVIATION * joints.scale
-    is_sure = is_against & is_working & (joints.correlation < _SURELY_MIRRORED_CORRELATION)
+    is_sure = is_against & joints.works & (joints.correlation < _SURELY_MIRRORED_CORRELATION)
 
     # The motion of a joint that hardly moves says little, but a wrong sign also puts it on the other side of zero.
     sums = root_mean_square(joints.target.points + joints.reading.points)
@@ -107,12 +108,16 @@ def offsets(joints: Joints) -> np.ndarray:
 
     follows = (joints.correlation > -_MIRRORED_CORRELATION) & joints.moves_as_far
     is_position = ~joints.is_switched & (2 * (follows & joints.moves).sum(axis=1) >= joints.moves.sum(axis=1))
-    is_working = joints.target.moments.std > _WORKING_DEVIATION * joints.scale
-    is_offset = lasting > np.where(is_working & follows, _LEAST_LONE_OFFSET, _LEAST_OFFSET_OF_WAITING_JOINT)
+    is_offset = lasting > np.where(joints.works & follows, _LEAST_LONE_OFFSET, _LEAST_OFFSET_OF_WAITING_JOINT)
     is_offset &= follows | ~joints.is_gripper[:, None]
 
     usual = np.median(medians, axis=1, keepdims=True) / joints.scale
     is_common = (np.abs(usual) > _LEAST_COMMON_OFFSET) & (np.median(lasting, axis=1, keepdims=True) > np.abs(usual) / 2)
     is_common &= follows.mean(axis=1, keepdims=True) >= 0.5
     is_offset |= is_common & (medians * usual > 0)
+
+    # A load, such as a stiff door, comes later. A wrong zero is there from the start.
+    is_from_start = np.median(errors[..., :_OPENING_POINTS], axis=2) * medians > medians**2 / 2
+    is_offset &= is_from_start | (is_common & (is_from_start.mean(axis=1, keepdims=True) > 0.5))
+    is_offset &= np.abs(medians) > _SAG * np.abs(joints.reading.moments.mean[~joints.is_gripper]).max(initial=0)
     return np.where(is_offset & is_position[:, None], medians, 0)

@@ -11,6 +11,7 @@ from manipkit.validation.content.sketch import Sketch, Trace
 
 # A joint moves in an episode if its target deviates by this share of `Joints.scale`.
 _LEAST_MOTION = 0.05
+_WORKING_MOTION = 0.25
 _REACH_QUANTILE = 0.75
 _LEAST_SHARE_OF_SCALE = 0.5
 _SIMILAR_DEVIATION_FACTOR = 2
@@ -78,6 +79,11 @@ class Joints:
     def moves(self) -> np.ndarray:
         """Whether the target moves by more than tremor."""
         return self.target.moments.std > _LEAST_MOTION * self.scale
+
+    @cached_property
+    def works(self) -> np.ndarray:
+        """Whether the target moves as that of a joint does which takes part in the task."""
+        return self.target.moments.std > _WORKING_MOTION * self.scale
 
     @cached_property
     def errors(self) -> np.ndarray:

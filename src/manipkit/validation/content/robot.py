@@ -149,6 +149,8 @@ class _JointCheck:
             "it to follow",
         )
 
+        # Where the action is at fault, any joint may be far from it.
+        self._is_open[:, np.isin(joints.sketch.indices, list(self._findings.episodes_with(*_SYMPTOMS)))] = False
         lags = measure_lags(joints, self._is_open)
         usual_s = np.nanmedian(np.where(lags.is_late.any(axis=1), np.nan, lags.seconds)) if lags.is_late.any() else 0
         self._report(

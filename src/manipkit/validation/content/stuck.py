@@ -127,7 +127,7 @@ def _share_saturated(joints: Joints) -> np.ndarray:
     high = target.moments.max.max(axis=1).astype(np.float32)[:, None, None]
     is_cut_off = ((target.points == low) | (target.points == high))[..., 1:]
     shares = np.zeros(joints.moves.shape)
-    is_suspect = (is_cut_off.mean(axis=(1, 2)) > _LEAST_SHARE_SATURATED / 3) & (joints.moves.mean(axis=1) > 0.5)
+    is_suspect = (is_cut_off.mean(axis=(1, 2)) > _LEAST_SHARE_SATURATED / 3) & (joints.works.mean(axis=1) > 0.5)
     # A velocity is at the end of its range whenever it is zero.
     suspects = np.flatnonzero(is_suspect & ~joints.is_gripper & ~is_named_as_velocity(joints.pairs.names))
     if len(suspects) == 0:

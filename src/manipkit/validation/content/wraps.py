@@ -13,6 +13,7 @@ _TURN_TOLERANCE = 0.08
 # A wrap crosses nearly all of its episode's range in one step, while the steps around it are small.
 _LEAST_SHARE_OF_RANGE = 0.8
 _MOST_NEIGHBOR_SHARE = 0.25
+_MOST_MEAN_STEP = 0.1
 # An unfamiliar period is believed only if the joint travels this share of it between the jumps.
 _LEAST_TRAVEL = 0.5
 
@@ -59,7 +60,8 @@ def find_wraps(block: RowBlock, name: str, steps: np.ndarray, is_joint: np.ndarr
     # A joint goes on the way that it went, which is against the jump.
     goes_on = is_calm & (neighbors < 0).all(axis=0) & (travel[places, episodes] > _LEAST_TRAVEL * np.abs(jumps))
     is_alone = is_jump[:, rows].sum(axis=0) == 1
-    is_wrap = is_familiar | (goes_on & is_alone & is_joint[places])
+    is_smooth = travel[places, episodes] / block.lengths[episodes] < _MOST_MEAN_STEP * np.abs(jumps)
+    is_wrap = is_smooth & (is_familiar | (goes_on & is_alone & is_joint[places]))
     return places[is_wrap], rows[is_wrap]
 
 
