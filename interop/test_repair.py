@@ -2,13 +2,20 @@
 
 import os
 
+import datasets
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import torch
 from lerobot.datasets.dataset_tools import delete_episodes, merge_datasets, recompute_stats
+from lerobot.datasets.language import (
+    language_events_column_feature,
+    language_feature_info,
+    language_persistent_column_feature,
+)
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
 from lerobot.scripts.convert_dataset_v21_to_v30 import convert_dataset
+from lerobot.utils.feature_utils import dataset_to_policy_features
 
 import manipkit
 from tests.helpers import decode
@@ -137,3 +144,61 @@ def test_our_colour_and_depth_are_cut_without_loss(tmp_path):
     for camera in ("observation.images.hand_camera", "observation.images.hand_camera_depth"):
         expected = images_of(tmp_path / "set", camera, "torchcodec", without=1)
         assert torch.equal(images_of(tmp_path / "out", camera, "torchcodec"), expected)
+
+
+def without_camera_names(editor):
+    with editor.info() as info:
+        info["features"][CAMERA]["names"] = None
+
+
+def without_total_chunks(editor):
+    with editor.info() as info:
+        del info["total_chunks"]
+
+
+def with_images_in_plain_bytes(editor):
+    editor.use_images()
+    with editor.rows() as rows:
+        for row in rows:
+            row[CAMERA] = row[CAMERA]["bytes"]
+
+
+@pytest.mark.parametrize(
+    ("layout", "plant"),
+    [("v3.0", without_camera_names), ("v2.1", without_total_chunks), ("v3.0", with_images_in_plain_bytes)],
+)
+def test_lerobot_stops_on_these_errors_until_they_are_repaired(layout, plant, originals, tmp_path):
+    def prepare_to_train(root):
+        dataset = load(root, layout)
+        return dataset_to_policy_features(dataset.features)[CAMERA].shape, dataset[0][CAMERA].shape
+
+    plant(editor := clone(originals[layout][0], tmp_path / "set"))
+    assert not manipkit.validate(editor.root)["ok"]
+    assert manipkit.repair(editor.root, tmp_path / "out", workers=1)["ok"]
+    with pytest.raises(Exception):  # noqa: B017, PT011
+        prepare_to_train(editor.root)
+    assert prepare_to_train(tmp_path / "out") == ((3, 64, 64), (3, 64, 64))
+
+
+def test_both_language_columns_and_scores_give_no_finding(originals, tmp_path):
+    editor = clone(originals["v3.0"][0], tmp_path / "set")
+    (path,) = editor.data_files
+    table = pq.read_table(path).replace_schema_metadata()
+    subtask = {"role": "assistant", "content": "reach", "style": "subtask", "timestamp": 0.0}
+    events = [[{"role": "user", "content": "stop", "style": "interjection"}]] + [[]] * (len(table) - 1)
+    features = {
+        "language_persistent": language_persistent_column_feature(),
+        "language_events": language_events_column_feature(),
+    }
+    columns = {"language_persistent": [[subtask]] * len(table), "language_events": events}
+    language = datasets.Dataset.from_dict(columns, datasets.Features(features)).data.table
+    for name in features:
+        table = table.append_column(name, language[name])
+    pq.write_table(table, path)
+    with editor.info() as info:
+        info["features"] |= language_feature_info()
+    (editor.root / "scores").mkdir()
+    pq.write_table(table.select(["index", "episode_index", "frame_index"]), editor.root / "scores/progress.parquet")
+
+    assert load(editor.root, "v3.0")[0]["language_events"][0]["content"] == "stop"
+    assert manipkit.validate(editor.root)["findings"] == []

@@ -7,6 +7,7 @@ import pytest
 
 import manipkit
 from manipkit.cli import main
+from manipkit.cli.options import parse_settings
 from manipkit.evaluation.evaluate import wilson_interval
 from manipkit.robots.catalog import ROBOTS
 from tests.helpers import cli
@@ -90,6 +91,30 @@ def test_an_episode_that_forces_the_block_out_of_the_arena_is_invalid():
     assert manipkit.eval("pusht", episodes=20, policy=bulldoze)["invalid_episodes"] > 0
 
 
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("True", True),
+        ("None", None),
+        ("(1, 2.5)", [1, 2.5]),
+        ("1,2", [1, 2]),
+        ("{'front': {'fov': 1.2, 'depth': true}}", {"front": {"fov": 1.2, "depth": True}}),
+        ("so101-dual", "so101-dual"),
+        ("front,wrist", "front,wrist"),
+        ("__import__('os')", "__import__('os')"),
+    ],
+)
+def test_set_takes_values_as_people_type_them(text, value):
+    assert parse_settings([f"key={text}"]) == {"key": value}
+
+
+@pytest.mark.parametrize(("name", "is_near"), [("dampin", True), ("Damping", True), ("sampling_rate", False)])
+def test_only_a_near_name_is_suggested(name, is_near):
+    with pytest.raises(manipkit.UsageError) as error:
+        manipkit.eval("pusht", settings={name: 1})
+    assert ("Did you mean" in str(error.value)) == is_near
+
+
 def test_the_interval_is_wilsons():
     assert wilson_interval(81, 263) == pytest.approx([0.2553, 0.3662], abs=1e-4)
     assert wilson_interval(0, 20) == pytest.approx([0, 0.1611], abs=1e-4)
@@ -110,7 +135,7 @@ def test_the_interval_is_wilsons():
         ("collect pusht out --sise 96", "--sise"),
         ("collect pusht out --set friction=0.5", "contact_friction"),
         ("collect pusht out --set contact_friction", "KEY=VALUE"),
-        ("collect pusht out --set contact_friction=0,5", "'0,5'"),
+        ("collect pusht out --set contact_friction=0,5", "[0, 5]"),
         ("collect pusht out --set damping=0 --set damping=1", "twice"),
         ("collect pusht out --set max_episode_steps=0", "max_episode_steps"),
         ("collect pusht out --policy oracle", "oracle"),

@@ -142,7 +142,15 @@ each("split-invalid", "info", long_split=lambda i: i.update(splits={"train": "0:
 each("split-coverage", "info", short_split=lambda i: i.update(splits={"train": "0:3"}))
 each("split-coverage", "info", overlapping_splits=lambda i: i.update(splits={"train": "0:3", "test": "2:4"}))
 each("feature-names", "info", axes_misnamed=lambda i: i["features"][CAMERA]["names"].reverse())
-each("total-stale", "info", V2, no_total_chunks=lambda i: i.pop("total_chunks"))
+each(
+    "info-incomplete",
+    "info",
+    V2,
+    no_total_chunks=lambda i: i.pop("total_chunks"),
+    no_total_videos=lambda i: i.pop("total_videos"),
+)
+each("total-stale", "info", V2, wrong_total_chunks=lambda i: i.update(total_chunks=7))
+each("camera-names", "info", no_camera_names=lambda i: i["features"][CAMERA].update(names=None))
 each("version-mismatch", "info", V2, bare_version=lambda i: i.update(codebase_version="2.1"))
 each("episode-tasks", "episodes", no_episode_tasks=lambda rows: [row.pop("tasks") for row in rows])
 each("episode-range", "episodes", V3, float_ranges=lambda rows: put(rows, "dataset_to_index", float))
@@ -347,7 +355,6 @@ each(
     "stats-quantile",
     "stats",
     V3,
-    narrow_quantiles=lambda s: s["action"].update(q90=[0.5] * 3, q99=[0.6] * 3),
     quantile_outside=lambda s: s["action"].update(q01=[-5] * 3),
     swapped_quantiles=lambda s: s["action"].update(q01=s["action"]["q99"], q99=s["action"]["q01"]),
 )

@@ -11,7 +11,7 @@ from tests.validation.editor import STATE, codes, encode
 from tests.validation.faults import FAULTS, WINDOW
 
 CASES = [pytest.param(fault, layout, id=f"{fault.name}, {layout}") for fault in FAULTS for layout in fault.layouts]
-ALSO_MENDED = ("null_index", "no_stats", "empty_stats", "cut_stats")
+ALSO_MENDED = ("null_index", "no_frame_index", "no_stats", "empty_stats", "cut_stats")
 ALSO_MENDED += ("long_split", "short_split")
 ALSO_MENDED += ("no_tasks", "cut_tasks", "repeated_task_index", "numeric_tasks", "lost_task")
 

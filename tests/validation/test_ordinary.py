@@ -14,7 +14,7 @@ import pytest
 
 import manipkit
 from benchmarks.synthetic import trajectories, write_arrays, write_dataset
-from manipkit.validation.codes import CODES
+from manipkit.validation.codes import CODES, USUAL_COSTS
 from tests.helpers import OFFICIAL, cli, decode, snapshot
 from tests.validation.editor import CAMERA, LAYOUTS, STATE, codes, encode
 from tests.validation.faults import put
@@ -136,6 +136,38 @@ def test_v2_0_has_statistics_of_the_whole(editor):
     assert codes(manipkit.validate(editor.root)) == ["stats-stale"]
 
 
+@pytest.mark.parametrize("layout", ["v3.0"])
+@pytest.mark.parametrize(("q90", "q99", "severity"), [(0.5, 0.6, "note"), (-0.3, -0.2, "warning")])
+def test_inexact_quantiles_are_ranked_by_how_far_off_they_are(editor, q90, q99, severity, tmp_path):
+    with editor.stats() as stats:
+        stats["action"].update(q10=[-0.5] * 3, q50=[-0.4] * 3, q90=[q90] * 3, q99=[q99] * 3)
+    result = manipkit.validate(editor.root)
+    (finding,) = result["findings"]
+    assert result["ok"]
+    assert (finding["code"], finding["severity"]) == ("stats-quantile", severity)
+    assert "pi05" in finding["cost"]
+    assert manipkit.repair(editor.root, tmp_path / "out")["findings"] == []
+
+
+@pytest.mark.parametrize("layout", ["v3.0", "v2.1"])
+def test_images_in_plain_bytes_are_an_error_that_repair_fixes(editor, tmp_path):
+    editor.use_images()
+    with editor.rows() as rows:
+        put(rows, CAMERA, lambda cell: cell["bytes"])
+    assert codes(manipkit.validate(editor.root)) == ["image-binary"]
+    assert codes(manipkit.repair(editor.root, tmp_path / "out")) == []
+    first_file, *_ = sorted((tmp_path / "out").glob("data/*/*.parquet"))
+    assert pq.read_table(first_file)[CAMERA][0]["bytes"].as_py() == rows[0][CAMERA]
+
+
+@pytest.mark.parametrize("layout", ["v3.0"])
+def test_impossible_image_statistics_are_found_without_the_videos(editor):
+    shutil.rmtree(editor.root / "videos")
+    with editor.stats() as stats:
+        stats[CAMERA]["std"] = [[[0.002]]] * 3
+    assert codes(manipkit.validate(editor.root)) == ["file-missing", "stats-image"]
+
+
 @pytest.mark.parametrize("motion", ["smooth", "walk", "noise"])
 @pytest.mark.parametrize("width", [2, 7])
 def test_no_heuristic_fires_on_many_episodes_of_plain_motion(motion, width, tmp_path):
@@ -219,10 +251,14 @@ def test_no_simulator_is_loaded(lewm):
 
 def test_the_docs_list_every_code():
     page = (Path(__file__).parents[2] / "docs/findings.md").read_text()
-    listed = {
-        name: tuple(rest) for name, *rest in re.findall(r"^\| `([\w-]+)` \| (\w+) \| (.*) \| (.*) \|$", page, re.M)
-    }
-    assert listed == {name: tuple(code) for name, code in CODES.items()}
+    listed = {}
+    for name, cells in re.findall(r"^\| `([\w-]+)` \| (.*) \|$", page, re.M):
+        listed[name] = tuple(cells.split(" | "))
+    assert listed.keys() == CODES.keys()
+    for name, code in CODES.items():
+        has_usual_cost = code.cost == USUAL_COSTS[code.severity]
+        assert listed[name][:3] == code[:3]
+        assert listed[name][3:] in ([(), ("The usual",)] if has_usual_cost else [(code.cost,)])
 
 
 @pytest.mark.parametrize("layout", ["v3.0", "v2.1"])

@@ -397,11 +397,12 @@ _REPLAY_CODES = {
     ),
 }
 
-_USUAL_COSTS = {
+USUAL_COSTS = {
     "error": "LeRobot stops on it, or hands a policy wrong data.",
     "warning": "Training runs, but a tool that relies on it may go wrong.",
     "note": "It does no harm.",
 }
+"""What a finding of each severity costs, unless its code says more."""
 
 _ALL_CODES = {
     **_FILE_CODES,
@@ -417,7 +418,7 @@ _ALL_CODES = {
     **_LEWM_CODES,
     **_REPLAY_CODES,
 }
-CODES = {name: code._replace(cost=code.cost or _USUAL_COSTS[code.severity]) for name, code in _ALL_CODES.items()}
+CODES = {name: code._replace(cost=code.cost or USUAL_COSTS[code.severity]) for name, code in _ALL_CODES.items()}
 """Every finding, by its code."""
 
 FIXES_THAT_RUN_REPAIR = (REPAIR, _RESTORE_FILE, _RESTORE_EPISODE, _FINISH_DOWNLOAD, _EDIT_SPLITS)

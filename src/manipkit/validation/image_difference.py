@@ -43,3 +43,13 @@ def patch_difference(image: np.ndarray, other: np.ndarray) -> int:
 def images_match(image: np.ndarray, other: np.ndarray) -> bool:
     """Tell whether two (height, width, 3) uint8 RGB images show the same thing, apart from size and compression."""
     return patch_difference(image, other) <= MAX_COMPRESSION_DIFFERENCE
+
+
+def blurred_difference(image: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Give the mean difference in each square of four pixels, in which errors of compression partly cancel."""
+    differences = image.astype(np.float32) - other
+    for axis in (0, 1):
+        if differences.shape[axis] > 1:
+            rows = np.moveaxis(differences, axis, 0)
+            differences = np.moveaxis((rows[:-1:2] + rows[1::2]) / 2, 0, axis)
+    return differences

@@ -13,10 +13,10 @@ from manipkit.datasets.reader.images import decode_image, image_cells, open_vide
 from manipkit.datasets.reader.info import Feature
 from manipkit.runtime.findings import Fault
 from manipkit.schema.sizes import Size
-from manipkit.validation.cameras.repeats import change_between, changes_in_burst
+from manipkit.validation.cameras.repeats import Change, change_between, changes_in_burst
 from manipkit.validation.cameras.sampling import OPENING_FRAMES
 from manipkit.validation.cameras.swaps import signature_of
-from manipkit.validation.image_difference import max_difference
+from manipkit.validation.image_difference import blurred_difference
 
 _THUMBNAIL_SIDE_PX = 96
 
@@ -55,8 +55,8 @@ class FrameSummary:
     """A thumbnail of the last frame."""
     signature: np.ndarray
     """What tells this camera's view from another's, at the start of the episode."""
-    changes: np.ndarray
-    """(steps,) how much the image changes in consecutive steps, which are those of the burst if there was one."""
+    changes: list[Change]
+    """How much the image changes in consecutive steps, which are those of the burst if there was one."""
     first_change: int = 0
     """The frame from which the first of those steps goes."""
     decoded_frames: int = 0
@@ -207,6 +207,7 @@ def _summarize(frames: np.ndarray, thumbnails: Iterable[np.ndarray]) -> FrameSum
     last_image = None
     run_start = 0
     run_image = None
+    is_whole = len(frames) == frames[-1] + 1
 
     for position, image in enumerate(thumbnails):
         channels = np.ascontiguousarray(image.reshape(-1, 3).T, np.float32) / 255
@@ -221,20 +222,19 @@ def _summarize(frames: np.ndarray, thumbnails: Iterable[np.ndarray]) -> FrameSum
         is_blank.append(is_black or is_one_color)
 
         # Each image is compared with the first of its run, so that a slow change still ends the run.
-        if run_image is None or max_difference(image, run_image) > _COMPRESSION_NOISE:
+        if run_image is None or np.abs(blurred_difference(image, run_image)).max() > _COMPRESSION_NOISE:
             run_start = position
             run_image = image
         run_starts.append(run_start)
 
         if position < OPENING_FRAMES:
             opening_images.append(image)
-        if last_image is not None:
+        if last_image is not None and is_whole:
             changes.append(change_between(image, last_image))
         last_image = image
 
     if last_image is None or len(means) < len(frames):
         raise Fault("column-missing", "no images", "one in each row")
-    is_whole = len(frames) == frames[-1] + 1
     return FrameSummary(
         frames=frames,
         color=_estimate_color(frames, np.array(means), np.array(mean_squares)),
@@ -243,7 +243,7 @@ def _summarize(frames: np.ndarray, thumbnails: Iterable[np.ndarray]) -> FrameSum
         opening_images=opening_images,
         last_image=last_image,
         signature=signature_of(opening_images[-1]),
-        changes=np.array(changes if is_whole else []),
+        changes=changes,
         decoded_frames=len(frames),
     )
 

@@ -14,7 +14,7 @@ _LEAST_EXTRA_LAG_S = 0.125
 _LEAST_EXTRA_FRAMES = 2
 _LEAST_RATIO = 1.7
 # Fingers have weak motors. And one episode is little evidence, so it needs more of a lag than all together.
-_GRIPPER_FACTOR = 2
+_GRIPPER_FACTOR = 3.5
 _LONE_EPISODE_FACTOR = 2
 _LEAST_IMPROVEMENT = 0.95
 _LEAST_LONE_IMPROVEMENT = 0.25

@@ -13,6 +13,7 @@ from manipkit.validation.content.two_arms import TwoArms
 _FLICKER = 0.03
 _LEAST_COMMANDED_MOTION = 0.3
 _LEAST_STALL_S = 1.0
+_LONGEST_RESPONSE_S = 0.4
 _FAR_FROM_TARGET = 0.5
 _LEAST_ROOM = 0.15
 
@@ -55,8 +56,11 @@ def stalls(joints: Joints) -> tuple[np.ndarray, np.ndarray]:
     in_stall, is_long = _worst_stalls(joints, is_unchanged[joint, episode], errors, episode)
 
     # An obstacle stops a joint on one side only, and lets it go before the episode ends.
-    highest = np.where(in_stall, errors, -np.inf).max(axis=1)
-    lowest = np.where(in_stall, errors, np.inf).min(axis=1)
+    frames = joints.sketch.frames[episode]
+    last_frames = np.where(in_stall, frames, 0).max(axis=1, keepdims=True)
+    is_unanswered = in_stall & (in_stall[:, -1:] | (frames <= last_frames - _LONGEST_RESPONSE_S * joints.sketch.fps))
+    highest = np.where(is_unanswered, errors, -np.inf).max(axis=1)
+    lowest = np.where(is_unanswered, errors, np.inf).min(axis=1)
     is_passed = np.minimum(highest, -lowest) > _LEAST_COMMANDED_MOTION / 2 * (joints.scale / scale)[joint, 0]
     never_ends = in_stall[:, -1] & ~joints.is_gripper[joint] & (highest - lowest > _FAR_FROM_TARGET)
     ends_far = never_ends & (np.abs(errors[:, -1]) > _FAR_FROM_TARGET)
@@ -79,10 +83,12 @@ def all_stall(joints: Joints) -> np.ndarray:
     errors = np.abs(joints.errors[:, episodes]) / joints.scale[..., None]
     largest_errors = errors[~joints.is_gripper].max(axis=0, initial=0)
     in_stall, is_long = _worst_stalls(joints, is_unchanged[episodes], largest_errors, episodes)
-    growth = np.where(in_stall, largest_errors, 0).max(axis=1) - np.where(in_stall, largest_errors, np.inf).min(axis=1)
+    growth = largest_errors - np.where(in_stall, largest_errors, np.inf).min(axis=1, keepdims=True)
+    # A command that changes in one step is far from the state for a moment, until the robot responds.
+    far_frames = (in_stall & (growth > _FAR_FROM_TARGET)).mean(axis=1) * joints.sketch.lengths[episodes]
 
     found = np.zeros(len(is_unchanged), bool)
-    found[episodes] = is_long & (growth > _FAR_FROM_TARGET)
+    found[episodes] = is_long & (far_frames >= _LONGEST_RESPONSE_S * joints.sketch.fps)
     return found
 
 
