@@ -165,7 +165,7 @@ def with_images_in_plain_bytes(editor):
 
 @pytest.mark.parametrize(
     ("layout", "plant"),
-    [("v3.0", without_camera_names), ("v2.1", without_total_chunks), ("v3.0", with_images_in_plain_bytes)],
+    [("v3.0", without_camera_names), ("v2.1", without_total_chunks), ("v2.1", with_images_in_plain_bytes)],
 )
 def test_lerobot_stops_on_these_errors_until_they_are_repaired(layout, plant, originals, tmp_path):
     def prepare_to_train(root):

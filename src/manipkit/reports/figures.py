@@ -123,7 +123,7 @@ def workspace_map(workspace: Workspace, reference: Workspace | None) -> Figure:
 
     def mark(places: np.ndarray, color: str, label: str) -> None:
         shown = places[:: max(len(places) // _MAX_SCATTER_POINTS, 1)]
-        axes.scatter(*shown.T, s=3, color=color, label=label, linewidths=0)
+        axes.scatter(shown[:, 0], shown[:, 1], s=3, color=color, label=label, linewidths=0)
 
     if workspace.working is not None:
         mark(workspace.working, _WORKING_COLOR, "the hand at work")

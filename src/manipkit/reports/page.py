@@ -43,7 +43,7 @@ def _contents(assessment: Assessment) -> dict[str, Any]:
     summary = assessment.summary
     if assessment.ranking is None:
         return {"facts": {}}
-    contents = {
+    contents: dict[str, Any] = {
         "facts": _header_facts(summary),
         "task_rows": _task_rows(summary),
         "plots": draw_plots(summary, assessment.paired),

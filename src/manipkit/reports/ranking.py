@@ -137,7 +137,7 @@ def _relative_jerk(summary: DatasetSummary) -> np.ndarray:
 def _pose_outliers(summary: DatasetSummary) -> tuple[np.ndarray, dict[int, str]]:
     """Give the (episodes,) largest deviation of a first or a mean state, and describe those that stand out."""
     largest = np.zeros(len(summary.dataset.episodes))
-    descriptions = {}
+    descriptions: dict[int, str] = {}
     sketch = summary.sketch
     if sketch is None:
         return largest, descriptions

@@ -52,7 +52,8 @@ class JointPair:
 
 def pair_joints(sample: DatasetSummary, reference: DatasetSummary) -> list[JointPair]:
     """Pair the values of the two states by their names, or by their order if they are unnamed and equally many."""
-    own_state, other_state = (summary.sketch and summary.sketch.state for summary in (sample, reference))
+    own_state = sample.state
+    other_state = reference.state
     if own_state is None or other_state is None:
         return []
     pairs = Pairs.of_features(

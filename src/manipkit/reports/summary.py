@@ -16,7 +16,7 @@ from manipkit.runtime.errors import UsageError
 from manipkit.storage.stored_task import stored_tasks
 from manipkit.storage.tasks import installed_task
 from manipkit.tasks.catalog import is_foreign
-from manipkit.validation.content.sketch import Sketch
+from manipkit.validation.content.sketch import Sketch, Trace
 from manipkit.validation.inspection import Inspection, InspectionOptions
 from manipkit.validation.sole_recording import sole_recording
 from manipkit.validation.validate import build_report
@@ -58,7 +58,12 @@ class DatasetSummary:
     @property
     def sketch(self) -> Sketch | None:
         """A little of each sound episode's state and action, if there is such an episode."""
-        return self.inspection.robot and self.inspection.robot.sketch
+        return None if self.inspection.robot is None else self.inspection.robot.sketch
+
+    @property
+    def state(self) -> Trace | None:
+        """The sketch's state, if there is one."""
+        return None if self.sketch is None else self.sketch.state
 
     @property
     def findings(self) -> list[dict[str, Any]]:

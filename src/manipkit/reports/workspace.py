@@ -9,6 +9,7 @@ import numpy as np
 
 from manipkit.reports.summary import DatasetSummary
 from manipkit.runtime.errors import UsageError
+from manipkit.runtime.extras import require_mujoco
 from manipkit.validation.content.pairing import is_named_as_gripper, is_named_as_velocity
 from manipkit.validation.content.sketch import Sketch, Trace
 
@@ -38,7 +39,7 @@ class Workspace:
 
     def counts(self, places: np.ndarray) -> np.ndarray:
         """Count some (frames, 2) places in the (cells, cells) of the grid."""
-        return np.histogram2d(*places.T, bins=self.edges)[0]
+        return np.histogramdd(places, self.edges)[0]
 
     def share_of(self, places: np.ndarray) -> float:
         """Give the share of the workspace's cells that hold one of some (frames, 2) places."""
@@ -78,19 +79,21 @@ def _thinned(sketch: Sketch) -> Trace:
 
 
 def _hand_over_table(summary: DatasetSummary, state: Trace) -> Workspace:
-    from manipkit.recording.like.original import read_original
+    require_mujoco("A map of the workspace")
     from manipkit.recording.like.robot import robot_name
 
-    original = read_original(summary.root)
-    robot_name(original)
+    name = robot_name(summary.dataset)
+    # These load the simulator, which a dataset of an unknown robot need not wait for.
     from manipkit.recording.like.habits import hand_places
     from manipkit.recording.like.match import match_robot, plain_task
+    from manipkit.recording.like.original import read_original
 
     if set(_TOOL_POSITION) <= set(state.names):
-        task = plain_task({"robot": robot_name(original)})
-        visited = state.points[[state.names.index(name) for name in _TOOL_POSITION]].reshape(2, -1).T
+        task = plain_task({"robot": name})
+        visited = state.points[[state.names.index(label) for label in _TOOL_POSITION]].reshape(2, -1).T
         working = None
     else:
+        original = read_original(summary.root)
         settings, sources = match_robot(original, _recorded_units(summary), notes=[])
         task = plain_task(settings)
         if task.robot.motor_units is None:

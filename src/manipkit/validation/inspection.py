@@ -219,9 +219,10 @@ class Inspection:
             findings.skipped |= dict.fromkeys(["values", *row_checks, _CONTENT], "no rows could be read")
         elif placement.row_order is None:
             sketcher = Sketcher(dataset, placement)
+            checks: list[RowCheck] = [*row_checks.values(), sample, sketcher, *readers]
             for block in into_blocks(value_check.checked_pieces(), placement.bounds):
                 row_block = RowBlock(block.first_episode, block.bounds, block.values, placement, findings)
-                for check in (*row_checks.values(), sample, sketcher, *readers):
+                for check in checks:
                     check(row_block)
                 if self._on_block is not None:
                     self._on_block(dataset, row_block)

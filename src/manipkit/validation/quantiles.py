@@ -68,7 +68,7 @@ def find_wrong_quantile(
         f"whose normalised values then reach {reaches[place]:.3g} in place of 1"
     )
     expected = f"{np.quantile(sample[place], QUANTILES[key]):.6g}"
-    wrong_names = [name for name, is_named in zip(names, is_wrong, strict=True) if is_named]
+    wrong_names = [names[place] for place in np.flatnonzero(is_wrong)]
     is_harmful = reaches[place] > _HARMFUL_REACH
     return Fault(
         "stats-quantile", found, expected, dimensions=wrong_names, severity="warning" if is_harmful else "note"

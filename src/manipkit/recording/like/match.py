@@ -87,7 +87,7 @@ def match_robot(
     Raises:
         UsageError: manipkit lacks the robot, the unit is ambiguous, or a keyword contradicts the dataset.
     """
-    settings = {"robot": keywords.get("robot") or robot_name(original), "object_poses": False, **keywords}
+    settings = {"robot": keywords.get("robot") or robot_name(original.dataset), "object_poses": False, **keywords}
     settings["fps"] = _rate(original, keywords.get("fps"))
     task = plain_task(settings)
     notes.append(Note("matched", f"The robot is {task.robot.name}, at {task.fps} frames a second."))

@@ -9,6 +9,7 @@ import numpy as np
 from manipkit.control.calibration import DEGREES_PER_STEP, check_motors
 from manipkit.control.units import GRIPPER
 from manipkit.datasets.form import Source
+from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.info import Feature
 from manipkit.recording.like.notes import Note
 from manipkit.recording.like.original import Original
@@ -32,18 +33,18 @@ _MOST_DEGREES_FROM_MIDDLE = 120
 _NO_LIMIT_DEG = 360.0
 
 
-def robot_name(original: Original) -> str:
-    """Name the robot of the original's `robot_type`.
+def robot_name(dataset: Dataset) -> str:
+    """Name the robot of a dataset's `robot_type`.
 
     Raises:
         UsageError: manipkit has no such robot.
     """
-    robot_type = original.dataset.raw_info.get("robot_type")
+    robot_type = dataset.raw_info.get("robot_type")
     for name, pattern in _TYPES_OF_ROBOTS.items():
         if re.fullmatch(pattern, str(robot_type), re.IGNORECASE):
             return name
     raise UsageError(
-        f"{original.dataset.root} has the robot_type {robot_type!r:.80}, and manipkit has no model of that robot. "
+        f"{dataset.root} has the robot_type {robot_type!r:.80}, and manipkit has no model of that robot. "
         "Describe it in a robot file, as docs/your-robot.md shows, and give --set robot=FILE.toml. "
         f"If it is one of {', '.join(ROBOTS)}, give --set robot=NAME."
     )

@@ -161,7 +161,7 @@ class CameraCheck:
                     last_close_look = {row: summary} if row in close else {}
                 if fault is not None:
                     fault.episode = dataset.episodes.index[row]
-                    fault.file = fault.file or (windows and windows.files[row])
+                    fault.file = fault.file if windows is None else windows.files[row]
                     seen.faults.append(fault)
                 progress(f"Decoding {camera}", row + 1, len(dataset.episodes))
         progress(f"Decoding {camera}", len(dataset.episodes), len(dataset.episodes))

@@ -69,8 +69,10 @@ def motion_bounds(values: np.ndarray, thresholds: np.ndarray) -> tuple[np.ndarra
         has_not_ended |= np.abs(own - own[:, -1:]) > threshold
     moves = has_started.any(axis=1) & has_not_ended.any(axis=1)
     # In a slow drift, the values may come near their last ones before they are far from their first.
-    first, last = np.sort([has_started.argmax(axis=1), frames - has_not_ended[:, ::-1].argmax(axis=1)], axis=0)
-    return np.where(moves, first, frames), np.where(moves, last, frames)
+    start = has_started.argmax(axis=1)
+    end = frames - has_not_ended[:, ::-1].argmax(axis=1)
+    first, last = np.where(moves, np.sort([start, end], axis=0), frames)
+    return first, last
 
 
 def measure_idle_time(sketch: Sketch) -> IdleTime:

@@ -117,7 +117,7 @@ def _share_held_back(joints: Joints) -> np.ndarray:
         overall = (side * extremes).max(axis=1)
         is_limit = ~is_at_extreme.all(axis=1) | (
             (overall[joint] - side * extremes[joint, episode] <= _NEAR_EXTREME * scale[joint, 0, 0])
-            & joints.moves_as_far.any(axis=1)[joint]
+            & joints.moves_as_far[joint].any(axis=1)
         )
         shares[joint, episode] += (is_at_extreme & is_beyond).mean(axis=1) * is_limit
 
@@ -174,4 +174,4 @@ def _worst_stalls(
 
 
 def _is_one_sided(errors: np.ndarray) -> np.ndarray:
-    return (errors >= 0).all(axis=-1) | (errors <= 0).all(axis=-1)
+    return errors.min(axis=-1) * errors.max(axis=-1) >= 0
