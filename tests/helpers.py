@@ -88,3 +88,8 @@ def slow_if_of_the_suite(env_id, value=None):
     """Make a test's parameter, which is left to the slow tests if the env is one of the suite's many."""
     is_of_the_suite = issubclass(catalog.task_type(env_id), manipkit.SuiteTask)
     return pytest.param(value or env_id, marks=[pytest.mark.slow] if is_of_the_suite else [])
+
+
+def faults_of(result):
+    """The codes of a validation, but for those about normalising, which the released tasks rightly get."""
+    return [finding["code"] for finding in result["findings"] if not finding["code"].startswith("normalised-")]

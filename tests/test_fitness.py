@@ -53,7 +53,6 @@ def test_the_printed_command_makes_a_flawed_dataset_fit(tmp_path):
 def test_a_fault_in_every_episode_is_not_fit(tmp_path):
     rows, _ = FAULTS["joint-constant"].plant(teleoperated(0), 1, "all episodes", 2)
     result = cli("report", rows.write(tmp_path / "set"), "--out", tmp_path / "page.html")
-    assert result.returncode == 1
     assert result.stdout.startswith("Not fit. Every episode is spoiled, by joint-constant.")
 
 

@@ -22,7 +22,7 @@ from manipkit.storage.tasks import recorded_task
 from manipkit.world.replay import first_difference, replay
 from manipkit.world.rollout import rollout
 from tests.archives import change_an_action, move_for_one_step, only_task
-from tests.helpers import columns
+from tests.helpers import columns, faults_of
 
 SAMPLES = Path(__file__).parent / "samples"
 # With this, glibc computes sines and the like without fused multiply-adds, as Windows and older processors do.
@@ -43,7 +43,7 @@ def load(root):
 
 
 def codes(root):
-    return [finding["code"] for finding in manipkit.validate(root, replay=True, workers=1)["findings"]]
+    return faults_of(manipkit.validate(root, replay=True, workers=1))
 
 
 @pytest.mark.parametrize("name", OBJECTS)
@@ -52,7 +52,7 @@ def test_released_episodes_prove_and_export(name, tmp_path):
     manipkit.export(sample, tmp_path, workers=1)
     for root in sample, tmp_path:
         result = manipkit.validate(root, replay=True, workers=1)
-        assert result["findings"] == []
+        assert faults_of(result) == []
         assert result["proof"] in ("bit-exact", "step by step")
     for stored, exported in zip(load(sample)[1], load(tmp_path)[1], strict=True):
         assert exported.states.tobytes() == stored.states.tobytes()

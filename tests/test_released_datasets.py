@@ -9,7 +9,7 @@ import pytest
 
 import manipkit
 from manipkit.datasets.manifest import FORMAT_VERSION, read_manifest
-from tests.helpers import cli, columns, decode, snapshot
+from tests.helpers import cli, columns, decode, faults_of, snapshot
 
 SAMPLES = Path(__file__).parent / "samples"
 RELEASED_VERSIONS = [1]
@@ -63,7 +63,7 @@ def test_extending_format_1_upgrades_it_and_keeps_its_seed_rule_and_its_pictures
     for video in sample.rglob("*.mp4"):
         for (_, before), (_, after) in zip(decode(video), decode(root / video.relative_to(sample)), strict=False):
             assert np.array_equal(before, after)
-    assert manipkit.validate(root, replay=True, workers=1)["findings"] == []
+    assert faults_of(manipkit.validate(root, replay=True, workers=1)) == []
     assert "--seed-space=published" in (root / "README.md").read_text()
 
 
@@ -72,7 +72,7 @@ def test_extending_format_1_with_a_users_arm_carries_one_copy_of_it(tmp_path):
     settings = {"arm_mjcf": SAMPLES / "arm/seven.xml", "arm_tool_site": "plate", "cameras": "base_camera"}
     manipkit.collect("push-puck", root, episodes=2, size=16, settings=settings, workers=1)
     assert len(list(root.rglob("*.mjz"))) == 1
-    assert manipkit.validate(root, replay=True, workers=1)["findings"] == []
+    assert faults_of(manipkit.validate(root, replay=True, workers=1)) == []
 
 
 def test_the_published_seed_rule_can_still_be_asked_for(tmp_path):
@@ -85,7 +85,7 @@ def test_an_export_of_format_1_follows_its_source_into_format_2(tmp_path):
     out = shutil.copytree(source, tmp_path / "out")
     manipkit.collect("push-puck", source, episodes=4, size=16, workers=1)
     assert manipkit.export(source, out, workers=1).new_episodes == 1
-    assert manipkit.validate(out, replay=True, workers=1)["findings"] == []
+    assert faults_of(manipkit.validate(out, replay=True, workers=1)) == []
 
 
 def test_ctrl_c_during_the_upgrade_leaves_a_finished_dataset(tmp_path):

@@ -1,4 +1,5 @@
 import json
+import re
 
 import gymnasium as gym
 import mujoco
@@ -206,8 +207,6 @@ def contact_force(env):
 
 MUTANTS = {
     "stale after reset": (StaleAfterReset, "freshness-reset", ()),
-    "stale after step": (StaleAfterStep, "freshness-step", ()),
-    "refreshed too late": (RefreshedTooLate, "freshness-step", ()),
     "observed before the step": (ObservedBeforeTheStep, "freshness-step", ()),
     "speed noted in the step": (NotedSpeed, "leaks", ()),
     "leak under a helper's noise": (NoiseInAHelper, "leaks", ()),
@@ -234,6 +233,15 @@ MUTANTS = {
     "force from a tracker": (showing("a tracker", contact_force), "leaks", ()),
     "speed from a force sensor": (showing("a force sensor", lambda env: env.data.qvel[6:9]), "leaks", ()),
 }
+
+
+@pytest.mark.parametrize("make", [StaleAfterStep, RefreshedTooLate])
+def test_a_lag_of_one_substep_is_a_warning_that_quotes_the_largest_error(make):
+    result = manipkit.review(make)
+    (finding,) = result["findings"]
+    error, change = map(float, re.findall(r"up to ([\d.e-]+)", finding["found"]))
+    assert (finding["code"], finding["severity"], result["ok"]) == ("freshness-step", "warning", True)
+    assert change / 30 < error < change / 3
 
 
 @pytest.mark.parametrize("name", MUTANTS)

@@ -104,7 +104,7 @@ def test_a_fault_in_the_lewm_layout(code, plant, small_lewm, tmp_path):
 def test_what_we_record_passes_and_replays(dataset, lewm):
     for root in dataset, lewm:
         result = manipkit.validate(root, replay=True)
-        assert (result["findings"], result["checked"][-1]) == ([], "replay")
+        assert (codes(result), result["checked"][-1]) == ([], "replay")
 
 
 @pytest.mark.parametrize("name", ["seed", "final_angle_error", "contact_friction"])

@@ -147,7 +147,7 @@ def test_a_dropped_episode_of_ours_cannot_be_brought_back(long_episodes, tmp_pat
     root = shutil.copytree(long_episodes, tmp_path / "set")
     cell("data/chunk-000/file-000.parquet", 120, "action", lambda _: [np.nan] * 2)(root)
     result = manipkit.repair(root, tmp_path / "out", drop_episodes=True, workers=1)
-    assert (result["findings"], result["dropped_episodes"]) == ([], [1])
+    assert (codes(result), result["dropped_episodes"]) == ([], [1])
     (archive,) = (tmp_path / "out/meta/manipkit").rglob("episodes-00000.parquet")
     seeds = pq.read_table(root / "meta/manipkit/episodes-00000.parquet")["seed"].to_pylist()
     assert pq.read_table(archive)["seed"].to_pylist() == seeds[::2]
@@ -163,7 +163,7 @@ def test_picture_statistics_of_long_episodes_are_computed_again(long_episodes, t
     stats = json.loads((root / "meta/stats.json").read_text())
     stats["observation.image"]["std"] = [[[0.005]]] * 3
     (root / "meta/stats.json").write_text(json.dumps(stats))
-    assert manipkit.repair(root, tmp_path / "out", workers=1)["findings"] == []
+    assert codes(manipkit.repair(root, tmp_path / "out", workers=1)) == []
 
     fixed = json.loads((tmp_path / "out/meta/stats.json").read_text())["observation.image"]
     pixels = np.reshape(images_of(root), (-1, 3)) / 255

@@ -35,7 +35,7 @@ class Assessment:
     @property
     def verdict(self) -> Verdict:
         """Whether the dataset is accepted."""
-        return decide_verdict(self.summary, self.fitness, self.paired, self.comparisons)
+        return decide_verdict(self.summary, self.paired, self.comparisons)
 
 
 def assess(root: Path, reference_path: Path | None, options: InspectionOptions) -> Assessment:

@@ -11,6 +11,8 @@ from manipkit.runtime.findings import Finding, describe_episodes, index_ranges
 from manipkit.validation import TIMESTAMP_TOLERANCE_S
 from manipkit.validation.codes import EXPORT, REPAIR, SPOILING_WARNINGS, TRIM
 
+ALL_ACTIONS_ZERO = "Every action is zero, so a policy could learn nothing from the dataset."
+
 _MOST_RANGES_IN_WORDS = 12
 _MOST_RANGES_IN_COMMAND = 200
 
@@ -51,8 +53,8 @@ def judge_fitness(summary: DatasetSummary, tolerance_s: float) -> Fitness:
     errors = [finding for finding in serious if finding.severity == "error"]
     if not summary.is_open:
         return _not_fit("Its metadata cannot be read.", errors)
-    if summary.rows.sampled_actions is not None and not summary.rows.has_nonzero_action:
-        return Fitness("not fit", "Every action is zero, so a policy could learn nothing from the dataset.")
+    if summary.has_only_zero_actions:
+        return Fitness("not fit", ALL_ACTIONS_ZERO)
     if not serious:
         return Fitness("fit to train on", "Validation found no errors and no warnings.")
     if any(error["mend"] == EXPORT for error in summary.errors):

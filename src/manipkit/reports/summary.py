@@ -76,6 +76,11 @@ class DatasetSummary:
         return [finding for finding in self.findings if finding["severity"] == "error"]
 
     @property
+    def has_only_zero_actions(self) -> bool:
+        """Whether actions were read, and all of them are zero."""
+        return self.rows.sampled_actions is not None and not self.rows.has_nonzero_action
+
+    @property
     def has_several_tasks(self) -> bool:
         """Whether the outcomes are those of more than one task."""
         return self.manifest is not None and self.manifest.recipe.has_several_tasks

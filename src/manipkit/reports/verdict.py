@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from manipkit.reports import acceptance
-from manipkit.reports.fitness import Fitness
+from manipkit.reports.fitness import ALL_ACTIONS_ZERO
 from manipkit.reports.reference import PairedMeasures
 from manipkit.reports.summary import DatasetSummary
 
@@ -24,28 +24,27 @@ class Verdict:
 
 
 def decide_verdict(
-    summary: DatasetSummary, fitness: Fitness, paired: PairedMeasures | None, comparisons: list[acceptance.Comparison]
+    summary: DatasetSummary, paired: PairedMeasures | None, comparisons: list[acceptance.Comparison]
 ) -> Verdict:
     """Judge a dataset by the validator's findings, and then by how it compares with its reference.
 
     Args:
         summary: The dataset's findings and measures.
-        fitness: Whether it is fit to train on.
         paired: The measures of the dataset and of its reference, or None if it was not compared with one.
         comparisons: The result of `acceptance.compare` for those measures.
     """
     if summary.errors:
         distinct_codes = dict.fromkeys(finding["code"] for finding in summary.errors)
         return Verdict("invalid", f"The dataset has errors: {', '.join(distinct_codes)}.")
+    if summary.has_only_zero_actions:
+        return Verdict("invalid", ALL_ACTIONS_ZERO)
+    if paired is None:
+        return Verdict("valid", "Validation found no errors.")
 
     measure_count = len(comparisons)
     shifted_count = sum(comparison.shifted for comparison in comparisons)
-    if shifted_count and (summary.rows.has_nonzero_action or not summary.dataset.action):
+    if shifted_count:
         return Verdict("rejected", f"{shifted_count} of the {measure_count} measures shifted from the reference.")
-    if fitness.name == "not fit":
-        return Verdict("invalid", fitness.reason)
-    if paired is None:
-        return Verdict("valid", "Validation found no errors.")
 
     # Finding no shift means little unless the test had the power to find one.
     any_measure = comparisons[0].measure

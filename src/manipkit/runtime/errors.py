@@ -46,6 +46,7 @@ def _near_name(name: str, valid_names: list[str]) -> str | None:
     """Find the valid name of which `name` is a misspelling, or the only one that it is the start of."""
     by_lower_case = {valid.lower(): valid for valid in valid_names}
     matches = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=_LEAST_LIKENESS)
+    matches = matches or [valid for valid in by_lower_case if sorted(valid) == sorted(name.lower())]
     matches = matches or [valid for valid in by_lower_case if len(name) > 2 and valid.startswith(name.lower())]
     return by_lower_case[matches[0]] if len(matches) == 1 else None
 

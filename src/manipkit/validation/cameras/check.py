@@ -12,7 +12,7 @@ from manipkit.datasets.reader.info import CAMERA_DTYPES
 from manipkit.runtime.findings import Fault, Findings
 from manipkit.runtime.progress import Progress
 from manipkit.validation.cameras import colors, decoding, sampling, stills
-from manipkit.validation.cameras.repeats import Pace, find_repeats, measure_pace
+from manipkit.validation.cameras.repeats import LEAST_JUDGED_SIDE_PX, Pace, find_repeats, measure_pace
 from manipkit.validation.cameras.robot_motion import RobotMotion
 from manipkit.validation.cameras.summaries import ColorMoments, FrameSummary, Look
 from manipkit.validation.cameras.swaps import find_swaps, shows_other_view
@@ -182,8 +182,9 @@ class CameraCheck:
         if not is_close:
             return None
         seen.colors[row] = summary.color
-        is_moving = self.motion.is_moving(camera, row)[summary.first_change :][: len(summary.changes)]
-        seen.paces[row] = measure_pace(summary.changes, is_moving)
+        if max(summary.last_image.shape) >= LEAST_JUDGED_SIDE_PX:
+            is_moving = self.motion.is_moving(camera, row)[summary.first_change :][: len(summary.changes)]
+            seen.paces[row] = measure_pace(summary.changes, is_moving)
         if before is not None and stills.has_stale_start(summary, before, self.motion.was_reset(row)):
             return Fault("camera-stale-start", "the previous episode's last image", "this episode's first", frame=0)
         return None

@@ -9,10 +9,15 @@ import numpy as np
 from manipkit.runtime.findings import Fault
 from manipkit.validation.image_difference import absolute_difference, blurred_difference
 
+LEAST_JUDGED_SIDE_PX = 32
+"""In a smaller picture, most of a robot's steps change no pixel."""
+
 # Compression changes a repeated picture's values by up to about this much, out of 255.
 _COMPRESSION_NOISE = 12
 # Motion is clear if the values' changes beyond that noise add up to this.
 _CLEAR_CHANGE = 150
+_PLAIN_CHANGE = 4000
+_MOST_UNEVENNESS = 2.1
 # A picture is new if it changes by this share of a typical clear change, and a repeat if by under the second share.
 _NEW_SHARE = 0.15
 _REPEAT_SHARE = 0.12
@@ -87,7 +92,17 @@ def measure_pace(changes: list[Change], is_moving: np.ndarray) -> Pace | None:
             true_steps.append(step)
     gaps = _gaps_between(true_steps, sharpness, is_moving) or gaps
     repeats = _count_repeats(gaps)
-    return Pace(len(gaps), sum(gaps), has_repeats=repeats >= _LEAST_REPEATED_SHARE * (len(gaps) + repeats))
+    is_frequent = repeats >= _LEAST_REPEATED_SHARE * (len(gaps) + repeats)
+    # A motion of less than a pixel a frame also shows in jumps. But it does so now and then, and not in a rhythm.
+    is_plain = np.median(amounts[true_steps]) >= _PLAIN_CHANGE or _has_rhythm(gaps)
+    return Pace(len(gaps), sum(gaps), has_repeats=bool(is_frequent and is_plain))
+
+
+def _has_rhythm(gaps: list[int]) -> bool:
+    """Tell whether the repeats are spread about as evenly as a slower camera spreads them."""
+    with_repeats = np.flatnonzero(np.greater(gaps, 1))
+    distances = np.diff([-1, *with_repeats, len(gaps)])
+    return bool(distances.max() <= _MOST_UNEVENNESS * len(gaps) / max(len(with_repeats), 1))
 
 
 def _gaps_between(new_steps: list[int], sizes: np.ndarray, is_moving: np.ndarray) -> list[int]:

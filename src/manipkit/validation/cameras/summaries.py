@@ -16,9 +16,10 @@ from manipkit.schema.sizes import Size
 from manipkit.validation.cameras.repeats import Change, change_between, changes_in_burst
 from manipkit.validation.cameras.sampling import OPENING_FRAMES
 from manipkit.validation.cameras.swaps import signature_of
-from manipkit.validation.image_difference import blurred_difference
+from manipkit.validation.image_difference import blurred_difference, max_difference
 
 _THUMBNAIL_SIDE_PX = 96
+_LEAST_BLURRED_SIDE_PX = 80
 
 # The most that compression alone changes a pixel of a frozen or black image, out of 255.
 _COMPRESSION_NOISE = 16
@@ -222,7 +223,7 @@ def _summarize(frames: np.ndarray, thumbnails: Iterable[np.ndarray]) -> FrameSum
         is_blank.append(is_black or is_one_color)
 
         # Each image is compared with the first of its run, so that a slow change still ends the run.
-        if run_image is None or np.abs(blurred_difference(image, run_image)).max() > _COMPRESSION_NOISE:
+        if run_image is None or _has_changed(image, run_image):
             run_start = position
             run_image = image
         run_starts.append(run_start)
@@ -245,6 +246,15 @@ def _summarize(frames: np.ndarray, thumbnails: Iterable[np.ndarray]) -> FrameSum
         signature=signature_of(opening_images[-1]),
         changes=changes,
         decoded_frames=len(frames),
+    )
+
+
+def _has_changed(image: np.ndarray, other: np.ndarray) -> bool:
+    if max_difference(image, other) <= _COMPRESSION_NOISE:
+        return False
+    # Compression spoils single pixels. But in a tiny image, one pixel may be all that there is of a motion.
+    return (
+        max(image.shape) < _LEAST_BLURRED_SIDE_PX or np.abs(blurred_difference(image, other)).max() > _COMPRESSION_NOISE
     )
 
 

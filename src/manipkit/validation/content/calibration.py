@@ -20,9 +20,12 @@ _LEAST_COMMON_OFFSET = 0.17
 # A load bends a soft arm, and does so for a whole episode if the joint is waiting.
 _LEAST_LONE_OFFSET = 0.25
 _LEAST_OFFSET_OF_WAITING_JOINT = 0.8
-# A hobby servo sags by about 4 degrees, however small its motions are. This is a share of the arm's largest position.
+# A hobby servo sags by about 4 degrees, however small its motions are. This is a share of the joints' large positions.
 _SAG = 0.04
+_LARGE_QUANTILE = 0.8
+_LONE_SAG_FACTOR = 1.75
 _OPENING_POINTS = 3
+_MOST_SHARE_CLOSING = 0.85
 
 # These are in deviations of a joint over all episodes.
 _FAR_FROM_USUAL = 3
@@ -117,7 +120,14 @@ def offsets(joints: Joints) -> np.ndarray:
     is_offset |= is_common & (medians * usual > 0)
 
     # A load, such as a stiff door, comes later. A wrong zero is there from the start.
-    is_from_start = np.median(errors[..., :_OPENING_POINTS], axis=2) * medians > medians**2 / 2
-    is_offset &= is_from_start | (is_common & (is_from_start.mean(axis=1, keepdims=True) > 0.5))
-    is_offset &= np.abs(medians) > _SAG * np.abs(joints.reading.moments.mean[~joints.is_gripper]).max(initial=0)
+    opening = (errors[..., :_OPENING_POINTS] * np.sign(medians)[..., None]).min(axis=2)
+    extents = np.abs(joints.reading.points).max(axis=(1, 2))
+    sag = _SAG * np.quantile(extents, _LARGE_QUANTILE, method="lower")
+    is_from_start = opening > np.maximum(np.abs(medians) / 2, sag)
+    is_usually_so = is_common & (is_from_start.mean(axis=1, keepdims=True) > 0.5)
+    is_offset &= is_usually_so | (is_from_start & (opening > _LONE_SAG_FACTOR * sag))
+    # A target that stays ahead of a reading that keeps moving towards it is only a lag.
+    joint, episode = np.nonzero(is_offset)
+    is_closing = np.diff(joints.reading.points[joint, episode]) * medians[joint, episode, None] > 0
+    is_offset[joint, episode] = is_closing.mean(axis=1) < _MOST_SHARE_CLOSING
     return np.where(is_offset & is_position[:, None], medians, 0)

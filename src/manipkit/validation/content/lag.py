@@ -19,7 +19,7 @@ _LONE_EPISODE_FACTOR = 2
 _LEAST_IMPROVEMENT = 0.95
 _LEAST_LONE_IMPROVEMENT = 0.25
 _FEWEST_JOINTS = 2
-_WORKING_DEVIATION = 0.15
+_LEAST_SHARE_OF_EPISODES = 0.25
 
 
 class Lags(NamedTuple):
@@ -43,8 +43,7 @@ def measure_lags(joints: Joints, is_judged: np.ndarray) -> Lags:
         return Lags(np.full(len(is_late), np.nan), is_late)
 
     # Friction holds a joint back for long in the smallest motions.
-    is_working = joints.target.moments.std > _WORKING_DEVIATION * joints.scale
-    is_used = (is_judged & is_working)[:, episodes] & ~joints.is_switched[:, None]
+    is_used = (is_judged & joints.works)[:, episodes] & ~joints.is_switched[:, None]
     variances = np.stack([_error_variances(joints, index, delays) for index in sketch.indices[episodes]], axis=1)
     variances *= is_used[..., None]
     pooled = variances.sum(axis=1)
@@ -59,6 +58,7 @@ def measure_lags(joints: Joints, is_judged: np.ndarray) -> Lags:
     extra = max(_LEAST_EXTRA_LAG_S * sketch.fps, _LEAST_EXTRA_FRAMES, (_LEAST_RATIO - 1) * usual)
     extras = extra * np.where(joints.is_gripper, _GRIPPER_FACTOR, 1)
     is_always_late = (lags >= usual + extras) & (pooled.min(axis=1) < _LEAST_IMPROVEMENT * pooled[:, at_usual])
+    is_always_late &= is_used.mean(axis=1) >= _LEAST_SHARE_OF_EPISODES
 
     episode_lags = delays[variances.argmin(axis=2)]
     is_clear = variances.min(axis=2) < _LEAST_LONE_IMPROVEMENT * variances[..., at_usual]
