@@ -30,6 +30,7 @@ interop: .venv-interop/.installed
 	$(PEERS)/pytest interop
 
 bench-%: .venv-interop/.installed
+	$(PEERS)/python -m compileall -q src
 	$(PEERS)/python -m benchmarks.$* $(ARGS)
 
 .venv/.installed: pyproject.toml

@@ -75,7 +75,8 @@ _NEEDING_MUJOCO = {
 
 
 def _usable_names() -> "tuple[str, ...]":
-    return (*_WORKFLOWS, *(name for name, (_, oldest) in _NEEDING_MUJOCO.items() if has_recent_mujoco(oldest)))
+    usable_versions = set(filter(has_recent_mujoco, (FOR_DRAWING, FOR_ARM_TASKS)))
+    return (*_WORKFLOWS, *(name for name, (_, oldest) in _NEEDING_MUJOCO.items() if oldest in usable_versions))
 
 
 if not TYPE_CHECKING:

@@ -15,10 +15,13 @@ from manipkit.cli.verdict import EXIT_CHECK_FAILED
 from manipkit.runtime.errors import IntegrityError, ManipkitError
 
 _EXIT_USAGE_ERROR = 2
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def main() -> None:
     """Run the command in `sys.argv` and exit. An expected error is printed as a message, with no traceback."""
+    # Most objects are made by imports and never die, so frequent collections would only slow the start.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(_skip_final_garbage_collection)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

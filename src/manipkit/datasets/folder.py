@@ -13,13 +13,16 @@ import shutil
 import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import filelock
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from manipkit.datasets.manifest import MANIFEST_PATH
 from manipkit.runtime.errors import UsageError
+
+if TYPE_CHECKING:
+    import filelock
 
 PENDING_EPISODES_FOLDER = ".manipkit.takes"
 """The folder in which teleoperated episodes wait until they are added to the dataset."""
@@ -195,7 +198,9 @@ def claim(root: Path, manifest: str = MANIFEST_PATH) -> Iterator[OutputFolder]:
                 root.rmdir()
 
 
-def _create_and_lock(root: Path) -> filelock.BaseFileLock:
+def _create_and_lock(root: Path) -> "filelock.BaseFileLock":
+    import filelock  # It loads asyncio, which a command that only reads need not wait for.
+
     lock = filelock.FileLock(root / _LOCK_FILE, timeout=_LOCK_TIMEOUT_S)
     try:
         root.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,7 @@ import numpy as np
 import pydantic
 
 
-class Source(pydantic.BaseModel):
+class Source(pydantic.BaseModel, defer_build=True):
     """Where the values of one of a dataset's features come from."""
 
     name: str
@@ -44,7 +44,7 @@ class Source(pydantic.BaseModel):
         return self.model_copy(update={"scale": scale, "offset": offset})
 
 
-class Form(pydantic.BaseModel):
+class Form(pydantic.BaseModel, defer_build=True):
     """The features that a recording writes in place of its own."""
 
     robot_type: str | None

@@ -29,7 +29,7 @@ TELEOPERATION = "teleoperation"
 """The `Recipe.policy` of a dataset that a person recorded."""
 
 
-class Conversion(pydantic.BaseModel):
+class Conversion(pydantic.BaseModel, defer_build=True):
     """One conversion of a dataset's episodes to another action mode, rate or unit."""
 
     before: dict[str, Any]
@@ -49,7 +49,7 @@ class Conversion(pydantic.BaseModel):
         return [key for key, value in self.after.items() if value != self.before[key]]
 
 
-class ConversionResult(pydantic.BaseModel):
+class ConversionResult(pydantic.BaseModel, defer_build=True):
     """How far a conversion has come through its source, and what it lost."""
 
     source_episodes: int = 0
@@ -60,7 +60,7 @@ class ConversionResult(pydantic.BaseModel):
     """The index in the source of each episode that was solved there, and was not solved after the conversion."""
 
 
-class TaskRecipe(pydantic.BaseModel):
+class TaskRecipe(pydantic.BaseModel, defer_build=True):
     """What decides the episodes of one of a dataset's tasks."""
 
     task: str
@@ -74,7 +74,7 @@ class TaskRecipe(pydantic.BaseModel):
     """Whether an episode ends as soon as it is solved, or goes on to the step limit."""
 
 
-class Recipe(pydantic.BaseModel):
+class Recipe(pydantic.BaseModel, defer_build=True):
     """Everything that decides a dataset's content, apart from the number of episodes."""
 
     tasks: list[TaskRecipe] = pydantic.Field(min_length=1)
@@ -122,7 +122,7 @@ class Recipe(pydantic.BaseModel):
         return len(self.tasks) > 1
 
 
-class Feature(pydantic.BaseModel):
+class Feature(pydantic.BaseModel, defer_build=True):
     """One of the vectors that a task records at every step."""
 
     shape: tuple[int, ...]
@@ -130,7 +130,7 @@ class Feature(pydantic.BaseModel):
     """The name of each element, if they have names."""
 
 
-class ArmDescription(pydantic.BaseModel):
+class ArmDescription(pydantic.BaseModel, defer_build=True):
     """What is needed, beside its stored scene, to simulate and render an arm task again."""
 
     home: list[float]
@@ -143,7 +143,7 @@ class ArmDescription(pydantic.BaseModel):
     """The name of the scene's file, in `MANIPKIT_FOLDER`."""
 
 
-class TaskDescription(pydantic.BaseModel):
+class TaskDescription(pydantic.BaseModel, defer_build=True):
     """The task as it was when the dataset was recorded."""
 
     instruction: str
@@ -163,14 +163,14 @@ class TaskDescription(pydantic.BaseModel):
     """The settings that differed from the task's defaults, for the command that the dataset card shows."""
 
 
-class TaskTotals(pydantic.BaseModel):
+class TaskTotals(pydantic.BaseModel, defer_build=True):
     """How much of a dataset belongs to one task."""
 
     episodes: int = 0
     solved: int = 0
 
 
-class Manifest(pydantic.BaseModel):
+class Manifest(pydantic.BaseModel, defer_build=True):
     """The content of `meta/manipkit.json`: how a dataset was made, and how much of it has been committed."""
 
     format_version: int = FORMAT_VERSION
@@ -224,7 +224,7 @@ class Manifest(pydantic.BaseModel):
         return range(shard_count)
 
 
-class ShardRecord(pydantic.BaseModel):
+class ShardRecord(pydantic.BaseModel, defer_build=True):
     """The content of a shard's JSON file: which files the shard has, and what wrote them."""
 
     format_version: int = 1

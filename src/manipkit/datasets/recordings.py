@@ -20,7 +20,7 @@ INDEX_PATH = f"{MANIPKIT_FOLDER}/recordings.json"
 RECORDING_FOLDER_PATTERN = rf"{MANIPKIT_FOLDER}/recording-\d+"
 
 
-class KeptEpisode(pydantic.BaseModel):
+class KeptEpisode(pydantic.BaseModel, defer_build=True):
     """Where one of a recording's episodes is in a copy."""
 
     index: pydantic.NonNegativeInt
@@ -28,7 +28,7 @@ class KeptEpisode(pydantic.BaseModel):
     """The first frame that the copy has, and the one after its last. None if the episode is whole."""
 
 
-class KeptRecording(pydantic.BaseModel):
+class KeptRecording(pydantic.BaseModel, defer_build=True):
     """One of the recordings in a copy."""
 
     sources: dict[str, Source]
@@ -37,7 +37,7 @@ class KeptRecording(pydantic.BaseModel):
     """An entry for each of the recording's episodes, in order."""
 
 
-class RecordingIndex(pydantic.BaseModel):
+class RecordingIndex(pydantic.BaseModel, defer_build=True):
     """The content of `INDEX_PATH`."""
 
     format_version: int = FORMAT_VERSION

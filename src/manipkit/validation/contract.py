@@ -24,7 +24,7 @@ Bound = Number | list[Number | None] | None
 """One end of a range: a number for all of a feature's values, or a flat list with one each. None is no bound."""
 
 
-class Term(pydantic.BaseModel, extra="forbid"):
+class Term(pydantic.BaseModel, extra="forbid", defer_build=True):
     """Declares one feature."""
 
     unit: str
@@ -71,7 +71,7 @@ class Term(pydantic.BaseModel, extra="forbid"):
         return np.array(low, float).astype(rounded_dtype), np.array(high, float).astype(rounded_dtype)
 
 
-class _File(pydantic.BaseModel, extra="forbid"):
+class _File(pydantic.BaseModel, extra="forbid", defer_build=True):
     description: str | None = None
     features: dict[str, Term] = Field(min_length=1)
 
