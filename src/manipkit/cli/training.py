@@ -124,6 +124,12 @@ def bc(
         Literal["state", "cameras"] | None, Option(help="What the policy observes. The default is state.")
     ] = None,
     task: Annotated[str | None, Option(help="The task to learn, if the dataset has several.")] = None,
+    labels: Annotated[
+        bool | None, Option(help="Let a camera policy learn the simulator's labels first, where there are any.")
+    ] = None,
+    perception_updates: Annotated[
+        int | None, Option(help="The number of gradient steps on those labels. The default is --updates.")
+    ] = None,
     updates: Updates = None,
     size: options.ImageSize = None,
     actor: Actor = None,
@@ -145,6 +151,8 @@ def bc(
         assignments,
         see=see,
         task=task,
+        labels=labels,
+        perception_updates=perception_updates,
         updates=updates,
         size=size,
         actor=actor,

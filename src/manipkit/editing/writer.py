@@ -24,7 +24,7 @@ from manipkit.runtime.progress import Progress
 from manipkit.validation.inspection import Inspection, InspectionOptions
 from manipkit.validation.validate import build_report
 
-_DECODED_EPISODES = 10
+_DECODED_EPISODES = 2
 
 
 def copying_options(tolerance: float, workers: int | None, progress: Progress) -> InspectionOptions:

@@ -95,6 +95,14 @@ class PushTObserver(_PlanarObserver):
             observation["goal_pose"] = state["goal_pose"].copy()
         return observation
 
+    def observe_without_images(self, state: np.ndarray) -> Observation:
+        """Leave out the pixels."""
+        if self._obs_type == "pixels":
+            return {}
+        return (
+            {"agent_pos": state["pusher_pos"].copy()} if self._obs_type == "pixels_agent_pos" else self.observe(state)
+        )
+
     def camera_streams(self, size: Size | None) -> dict[str, CameraStream]:
         """A dataset stores the one overhead image."""
         size = size or self.image_size

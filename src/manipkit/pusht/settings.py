@@ -67,3 +67,9 @@ class PushTSettings(PlanarSettings):
     def camera_keywords(cls, size: Size, keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Give the keywords under which a student sees images of this size."""
         return {"obs_type": "pixels_agent_pos", "observation_width": size.width, "observation_height": size.height}
+
+    @classmethod
+    def feature_keywords(cls, size: Size | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Give the keywords under which a policy sees images, by default at gym-pusht's size."""
+        defaults = cls()
+        return cls.camera_keywords(size or Size(defaults.observation_width, defaults.observation_height), keywords)

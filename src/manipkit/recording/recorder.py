@@ -21,7 +21,8 @@ from manipkit.runtime.cluster import job_runner
 from manipkit.runtime.interrupts import Interrupts, deferred_interrupts
 from manipkit.runtime.progress import Progress
 from manipkit.runtime.workers import Runner
-from manipkit.storage.jobs import Pace, split_into_jobs
+from manipkit.storage.jobs import MAX_ARM_EPISODES_PER_JOB, Pace, split_into_jobs
+from manipkit.tabletop.workcell_settings import WorkcellSettings
 from manipkit.validation.inspection import Inspection, InspectionOptions
 from manipkit.world.episode import Episode
 
@@ -190,7 +191,8 @@ class _Recorder:
         if manifest.episodes > 0:
             last_shard = manifest.shards[-1]
             last_episode = self._committed_episodes(last_shard)[-1]
-        pace = Pace()
+        has_arm = isinstance(self._layout.first_task.settings, WorkcellSettings)
+        pace = Pace(MAX_ARM_EPISODES_PER_JOB) if has_arm else Pace()
         jobs = self._source.jobs(manifest.episodes, last_episode, pace)
         stream = encode_episodes(jobs, self._layout, runner, pace, manifest.recipe.solved_only)
 

@@ -17,7 +17,7 @@ from manipkit.scene.bodies import Body
 from manipkit.scene.episode_rng import EpisodeRng
 from manipkit.scene.model import SceneModel
 from manipkit.scene.ranges import Ranges, Width
-from manipkit.scene.room.room import Room
+from manipkit.scene.room.room import CACHED_ROOMS, Room
 from manipkit.scene.scene import Scene
 from manipkit.scene.servo_variation import RandomServos, ServoRanges
 from manipkit.sensors.vision import CameraScene
@@ -206,6 +206,17 @@ class Randomizer:
             self._appearance.draw(setup[_APPEARANCE_FIELD], rng.stream(_APPEARANCE_STREAM), scale)
             if self._room:
                 setup[_ROOM_SEED] = rng.stream("room").integers(_ROOM_SEEDS)
+
+    def with_new_looks(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Copy a batch of states, each with an appearance that is drawn anew."""
+        states = states.copy()
+        if self._appearance and self._scale is not None:
+            for index in range(len(states)):
+                self._appearance.draw(states[_APPEARANCE_FIELD][index, ...], rng, self._scale)
+            if self._room:
+                # A room takes longer to lay out than to draw, so these come from as many as are kept in memory.
+                states[_ROOM_SEED] = rng.integers(CACHED_ROOMS, size=len(states))
+        return states
 
     def parameters(self, setups: np.ndarray) -> ModelParameters:
         """Give the values of the model that differ from episode to episode, for set-ups or for states."""

@@ -18,7 +18,9 @@ PAUSE = None
 """A marker in a stream of jobs. The next job will be slow to arrive, so all earlier jobs should be finished first."""
 
 _MAX_EPISODES_PER_JOB = 4
-_MAX_JOB_DURATION_S = 2.0
+_MAX_JOB_DURATION_S = 3.0
+MAX_ARM_EPISODES_PER_JOB = 32
+"""A step of an arm's expert costs hardly more for this many worlds than for one."""
 
 
 class Pace:
@@ -32,7 +34,7 @@ class Pace:
     """
 
     def __init__(self, max_episodes_per_job: int = _MAX_EPISODES_PER_JOB) -> None:
-        self.episodes_per_job = max_episodes_per_job
+        self.episodes_per_job = min(max_episodes_per_job, _MAX_EPISODES_PER_JOB)
         self._max_episodes_per_job = max_episodes_per_job
 
     def record_duration(self, episodes: int, seconds: float) -> None:

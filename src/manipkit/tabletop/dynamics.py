@@ -19,6 +19,7 @@ from manipkit.sensors.vision import CameraScene
 from manipkit.sim.mujoco.physics import BatchPhysics
 from manipkit.tabletop.actions import last_action, previous_action
 from manipkit.tabletop.comparison import workcell_difference
+from manipkit.tabletop.disturbances import Disturbances
 from manipkit.tabletop.robot_choice import implied_settings
 from manipkit.tabletop.sim import TabletopSim
 from manipkit.tabletop.tolerances import step_tolerances
@@ -77,6 +78,9 @@ class TabletopDynamics(Dynamics):
             names=tuple(action_names),
         )
 
+        strength = workcell.settings.disturbance
+        self._disturbances = Disturbances(arms, len(action_names), strength, workcell.fps) if strength else None
+
         setup_fields = self._setup_fields()
         state_fields = setup_fields + self._step_fields()
         _refuse_repeated_names(state_fields)
@@ -107,6 +111,12 @@ class TabletopDynamics(Dynamics):
     def clip(self, actions: np.ndarray) -> np.ndarray:
         """Clip actions to the bounds of the action space."""
         return np.minimum(np.maximum(actions, self._action_low), self._action_high)
+
+    def command(self, state: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """Add the episodes' disturbances, if they have any."""
+        if self._disturbances is None:
+            return actions
+        return self.clip(actions) + self._disturbances(state)
 
     def action_change(self, state: np.ndarray) -> np.ndarray:
         """Give the (worlds, values) change from the previous action to the last, as if each value lay in [-1, 1]."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from manipkit.geometry import poses
 from manipkit.render.spatial.renderer import Images
 from manipkit.runtime.errors import UsageError
 from manipkit.scene.shapes import Marker
@@ -15,7 +16,7 @@ from manipkit.schema.sizes import Size
 from manipkit.schema.trees import map_leaves, named_leaves
 from manipkit.sensors.cameras import Camera
 from manipkit.sensors.modes import VISUAL_MODES, VisualMode
-from manipkit.sensors.terms import Concatenation, Layout, Observable, Readings, Term
+from manipkit.sensors.terms import ColorImage, Concatenation, Layout, Observable, Readings, Term
 from manipkit.sensors.vision import CameraScene
 from manipkit.tabletop.dynamics import TabletopDynamics
 from manipkit.tabletop.observations import (
@@ -74,6 +75,12 @@ class TabletopObserver(Observer):
             observation |= self._visual_mode.observe(readings.visual_state)
         return observation
 
+    def observe_without_images(self, state: np.ndarray) -> Observation:
+        """Give the vectors of each world's observation."""
+        readings = _SensorReadings(state, self._dynamics)
+        vectors = {name: leaf for name, leaf in named_leaves(self._layout) if len(leaf.signal.shape) == 1}
+        return {name: observable.read(readings) for name, observable in vectors.items()}
+
     def record(self, before: np.ndarray, after: np.ndarray) -> Arrays:
         """Give the values of `columns`, with the same noise as the observations had."""
         values: Arrays = {}
@@ -114,6 +121,23 @@ class TabletopObserver(Observer):
         camera = self._camera_rig.overview
         return vision.capture(visual_state, vision.aim(visual_state, "overview", camera), depth=False).rgb
 
+    def project(self, state: np.ndarray, points: np.ndarray) -> Arrays:
+        """Find (worlds, points, 3) positions of the world in each camera's image.
+
+        Returns:
+            By the camera's name, (worlds, points, 2) columns and rows, which run from -1 to 1 across the image. A point
+            behind the camera has NaN.
+        """
+        visual_state = self.visual_state(state)
+        places = {}
+        for name, camera in self._camera_rig.cameras.items():
+            views = self._camera_rig.cpu_vision.aim(visual_state, name, camera).views
+            local = poses.to_frame(views["pose"][:, None], points)
+            depths = np.where(local[..., 2:] < -camera.near, -local[..., 2:], np.nan)
+            pixels = views["center"][:, None] + views["focal"][:, None] * local[..., :2] * (1, -1) / depths
+            places[name] = 2 * pixels / camera.size - 1
+        return places
+
     def visual_state(self, state: np.ndarray) -> CameraScene:
         """Pose a batch of worlds for drawing, each with its own appearance."""
         return _SensorReadings(state, self._dynamics).visual_state
@@ -125,6 +149,9 @@ class TabletopObserver(Observer):
                 return self._observations.layout(self._camera_rig.cameras)
             return by_name([*self._robot_terms, *self._real_scene_terms])
 
+        if self._mode == "features":
+            return self._feature_layout()
+
         terms = self._observations.terms
         if self._mode in VISUAL_MODES:  # The cameras take the tracker's place.
             terms = [term for term in terms if term.role in (Role.COMMAND, Role.PROPRIOCEPTION)]
@@ -134,6 +161,19 @@ class TabletopObserver(Observer):
             terms_by_path = dict(named_leaves(layout))
             return Concatenation(list(terms_by_path.values()), labels=list(terms_by_path))
         return map_leaves(Term.as_float32, layout)
+
+    def _feature_layout(self) -> Layout:
+        """Lay out those of a dataset's features that a real robot has: its state, any commands, and colour images."""
+        layout = {"observation.state": self._columns["observation.state"]}
+        scene = self._columns.get("observation.environment_state")
+        if isinstance(scene, Concatenation):
+            commands = [term for term in scene.terms if term.role is Role.COMMAND]
+            if len(commands) == len(scene.terms):
+                layout["observation.environment_state"] = scene
+            elif commands:
+                layout["observation.goal"] = Concatenation(commands)
+        cameras = self._camera_rig.cameras
+        return layout | {f"observation.images.{name}": ColorImage(name, camera) for name, camera in cameras.items()}
 
     @cached_property
     def _columns(self) -> Mapping[str, Observable]:

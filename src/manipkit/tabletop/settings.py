@@ -20,6 +20,8 @@ Scale = Annotated[Number, _SCALE_LIMITS]
 OptionalScale = Annotated[Number | None, _SCALE_LIMITS]
 """The type of `dr_scale` in a task whose randomisation None turns off."""
 
+_POLICY_IMAGE_SIZE = Size(128, 96)
+
 MIN_PACE = 0.4
 MAX_PACE = 1.6
 
@@ -88,6 +90,11 @@ class TabletopSettings(WorkcellSettings):
         camera_cfgs = cls.from_keywords(keywords).camera_cfgs
         resized = {name: cfg | size._asdict() for name, cfg in camera_cfgs.items() if isinstance(cfg, dict)}
         return {"obs_mode": "rgbd", "camera_cfgs": resized | size._asdict()}
+
+    @classmethod
+    def feature_keywords(cls, size: Size | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Give the changes to `keywords` under which a policy sees what a real robot records."""
+        return cls.camera_keywords(size or _POLICY_IMAGE_SIZE, keywords) | {"obs_mode": "features"}
 
     def wider_ranges(self, other: Self) -> Iterator[str]:
         """Describe each range of randomisation that can draw what the other's settings cannot."""

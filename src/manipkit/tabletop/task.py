@@ -192,9 +192,13 @@ class TabletopTask(Task):
         setup["delay"] = least_delay
         if least_delay < most_delay:
             setup["delay"] = rng.stream("delay").integers(least_delay, most_delay + 1)
-        if self.settings.observation_noise:
+        if self.settings.observation_noise or self.settings.disturbance:
             setup["noise_seed"] = rng.stream("noise").integers(_NOISE_SEEDS)
         return setup
+
+    def with_new_looks(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Copy a batch of states, and draw other rooms, light, colours and camera offsets for them."""
+        return self._randomizer.with_new_looks(states, rng)
 
     def _track_all(self, state: np.ndarray) -> None:
         if self.scene.distractors:

@@ -45,7 +45,15 @@ def _check_order(delays: tuple[int, int]) -> tuple[int, int]:
 
 
 ObsMode = Literal[
-    "default", "state_dict", "state", "image", "rgbd", "pointcloud", "rgbd+robot_seg", "pointcloud+robot_seg"
+    "default",
+    "features",
+    "state_dict",
+    "state",
+    "image",
+    "rgbd",
+    "pointcloud",
+    "rgbd+robot_seg",
+    "pointcloud+robot_seg",
 ]
 Delay = Annotated[NonNegativeInt, Field(le=MAX_ACTION_DELAY)]
 DelayRange = Annotated[tuple[Delay, Delay], BeforeValidator(_as_range), AfterValidator(_check_order)]
@@ -90,6 +98,7 @@ class WorkcellSettings(TaskSettings):
         (0, 0), description=f"steps from 0 to {MAX_ACTION_DELAY}, or [least, most] to draw them for each episode"
     )
     observation_noise: float = Field(0.0, ge=0, le=100, description="a factor from 0 to 100 on the standard noise")
+    disturbance: Number = Field(0.0, ge=0, le=10, description="a factor from 0 to 10 on the standard pushes")
     obs_mode: ObsMode = Field("default", description=f"one of {', '.join(get_args(ObsMode))}")
     camera_cfgs: CameraCfgs = Field({}, description="a dict of camera settings")
     cameras: Names = Field(None, description="a list of camera names")

@@ -16,7 +16,7 @@ def can_keep_images_on_device(task: Task) -> bool:
     camera_rig = tabletop_task.dynamics.workcell.camera_rig
     needs_cpu = any(camera.antialias or camera.add_segmentation for camera in camera_rig.cameras.values())
     is_drawn_on_device = camera_rig.draws_on_device and camera_rig.scan is None
-    return tabletop_task.settings.obs_mode in ("default", "rgbd") and is_drawn_on_device and not needs_cpu
+    return tabletop_task.settings.obs_mode in ("default", "features", "rgbd") and is_drawn_on_device and not needs_cpu
 
 
 def with_images_on_device(task: Task) -> Task:

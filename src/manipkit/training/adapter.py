@@ -12,8 +12,9 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from manipkit.envs.vector import TaskVectorEnv
+from manipkit.policies.learned.network_policy import as_tensors
 from manipkit.policies.learned.networks import Actor
-from manipkit.policies.learned.policy import LearnedPolicy, as_tensors
+from manipkit.policies.learned.policy import LearnedPolicy
 from manipkit.policies.learned.processor import VECTOR, Processor, flatten_observation
 from manipkit.world.task import Task
 

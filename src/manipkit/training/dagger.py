@@ -10,7 +10,7 @@ from manipkit.policies.learned.processor import flatten_observation
 from manipkit.policies.learned.tensor_files import Tensors
 from manipkit.runtime.seeding import training_seeds
 from manipkit.training.imitation import ImitationLearner
-from manipkit.training.replay_buffer import concatenate_rows
+from manipkit.training.replay_buffer import action_chunks, concatenate_rows
 from manipkit.world.episode import Episode
 from manipkit.world.observer import Arrays, Observer
 from manipkit.world.policy import Policy
@@ -51,7 +51,10 @@ class Dagger(ImitationLearner):
         """Play and label this round's episodes, and then take its gradient steps."""
         teacher_share = max(1 - round_index / (_ASSISTED_ROUNDS_SHARE * self.rounds), 0)
         episodes = self._play(round_index, teacher_share, rng)
-        rows = concatenate_rows([self.buffer.make_rows(episode, episode.notes[_LABEL]) for episode in episodes])
+        steps = self.student.actor.architecture.chunk
+        rows = concatenate_rows(
+            [self.buffer.make_rows(each, action_chunks(each.notes[_LABEL], steps), each.actions) for each in episodes]
+        )
         self.add_rows(rows, fit_normalizers=round_index == 0)
         self._unsaved_rows.append(rows)
         solved = [judge(self.student.task, episode.states).solved.any() for episode in episodes]

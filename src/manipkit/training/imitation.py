@@ -1,34 +1,30 @@
 """Supervised learning from a replay buffer, which behaviour cloning and DAgger share."""
 
-import functools
-import math
-
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from manipkit.policies.learned.networks import ActionMixture, Normalizer, mlp
-from manipkit.policies.learned.policy import LearnedPolicy, as_tensors
+from manipkit.policies.learned.layers import Normalizer, mlp
+from manipkit.policies.learned.network_policy import as_tensors
+from manipkit.policies.learned.networks import ActionMixture
+from manipkit.policies.learned.policy import LearnedPolicy
 from manipkit.policies.learned.processor import VECTOR
-from manipkit.policies.learned.threads import map_microbatches
 from manipkit.schema.trees import named_leaves
-from manipkit.training.learner import Learner
 from manipkit.training.replay_buffer import ACTION_TARGET, STATE_TARGET, ReplayBuffer
+from manipkit.training.supervised import SupervisedLearner
 from manipkit.world.observer import Arrays
 from manipkit.world.task import Task
 
+BATCH_WITHOUT_CAMERAS = 512
+ADAM_BETAS = (0.9, 0.98)
+
 _BATCH_WITH_CAMERAS = 64
-_BATCH_WITHOUT_CAMERAS = 512
-_PEAK_LEARNING_RATE = 2e-3
-_WARM_UP_UPDATES = 100
-_ADAM_BETAS = (0.9, 0.98)
-_MAX_GRADIENT_NORM = 1.0
 _STATE_PREDICTOR_WIDTHS = (128,)
 _STATE_LOSS_WEIGHT = 2.0
 _MIN_LAPLACE_SCALE = 0.01
 
 
-class ImitationLearner(Learner):
+class ImitationLearner(SupervisedLearner):
     """Trains a student to predict the labelled actions in a replay buffer, which a subclass fills.
 
     If the student has cameras, an auxiliary loss makes its features predict the state, which speeds up training.
@@ -47,14 +43,12 @@ class ImitationLearner(Learner):
             updates: The total number of gradient steps.
             rounds: How many rounds those steps are spread over.
         """
+        actor = student.actor
+        batch_size = _BATCH_WITH_CAMERAS if student.has_cameras else BATCH_WITHOUT_CAMERAS
+        super().__init__({"actor": actor}, updates, rounds, batch_size)
         self.student = student
         self.buffer = ReplayBuffer(student, state_task)
-        self.rounds = rounds
-        self._updates = updates
-        self._batch_size = _BATCH_WITH_CAMERAS if student.has_cameras else _BATCH_WITHOUT_CAMERAS
 
-        actor = student.actor
-        self.modules = nn.ModuleDict({"actor": actor})
         if student.has_cameras:
             state_size = sum(signal.shape[0] for _, signal in named_leaves(state_task.observer.signals))
             self._state_normalizer = Normalizer(state_size)
@@ -62,7 +56,7 @@ class ImitationLearner(Learner):
             self.modules["state_normalizer"] = self._state_normalizer
             self.modules["state_predictor"] = self._state_predictor
         self.modules.to(actor.device)
-        self.optimizer = torch.optim.AdamW(self.modules.parameters(), betas=_ADAM_BETAS, fused=True)
+        self.optimizer = torch.optim.AdamW(self.modules.parameters(), betas=ADAM_BETAS, fused=True)
 
     def add_rows(self, rows: Arrays, fit_normalizers: bool) -> None:
         """Add training data to the buffer.
@@ -80,49 +74,12 @@ class ImitationLearner(Learner):
             if self.student.has_cameras:
                 self._state_normalizer.update(tensors[STATE_TARGET])
 
-    def learn(self, round_index: int, rng: np.random.Generator) -> dict[str, float]:
-        """Take this round's share of the gradient steps, and return their mean loss."""
-        first_update = round_index * self._updates // self.rounds
-        end_update = (round_index + 1) * self._updates // self.rounds
-        losses = []
-        for update in range(first_update, end_update):
-            self.set_learning_rate(self._scheduled_learning_rate(update))
-            batch = as_tensors(self.buffer.sample(self._batch_size, rng), self.student.actor.device)
-            losses.append(self._set_gradients(batch))
-            nn.utils.clip_grad_norm_(self.modules.parameters(), _MAX_GRADIENT_NORM, foreach=True)
-            self.optimizer.step()
-        if not losses:  # There are fewer updates than rounds.
-            return {}
-        return {"loss": float(torch.stack(losses).mean())}
+    def sample(self, batch_size: int, rng: np.random.Generator) -> Arrays:
+        """Draw rows from the buffer."""
+        return self.buffer.sample(batch_size, rng)
 
-    def _scheduled_learning_rate(self, update: int) -> float:
-        """A linear warm-up, and then a cosine decay to zero."""
-        warm_up = (update + 1) / _WARM_UP_UPDATES
-        decay = (1 + math.cos(math.pi * update / self._updates)) / 2
-        return _PEAK_LEARNING_RATE * min(warm_up, decay)
-
-    def _set_gradients(self, batch: dict[str, Tensor]) -> Tensor:
-        """Give each parameter its gradient of the batch's loss, and return that loss.
-
-        Microbatches are differentiated in parallel. Their gradients are summed in a fixed order, so that the result
-        does not depend on which thread finishes first.
-        """
-        parameters = list(self.modules.parameters())
-
-        def differentiate(microbatch: dict[str, Tensor]) -> tuple[Tensor, tuple[Tensor, ...]]:
-            batch_share = len(microbatch[ACTION_TARGET]) / self._batch_size
-            loss = self._loss(microbatch) * batch_share
-            return loss.detach(), torch.autograd.grad(loss, parameters, allow_unused=True)
-
-        results = map_microbatches(differentiate, batch, self.student.microbatch_size)
-        for index, parameter in enumerate(parameters):
-            terms = [gradients[index] for _, gradients in results]
-            if terms[0] is not None:
-                # The fused optimiser pairs a gradient's elements with its parameter's by their places in memory.
-                parameter.grad = functools.reduce(torch.add, terms).contiguous()
-        return torch.stack([loss for loss, _ in results]).sum()
-
-    def _loss(self, batch: dict[str, Tensor]) -> Tensor:
+    def loss(self, batch: dict[str, Tensor]) -> Tensor:
+        """Add the auxiliary loss to that of the actions."""
         actor = self.student.actor
         features, feature_maps = actor.encode(batch)
         loss = chunk_loss(actor.predict(features, feature_maps), batch[ACTION_TARGET])
@@ -137,17 +94,20 @@ def chunk_loss(mixture: ActionMixture, target: Tensor) -> Tensor:
 
     Args:
         mixture: The actor's prediction.
-        target: (batch, steps, action size) labels, in the normalised units of `Processor.encode`.
+        target: (batch, steps, action size) labels, in the normalised units of `Processor.encode`. A step with NaN
+            has no label.
 
     Returns:
         A scalar. With one mode it is the mean absolute error. With several it is the mixture's negative log
         likelihood, up to a constant.
     """
     _batch, modes, _steps, action_size = mixture.chunks.shape
-    errors = (mixture.chunks - target[:, None]).abs().mean(dim=3)  # (batch, modes, steps)
+    is_labelled = ~target[:, None].isnan().any(dim=3)  # (batch, 1, steps)
+    weights = is_labelled / is_labelled.sum(dim=2, keepdim=True)
+    errors = (mixture.chunks - target[:, None].nan_to_num()).abs().mean(dim=3)  # (batch, modes, steps)
     if modes == 1:
-        return errors.mean()
+        return (weights * errors).sum(dim=2).mean()
     scales = _MIN_LAPLACE_SCALE + mixture.log_scales.exp()
     # The steps of a chunk are far from independent, so they are averaged, and together count as one action.
-    log_likelihoods = -action_size * (errors / scales + scales.log()).mean(dim=2)
+    log_likelihoods = -action_size * (weights * (errors / scales + scales.log())).sum(dim=2)
     return -(mixture.log_weights + log_likelihoods).logsumexp(dim=1).mean()

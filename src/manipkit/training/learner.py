@@ -24,6 +24,9 @@ class Learner(ABC):
     collects_rows: ClassVar[bool] = False
     """Whether each round leaves training data for `take_unsaved_rows`."""
 
+    validations: ClassVar[int] = 8
+    """How often the policy is validated during the stage."""
+
     rounds: int
     """How many rounds the stage takes."""
     frames: int = 0
@@ -52,6 +55,10 @@ class Learner(ABC):
     def curriculum_settings(self) -> dict[str, Any]:
         """Return the current values of the task settings that a curriculum has not yet brought to their full value."""
         return {}
+
+    def held_out_error(self) -> float | None:
+        """Give the `CurvePoint.held_out_error` of a stage that has no simulator, if it holds episodes out."""
+        return None
 
     def take_unsaved_rows(self) -> list[Arrays]:
         """Return the training data of each round since the last call. It never changes, so it is saved only once."""

@@ -13,15 +13,22 @@ from pydantic import BeforeValidator, Field
 from manipkit.policies.learned.card import Architecture, LayerWidths, ModeCount, StepCount
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.seeding import VALIDATION_SEEDS
-from manipkit.schema.settings import NonNegativeInt, PositiveInt, Settings, path_to_text, split_at_commas
+from manipkit.schema.settings import NonNegativeInt, Number, PositiveInt, Settings, path_to_text, split_at_commas
 from manipkit.schema.sizes import video_size
 
 _LARGE_COUNT = "a whole number from 1 to 1,000,000,000"
 _DEFAULT_EXECUTED_STEPS = 2
+_CHUNK_OF_SHORT_REACH = 8
+_LONGEST_CHUNK = 100
+_CHUNK_S = 0.55
+_EXECUTED_S = 0.27
+_EXECUTED_S_WITH_PERCEPTION = 0.1
 
 
-def _canonical_size(size_option: Any) -> int | str:
+def _canonical_size(size_option: Any) -> int | str | None:
     """Write an image size in one form, so that a resumed run recognises it however it was typed."""
+    if size_option is None:
+        return None
     size = video_size(size_option)
     return size.width if size.width == size.height else str(size)
 
@@ -53,7 +60,11 @@ class TrainingOptions(Settings):
         options["seed"] = self.seed
         words = ["manipkit", "train", *arguments]
         for name, value in options.items():
-            words += [f"--{name.replace('_', '-')}", _option_text(name, value)]
+            flag = name.replace("_", "-")
+            if isinstance(value, bool):
+                words.append(f"--{flag}" if value else f"--no-{flag}")
+            else:
+                words += [f"--{flag}", _option_text(name, value)]
         for name, value in settings.items():
             words += ["--set", f"{name}={value}"]
         return shlex.join(words)
@@ -62,8 +73,8 @@ class TrainingOptions(Settings):
 def _option_text(name: str, value: Any) -> str:
     if name == "teacher":
         return Path(value).name  # The command is shared with the weights, so it names no local folder.
-    if name == "hidden":
-        return ",".join(str(width) for width in value)
+    if isinstance(value, list):
+        return ",".join(map(str, value))
     return str(value)
 
 
@@ -103,9 +114,11 @@ class ImitationOptions(TrainingOptions):
         Raises:
             UsageError: If more steps are to be executed than a chunk holds.
         """
-        default = _actor_defaults(self.actor, has_cameras)
+        return self._architecture(_actor_defaults(self.actor, has_cameras))
+
+    def _architecture(self, default: "_ActorDefaults") -> Architecture:
         chunk = self.chunk or default.chunk
-        execute = self.execute or min(_DEFAULT_EXECUTED_STEPS, chunk)
+        execute = self.execute or min(default.execute, chunk)
         if execute > chunk:
             raise UsageError(
                 f"A policy cannot execute {execute} steps of a chunk of {chunk}. Give a longer --chunk, or a smaller "
@@ -124,6 +137,7 @@ class _ActorDefaults(NamedTuple):
     hidden: tuple[int, ...]
     chunk: int
     modes: int
+    execute: int = _DEFAULT_EXECUTED_STEPS
 
 
 def _actor_defaults(trunk: str, has_cameras: bool) -> _ActorDefaults:
@@ -150,7 +164,32 @@ class StudentOptions(ImitationOptions):
 class BcOptions(ImitationOptions):
     """The options of `train bc`, which clones the behaviour in a dataset."""
 
-    see: Literal["state", "cameras"] = Field("state", description="state or cameras")
-    """What the policy observes."""
+    see: Literal["state", "cameras"] | None = Field(None, description="state or cameras")
+    """What the policy observes. The default is the state when it learns from states, and otherwise any cameras."""
     task: str | None = Field(None, description="the name of one of the dataset's tasks")
     """The task to learn, if the dataset has several."""
+    learn_from: Literal["states", "rows"] | None = Field(None, description="states or rows")
+    """Whether to learn from the simulator's states that a recording stores, or from any dataset's rows and videos."""
+    labels: bool = Field(True, description="true or false")
+    """Whether a camera policy that learns from states has a perception stage, which learns the simulator's labels."""
+    perception_updates: PositiveInt | None = Field(None, le=10**9, description=_LARGE_COUNT)
+    """The gradient steps of that stage. The default is `updates`."""
+    dataset_weights: Annotated[tuple[Annotated[Number, Field(gt=0)], ...] | None, BeforeValidator(split_at_commas)] = (
+        Field(None, description="a positive number for each dataset")
+    )
+    """How often each dataset is drawn from, in proportion. By default every frame is drawn as often as any other."""
+    size: Annotated[Any, BeforeValidator(_canonical_size)] = None
+
+    def keypoint_architecture(self, fps: float, has_perception: bool, **fields: Any) -> Architecture:
+        """Return the network of a policy with the `keypoints` encoder, which has these other fields."""
+        if has_perception:
+            chunk = _CHUNK_OF_SHORT_REACH
+            execute = max(round(_EXECUTED_S_WITH_PERCEPTION * fps), _DEFAULT_EXECUTED_STEPS)
+        else:
+            # Without labels, a long chunk keeps a policy from merely going on as it was.
+            chunk = min(max(round(_CHUNK_S * fps), _CHUNK_OF_SHORT_REACH), _LONGEST_CHUNK)
+            execute = max(round(_EXECUTED_S * fps), _DEFAULT_EXECUTED_STEPS)
+        defaults = _actor_defaults(self.actor, has_cameras=False)._replace(chunk=chunk, execute=execute)
+        if not has_perception and self.actor == "mlp":
+            defaults = defaults._replace(hidden=(192, 192, 192), modes=4)
+        return self._architecture(defaults).model_copy(update={"encoder": "keypoints", **fields})

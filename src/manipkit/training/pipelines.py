@@ -1,32 +1,26 @@
-"""Builds the task, the policy and the learners for each kind of training."""
+"""Builds the task, the policy and the learners of a teacher or a student."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-from manipkit.datasets.folder import fingerprint
-from manipkit.datasets.hub import dataset_path
-from manipkit.datasets.manifest import archive_path
 from manipkit.policies.learned.card import Architecture
 from manipkit.policies.learned.checkpoint import Checkpoint, open_checkpoint
+from manipkit.policies.learned.contract import Contract
 from manipkit.policies.learned.loading import load_for_task
+from manipkit.policies.learned.network_policy import NetworkPolicy
 from manipkit.policies.learned.policy import LearnedPolicy, new_policy, processor_for
 from manipkit.registry.entries import Entry
 from manipkit.runtime.errors import UsageError
-from manipkit.runtime.progress import Progress
 from manipkit.schema.sizes import video_size
-from manipkit.storage.settings import refuse_other_episodes, withheld_settings
-from manipkit.storage.stored_task import StoredTask, stored_tasks
-from manipkit.storage.tasks import installed_task
 from manipkit.tasks import catalog
 from manipkit.tasks.devices import with_images_on_device
-from manipkit.training.cloning import BehaviorCloning, check_dataset
 from manipkit.training.dagger import Dagger
 from manipkit.training.devices import training_device
 from manipkit.training.learner import Learner
-from manipkit.training.options import BcOptions, StudentOptions, TeacherOptions, TrainingOptions
+from manipkit.training.options import StudentOptions, TeacherOptions
 from manipkit.training.ppo import Ppo, hidden_widths
 from manipkit.training.task_settings import annealing_of, differences_beyond, presets_of
-from manipkit.validation.sole_recording import sole_recording
 from manipkit.world.policy import Policy
 from manipkit.world.task import Task
 
@@ -38,7 +32,25 @@ _PPO_WORLDS_WITH_CAMERAS = 64
 _PPO_WORLDS_WITHOUT_CAMERAS = 256
 
 
+@dataclass
 class Pipeline:
+    """A new policy, and how it is trained."""
+
+    policy: NetworkPolicy
+    """The policy as it is validated and stored."""
+    contract: Contract
+    learners: list[Learner]
+    """The stages of the training, in order."""
+    provenance: dict[str, Any]
+    """What decides the result beside the options and the settings, such as the teacher or the dataset.
+
+    It goes into the card, and a resumed run must match it.
+    """
+    card_fields: dict[str, Any] = field(default_factory=dict)
+    """The fields of the card that only a policy without a task has."""
+
+
+class TaskSetup:
     """A new actor, the tasks in which it is trained and judged, and the learners that train it.
 
     Attributes:
@@ -46,9 +58,8 @@ class Pipeline:
         policy: The actor in the task that it is validated in and stored for.
         student: The same actor in the task that it is trained in, whose observations may be noisy.
         state_task: The task observed as a state without noise, for the critic and the auxiliary loss.
-        learners: The stages of the training, in order.
-        provenance: What decides the result beside the options and the settings, such as the teacher or the dataset.
-            It goes into the card, and a resumed run must match it.
+        learners: As in `Pipeline`.
+        provenance: As in `Pipeline`.
     """
 
     def __init__(
@@ -80,32 +91,16 @@ class Pipeline:
         state_settings = _with_noise({**settings, **presets_of(type(task)).state_keywords()}, 0.0)
         self.state_task = catalog.make_task(entry.env_id, state_settings)
 
+    def pipeline(self) -> Pipeline:
+        """Give the pipeline, once the learners have been added."""
+        return Pipeline(self.policy, Contract.of(self.entry, self.policy.task), self.learners, self.provenance)
+
     def make_expert(self, fix: str) -> Policy:
         """Build the task's scripted expert. If there is none, the error ends with the advice in `fix`."""
         return catalog.make_expert(self.entry, self.student.task, fix)
 
 
-def build_pipeline(source: str, options: TrainingOptions, settings: Keywords, progress: Progress) -> Pipeline:
-    """Build the pipeline for the kind of training that `options` belong to.
-
-    Args:
-        source: A task's name, or for behaviour cloning a dataset.
-        options: The user's options.
-        settings: The user's task settings.
-        progress: Is told how far a dataset has been read.
-
-    Raises:
-        UsageError: If the source, the options and the settings do not fit each other.
-    """
-    if isinstance(options, TeacherOptions):
-        return _teacher_pipeline(source, options, settings)
-    if isinstance(options, StudentOptions):
-        return _student_pipeline(source, options, settings)
-    assert isinstance(options, BcOptions)
-    return _cloning_pipeline(source, options, settings, progress)
-
-
-def _teacher_pipeline(task_name: str, options: TeacherOptions, settings: Keywords) -> Pipeline:
+def teacher_pipeline(task_name: str, options: TeacherOptions, settings: Keywords) -> Pipeline:
     """DAgger on the scripted expert, and then PPO. Either stage may be left out."""
     entry = catalog.find(task_name)
     clones_expert = options.start == "expert"
@@ -114,30 +109,30 @@ def _teacher_pipeline(task_name: str, options: TeacherOptions, settings: Keyword
 
     state_settings = presets_of(catalog.task_type(entry.env_id)).state_keywords()
     task = catalog.make_task(entry.env_id, {**state_settings, **settings})
-    pipeline = Pipeline(entry, task, _teacher_architecture, adds_noise=_NOISE not in settings)
-    student = pipeline.student
+    setup = TaskSetup(entry, task, _teacher_architecture, adds_noise=_NOISE not in settings)
+    student = setup.student
 
     if clones_expert:
-        expert = pipeline.make_expert("Give --start scratch.")
-        dagger = Dagger(student, pipeline.state_task, options.clone_updates, expert, options.clone_episodes)
-        pipeline.learners.append(dagger)
+        expert = setup.make_expert("Give --start scratch.")
+        dagger = Dagger(student, setup.state_task, options.clone_updates, expert, options.clone_episodes)
+        setup.learners.append(dagger)
 
     if options.frames > 0:
         default_worlds = _PPO_WORLDS_WITH_CAMERAS if student.has_cameras else _PPO_WORLDS_WITHOUT_CAMERAS
         worlds = options.worlds or default_worlds
         # A setting that the user gave keeps its value.
         schedules = {name: values for name, values in annealing_of(task).items() if name not in settings}
-        pipeline.provenance["annealed"] = list(schedules)
-        ppo = Ppo(entry.env_id, student, pipeline.state_task, options.frames, worlds, clones_expert, schedules)
-        pipeline.learners.append(ppo)
-    return pipeline
+        setup.provenance["annealed"] = list(schedules)
+        ppo = Ppo(entry.env_id, student, setup.state_task, options.frames, worlds, clones_expert, schedules)
+        setup.learners.append(ppo)
+    return setup.pipeline()
 
 
 def _teacher_architecture(has_cameras: bool) -> Architecture:
     return Architecture(hidden=hidden_widths(has_cameras))
 
 
-def _student_pipeline(task_name: str, options: StudentOptions, settings: Keywords) -> Pipeline:
+def student_pipeline(task_name: str, options: StudentOptions, settings: Keywords) -> Pipeline:
     """DAgger with cameras, on the labels of the scripted expert or of a learned teacher."""
     entry = catalog.find(task_name)
     task_type = catalog.task_type(entry.env_id)
@@ -154,12 +149,12 @@ def _student_pipeline(task_name: str, options: StudentOptions, settings: Keyword
         teacher = _load_teacher(checkpoint, task_name, student_task=task)
 
     is_noise_chosen = _NOISE in settings or bool(teacher_settings.get(_NOISE))
-    pipeline = Pipeline(entry, task, options.architecture, adds_noise=not is_noise_chosen)
-    pipeline.provenance["teacher"] = checkpoint.revision if checkpoint else "expert"
+    setup = TaskSetup(entry, task, options.architecture, adds_noise=not is_noise_chosen)
+    setup.provenance["teacher"] = checkpoint.revision if checkpoint else "expert"
     if teacher is None:
-        teacher = pipeline.make_expert("Give a checkpoint as --teacher.")
-    pipeline.learners.append(Dagger(pipeline.student, pipeline.state_task, options.updates, teacher, options.episodes))
-    return pipeline
+        teacher = setup.make_expert("Give a checkpoint as --teacher.")
+    setup.learners.append(Dagger(setup.student, setup.state_task, options.updates, teacher, options.episodes))
+    return setup.pipeline()
 
 
 def _load_teacher(checkpoint: Checkpoint, task_name: str, student_task: Task) -> LearnedPolicy:
@@ -177,57 +172,6 @@ def _load_teacher(checkpoint: Checkpoint, task_name: str, student_task: Task) ->
             "Narrow the student's range with --set, or train a teacher on the wider one."
         )
     return teacher
-
-
-def _cloning_pipeline(dataset: str, options: BcOptions, settings: Keywords, progress: Progress) -> Pipeline:
-    """Behaviour cloning, in the task that recorded the dataset."""
-    root = dataset_path(dataset)
-    recording = sole_recording(root)
-    manifest = recording.manifest
-    stored = _task_to_clone(stored_tasks(recording.root, manifest), options.task)
-    if catalog.is_foreign(stored.name):
-        raise UsageError(
-            f"{root} was recorded in {stored.name}, and `train bc` takes only the tasks of `manipkit list`. "
-            "Use LeRobot's trainers."
-        )
-    if not manifest.totals_by_task.get(stored.name, manifest).solved:
-        raise UsageError(f"{root} holds no solved episode to learn from. Record some with `manipkit collect`.")
-
-    entry = catalog.find(stored.name)
-    has_cameras = options.see == "cameras"
-    recorded_task = installed_task(stored, withheld_settings(stored.settings, settings))
-    check_dataset(root, recorded_task, stored, renders_images=has_cameras)
-
-    if has_cameras:
-        overrides = _camera_overrides(type(recorded_task), options.size, stored.settings, settings)
-    else:
-        overrides = {**presets_of(type(recorded_task)).state_keywords(), **settings}
-    task = installed_task(stored, overrides)
-    refuse_other_episodes(recorded_task, task, settings)
-
-    pipeline = Pipeline(entry, task, options.architecture, adds_noise=False)
-    pipeline.provenance["dataset"] = manifest.recipe.model_dump(mode="json", exclude={"tasks"})
-    pipeline.provenance["dataset"] |= stored.recipe.model_dump(mode="json")
-    pipeline.provenance["episodes"] = manifest.episodes
-    # Two datasets of one recipe can differ, if the policy or the task was edited between them.
-    pipeline.provenance["first episodes"] = fingerprint(recording.root / archive_path(0))
-    cloning = BehaviorCloning(pipeline.student, pipeline.state_task, options.updates, stored, progress)
-    pipeline.learners.append(cloning)
-    return pipeline
-
-
-def _task_to_clone(tasks: list[StoredTask], name: str | None) -> StoredTask:
-    """Pick the task that the user named, or else the dataset's only one."""
-    by_name = {stored.name: stored for stored in tasks}
-    first, *others = tasks
-    if name is None and others:
-        raise UsageError(
-            f"{first.root} holds several tasks, and `train bc` learns one. Give --task with one of "
-            f"{', '.join(by_name)}. For one policy that follows all of the instructions, use LeRobot's trainers."
-        )
-    if name is not None and name not in by_name:
-        raise UsageError(f"{first.root} does not hold the task {name}. Its tasks are {', '.join(by_name)}.")
-    return by_name[name or first.name]
 
 
 def _camera_overrides(

@@ -34,7 +34,6 @@ class ReplayBuffer:
         self._task = student.task
         self._processor = student.processor
         self._has_cameras = student.has_cameras
-        self._chunk_steps = student.actor.architecture.chunk
         self._state_task = state_task
         self._state_processor = Processor(state_task)
         self._sim_state_dtype: Any = None
@@ -48,12 +47,13 @@ class ReplayBuffer:
     def __len__(self) -> int:
         return int(self._block_starts[-1])
 
-    def make_rows(self, episode: Episode, labels: np.ndarray) -> Arrays:
+    def make_rows(self, episode: Episode, chunks: np.ndarray, executed: np.ndarray) -> Arrays:
         """Turn an episode into one row for each step, without adding them to the buffer.
 
         Args:
-            episode: The states that were visited, and the actions that were taken.
-            labels: (steps, action size) actions that the policy should take in those states, in the task's units.
+            episode: The states that were visited.
+            chunks: (steps, chunk, action size) actions that the policy should take from there, in the task's units.
+            executed: (steps, action size) the actions that really led from each state to the next.
 
         Returns:
             Arrays by key: the network's `VECTOR` input and the `ACTION_TARGET`. With cameras, there are also the
@@ -61,14 +61,8 @@ class ReplayBuffer:
         """
         processor = self._processor
         states = episode.states[:-1]
-        leaves = flatten_observation(self._task.observer.observe(states))
-        history_after_step = processor.next_history(leaves, episode.actions)
-        history = np.vstack([processor.empty_history(1), history_after_step[:-1]])
-
-        # A chunk that would run past the end of the episode repeats the last label.
-        label_indices = np.arange(len(episode))[:, None] + np.arange(self._chunk_steps)
-        chunks = labels[np.minimum(label_indices, len(episode) - 1)]
-
+        leaves = flatten_observation(self._task.observer.observe_without_images(states))
+        history = history_before(processor, leaves, executed)
         rows: Arrays = {
             VECTOR: processor.vector(leaves, history).astype(np.float32),
             ACTION_TARGET: processor.encode(leaves, history, chunks).astype(np.float32),
@@ -106,6 +100,24 @@ class ReplayBuffer:
             indices_in_block = indices - self._block_starts[block_number]
             gathered.append({key: values[indices_in_block] for key, values in self._blocks[block_number].items()})
         return concatenate_rows(gathered)
+
+
+def history_before(processor: Processor, leaves: Arrays, executed: np.ndarray) -> np.ndarray:
+    """Give the (steps, size) history that a policy would have had in each step of one episode."""
+    return np.vstack([processor.empty_history(1), processor.next_history(leaves, executed)[:-1]])
+
+
+def action_chunks(labels: np.ndarray, steps: int, is_disturbed: np.ndarray | None = None) -> np.ndarray:
+    """Give the (rows, steps, action size) chunk that starts at each of one episode's (rows, action size) labels.
+
+    A chunk that would run past the end repeats the last label. What follows a disturbed action answers a push that
+    nobody could foresee, and is NaN.
+    """
+    indices = np.minimum(np.arange(len(labels))[:, None] + np.arange(steps), len(labels) - 1)
+    chunks = labels[indices].astype(np.float32)
+    if is_disturbed is not None:
+        chunks[:, 1:][np.logical_or.accumulate(is_disturbed[indices[:, :-1]], axis=1)] = np.nan
+    return chunks
 
 
 def concatenate_rows(blocks: list[Arrays]) -> Arrays:

@@ -36,7 +36,6 @@ from manipkit.world.rollout import rollout
 _LOGS_FOLDER = "logs"
 _RESUME_FOLDER = "resume"
 _STATE_FILE = f"{_RESUME_FOLDER}/state.safetensors"
-_VALIDATIONS_PER_STAGE = 8
 _SAVE_INTERVAL_S = 60
 
 
@@ -165,7 +164,7 @@ class _Run:
             raise ManipkitError("The training diverged: its weights are no longer finite. Try another --seed.")
         record.rounds += 1
 
-        if _is_validation_due(round_index, learner.rounds):
+        if _is_validation_due(round_index, learner):
             metrics["success_rate"] = self._validate_and_save(learner)
         elif record.rounds == 1 or time.monotonic() - self._saved_at > _SAVE_INTERVAL_S:
             self._save(learner, with_weights=False)
@@ -255,10 +254,10 @@ class _Run:
         return round(time.monotonic() - self._started_at, 1)
 
 
-def _is_validation_due(round_index: int, rounds: int) -> bool:
+def _is_validation_due(round_index: int, learner: Learner) -> bool:
     """Spread a stage's validations evenly over its rounds, with one after the last."""
-    due_before_round = round_index * _VALIDATIONS_PER_STAGE // rounds
-    due_after_round = (round_index + 1) * _VALIDATIONS_PER_STAGE // rounds
+    due_before_round = round_index * learner.validations // learner.rounds
+    due_after_round = (round_index + 1) * learner.validations // learner.rounds
     return due_after_round > due_before_round
 
 

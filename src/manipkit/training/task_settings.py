@@ -9,7 +9,7 @@ from manipkit.storage.scenes import setting_files
 from manipkit.world.task import Task
 
 # These change neither where episodes start nor how they move, or `wider_ranges` compares them.
-_HARMLESS_KEYS = ("observation_noise", "backend", "dr_scale", "randomisation")
+_HARMLESS_KEYS = ("observation_noise", "disturbance", "backend", "dr_scale", "randomisation")
 
 
 @runtime_checkable
@@ -21,6 +21,9 @@ class ObservationPresets(Protocol):
 
     def camera_keywords(self, size: Size, keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Give the changes to `keywords` under which a student sees the task's cameras at this size."""
+
+    def feature_keywords(self, size: Size | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Give the changes to `keywords` under which a policy sees colour images and the robot's own state alone."""
 
 
 @runtime_checkable

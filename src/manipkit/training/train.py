@@ -4,11 +4,11 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from manipkit.datasets.hub import dataset_path
 from manipkit.files.paths import user_path
 from manipkit.policies.learned.card import CARD_FILE, Card, TrainingRecord, read_card, without_local_folders
-from manipkit.policies.learned.contract import Contract
 from manipkit.runtime.errors import UsageError, unknown_name_error
 from manipkit.runtime.extras import require_extra
 from manipkit.runtime.progress import Progress, no_progress
@@ -17,6 +17,9 @@ from manipkit.runtime.threads import thread_count
 from manipkit.storage.settings import keywords_to_continue, stored_settings
 from manipkit.tasks.catalog import own_keywords
 from manipkit.training.options import BcOptions, StudentOptions, TeacherOptions, TrainingOptions
+
+if TYPE_CHECKING:
+    from manipkit.training.pipelines import Pipeline
 
 _OPTIONS_TYPES: dict[str, type[TrainingOptions]] = {
     "teacher": TeacherOptions,
@@ -75,17 +78,17 @@ def _train(
 ) -> Card:
     import torch
 
+    from manipkit.policies.learned.policy import LearnedPolicy
     from manipkit.policies.learned.threads import one_torch_thread
     from manipkit.training.devices import seed_torch, training_device, training_on
-    from manipkit.training.pipelines import build_pipeline
     from manipkit.training.run import run_training
 
     with one_torch_thread(), training_on(options.device):
         seed_torch(options.seed)
-        pipeline = build_pipeline(source, options, settings, progress)
+        pipeline = _build_pipeline(source, options, settings, progress)
         policy = pipeline.policy
 
-        all_settings = stored_settings(policy.task)
+        all_settings = stored_settings(policy.task) if isinstance(policy, LearnedPolicy) else {}
         arguments = [kind, Path(source).name, folder.name]
         plan = {"kind": kind, **options.model_dump(mode="json"), **pipeline.provenance}
         record = TrainingRecord(
@@ -96,13 +99,28 @@ def _train(
             threads=thread_count(),
         )
         card = Card(
-            contract=Contract.of(pipeline.entry, policy.task),
+            contract=pipeline.contract,
             settings=all_settings,
             architecture=policy.actor.architecture,
             training=record,
             versions=versions() | {"torch": torch.__version__},
+            **pipeline.card_fields,
         )
         return run_training(folder, card, policy, pipeline.learners, options, progress)
+
+
+def _build_pipeline(
+    source: str, options: TrainingOptions, settings: Mapping[str, Any], progress: Progress
+) -> "Pipeline":
+    from manipkit.training.cloning_pipelines import states_pipeline
+    from manipkit.training.pipelines import student_pipeline, teacher_pipeline
+
+    if isinstance(options, TeacherOptions):
+        return teacher_pipeline(source, options, settings)
+    if isinstance(options, StudentOptions):
+        return student_pipeline(source, options, settings)
+    assert isinstance(options, BcOptions)
+    return states_pipeline(dataset_path(source), options, settings, progress)
 
 
 def _settings_as_text(user_settings: Mapping[str, Any], all_settings: Mapping[str, Any]) -> dict[str, str]:

@@ -56,6 +56,10 @@ class Observer(ABC):
     def observe(self, state: np.ndarray) -> Observation:
         """Give the observation of each world, in the form that `signals` describes."""
 
+    def observe_without_images(self, state: np.ndarray) -> Observation:
+        """Give at least the vectors of `observe`, in the same places. This need not draw anything."""
+        return self.observe(state)
+
     @abstractmethod
     def record(self, before: np.ndarray, after: np.ndarray) -> Arrays:
         """Give the values of `columns`, with a row for each step from a state in `before` to that in `after`."""

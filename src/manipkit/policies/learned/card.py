@@ -7,11 +7,12 @@ from pydantic import BaseModel, Field
 
 from manipkit.files.json_files import read_versioned
 from manipkit.policies.learned.contract import Contract
-from manipkit.schema.settings import PositiveInt
+from manipkit.schema.settings import NonNegativeInt, PositiveInt
 
 FORMAT_VERSION = 2
 CARD_FILE = "policy.json"
 WEIGHTS_FILE = "policy.safetensors"
+MAX_WORDS = 10_000
 
 LayerWidth = Annotated[PositiveInt, Field(le=4096)]
 LayerWidths = Annotated[tuple[LayerWidth, ...], Field(min_length=1, max_length=16)]
@@ -32,6 +33,14 @@ class Architecture(BaseModel, frozen=True):
     """How many actions of a chunk are taken before the network is queried again."""
     modes: ModeCount = 1
     """How many alternative chunks the network proposes. The policy takes the likeliest."""
+    encoder: Literal["patches", "keypoints"] = "patches"
+    """The CNN of each camera. `patches` is the smaller and quicker, and `keypoints` can follow an instruction."""
+    vocabulary: Annotated[tuple[str, ...], Field(max_length=MAX_WORDS)] = ()
+    """The words that the policy knows. Without any, it takes no instruction."""
+    labelled_points: Annotated[NonNegativeInt, Field(le=256)] = 0
+    """How many points a perception stage finds in each image, or 0 if the policy has no such stage."""
+    labelled_values: Annotated[NonNegativeInt, Field(le=16_384)] = 0
+    """How many values of the scene that stage estimates. With 0, the points themselves are its estimates."""
 
 
 class CurvePoint(BaseModel):
@@ -43,8 +52,10 @@ class CurvePoint(BaseModel):
     """The wall-clock time spent in training so far."""
     frames: int
     """How many env steps that stage had played or read."""
-    success_rate: float
-    """The share of the validation episodes that were solved, from 0 to 1."""
+    success_rate: float | None
+    """The share of the validation episodes that were solved, from 0 to 1, or None if none can be simulated."""
+    held_out_error: float | None = None
+    """Without a simulator, the error of the actions in held-out episodes, as a share of that of a constant guess."""
 
 
 class TrainingRecord(BaseModel):

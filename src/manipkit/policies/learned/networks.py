@@ -11,14 +11,13 @@ import torch
 from torch import Tensor, nn
 
 from manipkit.policies.learned.card import Architecture
+from manipkit.policies.learned.keypoints import KeypointVision
+from manipkit.policies.learned.layers import Inputs, Normalizer, mlp
+from manipkit.policies.learned.perception import Perception
 from manipkit.policies.learned.processor import VECTOR
 
-Inputs = Mapping[str, Tensor]
-"""A batch from `Processor.inputs`: the (batch, size) `VECTOR`, and each camera's (batch, height, width, channels)."""
-
-_STD_EPSILON = 0.01  # Keeps an input that never varied from being divided by zero.
-
 _KEYPOINTS = 16
+_KEYPOINTS_WITHOUT_LABELS = 12
 _PATCH_PX = 4
 # These bring a keypoint's coordinates and confidence to about the range of a normalised input.
 _COORDINATE_LIMIT = 2
@@ -33,35 +32,6 @@ _EMBEDDING_STD = 0.02
 _LOGIT = 0
 _LOG_SCALE = 1
 _ACTION_START = 2
-
-
-class Normalizer(nn.Module):
-    """Normalises vectors by the running mean and standard deviation of all the rows passed to `update`."""
-
-    mean: Tensor
-    variance: Tensor
-    count: Tensor
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("variance", torch.ones(size))
-        self.register_buffer("count", torch.zeros((), dtype=torch.int64))
-
-    @torch.no_grad()
-    def update(self, rows: Tensor) -> None:
-        """Merge a (batch, size) tensor into the running mean and variance."""
-        self.count += len(rows)
-        batch_share = len(rows) / self.count
-        batch_mean = rows.mean(dim=0)
-        batch_variance = (rows - batch_mean).square().mean(dim=0)
-        mean_shift = batch_mean - self.mean
-        self.variance += batch_share * (batch_variance - self.variance + (1 - batch_share) * mean_shift.square())
-        self.mean += batch_share * mean_shift
-
-    def forward(self, rows: Tensor) -> Tensor:
-        """Return a (batch, size) tensor minus the mean, divided by the standard deviation."""
-        return (rows - self.mean) / (self.variance.sqrt() + _STD_EPSILON)
 
 
 class ImageEncoder(nn.Module):
@@ -114,17 +84,6 @@ def _cell_coordinates(feature_map: Tensor) -> Tensor:
     return torch.cartesian_prod(rows, columns)
 
 
-def mlp(input_size: int, hidden_sizes: Sequence[int], output_size: int) -> nn.Sequential:
-    """Build an MLP with a layer norm and a SiLU after each hidden layer."""
-    layers: list[nn.Module] = []
-    previous_size = input_size
-    for size in hidden_sizes:
-        layers += [nn.Linear(previous_size, size), nn.LayerNorm(size), nn.SiLU()]
-        previous_size = size
-    layers.append(nn.Linear(previous_size, output_size))
-    return nn.Sequential(*layers)
-
-
 class ChunkTransformer(nn.Module):
     """An ACT-style transformer, which predicts a chunk of actions.
 
@@ -132,20 +91,22 @@ class ChunkTransformer(nn.Module):
     for each step of the chunk.
     """
 
-    def __init__(self, feature_size: int, cameras: int, widths: Sequence[int], steps: int, output_size: int) -> None:
+    def __init__(
+        self, feature_size: int, map_channels: Sequence[int], widths: Sequence[int], steps: int, output_size: int
+    ) -> None:
         """Build the layers.
 
         Args:
             feature_size: The length of the feature vector.
-            cameras: The number of feature maps.
+            map_channels: The depth of each feature map, which is the same for all.
             widths: The feed-forward width of each layer, in both the encoder and the decoder.
             steps: The length of a chunk.
             output_size: The number of outputs for each step.
         """
         super().__init__()
-        tokens = 1 + cameras * _TOKEN_GRID**2
+        tokens = 1 + len(map_channels) * _TOKEN_GRID**2
         self.from_features = mlp(feature_size, [_TOKEN_SIZE], _TOKEN_SIZE)
-        self.from_maps = nn.Linear(ImageEncoder.map_channels, _TOKEN_SIZE)
+        self.from_maps = nn.Linear(max(map_channels, default=ImageEncoder.map_channels), _TOKEN_SIZE)
         self.position_embeddings = nn.Parameter(_EMBEDDING_STD * torch.randn(tokens, _TOKEN_SIZE))
         self.queries = nn.Parameter(_EMBEDDING_STD * torch.randn(steps, _TOKEN_SIZE))
         self.encoder = _transformer_layers(nn.TransformerEncoderLayer, widths)
@@ -196,28 +157,44 @@ class Actor(nn.Module):
     Attributes:
         cameras: The names of the image inputs, in the order of `image_encoders`.
         feature_size: The length of the feature vector that `encode` returns.
+        perception: The stage that turns images into estimates of the scene, if there is one. Those estimates are then
+            part of the actor's vector, and the actor itself takes no images.
     """
 
-    def __init__(self, architecture: Architecture, input_shapes: Mapping[str, Sequence[int]], action_size: int) -> None:
+    def __init__(
+        self,
+        architecture: Architecture,
+        input_shapes: Mapping[str, Sequence[int]],
+        action_size: int,
+        perception: Perception | None = None,
+    ) -> None:
         """Build a network with random weights.
 
         Args:
             architecture: The type and size of the trunk, and the numbers of steps and modes that it predicts.
             input_shapes: The shape of each of the `Inputs`, without the batch axis.
             action_size: The length of one action.
+            perception: The perception stage.
         """
         super().__init__()
         self.architecture = architecture
         self.action_size = action_size
+        self.perception = perception
         self.cameras = [name for name in input_shapes if name != VECTOR]
 
         (vector_size,) = input_shapes[VECTOR]
         self.normalizer = Normalizer(vector_size)
+        image_channels = {camera: input_shapes[camera][-1] for camera in self.cameras}
         self.image_encoders = nn.ModuleList()
-        for camera in self.cameras:
-            _height, _width, channels = input_shapes[camera]
-            self.image_encoders.append(ImageEncoder(channels))
-        self.feature_size = vector_size + ImageEncoder.output_size * len(self.cameras)
+        self.vision = None
+        if image_channels and architecture.encoder == "keypoints":
+            self.vision = KeypointVision(image_channels, _KEYPOINTS_WITHOUT_LABELS, len(architecture.vocabulary))
+            self.feature_size = vector_size + self.vision.feature_size
+            map_channels = [KeypointVision.map_channels] * len(self.cameras)
+        else:
+            self.image_encoders.extend(map(ImageEncoder, image_channels.values()))
+            self.feature_size = vector_size + ImageEncoder.output_size * len(self.cameras)
+            map_channels = [ImageEncoder.map_channels] * len(self.cameras)
 
         outputs_per_step = architecture.modes * (_ACTION_START + action_size)
         self.trunk: nn.Module
@@ -225,7 +202,7 @@ class Actor(nn.Module):
             self.trunk = mlp(self.feature_size, architecture.hidden, architecture.chunk * outputs_per_step)
         else:
             self.trunk = ChunkTransformer(
-                self.feature_size, len(self.cameras), architecture.hidden, architecture.chunk, outputs_per_step
+                self.feature_size, map_channels, architecture.hidden, architecture.chunk, outputs_per_step
             )
 
     @property
@@ -240,6 +217,11 @@ class Actor(nn.Module):
             The (batch, feature_size) features, which are the normalised vector and then each camera's keypoints, and
             each camera's feature map.
         """
+        if self.vision is not None:
+            seen = self.vision(inputs)
+            features = torch.cat([self.normalizer(inputs[VECTOR]), seen.features], dim=1)
+            return features, [view.feature_map for view in seen.views]
+
         all_keypoints = []
         feature_maps = []
         for camera, encoder in zip(self.cameras, self.image_encoders, strict=True):

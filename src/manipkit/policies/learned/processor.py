@@ -3,6 +3,7 @@
 Stored weights depend on these conversions, so they are part of the checkpoint format.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,13 @@ from manipkit.world.task import Task
 
 VECTOR = "vector"
 """The name of the network input that holds everything but images."""
+WORDS = "words"
+"""The name of the network input that holds the instruction."""
+ESTIMATES = "estimates"
+"""The name under which a perception stage's estimates join the leaves of an observation."""
 
+# Estimates are in units of about an object's size. Those below this size are also magnified, as precise work needs.
+_FINE_ESTIMATE = 0.15
 _MAX_DEPTH_M = 2.0
 _TYPICAL_DEPTH_M = 0.5
 _MIN_IMAGE_SIDE_PX = 16
@@ -34,12 +41,15 @@ class Processor:
 
     Attributes:
         action_size: The length of one action.
+        shapes: The shape of each leaf of an observation, by name.
         vectors: The names of the leaves that are vectors.
         cameras: For each camera, the names of the leaves that are its images, such as colour and depth.
     """
 
     history_size = 0
     """How many values `next_history` keeps for each world."""
+    history_needs_observation = False
+    """Whether `next_history` reads its `leaves`. If not, nothing is observed while a chunk is being executed."""
 
     def __init__(self, task: Task) -> None:
         """Sort a task's observations into vectors and images.
@@ -47,18 +57,24 @@ class Processor:
         Raises:
             UsageError: If the task observes a point cloud or a segmentation, or an image that is too small.
         """
-        self._action_low = task.dynamics.action.low
-        self._action_high = task.dynamics.action.high
-        self.action_size = task.dynamics.action.shape[0]
+        action = task.dynamics.action
+        shapes = {name: signal.shape for name, signal in named_leaves(task.observer.signals)}
+        self._describe(shapes, action.shape[0], action.low, action.high)
+
+    def _describe(self, shapes: Mapping[str, tuple[int, ...]], action_size: int, low: Any, high: Any) -> None:
+        self._action_low = low
+        self._action_high = high
+        self.action_size = action_size
+        self.shapes = dict(shapes)
         self.vectors: list[str] = []
         self.cameras: dict[str, list[str]] = {}
-        for name, signal in named_leaves(task.observer.signals):
+        for name, shape in shapes.items():
             if name.startswith("pointcloud/") or name.endswith("/Segmentation"):
                 raise UsageError(f"A network takes vectors and images, and {name} is neither. Set obs_mode=rgbd.")
-            if len(signal.shape) == 1:
+            if len(shape) == 1:
                 self.vectors.append(name)
-            elif len(signal.shape) == 3:
-                self._add_image(name, signal.shape)
+            elif len(shape) == 3:
+                self._add_image(name, shape)
 
     def _add_image(self, name: str, shape: tuple[int, ...]) -> None:
         height, width, _channels = shape
@@ -72,13 +88,20 @@ class Processor:
         self.cameras.setdefault(camera, []).append(name)
 
     def inputs(self, leaves: Arrays, history: np.ndarray) -> dict[str, Any]:
-        """Return all of the network's inputs: the float32 `vector` under the key `VECTOR`, and the `images`."""
-        return {VECTOR: self.vector(leaves, history).astype(np.float32), **self.images(leaves)}
+        """Return the float32 `vector` under the key `VECTOR`, and the `images` unless `ESTIMATES` stand for those."""
+        images = {} if ESTIMATES in leaves else self.images(leaves)
+        return {VECTOR: self.vector(leaves, history).astype(np.float32), **images}
+
+    def perception_inputs(self, leaves: Arrays, history: np.ndarray) -> dict[str, Any]:
+        """Return the inputs from which a perception stage makes the `ESTIMATES`."""
+        return self.inputs(leaves, history)
 
     def vector(self, leaves: Arrays, history: np.ndarray) -> np.ndarray:
         """Return the network's (worlds, size) vector input, before normalisation."""
         no_columns = np.empty((len(history), 0))  # For a task that observes only images.
         vectors = [leaves[name] for name in self.vectors]
+        if ESTIMATES in leaves:
+            vectors += [leaves[ESTIMATES], np.tanh(leaves[ESTIMATES] / _FINE_ESTIMATE)]
         return np.hstack([no_columns, *vectors])
 
     def images(self, leaves: Arrays) -> dict[str, Any]:
@@ -89,7 +112,7 @@ class Processor:
         stacked = {}
         for camera, names in self.cameras.items():
             layers = [_normalize_images(torch.as_tensor(leaves[name])) for name in names]
-            stacked[camera] = torch.cat(layers, dim=3)
+            stacked[camera] = torch.cat(layers, dim=3) if len(layers) > 1 else layers[0]
         return stacked
 
     def empty_history(self, worlds: int) -> np.ndarray:
@@ -126,5 +149,5 @@ def flatten_observation(observation: Any) -> Arrays:
 def _normalize_images(images: torch.Tensor) -> torch.Tensor:
     """Map colours from bytes to -1 to 1, or clip and centre depths in metres."""
     if images.dtype == torch.uint8:
-        return images * (2 / 255) - 1
+        return images.float().mul_(2 / 255).sub_(1)
     return images.float().clip(-_MAX_DEPTH_M, _MAX_DEPTH_M) - _TYPICAL_DEPTH_M

@@ -5,11 +5,11 @@ px, and rotations are unit complex numbers, as in `manipkit.pusht.plane`.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from manipkit.policies.learned.processor import Processor
+from manipkit.policies.learned.processor import ESTIMATES, VECTOR, Processor
 from manipkit.pusht import tee
 from manipkit.pusht.observers import KEYPOINTS
 from manipkit.tasks.pusht import PushT
@@ -30,12 +30,12 @@ class PushTProcessor(Processor):
     """The processor for images with the pusher's position: its actions are offsets from the pusher."""
 
     @classmethod
-    def for_task(cls, task: PushT) -> Processor:
-        """Choose the processor that suits the task's `obs_type`."""
+    def for_task(cls, task: PushT, has_estimates: bool) -> Processor:
+        """Choose the processor that suits the task's `obs_type`. Estimates are the T's keypoints in the image."""
         obs_type = task.settings.obs_type
         if obs_type == "pixels":
             return Processor(task)  # Without the pusher's position, actions must be absolute.
-        if obs_type == "pixels_agent_pos":
+        if obs_type == "pixels_agent_pos" and not has_estimates:
             return cls(task)
         return TeeFrameProcessor(task)
 
@@ -92,10 +92,15 @@ class TeeFrameProcessor(Processor):
 
     history_size = 8
     """The x and y of four things from the previous step: the pusher, the T's centre, its rotation, and the target."""
+    history_needs_observation = True
 
     def __init__(self, task: PushT) -> None:
         super().__init__(task)
         self._goal_pose = task.settings.goal_pose
+
+    def perception_inputs(self, leaves: Arrays, history: np.ndarray) -> dict[str, Any]:
+        """Return the image, and the pusher's position."""
+        return {VECTOR: leaves["agent_pos"].astype(np.float32), **self.images(leaves)}
 
     def vector(self, leaves: Arrays, history: np.ndarray) -> np.ndarray:
         """Compute the network's input features.
@@ -171,7 +176,9 @@ class TeeFrameProcessor(Processor):
             goal_poses = state[:, _STATE_GOAL_POSE]
         else:
             pusher_xy = leaves["agent_pos"]
-            block = _from_keypoints(leaves["environment_state"])
+            is_estimated = ESTIMATES in leaves
+            keypoints = (leaves[ESTIMATES] + 1) * tee.ARENA_SIZE / 2 if is_estimated else leaves["environment_state"]
+            block = _from_keypoints(keypoints)
             goal_poses = leaves.get("goal_pose", np.empty(0))
 
         if goal_poses.size == 0:  # A fixed goal is not observed.

@@ -30,7 +30,7 @@ _POOL_ON_TABLE = {"plane": 1, "box": 1}
 _HIDDEN = Material((0.0, 0.0, 0.0))
 _SPARE_HALF_SIZE = (0.001, 0.001, 0.001)
 _LAMP_ATTENUATION = (0.4, 0.0, 0.3)
-_CACHED_ROOMS = 4096
+CACHED_ROOMS = 4096
 
 
 class _Dressing(NamedTuple):
@@ -97,13 +97,13 @@ class Room:
         self._slots = np.searchsorted(geoms["id"], ids)
         self._nominal_geoms = geoms[self._slots]
         self._nominal_lights = read_lights(model)
-        self._dressing = functools.lru_cache(_CACHED_ROOMS)(self._make_dressing)
+        self._dressing = functools.lru_cache(CACHED_ROOMS)(self._make_dressing)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_dressing"}
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state, _dressing=functools.lru_cache(_CACHED_ROOMS)(self._make_dressing))
+        vars(self).update(state, _dressing=functools.lru_cache(CACHED_ROOMS)(self._make_dressing))
 
     def apply(self, seeds: np.ndarray, scales: np.ndarray, visual_state: CameraScene) -> None:
         """Give each world of a visual state the room of its seed and scale."""

@@ -39,7 +39,7 @@ def is_small(lengths: np.ndarray, pixels_per_row: int) -> bool:
 
 def sample_episodes(table_rows: np.ndarray, most_episodes: int) -> np.ndarray:
     """Choose about so many episodes, in consecutive groups, so that most can be compared with the one before."""
-    groups = np.arange(len(table_rows)) // _CONSECUTIVE_EPISODES
+    groups = np.arange(len(table_rows)) // min(_CONSECUTIVE_EPISODES, most_episodes)
     return table_rows[groups % max(math.ceil(len(table_rows) / most_episodes), 1) == 0]
 
 

@@ -1,0 +1,195 @@
+"""Cloning in two stages, where the simulator can label the images.
+
+First the perception stage learns the labels. Then the actor learns to act on them, as far off as that stage's
+estimates are. It needs no images for that, and so gets through a hundred times as many steps in the same time.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from manipkit.policies.learned.keypoints import View
+from manipkit.policies.learned.network_policy import as_tensors
+from manipkit.policies.learned.policy import LearnedPolicy
+from manipkit.policies.learned.processor import ESTIMATES, VECTOR
+from manipkit.policies.learned.threads import map_microbatches
+from manipkit.runtime.progress import Progress
+from manipkit.training.drawn_rows import DrawnRows
+from manipkit.training.imitation import ADAM_BETAS, BATCH_WITHOUT_CAMERAS, chunk_loss
+from manipkit.training.labels import Labeller
+from manipkit.training.muon import Muon
+from manipkit.training.replay_buffer import ACTION_TARGET
+from manipkit.training.supervised import MAX_ROUNDS, SupervisedLearner
+from manipkit.world.observer import Arrays
+
+IMAGE_BATCH = 32
+
+_POINTS = "points"
+_VALUES = "values"
+_BYSTANDERS = "bystanders"
+_ROWS_FOR_STATISTICS = 512
+
+# A point counts as in view up to here, since part of its object then shows.
+_FARTHEST_IN_VIEW = 1.25
+_POSITION_WEIGHT = 10.0
+_VALUE_WEIGHT = 4.0
+
+# Measuring the perception stage's errors takes about this share of the time that training it did.
+_MEASURED_SHARE = 0.08
+_MEASURED_AT_ONCE = 64
+
+
+class PerceptionLearner(SupervisedLearner):
+    """Trains the perception stage on images that are drawn anew for each batch."""
+
+    stage = "Perception"
+    validations = 0
+    peak_learning_rate = 6e-3
+
+    def __init__(self, policy: LearnedPolicy, data: DrawnRows, labeller: Labeller, updates: int) -> None:
+        assert policy.actor.perception is not None
+        self._perception = policy.actor.perception
+        super().__init__({"perception": self._perception}, updates, min(MAX_ROUNDS, updates), IMAGE_BATCH)
+        self.optimizer = Muon(self.modules)
+        self._policy = policy
+        self._data = data
+        self._labeller = labeller
+
+    def learn(self, round_index: int, rng: np.random.Generator) -> dict[str, float]:
+        """Take this round's gradient steps. The first round also takes the statistics of the inputs and the labels."""
+        self.frames = len(self._data)
+        if round_index == 0:
+            batch = as_tensors(self.sample(min(_ROWS_FOR_STATISTICS, self.frames), rng), self._policy.actor.device)
+            self._perception.normalizer.update(batch[VECTOR])
+            self._perception.value_normalizer.update(batch[_VALUES])
+        return super().learn(round_index, rng)
+
+    def sample(self, batch_size: int, rng: np.random.Generator) -> dict[str, Any]:
+        """Draw images with their labels."""
+        rows = self._data.rows
+        places = rng.integers(len(rows.drawable), size=batch_size)
+        states, batch = self._data.draw(places, rng)
+        batch[_POINTS] = np.stack(self._labeller.points(states), axis=1).astype(np.float32)
+        batch[_VALUES] = rows.leaves[ESTIMATES][rows.drawable[places], : self._labeller.value_count].astype(np.float32)
+        vocabulary = self._policy.vocabulary
+        if vocabulary is not None and batch[_POINTS].shape[2] > self._labeller.point_count:
+            descriptions = [text for state in states for text in self._labeller.bystanders(state, rng)]
+            words = vocabulary.encode(descriptions)
+            batch[_BYSTANDERS] = words.reshape(batch_size, -1, words.shape[1])
+        return batch
+
+    def loss(self, batch: dict[str, Tensor]) -> Tensor:
+        """Add up the losses of the points in each camera, and that of the values."""
+        perception = self._perception
+        percept = perception.perceive(batch)
+        count = self._labeller.point_count
+        losses = []
+        for view, encoder, points in zip(
+            percept.views, perception.vision.encoders, batch[_POINTS].unbind(1), strict=True
+        ):
+            scores = view.scores[:, :count]
+            if _BYSTANDERS in batch:
+                assert perception.vision.instructions is not None
+                # A distractor is looked for as if it were the first of the named objects.
+                queries = encoder.queries[0] + perception.vision.instructions.describe(batch[_BYSTANDERS])
+                scores = torch.cat([scores, encoder.score(view.feature_map, queries)], dim=1)
+            losses.append(_cell_loss(view, scores, points[:, : scores.shape[1]]))
+            losses.append(_POSITION_WEIGHT * _position_loss(view.positions[:, :count], points[:, :count]))
+
+        if self._labeller.value_count:
+            errors = (percept.values - perception.value_normalizer(batch[_VALUES])).abs()
+            # Under the plain Laplace likelihood, the hard cases would be given up and the easy ones would rule.
+            weights = percept.spreads.detach().sqrt()
+            losses.append(_VALUE_WEIGHT * (weights * (errors / percept.spreads + percept.spreads.log())).mean())
+        return torch.stack(losses).sum()
+
+
+class ActingOnEstimates(SupervisedLearner):
+    """Trains the actor on the true labels, to which it adds errors that the perception stage makes in like states."""
+
+    stage = "Cloning"
+    validations = 2
+
+    def __init__(
+        self, policy: LearnedPolicy, data: DrawnRows, updates: int, perception_updates: int, progress: Progress
+    ) -> None:
+        super().__init__({"actor": policy.actor}, updates, min(MAX_ROUNDS, updates), BATCH_WITHOUT_CAMERAS)
+        self.optimizer = torch.optim.AdamW(self.modules.parameters(), betas=ADAM_BETAS, fused=True)
+        self._policy = policy
+        self._data = data
+        self._measured_count = max(round(_MEASURED_SHARE * perception_updates * IMAGE_BATCH), 1)
+        self._progress = progress
+
+    def learn(self, round_index: int, rng: np.random.Generator) -> dict[str, float]:
+        """Take this round's gradient steps. The first round also takes the statistics of the inputs."""
+        self.frames = len(self._data)
+        if round_index == 0:
+            self.modules.zero_grad()  # The perception stage's last gradients must not move it any further.
+            vectors = self.sample(_ROWS_FOR_STATISTICS * 20, rng)[VECTOR]
+            self._policy.actor.normalizer.update(torch.as_tensor(vectors, device=self._policy.actor.device))
+        return super().learn(round_index, rng)
+
+    def sample(self, batch_size: int, rng: np.random.Generator) -> Arrays:
+        """Draw rows, each with a random multiple of the error that was measured nearest to it."""
+        rows = self._data.rows
+        indices = rng.integers(len(rows.history), size=batch_size)
+        measured_rows, errors = self._errors
+        nearest = np.searchsorted((measured_rows[1:] + measured_rows[:-1]) / 2, indices)
+        leaves = self._data.leaves(indices)
+        leaves[ESTIMATES] += rng.uniform(-1, 1, (batch_size, 1)) * errors[nearest]
+
+        processor = self._policy.processor
+        history = rows.history[indices]
+        targets = processor.encode(leaves, history, rows.chunks[indices])
+        return {VECTOR: processor.vector(leaves, history).astype(np.float32), ACTION_TARGET: targets.astype(np.float32)}
+
+    def loss(self, batch: dict[str, Tensor]) -> Tensor:
+        """Give the loss of the actions."""
+        actor = self._policy.actor
+        return chunk_loss(actor.predict(*actor.encode(batch)), batch[ACTION_TARGET])
+
+    @cached_property
+    def _errors(self) -> tuple[np.ndarray, np.ndarray]:
+        """Some evenly spaced rows, and the (rows, size) errors of the perception stage's estimates in them."""
+        rows = self._data.rows
+        actor = self._policy.actor
+        assert actor.perception is not None
+        estimate = torch.no_grad()(actor.perception.__call__)
+        places = np.unique(np.linspace(0, len(rows.drawable) - 1, self._measured_count).astype(int))
+        rng = np.random.default_rng(0)  # A resumed run must measure the same.
+        estimates = []
+        for start in range(0, len(places), _MEASURED_AT_ONCE):
+            self._progress("Measuring perception", start, len(places))
+            _, inputs = self._data.draw(places[start : start + _MEASURED_AT_ONCE], rng)
+            estimates += map_microbatches(estimate, as_tensors(inputs, actor.device), _MEASURED_AT_ONCE // 2)
+        self._progress("Measuring perception", len(places), len(places))
+        indices = rows.drawable[places]
+        return indices, torch.cat(estimates).cpu().numpy() - rows.leaves[ESTIMATES][indices]
+
+
+def _is_in_view(points: Tensor) -> Tensor:
+    return (points.abs() < _FARTHEST_IN_VIEW).all(dim=-1)  # NaN is not.
+
+
+def _cell_loss(view: View, scores: Tensor, points: Tensor) -> Tensor:
+    """Give the cross-entropy of the scores with the four cells around each point, or with being out of view."""
+    first = view.cells[0]
+    last = view.cells[-1]
+    height, width = view.feature_map.shape[2:]
+    places = (
+        (points.nan_to_num().clamp(first, last) - first) / (last - first) * first.new_tensor([width - 1, height - 1])
+    )
+    columns, rows = (
+        (1 - (places[..., axis, None] - torch.arange(count, device=points.device)).abs()).clamp(min=0)
+        for axis, count in enumerate((width, height))
+    )
+    is_in_view = _is_in_view(points)[..., None]
+    shares = torch.cat([(rows[..., None] * columns[..., None, :]).flatten(2) * is_in_view, ~is_in_view], dim=2)
+    return -(shares * scores.log_softmax(dim=2)).sum(dim=2).mean()
+
+
+def _position_loss(positions: Tensor, points: Tensor) -> Tensor:
+    return ((positions - points.nan_to_num()).abs() * _is_in_view(points)[..., None]).mean()
