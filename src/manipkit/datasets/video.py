@@ -17,10 +17,8 @@ from av.video.frame import PictureType
 from PIL import Image
 
 from manipkit.datasets.depth import CODE_COUNT, DepthScale
-from manipkit.datasets.png import encode_png
 from manipkit.datasets.stats import BYTE_LEVELS
 from manipkit.datasets.video_packets import CODECS_WITH_NAL_UNITS
-from manipkit.datasets.yuv import YuvConverter
 from manipkit.schema.sizes import Size
 
 KEYFRAME_INTERVAL = 4
@@ -215,6 +213,8 @@ class PngEncoding:
 
     def encode(self, images: Iterable[np.ndarray]) -> Clip:
         """Encode an episode's (height, width, 3) uint8 RGB images. Each packet is the content of a PNG file."""
+        from manipkit.datasets.png import encode_png  # It loads numba.
+
         histogram = np.zeros((3, len(self.levels)), np.int64)
         packets = []
         for rgb in images:
@@ -279,6 +279,8 @@ def _restore_start_codes(data: bytes) -> bytes:
 
 def _color_frames(images: Iterable[np.ndarray], size: Size, histogram: np.ndarray) -> Iterator[av.VideoFrame]:
     """Yield each RGB image as a frame to encode. After the last, add all their pixels to `histogram`."""
+    from manipkit.datasets.yuv import YuvConverter  # It loads numba, which copying packets has no need of.
+
     converter = YuvConverter(size)
     # One frame serves every image. It is a view of the converter's planes, which the encoder copies at once.
     frame = av.VideoFrame.from_numpy_buffer(converter.planes, format="yuv420p")

@@ -21,7 +21,7 @@ from manipkit.runtime.cluster import job_runner
 from manipkit.runtime.interrupts import Interrupts, deferred_interrupts
 from manipkit.runtime.progress import Progress
 from manipkit.runtime.workers import Runner
-from manipkit.storage.jobs import MAX_ARM_EPISODES_PER_JOB, Pace, split_into_jobs
+from manipkit.storage.jobs import Pace, split_into_jobs
 from manipkit.tabletop.workcell_settings import WorkcellSettings
 from manipkit.validation.inspection import Inspection, InspectionOptions
 from manipkit.world.episode import Episode
@@ -158,7 +158,7 @@ class _Recorder:
             with job_runner(workers, cluster) as runner:
                 interrupts = until_finished.enter_context(deferred_interrupts())
                 self._upgrade_shards(runner)
-                self._record_missing_episodes(runner, interrupts)
+                self._record_missing_episodes(runner, workers, interrupts)
 
             manifest = self._writer.manifest
             if manifest.episodes > 0 and not manifest.finished:
@@ -182,7 +182,7 @@ class _Recorder:
             first_frame += _count_frames(episodes)
             self._progress(f"Upgrading to format {FORMAT_VERSION}", shard + 1, len(shards))
 
-    def _record_missing_episodes(self, runner: Runner, interrupts: Interrupts) -> None:
+    def _record_missing_episodes(self, runner: Runner, workers: int, interrupts: Interrupts) -> None:
         manifest = self._writer.manifest
         if manifest.episodes >= self._total_episodes:
             return
@@ -192,7 +192,7 @@ class _Recorder:
             last_shard = manifest.shards[-1]
             last_episode = self._committed_episodes(last_shard)[-1]
         has_arm = isinstance(self._layout.first_task.settings, WorkcellSettings)
-        pace = Pace(MAX_ARM_EPISODES_PER_JOB) if has_arm else Pace()
+        pace = Pace.for_arm(self._total_episodes - manifest.episodes, workers) if has_arm else Pace()
         jobs = self._source.jobs(manifest.episodes, last_episode, pace)
         stream = encode_episodes(jobs, self._layout, runner, pace, manifest.recipe.solved_only)
 

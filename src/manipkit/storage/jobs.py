@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from manipkit.runtime.workers import worker_count
 from manipkit.world.episode import Episode
@@ -18,9 +18,10 @@ PAUSE = None
 """A marker in a stream of jobs. The next job will be slow to arrive, so all earlier jobs should be finished first."""
 
 _MAX_EPISODES_PER_JOB = 4
-_MAX_JOB_DURATION_S = 3.0
-MAX_ARM_EPISODES_PER_JOB = 32
-"""A step of an arm's expert costs hardly more for this many worlds than for one."""
+_MAX_JOB_DURATION_S = 2.0
+_MAX_ARM_EPISODES_PER_JOB = 128
+_MAX_ARM_JOB_DURATION_S = 10.0
+_LEAST_JOBS_FOR_EACH_WORKER = 4
 
 
 class Pace:
@@ -28,18 +29,28 @@ class Pace:
 
     Args:
         max_episodes_per_job: The size of a job while episodes are quick.
+        max_duration_s: How long a job should take at most.
 
     Attributes:
         episodes_per_job: How many episodes the next job should make.
     """
 
-    def __init__(self, max_episodes_per_job: int = _MAX_EPISODES_PER_JOB) -> None:
+    def __init__(
+        self, max_episodes_per_job: int = _MAX_EPISODES_PER_JOB, max_duration_s: float = _MAX_JOB_DURATION_S
+    ) -> None:
+        self._max_duration_s = max_duration_s
         self.episodes_per_job = min(max_episodes_per_job, _MAX_EPISODES_PER_JOB)
         self._max_episodes_per_job = max_episodes_per_job
 
+    @classmethod
+    def for_arm(cls, episodes: int, workers: int) -> Self:
+        """Let the jobs of a long run grow, since a step of an arm's expert costs little more for many worlds."""
+        share = min(episodes // (_LEAST_JOBS_FOR_EACH_WORKER * workers), _MAX_ARM_EPISODES_PER_JOB)
+        return cls(share, _MAX_ARM_JOB_DURATION_S) if share > _MAX_EPISODES_PER_JOB else cls()
+
     def record_duration(self, episodes: int, seconds: float) -> None:
         """Set the size of the next jobs, given that a job took `seconds` to make this many episodes."""
-        episodes_in_time = int(_MAX_JOB_DURATION_S * episodes / max(seconds, 1e-9))
+        episodes_in_time = int(self._max_duration_s * episodes / max(seconds, 1e-9))
         self.episodes_per_job = min(max(episodes_in_time, 1), self._max_episodes_per_job)
 
 

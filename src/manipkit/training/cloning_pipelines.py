@@ -75,8 +75,11 @@ def _task_with_cameras(
 ) -> Task:
     settings_type = type(recorded_task).settings_type
     size = None if options.size is None else video_size(options.size)
+    if stored.settings.get("cameras") == []:  # Recording is far quicker without images, which are drawn again anyway.
+        settings = {"cameras": None, **settings}
     keywords = presets_of(type(recorded_task)).feature_keywords(size, settings_type.overlay(stored.settings, settings))
-    task = installed_task(stored, settings_type.overlay({**keywords, **calm}, settings))
+    keywords = settings_type.overlay({**keywords, **calm}, settings)
+    task = installed_task(stored, keywords)
     if size is not None or not isinstance(task.settings, WorkcellSettings) or "camera_cfgs" in settings:
         return task
 
@@ -86,7 +89,7 @@ def _task_with_cameras(
     for name, camera in tabletop_task.dynamics.workcell.camera_rig.cameras.items():
         if camera.mount.endswith("tool"):
             camera_cfgs[name] = camera_cfgs.get(name, {}) | {"width": camera.width // 2, "height": camera.height // 2}
-    return installed_task(stored, {**keywords, **calm, **settings, "camera_cfgs": camera_cfgs})
+    return installed_task(stored, {**keywords, "camera_cfgs": camera_cfgs})
 
 
 def _camera_setup(

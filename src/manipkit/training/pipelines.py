@@ -19,7 +19,6 @@ from manipkit.training.dagger import Dagger
 from manipkit.training.devices import training_device
 from manipkit.training.learner import Learner
 from manipkit.training.options import StudentOptions, TeacherOptions
-from manipkit.training.ppo import Ppo, hidden_widths
 from manipkit.training.task_settings import annealing_of, differences_beyond, presets_of
 from manipkit.world.policy import Policy
 from manipkit.world.task import Task
@@ -102,6 +101,8 @@ class TaskSetup:
 
 def teacher_pipeline(task_name: str, options: TeacherOptions, settings: Keywords) -> Pipeline:
     """DAgger on the scripted expert, and then PPO. Either stage may be left out."""
+    from manipkit.training.ppo import Ppo, hidden_widths  # rsl-rl takes seconds to load.
+
     entry = catalog.find(task_name)
     clones_expert = options.start == "expert"
     if not clones_expert and options.frames == 0:
@@ -109,7 +110,12 @@ def teacher_pipeline(task_name: str, options: TeacherOptions, settings: Keywords
 
     state_settings = presets_of(catalog.task_type(entry.env_id)).state_keywords()
     task = catalog.make_task(entry.env_id, {**state_settings, **settings})
-    setup = TaskSetup(entry, task, _teacher_architecture, adds_noise=_NOISE not in settings)
+    setup = TaskSetup(
+        entry,
+        task,
+        lambda has_cameras: Architecture(hidden=hidden_widths(has_cameras)),
+        adds_noise=_NOISE not in settings,
+    )
     student = setup.student
 
     if clones_expert:
@@ -126,10 +132,6 @@ def teacher_pipeline(task_name: str, options: TeacherOptions, settings: Keywords
         ppo = Ppo(entry.env_id, student, setup.state_task, options.frames, worlds, clones_expert, schedules)
         setup.learners.append(ppo)
     return setup.pipeline()
-
-
-def _teacher_architecture(has_cameras: bool) -> Architecture:
-    return Architecture(hidden=hidden_widths(has_cameras))
 
 
 def student_pipeline(task_name: str, options: StudentOptions, settings: Keywords) -> Pipeline:
