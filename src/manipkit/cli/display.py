@@ -115,14 +115,20 @@ def print_training(result: dict[str, Any]) -> None:
     best = result["kept"]
     folder = result["path"]
     minutes = result["seconds"] / 60
-    print(f"Trained a policy for {result['task']} in {minutes:.1f} minutes on {result['device']}.")
+    print(f"Trained a policy for {result['task'] or 'the data'} in {minutes:.1f} minutes on {result['device']}.")
+    curves = shlex.join(["tensorboard", "--logdir", f"{folder}/logs"])
+    if result["task"] is None:
+        if best["held_out_error"] is not None:
+            _print_row("Error", f"{best['held_out_error']:.0%} of a constant guess's, in the held-out episodes")
+        _print_row("Curves", curves)
+        return
     _print_row(
         "Solved", f"{best['success_rate']:.0%} in validation, after {best['frames']:,} frames of {best['stage']}"
     )
     video = Path(folder, "policy.mp4")
     if video.exists():
         _print_row("Video", str(video))
-    _print_row("Curves", shlex.join(["tensorboard", "--logdir", f"{folder}/logs"]))
+    _print_row("Curves", curves)
     _print_row("Next", shlex.join(["manipkit", "eval", result["task"], "--policy", folder]))
 
 

@@ -118,12 +118,24 @@ def student(
 
 @app.command()
 def bc(
-    dataset: options.RecordedDataset,
+    datasets: Annotated[
+        list[str], Argument(metavar="DATASET...", help="The folder of each dataset, or hf://owner/name.")
+    ],
     out: OutFolder,
     see: Annotated[
-        Literal["state", "cameras"] | None, Option(help="What the policy observes. The default is state.")
+        Literal["state", "cameras"] | None,
+        Option(
+            help="What the policy observes. The default is state when it learns from states, and otherwise cameras."
+        ),
     ] = None,
     task: Annotated[str | None, Option(help="The task to learn, if the dataset has several.")] = None,
+    learn_from: Annotated[
+        Literal["states", "rows"] | None,
+        Option(help="The default is states for one recording of one of manipkit's tasks, and otherwise rows."),
+    ] = None,
+    dataset_weights: Annotated[
+        str | None, Option(metavar="W,W,...", help="How often each dataset is drawn from. By default, by its size.")
+    ] = None,
     labels: Annotated[
         bool | None, Option(help="Let a camera policy learn the simulator's labels first, where there are any.")
     ] = None,
@@ -146,11 +158,13 @@ def bc(
     """Train a policy to imitate a dataset, with behaviour cloning."""
     _train(
         "bc",
-        dataset,
+        datasets,
         out,
         assignments,
         see=see,
         task=task,
+        learn_from=learn_from,
+        dataset_weights=dataset_weights,
         labels=labels,
         perception_updates=perception_updates,
         updates=updates,
@@ -167,7 +181,9 @@ def bc(
     )
 
 
-def _train(method: str, task_or_dataset: str, out: str, assignments: list[str] | None, **keywords: Any) -> None:
+def _train(
+    method: str, task_or_dataset: str | list[str], out: str, assignments: list[str] | None, **keywords: Any
+) -> None:
     settings = options.parse_settings(assignments)
     with progress_bar(if_interrupted=RESUME_HINT) as progress:
         result = manipkit.train(method, task_or_dataset, out, settings=settings, progress=progress, **keywords)

@@ -123,9 +123,11 @@ def keywords_to_continue(task: str, stored: Mapping[str, Any], keywords: Mapping
     return dict(keywords or {})
 
 
-def differing_settings(task: str, first: Mapping[str, Any], second: Mapping[str, Any]) -> list[SettingDifference]:
+def differing_settings(
+    task: str | None, first: Mapping[str, Any], second: Mapping[str, Any]
+) -> list[SettingDifference]:
     """List the settings that differ. What was stored before a setting existed had that setting's oldest default."""
-    if _names(first) != _names(second) and not is_foreign(task):
+    if _names(first) != _names(second) and task is not None and not is_foreign(task):
         defaults = _oldest_settings(task)
         first = _with_defaults(first, defaults)
         second = _with_defaults(second, defaults)
@@ -173,7 +175,7 @@ def _with_defaults(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> di
     return completed
 
 
-def refuse_other_settings(folder: Path, task: str, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
+def refuse_other_settings(folder: Path, task: str | None, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
     """Refuse to go on in a folder that was made with other settings than those asked for."""
     differences = differing_settings(task, stored, asked)[:_DIFFERENCES_SHOWN]
     if differences:

@@ -1,10 +1,12 @@
 """Builds the task, the policy and the learners that clone the stored episodes of a recording."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from manipkit.datasets.folder import fingerprint
 from manipkit.datasets.manifest import archive_path
+from manipkit.datasets.recordings import has_recordings
 from manipkit.policies.learned.policy import processor_for
 from manipkit.policies.learned.words import vocabulary_of
 from manipkit.registry.entries import Entry
@@ -27,6 +29,17 @@ from manipkit.training.stored_episodes import StoredEpisodes, check_dataset
 from manipkit.training.task_settings import presets_of
 from manipkit.validation.sole_recording import sole_recording
 from manipkit.world.task import Task
+
+
+def stores_states(roots: Sequence[Path], task: str | None) -> bool:
+    """Tell whether some datasets are one recording of one of manipkit's tasks, or of several and `task` names one."""
+    if len(roots) > 1 or not has_recordings(roots[0]):
+        return False
+    try:
+        names = sole_recording(roots[0]).manifest.recipe.task_names
+    except UsageError:
+        return False
+    return (len(names) == 1 or task is not None) and not any(map(catalog.is_foreign, names))
 
 
 def states_pipeline(root: Path, options: BcOptions, settings: Keywords, progress: Progress) -> Pipeline:
@@ -93,7 +106,12 @@ def _task_with_cameras(
 
 
 def _camera_setup(
-    entry: Entry, task: Task, options: BcOptions, episodes: StoredEpisodes, instructions: Any, progress: Progress
+    entry: Entry,
+    task: Task,
+    options: BcOptions,
+    episodes: StoredEpisodes,
+    instructions: Sequence[str],
+    progress: Progress,
 ) -> TaskSetup:
     """Clone in two stages if the task has labels and the user wants them, and otherwise in one."""
     labeller = labeller_for(entry, task, list(processor_for(entry, task).cameras)) if options.labels else None

@@ -16,9 +16,10 @@ from manipkit.datasets.folder import OutputFolder, StagingArea, claim
 from manipkit.files.json_files import write_json
 from manipkit.policies.learned.card import CARD_FILE, WEIGHTS_FILE, Card, CurvePoint, read_card, without_local_folders
 from manipkit.policies.learned.checkpoint import Checkpoint
+from manipkit.policies.learned.network_policy import NetworkPolicy
 from manipkit.policies.learned.policy import LearnedPolicy
 from manipkit.policies.learned.tensor_files import read_tensors, with_attribute_names, with_stored_names, write_tensors
-from manipkit.policies.learned.weights import read_policy
+from manipkit.policies.learned.weights import read_network
 from manipkit.runtime.assets import sha256_of
 from manipkit.runtime.errors import ManipkitError, UsageError
 from manipkit.runtime.progress import Progress
@@ -40,7 +41,7 @@ _SAVE_INTERVAL_S = 60
 
 
 def run_training(
-    out: Path, card: Card, policy: LearnedPolicy, learners: list[Learner], options: TrainingOptions, progress: Progress
+    out: Path, card: Card, policy: NetworkPolicy, learners: list[Learner], options: TrainingOptions, progress: Progress
 ) -> Card:
     """Train a policy into a folder, or resume the same training there.
 
@@ -86,7 +87,9 @@ def _card_to_resume(out: Path, requested: Card) -> Card:
 
 def _deciding_fields(card: Card) -> dict[str, Any]:
     """Return what decides a training's result, beside its plan."""
-    contract = card.contract.in_present_version(find(card.contract.task))
+    contract = card.contract
+    if contract.task is not None:
+        contract = contract.in_present_version(find(contract.task))
     return {**card.settings, **dict(card.architecture), "contract": contract}
 
 
@@ -104,12 +107,13 @@ class _Run:
     """One process's work on a training. It keeps the card up to date, and commits it with every save."""
 
     def __init__(
-        self, folder: OutputFolder, card: Card, policy: LearnedPolicy, options: TrainingOptions, progress: Progress
+        self, folder: OutputFolder, card: Card, policy: NetworkPolicy, options: TrainingOptions, progress: Progress
     ) -> None:
         self._folder = folder
         self._card = card
         self._record = card.training
         self._policy = policy
+        self._task = policy.task if isinstance(policy, LearnedPolicy) else None
         self._options = options
         self._progress = progress
         self._log_writer: SummaryWriter | None = None
@@ -130,14 +134,15 @@ class _Run:
     def finish(self) -> None:
         """Go back to the kept weights, record their video if one is wanted, and mark the training as finished."""
         root = self._folder.root
-        kept_policy = read_policy(Checkpoint(root, self._card), self._policy.task)
+        kept_policy = read_network(Checkpoint(root, self._card), self._task)
         self._policy.actor.load_state_dict(kept_policy.actor.state_dict())
 
-        needs_video = self._options.video and not (root / VIDEO_FILE).exists()
+        needs_video = self._options.video and self._task is not None and not (root / VIDEO_FILE).exists()
         if self._record.finished and not needs_video:
             return
         with self._commit() as staging:
             if needs_video:
+                assert isinstance(self._policy, LearnedPolicy)
                 write_video(staging.path(VIDEO_FILE), self._policy, self._progress)
             self._record.finished = True
 
@@ -165,37 +170,43 @@ class _Run:
         record.rounds += 1
 
         if _is_validation_due(round_index, learner):
-            metrics["success_rate"] = self._validate_and_save(learner)
+            point = self._validate_and_save(learner)
+            metrics |= point.model_dump(include={"success_rate", "held_out_error"}, exclude_none=True)
         elif record.rounds == 1 or time.monotonic() - self._saved_at > _SAVE_INTERVAL_S:
             self._save(learner, with_weights=False)
         return metrics
 
-    def _validate_and_save(self, learner: Learner) -> float:
-        """Add a point to the learning curve, keep the weights unless they have regressed, and return the rate."""
+    def _validate_and_save(self, learner: Learner) -> CurvePoint:
+        """Add a point to the learning curve, keep the weights unless they have regressed, and return the point."""
         record = self._record
-        success_rate = self._success_rate()
         point = CurvePoint(
-            stage=learner.stage, seconds=self._elapsed_s(), frames=learner.frames, success_rate=success_rate
+            stage=learner.stage,
+            success_rate=self._success_rate(),
+            held_out_error=learner.held_out_error(),
+            seconds=self._elapsed_s(),
+            frames=learner.frames,
         )
         record.curve.append(point)
 
-        is_worse = record.kept is not None and success_rate < record.kept.success_rate
+        is_worse = record.kept is not None and (point.success_rate or 0) < (record.kept.success_rate or 0)
         keeps_weights = not (is_worse and learner.may_regress)
         if keeps_weights:
             record.kept = point
             record.reached = learner.curriculum_settings()
         self._save(learner, with_weights=keeps_weights)
-        return success_rate
+        return point
 
-    def _success_rate(self) -> float:
-        task = self._policy.task
+    def _success_rate(self) -> float | None:
+        task = self._task
+        if task is None:
+            return None
         seeds = VALIDATION_SEEDS[: self._options.validation_episodes]
         episodes = rollout(task, self._policy, seeds, task.horizon, task.ending.until)
         return statistics.fmean(is_solved(task, episode) for episode in episodes)
 
     def _report_progress(self, learner: Learner, rounds_done: int) -> None:
         activity = learner.stage
-        if self._record.curve:
+        if self._record.curve and self._record.curve[-1].success_rate is not None:
             activity += f": {self._record.curve[-1].success_rate:.0%} solved"
         self._progress(activity, rounds_done, learner.rounds)
 
@@ -222,7 +233,7 @@ class _Run:
                 self._card.sha256 = sha256_of(staging.path(WEIGHTS_FILE))
 
             # A checkpoint holds a copy of each file that its settings name, such as a scan.
-            for name, file in carried_files(self._policy.task).values():
+            for name, file in carried_files(self._task).values() if self._task else ():
                 if not (self._folder.root / name).exists():
                     staging.path(name).write_bytes(file.read())
         self._saved_at = time.monotonic()

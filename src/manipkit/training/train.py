@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,7 +30,7 @@ _OPTIONS_TYPES: dict[str, type[TrainingOptions]] = {
 
 def train(
     kind: str,
-    source: str | os.PathLike[str],
+    source: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     out: str | os.PathLike[str],
     *,
     settings: Mapping[str, Any] | None = None,
@@ -42,14 +42,14 @@ def train(
     Args:
         kind: `teacher` trains a state policy with PPO. `student` distils a teacher into a camera policy with DAgger.
             `bc` clones the behaviour in a dataset.
-        source: A task's name, or for `bc` a dataset that manipkit recorded.
+        source: A task's name, or for `bc` a LeRobot dataset or a list of them.
         out: A new or empty folder, or one in which the same training was begun.
         settings: The task's `gym.make` keywords.
         progress: Is called with the current activity, the amount done and the total.
         **options: The options of `manipkit train KIND`, such as `seed` or `updates`. None stands for the default.
 
     Returns:
-        The checkpoint's `path` and `task`, and the fields of its training record, such as the learning `curve`.
+        The checkpoint's `path`, its `task` or None, and the fields of its training record, such as the `curve`.
 
     Raises:
         UsageError: If an argument is wrong, or `out` holds other files or another training.
@@ -63,18 +63,26 @@ def train(
     settings, horizon = own_keywords(settings)
     if horizon is not None:
         raise UsageError("Training keeps to the task's own horizon. Set max_episode_steps when you evaluate.")
+    sources = [os.fspath(each) for each in ([source] if isinstance(source, str | os.PathLike) else source)]
+    if not sources or (len(sources) > 1 and kind != "bc"):
+        raise UsageError(f"Give one task, or for bc some datasets. {kind} was given {len(sources)}.")
     require_extra("train", "Training", "torch", "rsl_rl", "safetensors", "tensorboard")
 
     if (folder / CARD_FILE).exists():
         begun = read_card(folder)
-        if begun.contract.task == source:
-            settings = keywords_to_continue(begun.contract.task, begun.settings, settings)
-    card = _train(kind, os.fspath(source), folder, training_options, settings, progress)
+        if begun.contract.task == sources[0]:
+            settings = keywords_to_continue(sources[0], begun.settings, settings)
+    card = _train(kind, sources, folder, training_options, settings, progress)
     return {"path": str(folder), "task": card.contract.task, **card.training.model_dump(mode="json")}
 
 
 def _train(
-    kind: str, source: str, folder: Path, options: TrainingOptions, settings: Mapping[str, Any], progress: Progress
+    kind: str,
+    sources: list[str],
+    folder: Path,
+    options: TrainingOptions,
+    settings: Mapping[str, Any],
+    progress: Progress,
 ) -> Card:
     import torch
 
@@ -85,11 +93,11 @@ def _train(
 
     with one_torch_thread(), training_on(options.device):
         seed_torch(options.seed)
-        pipeline = _build_pipeline(source, options, settings, progress)
+        pipeline = _build_pipeline(sources, options, settings, progress)
         policy = pipeline.policy
 
         all_settings = stored_settings(policy.task) if isinstance(policy, LearnedPolicy) else {}
-        arguments = [kind, Path(source).name, folder.name]
+        arguments = [kind, *(Path(source).name for source in sources), folder.name]
         plan = {"kind": kind, **options.model_dump(mode="json"), **pipeline.provenance}
         record = TrainingRecord(
             command=options.command_line(arguments, _settings_as_text(settings, all_settings)),
@@ -110,17 +118,26 @@ def _train(
 
 
 def _build_pipeline(
-    source: str, options: TrainingOptions, settings: Mapping[str, Any], progress: Progress
+    sources: list[str], options: TrainingOptions, settings: Mapping[str, Any], progress: Progress
 ) -> "Pipeline":
-    from manipkit.training.cloning_pipelines import states_pipeline
+    from manipkit.training.cloning_pipelines import states_pipeline, stores_states
     from manipkit.training.pipelines import student_pipeline, teacher_pipeline
+    from manipkit.training.rows_pipeline import rows_pipeline
 
     if isinstance(options, TeacherOptions):
-        return teacher_pipeline(source, options, settings)
+        return teacher_pipeline(sources[0], options, settings)
     if isinstance(options, StudentOptions):
-        return student_pipeline(source, options, settings)
+        return student_pipeline(sources[0], options, settings)
+
     assert isinstance(options, BcOptions)
-    return states_pipeline(dataset_path(source), options, settings, progress)
+    roots = [dataset_path(source) for source in sources]
+    if options.learn_from == "states" and len(roots) > 1:
+        raise UsageError("Only one dataset can be learned from its states. Give --learn-from rows.")
+    if options.learn_from == "states" or (options.learn_from is None and stores_states(roots, options.task)):
+        return states_pipeline(roots[0], options, settings, progress)
+    if settings:
+        raise UsageError("--set changes the simulated task, and learning from a dataset's rows has none. Leave it out.")
+    return rows_pipeline(roots, options, progress)
 
 
 def _settings_as_text(user_settings: Mapping[str, Any], all_settings: Mapping[str, Any]) -> dict[str, str]:

@@ -1,9 +1,9 @@
 """A checkpoint's card, `policy.json`, which describes its network, its task and its training."""
 
 from pathlib import Path, PureWindowsPath
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from manipkit.files.json_files import read_versioned
 from manipkit.policies.learned.contract import Contract
@@ -41,6 +41,20 @@ class Architecture(BaseModel, frozen=True):
     """How many points a perception stage finds in each image, or 0 if the policy has no such stage."""
     labelled_values: Annotated[NonNegativeInt, Field(le=16_384)] = 0
     """How many values of the scene that stage estimates. With 0, the points themselves are its estimates."""
+
+
+class ActionCoding(BaseModel):
+    """How a policy that learned from rows turns its outputs into actions. Each list has an entry for each value."""
+
+    state: str | None
+    """The input that holds the robot's state."""
+    follows: list[NonNegativeInt | None]
+    """The place in that state from which the value is an offset, or None if the value is absolute."""
+    center: list[float]
+    scale: list[float]
+    low: list[float]
+    """The least value that the dataset has. The policy never goes beyond it, nor beyond `high`."""
+    high: list[float]
 
 
 class CurvePoint(BaseModel):
@@ -91,9 +105,19 @@ class Card(BaseModel):
     settings: dict[str, Any]
     """The settings of the task that the policy was trained for."""
     architecture: Architecture
+    action_coding: ActionCoding | None = None
+    """Only a policy that learned from rows has this."""
+    recorded_settings: dict[str, dict[str, Any]] = {}
+    """For such a policy, the settings of each of manipkit's tasks whose episodes it learned from."""
     training: TrainingRecord
     versions: dict[str, str]
     """The versions of manipkit and of the libraries that trained the policy."""
+
+    @model_validator(mode="after")
+    def _check_has_one_origin(self) -> Self:
+        if (self.contract.task is None) != (self.action_coding is not None):
+            raise ValueError("a card has either a task or an action_coding")
+        return self
 
 
 def read_card(folder: Path) -> Card:

@@ -11,6 +11,7 @@ from manipkit.policies.learned.card import CARD_FILE, WEIGHTS_FILE, Card, read_c
 from manipkit.policies.learned.contract import Contract
 from manipkit.registry.entries import Entry
 from manipkit.runtime.errors import UsageError
+from manipkit.schema.sizes import Size
 from manipkit.storage.scenes import implied_settings
 from manipkit.storage.settings import with_carried_files, with_oldest_defaults
 from manipkit.tasks import catalog
@@ -38,6 +39,8 @@ class Checkpoint:
     @property
     def entry(self) -> Entry:
         """The catalogue's entry for the task that the policy was trained for."""
+        if self.card.contract.task is None:
+            raise UsageError(f"The policy in {self.folder} learned from a dataset's rows, and belongs to no one task.")
         return catalog.find(self.card.contract.task)
 
     @property
@@ -59,11 +62,11 @@ class Checkpoint:
         """
         contract = self.card.contract
         entry = catalog.find(name)
-        if contract.task != name:
+        if contract.task not in (name, None):
             raise UsageError(f"The policy in {self.folder} was trained for {contract.task}, not {name}.")
 
-        settings = self.settings
-        if overrides.keys() & _DECIDING_KEYS:
+        settings = self.settings if contract.task else self._settings_for_features(entry, overrides)
+        if contract.task and overrides.keys() & _DECIDING_KEYS:
             # What followed from the old robot or rate might be refused with the new one, which would hide the cause.
             implied = implied_settings(catalog.make_task(entry.env_id, settings))
             settings = {key: value for key, value in settings.items() if (key, value) not in implied.items()}
@@ -78,6 +81,28 @@ class Checkpoint:
         else:
             fix = "Train another policy."
         raise UsageError(f"The policy in {self.folder} does not fit the task: {difference}. {fix}")
+
+    def _settings_for_features(self, entry: Entry, overrides: Mapping[str, Any]) -> dict[str, Any]:
+        """Give the settings under which a task shows the features that a policy learned from."""
+        contract = self.card.contract
+        settings_type: Any = catalog.task_type(entry.env_id).settings_type
+        recorded = (
+            with_oldest_defaults(entry.name, self.card.recorded_settings[entry.name])
+            if entry.name in self.card.recorded_settings
+            else {}
+        )
+        # The checkpoint has no copy of a file that a dataset's settings name, and disturbances are for demonstrations.
+        settings = {key: value for key, value in recorded.items() if not settings_type.names_file(key, value)}
+        settings.pop("disturbance", None)
+
+        sizes = {name: Size(*contract.observation[name].shape[1::-1]) for name in contract.images}
+        settings |= settings_type.feature_keywords(next(iter(sizes.values()), None), {**settings, **overrides})
+        if entry.is_tabletop:
+            cameras = {name.removeprefix("observation.images."): size for name, size in sizes.items()}
+            cfgs = settings["camera_cfgs"]
+            cfgs |= {name: cfgs.get(name, {}) | size._asdict() for name, size in cameras.items()}
+            settings |= {"cameras": list(cameras), "fps": round(contract.fps)}
+        return settings
 
 
 def open_checkpoint(name_or_path: str | os.PathLike[str], task: str | None = None) -> Checkpoint:

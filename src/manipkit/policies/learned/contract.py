@@ -18,6 +18,9 @@ _FORMAT_1_ARM_FPS = 20
 _FORMAT_1_ROBOT = "ur5e"
 _DIGEST_LENGTH = 8
 
+FEATURES_OF_KEYS = {"agent_pos": "observation.state", "pixels": "observation.image"}
+"""What a dataset calls the keys of Push-T's observation. A policy takes an input under either name."""
+
 
 class SignalSpec(BaseModel):
     """The properties of one observation or action that a trained network depends on."""
@@ -44,14 +47,14 @@ class SignalSpec(BaseModel):
 class Contract(BaseModel):
     """What a task must provide for a trained policy to run in it."""
 
-    task: str
-    """The task's name."""
-    env_id: str
+    task: str | None
+    """The task's name, or None if the policy learned from a dataset's rows. It then fits any task with its inputs."""
+    env_id: str | None
     """The task's Gymnasium id, which ends in the task's version."""
     observation: dict[str, SignalSpec]
     """Each input, with nested keys joined by `/`."""
     action: SignalSpec
-    fps: int = 0
+    fps: int | float = 0
     """The control rate in Hz."""
     robot: str | None = None
     """The robot's name, or None in a task without an arm. That of a user's robot ends in a digest of its models."""
@@ -96,7 +99,21 @@ class Contract(BaseModel):
         Returns:
             The most important difference, as a clause whose "it" is the policy, or None if the task fits.
         """
-        return next(self._differences(task), None)
+        return next(self._differences(task) if self.task else self._differences_in_features(task), None)
+
+    def _differences_in_features(self, task: "Contract") -> Iterator[str]:
+        """Compare the shapes and the names alone, since a dataset states no units."""
+        if self.fps != task.fps:
+            yield f"it acts {self.fps:g} times a second, and the task runs at {task.fps} Hz"
+        given = {FEATURES_OF_KEYS.get(name, name): spec for name, spec in task.observation.items()}
+        given["action"] = task.action
+        for name, spec in {**self.observation, "action": self.action}.items():
+            if name not in given:
+                yield f"it needs the input {name}, and the task gives only {', '.join(given)}"
+            else:
+                named = {"names": spec.names} if spec.names and given[name].names else {}
+                needed = given[name].model_copy(update={"shape": spec.shape, **named})
+                yield from needed.differences(given[name], f"its {name}")
 
     def _differences(self, task: "Contract") -> Iterator[str]:
         if self.env_id != task.env_id:

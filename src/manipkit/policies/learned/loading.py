@@ -11,11 +11,12 @@ from manipkit.runtime.extras import require_extra
 from manipkit.tasks.catalog import split_keywords
 
 if TYPE_CHECKING:
+    from manipkit.policies.learned.network_policy import NetworkPolicy
     from manipkit.policies.learned.policy import LearnedPolicy
 
 
-def load_policy(policy: str | os.PathLike[str], *, settings: Mapping[str, Any] | None = None) -> LearnedPolicy:
-    """Load a trained policy onto the CPU, to act in an env that you step yourself.
+def load_policy(policy: str | os.PathLike[str], *, settings: Mapping[str, Any] | None = None) -> NetworkPolicy:
+    """Load a trained policy onto the CPU, to act in an env that you step yourself, or on a robot.
 
     Args:
         policy: The name of a shipped policy, or a folder that `manipkit train` wrote.
@@ -29,6 +30,11 @@ def load_policy(policy: str | os.PathLike[str], *, settings: Mapping[str, Any] |
         UsageError: If the checkpoint is missing, unfinished or damaged, or does not fit the settings.
     """
     checkpoint = open_checkpoint(policy)
+    if checkpoint.card.contract.task is None and not settings:
+        require_extra("train", "A learned policy", "torch", "safetensors")
+        from manipkit.policies.learned.weights import read_network
+
+        return read_network(checkpoint, None)
     task_name = checkpoint.entry.name
     overrides, _horizon = split_keywords(task_name, settings)
     return load_for_task(checkpoint, task_name, overrides)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from manipkit.policies.learned.contract import FEATURES_OF_KEYS
 from manipkit.policies.learned.images import fitted_images
 from manipkit.policies.learned.networks import Actor
 from manipkit.policies.learned.processor import ESTIMATES, WORDS, Processor, flatten_observation
@@ -15,9 +16,6 @@ from manipkit.policies.learned.words import Vocabulary
 from manipkit.runtime.errors import UsageError
 from manipkit.world.observer import Arrays, Observer
 from manipkit.world.policy import Policy
-
-FEATURES_OF_KEYS = {"agent_pos": "observation.state", "pixels": "observation.image"}
-"""What a dataset calls the keys of Push-T's observation. A policy takes an input under either name."""
 
 _OTHER_NAMES = FEATURES_OF_KEYS | {feature: key for key, feature in FEATURES_OF_KEYS.items()}
 _MICROBATCH_WITH_CAMERAS = 32

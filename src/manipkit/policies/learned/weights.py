@@ -6,6 +6,8 @@ import torch
 
 from manipkit.policies.learned.card import WEIGHTS_FILE
 from manipkit.policies.learned.checkpoint import Checkpoint
+from manipkit.policies.learned.dataset_policy import new_dataset_policy
+from manipkit.policies.learned.network_policy import NetworkPolicy
 from manipkit.policies.learned.policy import LearnedPolicy, new_policy
 from manipkit.policies.learned.tensor_files import Tensors, read_tensors, with_attribute_names, with_stored_names
 from manipkit.runtime.assets import sha256_of
@@ -14,7 +16,15 @@ from manipkit.world.task import Task
 
 
 def read_policy(checkpoint: Checkpoint, task: Task) -> LearnedPolicy:
+    """Load a checkpoint's policy for a task that fits its contract."""
+    policy = read_network(checkpoint, task)
+    return LearnedPolicy(policy.actor, policy.processor, task)
+
+
+def read_network(checkpoint: Checkpoint, task: Task | None) -> NetworkPolicy:
     """Build the network that a checkpoint's card describes, on the CPU, and load its weights.
+
+    Only a policy that learned from rows can do without a task.
 
     Raises:
         UsageError: If the weights are missing or damaged, or belong to another network.
@@ -26,7 +36,12 @@ def read_policy(checkpoint: Checkpoint, task: Task) -> LearnedPolicy:
 
     # On the meta device, the sizes that a card states allocate nothing until the weights bear them out.
     with torch.device("meta"):
-        policy = new_policy(checkpoint.entry, task, checkpoint.card.architecture)
+        card = checkpoint.card
+        if card.action_coding is not None:
+            policy = new_dataset_policy(card.contract, card.action_coding, card.architecture)
+        else:
+            assert task is not None
+            policy = new_policy(checkpoint.entry, task, card.architecture)
     _check_shapes(path, weights, expected=with_stored_names(policy.actor.state_dict()))
     if sha256_of(path) != checkpoint.card.sha256:
         raise UsageError(
