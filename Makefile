@@ -48,5 +48,5 @@ bench-%: .venv-interop/.installed
 	$(PYTHON312) -m venv .venv-interop
 	$(PEERS)/pip install --quiet uv
 	$(PEERS)/uv pip install --quiet --compile-bytecode --python $(PEERS)/python \
-		--editable ".[test,gpu,ray,train,view]" --editable plugins/lerobot_env_manipkit -r interop/requirements.txt
+		--editable ".[test,gpu,ray,train,view]" $(addprefix --editable ,$(wildcard plugins/*)) -r interop/requirements.txt
 	touch $@

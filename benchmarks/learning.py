@@ -7,6 +7,7 @@ import numpy as np
 
 import manipkit
 from benchmarks.peers import THEIRS
+from manipkit.policies.learned.checkpoint import SHIPPED
 
 EPISODES = 200
 
@@ -46,8 +47,9 @@ def main(*checkpoints):
     evaluate_on_lift("teacher")
     evaluate_on_lift("student")
     evaluate_on_lift("student", blank_cameras=True)
-    successes = successes_in_gym_pusht(manipkit.load_policy("bc"), range(EPISODES))
-    print(f"bc in gym-pusht: {successes.mean():.1%}")
+    for name in ("bc", "bc-cameras"):
+        successes = successes_in_gym_pusht(manipkit.load_policy(SHIPPED / "pusht" / name), range(EPISODES))
+        print(f"{name} in gym-pusht: {successes.mean():.1%}")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from manipkit.policies.learned.policy import processor_for
 from manipkit.runtime.progress import no_progress
 from manipkit.tasks import catalog
 from manipkit.training.options import StudentOptions, TeacherOptions
-from manipkit.training.pipelines import build_pipeline
+from manipkit.training.train import build_pipeline
 from manipkit.world.rollout import rollout
 from tests.authoring.tasks import restored_registry
 from tests.helpers import BRISK
@@ -55,7 +55,7 @@ def test_an_experts_motion_is_of_unit_size_to_a_network_and_comes_back(settings)
 
 def test_exploration_moves_a_target_by_steps_and_not_across_its_range():
     options = TeacherOptions.from_keywords({"start": "scratch", "frames": 1, "worlds": 4})
-    (ppo,) = build_pipeline("pick-place", options, BRISK, no_progress).learners
+    (ppo,) = build_pipeline(["pick-place"], options, BRISK, no_progress).learners
     ppo.learn(0, np.random.default_rng(0))
     world = ppo._env.env.world
     last_step_deg = np.diff(world.state["actions"][:, :2, :5], axis=1)
@@ -97,7 +97,7 @@ def test_a_released_checkpoint_is_for_the_ur5e():
 def test_a_teacher_labels_only_its_own_robot():
     options = StudentOptions.from_keywords({"teacher": "teacher"})
     with pytest.raises(manipkit.UsageError, match="the student's robot is 'panda'"):
-        build_pipeline("lift-bottle", options, {"robot": "panda"}, no_progress)
+        build_pipeline(["lift-bottle"], options, {"robot": "panda"}, no_progress)
 
 
 class OneCube(TabletopTask):

@@ -14,14 +14,17 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import manipkit
-from manipkit.policies.learned.networks import ActionMixture, Normalizer
-from manipkit.policies.learned.policy import as_tensors, processor_for
+from manipkit.policies.learned.layers import Normalizer
+from manipkit.policies.learned.network_policy import as_tensors
+from manipkit.policies.learned.networks import ActionMixture
+from manipkit.policies.learned.policy import processor_for
 from manipkit.policies.learned.processor import flatten_observation
 from manipkit.runtime.progress import no_progress
 from manipkit.tasks import catalog
 from manipkit.training.imitation import chunk_loss
 from manipkit.training.options import BcOptions, TeacherOptions
-from manipkit.training.pipelines import build_pipeline
+from manipkit.training.perceiving import IMAGE_BATCH
+from manipkit.training.train import build_pipeline
 from manipkit.world.world import World
 from tests.helpers import COMMAND, cli, decode
 
@@ -252,14 +255,14 @@ def test_torchs_threads_are_not_used_and_the_cores_change_no_weight(see, tmp_pat
 
 
 def test_the_gradients_of_a_batchs_parts_add_up_to_those_of_the_whole():
-    options = BcOptions.from_keywords({"see": "cameras", "size": 16, "updates": 1})
-    (cloning,) = build_pipeline(str(ONE_EPISODE), options, {}, no_progress).learners
+    options = BcOptions.from_keywords({"see": "cameras", "size": 16, "updates": 1, "labels": False})
+    (cloning,) = build_pipeline([str(ONE_EPISODE)], options, {}, no_progress).learners
     rng = np.random.default_rng(0)
     cloning.learn(0, rng)
-    batch = as_tensors(cloning.buffer.sample(64, rng), cloning.student.actor.device)
+    batch = as_tensors(cloning.sample(IMAGE_BATCH, rng), torch.device("cpu"))
     parameters = list(cloning.modules.parameters())
-    loss = cloning._loss(batch)
-    torch.testing.assert_close(cloning._set_gradients(batch), loss)
+    loss = cloning.loss(batch)
+    torch.testing.assert_close(cloning.set_gradients(batch), loss)
     torch.testing.assert_close([each.grad for each in parameters], torch.autograd.grad(loss, parameters))
 
 
@@ -275,7 +278,7 @@ def test_a_weight_that_is_set_is_not_annealed():
     weights = []
     for settings in {}, {"speed_weight": -0.5}:
         options = TeacherOptions(start="scratch", frames=3 * 24, worlds=1)
-        (ppo,) = build_pipeline("lift-bottle", options, settings, no_progress).learners
+        (ppo,) = build_pipeline(["lift-bottle"], options, settings, no_progress).learners
         ppo.learn(2, np.random.default_rng(0))
         weights.append(ppo._env.env.world.task.settings.speed_weight)
     assert weights == [-1, -0.5]
@@ -322,7 +325,7 @@ def test_a_clone_sees_the_datasets_own_cameras_at_the_size_asked(task, tmp_path)
     cfgs = {"base_camera": None, "side": side, "fov": 0.8}
     manipkit.collect(task, tmp_path / "set", episodes=1, size=16, settings={"camera_cfgs": cfgs}, workers=1)
     options, own = BcOptions.from_keywords({"see": "cameras", "size": 24}), {"camera_cfgs": {"far": 5}}
-    policy = build_pipeline(str(tmp_path / "set"), options, own, no_progress).policy
+    policy = build_pipeline([str(tmp_path / "set")], options, own, no_progress).policy
     cameras = policy.task.dynamics.workcell.camera_rig.cameras
     assert {name: (*each.size, each.fov, each.far) for name, each in cameras.items()} == {
         "hand_camera": (24, 24, 0.8, 5),

@@ -71,5 +71,5 @@ class PushTSettings(PlanarSettings):
     @classmethod
     def feature_keywords(cls, size: Size | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Give the keywords under which a policy sees images, by default at gym-pusht's size."""
-        defaults = cls()
+        defaults = cls.from_keywords({})
         return cls.camera_keywords(size or Size(defaults.observation_width, defaults.observation_height), keywords)

@@ -25,7 +25,8 @@ class Muon(torch.optim.AdamW):
         layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
         matrices = [layer.weight for layer in layers if min(layer.weight.flatten(1).shape) <= _LARGEST_SIDE]
         others = [parameter for parameter in network.parameters() if all(parameter is not each for each in matrices)]
-        super().__init__([{"params": others}, {"params": matrices}], betas=_ADAM_BETAS, fused=True)
+        groups: list[dict[str, Any]] = [{"params": others}, {"params": matrices}]
+        super().__init__(groups, betas=_ADAM_BETAS, fused=True)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]

@@ -4,14 +4,15 @@ First the perception stage learns the labels. Then the actor learns to act on th
 estimates are. It needs no images for that, and so gets through a hundred times as many steps in the same time.
 """
 
+from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from manipkit.policies.learned.keypoints import View
+from manipkit.policies.learned.keypoints import KeypointEncoder, View
 from manipkit.policies.learned.network_policy import as_tensors
 from manipkit.policies.learned.policy import LearnedPolicy
 from manipkit.policies.learned.processor import ESTIMATES, VECTOR
@@ -87,9 +88,8 @@ class PerceptionLearner(SupervisedLearner):
         percept = perception.perceive(batch)
         count = self._labeller.point_count
         losses = []
-        for view, encoder, points in zip(
-            percept.views, perception.vision.encoders, batch[_POINTS].unbind(1), strict=True
-        ):
+        encoders = cast(Iterable[KeypointEncoder], perception.vision.encoders)
+        for view, encoder, points in zip(percept.views, encoders, batch[_POINTS].unbind(1), strict=True):
             scores = view.scores[:, :count]
             if _BYSTANDERS in batch:
                 assert perception.vision.instructions is not None

@@ -16,6 +16,7 @@ from manipkit.datasets.folder import OutputFolder, StagingArea, claim
 from manipkit.files.json_files import write_json
 from manipkit.policies.learned.card import CARD_FILE, WEIGHTS_FILE, Card, CurvePoint, read_card, without_local_folders
 from manipkit.policies.learned.checkpoint import Checkpoint
+from manipkit.policies.learned.lerobot_config import LEROBOT_CONFIG_FILE, lerobot_config
 from manipkit.policies.learned.network_policy import NetworkPolicy
 from manipkit.policies.learned.policy import LearnedPolicy
 from manipkit.policies.learned.tensor_files import read_tensors, with_attribute_names, with_stored_names, write_tensors
@@ -144,6 +145,9 @@ class _Run:
             if needs_video:
                 assert isinstance(self._policy, LearnedPolicy)
                 write_video(staging.path(VIDEO_FILE), self._policy, self._progress)
+            config = lerobot_config(self._card.contract)
+            if config is not None and not (root / LEROBOT_CONFIG_FILE).exists():
+                write_json(staging.path(LEROBOT_CONFIG_FILE), config)
             self._record.finished = True
 
     def _train_stage(self, learner: Learner, first_round: int) -> None:

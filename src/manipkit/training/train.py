@@ -93,7 +93,7 @@ def _train(
 
     with one_torch_thread(), training_on(options.device):
         seed_torch(options.seed)
-        pipeline = _build_pipeline(sources, options, settings, progress)
+        pipeline = build_pipeline(sources, options, settings, progress)
         policy = pipeline.policy
 
         all_settings = stored_settings(policy.task) if isinstance(policy, LearnedPolicy) else {}
@@ -117,9 +117,10 @@ def _train(
         return run_training(folder, card, policy, pipeline.learners, options, progress)
 
 
-def _build_pipeline(
+def build_pipeline(
     sources: list[str], options: TrainingOptions, settings: Mapping[str, Any], progress: Progress
 ) -> "Pipeline":
+    """Build the untrained policy and the learners for a task, or for some datasets."""
     from manipkit.training.cloning_pipelines import states_pipeline, stores_states
     from manipkit.training.pipelines import student_pipeline, teacher_pipeline
     from manipkit.training.rows_pipeline import rows_pipeline

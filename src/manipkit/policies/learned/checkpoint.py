@@ -1,6 +1,7 @@
 """Finds a checkpoint, and checks that a task fits its contract. None of this needs torch."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,7 +72,15 @@ class Checkpoint:
             implied = implied_settings(catalog.make_task(entry.env_id, settings))
             settings = {key: value for key, value in settings.items() if (key, value) not in implied.items()}
         settings = catalog.task_type(entry.env_id).settings_type.overlay(settings, overrides)
-        task = catalog.make_task(entry.env_id, settings)
+        try:
+            task = catalog.make_task(entry.env_id, settings)
+        except UsageError as error:
+            if contract.task is not None:
+                raise
+            raise UsageError(
+                f"The policy in {self.folder} takes {', '.join(contract.observation)}, and does not fit the task. "
+                f"{error}"
+            ) from None
         difference = contract.in_present_version(entry).first_difference(Contract.of(entry, task))
         if difference is None:
             return task
@@ -141,6 +150,9 @@ def _locate(name_or_path: str | os.PathLike[str], task: str | None) -> Path:
     """Return the existing path that a user's name for a checkpoint stands for."""
     path = user_path(name_or_path)
     shipped = _shipped_policies(task)
+    full_names = [name for name in shipped if name.endswith(f"/{name_or_path}")]
+    if full_names and not path.exists():
+        raise UsageError(f"Several tasks have a policy named {name_or_path}. Give one of {', '.join(full_names)}.")
     if isinstance(name_or_path, str) and name_or_path in shipped:
         if (path / CARD_FILE).exists():
             raise UsageError(
@@ -160,10 +172,16 @@ def _locate(name_or_path: str | os.PathLike[str], task: str | None) -> Path:
 
 
 def _shipped_policies(task: str | None) -> dict[str, Path]:
-    """Return the folders of a task's shipped policies by name, or those of every task."""
+    """Return the folders of a task's shipped policies by name, or those of every task.
+
+    A name that several of those tasks have becomes `TASK/NAME`.
+    """
     task_pattern = task or "*"
-    cards = sorted(SHIPPED.glob(f"{task_pattern}/*/{CARD_FILE}"))
-    return {card.parent.name: card.parent for card in cards}
+    folders = [card.parent for card in sorted(SHIPPED.glob(f"{task_pattern}/*/{CARD_FILE}"))]
+    counts = Counter(folder.name for folder in folders)
+    return {
+        folder.name if counts[folder.name] == 1 else f"{folder.parent.name}/{folder.name}": folder for folder in folders
+    }
 
 
 def _refuse_pickles(path: Path) -> None:

@@ -1,6 +1,6 @@
 """Runs an actor network as a policy, which executes chunks of actions. It needs no simulator."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -151,13 +151,12 @@ class NetworkPolicy(Policy):
             return leaves
         return leaves | {ESTIMATES: self._run(perception, self.processor.perception_inputs(leaves, self._history))}
 
-    def _run(self, network: Callable[[dict[str, torch.Tensor]], torch.Tensor], inputs: dict[str, Any]) -> np.ndarray:
+    def _run(self, network: torch.nn.Module, inputs: dict[str, Any]) -> np.ndarray:
         if self.vocabulary is not None:
             inputs[WORDS] = self.vocabulary.encode(self._instruction_of_each_world())
         tensors = as_tensors(inputs, self.actor.device)
-        return (
-            torch.cat(map_microbatches(torch.no_grad()(network.__call__), tensors, self.microbatch_size)).cpu().numpy()
-        )
+        outputs = map_microbatches(torch.no_grad()(network.__call__), tensors, self.microbatch_size)
+        return torch.cat(outputs).cpu().numpy()
 
     def _instruction_of_each_world(self) -> Sequence[str]:
         worlds = len(self._history)
