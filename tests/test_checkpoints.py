@@ -107,7 +107,7 @@ def test_a_partial_reset_starts_only_those_worlds_afresh():
         ("lift-bottle", "student", {"action_mode": "torque"}, "its action has the unit"),
         ("pusht", "bc", {"goal_pose": "random"}, "it has no goal_pose input"),
         ("pusht", SHIPPED / "lift-bottle/teacher", {}, "trained for lift-bottle, not pusht"),
-        ("pusht", "teacher", {}, "Unknown policy 'teacher'. Give expert, bc, a checkpoint's folder"),
+        ("pusht", "teacher", {}, "Unknown policy 'teacher'. Give expert, bc, bc-cameras, a checkpoint's folder"),
     ],
 )
 def test_another_contract_is_refused_with_the_difference(task, policy, settings, message):

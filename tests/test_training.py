@@ -132,7 +132,11 @@ def test_a_dataset_of_a_state_policy_teaches_a_camera_policy(tmp_path):
     manipkit.collect("lift-bottle", tmp_path / "set", policy="teacher", episodes=1, size=16)
     manipkit.train("bc", tmp_path / "set", tmp_path / "run", see="cameras", size=16, updates=1, **QUICK)
     card = json.loads((tmp_path / "run/policy.json").read_text())
-    assert list(card["contract"]["observation"]) == ["proprio", "goal", "rgb", "rgb_base_camera"]
+    assert list(card["contract"]["observation"]) == [
+        "observation.state",
+        "observation.images.base_camera",
+        "observation.images.hand_camera",
+    ]
 
 
 @pytest.mark.slow
@@ -204,7 +208,7 @@ def test_an_interrupted_teacher_goes_on_from_its_checkpoint(stage, tmp_path):
         ("teacher", "pusht", {"device": "gpu"}, "The option device cannot be 'gpu'. Give cpu, cuda or cuda:N"),
         ("teacher", "pusht", {"device": "cuda:99"}, "Cannot train on cuda:99: .*Give --device cpu"),
         ("bc", "nowhere", {"size": "big"}, "big"),
-        ("bc", "nowhere", {}, "is not a dataset that manipkit wrote"),
+        ("bc", "nowhere", {}, "nowhere does not exist"),
     ],
 )
 def test_a_wrong_call_is_refused_and_leaves_nothing(kind, source, options, message, tmp_path):
@@ -227,7 +231,7 @@ def test_an_unfinished_training_of_format_1_is_refused_as_a_policy_and_resumes(t
     first_points = json.loads((run / "policy.json").read_text())["training"]["curve"]
     record = manipkit.train("bc", ONE_EPISODE, run, device="cpu", **TINY)
     assert (record["finished"], record["rounds"]) == (True, 8)
-    assert record["curve"][:4] == first_points
+    assert record["curve"][:4] == [point | {"held_out_error": None} for point in first_points]
     manipkit.load_policy(run)
 
 

@@ -39,6 +39,7 @@ _LOGS_FOLDER = "logs"
 _RESUME_FOLDER = "resume"
 _STATE_FILE = f"{_RESUME_FOLDER}/state.safetensors"
 _SAVE_INTERVAL_S = 60
+_SHOWN_BY_CONTRACT = {"see", "size"}  # Where these options are left out, the contract is compared in their place.
 
 
 def run_training(
@@ -77,6 +78,9 @@ def _card_to_resume(out: Path, requested: Card) -> Card:
     card = read_card(out)
     card.training.plan = without_local_folders(card.training.plan)
     requested_plan = _only_stored_keys(requested.training.plan, stored=card.training.plan)
+    for option in _SHOWN_BY_CONTRACT & requested_plan.keys():
+        if requested_plan[option] is None:
+            requested_plan[option] = card.training.plan[option]
     stored_fields = card.training.plan | _deciding_fields(card)
     requested_fields = requested_plan | _deciding_fields(requested)
     refuse_other_settings(out, requested.contract.task, stored_fields, requested_fields)
