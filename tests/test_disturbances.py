@@ -26,13 +26,13 @@ def test_a_push_moves_the_arm_but_not_the_gripper_and_follows_from_the_seed():
     assert np.abs(pushed - joints_while_holding_still(1, disturbance=1)).max() > 0.5
 
 
-@pytest.mark.parametrize(("task", "settings"), [("pick-place", BRISK), ("lift-bottle", {})])
+@pytest.mark.parametrize(("task", "settings"), [("pick-object", {"distractors": 0}), ("lift-bottle", {})])
 def test_disturbed_demonstrations_are_solved_and_prove(task, settings, tmp_path):
     states = []
     for disturbance in (0, 1):
         root = tmp_path / str(disturbance)
         manipkit.collect(task, root, episodes=2, size=16, settings=settings | {"disturbance": disturbance}, workers=1)
-        states.append(columns(root / "data/chunk-000/file-000.parquet")["observation.state"][:40])
+        states.append(columns(root / "data/chunk-000/file-000.parquet")["observation.state"][:80])
     assert np.abs(np.subtract(*states)).max() > 0.01
     assert columns(root / "meta/episodes/chunk-000/file-000.parquet", ["solved"])["solved"].all()
     report = manipkit.validate(root, replay=True, strict=True)

@@ -78,8 +78,10 @@ class TabletopDynamics(Dynamics):
             names=tuple(action_names),
         )
 
+        self._disturbances = None
         strength = workcell.settings.disturbance
-        self._disturbances = Disturbances(arms, len(action_names), strength, workcell.fps) if strength else None
+        if strength:
+            self._disturbances = Disturbances(arms, len(action_names), strength, workcell.settings.style, workcell.fps)
 
         setup_fields = self._setup_fields()
         state_fields = setup_fields + self._step_fields()

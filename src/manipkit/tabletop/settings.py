@@ -7,7 +7,6 @@ from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, fie
 
 from manipkit.runtime.errors import UsageError
 from manipkit.scene.appearance import Look
-from manipkit.scene.manner import Style
 from manipkit.scene.randomization import Randomization, WorkcellRanges
 from manipkit.schema.settings import Number, split_at_commas
 from manipkit.schema.sizes import Size
@@ -48,8 +47,6 @@ class TabletopSettings(WorkcellSettings):
     randomisation: SerializeAsAny[WorkcellRanges] = Randomization()
     look: Look = Field("desk", description="desk or wild")
     """What the cameras see around the robot, and what kind of cameras they are."""
-    style: Style = Field("direct", description="human or direct")
-    """How the expert moves. It changes nothing of the physics."""
     pace: Number = Field(1.0, ge=MIN_PACE, le=MAX_PACE, description=f"a factor from {MIN_PACE} to {MAX_PACE}")
     """A factor on the expert's speed under `style=human`. A slower expert is given as much more time."""
     rest_deg: Annotated[tuple[Number, ...] | None, BeforeValidator(split_at_commas)] = Field(

@@ -10,6 +10,7 @@ from manipkit.control.calibration import read_spans
 from manipkit.control.parameters import ActionModeName, JointUnitName
 from manipkit.registry.entries import MAX_ARM_FPS, MIN_ARM_FPS
 from manipkit.robots.catalog import ROBOTS
+from manipkit.scene.manner import Style
 from manipkit.schema.settings import (
     POSE_DESCRIPTION,
     NonNegativeInt,
@@ -99,6 +100,8 @@ class WorkcellSettings(TaskSettings):
     )
     observation_noise: float = Field(0.0, ge=0, le=100, description="a factor from 0 to 100 on the standard noise")
     disturbance: Number = Field(0.0, ge=0, le=10, description="a factor from 0 to 10 on the standard pushes")
+    style: Style = Field("direct", description="human or direct")
+    """How the expert moves. Of the physics, it changes only the pushes of `disturbance`."""
     obs_mode: ObsMode = Field("default", description=f"one of {', '.join(get_args(ObsMode))}")
     camera_cfgs: CameraCfgs = Field({}, description="a dict of camera settings")
     cameras: Names = Field(None, description="a list of camera names")
