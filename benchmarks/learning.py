@@ -7,7 +7,6 @@ import numpy as np
 
 import manipkit
 from benchmarks.peers import THEIRS
-from manipkit.policies.learned.checkpoint import SHIPPED
 
 EPISODES = 200
 
@@ -26,15 +25,15 @@ def successes_in_gym_pusht(policy, seeds):
     return np.array(successes)
 
 
-def evaluate_on_lift(policy, blank_cameras=False):
-    """Evaluate a shipped policy or a checkpoint on the lift, and print its line."""
-    result = manipkit.eval("lift-bottle", policy=policy, episodes=EPISODES, blank_cameras=blank_cameras)
+def evaluate(task, policy, blank_cameras=False):
+    """Evaluate a shipped policy or a checkpoint, and print its line."""
+    result = manipkit.eval(task, policy=policy, episodes=EPISODES, blank_cameras=blank_cameras)
     label = f"{policy}, cameras blanked" if blank_cameras else policy
     low, high = result["success_rate_interval"]
-    lifted_rate = result["milestone_rates"]["lifted"]
+    stages = ", ".join(f"{name} {rate:.1%}" for name, rate in result["milestone_rates"].items())
     print(
-        f"{label}: {result['success_rate']:.1%} ({low:.1%} to {high:.1%}), "
-        f"lifted {lifted_rate:.1%}, median {result['median_solved_step']}, {result['invalid_episodes']} invalid"
+        f"{task}, {label}: {result['success_rate']:.1%} ({low:.1%} to {high:.1%}), "
+        f"{stages}, median {result['median_solved_step']}, {result['invalid_episodes']} invalid"
     )
 
 
@@ -42,13 +41,15 @@ def main(*checkpoints):
     """Evaluate the given checkpoints, or every shipped policy if none is given."""
     if checkpoints:
         for checkpoint in checkpoints:
-            evaluate_on_lift(checkpoint)
+            evaluate("lift-bottle", checkpoint)
         return
-    evaluate_on_lift("teacher")
-    evaluate_on_lift("student")
-    evaluate_on_lift("student", blank_cameras=True)
-    for name in ("bc", "bc-cameras"):
-        successes = successes_in_gym_pusht(manipkit.load_policy(SHIPPED / "pusht" / name), range(EPISODES))
+    evaluate("lift-bottle", "teacher")
+    evaluate("lift-bottle", "student")
+    evaluate("lift-bottle", "student", blank_cameras=True)
+    evaluate("pick-place", "bc-cameras")
+    evaluate("pick-place", "bc-cameras", blank_cameras=True)
+    for name in ("bc", "pusht/bc-cameras"):
+        successes = successes_in_gym_pusht(manipkit.load_policy(name), range(EPISODES))
         print(f"{name} in gym-pusht: {successes.mean():.1%}")
 
 

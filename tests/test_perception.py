@@ -87,6 +87,19 @@ def test_an_arms_policy_sees_only_what_a_real_robot_has_and_is_not_disturbed(tmp
     assert policy.act(observation, info["instruction"]) in env.action_space
 
 
+@pytest.mark.slow
+def test_the_shipped_pick_place_policy_solves_by_its_cameras():
+    options = {"policy": "bc-cameras", "episodes": 8, "settings": {"max_episode_steps": 250}}
+    assert manipkit.eval("pick-place", **options)["success_rate"] >= 0.5
+    assert manipkit.eval("pick-place", blank_cameras=True, **options)["success_rate"] == 0
+
+
+def test_a_name_that_two_shipped_policies_have_needs_its_task():
+    with pytest.raises(manipkit.UsageError, match="Give one of pick-place/bc-cameras, pusht/bc-cameras"):
+        manipkit.load_policy("bc-cameras")
+    assert manipkit.load_policy("pusht/bc-cameras").settings["obs_type"] == "pixels_agent_pos"
+
+
 def test_the_shipped_push_t_policy_solves_by_its_camera():
     assert manipkit.eval("pusht", policy="bc-cameras", episodes=10)["success_rate"] >= 0.7
     assert manipkit.eval("pusht", policy="bc-cameras", episodes=3, blank_cameras=True)["success_rate"] == 0
