@@ -148,3 +148,13 @@ def test_one_bad_episode_is_found_among_more_than_are_all_seen_closely(code, pla
     result = validate(root)
     assert result["episodes"] > sampling.MOST_EPISODES_ALL_SEEN_CLOSELY
     assert finding_of(result, code)["episodes"] == "41"
+
+
+def test_fingers_that_are_told_to_let_go_as_the_episode_ends_are_not_stuck(tmp_path):
+    rows = teleoperated(0)
+    gripper = JOINTS.index("gripper.pos")
+    held = np.median(rows.state[..., gripper])
+    rows.state[3, -60:, gripper] = held
+    rows.action[3, -60:, gripper] = held - 10
+    rows.action[3, -2:, gripper] = held + 10
+    assert "joint-constant" not in codes(validate(rows.write(tmp_path / "set")))

@@ -58,11 +58,14 @@ def stalls(joints: Joints) -> tuple[np.ndarray, np.ndarray]:
     # An obstacle stops a joint on one side only, and lets it go before the episode ends.
     frames = joints.sketch.frames[episode]
     last_frames = np.where(in_stall, frames, 0).max(axis=1, keepdims=True)
-    is_unanswered = in_stall & (in_stall[:, -1:] | (frames <= last_frames - _LONGEST_RESPONSE_S * joints.sketch.fps))
+    had_time_to_answer = frames <= last_frames - _LONGEST_RESPONSE_S * joints.sketch.fps
+    # Fingers may hold something until the episode ends, just as they are told to let go.
+    lasts_to_end = in_stall[:, -1] & ~joints.is_gripper[joint]
+    is_unanswered = in_stall & (had_time_to_answer | lasts_to_end[:, None])
     highest = np.where(is_unanswered, errors, -np.inf).max(axis=1)
     lowest = np.where(is_unanswered, errors, np.inf).min(axis=1)
     is_passed = np.minimum(highest, -lowest) > _LEAST_COMMANDED_MOTION / 2 * (joints.scale / scale)[joint, 0]
-    never_ends = in_stall[:, -1] & ~joints.is_gripper[joint] & (highest - lowest > _FAR_FROM_TARGET)
+    never_ends = lasts_to_end & (highest - lowest > _FAR_FROM_TARGET)
     ends_far = never_ends & (np.abs(errors[:, -1]) > _FAR_FROM_TARGET)
 
     # A limit lies at the same place in every episode, and no reading gets beyond it.
