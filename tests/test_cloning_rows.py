@@ -116,7 +116,7 @@ def test_it_learns_and_the_policy_is_evaluated_in_a_task_that_has_its_features(d
 def test_one_policy_takes_the_instructions_of_several_tasks(tmp_path):
     tasks = ["pick-place", "pick-object"]
     manipkit.collect(tasks, tmp_path / "set", episodes=4, size=16, settings=BRISK, workers=1)
-    manipkit.train("bc", tmp_path / "set", tmp_path / "run", **TINY)
+    manipkit.train("bc", tmp_path / "set", tmp_path / "run", learn_from="rows", **TINY)
     for task in tasks:
         result = manipkit.eval(task, policy=tmp_path / "run", episodes=1, settings={"max_episode_steps": 5})
         assert result["invalid_episodes"] == 0

@@ -6,7 +6,7 @@ import pytest
 
 import manipkit
 from manipkit.tasks import catalog
-from manipkit.training.labels import labeller_for
+from manipkit.training.labels import labellers_for
 from manipkit.world.world import World
 from tests.helpers import BRISK
 
@@ -19,7 +19,7 @@ def labelled_states(name, settings, cameras):
     task = catalog.make_task(entry.env_id, settings)
     world = World(task, len(SEEDS))
     world.reset_all(SEEDS)
-    return task, world.state, labeller_for(entry, task, cameras)
+    return task, world.state, *labellers_for(entry, [task], cameras)
 
 
 def pixels_of(points, width, height):
@@ -85,6 +85,43 @@ def test_an_arms_policy_sees_only_what_a_real_robot_has_and_is_not_disturbed(tmp
     observation, info = env.reset(seed=0)
     assert sorted(observation) == ["observation.images.front", "observation.images.wrist", "observation.state"]
     assert policy.act(observation, info["instruction"]) in env.action_space
+
+
+def test_several_tasks_share_their_labels_and_what_one_lacks_is_out_of_view():
+    camera = ["observation.images.front"]
+    settings = BRISK | {"obs_mode": "features"}
+    alone = [labelled_states(name, settings, camera) for name in ("pick-place", "press-button")]
+    (_, place_states, place_alone), (press_task, press_states, _) = alone
+    place, press = labellers_for(catalog.find("pick-place"), [task for task, _, _ in alone], camera)
+
+    own_values = place_alone.estimates(place_states)
+    np.testing.assert_array_equal(place.estimates(place_states)[:, : own_values.shape[1]], own_values)
+    assert press.estimates(press_states).shape == place.estimates(place_states).shape
+    (points,) = press.points(press_states)
+    assert points.shape == place.points(place_states)[0].shape
+    assert np.isnan(points[:, 1]).all()  # There is no container.
+
+    # The named button is also one of the three that words can describe.
+    chosen = press.point_count + press_task.target.index(press_states)
+    np.testing.assert_allclose(points[:, 0], points[np.arange(len(SEEDS)), chosen])
+    descriptions = press.bystanders(press_states[0], np.random.default_rng(0))
+    assert descriptions[chosen[0] - press.point_count] in press_task.target.synonyms(press_states[0])
+
+
+def test_one_policy_learns_several_tasks_from_their_states_and_acts_in_each(tmp_path):
+    tasks = ["pick-object", "press-button"]
+    manipkit.collect(tasks, tmp_path / "set", episodes=2, settings={"style": "direct", "cameras": []}, workers=1)
+    brief = {"max_episode_steps": 4}
+    result = manipkit.train("bc", tmp_path / "set", tmp_path / "run", **QUICK | {"see": None, "updates": 1})
+    assert [result["task"], *result["other_tasks"]] == tasks
+
+    policy = manipkit.load_policy(tmp_path / "run", task="press-button")
+    env = gym.make("manipkit/PressButton-v0", **policy.settings)
+    observation, info = env.reset(seed=0)
+    assert policy.act(observation, info["instruction"]) in env.action_space
+    assert manipkit.eval("press-button", policy=tmp_path / "run", episodes=1, settings=brief)["invalid_episodes"] == 0
+    with pytest.raises(manipkit.UsageError, match="trained for pick-object, press-button, not pick-place"):
+        manipkit.eval("pick-place", policy=tmp_path / "run")
 
 
 @pytest.mark.slow

@@ -255,5 +255,5 @@ def test_a_report_has_a_row_for_each_task_and_compares_with_their_evaluation(sol
 def test_cloning_learns_the_named_task_from_the_state_without_object_poses(solved, tmp_path):
     options = {"updates": 2, "validation_episodes": 1, "video": False, "hidden": [8]}
     with pytest.raises(UsageError, match="--task with one of touch, nudge"):
-        manipkit.train("bc", solved, tmp_path / "clone", **options)
+        manipkit.train("bc", solved, tmp_path / "clone", see="state", **options)
     assert manipkit.train("bc", solved, tmp_path / "clone", task="nudge", **options)["task"] == "nudge"

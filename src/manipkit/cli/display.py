@@ -115,7 +115,8 @@ def print_training(result: dict[str, Any]) -> None:
     best = result["kept"]
     folder = result["path"]
     minutes = result["seconds"] / 60
-    print(f"Trained a policy for {result['task'] or 'the data'} in {minutes:.1f} minutes on {result['device']}.")
+    tasks = [result["task"] or "the data", *result["other_tasks"]]
+    print(f"Trained a policy for {', '.join(tasks)} in {minutes:.1f} minutes on {result['device']}.")
     curves = shlex.join(["tensorboard", "--logdir", f"{folder}/logs"])
     if result["task"] is None:
         if best["held_out_error"] is not None:
@@ -129,7 +130,7 @@ def print_training(result: dict[str, Any]) -> None:
     if video.exists():
         _print_row("Video", str(video))
     _print_row("Curves", curves)
-    _print_row("Next", shlex.join(["manipkit", "eval", result["task"], "--policy", folder]))
+    _print_row("Next", shlex.join(["manipkit", "eval", ",".join(tasks), "--policy", folder]))
 
 
 def print_viewer_address(address: str) -> None:

@@ -124,14 +124,12 @@ def bc(
     out: OutFolder,
     see: Annotated[
         Literal["state", "cameras"] | None,
-        Option(
-            help="What the policy observes. The default is state when it learns from states, and otherwise cameras."
-        ),
+        Option(help="What the policy observes. The default is state for one task's states, and otherwise cameras."),
     ] = None,
-    task: Annotated[str | None, Option(help="The task to learn, if the dataset has several.")] = None,
+    task: Annotated[str | None, Option(help="The one task to learn, if the dataset has several.")] = None,
     learn_from: Annotated[
         Literal["states", "rows"] | None,
-        Option(help="The default is states for one recording of one of manipkit's tasks, and otherwise rows."),
+        Option(help="The default is states for one recording of manipkit's tasks, and otherwise rows."),
     ] = None,
     dataset_weights: Annotated[
         str | None, Option(metavar="W,W,...", help="How often each dataset is drawn from. By default, by its size.")

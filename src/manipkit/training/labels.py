@@ -2,6 +2,7 @@
 
 import pkgutil
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -32,15 +33,25 @@ class Labeller(ABC):
         """
 
     def bystanders(self, state: np.ndarray, rng: np.random.Generator) -> list[str]:
-        """Describe the things in one state that the instruction does not name. Finding them teaches their words."""
+        """Describe the things in one state that another instruction could name. Finding them teaches their words."""
         return []
 
+    def naming_words(self, state: np.ndarray) -> set[str]:
+        """Give the words by which an instruction can name the labelled things in one state."""
+        return set()
 
-def labeller_for(entry: Entry, task: Task, cameras: list[str]) -> Labeller | None:
-    """Give the labeller of a task whose observations have these cameras, or None if it has no labels for them."""
+
+def labellers_for(entry: Entry, tasks: Sequence[Task], cameras: list[str]) -> Sequence[Labeller]:
+    """Give a labeller for each task, all with the same points and values, or none if a task has no labels.
+
+    Args:
+        entry: The first task's entry in the catalogue.
+        tasks: One task, or several with the same robot.
+        cameras: The keys of the images in their observations.
+    """
     # The labellers are named, and not imported, since an arm's needs MuJoCo and Push-T's needs its kernels.
     if entry.name == "pusht":
-        return pkgutil.resolve_name("manipkit.training.pusht_labels:tee_labeller")(task)
+        return pkgutil.resolve_name("manipkit.training.pusht_labels:tee_labellers")(*tasks)
     if entry.is_tabletop:
-        return pkgutil.resolve_name("manipkit.training.object_labels:object_labeller")(task, cameras)
-    return None
+        return pkgutil.resolve_name("manipkit.training.object_labels:object_labellers")(tasks, cameras)
+    return []

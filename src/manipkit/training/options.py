@@ -165,9 +165,9 @@ class BcOptions(ImitationOptions):
     """The options of `train bc`, which clones the behaviour in a dataset."""
 
     see: Literal["state", "cameras"] | None = Field(None, description="state or cameras")
-    """What the policy observes. The default is the state when it learns from states, and otherwise any cameras."""
+    """What the policy observes. The default is the state for one task's states, and otherwise any cameras."""
     task: str | None = Field(None, description="the name of one of the dataset's tasks")
-    """The task to learn, if the dataset has several."""
+    """The one task to learn, if the dataset has several. By default one policy learns them all."""
     learn_from: Literal["states", "rows"] | None = Field(None, description="states or rows")
     """Whether to learn from the simulator's states that a recording stores, or from any dataset's rows and videos."""
     labels: bool = Field(True, description="true or false")

@@ -4,7 +4,7 @@ First the perception stage learns the labels. Then the actor learns to act on th
 estimates are. It needs no images for that, and so gets through a hundred times as many steps in the same time.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, cast
 
@@ -15,8 +15,9 @@ from torch import Tensor
 from manipkit.policies.learned.keypoints import KeypointEncoder, View
 from manipkit.policies.learned.network_policy import as_tensors
 from manipkit.policies.learned.policy import LearnedPolicy
-from manipkit.policies.learned.processor import ESTIMATES, VECTOR
+from manipkit.policies.learned.processor import ESTIMATES, VECTOR, WORDS
 from manipkit.policies.learned.threads import map_microbatches
+from manipkit.policies.learned.words import split_words
 from manipkit.runtime.progress import Progress
 from manipkit.training.drawn_rows import DrawnRows
 from manipkit.training.imitation import ADAM_BETAS, BATCH_WITHOUT_CAMERAS, chunk_loss
@@ -38,6 +39,11 @@ _FARTHEST_IN_VIEW = 1.25
 _POSITION_WEIGHT = 10.0
 _VALUE_WEIGHT = 4.0
 
+# A policy skips the words that it does not know, so a new wording reaches it with gaps. To prepare it for those, this
+# share of the instructions lose each word that names no object with this chance.
+_GAPPED_SHARE = 0.3
+_GAP_CHANCE = 0.5
+
 # Measuring the perception stage's errors takes about this share of the time that training it did.
 _MEASURED_SHARE = 0.08
 _MEASURED_AT_ONCE = 64
@@ -50,14 +56,16 @@ class PerceptionLearner(SupervisedLearner):
     validations = 0
     peak_learning_rate = 6e-3
 
-    def __init__(self, policy: LearnedPolicy, data: DrawnRows, labeller: Labeller, updates: int) -> None:
+    def __init__(self, policy: LearnedPolicy, data: DrawnRows, labellers: Sequence[Labeller], updates: int) -> None:
+        """Take the labeller of each of the data's tasks."""
         assert policy.actor.perception is not None
         self._perception = policy.actor.perception
         super().__init__({"perception": self._perception}, updates, min(MAX_ROUNDS, updates), IMAGE_BATCH)
         self.optimizer = Muon(self.modules)
         self._policy = policy
         self._data = data
-        self._labeller = labeller
+        self._labellers = labellers
+        self._architecture = policy.actor.architecture
 
     def learn(self, round_index: int, rng: np.random.Generator) -> dict[str, float]:
         """Take this round's gradient steps. The first round also takes the statistics of the inputs and the labels."""
@@ -71,13 +79,24 @@ class PerceptionLearner(SupervisedLearner):
     def sample(self, batch_size: int, rng: np.random.Generator) -> dict[str, Any]:
         """Draw images with their labels."""
         rows = self._data.rows
-        places = rng.integers(len(rows.drawable), size=batch_size)
-        states, batch = self._data.draw(places, rng)
-        batch[_POINTS] = np.stack(self._labeller.points(states), axis=1).astype(np.float32)
-        batch[_VALUES] = rows.leaves[ESTIMATES][rows.drawable[places], : self._labeller.value_count].astype(np.float32)
+        places = self._data.random_places(batch_size, rng)
+        batch, instructions, states_of_tasks = self._data.draw(places, rng)
+        tasks = [pair for pair in zip(self._labellers, states_of_tasks, strict=True) if len(pair[1])]
+        points = [np.stack(labeller.points(states), axis=1) for labeller, states in tasks]
+        batch[_POINTS] = np.concatenate(points).astype(np.float32)
+        values = rows.leaves[ESTIMATES][rows.drawable[places], : self._architecture.labelled_values]
+        batch[_VALUES] = values.astype(np.float32)
+
         vocabulary = self._policy.vocabulary
-        if vocabulary is not None and batch[_POINTS].shape[2] > self._labeller.point_count:
-            descriptions = [text for state in states for text in self._labeller.bystanders(state, rng)]
+        if vocabulary is None:
+            return batch
+        scenes = [(labeller, state) for labeller, states in tasks for state in states]
+        for row in np.flatnonzero(rng.random(batch_size) < _GAPPED_SHARE):
+            labeller, state = scenes[row]
+            instructions[row] = _with_gaps(instructions[row], labeller.naming_words(state), rng)
+        batch[WORDS] = vocabulary.encode(instructions)
+        descriptions = [text for labeller, state in scenes for text in labeller.bystanders(state, rng)]
+        if descriptions:
             words = vocabulary.encode(descriptions)
             batch[_BYSTANDERS] = words.reshape(batch_size, -1, words.shape[1])
         return batch
@@ -86,20 +105,20 @@ class PerceptionLearner(SupervisedLearner):
         """Add up the losses of the points in each camera, and that of the values."""
         perception = self._perception
         percept = perception.perceive(batch)
-        count = self._labeller.point_count
+        count = self._architecture.labelled_points
         losses = []
         encoders = cast(Iterable[KeypointEncoder], perception.vision.encoders)
         for view, encoder, points in zip(percept.views, encoders, batch[_POINTS].unbind(1), strict=True):
             scores = view.scores[:, :count]
             if _BYSTANDERS in batch:
                 assert perception.vision.instructions is not None
-                # A distractor is looked for as if it were the first of the named objects.
+                # A bystander is looked for as if it were the first of the named objects.
                 queries = encoder.queries[0] + perception.vision.instructions.describe(batch[_BYSTANDERS])
                 scores = torch.cat([scores, encoder.score(view.feature_map, queries)], dim=1)
             losses.append(_cell_loss(view, scores, points[:, : scores.shape[1]]))
             losses.append(_POSITION_WEIGHT * _position_loss(view.positions[:, :count], points[:, :count]))
 
-        if self._labeller.value_count:
+        if self._architecture.labelled_values:
             errors = (percept.values - perception.value_normalizer(batch[_VALUES])).abs()
             # Under the plain Laplace likelihood, the hard cases would be given up and the easy ones would rule.
             weights = percept.spreads.detach().sqrt()
@@ -163,11 +182,15 @@ class ActingOnEstimates(SupervisedLearner):
         estimates = []
         for start in range(0, len(places), _MEASURED_AT_ONCE):
             self._progress("Measuring perception", start, len(places))
-            _, inputs = self._data.draw(places[start : start + _MEASURED_AT_ONCE], rng)
+            inputs = self._data.draw(places[start : start + _MEASURED_AT_ONCE], rng).inputs
             estimates += map_microbatches(estimate, as_tensors(inputs, actor.device), _MEASURED_AT_ONCE // 2)
         self._progress("Measuring perception", len(places), len(places))
         indices = rows.drawable[places]
         return indices, torch.cat(estimates).cpu().numpy() - rows.leaves[ESTIMATES][indices]
+
+
+def _with_gaps(instruction: str, kept_words: set[str], rng: np.random.Generator) -> str:
+    return " ".join(word for word in split_words(instruction) if word in kept_words or rng.random() > _GAP_CHANCE)
 
 
 def _is_in_view(points: Tensor) -> Tensor:

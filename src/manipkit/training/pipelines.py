@@ -46,7 +46,9 @@ class Pipeline:
     It goes into the card, and a resumed run must match it.
     """
     card_fields: dict[str, Any] = field(default_factory=dict)
-    """The fields of the card that only a policy without a task has."""
+    """The fields of the card that only some kinds of policy have."""
+    in_other_tasks: list[LearnedPolicy] = field(default_factory=list)
+    """The same actor in each further task that it is trained for."""
 
 
 class TaskSetup:

@@ -25,7 +25,7 @@ class TeeLabeller(Labeller):
         return [self.estimates(states).reshape(len(states), -1, 2)]
 
 
-def tee_labeller(task: PushT) -> Labeller | None:
+def tee_labellers(task: PushT) -> list[Labeller]:
     """Give the labeller, unless a policy would lack the pusher's position or the goal's pose."""
     settings = task.settings
-    return TeeLabeller() if settings.obs_type == "pixels_agent_pos" and settings.goal_pose != "random" else None
+    return [TeeLabeller()] if settings.obs_type == "pixels_agent_pos" and settings.goal_pose != "random" else []

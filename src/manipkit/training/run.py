@@ -17,7 +17,6 @@ from manipkit.files.json_files import write_json
 from manipkit.policies.learned.card import CARD_FILE, WEIGHTS_FILE, Card, CurvePoint, read_card, without_local_folders
 from manipkit.policies.learned.checkpoint import Checkpoint
 from manipkit.policies.learned.lerobot_config import LEROBOT_CONFIG_FILE, lerobot_config
-from manipkit.policies.learned.network_policy import NetworkPolicy
 from manipkit.policies.learned.policy import LearnedPolicy
 from manipkit.policies.learned.tensor_files import read_tensors, with_attribute_names, with_stored_names, write_tensors
 from manipkit.policies.learned.weights import read_network
@@ -31,6 +30,7 @@ from manipkit.tasks.catalog import find
 from manipkit.training.devices import seed_torch
 from manipkit.training.learner import Learner
 from manipkit.training.options import TrainingOptions
+from manipkit.training.pipelines import Pipeline
 from manipkit.training.video import VIDEO_FILE, write_video
 from manipkit.world.observer import Arrays
 from manipkit.world.rollout import rollout
@@ -42,16 +42,13 @@ _SAVE_INTERVAL_S = 60
 _SHOWN_BY_CONTRACT = {"see", "size"}  # Where these options are left out, the contract is compared in their place.
 
 
-def run_training(
-    out: Path, card: Card, policy: NetworkPolicy, learners: list[Learner], options: TrainingOptions, progress: Progress
-) -> Card:
+def run_training(out: Path, card: Card, pipeline: Pipeline, options: TrainingOptions, progress: Progress) -> Card:
     """Train a policy into a folder, or resume the same training there.
 
     Args:
         out: The checkpoint's folder.
         card: Describes the training, as it stands before the first round.
-        policy: The policy to validate and store. The learners train its actor.
-        learners: The stages, in order.
+        pipeline: The policy to validate and store, and the learners that train its actor.
         options: The user's options.
         progress: Is told of each round.
 
@@ -65,9 +62,9 @@ def run_training(
     with claim(out, CARD_FILE) as folder:
         if (out / CARD_FILE).exists():
             card = _card_to_resume(out, requested=card)
-        run = _Run(folder, card, policy, options, progress)
+        run = _Run(folder, card, pipeline, options, progress)
         if not card.training.finished:
-            run.train(learners)
+            run.train(pipeline.learners)
         run.finish()
         shutil.rmtree(out / _RESUME_FOLDER, ignore_errors=True)
     return card
@@ -112,13 +109,15 @@ class _Run:
     """One process's work on a training. It keeps the card up to date, and commits it with every save."""
 
     def __init__(
-        self, folder: OutputFolder, card: Card, policy: NetworkPolicy, options: TrainingOptions, progress: Progress
+        self, folder: OutputFolder, card: Card, pipeline: Pipeline, options: TrainingOptions, progress: Progress
     ) -> None:
         self._folder = folder
         self._card = card
         self._record = card.training
+        policy = pipeline.policy
         self._policy = policy
         self._task = policy.task if isinstance(policy, LearnedPolicy) else None
+        self._in_each_task = [policy, *pipeline.in_other_tasks] if isinstance(policy, LearnedPolicy) else []
         self._options = options
         self._progress = progress
         self._log_writer: SummaryWriter | None = None
@@ -205,12 +204,12 @@ class _Run:
         return point
 
     def _success_rate(self) -> float | None:
-        task = self._task
-        if task is None:
-            return None
         seeds = VALIDATION_SEEDS[: self._options.validation_episodes]
-        episodes = rollout(task, self._policy, seeds, task.horizon, task.ending.until)
-        return statistics.fmean(is_solved(task, episode) for episode in episodes)
+        solved = []
+        for policy in self._in_each_task:
+            task = policy.task
+            solved += [is_solved(task, each) for each in rollout(task, policy, seeds, task.horizon, task.ending.until)]
+        return statistics.fmean(solved) if solved else None
 
     def _report_progress(self, learner: Learner, rounds_done: int) -> None:
         activity = learner.stage
@@ -241,7 +240,8 @@ class _Run:
                 self._card.sha256 = sha256_of(staging.path(WEIGHTS_FILE))
 
             # A checkpoint holds a copy of each file that its settings name, such as a scan.
-            for name, file in carried_files(self._task).values() if self._task else ():
+            files = dict(file for policy in self._in_each_task for file in carried_files(policy.task).values())
+            for name, file in files.items():
                 if not (self._folder.root / name).exists():
                     staging.path(name).write_bytes(file.read())
         self._saved_at = time.monotonic()

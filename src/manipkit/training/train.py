@@ -49,7 +49,8 @@ def train(
         **options: The options of `manipkit train KIND`, such as `seed` or `updates`. None stands for the default.
 
     Returns:
-        The checkpoint's `path`, its `task` or None, and the fields of its training record, such as the `curve`.
+        The checkpoint's `path`, its `task` or None, any `other_tasks`, and the fields of its training record, such as
+        the `curve`.
 
     Raises:
         UsageError: If an argument is wrong, or `out` holds other files or another training.
@@ -73,7 +74,8 @@ def train(
         if begun.contract.task == sources[0]:
             settings = keywords_to_continue(sources[0], begun.settings, settings)
     card = _train(kind, sources, folder, training_options, settings, progress)
-    return {"path": str(folder), "task": card.contract.task, **card.training.model_dump(mode="json")}
+    tasks = {"task": card.contract.task, "other_tasks": list(card.other_tasks)}
+    return {"path": str(folder), **tasks, **card.training.model_dump(mode="json")}
 
 
 def _train(
@@ -114,7 +116,7 @@ def _train(
             versions=versions() | {"torch": torch.__version__},
             **pipeline.card_fields,
         )
-        return run_training(folder, card, policy, pipeline.learners, options, progress)
+        return run_training(folder, card, pipeline, options, progress)
 
 
 def build_pipeline(
@@ -134,7 +136,7 @@ def build_pipeline(
     roots = [dataset_path(source) for source in sources]
     if options.learn_from == "states" and len(roots) > 1:
         raise UsageError("Only one dataset can be learned from its states. Give --learn-from rows.")
-    if options.learn_from == "states" or (options.learn_from is None and stores_states(roots, options.task)):
+    if options.learn_from == "states" or (options.learn_from is None and stores_states(roots)):
         return states_pipeline(roots[0], options, settings, progress)
     if settings:
         raise UsageError("--set changes the simulated task, and learning from a dataset's rows has none. Leave it out.")

@@ -39,7 +39,7 @@ class AbsoluteTargetProcessor(Processor):
 
     def vector(self, leaves: Arrays, history: np.ndarray) -> np.ndarray:
         """Return the observed vectors, and then the previous action."""
-        return np.hstack([super().vector(leaves, history), self._previous_actions(history)])
+        return np.hstack([super().vector(leaves, history), self.complete_history(history)])
 
     def next_history(self, leaves: Arrays, actions: np.ndarray) -> np.ndarray:
         """Keep the (worlds, action size) actions."""
@@ -47,20 +47,21 @@ class AbsoluteTargetProcessor(Processor):
 
     def encode(self, leaves: Arrays, history: np.ndarray, chunks: np.ndarray) -> np.ndarray:
         """Convert (worlds, steps, action size) targets to the step that leads to each from the one before."""
-        steps = np.diff(chunks, axis=1, prepend=self._previous_actions(history)[:, None])
+        steps = np.diff(chunks, axis=1, prepend=self.complete_history(history)[:, None])
         return np.where(self._is_target, steps / self._step_sizes, super().encode(leaves, history, chunks))
 
     def decode(self, leaves: Arrays, history: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """Add up (worlds, steps, action size) steps to targets, in the task's units."""
-        targets = self._previous_actions(history)[:, None] + self._step_sizes * outputs.cumsum(axis=1)
+        targets = self.complete_history(history)[:, None] + self._step_sizes * outputs.cumsum(axis=1)
         return np.where(self._is_target, targets, super().decode(leaves, history, outputs))
 
-    def _previous_actions(self, history: np.ndarray) -> np.ndarray:
+    def complete_history(self, history: np.ndarray) -> np.ndarray:
+        """Give the previous actions. Before an episode starts, that is the action that holds the arms at rest."""
         return np.where(np.isnan(history), self._rest_action, history)
 
 
 def _rest_action(task: TabletopTask) -> np.ndarray:
-    """Give the action that holds the arms at rest, which stands for the previous one when an episode starts."""
+    """Give the action that holds the arms at rest."""
     state: np.ndarray = np.zeros(1, task.dynamics.state_type)
     copy_shared_fields(state, task.dynamics.nominal_setup()[None])
     for arm in task.scene.arms.values():

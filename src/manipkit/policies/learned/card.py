@@ -57,6 +57,13 @@ class ActionCoding(BaseModel):
     high: list[float]
 
 
+class OtherTask(BaseModel):
+    """A further task that a policy learned from the simulator's states. The rest of its contract is the first's."""
+
+    env_id: str
+    settings: dict[str, Any]
+
+
 class CurvePoint(BaseModel):
     """One validation on the learning curve."""
 
@@ -104,6 +111,8 @@ class Card(BaseModel):
     contract: Contract
     settings: dict[str, Any]
     """The settings of the task that the policy was trained for."""
+    other_tasks: dict[str, OtherTask] = {}
+    """The further tasks that it was trained for, by name."""
     architecture: Architecture
     action_coding: ActionCoding | None = None
     """Only a policy that learned from rows has this."""

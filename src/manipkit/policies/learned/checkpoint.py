@@ -51,6 +51,23 @@ class Checkpoint:
         stored = with_oldest_defaults(self.entry.name, self.card.settings)
         return with_carried_files(settings_type, stored, self.folder)
 
+    def for_task(self, name: str) -> "Checkpoint":
+        """Give the checkpoint as if it had been trained for just this one of its tasks.
+
+        Raises:
+            UsageError: If the policy was trained for other tasks.
+        """
+        card = self.card
+        if card.contract.task in (name, None):
+            return self
+        if name not in card.other_tasks:
+            trained = ", ".join([str(card.contract.task), *card.other_tasks])
+            raise UsageError(f"The policy in {self.folder} was trained for {trained}, not {name}.")
+        other = card.other_tasks[name]
+        contract = card.contract.model_copy(update={"task": name, "env_id": other.env_id})
+        fields = {"contract": contract, "settings": other.settings, "other_tasks": {}}
+        return Checkpoint(self.folder, card.model_copy(update=fields))
+
     def make_task(self, name: str, overrides: Mapping[str, Any]) -> Task:
         """Build the task that the policy was trained for, with some settings overridden.
 
@@ -64,7 +81,7 @@ class Checkpoint:
         contract = self.card.contract
         entry = catalog.find(name)
         if contract.task not in (name, None):
-            raise UsageError(f"The policy in {self.folder} was trained for {contract.task}, not {name}.")
+            return self.for_task(name).make_task(name, overrides)
 
         settings = self.settings if contract.task else self._settings_for_features(entry, overrides)
         if contract.task and overrides.keys() & _DECIDING_KEYS:

@@ -15,11 +15,14 @@ if TYPE_CHECKING:
     from manipkit.policies.learned.policy import LearnedPolicy
 
 
-def load_policy(policy: str | os.PathLike[str], *, settings: Mapping[str, Any] | None = None) -> NetworkPolicy:
+def load_policy(
+    policy: str | os.PathLike[str], *, task: str | None = None, settings: Mapping[str, Any] | None = None
+) -> NetworkPolicy:
     """Load a trained policy onto the CPU, to act in an env that you step yourself, or on a robot.
 
     Args:
         policy: The name of a shipped policy, or a folder that `manipkit train` wrote.
+        task: The task to act in, if the policy was trained for several. The default is the first.
         settings: `gym.make` keywords that override those the policy was trained with. They must leave its
             observations and actions as they were.
 
@@ -29,13 +32,13 @@ def load_policy(policy: str | os.PathLike[str], *, settings: Mapping[str, Any] |
     Raises:
         UsageError: If the checkpoint is missing, unfinished or damaged, or does not fit the settings.
     """
-    checkpoint = open_checkpoint(policy)
-    if checkpoint.card.contract.task is None and not settings:
+    checkpoint = open_checkpoint(policy, task)
+    if checkpoint.card.contract.task is None and not task and not settings:
         require_extra("train", "A learned policy", "torch", "safetensors")
         from manipkit.policies.learned.weights import read_network
 
         return read_network(checkpoint, None)
-    task_name = checkpoint.entry.name
+    task_name = task or checkpoint.entry.name
     overrides, _horizon = split_keywords(task_name, settings)
     return load_for_task(checkpoint, task_name, overrides)
 

@@ -119,6 +119,10 @@ class Processor:
         """Return the `history` of episodes that have just started."""
         return np.full((worlds, self.history_size), np.nan)
 
+    def complete_history(self, history: np.ndarray) -> np.ndarray:
+        """Put what precedes an episode in place of the NaN in a `history`, if the task has such values."""
+        return history
+
     def next_history(self, leaves: Arrays, actions: np.ndarray) -> np.ndarray:
         """Return the next step's `history`, from this step's observations and (worlds, action size) actions."""
         return np.empty((len(actions), 0))
