@@ -28,7 +28,7 @@ from manipkit.training.labels import labellers_for
 from manipkit.training.options import BcOptions
 from manipkit.training.perceiving import ActingOnEstimates, PerceptionLearner
 from manipkit.training.pipelines import Keywords, Pipeline, TaskSetup
-from manipkit.training.stored_episodes import StoredEpisodes, check_dataset
+from manipkit.training.stored_episodes import StoredEpisodes, check_dataset, check_task
 from manipkit.training.task_settings import presets_of
 from manipkit.validation.sole_recording import sole_recording
 from manipkit.world.task import Task
@@ -58,6 +58,7 @@ def states_pipeline(root: Path, options: BcOptions, settings: Keywords, progress
     recording = sole_recording(root)
     manifest = recording.manifest
     all_stored = _tasks_to_clone(stored_tasks(recording.root, manifest), options)
+    check_dataset(root, manifest)
     has_cameras = options.see == "cameras" or len(all_stored) > 1
     shares = keywords_of_tasks([stored.name for stored in all_stored], settings)
     cloned = [_cloned_task(root, stored, has_cameras, options, shares[stored.name], progress) for stored in all_stored]
@@ -109,7 +110,7 @@ def _cloned_task(
     root: Path, stored: StoredTask, has_cameras: bool, options: BcOptions, settings: Keywords, progress: Progress
 ) -> _ClonedTask:
     recorded_task = installed_task(stored, withheld_settings(stored.settings, settings))
-    check_dataset(root, recorded_task, stored, renders_images=has_cameras)
+    check_task(root, recorded_task, stored, renders_images=has_cameras)
 
     # Disturbances are for the demonstrations, and not for the policy that has learned from them.
     calm = {"disturbance": 0} if stored.settings.get("disturbance") else {}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manipkit.datasets.manifest import stated_fps
+from manipkit.datasets.manifest import Manifest, stated_fps
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.progress import Progress
 from manipkit.storage.archive import stored_episodes
@@ -60,11 +60,20 @@ class StoredEpisodes:
         self._progress("Reading episodes", total, total)
 
 
-def check_dataset(root: Path, task: Task, stored: StoredTask, renders_images: bool) -> None:
-    """Check that a dataset's stored episodes are fit to clone.
+def check_dataset(root: Path, manifest: Manifest) -> None:
+    """Refuse a dataset that is unfinished, or whose rows no longer match the stored states that cloning reads."""
+    if not manifest.finished:
+        raise UsageError(f"The run that wrote {root} was stopped. Run it again, which also finishes the dataset.")
+    edit = find_first_edit(root)
+    if edit:
+        raise UsageError(
+            f"The rows of {root} were changed after manipkit wrote them. {edit} `train bc` learns from the episodes "
+            "as they were recorded, and would ignore that change. Train on the original, or give --learn-from rows."
+        )
 
-    Cloning reads the stored simulator states, and not the dataset's rows. So the rows must still match those states,
-    and the installed task must read them as the recording task did.
+
+def check_task(root: Path, task: Task, stored: StoredTask, renders_images: bool) -> None:
+    """Check that the installed task reads a dataset's stored states as the recording task did.
 
     Args:
         root: The dataset's folder.
@@ -73,16 +82,8 @@ def check_dataset(root: Path, task: Task, stored: StoredTask, renders_images: bo
         renders_images: Whether the policy will see images, in which case the scene must be unchanged too.
 
     Raises:
-        UsageError: If the dataset is unfinished or was edited, or if the task has changed since it was recorded.
+        UsageError: If the task has changed since the dataset was recorded.
     """
-    if not stored.manifest.finished:
-        raise UsageError(f"The run that wrote {root} was stopped. Run it again, which also finishes the dataset.")
-    edit = find_first_edit(root)
-    if edit:
-        raise UsageError(
-            f"The rows of {root} were changed after manipkit wrote them. {edit} `train bc` learns from the episodes "
-            "as they were recorded, and would ignore that change. Train on the original, or give --learn-from rows."
-        )
     change = _task_change(task, stored, renders_images)
     if change:
         raise UsageError(

@@ -51,15 +51,13 @@ class Checkpoint:
         stored = with_oldest_defaults(self.entry.name, self.card.settings)
         return with_carried_files(settings_type, stored, self.folder)
 
-    def for_task(self, name: str) -> "Checkpoint":
-        """Give the checkpoint as if it had been trained for just this one of its tasks.
+    def _for_other_task(self, name: str) -> "Checkpoint":
+        """Give the checkpoint as if it had been trained for just this one of its further tasks.
 
         Raises:
             UsageError: If the policy was trained for other tasks.
         """
         card = self.card
-        if card.contract.task in (name, None):
-            return self
         if name not in card.other_tasks:
             trained = ", ".join([str(card.contract.task), *card.other_tasks])
             raise UsageError(f"The policy in {self.folder} was trained for {trained}, not {name}.")
@@ -81,7 +79,7 @@ class Checkpoint:
         contract = self.card.contract
         entry = catalog.find(name)
         if contract.task not in (name, None):
-            return self.for_task(name).make_task(name, overrides)
+            return self._for_other_task(name).make_task(name, overrides)
 
         settings = self.settings if contract.task else self._settings_for_features(entry, overrides)
         if contract.task and overrides.keys() & _DECIDING_KEYS:
