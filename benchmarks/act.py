@@ -9,10 +9,6 @@ import sys
 import time
 from pathlib import Path
 
-import torch
-from lerobot.policies.act.modeling_act import ACTPolicy
-from lerobot.policies.factory import make_pre_post_processors
-
 import manipkit
 
 TASK = "pick-object"
@@ -43,29 +39,9 @@ SMALL_ACT = {
 }
 
 
-class ChunkPlayer:
-    """Plays the first steps of each chunk that an ACT checkpoint predicts."""
-
-    def __init__(self, folder):
-        self.network = ACTPolicy.from_pretrained(folder)
-        self.preprocess, self.postprocess = make_pre_post_processors(self.network.config, pretrained_path=str(folder))
-
-    def reset(self):
-        self.network.reset()
-
-    def act(self, observations):
-        batch = {name: torch.as_tensor(values) for name, values in observations.items()}
-        for name in self.network.config.image_features:
-            batch[name] = batch[name].permute(0, 3, 1, 2) / 255
-        return self.postprocess(self.network.select_action(self.preprocess(batch))).float().numpy()
-
-
-def task_settings(action_mode):
-    return {"distractors": 0, "action_mode": action_mode, "camera_cfgs": CAMERAS}
-
-
 def record(folder, episodes, action_mode, disturbance):
-    settings = task_settings(action_mode) | {"style": "direct", "disturbance": disturbance}
+    settings = {"distractors": 0, "camera_cfgs": CAMERAS, "style": "direct"}
+    settings |= {"action_mode": action_mode, "disturbance": disturbance}
     manipkit.collect(TASK, folder, episodes=episodes, settings=settings)
 
 
@@ -73,12 +49,6 @@ def train(dataset, folder, steps, more_arguments):
     options = {"dataset.repo_id": "local/pick", "dataset.root": dataset, "output_dir": folder, "steps": steps}
     arguments = [f"--{name}={value}" for name, value in (SMALL_ACT | options).items()]
     subprocess.run([sys.executable, "-m", "lerobot.scripts.lerobot_train", *arguments, *more_arguments], check=True)
-
-
-def evaluate(run, action_mode):
-    player = ChunkPlayer(run / "checkpoints/last/pretrained_model")
-    settings = task_settings(action_mode) | {"obs_mode": "features"}
-    return manipkit.eval(TASK, policy=player, episodes=EVALUATION_EPISODES, settings=settings)
 
 
 def main():
@@ -94,7 +64,7 @@ def main():
     record(options.folder / "dataset", options.episodes, options.action_mode, options.disturbance)
     train(options.folder / "dataset", options.folder / "run", options.steps, more_arguments)
     minutes = (time.monotonic() - started) / 60
-    result = evaluate(options.folder / "run", options.action_mode)
+    result = manipkit.eval(TASK, policy=options.folder / "run", episodes=EVALUATION_EPISODES)
     low, high = result["success_rate_interval"]
     print(f"{result['success_rate']:.1%} ({low:.1%} to {high:.1%}) after {minutes:.0f} minutes")
 

@@ -86,7 +86,7 @@ def run(name, folder, options):
     return result.stdout + result.stderr
 
 
-def train_a_tiny_act(root, folder):
+def train_a_tiny_act(root, folder, **changes):
     options = {
         "dataset.repo_id": "local/pusht",
         "dataset.root": root,
@@ -107,7 +107,7 @@ def train_a_tiny_act(root, folder):
         "batch_size": 4,
         "num_workers": 0,
     }
-    return run("lerobot-train", folder, options)
+    return run("lerobot-train", folder, options | changes)
 
 
 @pytest.mark.parametrize("task", ["pusht", "lift-bottle", "pick-place"])

@@ -93,17 +93,17 @@ class Handler(BaseHTTPRequestHandler):
             ("POST", "/api/repos/create", self.create),
             ("POST", "/api/validate-yaml", self.check_card),
             ("PUT", "/objects/(?P<oid>.*)", self.store),
-            ("GET", rf"/api/datasets/{REPO}(/revision/(?P<revision>.*))?", self.describe),
+            ("GET", rf"/api/(datasets|models)/{REPO}(/revision/(?P<revision>.*))?", self.describe),
             ("GET", rf"/api/datasets/{REPO}/refs", self.list_refs),
-            ("GET", rf"/api/datasets/{REPO}/tree/(?P<revision>[^/]*)", self.tree),
+            ("GET", rf"/api/(datasets|models)/{REPO}/tree/(?P<revision>[^/]*)", self.tree),
             ("POST", rf"/api/datasets/{REPO}/paths-info/(?P<revision>[^/]*)", self.paths_info),
-            ("GET", rf"/api/datasets/{REPO}/xet-(read|write)-token/.*", self.xet_token),
+            ("GET", rf"/api/(datasets|models)/{REPO}/xet-(read|write)-token/.*", self.xet_token),
             ("POST", rf"/api/datasets/{REPO}/preupload/main", self.preupload),
             ("POST", rf"/datasets/{REPO}\.git/info/lfs/objects/batch", self.batch),
             ("POST", rf"/api/datasets/{REPO}/commit/main", self.commit),
             ("POST", rf"/api/datasets/{REPO}/tag/(?P<revision>.*)", self.tag),
             ("DELETE", rf"/api/datasets/{REPO}/tag/(?P<revision>.*)", self.untag),
-            ("GET HEAD", rf"/datasets/{REPO}/resolve/(?P<revision>[^/]*)/(?P<path>.*)", self.resolve),
+            ("GET HEAD", rf"(/datasets)?/{REPO}/resolve/(?P<revision>[^/]*)/(?P<path>.*)", self.resolve),
         ]:
             match = re.fullmatch(pattern, path)
             if match and self.command in method:

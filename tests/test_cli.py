@@ -8,7 +8,7 @@ import pytest
 import manipkit
 from manipkit.cli import main
 from manipkit.cli.options import parse_settings
-from manipkit.evaluation.evaluate import wilson_interval
+from manipkit.evaluation.statistics import wilson_interval
 from manipkit.robots.catalog import ROBOTS
 from tests.helpers import cli
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import manipkit
+from manipkit.datasets.manifest import read_manifest
 from tests.helpers import BRISK, columns
 
 
@@ -37,3 +38,15 @@ def test_disturbed_demonstrations_are_solved_and_prove(task, settings, tmp_path)
     assert columns(root / "meta/episodes/chunk-000/file-000.parquet", ["solved"])["solved"].all()
     report = manipkit.validate(root, replay=True, strict=True)
     assert report["ok"], report["findings"]
+
+
+def test_the_lifts_expert_is_recorded_with_pushes_unless_the_dataset_began_without(tmp_path):
+    def strength(folder, task="lift-bottle", episodes=1, policy="expert", **settings):
+        settings |= {"max_episode_steps": 2, "cameras": [], "obs_mode": "state"}
+        manipkit.collect(task, tmp_path / folder, episodes=episodes, policy=policy, settings=settings, workers=1)
+        return read_manifest(tmp_path / folder).recipe.tasks[0].settings["disturbance"]
+
+    assert [strength("default"), strength("default", episodes=2)] == [1, 1]
+    assert [strength("calm", disturbance=0), strength("calm", episodes=2)] == [0, 0]
+    assert [strength("random", policy="random"), strength("suite", "pick-place")] == [0, 0]
+    assert manipkit.eval("lift-bottle", episodes=1, settings={"max_episode_steps": 1})["settings"]["disturbance"] == 0

@@ -30,7 +30,7 @@ def pixels_of(points, width, height):
 
 def test_an_objects_point_lies_where_the_camera_shows_that_object():
     settings = BRISK | {"obs_mode": "rgbd", "camera_cfgs": {"width": 160, "height": 120}}
-    task, states, labeller = labelled_states("pick-object", settings, ["observation.images.front"])
+    task, states, labeller = labelled_states("pick-object", settings, ["image/front"])
     (points,) = labeller.points(states)
     rows, columns = pixels_of(points[:, 0], 160, 120)
     seen = task.observer.observe(states)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from manipkit.editing.merge import merge
     from manipkit.editing.repair import repair
     from manipkit.editing.select import select
+    from manipkit.evaluation.compare import compare
     from manipkit.evaluation.evaluate import evaluate as eval
     from manipkit.foreign.cameras import CpuCameras
     from manipkit.policies.expert_for import expert_for
@@ -38,6 +39,7 @@ _WORKFLOWS = {
     "Curriculum": "manipkit.scene.curriculum:Curriculum",
     "PushTExpert": "manipkit.pusht.expert:PushTExpert",
     "collect": "manipkit.recording.collect:collect",
+    "compare": "manipkit.evaluation.compare:compare",
     "convert": "manipkit.editing.convert:convert",
     "eval": "manipkit.evaluation.evaluate:evaluate",
     "expert_for": "manipkit.policies.expert_for:expert_for",

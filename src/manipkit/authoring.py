@@ -17,13 +17,13 @@ from manipkit.scene.episode_rng import EpisodeRng
 from manipkit.scene.instructions import PICK_UP, PUT_IN, Wordings, phrase
 from manipkit.scene.item_pairs import ITEM_COLORS
 from manipkit.scene.items import Item, hand_width
-from manipkit.scene.kinds import COMPACT, CONTAINERS, GRASPABLE, KINDS, Kind
+from manipkit.scene.kinds import COMPACT, CONTAINERS, GRASPABLE, KINDS, LOW_KINDS, Kind
 from manipkit.scene.mating import Peg, Post, Ring, Socket, insertion, is_inserted, vary_set
 from manipkit.scene.meshes.item import MeshItem
 from manipkit.scene.objects import Object
 from manipkit.scene.parts import Part, joint_position
 from manipkit.scene.placement import Sector, has_room, reachable_area, scatter
-from manipkit.scene.props import LOW_KINDS, draw_props, has_moved_another, prop_size
+from manipkit.scene.props import draw_props, has_moved_another, prop_size
 from manipkit.scene.randomization import JointRanges, PhysicsRanges, PoseRanges, Randomization
 from manipkit.scene.relations import at_rest, distance, horizontal_distance, inside, is_upright, on_top_of
 from manipkit.scene.scene import Scene

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option, Typer
 
 import manipkit
-from manipkit.cli import display, editing, options, training
+from manipkit.cli import display, editing, evaluation, options, training
 from manipkit.cli.progress_bar import RESUME_HINT, progress_bar
 from manipkit.cli.verdict import exit_with_verdict
 from manipkit.registry.entries import MAX_ARM_FPS, MIN_ARM_FPS
@@ -245,35 +245,8 @@ def review(
     exit_with_verdict(result)
 
 
-@app.command("eval")
-def evaluate(
-    task: options.Tasks,
-    policy: options.Policy = "expert",
-    episodes: Annotated[int, Option(help="The number of episodes of each task, one for each seed.")] = 100,
-    first_seed: Annotated[int, Option(help="The first episode's seed. No dataset uses a seed under 100,000.")] = 0,
-    assignments: options.Assignments = None,
-    blank_cameras: Annotated[
-        bool, Option("--blank-cameras", help="Replace a checkpoint's camera images with black ones.")
-    ] = False,
-    report: options.ReportFile = None,
-    workers: options.Workers = None,
-    ray: options.RayAddress = None,
-) -> None:
-    """Measure how often a policy solves a task, or each of several."""
-    with progress_bar() as progress:
-        result = manipkit.eval(
-            task,
-            policy=policy,
-            episodes=episodes,
-            first_seed=first_seed,
-            settings=options.parse_settings(assignments),
-            blank_cameras=blank_cameras,
-            ray=ray,
-            report=report,
-            workers=workers,
-            progress=progress,
-        )
-    display.print_evaluation(result)
+app.command("eval")(evaluation.evaluate)
+app.command()(evaluation.compare)
 
 
 @app.command()

@@ -51,7 +51,7 @@ def print_recorded(result: Recorded, seconds: float) -> None:
 
 def print_note(note: Note) -> None:
     """Print one thing that `--like` matched or guessed."""
-    _print_row(note.kind.capitalize(), _escape(note.text))
+    print_row(note.kind.capitalize(), escape(note.text))
 
 
 def print_recorded_as_json(result: Recorded) -> None:
@@ -64,50 +64,20 @@ def print_dataset(result: Recorded) -> None:
     from rich import filesize
 
     success_rate = result.solved / result.episodes
-    _print_row("Solved", f"{result.solved:,} of {result.episodes:,} ({success_rate:.1%})")
+    print_row("Solved", f"{result.solved:,} of {result.episodes:,} ({success_rate:.1%})")
     if len(result.tasks) > 1:
-        _print_table({name: f"{count['solved']:,} of {count['episodes']:,}" for name, count in result.tasks.items()})
-    _print_left_out(result.left_out)
+        print_table({name: f"{count['solved']:,} of {count['episodes']:,}" for name, count in result.tasks.items()})
+    print_left_out(result.left_out)
     if result.source_episodes is not None:
-        _print_row("Lost", _describe_lost(result, result.source_episodes))
-    _print_row("Size", f"{result.frames:,} frames, {filesize.decimal(result.bytes)}")
-    _print_row("Dataset", f"{result.path} ({result.format})")
+        print_row("Lost", _describe_lost(result, result.source_episodes))
+    print_row("Size", f"{result.frames:,} frames, {filesize.decimal(result.bytes)}")
+    print_row("Dataset", f"{result.path} ({result.format})")
     videos = result.path / "videos"
     if videos.exists():
-        _print_row("Videos", str(videos))
-    _print_row("Card", str(result.path / "README.md"))
-    _print_row("Validated", "no errors, but:" if result.findings else "no errors and no warnings")
+        print_row("Videos", str(videos))
+    print_row("Card", str(result.path / "README.md"))
+    print_row("Validated", "no errors, but:" if result.findings else "no errors and no warnings")
     _print_findings_briefly(result.findings)
-
-
-def print_evaluation(result: dict[str, Any]) -> None:
-    """Print the report of `manipkit.eval`."""
-    first_seed = result["first_seed"]
-    last_seed = first_seed + result["episodes"] - 1
-    if "per_task" in result:
-        print(
-            f"{result['policy']} on {_format_count(len(result['tasks']), 'task')}, seeds {first_seed} to {last_seed}:"
-        )
-        _print_table({name: _describe_success(report) for name, report in result["per_task"].items()})
-        _print_row("Mean", f"{result['success_rate']:.1%} solved")
-        _print_left_out(result["left_out"])
-        return
-    print(f"{result['policy']} on {result['task']}, seeds {first_seed} to {last_seed}:")
-
-    # Only someone else's env reports a return, and such an env may never say whether it was solved.
-    if "mean_return" in result:
-        _print_row("Return", f"{result['mean_return']:.6g} on average")
-    _print_row("Solved", _describe_success(result))
-    if not _tells_success(result):
-        return
-
-    median_steps = result["median_solved_step"]
-    _print_row("Median", "none solved" if median_steps is None else f"{median_steps:g} steps")
-    _print_row("Benchmark", f"{result['benchmark_success_rate']:.1%} by the env's own is_success")
-    _print_row("Invalid", f"{result['invalid_episodes']} episodes")
-    milestones = [f"{name.replace('_', ' ')} {rate:.1%}" for name, rate in result["milestone_rates"].items()]
-    if milestones:
-        _print_row("Stages", ", ".join(milestones))
 
 
 def print_training(result: dict[str, Any]) -> None:
@@ -120,17 +90,15 @@ def print_training(result: dict[str, Any]) -> None:
     curves = shlex.join(["tensorboard", "--logdir", f"{folder}/logs"])
     if result["task"] is None:
         if best["held_out_error"] is not None:
-            _print_row("Error", f"{best['held_out_error']:.0%} of a constant guess's, in the held-out episodes")
-        _print_row("Curves", curves)
+            print_row("Error", f"{best['held_out_error']:.0%} of a constant guess's, in the held-out episodes")
+        print_row("Curves", curves)
         return
-    _print_row(
-        "Solved", f"{best['success_rate']:.0%} in validation, after {best['frames']:,} frames of {best['stage']}"
-    )
+    print_row("Solved", f"{best['success_rate']:.0%} in validation, after {best['frames']:,} frames of {best['stage']}")
     video = Path(folder, "policy.mp4")
     if video.exists():
-        _print_row("Video", str(video))
-    _print_row("Curves", curves)
-    _print_row("Next", shlex.join(["manipkit", "eval", ",".join(tasks), "--policy", folder]))
+        print_row("Video", str(video))
+    print_row("Curves", curves)
+    print_row("Next", shlex.join(["manipkit", "eval", ",".join(tasks), "--policy", folder]))
 
 
 def print_viewer_address(address: str) -> None:
@@ -141,8 +109,8 @@ def print_viewer_address(address: str) -> None:
 def print_published(result: dict[str, Any]) -> None:
     """Print the result of `manipkit.publish`, with every way in which the Hub's copy differs from the folder."""
     print(f"Published {len(result['files']):,} files at {result['url']}")
-    _print_row("Access", "private" if result["private"] else "public")
-    _print_row("Tag", result["tag"] or "none")
+    print_row("Access", "private" if result["private"] else "public")
+    print_row("Tag", result["tag"] or "none")
     _print_names("Left out", result["left_out"])
     _print_names("Withheld", result["withheld"], "Replay needs these files of yours. Add --with-assets to upload them.")
     _print_names("Redacted", result["redacted"], "The Hub's copies lack local paths and the env's private keywords.")
@@ -204,27 +172,17 @@ def print_report(result: dict[str, Any]) -> None:
     print(f"Wrote {result['path']}")
 
 
-def _tells_success(report: dict[str, Any]) -> bool:
-    return bool(report.get("mean_tells_success", True))
-
-
-def _describe_success(report: dict[str, Any]) -> str:
-    if not _tells_success(report):
-        return "unknown, as the env's info has no is_success"
-    low, high = report["success_rate_interval"]
-    interval = f"95% interval {low:.1%} to {high:.1%}"
-    return f"{report['success_rate']:.1%} within {report['max_episode_steps']} steps ({interval})"
-
-
-def _print_table(text_by_task: dict[str, str]) -> None:
+def print_table(text_by_task: dict[str, str]) -> None:
+    """Print an indented row for each name, with the texts lined up."""
     width = max(map(len, text_by_task))
     for task, text in text_by_task.items():
         print(f"    {task:<{width}}  {text}")
 
 
-def _print_left_out(reason_by_task: dict[str, str]) -> None:
+def print_left_out(reason_by_task: dict[str, str]) -> None:
+    """Print why each of some tasks or axes was left out."""
     for task, reason in reason_by_task.items():
-        _print_row("Left out", f"{task}: {reason}")
+        print_row("Left out", f"{task}: {reason}")
 
 
 def _format_mean(mean: float | None) -> str:
@@ -259,13 +217,14 @@ def _print_findings_in_full(result: dict[str, Any]) -> None:
 def _format_totals(result: dict[str, Any]) -> str:
     """Count a report's findings, as in `1 error, 0 warnings, 2 notes`."""
     severities = [finding["severity"] for finding in result["findings"]]
-    totals = [_format_count(severities.count(severity), severity) for severity in _SEVERITY_STYLES]
+    totals = [format_count(severities.count(severity), severity) for severity in _SEVERITY_STYLES]
     if result.get("unknown_values"):
-        totals.append(_format_count(result["unknown_values"], "unknown value"))
+        totals.append(format_count(result["unknown_values"], "unknown value"))
     return ", ".join(totals)
 
 
-def _format_count(count: int, noun: str) -> str:
+def format_count(count: int, noun: str) -> str:
+    """Write a count with its noun, as in `1 task` or `2 tasks`."""
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
@@ -281,9 +240,9 @@ def _print_names(label: str, names: list[str], explanation: str = "") -> None:
     listed = ", ".join(names[:_MAX_NAMES_SHOWN])
     if len(names) > _MAX_NAMES_SHOWN:
         listed += f" and {len(names) - _MAX_NAMES_SHOWN:,} more"
-    _print_row(label, _escape(listed))
+    print_row(label, escape(listed))
     if explanation:
-        _print_row("", explanation)
+        print_row("", explanation)
 
 
 def _describe_lost(result: Recorded, source_episodes: int) -> str:
@@ -294,14 +253,15 @@ def _describe_lost(result: Recorded, source_episodes: int) -> str:
     return f"{len(result.lost):,} of the source's {source_episodes:,} episodes, {fate}: {indices}"
 
 
-def _print_row(label: str, text: str) -> None:
+def print_row(label: str, text: str) -> None:
+    """Print a label, and its text in a second column."""
     print(f"  {label:<10}{text}")
 
 
 def _print_escaped(text: str) -> None:
-    print(_escape(text))
+    print(escape(text))
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
     """Spell out unprintable characters, so that text from a dataset cannot send commands to the terminal."""
     return "".join(character if character.isprintable() else ascii(character).strip("'") for character in text)

@@ -11,7 +11,8 @@ from typer import Argument, Option
 from manipkit.runtime.errors import UsageError
 
 POLICY_HELP = (
-    "The policy that acts: expert, random, play, a shipped policy's name, a checkpoint's folder, or module:callable."
+    "The policy that acts: expert, random, play, a shipped policy's name, a checkpoint of manipkit's or of LeRobot's, "
+    "a Hub id, or module:callable."
 )
 
 TaskName = Annotated[str, Argument(help="A task's name from `manipkit list`.")]

@@ -22,6 +22,12 @@ Video = Annotated[bool, Option(help="Record a video of the policy when training 
 Device = Annotated[
     str | None, Option(help="Where to train: cpu, cuda or cuda:N. The default is cuda if it works, and otherwise cpu.")
 ]
+Labels = Annotated[
+    bool | None, Option(help="Let a camera policy learn the simulator's labels first, where there are any.")
+]
+PerceptionUpdates = Annotated[
+    int | None, Option(help="The number of gradient steps on those labels: --updates, or half of it for a student.")
+]
 Updates = Annotated[int | None, Option(help="The number of gradient steps.")]
 Actor = Annotated[
     Literal["mlp", "transformer"] | None, Option(help="The network that follows the image encoder. The default is mlp.")
@@ -81,6 +87,8 @@ def student(
         Option(help="The policy to imitate: expert (the default), a shipped policy's name, or a checkpoint's folder."),
     ] = None,
     episodes: Annotated[int | None, Option(help="The number of episodes that the teacher labels.")] = None,
+    labels: Labels = None,
+    perception_updates: PerceptionUpdates = None,
     updates: Updates = None,
     size: options.ImageSize = None,
     actor: Actor = None,
@@ -102,6 +110,8 @@ def student(
         assignments,
         teacher=teacher,
         episodes=episodes,
+        labels=labels,
+        perception_updates=perception_updates,
         updates=updates,
         size=size,
         actor=actor,
@@ -134,12 +144,8 @@ def bc(
     dataset_weights: Annotated[
         str | None, Option(metavar="W,W,...", help="How often each dataset is drawn from. By default, by its size.")
     ] = None,
-    labels: Annotated[
-        bool | None, Option(help="Let a camera policy learn the simulator's labels first, where there are any.")
-    ] = None,
-    perception_updates: Annotated[
-        int | None, Option(help="The number of gradient steps on those labels. The default is --updates.")
-    ] = None,
+    labels: Labels = None,
+    perception_updates: PerceptionUpdates = None,
     updates: Updates = None,
     size: options.ImageSize = None,
     actor: Actor = None,

@@ -28,21 +28,23 @@ class JointPosition(PositionMode):
 
     def idle(self, arm: ArmState) -> np.ndarray:
         """Repeat the present targets."""
-        return arm.joint_target * self._units.per_radian
+        return (arm.joint_target + arm.joint_offsets) * self._units.per_radian
 
     def decode(self, arm: ArmState, actions: np.ndarray) -> np.ndarray:
         """Convert the targets to radians."""
-        self._approach(arm, actions / self._units.per_radian)
+        self._approach(arm, actions / self._units.per_radian - arm.joint_offsets)
         return arm.joint_target
 
     def commanded_joints(self, arm: ArmState, pending: PendingActions) -> np.ndarray:
         """Give the targets of the latest pending action, or else the present ones."""
         is_pending = pending.counts[:, None] > 0
-        return np.where(is_pending, pending.actions[:, 0] / self._units.per_radian, arm.joint_target)
+        return np.where(
+            is_pending, pending.actions[:, 0] / self._units.per_radian - arm.joint_offsets, arm.joint_target
+        )
 
     def encode_joints(self, arm: ArmState, joint_targets: np.ndarray, pending: PendingActions) -> np.ndarray:
         """Convert the targets to the robot's own units."""
-        return (joint_targets * self._units.per_radian).clip(*self.bounds())
+        return ((joint_targets + arm.joint_offsets) * self._units.per_radian).clip(*self.bounds())
 
 
 class JointDelta(PositionMode):

@@ -26,6 +26,8 @@ class ArmState(NamedTuple):
     """The (worlds, joints) positions that the servos are driving to."""
     tcp_target: np.ndarray
     """The (worlds, 7) poses that the TCP is being driven to."""
+    joint_offsets: np.ndarray
+    """How far above the truth a wrong calibration puts the joints' readings and commands. It broadcasts to those."""
 
     def select(self, worlds: np.ndarray) -> "ArmState":
         """Copy the rows of these worlds."""

@@ -116,7 +116,7 @@ class TaskVectorEnv(VectorEnv):
         self._awaits_reset[mask] = False
 
         info = self._state_info() | {"is_success": np.zeros(self.num_envs, bool)}
-        return self.task.observer.observe(self.world.state), _with_masks(info, mask)
+        return self._observe(), _with_masks(info, mask)
 
     def step(self, actions: Any) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         """Take an action in each world, and return observations, rewards, `terminated`, `truncated` and the info."""
@@ -145,12 +145,15 @@ class TaskVectorEnv(VectorEnv):
             stepped = ~ended
             outcome = judge(task, state)
         info = self._info(outcome, success & stepped, reported=self._all_worlds, stepped=stepped)
-        return task.observer.observe(state), rewards, terminated, truncated, info | final
+        return self._observe(), rewards, terminated, truncated, info | final
 
     def render(self) -> Any:
         """Draw each world for people, as a tuple of (height, width, 3) RGB images."""
         self._require_reset()
         return tuple(self.task.observer.render(self.world.state)) if self.render_mode else None
+
+    def _observe(self) -> Observation:
+        return self.world.task.observer.observe(self.world.state)
 
     def _generator_for(self, world: int, seed: int | None) -> np.random.Generator:
         if seed is None and world in self._generators:

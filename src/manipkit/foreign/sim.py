@@ -48,6 +48,9 @@ class ForeignSim:
             state["tells_success"] |= success is not None
             self._store_observation(world, observation)
 
+    def suspend(self, worlds: np.ndarray) -> None:
+        """Do nothing, since an episode that has ended is not stepped anyway."""
+
     def set_state(self, states: np.ndarray) -> None:
         """Refuse, since an env's own state is hidden."""
         raise UsageError("Someone else's env cannot be put into a stored state.")

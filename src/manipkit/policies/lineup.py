@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from manipkit.policies.origin import Origin
 from manipkit.policies.player import Player, PolicySpec
 from manipkit.registry.entries import ROBOT_NAMES
 from manipkit.runtime.errors import UsageError
@@ -25,6 +26,7 @@ def line_up(
     may_leave_out: bool,
     blank_cameras: bool = False,
     on_cluster: bool = False,
+    origin: Origin | None = None,
 ) -> Lineup:
     """Build each task, with the policy that plays it.
 
@@ -34,6 +36,7 @@ def line_up(
         may_leave_out: Whether a task that cannot be played, such as one that needs another robot, is only left out.
         blank_cameras: Whether to show a checkpoint black images.
         on_cluster: Whether the jobs will run on a Ray cluster.
+        origin: The set-up that the policy came from.
 
     Raises:
         UsageError: A keyword is invalid, a task that may not be left out cannot be played, or none can.
@@ -44,7 +47,7 @@ def line_up(
             _check_keywords(name, keywords)
         try:
             _check_robot(name, keywords)
-            lineup.players[name] = Player(name, policy, keywords, blank_cameras, on_cluster)
+            lineup.players[name] = Player(name, policy, keywords, blank_cameras, on_cluster, origin)
         except UsageError as error:
             if len(keywords_by_task) == 1:
                 raise

@@ -7,19 +7,26 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, Protocol
 
+import numpy as np
+
 from manipkit.files.paths import user_path
 from manipkit.policies.batch_size import play_first_batch
 from manipkit.policies.exploration import play_policy, random_policy
 from manipkit.policies.function import as_policy
-from manipkit.policies.learned.checkpoint import open_checkpoint
-from manipkit.policies.learned.loading import load_for_task
+from manipkit.policies.learned.checkpoint import is_shipped, open_checkpoint
+from manipkit.policies.learned.loading import load_for_task, load_policy
+from manipkit.policies.lerobot.checkpoint import LeRobotCheckpoint, find_lerobot_checkpoint
+from manipkit.policies.on_features import Features, OnFeatures, task_for_features
+from manipkit.policies.origin import Origin
 from manipkit.registry.entries import Entry, list_tasks
 from manipkit.runtime.batches import batched
 from manipkit.runtime.callables import load_object, qualified_name
 from manipkit.runtime.errors import UsageError
+from manipkit.schema.trees import named_leaves
 from manipkit.storage.jobs import PAUSE, Job, Pace, split_into_jobs
 from manipkit.tasks import catalog
 from manipkit.world.episode import Episode
+from manipkit.world.observer import Arrays
 from manipkit.world.policy import Policy
 from manipkit.world.rollout import rollout
 from manipkit.world.task import Task, Until, checked_horizon
@@ -49,7 +56,7 @@ class PolicyObject(Protocol):
         """Return a batch of actions for a batch of observations."""
 
 
-PolicySpec = str | os.PathLike[str] | Callable[[Any], Any] | PolicyObject
+PolicySpec = str | os.PathLike[str] | Callable[[Any], Any] | PolicyObject | LeRobotCheckpoint
 """A policy as users give it: a scripted or shipped policy's name, a checkpoint, `module:callable`, or the code."""
 
 
@@ -63,6 +70,7 @@ class Player:
         policy_revision: The policy's identity in a dataset: an expert's revision, a checkpoint's hash, or a function's
             name.
         has_content_hash: Whether `policy_revision` is a hash of the policy itself, and not just its name.
+        has_blank_cameras: Whether the policy is shown black images.
         batch_size: How many episodes a policy other than a scripted expert plays at once.
         scripted_batch_size: How many episodes a scripted policy plays at once in this process, so that the jobs only
             hand them over. With None, each job plays its own.
@@ -79,6 +87,7 @@ class Player:
         keywords: Mapping[str, Any] | None,
         blank_cameras: bool = False,
         on_cluster: bool = False,
+        origin: Origin | None = None,
     ) -> None:
         """Build the task and the policy.
 
@@ -88,6 +97,7 @@ class Player:
             keywords: The user's `gym.make` keywords.
             blank_cameras: Whether to show the policy black images. Only a checkpoint with cameras allows this.
             on_cluster: Whether the jobs will run on a Ray cluster. A checkpoint's network is then sent along with them.
+            origin: The set-up that the policy came from, whose settings lie under the user's.
 
         Raises:
             UsageError: If the task or the policy is unknown, or they do not fit each other.
@@ -100,9 +110,18 @@ class Player:
         self._entry = entry
         self._policy: Policy | None = None  # None for a scripted policy, which is built afresh for each job.
         self._plays_on_cluster = False
-        self._has_blank_cameras = False
+        self.has_blank_cameras = False
 
-        if _is_user_code(policy):
+        policy = open_policy(policy)
+        origin = origin or Origin()
+        if origin.settings_of(entry):
+            settings = catalog.task_type(entry.env_id).settings_type.overlay(origin.settings_of(entry), settings)
+        if isinstance(policy, LeRobotCheckpoint):
+            self.policy_name = policy.name
+            self.policy_revision = policy.revision
+            self.task = task_for_features(entry, policy.name, policy.features, origin, settings)
+            self._use_features(policy.policy, policy.features, origin, blank_cameras)
+        elif _is_user_code(policy):
             self._use_user_code(policy, entry, settings)
         else:
             _refuse_env_id(task)
@@ -110,10 +129,10 @@ class Player:
                 self._use_scripted_policy(policy, entry, settings)
             else:
                 assert isinstance(policy, str | os.PathLike)
-                self._use_checkpoint(policy, entry, task, settings, blank_cameras)
+                self._use_checkpoint(policy, entry, task, settings, origin, blank_cameras)
                 self._plays_on_cluster = on_cluster
 
-        if blank_cameras and not self._has_blank_cameras:
+        if blank_cameras and not self.has_blank_cameras:
             raise UsageError(
                 f"Only a checkpoint that sees images can have its cameras blanked, and {policy} is not one. Leave out "
                 "--blank-cameras."
@@ -145,18 +164,47 @@ class Player:
         entry: Entry,
         task_name: str,
         settings: dict[str, Any],
+        origin: Origin,
         blank_cameras: bool,
     ) -> None:
         checkpoint = open_checkpoint(name_or_path, entry.name)
+        self.policy_name = checkpoint.folder.resolve().name
+        self.policy_revision = checkpoint.revision
+        contract = checkpoint.card.contract
+        if contract.task is not None and origin.settings_of(entry):
+            raise UsageError(
+                f"The policy {self.policy_name} brings the set-up that it was trained in. Leave out --like."
+            )
+        if contract.task is None and origin.sources is not None:
+            self.task = catalog.make_task(entry.env_id, settings)
+            self._use_features(load_policy(name_or_path), Features.of(contract), origin, blank_cameras)
+            return
+
         policy = load_for_task(checkpoint, task_name, settings)
         if blank_cameras and policy.has_cameras:
             policy.blank_cameras = True
-            self._has_blank_cameras = True
+            self.has_blank_cameras = True
         self._policy = policy
         self.task = policy.task
-        self.policy_name = checkpoint.folder.resolve().name
-        self.policy_revision = checkpoint.revision
         self.has_content_hash = True
+
+    def _use_features(self, policy: Policy, features: Features, origin: Origin, blank_cameras: bool) -> None:
+        on_features = OnFeatures(policy, self.policy_name, features, origin, self.task)
+        on_features.blank_cameras = self.has_blank_cameras = blank_cameras and on_features.has_cameras
+        self._policy = on_features
+        self.has_content_hash = True
+
+    def images_seen(self, states: np.ndarray) -> Arrays:
+        """Draw the colour images that the policy is shown in a batch of states. A scripted policy sees none."""
+        observer = self.task.observer
+        if self._policy is None:
+            return {}
+        if isinstance(self._policy, OnFeatures):
+            images = self._policy.images(observer, states)
+        else:
+            leaves = named_leaves(observer.observe(states))
+            images = {name: leaf for name, leaf in leaves if leaf.shape[3:] == (3,) and leaf.dtype == np.uint8}
+        return {name: batch * 0 for name, batch in images.items()} if self.has_blank_cameras else images
 
     @property
     def plays_in_fixed_batches(self) -> bool:
@@ -224,6 +272,13 @@ class Player:
         yield play_first
         all_seeds = itertools.chain(first_seeds, seeds)
         yield from _fixed_batches(play, all_seeds, size=self.batch_size, start=self.batch_size, stop=stop)
+
+
+def open_policy(policy: PolicySpec) -> PolicySpec:
+    """Open a LeRobot checkpoint, so that it is fetched and loaded only once. Any other policy is returned as it is."""
+    if not isinstance(policy, str | os.PathLike) or policy in _SCRIPTED_POLICIES or is_shipped(policy):
+        return policy
+    return find_lerobot_checkpoint(policy) or policy
 
 
 def _is_user_code(policy: PolicySpec) -> bool:

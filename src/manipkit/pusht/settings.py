@@ -64,12 +64,13 @@ class PushTSettings(PlanarSettings):
         return {"obs_type": "environment_state_agent_pos"}
 
     @classmethod
-    def camera_keywords(cls, size: Size, keywords: Mapping[str, Any]) -> dict[str, Any]:
-        """Give the keywords under which a student sees images of this size."""
+    def camera_keywords(cls, size: Size | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Give the keywords under which a student sees images, by default at gym-pusht's size."""
+        defaults = cls.from_keywords({})
+        size = size or Size(defaults.observation_width, defaults.observation_height)
         return {"obs_type": "pixels_agent_pos", "observation_width": size.width, "observation_height": size.height}
 
     @classmethod
     def feature_keywords(cls, size: Size | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
-        """Give the keywords under which a policy sees images, by default at gym-pusht's size."""
-        defaults = cls.from_keywords({})
-        return cls.camera_keywords(size or Size(defaults.observation_width, defaults.observation_height), keywords)
+        """Give the keywords under which a cloned policy sees images, which are those of a student."""
+        return cls.camera_keywords(size, keywords)

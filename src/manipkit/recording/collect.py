@@ -11,10 +11,12 @@ from manipkit.files.paths import check_outside_dataset, user_path
 from manipkit.files.settings_file import with_settings_file
 from manipkit.foreign.task import ForeignTask
 from manipkit.policies.lineup import line_up
-from manipkit.policies.player import Player, PolicySpec
+from manipkit.policies.player import Player, PolicySpec, open_policy
+from manipkit.recording.default_disturbance import with_default_disturbance
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import Layout, SizeSpec
 from manipkit.recording.like.notes import Note
+from manipkit.recording.like.origin import find_origin, origin_with_features
 from manipkit.recording.likeness import SEVERAL_TASKS_DEFAULTS, unlike_tasks
 from manipkit.recording.policy_source import PolicySource
 from manipkit.recording.recipes import make_recipe
@@ -78,15 +80,16 @@ def collect(
             is the existing dataset's, or the rate that the env declares.
         until: `"solved"` ends an episode once it is solved, and `"horizon"` runs all of its steps. The default is the
             layout's.
-        policy: `"expert"`, `"random"`, a shipped policy's name, a checkpoint's folder, `"module:callable"`, a function
-            from a batch of observations to a batch of actions, or an object with such an `act` method.
+        policy: `"expert"`, `"random"`, a shipped policy's name, a checkpoint's folder, a LeRobot policy's Hub id,
+            `"module:callable"`, a function from a batch of observations to a batch of actions, or an object with such
+            an `act` method.
         solved_only: Whether to skip the seeds that the policy does not solve.
         settings: The `gym.make` keywords. Each goes to the tasks that have such a setting.
         settings_file: A JSON file of more keywords, such as `view` saves with `like`. Those in `settings` win.
         like: A LeRobot dataset, as a folder or `hf://owner/name`, whose robot, rate, units, features and habits the
             new one takes, so that the two can be merged.
         camera_places: With `like`, the place of some of that dataset's cameras by name, such as `{"phone": "wrist"}`.
-        announce: With `like`, is called with each thing that was matched or guessed, before the recording starts.
+        announce: Is called with each part of the set-up that was matched or guessed, before the recording starts.
         workers: The number of processes. The default is one for each core. It never changes the result.
         ray: The address of a Ray cluster on which to play and encode the episodes.
         progress: A function to call as the work goes on.
@@ -109,7 +112,7 @@ def collect(
     manifest = existing_manifest(root)
     settings = with_settings_file(settings_file, settings)
     form = None
-    notes = []
+    policy = open_policy(policy)
     if like is not None:
         _check_fits_like(task, format, size)
         from manipkit.recording.like.match import match_dataset  # This needs MuJoCo.
@@ -119,12 +122,19 @@ def collect(
         settings = match.settings
         form = match.form
         notes = match.notes
-    elif camera_places:
-        raise UsageError("--camera places the cameras of the dataset that --like names. Give --like too.")
+        origin = origin_with_features(match.original.dataset, form.sources)
+    else:
+        origin, notes = find_origin(policy, None, task_names(task), settings, camera_places or {})
     keywords_by_task = _keywords_by_task(task, settings, fps, manifest)
+    if policy == "expert" and like is None:
+        keywords_by_task = {
+            name: with_default_disturbance(name, own, manifest) for name, own in keywords_by_task.items()
+        }
     # A cluster plays a checkpoint's episodes in whole batches, between which tasks could not take turns.
     on_cluster = ray is not None and len(keywords_by_task) == 1
-    players, left_out = line_up(keywords_by_task, policy, may_leave_out=task == ALL_TASKS, on_cluster=on_cluster)
+    players, left_out = line_up(
+        keywords_by_task, policy, may_leave_out=task == ALL_TASKS, on_cluster=on_cluster, origin=origin
+    )
 
     dataset_fps = None if manifest is None else stated_fps(root, manifest)
     for name, player in players.items():

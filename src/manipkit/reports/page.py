@@ -1,10 +1,8 @@
 """Fills in the report's page. A page gets shared, so it shows no local path."""
 
 from functools import partial
-from importlib import resources
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from manipkit.datasets.hub import dataset_name
@@ -12,6 +10,7 @@ from manipkit.files.local_paths import without_local_paths
 from manipkit.recording.card import dataset_title
 from manipkit.reports import acceptance, figures
 from manipkit.reports.assessment import Assessment
+from manipkit.reports.embedding import render_template
 from manipkit.reports.plots import draw_plot, draw_plots
 from manipkit.reports.strips import make_frame_strips
 from manipkit.reports.summary import DatasetSummary
@@ -22,10 +21,9 @@ _MAX_TABLE_ROWS = 10_000
 def render_page(assessment: Assessment, commands: list[str | None]) -> str:
     """Give the page's HTML. `commands` holds the command line of each step that makes the dataset fit."""
     summary = assessment.summary
-    source = resources.files("manipkit.reports").joinpath("page.html").read_text("utf-8")
-    template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     findings = assessment.findings
-    return template.render(
+    return render_template(
+        "manipkit.reports",
         name=dataset_name(summary.root),
         assessment=assessment,
         steps=list(zip(assessment.fitness.steps, commands, strict=True)),

@@ -1,17 +1,15 @@
 """Makes frame strips, which are rows of evenly spaced frames, of a dataset's typical episodes and its worst ones."""
 
-import base64
 import contextlib
-import io
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
 
 from manipkit.datasets.reader.dataset import Dataset
 from manipkit.datasets.reader.images import read_images
 from manipkit.datasets.reader.info import CAMERA_DTYPES
 from manipkit.datasets.reader.texts import read_narratives
+from manipkit.reports.embedding import jpeg_data_url
 from manipkit.reports.ranking import Ranking
 from manipkit.reports.summary import DatasetSummary
 from manipkit.runtime.errors import UsageError
@@ -21,7 +19,6 @@ from manipkit.runtime.findings import Fault
 _FRAMES_PER_STRIP = 8
 _EPISODES_PER_GROUP = 3
 _MAX_CAMERAS = 3
-_MAX_IMAGE_SIZE_PX = (256, 256)
 _MISPLACING_CODES = ("video-window", "video-file", "episode-file")
 
 
@@ -95,7 +92,7 @@ def _readable_images(summary: DatasetSummary, camera: str, episode: int, frames:
         if finding.code in _MISPLACING_CODES and finding.feature in (camera, None) and index in finding.episodes:
             return []
     try:
-        return [_jpeg_data_url(image) for image in read_images(dataset, camera, episode, frames)]
+        return [jpeg_data_url(image) for image in read_images(dataset, camera, episode, frames)]
     except UsageError:
         return []
 
@@ -103,12 +100,3 @@ def _readable_images(summary: DatasetSummary, camera: str, episode: int, frames:
 def _color_cameras(dataset: Dataset) -> list[str]:
     depth_cameras = {name for name, feature in dataset.cameras(*CAMERA_DTYPES).items() if feature.is_depth}
     return [name for name in dataset.shown_cameras if name not in depth_cameras]
-
-
-def _jpeg_data_url(image: np.ndarray) -> str:
-    """Shrink a (height, width, 3) uint8 image, and encode it for the `src` of an `<img>`."""
-    thumbnail = Image.fromarray(image)
-    thumbnail.thumbnail(_MAX_IMAGE_SIZE_PX)
-    jpeg = io.BytesIO()
-    thumbnail.save(jpeg, "JPEG", quality=88, subsampling=0)
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"

@@ -141,6 +141,7 @@ class Arm:
         self._tcp_field = f"{self.prefix}tool_pose"
         self._joint_target_field = f"{self.prefix}joint_target"
         self._tcp_target_field = f"{self.prefix}tool_target"
+        self.joint_offsets_field = f"{self.prefix}joint_offsets"
 
     def within(self, surroundings: Surroundings, rest_deg: tuple[float, ...] | None, pace: float) -> Self:
         """Return a copy that knows the scene around it, and that rests at `rest_deg` if that is given."""
@@ -306,7 +307,14 @@ class Arm:
             state[self._tcp_in_base_field],
             state[self._joint_target_field],
             state[self._tcp_target_field],
+            self.joint_offsets(state),
         )
+
+    def joint_offsets(self, state: np.ndarray) -> np.ndarray:
+        """Give the (worlds, joints) errors of the calibration in radians, or (worlds, 1) zeros if there are none."""
+        if self.joint_offsets_field in (state.dtype.fields or ()):
+            return state[self.joint_offsets_field]
+        return np.zeros((*state.shape, 1))
 
     def update(self, state: np.ndarray) -> None:
         """Work out the arm's joints and TCP, in place, from the `qpos`, `qvel` and `mocap` of a batch of states."""

@@ -352,6 +352,8 @@ KINDS = {kind.name: kind for kind in _KINDS}
 """Every kind, by name."""
 GRASPABLE = tuple(name for name, kind in KINDS.items() if kind.preposition is None)
 """The names of the kinds that fit between a gripper's fingers."""
+LOW_KINDS = ("cube", "block", "ball", "pen", "spool", "book")
+"""The kinds of item that a palm passes over while the fingers work a prop."""
 COMPACT = ("cube", "ball", "can", "spool")
 """The names of the kinds of which several fit into one container."""
 CONTAINERS = tuple(name for name in KINDS if name not in GRASPABLE)

@@ -125,6 +125,12 @@ def scatter(
         thing.place(setup, poses.from_frame(base_pose, (x, y, 0.0))[:2], yaw)
 
 
+def random_points(region: Region | Sector, rng: np.random.Generator, count: int) -> np.ndarray:
+    """Draw (count, 2) places in the base frame, evenly over a region."""
+    low, high = _coordinate_limits(region)
+    return _points_at(region, rng.uniform(low, high, (count, 2)))
+
+
 def has_room(setup: np.ndarray, thing: Object, region: Region | Sector, points: np.ndarray) -> np.ndarray:
     """Mark those of (points, 2) places in the base frame that are in a region, and keep an object off a low hand."""
     coordinates = points

@@ -19,8 +19,6 @@ from manipkit.sim.mujoco.physics import ModelParameters
 
 PART_COLORS = ("red", "green", "blue", "yellow", "orange", "purple", "pink")
 """The colours of the parts. They stand out from the props' housings, and from the table."""
-LOW_KINDS = ("cube", "block", "ball", "pen", "spool", "book")
-"""The kinds of item that a palm passes over while the fingers work a prop."""
 
 _SIZE_SHARE = 0.08  # An episode's prop is larger or smaller than the nominal one by up to this share.
 _RESISTANCE_SHARE = 0.5  # The same for the stiffness and the friction of its joints.

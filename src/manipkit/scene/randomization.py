@@ -13,6 +13,7 @@ from pydantic import Field
 from manipkit.geometry import poses
 from manipkit.robots.arm import Arm, Fields
 from manipkit.scene.appearance import USUAL_APPEARANCE, AppearanceRanges, RandomAppearance
+from manipkit.scene.axis_variation import AxisVariation
 from manipkit.scene.bodies import Body
 from manipkit.scene.episode_rng import EpisodeRng
 from manipkit.scene.model import SceneModel
@@ -111,6 +112,7 @@ class Randomizer:
         ranges: WorkcellRanges,
         scale: float | None,
         random_appearance: bool,
+        axes: AxisVariation,
     ) -> None:
         """Prepare to randomise a compiled scene.
 
@@ -120,17 +122,19 @@ class Randomizer:
             ranges: The ranges at a scale of 1.
             scale: The factor on every range. With None, only the objects' own hooks vary anything.
             random_appearance: Whether the colours, the light and the cameras vary too.
+            axes: What the `vary` keyword adds to all that.
         """
         self._scene = scene
         self._scene_model = scene_model
         self._ranges = ranges
         self._scale = scale
+        self._axes = axes
 
         self._physics_ranges: PhysicsRanges | None = None
         self._free_objects: list[Body] = []
         if isinstance(ranges, Randomization) and scale is not None:
             self._physics_ranges = ranges.objects
-            self._free_objects = [thing for thing in scene.objects if thing.is_free]
+            self._free_objects = [thing for thing in scene.task_objects if thing.is_free]
 
         self._servos: list[RandomServos] = []
         if scale is not None:
@@ -140,7 +144,7 @@ class Randomizer:
         self._appearance = None
         if random_appearance and scale is not None:
             color_groups = []
-            for thing in scene.objects:
+            for thing in scene.task_objects:
                 color_groups += thing.color_groups()
             self._appearance = RandomAppearance(
                 ranges.appearance, scene_model.model, scene.default_cameras, color_groups
@@ -166,7 +170,7 @@ class Randomizer:
             fields.append((_APPEARANCE_FIELD, self._appearance.dtype))
             if self._room:
                 fields.append((_ROOM_SEED, "i8"))
-        return fields
+        return fields + self._axes.fields()
 
     def draw(self, setup: np.ndarray, rng: EpisodeRng) -> None:
         """Fill in one episode's set-up, apart from what the task's own `reset` draws."""
@@ -216,6 +220,7 @@ class Randomizer:
             if self._room:
                 # A room takes longer to lay out than to draw, so these come from as many as are kept in memory.
                 states[_ROOM_SEED] = rng.integers(CACHED_ROOMS, size=len(states))
+        self._axes.draw_new_looks(states, rng)
         return states
 
     def parameters(self, setups: np.ndarray) -> ModelParameters:
@@ -243,7 +248,7 @@ class Randomizer:
                 friction_factors[:, 0] += setups["friction_shifts"][:, index]
                 for geom in thing.geom_ids.tolist():
                     parameters["geom_friction", geom] = friction_factors * model.geom_friction[geom]
-        return parameters
+        return self._axes.with_weaker_servos(parameters, setups)
 
     def shape_parameters(self, setups: np.ndarray) -> ModelParameters:
         """Give the part of `parameters` that may change what cameras see, which is what objects set themselves."""
@@ -254,7 +259,9 @@ class Randomizer:
 
     def changes_appearance(self, state: np.ndarray) -> bool:
         """Say whether `apply_appearance` may change anything."""
-        return bool(self._appearance or self._room) or any(thing.colors(state) for thing in self._scene.objects)
+        if self._appearance or self._room or self._axes.changes_appearance:
+            return True
+        return any(thing.colors(state) for thing in self._scene.objects)
 
     def scenery_parameters(self, setups: np.ndarray) -> ModelParameters:
         """Give the values of the model that put one set-up's room there. Nothing in a room collides."""
@@ -280,6 +287,7 @@ class Randomizer:
             self._room.apply(*self._room_draws(state), visual_state)
         elif self._appearance:
             self._appearance.apply_to_arena(state[_APPEARANCE_FIELD], visual_state)
+        self._axes.apply_appearance(state, visual_state)
 
     def _move_table_and_base(self, setup: np.ndarray, rng: np.random.Generator, scale: float) -> None:
         table_pose = self._scene.table_pose(setup)

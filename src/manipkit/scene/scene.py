@@ -23,6 +23,7 @@ from manipkit.scene.distractors import Distractors
 from manipkit.scene.habits import Habits
 from manipkit.scene.isolation import check_angle_units, isolate
 from manipkit.scene.items import Item
+from manipkit.scene.kinds import LOW_KINDS
 from manipkit.scene.meshes.item import MeshItem, can_stand_in_for
 from manipkit.scene.model import SceneModel, tool_prefix
 from manipkit.scene.objects import Object
@@ -46,7 +47,9 @@ class Scene:
         robot: The robot, as data.
         look: `desk` or `wild`.
         arena: The floor and the table. `arena.table_height` is the height of the table top, in metres.
-        objects: The objects that were added, in order.
+        objects: The objects that were added, in order, and then the clutter.
+        task_objects: Those of the objects that the task added.
+        clutter: The items that the `vary` keyword added.
         choices: The choices that each episode makes among them.
         distractors: The objects that the robot should leave alone, if the task has declared any.
         cameras: The settings of every camera that can be asked for by name.
@@ -81,6 +84,8 @@ class Scene:
         self.mesh_archive: Asset | None = None
         self.arena = TABLE_ARENA
         self.objects: list[Body] = []
+        self.task_objects: list[Body] = []
+        self.clutter: list[Item] = []
         self.choices: list[Choice] = []
         self.distractors: Distractors | None = None
         self._variables: Fields = []
@@ -104,12 +109,21 @@ class Scene:
         if isinstance(added, Item):
             added = cast(BodyType, self._joined(added))
         self.objects.append(added)
+        self.task_objects.append(added)
         return added
+
+    def add_clutter(self, count: int) -> None:
+        """Add items that the task knows nothing of, for `Axis.CLUTTER`. They are not among the `task_objects`."""
+        for number in range(count):
+            item = Item(LOW_KINDS, name=f"added_clutter{number}")
+            item.join(self.robot, self.task_objects, takes_held_out_pair=False)
+            self.objects.append(item)
+            self.clutter.append(item)
 
     @property
     def items(self) -> list[Item]:
         """The objects that each episode draws anew."""
-        return [thing for thing in self.objects if isinstance(thing, Item)]
+        return [thing for thing in self.task_objects if isinstance(thing, Item)]
 
     def choice(self, name: str, options: Sequence[Object]) -> Choice:
         """Have each episode pick one of several objects, with equal chances, before the task's `reset` is called."""
@@ -260,10 +274,10 @@ class Scene:
         """Tell an item, or the user's mesh in its place, about the robot and the other objects."""
         takes_held_out_pair = self._held_out_pairs and item.is_target
         if self._mesh is None or self.mesh_archive is not None or not can_stand_in_for(item):
-            item.join(self.robot, self.objects, takes_held_out_pair)
+            item.join(self.robot, self.task_objects, takes_held_out_pair)
             return item
         stand_in = self._mesh.in_place_of(item)
-        stand_in.join(self.robot, self.objects, takes_held_out_pair)
+        stand_in.join(self.robot, self.task_objects, takes_held_out_pair)
         self.mesh_archive = stand_in.archive
         return stand_in
 

@@ -29,6 +29,9 @@ class Sim(Protocol):
             commands: (worlds, command size) commands, whose meaning and units the task defines.
         """
 
+    def suspend(self, worlds: np.ndarray) -> None:
+        """Take note that the states of the worlds with these (n,) indices no longer matter, until they are reset."""
+
     def set_state(self, states: np.ndarray) -> None:
         """Put every world into a stored state. What a state does not hold, such as the solver's warm start, is kept.
 

@@ -110,6 +110,11 @@ def with_oldest_defaults(task: str, stored: Mapping[str, Any]) -> dict[str, Any]
     return _with_defaults(stored, presets[0] if presets else {})
 
 
+def without_training_aids(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out the settings that are for training data, and not for the policy that has learned from that data."""
+    return {key: value for key, value in stored.items() if key not in ("disturbance", "vary")}
+
+
 def keywords_to_continue(task: str, stored: Mapping[str, Any], keywords: Mapping[str, Any] | None) -> dict[str, Any]:
     """Put the defaults of the version that a dataset or a checkpoint was made in under a user's keywords.
 

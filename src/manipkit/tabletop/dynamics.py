@@ -12,6 +12,7 @@ from manipkit.geometry import poses
 from manipkit.robots.arm import Arm, Fields
 from manipkit.runtime.assets import Asset
 from manipkit.runtime.errors import UsageError
+from manipkit.scene.axes import Axis, extra_delay_steps
 from manipkit.scene.source import write_archive
 from manipkit.scene.variations import Variation, describe_appearance, describe_parameters
 from manipkit.schema.signals import Signal
@@ -204,6 +205,8 @@ class TabletopDynamics(Dynamics):
     def _setup_fields(self) -> Fields:
         model = self.workcell.model
         arm_fields = [field for arm in self.workcell.arms.values() for field in arm.setup_fields()]
+        if Axis.CALIBRATION_OFFSET in self.workcell.settings.vary:
+            arm_fields += [(arm.joint_offsets_field, "f8", len(arm.joint_names)) for arm in self.workcell.arms.values()]
         return [
             ("qpos", "f8", model.nq),
             ("mocap", "f8", (model.nmocap, 7)),
@@ -220,6 +223,7 @@ class TabletopDynamics(Dynamics):
             fields += arm.state_fields()
         # The queue holds the actions as they were sent, with the latest first. A reward may need the one before.
         _, longest_delay = self.workcell.settings.action_delay
+        longest_delay += extra_delay_steps(self.workcell.settings.vary, self.workcell.fps)
         queue_length = max(longest_delay, 1) + 1
         return [
             *fields,

@@ -46,7 +46,7 @@ class Observations:
 def scene_terms(scene: Scene) -> list[Term]:
     """Give the usual terms of a scene: the pose and motion of each object, and what each episode chose."""
     terms = []
-    for thing in scene.objects:
+    for thing in scene.task_objects:
         terms += _object_terms(thing)
     for choice in scene.choices:
         terms += _choice_terms(choice)

@@ -10,6 +10,7 @@ import numpy as np
 from manipkit.geometry import poses
 from manipkit.render.spatial.renderer import Images
 from manipkit.runtime.errors import UsageError
+from manipkit.scene.axes import Axis
 from manipkit.scene.shapes import Marker
 from manipkit.schema.signals import Role, Signal
 from manipkit.schema.sizes import Size
@@ -121,6 +122,11 @@ class TabletopObserver(Observer):
         camera = self._camera_rig.overview
         return vision.capture(visual_state, vision.aim(visual_state, "overview", camera), depth=False).rgb
 
+    def camera_behind(self, key: str) -> str:
+        """Name the camera whose image an observation has under this key, or whose images it nests under it."""
+        leaf = dict(named_leaves(self._layout)).get(key)
+        return leaf.name if isinstance(leaf, ColorImage) else key.rpartition("/")[2]
+
     def project(self, state: np.ndarray, points: np.ndarray) -> Arrays:
         """Find (worlds, points, 3) positions of the world in each camera's image.
 
@@ -211,13 +217,14 @@ class _SensorReadings(Readings):
         super().__init__(state)
         self.noise_scale = dynamics.workcell.settings.observation_noise
         self._dynamics = dynamics
-        self._encoder_state = None if self.noise_scale else state
+        has_errors = self.noise_scale or Axis.CALIBRATION_OFFSET in dynamics.workcell.settings.vary
+        self._encoder_state = None if has_errors else state
         self._visual_state: CameraScene | None = None
 
     @property
     def encoder_state(self) -> np.ndarray:
         if self._encoder_state is None:
-            self._encoder_state = self._with_encoder_noise()
+            self._encoder_state = self._with_encoder_errors()
         return self._encoder_state
 
     @property
@@ -235,13 +242,14 @@ class _SensorReadings(Readings):
         shot = vision.aim(self.visual_state, name, camera)
         return vision.capture(self.visual_state, shot, color=not depth, depth=depth)
 
-    def _with_encoder_noise(self) -> np.ndarray:
+    def _with_encoder_errors(self) -> np.ndarray:
         workcell = self._dynamics.workcell
         qpos_indices, qvel_indices = workcell.robot_indices
         noisy = self.state.copy()
         noisy["qpos"][:, qpos_indices] = self.add_noise(noisy["qpos"][:, qpos_indices], JOINT_NOISE_RAD, "qpos")
         noisy["qvel"][:, qvel_indices] = self.add_noise(noisy["qvel"][:, qvel_indices], JOINT_SPEED_NOISE_RAD_S, "qvel")
         for arm in workcell.arms.values():
+            noisy["qpos"][:, arm.qpos_indices] += arm.joint_offsets(noisy)
             arm.update(noisy)
         return noisy
 

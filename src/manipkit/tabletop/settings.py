@@ -82,8 +82,9 @@ class TabletopSettings(WorkcellSettings):
         return {"obs_mode": "state"}
 
     @classmethod
-    def camera_keywords(cls, size: Size, keywords: Mapping[str, Any]) -> dict[str, Any]:
-        """Give the changes to `keywords` under which a student sees the task's cameras at this size."""
+    def camera_keywords(cls, size: Size | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Give the changes to `keywords` under which a student sees the task's cameras."""
+        size = size or _POLICY_IMAGE_SIZE
         camera_cfgs = cls.from_keywords(keywords).camera_cfgs
         resized = {name: cfg | size._asdict() for name, cfg in camera_cfgs.items() if isinstance(cfg, dict)}
         return {"obs_mode": "rgbd", "camera_cfgs": resized | size._asdict()}
@@ -91,7 +92,7 @@ class TabletopSettings(WorkcellSettings):
     @classmethod
     def feature_keywords(cls, size: Size | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Give the changes to `keywords` under which a policy sees what a real robot records."""
-        return cls.camera_keywords(size or _POLICY_IMAGE_SIZE, keywords) | {"obs_mode": "features"}
+        return cls.camera_keywords(size, keywords) | {"obs_mode": "features"}
 
     def wider_ranges(self, other: Self) -> Iterator[str]:
         """Describe each range of randomisation that can draw what the other's settings cannot."""

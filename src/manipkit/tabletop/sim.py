@@ -34,6 +34,7 @@ class TabletopSim:
         self.state = np.zeros(len(physics.qpos), dynamics.state_type)
         self._dynamics = dynamics
         self._worlds = np.arange(len(self.state))
+        self._running: np.ndarray | None = None  # None stands for all worlds.
 
     def reset(self, worlds: np.ndarray, setups: np.ndarray) -> None:
         """Start the worlds with these indices afresh, with each arm holding the pose that the set-up gives."""
@@ -55,6 +56,12 @@ class TabletopSim:
         physics.ctrl[worlds] = self._controls(state, last_action(state))
         physics.forward(worlds)
         self.state[worlds] = state
+        if self._running is not None:
+            self._running = np.union1d(self._running, worlds)
+
+    def suspend(self, worlds: np.ndarray) -> None:
+        """Stop simulating the worlds with these indices, until they are reset."""
+        self._running = np.setdiff1d(self._worlds if self._running is None else self._running, worlds)
 
     def step(self, commands: np.ndarray) -> None:
         """Queue an action for each world, carry out the one that is due, and simulate one control step."""
@@ -64,7 +71,7 @@ class TabletopSim:
         queue[:, 0] = self._dynamics.clip(commands)
         self.physics.ctrl[:] = self._controls(state, queue[self._worlds, state["delay"]])
 
-        state["unstable"] |= self.physics.step(self._dynamics.workcell.substeps)
+        state["unstable"] |= self.physics.step(self._dynamics.workcell.substeps, self._running)
         state["step"] += 1
         sensor_values = self.physics.sensordata
         state["sensors"][:, : sensor_values.shape[1]] = sensor_values

@@ -10,6 +10,7 @@ from manipkit.robots.so101 import SO101
 from manipkit.runtime.assets import Asset
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.seeding import Streams
+from manipkit.scene.axes import HELD_OUT_AXES
 from manipkit.scene.instructions import WORDING_FIELD, draw_wording
 from manipkit.scene.manner import Style
 from manipkit.scene.meshes.item import MeshItem
@@ -94,7 +95,7 @@ class SuiteTask(TabletopTask):
         )
 
     def _holds_out(self, what: str) -> bool:
-        return self.settings.held_out in (what, "both")
+        return self.settings.held_out in (what, "both") or HELD_OUT_AXES[what] in self.settings.vary
 
     def is_held(self, state: np.ndarray, thing: Object) -> np.ndarray:
         """Mark the worlds in which both pads of some gripper press on an object."""

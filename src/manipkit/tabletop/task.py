@@ -16,6 +16,8 @@ from manipkit.robots.ur5e import UR5E
 from manipkit.runtime.assets import Asset
 from manipkit.runtime.errors import UsageError
 from manipkit.runtime.seeding import Streams
+from manipkit.scene.axes import HELD_OUT_AXES, Axis
+from manipkit.scene.axis_variation import AxisVariation
 from manipkit.scene.episode_rng import EpisodeRng
 from manipkit.scene.habits import Habits
 from manipkit.scene.manner import MANNER_FIELD, Manner, draw_manner
@@ -101,6 +103,7 @@ class TabletopTask(Task):
         before_build = dict(vars(self))
         self.build(scene)
         check_build(self, before_build)
+        scene.add_clutter(self.settings.vary.get(Axis.CLUTTER, 0))
 
         is_first_build = workcell is None
         if workcell is None:
@@ -117,12 +120,15 @@ class TabletopTask(Task):
             workcell = compile_workcell(blueprint, self.settings, files)
         scene.bind(workcell.scene_model, workcell.arms)
 
+        self._check_axes()
+        self._axes = AxisVariation(self.settings.vary, scene, workcell.model, workcell.camera_rig.cameras)
         self._randomizer = Randomizer(
             scene,
             workcell.scene_model,
             ranges=self.settings.randomisation,
             scale=self.settings.dr_scale,
             random_appearance=self.settings.has_random_appearance,
+            axes=self._axes,
         )
         self.dynamics = TabletopDynamics(self, workcell, self._randomizer, self._track_all, scene.arms)
         floating_markers = [thing for thing in scene.objects if isinstance(thing, Marker) and thing.is_floating]
@@ -138,6 +144,13 @@ class TabletopTask(Task):
 
     def _empty_scene(self, files: Mapping[str, Asset]) -> Scene:
         return Scene(self.robot, self.settings.look, self._habits())
+
+    def _check_axes(self) -> None:
+        varied = self.settings.vary
+        if "held_out" not in type(self.settings).model_fields and varied.keys() & HELD_OUT_AXES.values():
+            raise UsageError(f"{type(self).__name__} holds out no objects and no wordings, so none are unseen.")
+        if Axis.CALIBRATION_OFFSET in varied and self.settings.action_mode == "ee_pose":
+            raise UsageError("A calibration offset is simulated in every action mode but ee_pose.")
 
     def _habits(self) -> Habits:
         settings = self.settings
@@ -169,8 +182,8 @@ class TabletopTask(Task):
     def summarize(self, episode: Episode) -> dict[str, Any]:
         """Give each metric's last value, and where the chosen or else the first free object started, from the base."""
         figures = {}
-        free_objects = [thing for thing in self.scene.objects if thing.is_free]
-        candidates = [*self.scene.choices, *free_objects, *self.scene.objects]
+        free_objects = [thing for thing in self.scene.task_objects if thing.is_free]
+        candidates = [*self.scene.choices, *free_objects, *self.scene.task_objects]
         if candidates:
             start = candidates[0].position(episode.setup)
             x, y, _ = poses.to_frame(self.scene.base_pose(episode.setup), start).tolist()
@@ -186,12 +199,13 @@ class TabletopTask(Task):
             setup[MANNER_FIELD] = draw_manner(rng.stream("manner"))
         self._randomizer.draw(setup, rng)
         self.reset(setup, rng)
-        if self.scene.distractors:
-            self.scene.distractors.note_start(setup)
         least_delay, most_delay = self.settings.action_delay
         setup["delay"] = least_delay
         if least_delay < most_delay:
             setup["delay"] = rng.stream("delay").integers(least_delay, most_delay + 1)
+        self._axes.draw(setup, rng, self.fps)
+        if self.scene.distractors:
+            self.scene.distractors.note_start(setup)
         if self.settings.observation_noise or self.settings.disturbance:
             setup["noise_seed"] = rng.stream("noise").integers(_NOISE_SEEDS)
         return setup

@@ -10,6 +10,7 @@ from manipkit.control.calibration import read_spans
 from manipkit.control.parameters import ActionModeName, JointUnitName
 from manipkit.registry.entries import MAX_ARM_FPS, MIN_ARM_FPS
 from manipkit.robots.catalog import ROBOTS
+from manipkit.scene.axes import read_strengths
 from manipkit.scene.manner import Style
 from manipkit.schema.settings import (
     POSE_DESCRIPTION,
@@ -100,6 +101,8 @@ class WorkcellSettings(TaskSettings):
     )
     observation_noise: float = Field(0.0, ge=0, le=100, description="a factor from 0 to 100 on the standard noise")
     disturbance: Number = Field(0.0, ge=0, le=10, description="a factor from 0 to 10 on the standard pushes")
+    vary: Annotated[dict[str, int], BeforeValidator(read_strengths)] = {}  # noqa: RUF012
+    """The strength of each `Axis` along which episodes vary, beyond their usual randomisation."""
     style: Style = Field("direct", description="human or direct")
     """How the expert moves. Of the physics, it changes only the pushes of `disturbance`."""
     obs_mode: ObsMode = Field("default", description=f"one of {', '.join(get_args(ObsMode))}")

@@ -115,7 +115,7 @@ class LiftSettings(TabletopSettings):
         return {"visual": False, "obs_mode": "default"}
 
     @classmethod
-    def camera_keywords(cls, size: Size, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    def camera_keywords(cls, size: Size | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Give the keywords of the visual env. They name every camera, or the env would show only the wrist's."""
         settings = cls.from_keywords(keywords)
         robot = choose_robot(LiftBottle.robot, settings, bundle=None).robot

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from manipkit.datasets.folder import fingerprint
 from manipkit.datasets.manifest import archive_path
@@ -18,18 +18,18 @@ from manipkit.schema.sizes import video_size
 from manipkit.storage.settings import refuse_other_episodes, stored_settings, withheld_settings
 from manipkit.storage.stored_task import StoredTask, stored_tasks
 from manipkit.storage.tasks import installed_task
-from manipkit.tabletop.workcell_settings import WorkcellSettings
 from manipkit.tasks import catalog
 from manipkit.tasks.selection import keywords_of_tasks
 from manipkit.training.cloning import BehaviorCloning
 from manipkit.training.drawn_rows import DrawnRows, TaskEpisodes
 from manipkit.training.end_to_end import EndToEndCloning
+from manipkit.training.estimated_rows import EstimatedRows
 from manipkit.training.labels import labellers_for
 from manipkit.training.options import BcOptions
-from manipkit.training.perceiving import ActingOnEstimates, PerceptionLearner
+from manipkit.training.perceiving import IMAGE_BATCH, ActingOnEstimates, PerceptionLearner
 from manipkit.training.pipelines import Keywords, Pipeline, TaskSetup
 from manipkit.training.stored_episodes import StoredEpisodes, check_dataset, check_task
-from manipkit.training.task_settings import presets_of
+from manipkit.training.task_settings import presets_of, with_small_hand_cameras
 from manipkit.validation.sole_recording import sole_recording
 from manipkit.world.task import Task
 
@@ -132,16 +132,9 @@ def _task_with_cameras(
     keywords = presets_of(type(recorded_task)).feature_keywords(size, settings_type.overlay(stored.settings, settings))
     keywords = settings_type.overlay({**keywords, **calm}, settings)
     task = installed_task(stored, keywords)
-    if size is not None or not isinstance(task.settings, WorkcellSettings) or "camera_cfgs" in settings:
+    if size is not None or "camera_cfgs" in settings:
         return task
-
-    # A camera on the hand sees things large, and needs only a quarter of the pixels.
-    tabletop_task: Any = task
-    camera_cfgs = dict(task.settings.camera_cfgs)
-    for name, camera in tabletop_task.dynamics.workcell.camera_rig.cameras.items():
-        if camera.mount.endswith("tool"):
-            camera_cfgs[name] = camera_cfgs.get(name, {}) | {"width": camera.width // 2, "height": camera.height // 2}
-    return installed_task(stored, {**keywords, "camera_cfgs": camera_cfgs})
+    return installed_task(stored, {**keywords, **with_small_hand_cameras(task)})
 
 
 def _require_same_contract(first: _ClonedTask, other: _ClonedTask) -> None:
@@ -182,7 +175,8 @@ def _camera_pipeline(
     if labellers:
         perception_updates = options.perception_updates or options.updates
         setup.learners.append(PerceptionLearner(student, data, labellers, perception_updates))
-        setup.learners.append(ActingOnEstimates(student, data, options.updates, perception_updates, progress))
+        rows = EstimatedRows(student, data, perception_updates * IMAGE_BATCH, progress)
+        setup.learners.append(ActingOnEstimates(student, rows, options.updates))
     else:
         setup.learners.append(EndToEndCloning(student, data, options.updates))
 

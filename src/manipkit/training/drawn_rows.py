@@ -1,8 +1,8 @@
-"""The steps of stored episodes, whose images are drawn again for each batch, with a new look every time."""
+"""The steps of episodes, whose images are drawn again for each batch, with a new look every time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -11,11 +11,19 @@ from manipkit.policies.learned.policy import LearnedPolicy
 from manipkit.policies.learned.processor import ESTIMATES, WORDS, flatten_observation
 from manipkit.training.labels import Labeller
 from manipkit.training.replay_buffer import ACTION_TARGET, concatenate_rows, history_before
-from manipkit.training.stored_episodes import StoredEpisodes
+from manipkit.training.stored_episodes import Demonstration
 from manipkit.world.observer import Arrays
+from manipkit.world.task import Task
 
 # Nearer frames than this look alike, and a state takes far more memory than the rest of a row.
 _DRAWN_FRAMES_PER_S = 8
+
+
+class EpisodeSource(Protocol):
+    """Episodes that a dataset stores, or that a teacher plays."""
+
+    def read(self, task: Task, chunk_steps: int) -> Iterator[Demonstration]:
+        """Yield the episodes with the fields that `task` needs in order to observe them."""
 
 
 class TaskEpisodes(NamedTuple):
@@ -23,7 +31,7 @@ class TaskEpisodes(NamedTuple):
 
     policy: LearnedPolicy
     """The actor in that task."""
-    episodes: StoredEpisodes
+    episodes: EpisodeSource
     labeller: Labeller | None
 
 
@@ -55,7 +63,7 @@ class Drawn(NamedTuple):
 
 
 class DrawnRows:
-    """Holds a dataset's solved episodes for a policy with cameras. They are read when they are first needed."""
+    """Holds episodes for a policy with cameras. They are read when they are first needed."""
 
     def __init__(self, tasks: Sequence[TaskEpisodes]) -> None:
         self._tasks = tasks

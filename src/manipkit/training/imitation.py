@@ -27,7 +27,7 @@ _MIN_LAPLACE_SCALE = 0.01
 class ImitationLearner(SupervisedLearner):
     """Trains a student to predict the labelled actions in a replay buffer, which a subclass fills.
 
-    If the student has cameras, an auxiliary loss makes its features predict the state, which speeds up training.
+    If the actor itself sees images, an auxiliary loss makes its features predict the state, which speeds up training.
 
     Attributes:
         student: The policy being trained.
@@ -44,12 +44,12 @@ class ImitationLearner(SupervisedLearner):
             rounds: How many rounds those steps are spread over.
         """
         actor = student.actor
-        batch_size = _BATCH_WITH_CAMERAS if student.has_cameras else BATCH_WITHOUT_CAMERAS
+        batch_size = _BATCH_WITH_CAMERAS if student.actor_sees_images else BATCH_WITHOUT_CAMERAS
         super().__init__({"actor": actor}, updates, rounds, batch_size)
         self.student = student
         self.buffer = ReplayBuffer(student, state_task)
 
-        if student.has_cameras:
+        if student.actor_sees_images:
             state_size = sum(signal.shape[0] for _, signal in named_leaves(state_task.observer.signals))
             self._state_normalizer = Normalizer(state_size)
             self._state_predictor = mlp(actor.feature_size, _STATE_PREDICTOR_WIDTHS, state_size)
@@ -71,7 +71,7 @@ class ImitationLearner(SupervisedLearner):
         if fit_normalizers:
             tensors = as_tensors(rows, self.student.actor.device)
             self.student.actor.normalizer.update(tensors[VECTOR])
-            if self.student.has_cameras:
+            if self.student.actor_sees_images:
                 self._state_normalizer.update(tensors[STATE_TARGET])
 
     def sample(self, batch_size: int, rng: np.random.Generator) -> Arrays:
@@ -83,7 +83,7 @@ class ImitationLearner(SupervisedLearner):
         actor = self.student.actor
         features, feature_maps = actor.encode(batch)
         loss = chunk_loss(actor.predict(features, feature_maps), batch[ACTION_TARGET])
-        if self.student.has_cameras:
+        if self.student.actor_sees_images:
             state_errors = self._state_predictor(features) - self._state_normalizer(batch[STATE_TARGET])
             loss = loss + _STATE_LOSS_WEIGHT * state_errors.abs().mean()
         return loss

@@ -4,7 +4,6 @@ Stored weights depend on the order and the scale of the values.
 """
 
 import itertools
-import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -52,7 +51,7 @@ class _TaskObjects:
         self.task = task
         self.subjects = _subjects_of(task.scene)
         options = [option for choice in task.scene.choices for option in choice.options]
-        self.bystanders = [*options, *(task.scene.distractors or ())]
+        self.bystanders = [*options, *(task.scene.distractors or ()), *task.scene.clutter]
         self._tag = tag
         self._unit_m = hand_width(task.robot)
 
@@ -146,8 +145,7 @@ class ObjectLabeller(Labeller):
 
 def object_labellers(tasks: Sequence[TabletopTask], cameras: list[str]) -> list[Labeller]:
     """Give each task's labeller, or none if a task has no object to label or lacks one of the cameras."""
-    # An image's key ends in the name of its camera, in every observation mode that has several.
-    names = [re.sub(r"^(observation\.images\.|.*/)", "", camera) for camera in cameras]
+    names = [tasks[0].observer.camera_behind(key) for key in cameras]
     for task in tasks:
         if not _subjects_of(task.scene) or not set(names) <= task.dynamics.workcell.camera_rig.cameras.keys():
             return []
@@ -164,7 +162,7 @@ def _subjects_of(scene: Scene) -> list[Object]:
         owners = {option.owner for option in choice.options if isinstance(option, Part)}
         if len(owners) > 1:  # Three buttons look alike, while the one chest of three drawers shows how they open.
             unnamed += owners
-    seen = [thing for thing in scene.objects if not (isinstance(thing, Marker) and thing.is_floating)]
+    seen = [thing for thing in scene.task_objects if not (isinstance(thing, Marker) and thing.is_floating)]
     return [*scene.choices, *(thing for thing in seen if thing not in unnamed)]
 
 

@@ -98,8 +98,12 @@ class ImitationOptions(TrainingOptions):
 
     updates: PositiveInt = Field(20_000, le=10**9, description=_LARGE_COUNT)
     """The total number of gradient steps."""
-    size: Annotated[Any, BeforeValidator(_canonical_size)] = 64
+    size: Annotated[Any, BeforeValidator(_canonical_size)] = None
     """The size of the images in pixels: one side, or `WIDTHxHEIGHT`."""
+    labels: bool = Field(True, description="true or false")
+    """Whether a camera policy has a perception stage, which learns the labels that a simulator gives."""
+    perception_updates: PositiveInt | None = Field(None, le=10**9, description=_LARGE_COUNT)
+    """The gradient steps of that stage. The default is `updates`, or half of it for a student."""
     actor: Literal["mlp", "transformer"] = Field("mlp", description="mlp or transformer")
     hidden: Annotated[LayerWidths | None, BeforeValidator(split_at_commas)] = Field(
         None, description="up to 16 widths from 1 to 4,096"
@@ -115,6 +119,20 @@ class ImitationOptions(TrainingOptions):
             UsageError: If more steps are to be executed than a chunk holds.
         """
         return self._architecture(_actor_defaults(self.actor, has_cameras))
+
+    def keypoint_architecture(self, fps: float, has_perception: bool, **fields: Any) -> Architecture:
+        """Return the network of a policy with the `keypoints` encoder, which has these other fields."""
+        if has_perception:
+            chunk = _CHUNK_OF_SHORT_REACH
+            execute = max(round(_EXECUTED_S_WITH_PERCEPTION * fps), _DEFAULT_EXECUTED_STEPS)
+        else:
+            # Without labels, a long chunk keeps a policy from merely going on as it was.
+            chunk = min(max(round(_CHUNK_S * fps), _CHUNK_OF_SHORT_REACH), _LONGEST_CHUNK)
+            execute = max(round(_EXECUTED_S * fps), _DEFAULT_EXECUTED_STEPS)
+        defaults = _actor_defaults(self.actor, has_cameras=False)._replace(chunk=chunk, execute=execute)
+        if not has_perception and self.actor == "mlp":
+            defaults = defaults._replace(hidden=(192, 192, 192), modes=4)
+        return self._architecture(defaults).model_copy(update={"encoder": "keypoints", **fields})
 
     def _architecture(self, default: "_ActorDefaults") -> Architecture:
         chunk = self.chunk or default.chunk
@@ -170,26 +188,7 @@ class BcOptions(ImitationOptions):
     """The one task to learn, if the dataset has several. By default one policy learns them all."""
     learn_from: Literal["states", "rows"] | None = Field(None, description="states or rows")
     """Whether to learn from the simulator's states that a recording stores, or from any dataset's rows and videos."""
-    labels: bool = Field(True, description="true or false")
-    """Whether a camera policy that learns from states has a perception stage, which learns the simulator's labels."""
-    perception_updates: PositiveInt | None = Field(None, le=10**9, description=_LARGE_COUNT)
-    """The gradient steps of that stage. The default is `updates`."""
     dataset_weights: Annotated[tuple[Annotated[Number, Field(gt=0)], ...] | None, BeforeValidator(split_at_commas)] = (
         Field(None, description="a positive number for each dataset")
     )
     """How often each dataset is drawn from, in proportion. By default every frame is drawn as often as any other."""
-    size: Annotated[Any, BeforeValidator(_canonical_size)] = None
-
-    def keypoint_architecture(self, fps: float, has_perception: bool, **fields: Any) -> Architecture:
-        """Return the network of a policy with the `keypoints` encoder, which has these other fields."""
-        if has_perception:
-            chunk = _CHUNK_OF_SHORT_REACH
-            execute = max(round(_EXECUTED_S_WITH_PERCEPTION * fps), _DEFAULT_EXECUTED_STEPS)
-        else:
-            # Without labels, a long chunk keeps a policy from merely going on as it was.
-            chunk = min(max(round(_CHUNK_S * fps), _CHUNK_OF_SHORT_REACH), _LONGEST_CHUNK)
-            execute = max(round(_EXECUTED_S * fps), _DEFAULT_EXECUTED_STEPS)
-        defaults = _actor_defaults(self.actor, has_cameras=False)._replace(chunk=chunk, execute=execute)
-        if not has_perception and self.actor == "mlp":
-            defaults = defaults._replace(hidden=(192, 192, 192), modes=4)
-        return self._architecture(defaults).model_copy(update={"encoder": "keypoints", **fields})

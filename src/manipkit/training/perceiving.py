@@ -5,7 +5,6 @@ estimates are. It needs no images for that, and so gets through a hundred times 
 """
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -16,10 +15,9 @@ from manipkit.policies.learned.keypoints import KeypointEncoder, View
 from manipkit.policies.learned.network_policy import as_tensors
 from manipkit.policies.learned.policy import LearnedPolicy
 from manipkit.policies.learned.processor import ESTIMATES, VECTOR, WORDS
-from manipkit.policies.learned.threads import map_microbatches
 from manipkit.policies.learned.words import split_words
-from manipkit.runtime.progress import Progress
 from manipkit.training.drawn_rows import DrawnRows
+from manipkit.training.estimated_rows import EstimatedRows
 from manipkit.training.imitation import ADAM_BETAS, BATCH_WITHOUT_CAMERAS, chunk_loss
 from manipkit.training.labels import Labeller
 from manipkit.training.muon import Muon
@@ -43,10 +41,6 @@ _VALUE_WEIGHT = 4.0
 # share of the instructions lose each word that names no object with this chance.
 _GAPPED_SHARE = 0.3
 _GAP_CHANCE = 0.5
-
-# Measuring the perception stage's errors takes about this share of the time that training it did.
-_MEASURED_SHARE = 0.08
-_MEASURED_AT_ONCE = 64
 
 
 class PerceptionLearner(SupervisedLearner):
@@ -127,66 +121,33 @@ class PerceptionLearner(SupervisedLearner):
 
 
 class ActingOnEstimates(SupervisedLearner):
-    """Trains the actor on the true labels, to which it adds errors that the perception stage makes in like states."""
+    """Trains the actor on `EstimatedRows`."""
 
     stage = "Cloning"
     validations = 2
 
-    def __init__(
-        self, policy: LearnedPolicy, data: DrawnRows, updates: int, perception_updates: int, progress: Progress
-    ) -> None:
+    def __init__(self, policy: LearnedPolicy, rows: EstimatedRows, updates: int) -> None:
         super().__init__({"actor": policy.actor}, updates, min(MAX_ROUNDS, updates), BATCH_WITHOUT_CAMERAS)
         self.optimizer = torch.optim.AdamW(self.modules.parameters(), betas=ADAM_BETAS, fused=True)
         self._policy = policy
-        self._data = data
-        self._measured_count = max(round(_MEASURED_SHARE * perception_updates * IMAGE_BATCH), 1)
-        self._progress = progress
+        self._rows = rows
 
     def learn(self, round_index: int, rng: np.random.Generator) -> dict[str, float]:
         """Take this round's gradient steps. The first round also takes the statistics of the inputs."""
-        self.frames = len(self._data)
+        self.frames = len(self._rows)
         if round_index == 0:
-            self.modules.zero_grad()  # The perception stage's last gradients must not move it any further.
             vectors = self.sample(_ROWS_FOR_STATISTICS * 20, rng)[VECTOR]
             self._policy.actor.normalizer.update(torch.as_tensor(vectors, device=self._policy.actor.device))
         return super().learn(round_index, rng)
 
     def sample(self, batch_size: int, rng: np.random.Generator) -> Arrays:
-        """Draw rows, each with a random multiple of the error that was measured nearest to it."""
-        rows = self._data.rows
-        indices = rng.integers(len(rows.history), size=batch_size)
-        measured_rows, errors = self._errors
-        nearest = np.searchsorted((measured_rows[1:] + measured_rows[:-1]) / 2, indices)
-        leaves = self._data.leaves(indices)
-        leaves[ESTIMATES] += rng.uniform(-1, 1, (batch_size, 1)) * errors[nearest]
-
-        processor = self._policy.processor
-        history = rows.history[indices]
-        targets = processor.encode(leaves, history, rows.chunks[indices])
-        return {VECTOR: processor.vector(leaves, history).astype(np.float32), ACTION_TARGET: targets.astype(np.float32)}
+        """Draw rows."""
+        return self._rows.sample(batch_size, rng)
 
     def loss(self, batch: dict[str, Tensor]) -> Tensor:
         """Give the loss of the actions."""
         actor = self._policy.actor
         return chunk_loss(actor.predict(*actor.encode(batch)), batch[ACTION_TARGET])
-
-    @cached_property
-    def _errors(self) -> tuple[np.ndarray, np.ndarray]:
-        """Some evenly spaced rows, and the (rows, size) errors of the perception stage's estimates in them."""
-        rows = self._data.rows
-        actor = self._policy.actor
-        assert actor.perception is not None
-        estimate = torch.no_grad()(actor.perception.__call__)
-        places = np.unique(np.linspace(0, len(rows.drawable) - 1, self._measured_count).astype(int))
-        rng = np.random.default_rng(0)  # A resumed run must measure the same.
-        estimates = []
-        for start in range(0, len(places), _MEASURED_AT_ONCE):
-            self._progress("Measuring perception", start, len(places))
-            inputs = self._data.draw(places[start : start + _MEASURED_AT_ONCE], rng).inputs
-            estimates += map_microbatches(estimate, as_tensors(inputs, actor.device), _MEASURED_AT_ONCE // 2)
-        self._progress("Measuring perception", len(places), len(places))
-        indices = rows.drawable[places]
-        return indices, torch.cat(estimates).cpu().numpy() - rows.leaves[ESTIMATES][indices]
 
 
 def _with_gaps(instruction: str, kept_words: set[str], rng: np.random.Generator) -> str:

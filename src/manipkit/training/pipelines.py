@@ -1,32 +1,29 @@
-"""Builds the task, the policy and the learners of a teacher or a student."""
+"""Builds the task, the policy and the learners of a teacher, and what other trainings share with it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from manipkit.policies.learned.card import Architecture
-from manipkit.policies.learned.checkpoint import Checkpoint, open_checkpoint
 from manipkit.policies.learned.contract import Contract
-from manipkit.policies.learned.loading import load_for_task
 from manipkit.policies.learned.network_policy import NetworkPolicy
 from manipkit.policies.learned.policy import LearnedPolicy, new_policy, processor_for
 from manipkit.registry.entries import Entry
 from manipkit.runtime.errors import UsageError
-from manipkit.schema.sizes import video_size
 from manipkit.tasks import catalog
 from manipkit.tasks.devices import with_images_on_device
 from manipkit.training.dagger import Dagger
 from manipkit.training.devices import training_device
 from manipkit.training.learner import Learner
-from manipkit.training.options import StudentOptions, TeacherOptions
-from manipkit.training.task_settings import annealing_of, differences_beyond, presets_of
+from manipkit.training.options import TeacherOptions
+from manipkit.training.task_settings import annealing_of, presets_of
 from manipkit.world.policy import Policy
 from manipkit.world.task import Task
 
 Keywords = Mapping[str, Any]
 """A task's settings, as `gym.make` takes them."""
 
-_NOISE = "observation_noise"
+NOISE = "observation_noise"
 _PPO_WORLDS_WITH_CAMERAS = 64
 _PPO_WORLDS_WITHOUT_CAMERAS = 256
 
@@ -116,7 +113,7 @@ def teacher_pipeline(task_name: str, options: TeacherOptions, settings: Keywords
         entry,
         task,
         lambda has_cameras: Architecture(hidden=hidden_widths(has_cameras)),
-        adds_noise=_NOISE not in settings,
+        adds_noise=NOISE not in settings,
     )
     student = setup.student
 
@@ -136,59 +133,8 @@ def teacher_pipeline(task_name: str, options: TeacherOptions, settings: Keywords
     return setup.pipeline()
 
 
-def student_pipeline(task_name: str, options: StudentOptions, settings: Keywords) -> Pipeline:
-    """DAgger with cameras, on the labels of the scripted expert or of a learned teacher."""
-    entry = catalog.find(task_name)
-    task_type = catalog.task_type(entry.env_id)
-    checkpoint = None
-    teacher_settings: Keywords = {}
-    if options.teacher != "expert":
-        checkpoint = open_checkpoint(options.teacher, task_name)
-        teacher_settings = checkpoint.settings
-
-    overrides = _camera_overrides(task_type, options.size, teacher_settings, settings)
-    task = catalog.make_task(entry.env_id, task_type.settings_type.overlay(teacher_settings, overrides))
-    teacher: Policy | None = None
-    if checkpoint is not None:
-        teacher = _load_teacher(checkpoint, task_name, student_task=task)
-
-    is_noise_chosen = _NOISE in settings or bool(teacher_settings.get(_NOISE))
-    setup = TaskSetup(entry, task, options.architecture, adds_noise=not is_noise_chosen)
-    setup.provenance["teacher"] = checkpoint.revision if checkpoint else "expert"
-    if teacher is None:
-        teacher = setup.make_expert("Give a checkpoint as --teacher.")
-    setup.learners.append(Dagger(setup.student, setup.state_task, options.updates, teacher, options.episodes))
-    return setup.pipeline()
-
-
-def _load_teacher(checkpoint: Checkpoint, task_name: str, student_task: Task) -> LearnedPolicy:
-    """Load a learned teacher, and check that it can label every state of the student's task."""
-    teacher = load_for_task(checkpoint, task_name, overrides={})
-    if teacher.has_cameras:
-        raise UsageError(f"The policy in {checkpoint.folder} sees images. Give a teacher that sees the state.")
-
-    # A teacher has been trained only as far as its curriculum got.
-    trained_task = checkpoint.make_task(task_name, checkpoint.card.training.reached)
-    difference = next(differences_beyond(student_task, trained_task), None)
-    if difference is not None:
-        raise UsageError(
-            f"The teacher cannot label states outside the range that it was trained on: the student's {difference}. "
-            "Narrow the student's range with --set, or train a teacher on the wider one."
-        )
-    return teacher
-
-
-def _camera_overrides(
-    task_type: type[Task], image_size: Any, inherited: Keywords, user_settings: Keywords
-) -> dict[str, Any]:
-    """Return the overrides that turn on the cameras of a teacher's or a dataset's task. The user's settings win."""
-    all_settings = task_type.settings_type.overlay(inherited, user_settings)
-    camera_settings = presets_of(task_type).camera_keywords(video_size(image_size), all_settings)
-    return task_type.settings_type.overlay(camera_settings, user_settings)
-
-
 def _with_noise(settings: Keywords, level: float) -> dict[str, Any]:
     """Set the observation noise, if the task has that setting."""
-    if _NOISE in settings:
-        return {**settings, _NOISE: level}
+    if NOISE in settings:
+        return {**settings, NOISE: level}
     return dict(settings)

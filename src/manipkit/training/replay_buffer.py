@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from manipkit.policies.learned.policy import LearnedPolicy
-from manipkit.policies.learned.processor import VECTOR, Processor, flatten_observation
+from manipkit.policies.learned.processor import ESTIMATES, VECTOR, Processor, flatten_observation
 from manipkit.world.episode import Episode
 from manipkit.world.observer import Arrays
 from manipkit.world.task import Task
@@ -33,11 +33,11 @@ class ReplayBuffer:
         """
         self._task = student.task
         self._processor = student.processor
-        self._has_cameras = student.has_cameras
+        self._draws_images = student.actor_sees_images
         self._state_task = state_task
         self._state_processor = Processor(state_task)
         self._sim_state_dtype: Any = None
-        if self._has_cameras:
+        if self._draws_images:
             self._sim_state_dtype = student.task.dynamics.make_sim(1).state.dtype
 
         # Rows stay in the blocks in which they were added, so that adding never copies the earlier ones.
@@ -51,7 +51,7 @@ class ReplayBuffer:
         """Turn an episode into one row for each step, without adding them to the buffer.
 
         Args:
-            episode: The states that were visited.
+            episode: The states that were visited, with any `ESTIMATES` of them among its notes.
             chunks: (steps, chunk, action size) actions that the policy should take from there, in the task's units.
             executed: (steps, action size) the actions that really led from each state to the next.
 
@@ -62,12 +62,14 @@ class ReplayBuffer:
         processor = self._processor
         states = episode.states[:-1]
         leaves = flatten_observation(self._task.observer.observe_without_images(states))
+        if ESTIMATES in episode.notes:
+            leaves[ESTIMATES] = episode.notes[ESTIMATES]
         history = history_before(processor, leaves, executed)
         rows: Arrays = {
             VECTOR: processor.vector(leaves, history).astype(np.float32),
             ACTION_TARGET: processor.encode(leaves, history, chunks).astype(np.float32),
         }
-        if self._has_cameras:
+        if self._draws_images:
             state_leaves = flatten_observation(self._state_task.observer.observe(states))
             rows[STATE_TARGET] = self._state_processor.vector(state_leaves, history).astype(np.float32)
             # The states are records, which a safetensors file can hold only as bytes.
@@ -84,7 +86,7 @@ class ReplayBuffer:
         """Draw rows uniformly, with replacement. The batch holds the actor's inputs, images too, and the targets."""
         indices = np.sort(rng.integers(len(self), size=batch_size))
         batch = self._gather(indices)
-        if self._has_cameras:
+        if self._draws_images:
             states = batch.pop(_SIM_STATE).view(self._sim_state_dtype)[:, 0]
             leaves = flatten_observation(self._task.observer.observe(states))
             batch.update(self._processor.images(leaves))

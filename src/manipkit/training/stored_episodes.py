@@ -25,7 +25,7 @@ _EPISODES_REPLAYED = 3  # To check the physics of a dataset that does not descri
 
 
 class Demonstration(NamedTuple):
-    """One solved episode."""
+    """One episode to learn from."""
 
     episode: Episode
     chunks: np.ndarray

@@ -46,6 +46,7 @@ class SupervisedLearner(Learner):
         first_update = round_index * self._updates // self.rounds
         end_update = (round_index + 1) * self._updates // self.rounds
         device = next(self.modules.parameters()).device
+        self.modules.zero_grad()  # The last gradients of an earlier stage must not move its weights any further.
         losses = []
         for update in range(first_update, end_update):
             self.set_learning_rate(self._scheduled_learning_rate(update))

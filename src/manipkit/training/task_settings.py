@@ -6,10 +6,11 @@ from typing import Any, Protocol, runtime_checkable
 from manipkit.runtime.errors import UsageError
 from manipkit.schema.sizes import Size
 from manipkit.storage.scenes import setting_files
+from manipkit.tabletop.workcell_settings import WorkcellSettings
 from manipkit.world.task import Task
 
 # These change neither where episodes start nor how they move, or `wider_ranges` compares them.
-_HARMLESS_KEYS = ("observation_noise", "disturbance", "backend", "dr_scale", "randomisation")
+_HARMLESS_KEYS = ("observation_noise", "disturbance", "vary", "backend", "dr_scale", "randomisation")
 
 
 @runtime_checkable
@@ -19,8 +20,8 @@ class ObservationPresets(Protocol):
     def state_keywords(self) -> dict[str, Any]:
         """Give the keywords under which a teacher sees the task's state."""
 
-    def camera_keywords(self, size: Size, keywords: Mapping[str, Any]) -> dict[str, Any]:
-        """Give the changes to `keywords` under which a student sees the task's cameras at this size."""
+    def camera_keywords(self, size: Size | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Give the changes to `keywords` under which a student sees the task's cameras, by default at a usual size."""
 
     def feature_keywords(self, size: Size | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Give the changes to `keywords` under which a policy sees colour images and the robot's own state alone."""
@@ -42,6 +43,18 @@ def presets_of(task_type: type[Task]) -> ObservationPresets:
     if not isinstance(task_type.settings_type, ObservationPresets):
         raise UsageError(f"{task_type.__name__} has no settings under which a network can be trained for it.")
     return task_type.settings_type
+
+
+def with_small_hand_cameras(task: Task) -> dict[str, Any]:
+    """Give the keywords that halve the sides of each camera on a hand, which sees things large."""
+    if not isinstance(task.settings, WorkcellSettings):
+        return {}
+    tabletop_task: Any = task
+    camera_cfgs = dict(task.settings.camera_cfgs)
+    for name, camera in tabletop_task.dynamics.workcell.camera_rig.cameras.items():
+        if camera.mount.endswith("tool"):
+            camera_cfgs[name] = camera_cfgs.get(name, {}) | {"width": camera.width // 2, "height": camera.height // 2}
+    return {"camera_cfgs": camera_cfgs}
 
 
 def annealing_of(task: Task) -> Mapping[str, Sequence[float]]:

@@ -124,13 +124,14 @@ def build_pipeline(
 ) -> "Pipeline":
     """Build the untrained policy and the learners for a task, or for some datasets."""
     from manipkit.training.cloning_pipelines import states_pipeline, stores_states
-    from manipkit.training.pipelines import student_pipeline, teacher_pipeline
+    from manipkit.training.pipelines import teacher_pipeline
     from manipkit.training.rows_pipeline import rows_pipeline
+    from manipkit.training.student_pipeline import student_pipeline
 
     if isinstance(options, TeacherOptions):
         return teacher_pipeline(sources[0], options, settings)
     if isinstance(options, StudentOptions):
-        return student_pipeline(sources[0], options, settings)
+        return student_pipeline(sources[0], options, settings, progress)
 
     assert isinstance(options, BcOptions)
     roots = [dataset_path(source) for source in sources]

@@ -13,9 +13,10 @@ from manipkit.datasets.lerobot import INFO_PATH
 from manipkit.datasets.manifest import TELEOPERATION
 from manipkit.files.paths import check_outside_dataset, user_path
 from manipkit.files.settings_file import with_settings_file
-from manipkit.policies.player import Player, PolicySpec
+from manipkit.policies.player import Player, PolicySpec, open_policy
 from manipkit.recording.layouts import layout_type
 from manipkit.recording.layouts.base import SizeSpec
+from manipkit.recording.like.origin import find_origin
 from manipkit.recording.recipes import make_recipe
 from manipkit.recording.recorder import Recorded
 from manipkit.recording.resume import existing_manifest, keywords_to_resume
@@ -90,7 +91,8 @@ def view(
         size: The image size of the dataset that `record` writes, as for `collect`.
         settings: The task's `gym.make` keywords.
         settings_file: A JSON file of more keywords. With `like`, the page saves to it, and the default is `like.json`.
-        like: A LeRobot dataset, as for `collect`. With it, a person lines the task's cameras up with the dataset's.
+        like: A LeRobot dataset, as for `collect`. With a `policy`, it is the set-up that the policy came from. Without
+            one, a person lines the task's cameras up with the dataset's.
         camera_places: With `like`, the place of some of that dataset's cameras, as for `collect`.
         announce: Is called with the page's URL once it is ready.
         progress: Is told how many kept episodes have been written, after the page has closed.
@@ -105,8 +107,8 @@ def view(
     is_task = _is_task(target)
     if not is_task and (policy is not None or record is not None or settings or settings_file or like):
         raise UsageError(f"{target} is a dataset. Only a task takes --policy, --set, --settings, --like or --record.")
-    if like is not None and (policy is not None or record is not None):
-        raise UsageError("--like only lines the cameras up. Leave out --policy and --record.")
+    if like is not None and record is not None:
+        raise UsageError("--like lines the cameras up, or says where a policy came from. Leave out --record.")
     if like is None and camera_places:
         raise UsageError("--camera places the cameras of the dataset that --like names. Give --like too.")
     if record is not None and policy is not None:
@@ -116,7 +118,7 @@ def view(
     require_extra("view", "The viewer", "viser", "mjviser")
 
     listener = _Listener(host, port, announce)
-    if like is not None:
+    if like is not None and policy is None:
         path = user_path(settings_file or _DEFAULT_SETTINGS_FILE)
         _align_cameras(listener, os.fspath(target), like, settings, path, camera_places or {})
         return None
@@ -124,7 +126,9 @@ def view(
     if record is not None:
         return _teleoperate(listener, os.fspath(target), record, seed, size, settings, progress)
     if is_task:
-        _play_task(listener, os.fspath(target), policy or "expert", settings)
+        policy = open_policy(policy or "expert")
+        origin, _ = find_origin(policy, like, [os.fspath(target)], settings, camera_places or {})
+        _play_task(listener, os.fspath(target), Player(os.fspath(target), policy, settings, origin=origin))
     else:
         _play_dataset(listener, target)
     return None
@@ -146,10 +150,9 @@ def _is_task(target: str | os.PathLike[str]) -> bool:
     return is_task
 
 
-def _play_task(listener: _Listener, task_name: str, policy: PolicySpec, settings: Mapping[str, Any] | None) -> None:
+def _play_task(listener: _Listener, task_name: str, player: Player) -> None:
     from manipkit.viewer.live import LivePanel
 
-    player = Player(task_name, policy, settings)
     with contextlib.suppress(KeyboardInterrupt), listener.open_page(task_name) as page:
         panel = LivePanel(page, player)
         listener.announce_url(page)

@@ -30,6 +30,9 @@ class Policy(ABC):
     def begin(self, seeds: Sequence[int], instructions: Sequence[str]) -> None:  # noqa: B027
         """Take each world's seed and instruction. This follows `reset` when a whole batch starts together."""
 
+    def finish(self, worlds: Sequence[int]) -> None:  # noqa: B027
+        """Take note that the episodes in these worlds have ended. Their actions are still asked for, and ignored."""
+
     @abstractmethod
     def act(self, observation: Any) -> np.ndarray:
         """Choose an action for each world, from what `see` gave."""

@@ -9,6 +9,7 @@ from manipkit.runtime.provenance import git_commit
 from manipkit.world.episode import Episode
 from manipkit.world.observer import Arrays
 from manipkit.world.policy import Policy
+from manipkit.world.running import running_observer
 from manipkit.world.task import Task, Until, judge
 from manipkit.world.world import World
 
@@ -52,20 +53,24 @@ def rollout(
     notes: list[Arrays] = []
     ends: dict[int, _End] = {}
 
+    observer = running_observer(task, world.is_running)
     states[0] = world.state
-    observation = policy.see(task.observer, world.state)
+    observation = policy.see(observer, world.state)
     for length in range(1, horizon + 1):
         actions[length - 1] = world.step_as_stored(policy.act(observation))
         notes.append(policy.notes())
         states[length] = world.state
-        observation = policy.see(task.observer, world.state)
+        observation = policy.see(observer, world.state)
 
         ended = range(worlds) if length == horizon else _ended_early(task, policy, world.state, until)
-        for index in ended:
-            if index not in ends:
-                ends[index] = _End(length, policy.plans(index, observation))
+        just_ended = [index for index in ended if index not in ends]
+        for index in just_ended:
+            ends[index] = _End(length, policy.plans(index, observation))
         if len(ends) == worlds:
             break
+        if just_ended:
+            world.finish(just_ended)
+            policy.finish(just_ended)
         if on_step:
             on_step(length)
 

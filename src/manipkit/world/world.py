@@ -23,6 +23,7 @@ class World:
     Attributes:
         size: The number of worlds in the batch.
         steps: (size,) the number of steps that each episode has taken.
+        is_running: (size,) whether each world has an episode that `finish` has not ended.
     """
 
     def __init__(self, task: Task, size: int, sim: Sim | None = None) -> None:
@@ -31,6 +32,7 @@ class World:
         self.size = size
         self.sim = sim or task.dynamics.make_sim(size)
         self.steps = np.zeros(size, np.int64)
+        self.is_running = np.zeros(size, bool)
         self._action_shape = (size, *task.dynamics.action.shape)
         self._takes_integers = task.dynamics.action.dtype.startswith(("int", "uint"))
         self._is_started = np.zeros(size, bool)
@@ -95,7 +97,14 @@ class World:
         self.sim.reset(indices, setups)
         self.steps[indices] = 0
         self._is_started[indices] = True
+        self.is_running[indices] = True
         self._unworded_setups.update(zip(indices.tolist(), setups, strict=True))
+
+    def finish(self, worlds: Sequence[int] | np.ndarray) -> None:
+        """End the episodes in these worlds, so that they cost no more time. Their states then mean nothing."""
+        indices = np.array(worlds, np.int64)
+        self.is_running[indices] = False
+        self.sim.suspend(indices)
 
     def step(self, actions: Any) -> None:
         """Advance every world by one control step. `actions` has a row for each world."""

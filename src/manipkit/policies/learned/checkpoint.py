@@ -14,7 +14,7 @@ from manipkit.registry.entries import Entry
 from manipkit.runtime.errors import UsageError
 from manipkit.schema.sizes import Size
 from manipkit.storage.scenes import implied_settings
-from manipkit.storage.settings import with_carried_files, with_oldest_defaults
+from manipkit.storage.settings import with_carried_files, with_oldest_defaults, without_training_aids
 from manipkit.tasks import catalog
 from manipkit.world.task import Task
 
@@ -48,7 +48,7 @@ class Checkpoint:
     def settings(self) -> dict[str, Any]:
         """The task settings that the policy was trained for. Any file that they name is the copy in this folder."""
         settings_type = catalog.task_type(self.entry.env_id).settings_type
-        stored = with_oldest_defaults(self.entry.name, self.card.settings)
+        stored = without_training_aids(with_oldest_defaults(self.entry.name, self.card.settings))
         return with_carried_files(settings_type, stored, self.folder)
 
     def _for_other_task(self, name: str) -> "Checkpoint":
@@ -115,9 +115,12 @@ class Checkpoint:
             if entry.name in self.card.recorded_settings
             else {}
         )
-        # The checkpoint has no copy of a file that a dataset's settings name, and disturbances are for demonstrations.
-        settings = {key: value for key, value in recorded.items() if not settings_type.names_file(key, value)}
-        settings.pop("disturbance", None)
+        # The checkpoint has no copy of a file that a dataset's settings name.
+        settings = {
+            key: value
+            for key, value in without_training_aids(recorded).items()
+            if not settings_type.names_file(key, value)
+        }
 
         sizes = {name: Size(*contract.observation[name].shape[1::-1]) for name in contract.images}
         settings |= settings_type.feature_keywords(next(iter(sizes.values()), None), {**settings, **overrides})
@@ -143,7 +146,8 @@ def open_checkpoint(name_or_path: str | os.PathLike[str], task: str | None = Non
     if not (folder / CARD_FILE).is_file():
         _refuse_pickles(folder)
         raise UsageError(
-            f"{folder} is not a checkpoint: it has no {CARD_FILE}. Give a folder that `manipkit train` wrote."
+            f"{folder} is not a checkpoint: it has no {CARD_FILE}. Give a folder that `manipkit train` or "
+            "lerobot-train wrote."
         )
     card = read_card(folder)
     if not card.training.finished:
@@ -152,6 +156,12 @@ def open_checkpoint(name_or_path: str | os.PathLike[str], task: str | None = Non
             "same `manipkit train` command again to resume it."
         )
     return Checkpoint(folder, card)
+
+
+def is_shipped(name: str | os.PathLike[str]) -> bool:
+    """Tell whether this is how a shipped policy of some task is named, with or without that task."""
+    folders = _shipped_policies(None).values()
+    return any(name in (folder.name, f"{folder.parent.name}/{folder.name}") for folder in folders)
 
 
 def pickle_error(path: Path) -> UsageError:
@@ -178,8 +188,8 @@ def _locate(name_or_path: str | os.PathLike[str], task: str | None) -> Path:
     if not path.exists():
         names = ", ".join(["expert", *shipped])
         raise UsageError(
-            f"Unknown policy {os.fspath(name_or_path)!r}. Give {names}, a checkpoint's folder, or a function as "
-            "module:callable."
+            f"Unknown policy {os.fspath(name_or_path)!r}. Give {names}, a checkpoint's folder, a LeRobot policy's Hub "
+            "id, or a function as module:callable."
         )
     if path.name in (CARD_FILE, WEIGHTS_FILE):
         return path.parent

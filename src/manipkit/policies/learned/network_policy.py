@@ -58,6 +58,11 @@ class NetworkPolicy(Policy):
         """Whether the network takes images."""
         return bool(self.processor.cameras)
 
+    @property
+    def actor_sees_images(self) -> bool:
+        """Whether the images go to the actor itself, and not to a perception stage whose estimates it acts on."""
+        return self.has_cameras and self.actor.perception is None
+
     @cached_property
     def vocabulary(self) -> Vocabulary | None:
         """The words that the policy knows, or None if it takes no instruction."""
@@ -85,10 +90,15 @@ class NetworkPolicy(Policy):
         elif len(self._history):
             self._history[mask] = np.nan
             self._next_steps[mask] = 0
+            self._is_running[mask] = True
 
     def begin(self, seeds: Sequence[int], instructions: Sequence[str]) -> None:
         """Take each world's instruction."""
         self._instructions = list(instructions)
+
+    def finish(self, worlds: Sequence[int]) -> None:
+        """Leave these worlds out of the network's batches from now on."""
+        self._is_running[worlds] = False
 
     @one_torch_thread()
     def act(self, observation: Any, instruction: str | Sequence[str] | None = None) -> np.ndarray:
@@ -131,6 +141,15 @@ class NetworkPolicy(Policy):
         self._history = self.processor.next_history(leaves, actions)
         return actions[0] if is_single else actions
 
+    @one_torch_thread()
+    def perceive(self, observation: Any) -> Arrays:
+        """Give a batched observation's leaves with the perception stage's `ESTIMATES`, which `act` then reuses."""
+        leaves, _ = self._as_batch(observation)
+        worlds = len(next(iter(leaves.values())))
+        if worlds != len(self._history):
+            self._clear_memory(worlds)
+        return self._with_estimates(leaves)
+
     def overruled(self, observation: Any, actions: np.ndarray) -> None:
         """Remember the (worlds, action size) actions that were really taken, in place of those that `act` chose."""
         if len(self._history) != len(actions):
@@ -147,16 +166,20 @@ class NetworkPolicy(Policy):
 
     def _with_estimates(self, leaves: Arrays) -> Arrays:
         perception = self.actor.perception
-        if perception is None:
+        if perception is None or ESTIMATES in leaves:
             return leaves
         return leaves | {ESTIMATES: self._run(perception, self.processor.perception_inputs(leaves, self._history))}
 
     def _run(self, network: torch.nn.Module, inputs: dict[str, Any]) -> np.ndarray:
         if self.vocabulary is not None:
             inputs[WORDS] = self.vocabulary.encode(self._instruction_of_each_world())
+        is_running = self._is_running
+        if not is_running.all():
+            inputs = {name: rows[is_running] for name, rows in inputs.items()}
         tensors = as_tensors(inputs, self.actor.device)
         outputs = map_microbatches(torch.no_grad()(network.__call__), tensors, self.microbatch_size)
-        return torch.cat(outputs).cpu().numpy()
+        # An ended world takes the row of one that is running.
+        return torch.cat(outputs).cpu().numpy()[np.maximum(is_running.cumsum() - 1, 0)]
 
     def _instruction_of_each_world(self) -> Sequence[str]:
         worlds = len(self._history)
@@ -170,6 +193,7 @@ class NetworkPolicy(Policy):
     def _clear_memory(self, worlds: int) -> None:
         self._history = self.processor.empty_history(worlds)
         self._next_steps = np.zeros(worlds, int)
+        self._is_running = np.ones(worlds, bool)
         self._chunks = np.zeros((worlds, self.actor.architecture.chunk, self.processor.action_size), np.float32)
 
     def _as_batch(self, observation: Any) -> tuple[Arrays, bool]:
@@ -201,6 +225,8 @@ class NetworkPolicy(Policy):
             if self.blank_cameras and len(shape) == 3:
                 value = value * 0  # This works for both arrays and tensors.
             leaves[name] = value
+        if ESTIMATES in observed:
+            leaves[ESTIMATES] = observed[ESTIMATES]
         return leaves, is_single
 
 

@@ -87,6 +87,9 @@ class PlanarSim:
         """
         map_rows(_step, self.state, self._bodies, self._contacts, commands, min_rows_per_thread=_WORLDS_PER_THREAD)
 
+    def suspend(self, worlds: np.ndarray) -> None:
+        """Do nothing, since a step takes less time than leaving a world out would."""
+
     def move_goal(self, world: int, pose: tuple[float, ...]) -> None:
         """Move the goal of one world to the pose (x, y, angle) in mid-episode, and update its coverage."""
         state = self.state[world]

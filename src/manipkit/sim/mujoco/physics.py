@@ -80,8 +80,10 @@ class Physics(ABC):
         """Compute what derives from the state of the worlds with these (n,) indices, as `mj_forward` does."""
 
     @abstractmethod
-    def step(self, substeps: int) -> np.ndarray:
+    def step(self, substeps: int, worlds: np.ndarray | None = None) -> np.ndarray:
         """Advance every world by `substeps` of the model's time steps, with `ctrl` held constant.
+
+        If the sorted indices of some `worlds` are given, the others may be left as they are.
 
         Returns:
             A (worlds,) mask of the worlds that have become unstable, or have run out of room for contacts.
@@ -131,10 +133,10 @@ class BatchPhysics(Physics):
         """Run `mj_forward` in the worlds with these indices."""
         self.batch.forward(np.sort(worlds))
 
-    def step(self, substeps: int) -> np.ndarray:
-        """Step every world, and return a mask of those in which MuJoCo raised an error or warned of a failure."""
+    def step(self, substeps: int, worlds: np.ndarray | None = None) -> np.ndarray:
+        """Step the worlds, and return a mask of those in which MuJoCo raised an error or warned of a failure."""
         try:
-            self.batch.step(nstep=substeps)
+            self.batch.step(worlds, nstep=substeps)
         except SimulationError:
             return (self.batch.status != 0) | self._has_warned()
         return self._has_warned()
@@ -190,7 +192,7 @@ class LivePhysics(Physics):
         mujoco.mj_forward(self.model, self.data)
         self.sensordata[0] = self.data.sensordata
 
-    def step(self, substeps: int) -> np.ndarray:
+    def step(self, substeps: int, worlds: np.ndarray | None = None) -> np.ndarray:
         """Step the world, and return a (1,) mask of whether MuJoCo raised an error or warned of a failure."""
         try:
             mujoco.mj_step(self.model, self.data, substeps)

@@ -81,7 +81,7 @@ class WarpPhysics(Physics):
     def forward(self, worlds: np.ndarray) -> None:
         """Do nothing, since a step derives all that it needs."""
 
-    def step(self, substeps: int) -> np.ndarray:
+    def step(self, substeps: int, worlds: np.ndarray | None = None) -> np.ndarray:
         """Step every world, and return a mask of those that diverged or overflowed a buffer."""
         for name in INPUT_ARRAYS:
             getattr(self.data, name).assign(getattr(self, name).astype(np.float32))

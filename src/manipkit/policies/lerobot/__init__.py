@@ -1,0 +1,1 @@
+"""Runs the checkpoints of LeRobot's own trainer, wherever lerobot is installed."""
