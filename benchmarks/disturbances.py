@@ -73,7 +73,7 @@ def rows_of(episode, task, processor, labeller):
 def clone(entry, settings, disturbance, options):
     """Give the solved demonstrations' lengths, and the policy that is cloned from them."""
     task = catalog.make_task(entry.env_id, settings | {"disturbance": disturbance})
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(options.seed)
     seeds = training_seeds(rng, options.episodes)
     episodes = rollout(task, catalog.make_expert(entry, task, ""), seeds, task.horizon, "solved")
     episodes = [episode for episode in episodes if is_solved(task, episode)]
@@ -81,7 +81,7 @@ def clone(entry, settings, disturbance, options):
     processor = processor_for(entry, task)
     (labeller,) = object_labellers([task], [])
     rows = concatenate_rows([rows_of(episode, task, processor, labeller) for episode in episodes])
-    torch.manual_seed(0)
+    torch.manual_seed(options.seed)
     actor = Actor(ARCHITECTURE, {VECTOR: rows[VECTOR].shape[1:]}, processor.action_size)
     Cloning(actor, rows, options.updates).learn(0, rng)
     return [len(episode) for episode in episodes], OnLabels(actor, processor, labeller)
@@ -110,6 +110,7 @@ def main():
     parser.add_argument("--updates", type=int, default=5000)
     parser.add_argument("--evaluations", type=int, default=100)
     parser.add_argument("--style")
+    parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
 
     print("Solved by the expert, calm and pushed, and by the clone of each:")

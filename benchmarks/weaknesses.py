@@ -1,6 +1,6 @@
 """Plants one weakness in a policy, and checks that `eval --vary all` finds it on the right axis and on no other.
 
-The scripted policies are experts with one flaw. With `--learned FOLDER`, camera policies are also trained, each on data
+The scripted policies are experts with one flaw. With `--learned FOLDER`, a camera policy is trained instead, on data
 that varies along every axis but one.
 """
 
@@ -96,14 +96,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--episodes", type=int, default=60)
     parser.add_argument("--learned", type=Path, metavar="FOLDER")
+    parser.add_argument("--without", type=Axis, default=Axis.CAMERA_POSE, metavar="AXIS")
     options = parser.parse_args()
     common = {"episodes": options.episodes, "vary": "all"}
 
     if options.learned:
-        for axis in (Axis.CAMERA_POSE, Axis.CLUTTER):
-            policy = learned_policy(options.learned / axis, axis)
-            page = options.learned / f"{axis}.html"
-            show(f"Trained without {axis}", manipkit.eval(TASK, policy=policy, settings=HORIZON, html=page, **common))
+        policy = learned_policy(options.learned, options.without)
+        show(f"Trained without {options.without}", manipkit.eval(TASK, policy=policy, settings=HORIZON, **common))
         return
     scripted = {"The expert": "expert", "Trusts its camera": TrustsItsCamera()}
     scripted["Ignores the instruction"] = IgnoresTheInstruction()

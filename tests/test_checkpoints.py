@@ -103,7 +103,12 @@ def test_a_partial_reset_starts_only_those_worlds_afresh():
     [
         ("lift-bottle", "teacher", {"visual": True}, "it is a state policy, and these settings make a visual task"),
         ("lift-bottle", "student", {"visual": False}, "it needs the images rgb, rgb_base_camera"),
-        ("lift-bottle", "student", {"camera_cfgs": {"width": 32}}, r"its input rgb\w* has the shape \(64, 64, 3\)"),
+        (
+            "lift-bottle",
+            "student",
+            {"camera_cfgs": {"base_camera": {"width": 32}}},
+            r"base_camera has the shape \(96, 128, 3\)",
+        ),
         ("lift-bottle", "student", {"action_mode": "torque"}, "its action has the unit"),
         ("pusht", "bc", {"goal_pose": "random"}, "it has no goal_pose input"),
         ("pusht", SHIPPED / "lift-bottle/teacher", {}, "trained for lift-bottle, not pusht"),

@@ -9,7 +9,10 @@ import pytest
 import manipkit
 from benchmarks import weaknesses
 from benchmarks.suite import mistaken_expert
+from manipkit.evaluation.diagnosis import failure_stage
+from manipkit.evaluation.targets import find_targets, start_of_target
 from manipkit.policies.player import Player
+from manipkit.tasks.selection import task_names
 from manipkit.world.policy import Policy
 from manipkit.world.rollout import rollout
 from tests.helpers import BRISK, cli, decode, psnr
@@ -88,6 +91,38 @@ def test_the_wrong_object_and_a_still_arm_are_told_apart_in_other_tasks(task):
     assert result["failure_stages"]["never reached"] == 4
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("task", task_names("all"))
+def test_an_expert_that_runs_out_of_time_is_not_blamed_for_a_mistake(task):
+    player = Player(task, "expert", {"style": "direct"})
+    stages = set()
+    for episode in rollout(player.task, player.make_policy(), range(2), player.horizon, "solved"):
+        right, wrong = find_targets(player.task, episode.setup)
+        assert right
+        assert not set(right) & set(wrong)
+        assert np.hypot(*start_of_target(player.task, episode)) > 0.1
+        stages |= {failure_stage(player.task, episode.truncated(round(share * len(episode)))) for share in (0.7, 0.9)}
+    assert stages == {"unfinished"}
+
+
+def test_stacking_in_the_wrong_order_is_the_wrong_object_and_an_older_video_is_replaced(tmp_path):
+    settings = BRISK | {"max_episode_steps": 45, "fps": 10}
+    task = Player("stack-blocks", "expert", settings).task
+    policy = manipkit.Sequence(manipkit.Pick(task.arm, task.base), manipkit.Lift(task.arm, task.base, 0.05))
+    for name in ("stack-blocks_seed-000_solved.mp4", "mine.mp4"):
+        (tmp_path / name).touch()
+    result = manipkit.eval("stack-blocks", policy=policy, episodes=2, settings=settings, videos=tmp_path, max_videos=0)
+    assert result["failure_stages"]["wrong object"] == 2
+    assert names_in(tmp_path) == ["mine.mp4"]
+
+
+def test_an_env_that_never_tells_of_success_gets_no_success_rate(tmp_path):
+    result = manipkit.eval("CartPole-v1", policy=lambda rows: [0] * len(rows), episodes=2, html=tmp_path / "page.html")
+    assert "0.0%" not in (tmp_path / "page.html").read_text()
+    with pytest.raises(manipkit.UsageError, match="never says"):
+        manipkit.compare(result, result)
+
+
 @pytest.mark.parametrize(
     ("policy", "axis"), [(weaknesses.TrustsItsCamera, "camera-pose"), (weaknesses.IgnoresTheInstruction, "clutter")]
 )
@@ -115,6 +150,8 @@ def test_the_visual_axes_leave_the_experts_episodes_as_they_were():
         ("pusht", {"vary": "all"}, "Only the arm tasks"),
         ("push-puck", {"vary": "lighting,unseen-objects"}, "cannot vary unseen-objects"),
         ("push-puck", {"vary": "camera"}, "Did you mean 'camera-pose'"),
+        ("push-puck", {"vary": "lighting:2"}, "only its name"),
+        ("push-puck", {"vary": "lighting", "settings": {"vary": "lighting"}}, "greatest strength already"),
         ("pusht", {"videos": __file__}, "is a file"),
         ("pusht", {"html": __file__}, "is not a report"),
         ("pusht", {"camera_places": {"phone": "wrist"}}, "Give --like too"),

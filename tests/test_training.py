@@ -117,6 +117,7 @@ def test_a_student_finds_the_bottle_by_its_cameras(tmp_path):
         ),
         ("student", "open-cabinet", {"episodes": 1, "updates": 2, "size": 16, "actor": "transformer"}),
         ("student", "pusht", {"episodes": 1, "updates": 2, "size": "32x16"}),
+        ("student", "pusht", {"episodes": 1, "updates": 2, "size": 16, "labels": False}),
     ],
 )
 def test_every_task_trains_and_its_checkpoint_records_a_dataset_that_replays(kind, task, options, tmp_path):
@@ -126,6 +127,24 @@ def test_every_task_trains_and_its_checkpoint_records_a_dataset_that_replays(kin
     )
     assert manipkit.validate(tmp_path / "set", replay=True)["ok"]
     assert str(tmp_path) not in (tmp_path / "run/policy.json").read_text() + (tmp_path / "set/README.md").read_text()
+
+
+@pytest.mark.slow
+def test_a_student_knows_its_tasks_words_and_resumes_in_either_stage_to_the_same_weights(tmp_path):
+    options = {"episodes": 4, "updates": 4, "size": 16, "settings": {"style": "direct"}, **QUICK}
+    manipkit.train("student", "pick-object", tmp_path / "whole", **options)
+    for stage in ("Perception", "DAgger"):
+
+        def stop(activity, done, total, stage=stage):
+            if activity.startswith(stage) and done == 1:
+                raise KeyboardInterrupt
+
+        with pytest.raises(KeyboardInterrupt):
+            manipkit.train("student", "pick-object", tmp_path / "stopped", progress=stop, **options)
+    manipkit.train("student", "pick-object", tmp_path / "stopped", **options)
+    whole, stopped = (json.loads((tmp_path / name / "policy.json").read_text()) for name in ("whole", "stopped"))
+    assert whole["sha256"] == stopped["sha256"]
+    assert "the" in whole["architecture"]["vocabulary"]
 
 
 def test_a_dataset_of_a_state_policy_teaches_a_camera_policy(tmp_path):

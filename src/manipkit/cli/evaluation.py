@@ -63,9 +63,10 @@ def evaluate(
             progress=progress,
         )
     print_evaluation(result)
-    for label, path in {"Videos": videos, "Page": html}.items():
-        if path is not None:
-            print_row(label, path)
+    if videos is not None:
+        print(f"The videos are in {videos}.")
+    if html is not None:
+        print(f"The page is {html}.")
 
 
 def compare(
@@ -99,9 +100,9 @@ def print_evaluation(result: dict[str, Any]) -> None:
         print_row("Mean", f"{result['success_rate']:.1%} solved")
         print_left_out(result["left_out"])
         for name, report in result["per_task"].items():
-            if report["advice"]:
+            if report["advice"] or "variations" in report:
                 print(f"\n{name}:")
-                _print_advice(report)
+                _print_failures(report)
         return
     print(f"{result['policy']} on {result['task']}, seeds {first_seed} to {last_seed}:")
 
@@ -118,7 +119,12 @@ def print_evaluation(result: dict[str, Any]) -> None:
     print_row("Invalid", f"{result['invalid_episodes']} episodes")
     milestones = [f"{name.replace('_', ' ')} {rate:.1%}" for name, rate in result["milestone_rates"].items()]
     if milestones:
-        print_row("Stages", ", ".join(milestones))
+        print_row("Ever met", ", ".join(milestones))
+    _print_failures(result)
+
+
+def _print_failures(result: dict[str, Any]) -> None:
+    """Print one task's stages, its variations and the advice."""
     if any(result.get("failure_stages", {}).values()):
         print_row(
             "Failures", ", ".join(f"{stage} {count}" for stage, count in result["failure_stages"].items() if count)
@@ -133,8 +139,9 @@ def _print_variations(report: dict[str, Any]) -> None:
     for variation in report["variations"]:
         mark = "*" if variation["is_weakness"] else " "
         rates_by_axis.setdefault(variation["axis"], []).append(f"{variation['success_rate']:6.1%}{mark}")
-    print_row("Varied", "solved at each strength. * marks a drop that chance would not explain.")
-    print_table({axis: " ".join(rates).rstrip() for axis, rates in rates_by_axis.items()})
+    if rates_by_axis:
+        print_row("Varied", "solved at each strength. * marks a drop that chance would not explain.")
+        print_table({axis: " ".join(rates).rstrip() for axis, rates in rates_by_axis.items()})
     print_left_out(report["axes_left_out"])
 
 

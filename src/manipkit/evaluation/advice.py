@@ -41,7 +41,7 @@ def advise(report: dict[str, Any]) -> list[str]:
     if not report.get("variations"):
         return advice
     if report["vary_to_add"]:
-        advice.append(f"Record the training data with --set vary={report['vary_to_add']}, and train again.")
+        advice.append(f"Add --set vary={report['vary_to_add']} to what the training data varies, and train again.")
     for variation in report["variations"]:
         axis = variation["axis"]
         if variation["is_weakness"] and axis in HELD_OUT_AXES.values():
@@ -56,7 +56,9 @@ def advise(report: dict[str, Any]) -> list[str]:
             advice += _on_stages(worst, f"failures with {worst['axis']} at {worst['strength']}")
 
     solved = round(report["success_rate"] * report["episodes"])
-    if solved < _LEAST_SOLVED_TO_TEST and not weaknesses:
+    if solved == 0:
+        advice.append("The baseline solves nothing, so no axis can show a drop.")
+    elif solved < _LEAST_SOLVED_TO_TEST and not weaknesses:
         advice.append(f"With {solved} episodes solved to begin with, a drop is hard to see. Give more --episodes.")
     return advice
 

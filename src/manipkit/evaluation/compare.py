@@ -39,6 +39,7 @@ class _Report(pydantic.BaseModel):
     settings: dict[str, Any] = {}
     max_episode_steps: int | None = None
     blank_cameras: bool = False
+    mean_tells_success: float = 1
     per_episode: list[_Row] = []
     variations: list[_Variation] = []
     per_task: dict[str, "_Report"] = {}
@@ -114,6 +115,9 @@ def _read(evaluation: Evaluation) -> _Report:
         report = read_model(user_path(evaluation), _Report, _FIX)
     if not report.tasks:
         raise UsageError(f"The evaluation of {report.policy} has no episodes. {_FIX}")
+    for name, task in report.tasks.items():
+        if not task.mean_tells_success:
+            raise UsageError(f"{name} never says whether it was solved, so there are no success rates to compare.")
     return report
 
 

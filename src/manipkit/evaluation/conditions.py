@@ -5,10 +5,8 @@ from typing import Any, NamedTuple
 
 from manipkit.policies.player import Player
 from manipkit.runtime.errors import UsageError
-from manipkit.scene.axes import Axis, read_axis
+from manipkit.scene.axes import ALL_AXES, Axis, read_axis
 from manipkit.tabletop.workcell_settings import WorkcellSettings
-
-ALL_AXES = "all"
 
 AxisSpec = str | Sequence[str] | None
 """Axes as users give them: one name, names with commas between them, a list of names, or `"all"`."""
@@ -52,7 +50,8 @@ class Plan:
                 except UsageError as error:
                     self.axes_left_out[name][axis.value] = str(error)
                 else:
-                    self.conditions += [Condition(name, axis, strength) for strength in axis.strengths]
+                    strengths = [each for each in axis.strengths if each > self._baseline_strength(name, axis)]
+                    self.conditions += [Condition(name, axis, strength) for strength in strengths]
 
         missing = [axis for axis in wanted if all(axis in left_out for left_out in self.axes_left_out.values())]
         if missing and (axes != ALL_AXES or missing == wanted):
@@ -67,11 +66,20 @@ class Plan:
         settings = baseline.task.settings
         if not isinstance(settings, WorkcellSettings):
             raise UsageError("Only the arm tasks of `manipkit list` have axes.")
+        if condition.strength <= self._baseline_strength(condition.task, condition.axis):
+            raise UsageError("The baseline has that axis at its greatest strength already.")
         return self._make_player(condition.task, {"vary": settings.vary | {condition.axis.value: condition.strength}})
+
+    def _baseline_strength(self, task: str, axis: Axis) -> int:
+        return getattr(self.baselines[task].task.settings, "vary", {}).get(axis, 0)
 
 
 def _read_axes(axes: AxisSpec) -> list[Axis]:
     if axes == ALL_AXES:
         return list(Axis)
     names = axes.split(",") if isinstance(axes, str) else axes or ()
+    if any(":" in str(name) for name in names):
+        raise UsageError(
+            "--vary tries every strength of an axis, so give only its name. For one strength, give --set vary=."
+        )
     return list(dict.fromkeys(map(read_axis, names)))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from manipkit.evaluation.conditions import AxisSpec, Plan
-from manipkit.evaluation.filming import FilmCrew
+from manipkit.evaluation.filming import Filming
 from manipkit.evaluation.playing import playing
 from manipkit.evaluation.results import report_of_several, task_report
 from manipkit.files.json_files import write_json
@@ -101,11 +101,11 @@ def evaluate(
     players, left_out = line_up(keywords_by_task, policy, may_leave_out=task == ALL_TASKS, **options)
     plan = Plan(players, vary, lambda name, changes: Player(name, policy, keywords_by_task[name] | changes, **options))
 
-    crew = FilmCrew(None if videos is None else user_path(videos), max_videos, makes_strips=page_path is not None)
+    filming = Filming(None if videos is None else user_path(videos), max_videos, makes_strips=page_path is not None)
     for name, player in players.items():
-        crew.check_can_film(name, player)
+        filming.check_can_film(name, player)
 
-    with playing(plan, range(first_seed, first_seed + episodes), crew, workers, ray, progress) as results:
+    with playing(plan, range(first_seed, first_seed + episodes), filming, workers, ray, progress) as results:
         reports = {name: task_report(name, plan, results) for name in players}
         is_one_name = isinstance(task, str) and task.strip() in reports
         result = next(iter(reports.values())) if is_one_name else report_of_several(reports, left_out)

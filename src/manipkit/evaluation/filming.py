@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from manipkit.evaluation.conditions import Condition
+from manipkit.evaluation.stages import Stage
 from manipkit.policies.player import Player
 from manipkit.runtime.errors import UsageError
 from manipkit.world.episode import Episode
@@ -32,7 +33,7 @@ class Film:
     strip: "Strip | None"
 
 
-class FilmCrew:
+class Filming:
     """Takes an evaluation's episodes in order, and films the first of each kind.
 
     Of a varied task, it takes failures at the greatest strength, on seeds that the baseline solved.
@@ -43,7 +44,7 @@ class FilmCrew:
         self._folder = folder
         self._max_failures = max_failures
         self._makes_strips = makes_strips
-        self.is_working = folder is not None or makes_strips
+        self.is_wanted = folder is not None or makes_strips
         self.identity = (folder, max_failures, makes_strips)
         self._videos = collections.Counter[tuple[Condition, bool]]()
         self._strips = collections.Counter[tuple[Condition, str]]()
@@ -63,22 +64,23 @@ class FilmCrew:
 
     def film(self, condition: Condition, player: Player, episode: Episode, row: dict[str, Any]) -> Film | None:
         """Film an episode if it is wanted. `row` is its row in the report."""
+        self._remove_older_video(condition, row)
         film = None
-        if self.is_working and self._is_telling(condition, row):
+        if self.is_wanted and self._is_worth_showing(condition, row):
             from manipkit.evaluation.frames import make_strip, write_video
 
             video = None
             if self._folder is not None and self._videos[condition, row["solved"]] < self._video_limit(condition, row):
-                video = _file_name(condition, row)
+                video = _file_name(condition, row["seed"], outcome_of(row))
                 write_video(self._folder / video, player, episode, caption(condition, row))
             strip_limit = 1 if row["solved"] or condition.axis else _STRIPS_OF_A_FAILURE
             wants_strip = self._makes_strips and self._strips[_strip_kind(condition, row)] < strip_limit
             strip = make_strip(player, episode) if wants_strip else None
             film = Film(video, strip) if video or strip else None
-        self.take_note(condition, row, film)
+        self.count(condition, row, film)
         return film
 
-    def take_note(self, condition: Condition, row: dict[str, Any], film: Film | None) -> None:
+    def count(self, condition: Condition, row: dict[str, Any], film: Film | None) -> None:
         """Count an episode, which an earlier run may have played and filmed."""
         if condition.axis is None and row["solved"]:
             self._solved_seeds.add((condition.task, row["seed"]))
@@ -91,7 +93,13 @@ class FilmCrew:
         """Tell whether any video that an earlier run made is still in the folder."""
         return film is None or film.video is None or self._folder is None or (self._folder / film.video).exists()
 
-    def _is_telling(self, condition: Condition, row: dict[str, Any]) -> bool:
+    def _remove_older_video(self, condition: Condition, row: dict[str, Any]) -> None:
+        """An earlier evaluation's video of this episode has another name if it ended otherwise, and would mislead."""
+        if self._folder is not None:
+            for outcome in (SOLVED, FAILED, *Stage):
+                (self._folder / _file_name(condition, row["seed"], outcome)).unlink(missing_ok=True)
+
+    def _is_worth_showing(self, condition: Condition, row: dict[str, Any]) -> bool:
         if condition.axis is None:
             return True
         is_greatest = condition.strength == condition.axis.strengths[-1]
@@ -118,7 +126,7 @@ def _strip_kind(condition: Condition, row: dict[str, Any]) -> tuple[Condition, s
     return condition, FAILED if condition.axis else outcome_of(row)
 
 
-def _file_name(condition: Condition, row: dict[str, Any]) -> str:
+def _file_name(condition: Condition, seed: int, outcome: str) -> str:
     varied = [f"{condition.axis}-{condition.strength}"] if condition.axis else []
-    parts = [condition.task, *varied, f"seed-{row['seed']:03d}", outcome_of(row)]
+    parts = [condition.task, *varied, f"seed-{seed:03d}", outcome]
     return "_".join(re.sub(r"[^\w.]+", "-", part) for part in parts) + ".mp4"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from manipkit.evaluation.conditions import Condition
 from manipkit.evaluation.filming import FAILED, SOLVED, caption, outcome_of
 from manipkit.evaluation.frames import Strip
-from manipkit.evaluation.playing import Results
+from manipkit.evaluation.playing import Played, Results
 from manipkit.evaluation.stages import Stage
 from manipkit.files.local_paths import without_local_paths
 from manipkit.reports.embedding import render_template
@@ -49,7 +49,10 @@ class _Map(NamedTuple):
 def render_page(result: dict[str, Any], results: Results) -> str:
     """Give the HTML for the report of one task, or of several."""
     reports = list(result["per_task"].values()) if "per_task" in result else [result]
-    sections = [{"report": report, "map": _map(report), "strips": _strips(report, results)} for report in reports]
+    sections = [
+        {"report": report, "map": _map(report, results[Condition(report["task"])]), "strips": _strips(report, results)}
+        for report in reports
+    ]
     return render_template(
         "manipkit.evaluation",
         result=result,
@@ -81,16 +84,15 @@ def _order(condition: Condition, row: dict[str, Any]) -> tuple[bool, bool, int]:
     return row["solved"], condition.axis is not None, [*_COLORS, SOLVED].index(outcome_of(row))
 
 
-def _map(report: dict[str, Any]) -> _Map | None:
+def _map(report: dict[str, Any], baseline: list[Played]) -> _Map | None:
     """Show an arm's table from above, with the robot at the bottom, or any other task in its own coordinates."""
-    rows = [row for row in report["per_episode"][:_MAX_DOTS] if "start_x" in row and "start_y" in row]
-    if not rows:
+    points = [played.start for played in baseline[:_MAX_DOTS] if played.start is not None]
+    if not points:
         return None
+    rows = report["per_episode"][:_MAX_DOTS]
     is_arm = "failure_stages" in report
     if is_arm:
-        points = [(-100 * row["start_y"], -100 * row["start_x"]) for row in rows]
-    else:
-        points = [(row["start_x"], row["start_y"]) for row in rows]
+        points = [(-100 * left, -100 * ahead) for ahead, left in points]
     xs, ys = zip(*points, *([(0.0, 0.0)] if is_arm else []), strict=True)
     span = max(max(xs) - min(xs), max(ys) - min(ys)) or 1.0
     step = next(size for size in _round_sizes(span) if span / size <= _MOST_GRID_LINES)

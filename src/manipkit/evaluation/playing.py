@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from manipkit.evaluation.conditions import Condition, Plan
-from manipkit.evaluation.filming import Film, FilmCrew
+from manipkit.evaluation.filming import Film, Filming
 from manipkit.evaluation.journal import Journal, open_journal
 from manipkit.policies.changes import policy_change
 from manipkit.policies.player import Player
@@ -34,6 +34,8 @@ class Played:
     """What is kept of one episode."""
 
     summary: Summary
+    start: tuple[float, float] | None
+    """Where the object started: in metres from an arm's base, or else in the task's own coordinates."""
     film: Film | None = None
     episode: Episode | None = None
     """The whole of one of the first few episodes, by which a resumed run tells whether its policy is the same."""
@@ -45,23 +47,23 @@ Results = dict[Condition, list[Played]]
 
 @contextlib.contextmanager
 def playing(
-    plan: Plan, seeds: range, crew: FilmCrew, workers: int | None, cluster: str | None, progress: Progress
+    plan: Plan, seeds: range, filming: Filming, workers: int | None, cluster: str | None, progress: Progress
 ) -> Iterator[Results]:
     """Play every condition on every seed. The run can be resumed until the block has ended."""
-    with open_journal(_identity(plan, seeds, crew)) as journal:
-        if not _can_resume(journal, plan, seeds, crew):
+    with open_journal(_identity(plan, seeds, filming)) as journal:
+        if not _can_resume(journal, plan, seeds, filming):
             journal.clear()
-        yield _play(plan, seeds, crew, journal, _workers_for(plan, workers), cluster, progress)
+        yield _play(plan, seeds, filming, journal, _workers_for(plan, workers), cluster, progress)
 
 
 def _play(
-    plan: Plan, seeds: range, crew: FilmCrew, journal: Journal, workers: int, cluster: str | None, progress: Progress
+    plan: Plan, seeds: range, filming: Filming, journal: Journal, workers: int, cluster: str | None, progress: Progress
 ) -> Results:
     results: Results = {condition: [] for condition in plan.conditions}
-    condition_of_each = (condition for condition in plan.conditions for _ in seeds)
-    for played, condition in zip(journal.entries, condition_of_each, strict=False):
+    for index, played in enumerate(journal.entries):
+        condition = plan.conditions[index // len(seeds)]
         results[condition].append(played)
-        crew.take_note(condition, played.summary.row, played.film)
+        filming.count(condition, played.summary.row, played.film)
 
     players: dict[Condition, Player] = {}
     done = len(journal.entries)
@@ -72,7 +74,7 @@ def _play(
             start = max(first_index - number * len(seeds), 0)
             if start < len(seeds):
                 player = players[condition] = plan.player(condition)
-                kept_seeds = seeds if crew.is_working else seeds[: _EPISODES_COMPARED if number == 0 else 0]
+                kept_seeds = seeds if filming.is_wanted else seeds[: _EPISODES_COMPARED if number == 0 else 0]
                 until = player.task.ending.until
                 for job in player.jobs(seeds, until, start, pace=_pace(player, len(seeds), workers)):
                     if job is not PAUSE:
@@ -82,8 +84,11 @@ def _play(
     progress(activity, done, total)
     with job_runner(workers, cluster) as runner, contextlib.closing(runner(jobs(done))) as batches:
         for batch in batches:
-            for played, condition in zip(batch, condition_of_each, strict=False):
-                film = played.episode and crew.film(condition, players[condition], played.episode, played.summary.row)
+            for played in batch:
+                condition = plan.conditions[done // len(seeds)]
+                film = None
+                if played.episode is not None:
+                    film = filming.film(condition, players[condition], played.episode, played.summary.row)
                 played = replace(played, film=film, episode=played.episode if done < _EPISODES_COMPARED else None)
                 journal.append(played)
                 results[condition].append(played)
@@ -96,16 +101,20 @@ def _play(
 
 def _run_and_summarize(task: Task, job: Job, kept_seeds: range) -> list[Played]:
     """Run a job in a worker. Most episodes need not travel back, but only their summaries."""
-    return [Played(_summarize(task, each), episode=each if each.seed in kept_seeds else None) for each in job()]
+    return [replace(_summarize(task, each), episode=each if each.seed in kept_seeds else None) for each in job()]
 
 
-def _summarize(task: Any, episode: Episode) -> Summary:
+def _summarize(task: Any, episode: Episode) -> Played:
     summary = summarize_until_solved(task, episode)
-    if isinstance(task.settings, WorkcellSettings):
-        from manipkit.evaluation.diagnosis import failure_stage  # This needs MuJoCo.
+    row = summary.row
+    if not isinstance(task.settings, WorkcellSettings):
+        return Played(summary, (row["start_x"], row["start_y"]) if {"start_x", "start_y"} <= row.keys() else None)
 
-        summary.row["failure_stage"] = None if summary.row["solved"] else failure_stage(task, episode).value
-    return summary
+    from manipkit.evaluation.diagnosis import failure_stage  # These need MuJoCo.
+    from manipkit.evaluation.targets import start_of_target
+
+    row["failure_stage"] = None if row["solved"] else failure_stage(task, episode).value
+    return Played(summary, start_of_target(task, episode))
 
 
 def _workers_for(plan: Plan, requested: int | None) -> int:
@@ -123,21 +132,27 @@ def _pace(player: Player, episodes: int, workers: int) -> Pace:
     return pace
 
 
-def _identity(plan: Plan, seeds: range, crew: FilmCrew) -> str:
-    """Describe all that decides an evaluation's episodes, apart from what a user's function does."""
-    parts: list[Any] = [versions(), plan.conditions, seeds, crew.identity]
+def _identity(plan: Plan, seeds: range, filming: Filming) -> str:
+    """Describe all that decides an evaluation's episodes, apart from any data that a user's function reads."""
+    parts: list[Any] = [versions(), plan.conditions, seeds, filming.identity]
     for player in plan.baselines.values():
         task = player.task
         files = [file.name for file in carried_files(task).values()]
         parts += [dict(task.settings), files, player.horizon, player.policy_revision, player.has_blank_cameras]
-        with contextlib.suppress(OSError, TypeError):  # The task's author may have edited it since.
-            parts.append(Path(inspect.getfile(type(task))).read_bytes())
+        parts += [_source_of(task), _source_of(player.user_code)]
     return repr(parts)
 
 
-def _can_resume(journal: Journal, plan: Plan, seeds: range, crew: FilmCrew) -> bool:
+def _source_of(code: Any) -> bytes | None:
+    """Read the file that defines a function or an object's class, which its author may edit between two runs."""
+    with contextlib.suppress(OSError, TypeError):
+        return Path(inspect.getfile(code if inspect.isroutine(code) else type(code))).read_bytes()
+    return None
+
+
+def _can_resume(journal: Journal, plan: Plan, seeds: range, filming: Filming) -> bool:
     """Tell whether the earlier run's videos are still there, and its policy still acts as it did."""
-    if not journal.entries or not all(crew.still_has(played.film) for played in journal.entries):
+    if not journal.entries or not all(filming.still_has(played.film) for played in journal.entries):
         return False
     player = plan.player(plan.conditions[0])
     first_entries = itertools.islice(journal.entries, min(_EPISODES_COMPARED, len(seeds)))

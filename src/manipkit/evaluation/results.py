@@ -45,7 +45,7 @@ def task_report(name: str, plan: Plan, results: Results) -> dict[str, Any]:
         condition: _rows(each) for condition, each in results.items() if condition.task == name and condition.axis
     }
     if varied or plan.axes_left_out[name]:
-        variations = _variations(rows, varied)
+        variations = _variations(rows, varied, player.task.fps)
         report |= {
             "weak_axes": list(dict.fromkeys(each["axis"] for each in variations if each["is_weakness"])),
             "vary_to_add": setting_to_add(variations),
@@ -77,7 +77,9 @@ def _rows(episodes: list[Played]) -> list[_EpisodeRow]:
     ]
 
 
-def _variations(baseline: list[_EpisodeRow], varied: dict[Condition, list[_EpisodeRow]]) -> list[dict[str, Any]]:
+def _variations(
+    baseline: list[_EpisodeRow], varied: dict[Condition, list[_EpisodeRow]], fps: int
+) -> list[dict[str, Any]]:
     """Test each variation for a drop from the baseline. The tests share one 5% chance of a false alarm."""
     solved = [row["solved"] for row in baseline]
     all_pairs = [Pairs.of(solved, [row["solved"] for row in rows]) for rows in varied.values()]
@@ -89,7 +91,7 @@ def _variations(baseline: list[_EpisodeRow], varied: dict[Condition, list[_Episo
             {
                 "axis": axis.value,
                 "strength": strength,
-                "description": axis.describe(strength),
+                "description": axis.describe(strength, fps),
                 **_success_statistics(rows),
                 "change": pairs.difference,
                 "change_interval": pairs.interval(),

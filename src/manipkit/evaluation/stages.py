@@ -26,6 +26,6 @@ _MEANINGS = {
     Stage.MISSED_GRASP: "The hand came to the object, and never got a hold that moved it.",
     Stage.DROPPED: "The object slipped out of the hand, or was let fall.",
     Stage.MISPLACED: "The object was set down or pushed, and did not end up as the task asks.",
-    Stage.UNFINISHED: "Time ran out with the work under way, such as with the object still in the hand.",
+    Stage.UNFINISHED: "Time ran out with the work under way, or the object had hardly been moved.",
     Stage.INVALID: "The physics broke down, which says nothing of the policy.",
 }

@@ -70,6 +70,7 @@ class Player:
         policy_revision: The policy's identity in a dataset: an expert's revision, a checkpoint's hash, or a function's
             name.
         has_content_hash: Whether `policy_revision` is a hash of the policy itself, and not just its name.
+        user_code: The function or the object that the user gave as the policy, if they gave one.
         has_blank_cameras: Whether the policy is shown black images.
         batch_size: How many episodes a policy other than a scripted expert plays at once.
         scripted_batch_size: How many episodes a scripted policy plays at once in this process, so that the jobs only
@@ -107,6 +108,7 @@ class Player:
         self.batch_size = DEFAULT_BATCH_SIZE
         self.scripted_batch_size: int | None = None
         self.has_content_hash = False
+        self.user_code: Any = None
         self._entry = entry
         self._policy: Policy | None = None  # None for a scripted policy, which is built afresh for each job.
         self._plays_on_cluster = False
@@ -146,6 +148,7 @@ class Player:
         else:
             self.policy_name = qualified_name(policy)
         self.policy_revision = self.policy_name
+        self.user_code = policy
         self._policy = as_policy(policy, self.policy_name)
         if not catalog.is_foreign(entry.name):
             settings = catalog.task_type(entry.env_id).settings_type.overlay(self._policy.settings, settings)

@@ -7,6 +7,7 @@ from typing import Any
 
 from manipkit.runtime.errors import UsageError, unknown_name_error
 
+ALL_AXES = "all"
 MAX_STRENGTH = 3
 
 # What one unit of strength draws at most, either way where that makes sense.
@@ -43,7 +44,7 @@ class Axis(enum.StrEnum):
         """The strengths that the axis has. An object or a wording is either unseen or not."""
         return range(1, 2 if self in (Axis.UNSEEN_OBJECTS, Axis.UNSEEN_WORDING) else MAX_STRENGTH + 1)
 
-    def describe(self, strength: int) -> str:
+    def describe(self, strength: int, fps: int) -> str:
         """Say in a few words how far this strength goes."""
         descriptions = {
             Axis.CAMERA_POSE: f"up to {100 * CAMERA_SHIFT_M * strength:g} cm and {CAMERA_TURN_DEG * strength} degrees",
@@ -53,7 +54,7 @@ class Axis(enum.StrEnum):
             Axis.UNSEEN_OBJECTS: "a held-out colour and kind",
             Axis.UNSEEN_WORDING: "a held-out form of sentence",
             Axis.START_POSITIONS: f"up to {START_TURN_DEG * strength} degrees around the base",
-            Axis.ACTION_DELAY: f"up to {DELAY_S * strength:.2f} s more",
+            Axis.ACTION_DELAY: f"up to {extra_delay_steps({self: strength}, fps) / fps:.2f} s more",
             Axis.CALIBRATION_OFFSET: f"up to {JOINT_OFFSET_DEG * strength:g} degrees on each joint",
             Axis.SERVO_STRENGTH: f"up to {SERVO_LOSS_SHARE * strength:.0%} weaker",
         }
@@ -75,8 +76,11 @@ def read_axis(name: Any) -> Axis:
 def read_strengths(keyword: Any) -> dict[str, int]:
     """Read the `vary` keyword: a dict of strengths by axis, or text such as "camera-pose:2,lighting".
 
-    An axis without a number has its greatest strength. The result is in the order of `Axis`, and has no zeros.
+    An axis without a number has its greatest strength. "all" is every axis but those that are held out.
+    The result is in the order of `Axis`, and has no zeros.
     """
+    if keyword == ALL_AXES:
+        keyword = [axis for axis in Axis if axis not in HELD_OUT_AXES.values()]
     if isinstance(keyword, str):
         keyword = [part for part in keyword.split(",") if part.strip()]
     if isinstance(keyword, list | tuple):

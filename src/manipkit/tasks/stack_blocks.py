@@ -48,6 +48,7 @@ class StackBlocks(SuiteTask):
         """Add the two blocks, and others."""
         self.top = scene.add(Item(_BLOCKS, target=True))
         self.base = scene.add(Item(_BLOCKS, name="base_block"))
+        self.target = self.top  # An evaluation then knows that taking the base is a mistake.
         self.distractors = scene.leave_alone([scene.add(Item(_BLOCKS)) for _ in range(self.settings.distractors)])
 
     def reset(self, setup: np.ndarray, rng: EpisodeRng) -> None:
