@@ -137,8 +137,11 @@ def test_lerobot_trains_a_tiny_act_and_evaluates_it_on_our_task(task, tmp_path):
 @pytest.mark.parametrize("task", ["pusht", "push-puck", "lift-bottle", "pick-place"])
 def test_lerobots_env_shows_what_its_loader_reads_and_counts_the_success(task, tmp_path):
     manipkit.collect(task, tmp_path, episodes=1, size=64, until="horizon")
+    settings = {"disturbance": 1} if task == "lift-bottle" else {}  # The lift is recorded with pushes.
     dataset = load(tmp_path)
-    ((env,),) = (each.values() for each in make_env(ManipkitEnv(task=task, size="64"), n_envs=1).values())
+    ((env,),) = (
+        each.values() for each in make_env(ManipkitEnv(task=task, size="64", settings=settings), n_envs=1).values()
+    )
     seen, _ = env.reset(seed=[dataset.meta.episodes["seed"][0]])
     stored = {f"observation.{key.removeprefix('observation.')}": key for key in dataset.features}
     expected = [name for name, key in stored.items() if key in (name, "goal")]
