@@ -18,7 +18,7 @@ _ADVICE_BY_STAGE = {
         "The policy may not be following the instruction. It needs to take the instruction as an input, and data in "
         "which only the instruction says which object is meant."
     ),
-    Stage.MISSED_GRASP: "Larger images, a wrist camera, and data with --set disturbance=1 help with precision.",
+    Stage.MISSED_GRASP: "Check that a camera shows the fingers and the object large enough, as one on the wrist does.",
     Stage.DROPPED: "Watch the gripper in the videos, and check that its data closes it firmly.",
     Stage.MISPLACED: "Check that a camera shows the destination while the object is in the hand.",
     Stage.UNFINISHED: "Try a greater --set max_episode_steps, to tell a slow policy from one that is stuck.",
