@@ -8,7 +8,7 @@ import numpy as np
 
 from manipkit.foreign.env import RENDER_FEATURE, ForeignEnv
 from manipkit.foreign.spaces import part_at
-from manipkit.runtime.callables import describe_exception
+from manipkit.runtime.callables import reporting_errors
 from manipkit.runtime.errors import UsageError
 
 
@@ -78,10 +78,8 @@ class ForeignSim:
                 self.state[world][name] = array
 
     def _call(self, world: int, method: str, *arguments: Any, **keywords: Any) -> Any:
-        try:
+        with reporting_errors(f"The {method} of {self._env.name} raised"):
             return getattr(self._instances[world], method)(*arguments, **keywords)
-        except Exception as error:
-            raise UsageError(f"The {method} of {self._env.name} raised {describe_exception(error)}") from error
 
 
 def _close(instances: list[gym.Env]) -> None:

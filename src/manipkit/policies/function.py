@@ -1,14 +1,13 @@
 """Wraps a user's function or object as a `Policy`."""
 
-import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from manipkit.runtime.callables import describe_exception
+from manipkit.runtime.callables import reporting_errors
 from manipkit.runtime.errors import UsageError
 from manipkit.world.policy import Policy
 
@@ -66,7 +65,7 @@ class FunctionPolicy(Policy):
         if self._reset is None:
             return
         arguments = [mask] if _takes_mask(self._reset) else []
-        with self._reporting_errors():
+        with reporting_errors(f"The policy {self._name} raised"):
             self._reset(*arguments)
 
     def begin(self, seeds: Sequence[int], instructions: Sequence[str]) -> None:
@@ -76,15 +75,8 @@ class FunctionPolicy(Policy):
 
     def act(self, observation: Any) -> np.ndarray:
         """Return the actions that the user's function chooses for a batch of observations."""
-        with self._reporting_errors():
+        with reporting_errors(f"The policy {self._name} raised"):
             return self._act(observation, **self._keywords)
-
-    @contextlib.contextmanager
-    def _reporting_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            raise UsageError(f"The policy {self._name} raised {describe_exception(error)}") from error
 
 
 def _owner_of(user_policy: Any) -> Any:

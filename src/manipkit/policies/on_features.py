@@ -38,6 +38,14 @@ class Features(NamedTuple):
         images = {name: Size(*shapes.pop(name)[1::-1]) for name in contract.images}
         return cls(shapes, images, contract.action.shape)
 
+    def images_in(self, origin: Origin) -> Mapping[str, Size]:
+        """Give the images that the policy was trained on, as far as its dataset tells.
+
+        A policy may declare more cameras than its dataset has, and may resize the images of those that it has.
+        """
+        in_dataset = {name: origin.image_sizes[name] for name in self.images if name in origin.image_sizes}
+        return in_dataset or self.images
+
 
 class OnFeatures(Policy):
     """Shows a policy each state as its dataset would have stored it, and converts its actions to the task's.
@@ -57,9 +65,7 @@ class OnFeatures(Policy):
         sources = origin.sources or own_sources(task.observer)
         self._action = next((source for source in sources.values() if source.name == _ACTION), Source(name=_ACTION))
 
-        # A policy may declare more cameras than its dataset has, and may resize the images of those that it has.
-        sizes = {name: origin.image_sizes.get(name, size) for name, size in features.images.items()}
-        sizes = {name: size for name, size in sizes.items() if name in origin.image_sizes} or sizes
+        sizes = features.images_in(origin)
         needed = [*features.vectors, *sizes]
         self.has_cameras = bool(sizes)
         self._view = DatasetView(task.observer, {name: sources[name] for name in needed if name in sources}, sizes)
@@ -114,8 +120,7 @@ def task_for_features(entry: Entry, name: str, features: Features, origin: Origi
     """Build a task with these settings, and with the cameras and the vectors that the policy of this name takes."""
     needs: dict[str, Any] = {}
     if entry.is_tabletop and origin.sources is None:
-        cameras = [feature for feature in features.images if feature in origin.image_sizes] or features.images
-        needs["cameras"] = [feature.removeprefix(_CAMERA_PREFIX) for feature in cameras] or None
+        needs["cameras"] = [feature.removeprefix(_CAMERA_PREFIX) for feature in features.images_in(origin)] or None
         if _SCENE_STATE in features.vectors:
             needs["object_poses"] = True
     task = catalog.make_task(entry.env_id, settings)

@@ -13,11 +13,9 @@ _MAX_IMAGE_SIZE_PX = (256, 256)
 
 
 def render_template(package: str, **values: Any) -> str:
-    """Fill in a package's `page.html`. All text is escaped, and the template can include `style.css`."""
-    sources = {
-        "page.html": resources.files(package).joinpath("page.html").read_text("utf-8"),
-        "style.css": resources.files("manipkit.reports").joinpath("style.css").read_text("utf-8"),
-    }
+    """Fill in a package's `page.html`. All text is escaped, and it can include `head.html` and `style.css`."""
+    packages = {"page.html": package, "head.html": "manipkit.reports", "style.css": "manipkit.reports"}
+    sources = {name: resources.files(owner).joinpath(name).read_text("utf-8") for name, owner in packages.items()}
     environment = jinja2.Environment(
         loader=jinja2.DictLoader(sources), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )

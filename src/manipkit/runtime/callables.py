@@ -1,10 +1,11 @@
 """Imports users' functions, modules and envs by name, and describes their exceptions."""
 
+import contextlib
 import importlib.util
 import pkgutil
 import sys
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -92,3 +93,12 @@ def _add_working_directory_to_path() -> None:
     working_directory = str(Path.cwd())
     if working_directory not in sys.path:
         sys.path.append(working_directory)
+
+
+@contextlib.contextmanager
+def reporting_errors(opening: str) -> Iterator[None]:
+    """Turn what someone else's code raises into a `UsageError` that begins so, as in "The policy mine raised"."""
+    try:
+        yield
+    except Exception as error:
+        raise UsageError(f"{opening} {describe_exception(error)}") from error

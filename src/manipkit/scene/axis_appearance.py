@@ -28,7 +28,7 @@ class AxisAppearance:
     def __init__(self, strengths: Mapping[str, int], model: mujoco.MjModel, cameras: Mapping[str, Camera]) -> None:
         self._strengths = strengths
         self._largest_shifts_m = {
-            camera.based_on or name: axes.HAND_CAMERA_SHIFT_M if camera.mount.endswith("tool") else axes.CAMERA_SHIFT_M
+            camera.based_on or name: axes.HAND_CAMERA_SHIFT_M if camera.is_on_hand else axes.CAMERA_SHIFT_M
             for name, camera in cameras.items()
         }
         self._surface_geoms = {name: model.geom(name).id for name in (TABLE_GEOM, FLOOR_GEOM)}

@@ -32,8 +32,9 @@ def move_layout(scene: Scene, setup: np.ndarray, strength: int, rng: np.random.G
         return
     base_pose = scene.base_pose(setup)
     before = np.array([poses.to_frame(base_pose, thing.pose(setup)) for thing in things])
-    x, y = before[:, :2].mean(axis=0)
-    outwards = np.array([math.cos(math.atan2(y, x)), math.sin(math.atan2(y, x)), 0.0])
+    middle = before[:, :2].mean(axis=0)
+    bearing = math.atan2(middle[1], middle[0])
+    outwards = np.array([math.cos(bearing), math.sin(bearing), 0.0])
     areas = [reachable_area(scene.robot, name) for name in scene.robot.arms]
 
     def fits(layout: np.ndarray) -> np.ndarray:

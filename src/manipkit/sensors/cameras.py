@@ -82,6 +82,11 @@ class Camera(Settings):
         return Role.PRIVILEGED if self.source.startswith(PRIVILEGED_PREFIX) else Role.CAMERA
 
     @property
+    def is_on_hand(self) -> bool:
+        """Whether the camera is mounted on the tool of an arm."""
+        return self.mount.endswith("tool")
+
+    @property
     def is_plain(self) -> bool:
         """Whether MuJoCo's own renderers can draw what the camera sees."""
         return not (self.webcam or self.intrinsics)

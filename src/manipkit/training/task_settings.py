@@ -52,7 +52,7 @@ def with_small_hand_cameras(task: Task) -> dict[str, Any]:
     tabletop_task: Any = task
     camera_cfgs = dict(task.settings.camera_cfgs)
     for name, camera in tabletop_task.dynamics.workcell.camera_rig.cameras.items():
-        if camera.mount.endswith("tool"):
+        if camera.is_on_hand:
             camera_cfgs[name] = camera_cfgs.get(name, {}) | {"width": camera.width // 2, "height": camera.height // 2}
     return {"camera_cfgs": camera_cfgs}
 

@@ -124,8 +124,7 @@ class NetworkPolicy(Policy):
         else:
             leaves, is_single = self._as_batch(observation)
             worlds = len(next(iter(leaves.values())))
-        if worlds != len(self._history):
-            self._clear_memory(worlds)
+        self._fit_memory(worlds)
 
         needs_chunk = self._next_steps == 0
         if needs_chunk.any() or self.processor.history_needs_observation:
@@ -145,15 +144,12 @@ class NetworkPolicy(Policy):
     def perceive(self, observation: Any) -> Arrays:
         """Give a batched observation's leaves with the perception stage's `ESTIMATES`, which `act` then reuses."""
         leaves, _ = self._as_batch(observation)
-        worlds = len(next(iter(leaves.values())))
-        if worlds != len(self._history):
-            self._clear_memory(worlds)
+        self._fit_memory(worlds=len(next(iter(leaves.values()))))
         return self._with_estimates(leaves)
 
     def overruled(self, observation: Any, actions: np.ndarray) -> None:
         """Remember the (worlds, action size) actions that were really taken, in place of those that `act` chose."""
-        if len(self._history) != len(actions):
-            self._clear_memory(worlds=len(actions))
+        self._fit_memory(worlds=len(actions))
         leaves: Arrays = {}
         if self.processor.history_needs_observation:
             leaves = self._with_estimates(self._as_batch(observation)[0])
@@ -189,6 +185,11 @@ class NetworkPolicy(Policy):
                 'act(observation, info["instruction"]), or give your own text there.'
             )
         return list(self._instructions) * (worlds // len(self._instructions))
+
+    def _fit_memory(self, worlds: int) -> None:
+        """Start afresh if this batch has another size than the last."""
+        if worlds != len(self._history):
+            self._clear_memory(worlds)
 
     def _clear_memory(self, worlds: int) -> None:
         self._history = self.processor.empty_history(worlds)

@@ -13,8 +13,7 @@ from lerobot.policies import get_policy_class, make_pre_post_processors
 from lerobot.processor import bind_relative_anchor, policy_output_to_transition, transition_to_policy_action
 from lerobot.utils.import_utils import register_third_party_plugins
 
-from manipkit.runtime.callables import describe_exception
-from manipkit.runtime.errors import UsageError
+from manipkit.runtime.callables import reporting_errors
 from manipkit.world.policy import Policy
 
 
@@ -26,7 +25,7 @@ class LeRobotPolicy(Policy):
         self._name = name
         self._instructions: list[str] = []
         self._rng = np.random.default_rng(0)
-        with self._reporting_errors("could not be loaded:"), torch.random.fork_rng(devices=[]):
+        with reporting_errors(f"The LeRobot policy {name} could not be loaded:"), torch.random.fork_rng(devices=[]):
             register_third_party_plugins()
             config = PreTrainedConfig.from_pretrained(folder, trust_remote_code=False)
             if getattr(config, "pretrained_backbone_weights", None):
@@ -52,7 +51,12 @@ class LeRobotPolicy(Policy):
     def act(self, observation: Any) -> np.ndarray:
         """Give a (worlds, action size) action."""
         batch = prepare_canonical_observation(observation) | {"task": self._instructions}
-        with self._reporting_errors("raised"), self._seeded(), torch.inference_mode(), self._precision():
+        with (
+            reporting_errors(f"The LeRobot policy {self._name} raised"),
+            self._seeded(),
+            torch.inference_mode(),
+            self._precision(),
+        ):
             output = self._network.select_action(self._preprocess(batch))
             actions = self._postprocess(transition_to_policy_action(policy_output_to_transition(output)))
         return actions.float().cpu().numpy()
@@ -66,10 +70,3 @@ class LeRobotPolicy(Policy):
         with torch.random.fork_rng(devices=[self._device] if self._device.type == "cuda" else []):
             torch.manual_seed(int(self._rng.integers(2**63)))
             yield
-
-    @contextlib.contextmanager
-    def _reporting_errors(self, verb: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            raise UsageError(f"The LeRobot policy {self._name} {verb} {describe_exception(error)}") from error
